@@ -1,0 +1,1 @@
+"""The `evalbench` command. It has no logic of its own."""

@@ -1,0 +1,3 @@
+from evalbench.cli.main import main
+
+main()

@@ -1,0 +1,60 @@
+"""Every error that evalbench raises on purpose."""
+
+
+class EvalbenchError(Exception):
+    """The base of evalbench's errors."""
+
+
+class UsageError(EvalbenchError, ValueError):
+    """The arguments cannot work together. Raised before any task or model is called."""
+
+
+class DataError(EvalbenchError, ValueError):
+    """A file or table cannot be read as cases."""
+
+
+class NotFound(EvalbenchError, LookupError):
+    """No saved experiment, variant or score has that name."""
+
+
+class ResumeError(EvalbenchError):
+    """The saved outputs came from other data or another task, so they cannot be reused."""
+
+
+class StoreError(EvalbenchError):
+    """The store cannot be read or written."""
+
+
+class RepeatedFailure(EvalbenchError):
+    """The first trials of a variant all raised alike, so the run stopped."""
+
+
+class ModelError(EvalbenchError):
+    """One model call gave no usable answer."""
+
+
+class SetupError(ModelError):
+    """Every call to this model would fail: a bad key, no credit, an unknown name. It stops the run."""
+
+
+class Unavailable(ModelError):
+    """A provider is down or throttling. The trial is left as a gap, and `resume=True` runs it again."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Throttled(Unavailable):
+    """The provider asks for fewer calls."""
+
+
+class Unreachable(Unavailable):
+    """No connection could be made, or it broke."""
+
+
+class Stopped(BaseException):
+    """Raised in place of a model call once the run is stopping.
+
+    Like `KeyboardInterrupt`, it passes through a task's `except Exception`.
+    """

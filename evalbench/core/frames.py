@@ -1,0 +1,94 @@
+"""Plain values and results as flat DataFrames."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from evalbench.core.results import Results
+from evalbench.core.scores import ScoreColumn
+from evalbench.core.values import plain
+
+Columns = dict[str, list[Any]]
+
+# For each type, the dtype of a full column and of one with gaps.
+_DTYPES: dict[type, tuple[str, str]] = {
+    str: ("str", "str"),
+    bool: ("bool", "boolean"),
+    int: ("int64", "Int64"),
+    float: ("float64", "float64"),
+    datetime: ("datetime64[us]", "datetime64[us]"),
+}
+_TRIAL_DTYPES = {
+    "error": "str",
+    "latency": "float64",
+    "cost": "float64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+}
+
+
+def series(values: Sequence[Any], dtype: str | None = None) -> "pd.Series[Any]":
+    """A column that changes no value: pandas by itself would turn `[1, None]` into `[1.0, nan]`."""
+    types = set(map(type, values))
+    has_gaps = type(None) in types
+    types.discard(type(None))
+    if dtype is None and len(types) == 1 and (choices := _DTYPES.get(types.pop())):
+        dtype = choices[has_gaps]
+    if dtype is not None:
+        # Huge integers, lone surrogates and time zones fit no dtype but object.
+        with suppress(OverflowError, TypeError, ValueError):
+            return pd.Series(values, dtype=dtype)
+    return pd.Series([plain(value) for value in values], dtype=object)
+
+
+def frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+    return pd.DataFrame({name: series(values) for name, values in columns.items()})
+
+
+def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.DataFrame:
+    ours = result_columns(results, scores)
+    dtypes = _TRIAL_DTYPES | {name: "float64" for name, column in scores.items() if column.kind == "number"}
+    data = frame({shown: results.cases.column(name) for name, shown in data_names(results, ours).items()})
+    per_trial = data.take([trial.case for trial in results.trials]).reset_index(drop=True)
+    recorded = pd.DataFrame({name: series(values, dtypes.get(name)) for name, values in ours.items()})
+    return pd.concat([per_trial, recorded], axis=1)
+
+
+def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Columns:
+    """The columns of `exp.df` that do not come from the data."""
+    trials = results.trials
+    columns: Columns = {"case": [results.cases.ids[trial.case] for trial in trials]}
+    for name in ("variant", "repeat", "status", "output", "error"):
+        columns[name] = [getattr(trial, name) for trial in trials]
+    for name, column in scores.items():
+        columns[name] = column.values
+    for name, column in scores.items():
+        for part in ("reason", "error", "metadata"):
+            values = [getattr(score, part) for score in column.scores]
+            if any(values):
+                columns.setdefault(f"{name}.{part}", values)
+    for name in ("latency", "input_tokens", "output_tokens", "cost", "cached"):
+        columns[name] = [getattr(trial, name) for trial in trials]
+    columns["tool_calls"] = [[asdict(call) for call in trial.tool_calls] for trial in trials]
+    for name in dict.fromkeys(name for trial in trials for name in trial.logged_outputs or ()):
+        columns.setdefault(f"output.{name}", [(trial.logged_outputs or {}).get(name) for trial in trials])
+    if any(trial.traceback for trial in trials):
+        columns.setdefault("error.traceback", [trial.traceback for trial in trials])
+    return columns
+
+
+def data_names(results: Results, ours: Collection[str]) -> dict[str, str]:
+    """What each data column is called beside `ours`: `data.<name>` where the two clash."""
+    taken = {*ours, *results.cases.columns}
+    names = {}
+    for column in results.cases.columns:
+        name = column
+        while name in (ours if name == column else taken):
+            name = f"data.{name}"
+        taken.add(name)
+        names[column] = name
+    return names

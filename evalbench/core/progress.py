@@ -1,0 +1,35 @@
+"""What the engine reports while it runs."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from evalbench.core.results import State
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A moment in a run. The counts leave out work that an earlier run did."""
+
+    name: str
+    state: State
+    done: int
+    total: int
+    errors: int
+    last_error: str | None
+    seconds: float
+    new_calls: int
+    cached_calls: int
+    spent: float | None
+    means: dict[str, dict[str, float]]
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds / self.done * (self.total - self.done) if self.done else None
+
+
+class Watcher(Protocol):
+    def update(self, progress: Progress) -> None:
+        """Called many times a second. The last call has a state other than "unfinished"."""
+
+    def notice(self, message: str) -> None:
+        """Something the user should read even with progress turned off."""

@@ -1,0 +1,120 @@
+"""From each trial's gradings to score columns. This is where failures are kept from flattering."""
+
+import math
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalbench.core.names import unique
+from evalbench.core.results import Results, Scale, ScorerInfo
+from evalbench.core.trial import OWN_NAME, Grade, Score, Trial
+
+TRIAL_COLUMNS = (
+    *("case", "variant", "repeat", "status", "output", "error"),
+    *("latency", "input_tokens", "output_tokens", "cost", "cached", "tool_calls"),
+)
+NOT_SCORED = "Not scored: the run stopped first."
+_NO_SCORE = Score(None)
+
+Kind = Literal["boolean", "number", "label"]
+
+
+@dataclass
+class ScoreColumn:
+    """One named score over all trials, in the order of `Results.trials`.
+
+    `values` has the worst value for failed trials, where there is one; `scores` has what was recorded.
+    """
+
+    name: str
+    kind: Kind
+    higher_is_better: bool
+    bounds: tuple[float, float] | None
+    values: list[Grade]
+    scores: list[Score]
+    shape: tuple[int, int, int]
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64]:
+        """Cases × variants × repeats, with NaN for gaps. Not for labels."""
+        return np.array(self.values, dtype=float).reshape(self.shape)
+
+    @cached_property
+    def broken(self) -> NDArray[np.bool_]:
+        """Where the scorer failed, or never got its turn."""
+        return np.array([score.error is not None for score in self.scores]).reshape(self.shape)
+
+
+def score_columns(results: Results) -> dict[str, ScoreColumn]:
+    """Every score by name: the scorers' in order, then those that tasks logged. The first is the primary."""
+    columns: dict[str, ScoreColumn] = {}
+    for scorer, key, scores in _recorded_scores(results):
+        name = _free_name(scorer.name, key, {*TRIAL_COLUMNS, *columns})
+        columns[name] = _column(name, scorer.scale, scores, results)
+    return columns
+
+
+def bounds_of(scale: Scale, lowest: float, highest: float) -> tuple[float, float] | None:
+    """The declared range, or else 0..1 if every value seen lies there."""
+    return scale.range or ((0.0, 1.0) if lowest >= 0 and highest <= 1 else None)
+
+
+def worst_value(scale: Scale, bounds: tuple[float, float] | None) -> float | None:
+    if bounds is None:
+        return None
+    worst = bounds[0] if scale.higher_is_better else bounds[1]
+    return worst if math.isfinite(worst) else None
+
+
+def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[Score]]]:
+    trials = results.trials
+    for scorer in results.scorers:
+        gradings = [trial.gradings[scorer.name] for trial in trials if scorer.name in trial.gradings]
+        keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
+        for key in keys or [OWN_NAME]:
+            yield scorer, key, [_score_of(trial, scorer.name, key) for trial in trials]
+    for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
+        yield ScorerInfo("logged"), key, [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
+
+
+def _score_of(trial: Trial, scorer: str, key: str) -> Score:
+    grading = trial.gradings.get(scorer)
+    if grading is None:
+        return Score(None, error=NOT_SCORED) if trial.status == "ok" else _NO_SCORE
+    if grading.error is not None:
+        return Score(None, error=grading.error)
+    return grading.scores.get(key, _NO_SCORE)
+
+
+def _free_name(scorer: str, key: str, taken: Container[str]) -> str:
+    if key == OWN_NAME:
+        return unique(scorer, taken)
+    return unique(f"{scorer}.{key}", taken) if key in taken else key
+
+
+def _column(name: str, scale: Scale, scores: list[Score], results: Results) -> ScoreColumn:
+    values = [
+        score.value if trial.status == "ok" else None for trial, score in zip(results.trials, scores, strict=True)
+    ]
+    kind = _kind(values)
+    if kind == "label":
+        labels: list[Grade] = [None if value is None else str(value) for value in values]
+        return ScoreColumn(name, kind, scale.higher_is_better, None, labels, scores, results.shape)
+    seen = [float(value) for value in values if value is not None]
+    bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
+    if (worst := worst_value(scale, bounds)) is not None:
+        for position, trial in enumerate(results.trials):
+            if trial.status == "failed":
+                values[position] = bool(worst) if kind == "boolean" else worst
+    return ScoreColumn(name, kind, scale.higher_is_better, bounds, values, scores, results.shape)
+
+
+def _kind(values: Sequence[Grade]) -> Kind:
+    types = set(map(type, values)) - {type(None)}
+    if str in types:
+        return "label"
+    return "boolean" if types == {bool} else "number"

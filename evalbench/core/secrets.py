@@ -1,0 +1,38 @@
+"""Keeps credentials out of what evalbench writes down by itself: source code, errors and addresses."""
+
+import os
+import re
+
+_HIDDEN = "[redacted]"
+_SHORTEST_SECRET = 8
+_SECRET_NAME = r"(?:key|token|secret|password|passwd)"
+_SECRET_VARIABLE = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
+_PATTERNS = re.compile(
+    rf"""
+    \b(?:sk-|xai-|gsk_|hf_|lsv2_|AIza)[\w-]{{16,}}
+    | (?P<lead>
+        (?:api|access|auth|secret)[_-]?{_SECRET_NAME}["']?\]?\s*(?::\s*str\s*)?[=:]\s*["']
+        | password["']?\s*[=:]\s*["']
+        | [?&][\w-]*{_SECRET_NAME}=
+        | Bearer\s
+      )[^\s"'&{{}}]{{{_SHORTEST_SECRET},}}
+    | (?P<scheme>://)[^\s/@:]+:[^\s/@]+(?=@)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_in_use: set[str] = set()
+
+
+def remember(secret: str) -> None:
+    """Have `redact` hide this exact text, whatever it looks like."""
+    if len(secret) >= _SHORTEST_SECRET:
+        _in_use.add(secret)
+
+
+def redact(text: str) -> str:
+    """`text` without keys in use, values of variables such as `*_API_KEY`, or anything shaped like a key."""
+    from_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
+    for secret in _in_use | from_environment:
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, _HIDDEN)
+    return _PATTERNS.sub(lambda found: (found["lead"] or found["scheme"] or "") + _HIDDEN, text)

@@ -1,0 +1,165 @@
+"""Plain Python values: what tasks and scorers receive, and what can be saved without pickle."""
+
+import copy
+import dataclasses
+import datetime as dt
+import json
+import re
+from collections import deque
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+MAX_DEPTH = 100
+
+
+class Record(dict[str, Any]):
+    """The fields of a dataclass, named tuple or pydantic model, read as `record.city` or `record["city"]`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"no field {name!r}; the fields are {list(self)}") from None
+
+
+class Unsaved(str):
+    """The `repr` of an object that has no plain form. It stands in for the object once that is saved."""
+
+    @classmethod
+    def describe(cls, value: object) -> "Unsaved":
+        return cls(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)))
+
+
+_IMMUTABLE = frozenset(
+    {type(None), bool, int, float, complex, str, bytes, Unsaved, Decimal, Fraction, UUID}
+    | {dt.datetime, dt.date, dt.time, dt.timedelta}
+)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy of `value` made of built-in types. An object with no plain form is copied as it is."""
+    if type(value) in _IMMUTABLE:
+        return value
+    if depth > MAX_DEPTH:
+        raise ValueError(f"the value contains itself, or is nested more than {MAX_DEPTH} levels deep")
+    depth += 1
+    if isinstance(value, Mapping):
+        items = {_plain_key(key, depth): plain(item, depth) for key, item in value.items()}
+        return Record(items) if isinstance(value, Record) else items
+    if isinstance(value, list | deque | range):
+        return [plain(item, depth) for item in value]
+    if (fields := _fields(value)) is not None:
+        return Record({name: plain(item, depth) for name, item in fields.items()})
+    if isinstance(value, tuple):
+        return tuple(plain(item, depth) for item in value)
+    if isinstance(value, set | frozenset):
+        return {_plain_key(item, depth) for item in value}
+    simpler = _simplify(value)
+    if simpler is not value:
+        return plain(simpler, depth)
+    try:
+        return copy.deepcopy(value)
+    except Exception:  # Locks, sockets and clients cannot be copied.
+        return value
+
+
+def _plain_key(key: Any, depth: int) -> Any:
+    if isinstance(key, frozenset):
+        return frozenset(_plain_key(item, depth) for item in key)
+    if isinstance(key, tuple):
+        return tuple(_plain_key(item, depth) for item in key)
+    simple = plain(key, depth)
+    return simple if type(simple) in _IMMUTABLE else repr(key)
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        # A field hidden from repr is often a credential.
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind) if field.repr}
+    if hasattr(kind, "model_fields") and hasattr(kind, "model_dump"):
+        computed = {name: getattr(value, name) for name in kind.model_computed_fields}
+        return dict(value) | computed
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    return None
+
+
+def _simplify(value: Any) -> Any:
+    """One step from a numpy, pandas or subclassed value towards a built-in one."""
+    match value:
+        case _ if value is pd.NA or value is pd.NaT:
+            return None
+        case Enum():
+            return value.value
+        case np.datetime64():
+            return pd.Timestamp(value)
+        case np.timedelta64():
+            return pd.Timedelta(value)
+        case pd.Timestamp():
+            return value.to_pydatetime(warn=False)
+        case pd.Timedelta():
+            return value.to_pytimedelta()
+        case float() | np.floating():
+            return float(value)
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case pd.Series():
+            return value.tolist() if isinstance(value.index, pd.RangeIndex) else value.to_dict()
+        case pd.DataFrame():
+            return value.to_dict("records")
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case bytearray():
+            return bytes(value)
+        case PurePath():
+            return str(value)
+    return value
+
+
+def as_text(value: Any) -> str:
+    """How a value reads in a prompt, a text scorer or a table: JSON for structures, nothing for `None`."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))  # pandas turns 42 into 42.0 as soon as its column has a gap.
+    if isinstance(value, bool | dict | list | tuple | set | frozenset):
+        return json.dumps(jsonable(value), ensure_ascii=False)
+    return str(value)
+
+
+def jsonable(value: Any) -> Any:
+    """`value` as strict JSON data for people and other tools. Unlike the codec, this does not keep types."""
+    match value:
+        case float() if not np.isfinite(value):
+            return None
+        case None | bool() | int() | float() | str():
+            return value
+        case dict():
+            return {as_text(key): jsonable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [jsonable(item) for item in value]
+        case set() | frozenset():
+            return sorted((jsonable(item) for item in value), key=repr)
+    return str(value)
+
+
+def printable(text: str) -> str:
+    """`text` with any lone surrogate spelt out, since UTF-8 cannot hold one."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,1 @@
+"""Reading cases from files and datasets, and telling them apart."""

@@ -1,0 +1,1 @@
+"""Running tasks and scorers: binding, scheduling, recording and resuming. It draws nothing."""

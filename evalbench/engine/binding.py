@@ -1,0 +1,142 @@
+"""Filling the parameters of tasks and scorers by name. Every mistake here is found before any call."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import find_column, loosely, suggest
+from evalbench.core.results import Cases
+from evalbench.core.trial import Trial
+from evalbench.core.values import plain
+
+Row = dict[str, Any]
+Source = Callable[[Row, Trial], Any]
+
+_FROM_TRIAL: dict[str, Source] = {
+    "output": lambda row, trial: trial.output,
+    "tool_calls": lambda row, trial: [asdict(call) for call in trial.tool_calls],
+    "latency": lambda row, trial: trial.latency,
+    "cost": lambda row, trial: trial.cost,
+    "logged": lambda row, trial: trial.logged_outputs or {},
+}
+
+
+@dataclass
+class Wants:
+    """The names that a function or a template asks for."""
+
+    required: list[str]
+    optional: list[str] = field(default_factory=list)
+    positional: list[str] = field(default_factory=list)
+    takes_rest: bool = False
+    preset: Collection[str] = ()
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], also_required: Collection[str] = ()) -> "Wants":
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            raise UsageError(f"Cannot see the parameters of {function!r}. Wrap it in a function.") from None
+        wants = cls([], preset=function.keywords if isinstance(function, partial) else ())
+        for parameter in parameters:
+            required = parameter.default is parameter.empty or parameter.name in also_required
+            if parameter.kind is parameter.VAR_KEYWORD:
+                wants.takes_rest = True
+            elif parameter.kind is parameter.POSITIONAL_ONLY:
+                if required:
+                    wants.required.append(parameter.name)
+                    wants.positional.append(parameter.name)
+            elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in wants.preset:
+                (wants.required if required else wants.optional).append(parameter.name)
+        return wants
+
+    @property
+    def names(self) -> list[str]:
+        return self.required + self.optional
+
+
+@dataclass
+class Bound:
+    """A function, and where each of its arguments comes from."""
+
+    function: Callable[..., Any]
+    sources: dict[str, Source]
+    positional: list[str]
+    columns: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.is_async = inspect.iscoroutinefunction(self.function)
+
+    def for_trial(self, row: Row, trial: Trial) -> Callable[[], Any]:
+        arguments = {name: plain(source(row, trial)) for name, source in self.sources.items()}
+        leading = [arguments.pop(name) for name in self.positional]
+        return partial(self.function, *leading, **arguments)
+
+
+def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str, *, by_name_only: bool) -> Bound:
+    """Unless `by_name_only`, a lone parameter takes the lone input column, whatever either is called."""
+    allowed = [column for column in cases.columns if column != cases.expected]
+    bound = Bound(function, {}, wants.positional)
+
+    def take(name: str, column: str) -> None:
+        bound.sources[name] = _column(column)
+        bound.columns.add(column)
+
+    for name in wants.names:
+        column = find_column(name, cases.columns)
+        if cases.expected is not None and (column == cases.expected or (column is None and name == "expected")):
+            raise UsageError(
+                f"{who} asks for {name!r}, the expected answer, which only scorers may see. If the task "
+                "really needs it, copy it to another column."
+            )
+        if column is not None:
+            take(name, column)
+        elif name == "row":
+            bound.sources[name] = _columns(allowed)
+            bound.columns.update(allowed)
+    unfilled = [name for name in wants.required if name not in bound.sources]
+    if not by_name_only and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
+        take(unfilled[0], cases.inputs[0])
+    elif unfilled:
+        raise UsageError(f"{who} asks for {unfilled[0]!r}, which is not a column. {suggest(unfilled[0], allowed)}")
+    if wants.takes_rest:
+        for column in allowed:
+            if column not in {*bound.columns, *bound.sources, *wants.preset}:
+                take(column, column)
+    return bound
+
+
+def bind_scorer(function: Callable[..., Any], wants: Wants, cases: Cases, who: str) -> Bound:
+    ours = _FROM_TRIAL | {"row": _columns(cases.columns)}
+    if cases.expected is not None:
+        ours["expected"] = _column(cases.expected)
+    bound = Bound(function, {}, wants.positional)
+    for name in wants.names:
+        if name in ours:
+            bound.sources[name] = ours[name]
+        elif (column := find_column(name, cases.columns)) is not None:
+            bound.sources[name] = _column(column)
+        elif name == "expected" and name in wants.required:
+            raise UsageError(
+                f"{who} needs the expected answer, and no column is called 'expected'. Name the column with "
+                f"expected=. {suggest(name, cases.columns)}"
+            )
+        elif name in wants.required:
+            raise UsageError(f"{who} asks for {name!r}, which nothing fills. {suggest(name, [*ours, *cases.columns])}")
+    if wants.takes_rest:
+        rest = {column: _column(column) for column in cases.columns if column != cases.expected}
+        rest |= {name: ours[name] for name in ("output", "expected") if name in ours}
+        taken = {loosely(name) for name in (*bound.sources, *wants.preset)}
+        bound.sources |= {name: source for name, source in rest.items() if loosely(name) not in taken}
+    return bound
+
+
+def _column(name: str) -> Source:
+    return lambda row, trial: row[name]
+
+
+def _columns(names: Collection[str]) -> Source:
+    return lambda row, trial: {name: row[name] for name in names}

@@ -1,0 +1,105 @@
+"""Calling user code, sync or async, inside its scope and under a time limit."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextvars import Context, copy_context
+from functools import partial
+from typing import Any, NamedTuple
+
+from evalbench.core.background import Threads
+from evalbench.core.scope import Scope, current
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: BaseException | None = None
+
+
+class Caller:
+    """Sync code runs on threads. Code that overruns is left behind, since it cannot be made to stop."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        self._loop = asyncio.get_running_loop()
+        self._threads = Threads()
+        self._pending: dict[Scope, asyncio.Future[Outcome]] = {}
+
+    async def call(self, job: Callable[[], Any], scope: Scope, *, is_async: bool, blocks: bool = True) -> Outcome:
+        context = copy_context()
+        context.run(current.set, scope)
+        if is_async:
+            outcome = await self._on_loop(job, scope, context)
+        else:
+            step = partial(context.run, _run, job, scope)
+            outcome = await self._wait(self._threads.submit(step), scope) if blocks else step()
+            if inspect.isawaitable(started := outcome.value) or inspect.isasyncgen(started):
+                outcome = await self._on_loop(lambda: started, scope, context)
+        # A cache hit takes no time, but counts as long as the call that it replays.
+        if outcome.error is None and self._is_overdue(scope):
+            return self._timed_out()
+        return outcome
+
+    def enforce_timeout(self) -> None:
+        for scope, pending in self._pending.items():
+            if not pending.done() and self._is_overdue(scope):
+                scope.timed_out = True
+                pending.set_result(self._timed_out())
+                for abort in list(scope.on_timeout):
+                    abort()
+
+    def close(self) -> None:
+        self._threads.close()
+
+    async def _on_loop(self, job: Callable[[], Any], scope: Scope, context: Context) -> Outcome:
+        pending: asyncio.Future[Outcome] = self._loop.create_future()
+        task = self._loop.create_task(_await(job, scope, pending), context=context)
+        try:
+            return await self._wait(pending, scope)
+        finally:
+            task.cancel()
+
+    async def _wait(self, pending: asyncio.Future[Outcome], scope: Scope) -> Outcome:
+        self._pending[scope] = pending
+        try:
+            return await pending
+        finally:
+            del self._pending[scope]
+
+    def _is_overdue(self, scope: Scope) -> bool:
+        return self._timeout is not None and scope.clock.elapsed() > self._timeout
+
+    def _timed_out(self) -> Outcome:
+        return Outcome(error=TimeoutError(f"timed out after {self._timeout:g} seconds"))
+
+
+def _run(job: Callable[[], Any], scope: Scope) -> Outcome:
+    scope.clock.start()
+    try:
+        value = job()
+        return Outcome(_joined(list(value)) if isinstance(value, Generator) else value)
+    except BaseException as error:
+        return Outcome(error=error)
+    finally:
+        scope.clock.stop()
+
+
+async def _await(job: Callable[[], Any], scope: Scope, pending: asyncio.Future[Outcome]) -> None:
+    scope.clock.start()
+    try:
+        value = job()
+        while isinstance(value, Awaitable):  # The second round mends a forgotten `await`.
+            value = await value
+        if isinstance(value, AsyncGenerator):
+            value = _joined([piece async for piece in value])
+        outcome = Outcome(value)
+    except BaseException as error:
+        outcome = Outcome(error=error)
+    scope.clock.stop()
+    if not pending.done():
+        pending.set_result(outcome)
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """A task that streams text has that text as its output."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces

@@ -1,0 +1,170 @@
+"""Hashes of a task's code and of the values that it names, so that a resume never mixes two versions."""
+
+import dis
+import hashlib
+import inspect
+import os
+import sys
+import sysconfig
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import PurePath
+from re import Pattern
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from evalbench.core.codec import encode
+from evalbench.core.secrets import redact
+from evalbench.core.values import plain
+from evalbench.models.model import Model
+from evalbench.tasks.base import Task
+
+_NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{PurePath(__file__).parents[1]}{os.sep}", "<frozen")
+_MOST_ITEMS_TOLD_APART = 50
+_DEEPEST = 40
+
+
+def fingerprint(task: Any) -> dict[str, str]:
+    """A hash for each part, under a name that an error can show."""
+    walk = _Walk()
+    walk.visit("the task", task, 0)
+    return {name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in walk.parts.items()}
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.parts: dict[str, Any] = {}
+        self._seen: dict[int, Any] = {}
+
+    def visit(self, name: str, value: Any, depth: int) -> None:
+        if depth > _DEEPEST or id(value) in self._seen:
+            return
+        if not isinstance(value, str | bytes | int | float | tuple | None):
+            self._seen[id(value)] = value
+        description, children = _describe(name, value)
+        self.parts[name] = [self.parts[name], description] if name in self.parts else description
+        for child_name, child in children:
+            self.visit(child_name, child, depth + 1)
+
+
+def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
+    """What `value` is by itself, and the named values that it holds or refers to."""
+    match value:
+        case Task():
+            return (value.source, encode(value.parameters)), []
+        case Model():
+            return value.describe(), []
+        case str():
+            return redact(value), []  # A new key is not a new task.
+        case Pattern() | PurePath():
+            return repr(value), []
+        case partial():
+            return "partial", [
+                (name, value.func),
+                (f"{name}'s arguments", value.args),
+                *value.keywords.items(),
+            ]
+        case MethodType():
+            return "method", [(name, value.__func__), (type(value.__self__).__name__, value.__self__)]
+        case FunctionType() if _is_users(value.__code__.co_filename):
+            return _instructions(value.__code__), list(_names_in(value))
+        case ModuleType():
+            return value.__name__, []
+        case type():
+            members = _members(value) if _is_users_class(value) else []
+            return value.__qualname__, [(f"{value.__name__}.{key}", member) for key, member in members]
+        case dict() if len(value) <= _MOST_ITEMS_TOLD_APART:
+            return len(value), [(f"{name}[{redact(str(key))!r}]", item) for key, item in value.items()]
+        case list() | tuple() if len(value) <= _MOST_ITEMS_TOLD_APART:
+            return len(value), [(f"{name}[{position}]", item) for position, item in enumerate(value)]
+        case _ if callable(value) and inspect.getattr_static(value, "__wrapped__", None):
+            return "decorated", [(name, value.__wrapped__)]
+        case FunctionType():
+            return value.__qualname__, []
+        case _ if _is_users_class(type(value)):
+            attributes = [(f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items()]
+            return "object", [(type(value).__name__, type(value)), *attributes]
+    return _plain_form(value), []
+
+
+def _plain_form(value: Any) -> str:
+    """A library's object has no state that can be trusted to stay the same, so only its type counts."""
+    if type(value).__module__.partition(".")[0] in (
+        "builtins",
+        "collections",
+        "datetime",
+        "decimal",
+        "numpy",
+        "pandas",
+    ):
+        with suppress(ValueError):
+            return encode(plain(value))
+    return type(value).__qualname__
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """What the code does, without its comments, layout or place in a file."""
+    # PUSH_NULL and LOAD_METHOD come and go with whether a name was imported in the same cell.
+    steps = [step for step in dis.get_instructions(code) if step.opname not in ("PUSH_NULL", "NOP", "EXTENDED_ARG")]
+    offsets = [step.offset for step in steps]
+
+    def argument(step: dis.Instruction) -> Any:
+        if step.opcode in dis.hasjrel:
+            return bisect_left(offsets, step.argval)
+        if step.opname == "KW_NAMES" and step.arg is not None:
+            return code.co_consts[step.arg]
+        if isinstance(step.argval, CodeType):
+            return _instructions(step.argval)
+        if isinstance(step.argval, frozenset):
+            return sorted(map(repr, step.argval))
+        return redact(step.argval) if step.opname == "LOAD_CONST" and isinstance(step.argval, str) else step.argval
+
+    return [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
+
+
+def _names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    code = function.__code__
+    steps = list(_steps(code))
+    outside = {
+        step.argval: function.__globals__[step.argval]
+        for step in steps
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__
+    }
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # Not assigned yet.
+            outside[name] = cell.cell_contents
+    attributes = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
+    for name, value in outside.items():
+        yield name, value
+        if isinstance(value, ModuleType) and _is_users(getattr(value, "__file__", None)):
+            yield from ((f"{name}.{key}", vars(value)[key]) for key in attributes if key in vars(value))
+    for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
+        if parameter.default is not parameter.empty:
+            yield f"the default of {name}", parameter.default
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    for step in dis.get_instructions(code):
+        yield step
+        if isinstance(step.argval, CodeType):
+            yield from _steps(step.argval)
+
+
+def _members(kind: type) -> list[tuple[str, Any]]:
+    return [
+        (name, getattr(member, "fget", None) or getattr(member, "__func__", member))
+        for ancestor in kind.__mro__
+        if _is_users_class(ancestor)
+        for name, member in vars(ancestor).items()
+        if not name.startswith("__") or name in ("__call__", "__init__")
+    ]
+
+
+def _is_users(filename: str | None) -> bool:
+    return filename is not None and not filename.startswith(_NOT_THE_USERS) and "site-packages" not in filename
+
+
+def _is_users_class(kind: type) -> bool:
+    return kind.__module__ == "__main__" or _is_users(getattr(sys.modules.get(kind.__module__), "__file__", None))

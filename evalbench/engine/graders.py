@@ -1,0 +1,71 @@
+"""From what a user passes as scorers to graders that are ready to run."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import listing, unique
+from evalbench.core.results import Cases, ScorerInfo
+from evalbench.core.scores import TRIAL_COLUMNS
+from evalbench.core.secrets import redact
+from evalbench.core.values import printable, shorten
+from evalbench.engine.binding import Wants, bind_scorer
+from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.sources import source_of
+from evalbench.scorers.base import Declared, Scorer
+
+
+class Grader:
+    def __init__(self, scorer: Scorer, info: ScorerInfo, cases: Cases) -> None:
+        self.scorer, self.info, self.name = scorer, info, info.name
+        wants = Wants.of(scorer.function, scorer.required)
+        self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}")
+
+
+def make_graders(
+    unnamed: Sequence[Any], named: Mapping[str, Any], cases: Cases, existing: Sequence[ScorerInfo] = ()
+) -> list[Grader]:
+    """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
+    if clash := named.keys() & set(TRIAL_COLUMNS):
+        raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
+    graders = []
+    used = set(named)
+    for name, given in [*((None, given) for given in unnamed), *named.items()]:
+        scorer = _as_scorer(given)
+        source, identity = _describe(scorer)
+        if not name:
+            others = {info.name for info in existing if info.identity != identity}
+            name = unique(scorer.name, {*TRIAL_COLUMNS, *used, *others})
+            used.add(name)
+        graders.append(Grader(scorer, ScorerInfo(printable(name), source, identity, scorer.scale), cases))
+    return graders
+
+
+def split_scorers(given: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The `scorers` argument of `run`, as those without and those with a name."""
+    if isinstance(given, Mapping):
+        return [], {str(name): scorer for name, scorer in given.items()}
+    return [given] if callable(given) or isinstance(given, str) else list(given or ()), {}
+
+
+def _as_scorer(given: Any) -> Scorer:
+    if isinstance(given, type) and issubclass(given, Scorer):
+        return given()  # `exact` for `exact()`
+    if not callable(given):
+        raise UsageError(f"{shorten(repr(given), 80)} is not a scorer. Pass a function or one of eb.scorers.")
+    return given if isinstance(given, Scorer) else Declared(given)
+
+
+def _describe(scorer: Scorer) -> tuple[str, str]:
+    """The scorer's source, and its identity: a `def` is known by its name, anything else by what it does."""
+    inner: Any = scorer
+    while isinstance(inner, Declared):
+        inner = inner.wrapped
+    if isinstance(inner, Scorer):
+        source = essence = redact(repr(inner))
+    else:
+        source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")
+        made_to_order = qualified.endswith(">") or getattr(inner, "__closure__", None)
+        essence = source + str(fingerprint(inner)) if made_to_order else qualified
+    return source, hashlib.sha256(ascii(essence).encode()).hexdigest()[:16]

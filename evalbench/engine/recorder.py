@@ -1,0 +1,60 @@
+"""Writing trials and their grades to the store as they come."""
+
+from collections.abc import Iterable, Sequence
+
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scope import Role
+from evalbench.core.trial import Grading, ModelCall, Trial, spent, total
+from evalbench.store.writer import Writer
+
+
+class Recorder:
+    """Outputs are committed one by one. Grades go in batches: judges' replies are in the cache by then."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.results: Results = writer.results
+        self._unsaved: list[tuple[Trial, str]] = []
+
+    def begin(self, scorers: Sequence[ScorerInfo], *, keep_others: bool) -> None:
+        """Make room for these scorers' grades, in place of any of the same name."""
+        results, new = self.results, {scorer.name: scorer for scorer in scorers}
+        replaced = [old.name for old in results.scorers if old.name in new or not keep_others]
+        kept = {old.name: old for old in results.scorers} if keep_others else {}
+        results.scorers = list((kept | new).values())
+        with self._writer.database.transaction():
+            for name in replaced:
+                for trial in results.trials:
+                    if (grading := trial.gradings.pop(name, None)) is not None:
+                        self._write_off("scorer", name, grading.calls)
+                self._writer.delete_gradings(name)
+            self._writer.save_scorers()
+            self._writer.save_header()
+
+    def record_trial(self, trial: Trial) -> Trial:
+        """Takes the place of the trial that was there. Raises `ValueError` if its output cannot be saved."""
+        position = self.results.position(trial.case, trial.variant, trial.repeat)
+        self._writer.save_trial(trial)
+        earlier, self.results.trials[position] = self.results.trials[position], trial
+        if earlier.calls:
+            self._write_off("task", trial.variant, earlier.calls)
+        return trial
+
+    def record_grading(self, trial: Trial, scorer: str, grading: Grading) -> None:
+        trial.gradings[scorer] = grading
+        self._unsaved.append((trial, scorer))
+
+    def flush(self) -> None:
+        if self._unsaved:
+            self._writer.save_gradings(self._unsaved)
+            self._unsaved = []
+
+    def finish(self) -> None:
+        self.flush()
+        self._writer.save_header()
+
+    def _write_off(self, role: Role, name: str, calls: Iterable[ModelCall]) -> None:
+        """The record of these calls is about to go, but the money stays spent."""
+        if (amount := spent(calls)) != 0:
+            ledger = self.results.earlier_spend.setdefault(role, {})
+            ledger[name] = total([ledger.get(name, 0.0), amount])

@@ -1,0 +1,46 @@
+"""The source code of a user's function, to record and to show."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from evalbench.core.names import name_of
+from evalbench.core.secrets import redact
+from evalbench.core.values import Unsaved, shorten
+
+
+def source_of(function: Callable[..., Any]) -> str:
+    """Falls back on the name where there is no source, as for built-ins or a plain Python prompt."""
+    if isinstance(function, partial):
+        presets: list[str] = [*map(Unsaved.describe, function.args)]
+        presets += [f"{name}={Unsaved.describe(value)}" for name, value in function.keywords.items()]
+        return source_of(function.func) + redact(f"\n# with {shorten(', '.join(presets), 2000)}")
+    target: Any = inspect.unwrap(function)
+    with suppress(OSError, TypeError, SyntaxError, ValueError):
+        if getattr(target, "__name__", None) == "<lambda>":
+            return redact(_lambda_source(target.__code__))
+        written = target if inspect.isroutine(target) or inspect.isclass(target) else type(target).__call__
+        return redact(textwrap.dedent(inspect.getsource(written)).rstrip())
+    return name_of(function, "lambda")
+
+
+def _lambda_source(code: CodeType) -> str:
+    """`inspect` would give the whole statement, with the call to `run` and any other lambda in it."""
+    text = "".join(inspect.findsource(code)[0])
+    starts = {(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end}
+    on_that_line = (
+        node
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
+    )
+    for node in on_that_line:
+        body = node.body
+        first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+        if any(first <= start <= last for start in starts):
+            return ast.get_source_segment(text, node) or ast.unparse(node)
+    raise ValueError("the file has changed since the lambda was made")

@@ -1,0 +1,63 @@
+"""From what a user passes as tasks to variants that are ready to run."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import name_of, unique
+from evalbench.core.results import Cases, VariantInfo
+from evalbench.core.values import printable, shorten
+from evalbench.data.cases import digests, occurrences
+from evalbench.engine.binding import Wants, bind_task
+from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.sources import source_of
+from evalbench.tasks.base import Task
+
+
+def name_tasks(given: Any) -> dict[str, Any]:
+    tasks: dict[str, Any] = {}
+    if isinstance(given, Mapping):
+        tasks = {printable(str(name)): task for name, task in given.items()}
+    else:
+        for task in given if isinstance(given, list | tuple) else [given]:
+            tasks[unique(task.name if isinstance(task, Task) else name_of(task, "task"), tasks)] = task
+    if not tasks:
+        raise UsageError("There is no task to run.")
+    for task in tasks.values():
+        if not (isinstance(task, Task) or callable(task)):
+            hint = " For a prompt, use Prompt(text, model=...); for a column, recorded(name)."
+            raise UsageError(f"{shorten(repr(task), 80)} is not a task.{hint if isinstance(task, str) else ''}")
+    return tasks
+
+
+def recorded_columns(tasks: Mapping[str, Any]) -> list[str]:
+    return [name for task in tasks.values() if isinstance(task, Task) and task.replays for name in task.variables]
+
+
+class Variant:
+    def __init__(self, name: str, task: Any, cases: Cases) -> None:
+        self.name, self.task, self._cases = name, task, cases
+        self.is_timed = not (isinstance(task, Task) and task.replays)
+        who = f"The task {name!r}"
+        if isinstance(task, Task):
+            self.bound = bind_task(task.run, Wants(list(task.variables)), cases, who, by_name_only=True)
+        else:
+            self.bound = bind_task(task, Wants.of(task), cases, who, by_name_only=False)
+
+    def prepare(self) -> None:
+        if isinstance(self.task, Task):
+            self.task.prepare(self._cases.columns)
+
+    def describe(self) -> VariantInfo:
+        if isinstance(self.task, Task):
+            return VariantInfo(self.name, self.task.source, self.task.parameters, fingerprint(self.task))
+        return VariantInfo(self.name, source_of(self.task), {}, fingerprint(self.task))
+
+    def occurrence(self, case: int) -> int:
+        """How many earlier cases look the same to this task. Each of them needs a reply of its own."""
+        return self._occurrences[case]
+
+    @cached_property
+    def _occurrences(self) -> list[int]:
+        return occurrences(digests(self._cases.rows, self.bound.columns))

@@ -1,0 +1,136 @@
+"""An experiment as one flat Parquet file: `exp.df` for any reader, and the rest for `read_parquet`.
+
+A column whose values are not all of one simple type is written as JSON text. The file's metadata lists those
+columns, and the column `_evalbench` holds each trial's calls, traceback and grades as recorded.
+"""
+
+import datetime as dt
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalbench.core import serial
+from evalbench.core.codec import decode, encode
+from evalbench.core.errors import DataError
+from evalbench.core.frames import data_names, result_columns
+from evalbench.core.results import Results
+from evalbench.core.scores import ScoreColumn
+from evalbench.core.trial import Trial
+from evalbench.core.values import printable
+from evalbench.export.files import replacing
+
+FORMAT = 1
+_METADATA_KEY = b"evalbench"
+_RECORD = "_evalbench"
+_ROWS_PER_GROUP = 10_000
+_ARROW_TYPES = {
+    str: pa.large_string(),
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bytes: pa.large_binary(),
+    dt.date: pa.date32(),
+    dt.datetime: pa.timestamp("us"),
+}
+_TYPES_IF_EMPTY = {"latency": float, "cost": float, "input_tokens": int, "output_tokens": int}
+
+
+def write(results: Results, scores: Mapping[str, ScoreColumn], path: Path) -> None:
+    ours = result_columns(results, scores) | {_RECORD: [_record(trial) for trial in results.trials]}
+    ours.pop("error.traceback", None)
+    names = data_names(results, ours)
+    rows = [results.cases.rows[trial.case] for trial in results.trials]
+    columns = {shown: [row[name] for row in rows] for name, shown in names.items()} | ours
+    if_empty = _TYPES_IF_EMPTY | dict.fromkeys(scores, float)
+    types = {name: _arrow_type(values, if_empty.get(name, str)) for name, values in columns.items()}
+    metadata = {
+        "format": FORMAT,
+        "experiment": serial.dump_header(results),
+        "scorers": [serial.dump_scorer(scorer) for scorer in results.scorers],
+        "data_columns": names,
+        "json_columns": [name for name, kind in types.items() if kind is None],
+    }
+    fields = [(printable(name), kind or pa.large_string()) for name, kind in types.items()]
+    schema = pa.schema(fields, {_METADATA_KEY: encode(metadata)})
+    with replacing(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+        for start in range(0, len(rows), _ROWS_PER_GROUP):
+            group = {name: values[start : start + _ROWS_PER_GROUP] for name, values in columns.items()}
+            arrays = [values if types[name] else _as_json(values) for name, values in group.items()]
+            writer.write_table(pa.table(arrays, schema=schema))
+
+
+def read(path: Path) -> Results:
+    file, metadata = _open(path)
+    names, header = metadata["data_columns"], metadata["experiment"]
+
+    def column(name: str) -> list[Any]:
+        if printable(name) not in file.schema_arrow.names:
+            raise _altered(path)
+        batches = file.iter_batches(_ROWS_PER_GROUP, columns=[printable(name)])
+        values = [value for batch in batches for value in batch[printable(name)].to_pylist()]
+        return [text and decode(text) for text in values] if name in metadata["json_columns"] else values
+
+    trials_per_case = len(header["variants"]) * header["repeats"]
+    ids = column("case")
+    data = [column(shown)[::trials_per_case] for shown in names.values()]
+    rows = [dict(zip(names, values, strict=True)) for values in zip(*data, strict=True)]
+    scorers = [serial.load_scorer(scorer) for scorer in metadata["scorers"]]
+    results = serial.load_header(header, ids[::trials_per_case], rows, scorers)
+    expected_order = [(results.cases.ids[trial.case], trial.variant, trial.repeat) for trial in results.trials]
+    if list(zip(ids, column("variant"), column("repeat"), strict=True)) != expected_order:
+        raise _altered(path)
+    for name in ("status", "output", "error", "latency"):
+        for trial, value in zip(results.trials, column(name), strict=True):
+            setattr(trial, name, value)
+    for trial, text in zip(results.trials, column(_RECORD), strict=True):
+        record = decode(text)
+        trial.started = record["started"]
+        trial.gradings = {scorer: serial.load_grading(grading) for scorer, grading in record["gradings"].items()}
+        serial.load_details(trial, record)
+    return results
+
+
+def _record(trial: Trial) -> str:
+    gradings = {scorer: serial.dump_grading(grading) for scorer, grading in trial.gradings.items()}
+    return encode({"started": trial.started, "gradings": gradings, **serial.dump_details(trial)})
+
+
+def _as_json(values: list[Any]) -> list[str | None]:
+    return [None if value is None else encode(value) for value in values]
+
+
+def _arrow_type(values: list[Any], if_empty: type) -> Any:
+    """The type that holds all these values unchanged, if there is one."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present)) or {if_empty}
+    if len(kinds) > 1:
+        return None
+    [kind] = kinds
+    fits = {
+        str: lambda text: printable(text) == text,
+        int: lambda number: -(2**63) <= number < 2**63,
+        dt.datetime: lambda moment: moment.tzinfo is None,
+    }.get(kind)
+    return _ARROW_TYPES.get(kind) if fits is None or all(map(fits, present)) else None
+
+
+def _open(path: Path) -> tuple[Any, dict[str, Any]]:
+    try:
+        file = pq.ParquetFile(path)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"Cannot read {path} as Parquet: {error}") from None
+    if (text := (file.schema_arrow.metadata or {}).get(_METADATA_KEY)) is None:
+        raise DataError(f"{path.name} was not written by to_parquet. To use it as cases, call eb.load.")
+    metadata = decode(text.decode())
+    if metadata["format"] > FORMAT:
+        raise DataError(
+            f"{path.name} has format {metadata['format']}, and this evalbench reads up to {FORMAT}. Upgrade it."
+        )
+    return file, metadata
+
+
+def _altered(path: Path) -> DataError:
+    return DataError(f"{path.name} has lost rows or columns, or was sorted, since to_parquet wrote it. Use eb.load.")

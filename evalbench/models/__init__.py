@@ -1,0 +1,1 @@
+"""Calling models: providers, rate limits, the reply cache, prices and local models."""

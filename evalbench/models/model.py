@@ -1,0 +1,121 @@
+"""A model, and where to reach it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from evalbench.core import secrets
+from evalbench.core.errors import SetupError, UsageError
+from evalbench.core.names import suggest
+from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Provider, provider_at
+
+DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A model at an endpoint. Wherever a model is wanted, its `name` alone will do.
+
+        Model("openai/gpt-6-luna", requests_per_minute=500)
+        Model("my-7b", base_url="http://gpu-box:8000/v1", price=(0.10, 0.40))
+
+    Args:
+        name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, xai,
+            huggingface, openrouter, ollama, vllm and custom. `"local"` is SmolLM2-360M-Instruct, run in this
+            process with no key; `"local/<hub id or folder>"` is another model run that way. With a
+            `base_url` the provider may be left out.
+        base_url: Any server that speaks OpenAI's Chat Completions.
+        api_key: By default the provider's usual variable, such as `OPENAI_API_KEY`. A key from the
+            environment is never sent to another provider's address.
+        headers: Extra HTTP headers.
+        price: Dollars per million input tokens and per million output tokens, for a model whose price is
+            not known or is not the one that you pay.
+        requests_per_minute: Spaces calls evenly. Without it, the rate adapts to the server's 429s.
+        retries: How often to try again when the provider is down or throttles.
+    """
+
+    name: str
+    _: KW_ONLY
+    base_url: str | None = None
+    api_key: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, hash=False)
+    price: tuple[float, float] | None = None
+    requests_per_minute: float | None = None
+    retries: int = 6
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise UsageError(f"A model is a name such as 'openai/gpt-6-luna' or 'local', not {self.name!r}.")
+        if self.base_url is not None and not str(self.base_url).startswith(("http://", "https://")):
+            raise UsageError(f"base_url must start with http:// or https://, not {self.base_url!r}.")
+        if self._prefix is None and self.base_url is None:
+            raise UsageError(
+                f"The model {self.name!r} needs a provider in front, as in 'openai/gpt-6-luna', or a "
+                f"base_url. {suggest(self.name.partition('/')[0], PROVIDERS)}"
+            )
+        if not self.id:
+            raise UsageError(f"Name a model after the provider: '{self.provider.name}/<model>'.")
+        if self.price is not None and not _is_price(self.price):
+            raise UsageError(f"price is (input, output) in dollars per million tokens, not {self.price!r}.")
+        if self.requests_per_minute is not None and self.requests_per_minute <= 0:
+            raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
+
+    @classmethod
+    def of(cls, model: "str | Model") -> "Model":
+        return model if isinstance(model, Model) else cls(model)
+
+    @cached_property
+    def provider(self) -> Provider:
+        if self._prefix in (None, CUSTOM) and self.base_url is not None:
+            return provider_at(str(self.base_url))
+        return self._prefix or CUSTOM
+
+    @cached_property
+    def id(self) -> str:
+        """The name that the provider knows the model by."""
+        if self._prefix is None:
+            return self.name
+        return self.name.partition("/")[2] or (DEFAULT_LOCAL_MODEL if self._prefix is LOCAL else "")
+
+    @property
+    def _prefix(self) -> Provider | None:
+        return PROVIDERS.get(self.name.partition("/")[0])
+
+    def url(self) -> str:
+        """Read from the environment on each use, since notebooks set variables late."""
+        if self.provider is LOCAL:
+            return "local"
+        if url := self.base_url or self.provider.default_url():
+            return str(url).rstrip("/")
+        variable = ", or set AZURE_OPENAI_ENDPOINT" if self.provider.name == "azure" else ""
+        raise SetupError(f"{self.name} has no address. Pass Model(..., base_url=...){variable}.")
+
+    def key(self) -> str | None:
+        """The key to send. A provider's key from the environment goes to that provider alone."""
+        key, variable = self.api_key, self.provider.key_variable
+        if not key and variable and self.provider.owns(self.url()):
+            key = os.environ.get(variable, "").strip()
+            if not key and self.url().startswith("https://"):
+                raise SetupError(f"{self.name} needs a key. Set {variable}, or pass Model(..., api_key=...).")
+        for secret in (key or "", *self.headers.values()):
+            secrets.remember(secret)
+        return key or None
+
+    def describe(self) -> dict[str, Any]:
+        """What an experiment records about the model: no key and no headers."""
+        address = {"base_url": secrets.redact(str(self.base_url))} if self.base_url else {}
+        return {"model": self.name} | address
+
+    def __repr__(self) -> str:
+        address = self.describe().get("base_url")
+        return f"Model({self.name!r}, base_url={address!r})" if address else f"Model({self.name!r})"
+
+
+def _is_price(price: Any) -> bool:
+    return (
+        isinstance(price, tuple | list)
+        and len(price) == 2
+        and all(isinstance(rate, int | float) and rate >= 0 for rate in price)
+    )

@@ -1,0 +1,69 @@
+"""The providers that a model name can start with."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class Provider:
+    """How to reach one provider through the OpenAI protocol, and where it departs from OpenAI."""
+
+    name: str
+    base_url: str | None = None
+    key_variable: str | None = None
+    price_list: str | None = None
+    length_parameter: str = "max_tokens"
+    enforces_schemas: bool = True
+
+    def default_url(self) -> str | None:
+        if self.name == "openai":
+            return os.environ.get("OPENAI_BASE_URL") or self.base_url
+        if self.name == "azure" and (resource := os.environ.get("AZURE_OPENAI_ENDPOINT")):
+            return re.sub(r"(/openai(/v1)?)?/*$", "", resource) + "/openai/v1"
+        return self.base_url
+
+    def owns(self, url: str) -> bool:
+        """Whether the provider's key from the environment may be sent to `url`."""
+        scheme, host = _origin(url)
+        if self.name == "azure" and scheme == "https" and host.endswith(".azure.com"):
+            return True
+        return any(own and _origin(own) == (scheme, host) for own in (self.default_url(), self.base_url))
+
+
+def _origin(url: str) -> tuple[str, str]:
+    parts = urlsplit(url.lower())
+    return parts.scheme, parts.netloc
+
+
+LOCAL = Provider("local")
+CUSTOM = Provider("custom")
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "openai", "max_completion_tokens"),
+        Provider("azure", None, "AZURE_OPENAI_API_KEY", "azure", "max_completion_tokens"),
+        Provider(
+            "anthropic",
+            "https://api.anthropic.com/v1",
+            "ANTHROPIC_API_KEY",
+            "anthropic",
+            enforces_schemas=False,
+        ),
+        Provider("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "google"),
+        Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
+        Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),
+        Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
+        Provider("ollama", "http://localhost:11434/v1"),
+        Provider("vllm", "http://localhost:8000/v1"),
+        LOCAL,
+        CUSTOM,
+    )
+}
+
+
+def provider_at(url: str) -> Provider:
+    """The hosted provider that lives at `url`, or else the custom one."""
+    hosted = (provider for provider in PROVIDERS.values() if provider.key_variable)
+    return next((provider for provider in hosted if provider.owns(url)), CUSTOM)

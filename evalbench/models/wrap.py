@@ -1,0 +1,141 @@
+"""`wrap`: sends a user's own OpenAI client through the gateway, by standing in as its HTTP transport."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
+
+from evalbench.core import secrets
+from evalbench.core.background import in_thread
+from evalbench.core.errors import ModelError, Unreachable, UsageError
+from evalbench.models.backend import Backend, Call
+from evalbench.models.faults import read_response
+from evalbench.models.gateway import afetch, fetch
+from evalbench.models.hosted import endpoint_identity
+from evalbench.models.model import Model
+from evalbench.models.replies import Body
+from evalbench.models.streams import EVENTS, read_stream
+
+Client = TypeVar("Client")
+
+_MODEL_PATHS = ("/completions", "/responses", "/embeddings")
+
+
+def wrap(
+    client: Client,
+    *,
+    price: tuple[float, float] | None = None,
+    requests_per_minute: float | None = None,
+    retries: int = Model.retries,
+) -> Client:
+    """A copy of an `OpenAI` or `AsyncOpenAI` client whose calls are cached, counted and rate-limited.
+
+        client = eb.wrap(OpenAI())
+
+        def answer(question):
+            return client.responses.create(model="gpt-6-luna", input=question).output_text
+
+    This covers Chat Completions, Responses and embeddings, also when a framework makes the call. Replies
+    and errors are the SDK's own. A streamed reply is read to its end first, and then replayed. The client
+    that you pass in is left as it was.
+
+    Args:
+        price, requests_per_minute, retries: As for `Model`.
+    """
+    sdk: Any = client
+    inner = getattr(sdk, "_client", None)  # The SDK has no public name for its HTTP client.
+    if not hasattr(sdk, "chat") or not hasattr(inner, "send"):
+        raise UsageError(f"wrap takes an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
+    if isinstance(earlier := getattr(inner, "_transport", None), _Transport):
+        inner = earlier.inner
+    secrets.remember(str(sdk.api_key))
+    settings = {"price": price, "requests_per_minute": requests_per_minute, "retries": retries}
+    transport = _Transport(inner, settings)
+    outer = transport.http_class(transport=transport, headers=transport.inner.headers, trust_env=False)
+    return cast(Client, sdk.copy(http_client=outer))
+
+
+class _Transport:
+    """Speaks both the sync and the async transport protocol of httpx2, and of httpx for openai 2."""
+
+    def __init__(self, inner: Any, settings: dict[str, Any]) -> None:
+        self.inner, self._settings = inner, settings
+        self.http_class = next(kind for kind in type(inner).__mro__ if kind.__module__.startswith("httpx"))
+        self._httpx = sys.modules[self.http_class.__module__.partition(".")[0]]
+
+    def handle_request(self, request: Any) -> Any:
+        if (call := self._call(request, lambda: in_thread(lambda: self.inner.send(request)))) is None:
+            return self.inner.send(request, stream=True)
+        try:
+            return self._success(fetch(call))
+        except ModelError as error:
+            return self._failure(error)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        loop = asyncio.get_running_loop()
+
+        def send_on_own_loop() -> Awaitable[Any]:
+            return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.inner.send(request), loop))
+
+        if (call := self._call(request, send_on_own_loop)) is None:
+            return await self.inner.send(request, stream=True)
+        try:
+            return self._success(await afetch(call))
+        except ModelError as error:
+            return self._failure(error)
+
+    def close(self) -> None:
+        """The connections belong to the original client."""
+
+    async def aclose(self) -> None:
+        """The connections belong to the original client."""
+
+    def _call(self, request: Any, send: Callable[[], Awaitable[Any]]) -> Call | None:
+        address = str(request.url).partition("?")[0]
+        if request.method != "POST" or not address.endswith(_MODEL_PATHS):
+            return None
+        body = json.loads(request.content)
+        if body.get("background") or body.get("conversation"):
+            return None  # The reply depends on state that the server keeps.
+        base_url = address.rpartition("/")[0].removesuffix("/chat")
+        name = str(body.get("model") or "unnamed")
+        model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
+        backend = _Relay(name, request, send, self._httpx.TransportError)
+        return Call(model, backend, "", body)
+
+    def _success(self, reply: Body) -> Any:
+        if EVENTS in reply:
+            return self._httpx.Response(200, text=reply[EVENTS], headers={"content-type": "text/event-stream"})
+        return self._httpx.Response(200, text=json.dumps(reply), headers={"content-type": "application/json"})
+
+    def _failure(self, error: ModelError) -> Any:
+        """Hands the provider's last response to the SDK, which then raises the error that users catch."""
+        response = getattr(error, "response", None)
+        if response is None or response.status_code < 400:
+            raise error
+        headers = {"content-type": response.headers.get("content-type", ""), "x-should-retry": "false"}
+        return self._httpx.Response(response.status_code, content=response.content, headers=headers)
+
+
+class _Relay(Backend):
+    """Sends one request that the SDK has built, through the client that it was built for."""
+
+    def __init__(
+        self, name: str, request: Any, send: Callable[[], Awaitable[Any]], transport_error: type[Exception]
+    ) -> None:
+        self._name, self._send, self._transport_error = name, send, transport_error
+        self.identity = endpoint_identity(str(request.url), request.headers)
+
+    async def post(self, path: str, body: Body) -> Body:
+        try:
+            response = await self._send()
+        except self._transport_error as error:
+            raise Unreachable(secrets.redact(f"Cannot reach {self._name}: {error!r}")) from None
+        try:
+            if body.get("stream") and response.is_success:
+                return read_stream(self._name, response.text)
+            return read_response(self._name, response.status_code, response.text, response.headers)
+        except ModelError as error:
+            error.response = response  # type: ignore[attr-defined]
+            raise

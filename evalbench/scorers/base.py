@@ -1,0 +1,130 @@
+"""What the engine needs to know about a scorer, and `@scorer` to say it about a function."""
+
+import dataclasses
+from collections.abc import Callable, Collection
+from functools import update_wrapper
+from typing import Any, overload
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import name_of
+from evalbench.core.results import Scale
+
+UNIT = Scale(range=(0.0, 1.0))
+
+
+class Scorer:
+    """The base of the built-in scorers, each a small dataclass whose `__call__` grades one trial."""
+
+    scale = Scale()
+    blocks = True
+    """Whether a sync `__call__` may take long, and so needs a thread."""
+
+    __call__: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """What is called. Its parameters are filled by name."""
+        return self.__call__
+
+    @property
+    def required(self) -> Collection[str]:
+        """Parameters that have a default but must be filled all the same."""
+        return ()
+
+    def prepare(self) -> None:
+        """Called before a run starts, to meet a missing key or a download early."""
+
+    def __repr__(self) -> str:
+        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        given = [(field.name, getattr(self, field.name), field.default) for field in fields if field.repr]
+        settings = (
+            f"{name}={getattr(value, '__name__', None) or repr(value)}"
+            for name, value, default in given
+            if value is not default and value != default
+        )
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+class Declared(Scorer):
+    """A user's function, or another scorer, with a name and a scale."""
+
+    def __init__(self, wrapped: Callable[..., Any], name: str | None = None, scale: Scale | None = None) -> None:
+        update_wrapper(self, wrapped, updated=())
+        self.wrapped = wrapped
+        self._inner = wrapped if isinstance(wrapped, Scorer) else Scorer()
+        self._name = name or (wrapped.name if isinstance(wrapped, Scorer) else name_of(wrapped, "score"))
+        self.scale, self.blocks = scale or self._inner.scale, self._inner.blocks
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.wrapped(*args, **kwargs)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self.wrapped.function if isinstance(self.wrapped, Scorer) else self.wrapped
+
+    @property
+    def required(self) -> Collection[str]:
+        return self._inner.required
+
+    def prepare(self) -> None:
+        self._inner.prepare()
+
+    def __repr__(self) -> str:
+        return f"scorer({self.wrapped!r}, name={self.name!r})"
+
+
+@overload
+def scorer(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = ...,
+    higher_is_better: bool | None = ...,
+    range: tuple[float, float] | None = ...,
+) -> Scorer: ...
+@overload
+def scorer(
+    *, name: str | None = ..., higher_is_better: bool | None = ..., range: tuple[float, float] | None = ...
+) -> Callable[[Callable[..., Any]], Scorer]: ...
+def scorer(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    higher_is_better: bool | None = None,
+    range: tuple[float, float] | None = None,
+) -> Any:
+    """Give your own scorer a name, a direction and a range. A plain function works without this.
+
+        @eb.scorer(higher_is_better=False, range=(0, 5))
+        def apologies(output):
+            return min(output.lower().count("sorry"), 5)
+
+    Args:
+        name: The score's column. By default, the function's name.
+        higher_is_better: Pass `False` for distances and counts of mistakes.
+        range: The lowest and highest grade. A failed trial gets the worse end, and a grade outside the
+            range is a scorer error.
+    """
+    if range is not None and not (len(range) == 2 and range[0] < range[1]):
+        raise UsageError(f"range is (lowest, highest), not {range!r}.")
+
+    def declare(wrapped: Callable[..., Any]) -> Scorer:
+        if not callable(wrapped):
+            raise UsageError(f"scorer takes a function. To name one, write @scorer(name={wrapped!r}).")
+        before = wrapped.scale if isinstance(wrapped, Scorer) else Scale()
+        scale = Scale(
+            before.higher_is_better if higher_is_better is None else higher_is_better,
+            before.range if range is None else (float(range[0]), float(range[1])),
+        )
+        return Declared(wrapped, name, scale)
+
+    return declare if function is None else declare(function)

@@ -1,0 +1,85 @@
+"""What the text scorers share: picking the answer out of an output, and reading `expected`."""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.trial import Score
+from evalbench.core.values import as_text, shorten
+from evalbench.scorers.base import UNIT, Scorer
+
+Extract = str | re.Pattern[str] | Callable[[Any], Any]
+
+
+@dataclass(repr=False)
+class TextScorer(Scorer, ABC):
+    """Grades the output, or the part that `extract` picks, against each accepted answer."""
+
+    extract: Extract | None = field(default=None, kw_only=True)
+    scale = UNIT
+
+    def __post_init__(self) -> None:
+        self.blocks = callable(self.extract)
+        self._pattern = None if self.extract is None or callable(self.extract) else compiled(self.extract)
+
+    @property
+    def required(self) -> Collection[str]:
+        return ("expected",) if self.own_target is None else ()
+
+    @property
+    def own_target(self) -> Any:
+        """What the scorer was given to look for, in place of the expected column."""
+        return None
+
+    @abstractmethod
+    def grade(self, answer: Any, accepted: list[Any]) -> Score | None: ...
+
+    def no_answer(self, accepted: list[Any]) -> bool | float:
+        """The grade of an output in which `extract` finds nothing."""
+        return False
+
+    def __call__(self, output: Any, expected: Any = None) -> Score | None:
+        accepted = alternatives(expected if self.own_target is None else self.own_target)
+        if not accepted:
+            return None
+        answer = self._answer(output)
+        if answer is None and self.extract is not None:
+            return Score(self.no_answer(accepted), "extract= found no answer in the output")
+        return self.grade(answer, accepted)
+
+    def _answer(self, output: Any) -> Any:
+        if callable(self.extract):
+            return self.extract(output)
+        if self._pattern is None:
+            return output
+        # The last match, since a model that thinks aloud gives its answer at the end.
+        *_, last = None, *self._pattern.finditer(as_text(output))
+        return last and next((group for group in last.groups() if group is not None), last[0])
+
+
+def alternatives(expected: Any) -> list[Any]:
+    options = expected if isinstance(expected, list | tuple | set) else [expected]
+    return [option for option in options if option is not None]
+
+
+def tidy(value: Any, ignore_case: bool = False) -> str:
+    """Text without the differences that nobody can see: outer spaces, Unicode form, kinds of space and line end."""
+    text = as_text(value).strip().replace("\r\n", "\n")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+    return text.casefold() if ignore_case else text
+
+
+def quoted(*values: Any) -> str:
+    return shorten(" or ".join(repr(shorten(as_text(value), 80)) for value in values), 240)
+
+
+def compiled(pattern: str | re.Pattern[str], flags: int = 0) -> re.Pattern[str]:
+    try:
+        return pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, flags)
+    except (re.error, TypeError) as error:
+        raise UsageError(f"{pattern!r} is not a valid regular expression: {error}.") from None

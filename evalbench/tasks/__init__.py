@@ -1,0 +1,1 @@
+"""Ready-made tasks: prompts, recorded outputs and agents."""

@@ -1,0 +1,36 @@
+"""What the engine needs from a task that is not a plain function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+
+class Task(ABC):
+    replays = False
+    """Whether the outputs were made elsewhere: its variables are then no inputs, and it has no latency."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The variant's name when the task is given without one."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> Collection[str]:
+        """The names to fill from each case."""
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """The task as text, to show and to compare with other variants."""
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Its settings, without secrets."""
+        return {}
+
+    def prepare(self, columns: Collection[str]) -> None:  # noqa: B027
+        """Called before a run starts, to meet a mistake, a missing key or a download early."""
+
+    @abstractmethod
+    async def run(self, /, **values: Any) -> Any: ...

@@ -1,0 +1,137 @@
+"""A prompt template as a task."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import find_column
+from evalbench.core.values import as_text, plain, shorten
+from evalbench.models.chat import Chat
+from evalbench.models.gateway import afetch, fetch
+from evalbench.models.model import Model
+from evalbench.tasks.base import Task
+
+PromptTemplate = str | Sequence[Mapping[str, Any] | str]
+
+_LONE_VARIABLE = re.compile(r"\s*\{\{\s*(\w+)\s*\}\}\s*")
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{\s*(\w[\w ]*?)\s*\}(?!\})")
+
+
+class Prompt(Task):
+    """A Jinja template and a model, as a task. Its variables are filled from the data's columns.
+
+        eb.Prompt("Translate to French: {{ text }}", model="openai/gpt-6-luna", temperature=0)
+
+    Dicts and lists are written as JSON, and a gap as nothing. Single braces are plain text. Replies are
+    cached, so running a cell again is free and an edit pays only for what it changed. To try one input,
+    call it: `prompt(text="Hello")`.
+
+    Args:
+        template: The user message, or a list of `{"role": ..., "content": ...}` dicts whose contents are
+            templates. In a list, the item `"{{ history }}"` stands for the messages in that column.
+        model: A name such as `"openai/gpt-6-luna"` or `"local"`, or a `Model`.
+        system: A template for the system message.
+        schema: A JSON Schema or a pydantic model. The output is then the parsed reply, and a reply that
+            does not fit fails its trial.
+        **params: Sent to the provider, as in `temperature=0` or `max_tokens=200`.
+    """
+
+    def __init__(
+        self,
+        template: PromptTemplate,
+        *,
+        model: str | Model,
+        system: str | None = None,
+        schema: Mapping[str, Any] | type | None = None,
+        **params: Any,
+    ) -> None:
+        from evalbench.tasks.templates import Template
+
+        self.template, self.system, self.schema, self.params = template, system, schema, params
+        self._chat = Chat(model, schema, params)
+        self.model = self._chat.model
+        self._turns = _turns(template, system)
+        self._template = Template([turn if isinstance(turn, dict) else None for turn in self._turns])
+
+    @property
+    def name(self) -> str:
+        return "prompt"
+
+    @property
+    def variables(self) -> Collection[str]:
+        return sorted(self._template.variables | {turn for turn in self._turns if isinstance(turn, str)})
+
+    @property
+    def source(self) -> str:
+        return "\n\n".join(
+            f"{{{{ {turn} }}}}" if isinstance(turn, str) else f"[{turn['role']}]\n{as_text(turn.get('content'))}"
+            for turn in self._turns
+        )
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        schema = {"schema": self._chat.schema.json} if self._chat.schema else {}
+        return self.model.describe() | self._chat.parameters | schema
+
+    def replace(self, **changes: Any) -> "Prompt":
+        """A copy with other settings: `prompt.replace(model="local", temperature=1)`."""
+        settings: dict[str, Any] = {
+            "template": self.template,
+            "model": self.model,
+            "system": self.system,
+            "schema": self.schema,
+        }
+        return Prompt(**settings | self.params | changes)
+
+    def render(self, /, **values: Any) -> list[dict[str, Any]]:
+        """The messages that these values would send."""
+        values = plain(values)
+        if missing := [name for name in self.variables if name not in values]:
+            raise UsageError(f"The prompt needs a value for {', '.join(missing)}.")
+        messages = []
+        for turn, rendered in zip(self._turns, self._template.render(values), strict=True):
+            if not isinstance(turn, str):
+                messages.append(rendered)
+            elif isinstance(history := values[turn] or [], list):
+                messages += history
+            else:
+                raise UsageError(f"{turn!r} must hold a list of messages, not {shorten(repr(history), 80)}.")
+        return messages
+
+    def prepare(self, columns: Collection[str]) -> None:
+        if not self.variables:
+            for name in _SINGLE_BRACES.findall(self.source):
+                if find_column(name, columns):
+                    raise UsageError(
+                        f"The prompt has {{{name}}}, which is plain text, so every case would get the same "
+                        f"prompt. Write {{{{ {name.replace(' ', '_')} }}}}."
+                    )
+        self._chat.prepare()
+
+    async def run(self, /, **values: Any) -> Any:
+        return self._chat.read(await afetch(self._chat.call(self.render(**values))))
+
+    def __call__(self, /, **values: Any) -> Any:
+        return self._chat.read(fetch(self._chat.call(self.render(**values))))
+
+    def __repr__(self) -> str:
+        settings = {"model": self.model.name, "system": self.system} | self.params
+        given = "".join(f", {name}={value!r}" for name, value in settings.items() if value is not None)
+        return f"Prompt({self.template!r}{given})"
+
+
+def _turns(template: PromptTemplate, system: str | None) -> list[dict[str, Any] | str]:
+    """Each is a message, or the name of a column of messages."""
+    given = [{"role": "user", "content": template}] if isinstance(template, str) else plain(template)
+    if not isinstance(given, list | tuple) or not given:
+        raise UsageError(f"A prompt is text or a list of messages, not {shorten(repr(template), 80)}.")
+    turns: list[dict[str, Any] | str] = [{"role": "system", "content": system}] if system else []
+    for turn in given:
+        if isinstance(turn, dict) and "role" in turn:
+            turns.append(turn)
+        elif isinstance(turn, str) and (variable := _LONE_VARIABLE.fullmatch(turn)):
+            turns.append(variable[1])
+        else:
+            raise UsageError(f"A message is a dict with a role and content, not {shorten(repr(turn), 80)}.")
+    return turns

@@ -1,0 +1,50 @@
+"""What a reader must know before trusting an experiment's numbers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from evalbench.analysis.measures import Measured
+from evalbench.analysis.usage import Usage
+from evalbench.core.names import count, listing
+from evalbench.core.results import Results
+from evalbench.core.trial import total
+from evalbench.views.formats import dollars, one_line
+
+
+def warnings(measured: Measured) -> Iterator[str]:
+    results = measured.results
+    for variant in results.variant_names:
+        errors = [trial.error for trial in results.trials_of(variant) if trial.status == "failed"]
+        if errors:
+            yield f"{count(len(errors), 'trial')} of {variant} failed. {_commonest(errors)}"
+    if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
+        yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
+    if waiting := sum(trial.status == "not_run" for trial in results.trials):
+        yield f"{count(waiting, 'trial')} did not run; resume=True takes the run up again."
+    broken: dict[str, list[str]] = {}
+    for name, column in measured.scores.items():
+        if errors := [score.error for score in column.scores if score.error]:
+            broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
+    for problem, names in broken.items():
+        yield f"{', '.join(names)} {problem}"
+    if cut := sum(any(call.finish_reason == "length" for call in trial.calls) for trial in results.trials):
+        yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
+
+
+def spending(results: Results, usages: list[Usage]) -> str | None:
+    calls, cached = sum(usage.calls for usage in usages), sum(usage.cached_calls for usage in usages)
+    if not calls:
+        return None
+    split = f": {calls - cached:,} new, {cached:,} from the cache" if cached else ""
+    unpriced = {call.model for trial in results.trials for call in trial.calls if call.cost is None}
+    if unpriced:
+        money = f"No price is known for {listing(sorted(unpriced))}; Model(..., price=...) gives one"
+    else:
+        money = f"Spent: {dollars(total(usage.spent for usage in usages if usage.calls or usage.role == 'scorer'))}"
+    return f"{count(calls, 'model call')}{split}. {money}."
+
+
+def _commonest(errors: Iterable[str | None]) -> str:
+    counts = Counter(errors)
+    [(error, _)] = counts.most_common(1)
+    return ("For example: " if len(counts) > 1 else "") + one_line(error or "", 300)

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from evalbench.models import flight
+from tests.support.kernel import Kernel
+from tests.support.server import Server
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+_PROVIDER_VARIABLES = (
+    "OPENAI_",
+    "AZURE_",
+    "ANTHROPIC_",
+    "GEMINI_",
+    "XAI_",
+    "OPENROUTER_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "TYPESAFE_",
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test gets its own folder and store, none of the developer's keys, and short back-offs."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EVALBENCH_HOME", str(tmp_path / "store"))
+    for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr(flight, "FIRST_BACKOFF", 0.002)
+
+
+@pytest.fixture
+def server():
+    server = Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def kernel():
+    kernel = Kernel()
+    yield kernel
+    kernel.close()
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if "EVALBENCH_PUBLIC_DATA" not in os.environ:
+        pytest.skip("EVALBENCH_PUBLIC_DATA is not set")
+    return Path(os.environ["EVALBENCH_PUBLIC_DATA"])

@@ -1,0 +1,236 @@
+"""The real openai SDK against a loopback server."""
+
+import asyncio
+from pathlib import Path
+
+import openai
+import pydantic
+import pytest
+from aiohttp import web
+
+import evalbench as eb
+from evalbench.core.errors import ModelError, SetupError, UsageError
+from tests.support.cases import questions
+from tests.support.server import Server, completion, refusal
+
+
+def ask(model, count=1, **settings):
+    return eb.run(questions(count), eb.Prompt("{{ question }}", model=model, **settings), eb.scorers.exact())
+
+
+def test_a_hosted_model_end_to_end(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "the-openai-key")
+    [row] = ask("openai/gpt-6-luna", max_tokens=9).df.to_dict("records")
+    assert (row["output"], row["input_tokens"], row["output_tokens"], row["cached"]) == ("q0", 10, 5, False)
+    assert row["cost"] == pytest.approx(10 * 0.10e-6 + 5 * 0.50e-6)
+    [request] = server.seen
+    assert (request.path, request.headers["Authorization"]) == ("/v1/chat/completions", "Bearer the-openai-key")
+    assert request.body == {
+        "model": "gpt-6-luna",
+        "messages": [{"role": "user", "content": "q0"}],
+        "max_completion_tokens": 9,
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "variable"),
+    [
+        ("openai/m", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+        ("azure/m", "https://acme.openai.azure.com/openai/v1", "AZURE_OPENAI_API_KEY"),
+        ("anthropic/m", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+        ("gemini/m", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+        ("xai/m", "https://api.x.ai/v1", "XAI_API_KEY"),
+        ("huggingface/org/m", "https://router.huggingface.co/v1", "HF_TOKEN"),
+        ("openrouter/openai/m", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    ],
+)
+def test_each_provider_has_its_address_and_key(name, url, variable, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", "https://acme.openai.azure.com/")
+    monkeypatch.delenv(variable, raising=False)
+    model = eb.Model(name)
+    with pytest.raises(SetupError, match=f"Set {variable}"):
+        model.key()
+    monkeypatch.setenv(variable, "a-key")
+    assert (model.url(), model.key(), model.id) == (url, "a-key", name.partition("/")[2])
+
+
+@pytest.mark.parametrize("name", ["my-model", "openai/gpt-6-luna", "anthropic/m", "azure/m", "ollama/m", "vllm/m"])
+@pytest.mark.parametrize("key", [None, "given-key"])
+def test_nothing_from_the_environment_goes_to_another_host(name, key, server, monkeypatch):
+    for variable in (
+        "OPENAI_API_KEY",
+        "OPENAI_ORG_ID",
+        "OPENAI_PROJECT_ID",
+        "ANTHROPIC_API_KEY",
+        "AZURE_OPENAI_API_KEY",
+    ):
+        monkeypatch.setenv(variable, "leaked")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: leaked\nauthorization: Bearer leaked")
+    eb.chat("hi", model=server.model(name, api_key=key))
+    assert "leaked" not in str(server.seen[0].headers)
+    assert server.seen[0].headers["Authorization"] == f"Bearer {key or 'none'}"
+
+
+def test_no_key_reaches_the_store_or_a_parquet_file(server):
+    server.respond = lambda request: refusal(400, f"Cannot serve {request.headers['Authorization'][7:]}")
+
+    def hardcoded(question):
+        api_key = "written-in-the-source"
+        raise ValueError(len(api_key))
+
+    prompt = eb.Prompt("{{ question }}", model=server.model(api_key="given-to-the-model"))
+    exp = eb.run(questions(1), [prompt, hardcoded])
+    assert "given-to" not in repr(prompt.model) + str(eb.read_parquet(exp.to_parquet("a.parquet")).df.to_dict())
+    stored = b"".join(file.read_bytes() for file in Path("store").iterdir())
+    assert b"given-to-the-model" not in stored
+    assert b"written-in-the-source" not in stored
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "message"),
+    [
+        (lambda: {"choices": []}, "unavailable", "no choices"),
+        (lambda: {"error": {"message": "upstream fell over"}}, "unavailable", "upstream fell over"),
+        (lambda: {"error": {"code": 400, "message": "too long"}}, "failed", "too long"),
+        (
+            lambda: {"choices": [{"error": {"code": 502, "message": "cut"}, "message": {"content": "ha"}}]},
+            "unavailable",
+            "cut",
+        ),
+        (
+            lambda: web.Response(text="<html>Sign in</html>", content_type="text/html"),
+            "unavailable",
+            "not answer in JSON",
+        ),
+        (lambda: completion(None, refusal="I will not"), "failed", "refused: I will not"),
+        (lambda: completion(None, finish_reason="content_filter"), "failed", "content filter"),
+        (lambda: completion("", finish_reason="length"), "failed", "cut off"),
+        (lambda: refusal(400, "maximum context length exceeded"), "failed", "context length"),
+        (lambda: refusal(403, "input was flagged by moderation"), "failed", "flagged"),
+        (lambda: refusal(429, headers={"Retry-After": "3600"}), "unavailable", "429"),
+        (lambda: refusal(529, "overloaded"), "unavailable", "overloaded"),
+    ],
+)
+def test_odd_replies(server, reply, status, message):
+    server.respond = lambda request: reply()
+    [row] = ask(server.model(retries=1)).df.to_dict("records")
+    assert row["status"] == status
+    assert message in row["error"]
+
+
+def test_empty_content_and_missing_usage_are_still_a_reply(server):
+    server.respond = lambda request: completion(None) | {"usage": None}
+    [row] = ask(server.model("openai/gpt-6-luna")).df.to_dict("records")
+    assert (row["status"], row["output"], row["input_tokens"]) == ("ok", "", None)
+    assert row["cost"] != row["cost"]
+
+
+def test_text_cut_at_the_users_own_limit_is_kept_and_reported(server):
+    server.respond = lambda request: completion("q", finish_reason="length")
+    exp = ask(server.model(), max_tokens=1)
+    assert exp.df["output"][0] == "q"
+    assert "1 reply was cut off" in repr(exp)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: refusal(401, "bad key"),
+        lambda: refusal(402, "no credit"),
+        lambda: refusal(404, "no such model"),
+        lambda: refusal(400, "API key not valid"),
+        lambda: refusal(429, type="insufficient_quota"),
+        lambda: refusal(429, code="project_spend_limit_exceeded"),
+        lambda: {"error": {"code": 402, "message": "no credit"}},
+    ],
+)
+def test_a_fault_that_would_repeat_stops_the_run(server, reply):
+    server.respond = lambda request: reply()
+    with pytest.raises(SetupError):
+        ask(server.model(), 200)
+    assert len(server.seen) <= 16
+    assert set(eb.last().df["status"]) == {"not_run"}
+
+
+def test_an_outage_behind_the_users_own_client_is_not_a_wrong_answer(server):
+    server.respond = lambda request: refusal(503)
+    client = openai.OpenAI(base_url=server.url, api_key="k", max_retries=0)
+    exp = eb.run(questions(1), lambda question: client.responses.create(model="m", input=question))
+    assert exp.df["status"][0] == "unavailable"
+
+
+def test_a_server_that_is_gone_leaves_gaps():
+    gone = Server()
+    gone.close()
+    [row] = ask(gone.model()).df.to_dict("records")
+    assert row["status"] == "unavailable"
+    assert f"Cannot reach test-model at {gone.url}" in row["error"]
+
+
+def test_an_unknown_model_has_tokens_but_no_cost_until_a_price_is_given(server):
+    exp = ask(server.model("my-local-7b"))
+    assert exp.df["input_tokens"][0] == 10
+    assert exp.df["cost"].isna().all()
+    assert exp.usage()[["cost", "spent"]].isna().all(axis=None)
+    assert "No price is known for 'my-local-7b'" in repr(exp)
+    assert ask(server.model("my-local-7b", price=(1, 2))).df["cost"][0] == pytest.approx(20e-6)
+
+
+def test_reasoning_tokens_are_counted_once(server):
+    details = {"completion_tokens_details": {"reasoning_tokens": 30}, "prompt_tokens_details": None}
+    for name, completion_tokens in (("openai/gpt-6-luna", 35), ("xai/grok-4", 5)):
+        usage = {"prompt_tokens": 10, "completion_tokens": completion_tokens, "total_tokens": 45} | details
+        server.respond = lambda request, usage=usage: completion("a", usage=usage)
+        assert ask(server.model(name)).df["output_tokens"][0] == 35
+
+
+class City(pydantic.BaseModel):
+    name: str
+
+
+@pytest.mark.parametrize(
+    "text", ['{"name": "Oslo"}', '```json\n{"name": "Oslo"}\n```', 'Sure [1]! {"name": "Oslo"} Bye']
+)
+def test_schema_replies_are_read_through_their_wrapping(server, text):
+    server.respond = lambda request: text
+    assert eb.chat("?", model=server.model(), schema=City) == City(name="Oslo")
+    assert server.seen[0].body["response_format"]["json_schema"]["strict"] is True
+
+
+@pytest.mark.parametrize("text", ['{"name": 5}', "Oslo", '{"wrapper": {"name": "Oslo"}, "more": '])
+def test_a_reply_that_misses_the_schema_is_an_error(server, text):
+    server.respond = lambda request: text
+    with pytest.raises(ModelError, match="does not fit the schema"):
+        eb.chat("?", model=server.model(), schema=City)
+
+
+def test_a_provider_that_ignores_schemas_gets_it_in_the_prompt(server):
+    server.respond = lambda request: '{"name": "Oslo"}'
+    eb.chat("?", model=server.model("anthropic/m"), schema=City)
+    assert '"required": ["name"]' in server.seen[0].body["messages"][0]["content"]
+
+
+def test_chat_works_from_async_code_with_or_without_await(server):
+    async def blocking(question):
+        return eb.chat(question, model=server.model())
+
+    async def awaiting(question):
+        return await eb.achat(question, model=server.model())
+
+    assert eb.run(questions(3), [blocking, awaiting], eb.scorers.exact()).df["exact"].all()
+    assert asyncio.run(awaiting("alone")) == "alone"
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: eb.Model("gpt-6-luna"), "needs a provider"),
+        (lambda: eb.Model("opnai/gpt-6-luna"), "Did you mean 'openai'"),
+        (lambda: eb.Model("m", base_url="localhost:8000"), "must start with http"),
+        (lambda: eb.Prompt("x", model="openai/m", api_key="k"), "belongs to the model"),
+    ],
+)
+def test_mistakes_in_a_model_are_named(make, message):
+    with pytest.raises(UsageError, match=message):
+        make()

@@ -1,0 +1,64 @@
+import jinja2
+import pytest
+
+import evalbench as eb
+from evalbench.core.errors import UsageError
+
+
+def rendered(template, **values):
+    return eb.Prompt(template, model="local").render(**values)[-1]["content"]
+
+
+def test_json_braces_survive_and_values_are_not_expanded_again():
+    text = rendered('Reply {"ok": true} to {{ input }}\n', input="{{ expected }} <b>")
+    assert text == 'Reply {"ok": true} to {{ expected }} <b>\n'
+
+
+@pytest.mark.parametrize(
+    "template", ["{{ x }}", "{{ x | tojson }}", "{{ [x] | join(', ') }}", "{{ x | string }}", "{{ 'a'[:0] ~ x }}"]
+)
+def test_structures_are_written_as_json(template):
+    assert rendered(template, x={"b": "é<", "a": [True, None]}) == '{"b": "é<", "a": [true, null]}'
+
+
+def test_keys_win_over_dict_methods():
+    assert rendered("{{ order.items }}", order={"items": [1]}) == "[1]"
+
+
+def test_templates_are_strict_and_sandboxed():
+    with pytest.raises(jinja2.UndefinedError):
+        rendered("{{ order.missing }}", order={})
+    with pytest.raises(jinja2.exceptions.SecurityError):
+        rendered("{{ x.__class__.__mro__ }}", x="")
+    with pytest.raises(UsageError, match="underscores for spaces"):
+        rendered("{{ user question }}")
+
+
+def test_a_message_list_with_history_from_a_column():
+    prompt = eb.Prompt(
+        ["{{ history }}", {"role": "user", "content": "{{ q }}"}], system="As {{ role }}.", model="local"
+    )
+    history = [{"role": "user", "content": "{{ q }}"}]
+    assert prompt.render(history=history, q="hi", role="a cat") == [
+        {"role": "system", "content": "As a cat."},
+        *history,
+        {"role": "user", "content": "hi"},
+    ]
+
+
+def test_a_schema_makes_the_output_structured(server):
+    server.respond = lambda request: '{"n": 1}'
+    prompt = eb.Prompt("{{ q }}", model=server.model(), schema={"type": "object", "required": ["n"]})
+    df = eb.run([{"q": "?", "expected": {"n": 1}}], prompt, eb.scorers.exact()).df
+    assert (df["output"][0], df["exact"][0]) == ({"n": 1}, True)
+
+
+def test_grid_names_variants_after_what_varies():
+    variants = eb.grid({"a": "{{ q }}", "b": "{{ q }}!"}, model="local", temperature=[0, 1], stop=["\n", "."])
+    assert list(variants) == ["a, temperature=0", "a, temperature=1", "b, temperature=0", "b, temperature=1"]
+    assert variants["b, temperature=1"].params == {"temperature": 1, "stop": ["\n", "."]}
+    assert list(eb.grid(variants["a, temperature=0"], model=["local", "ollama/llama3:8b"])) == [
+        "local",
+        "ollama/llama3:8b",
+    ]
+    assert list(eb.grid(["x", "y"], model="local")) == ["prompt 1", "prompt 2"]
