@@ -11,9 +11,11 @@ exp = eb.run(
 """
 
 from evalbench import scorers
-from evalbench.api.experiment import Experiment
+from evalbench.api.comparison import Comparison
+from evalbench.api.experiment import Experiment, compare
+from evalbench.api.history import history
 from evalbench.api.running import arun, run
-from evalbench.api.saved import clear_cache, delete_experiment, history, last, load_experiment, read_parquet
+from evalbench.api.saved import clear_cache, delete_experiment, last, load_experiment, read_parquet
 from evalbench.core import errors
 from evalbench.core.errors import EvalbenchError
 from evalbench.core.scope import log_output, log_score
@@ -28,6 +30,7 @@ from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.recorded import recorded
 
 __all__ = [
+    "Comparison",
     "EvalbenchError",
     "Experiment",
     "Model",
@@ -37,6 +40,7 @@ __all__ = [
     "arun",
     "chat",
     "clear_cache",
+    "compare",
     "delete_experiment",
     "errors",
     "grid",

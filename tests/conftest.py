@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from evalbench.models import flight
+from tests.support.browser import Lab, chromium, offline_page
 from tests.support.kernel import Kernel
 from tests.support.server import Server
 
@@ -55,3 +56,25 @@ def public_data():
     if "EVALBENCH_PUBLIC_DATA" not in os.environ:
         pytest.skip("EVALBENCH_PUBLIC_DATA is not set")
     return Path(os.environ["EVALBENCH_PUBLIC_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page that can reach loopback only, and must end without a script error."""
+    page = offline_page(browser)
+    yield page
+    page.context.close()
+    assert page.errors == []
+
+
+@pytest.fixture
+def lab(page, tmp_path):
+    lab = Lab(page, tmp_path)
+    yield lab
+    lab.close()

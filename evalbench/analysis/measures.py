@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evalbench.analysis.groups import Group, find_groups
 from evalbench.analysis.units import Codes, Floats, average_repeats, cluster_codes
+from evalbench.core.errors import UsageError
 from evalbench.core.frames import trials_frame
 from evalbench.core.names import require
 from evalbench.core.results import Results
@@ -34,12 +36,33 @@ class Measure:
         """Cases × variants."""
         return average_repeats(self.numbers)
 
+    @property
+    def sign(self) -> int:
+        """Multiply a difference by this to make a gain positive."""
+        return -1 if self.higher_is_better is False else 1
+
+    @cached_property
+    def is_pass_fail(self) -> bool:
+        return self.bounds is not None and bool((np.isin(self.numbers, self.bounds) | np.isnan(self.numbers)).all())
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest possible value or, where nothing limits it, the ones seen."""
+        seen = self.numbers[~np.isnan(self.numbers)]
+        lowest, highest = self.bounds or (-np.inf, np.inf)
+        return (
+            float(lowest if np.isfinite(lowest) else seen.min() if seen.size else 0),
+            float(highest if np.isfinite(highest) else seen.max() if seen.size else 0),
+        )
+
 
 class Measured:
     """Results, with what every analysis derives from them worked out once."""
 
     def __init__(self, results: Results) -> None:
         self.results = results
+        self._error_gaps: dict[str, Flags] = {}
+        self._per_trial: dict[str, Floats] = {}
 
     @cached_property
     def scores(self) -> dict[str, ScoreColumn]:
@@ -55,8 +78,12 @@ class Measured:
 
     @cached_property
     def primary(self) -> Measure | None:
-        """The first score that has a direction."""
-        return next((measure for measure in self.measures.values() if measure.higher_is_better is not None), None)
+        return next(iter(self.directed), None)
+
+    @cached_property
+    def directed(self) -> list[Measure]:
+        """The scores on which a variant can be better or worse."""
+        return [measure for measure in self.measures.values() if measure.higher_is_better is not None]
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
@@ -68,26 +95,46 @@ class Measured:
         return np.isin(self.status, ("failed", "unavailable"))
 
     @cached_property
+    def groups(self) -> list[Group]:
+        return find_groups(self.results.cases)
+
+    @cached_property
     def clusters(self) -> Codes | None:
         return cluster_codes(self.results.cases)
 
-    def measure(self, name: str) -> Measure:
+    def measure(self, name: str | None) -> Measure:
+        """The score of that name, or else the primary one."""
+        if name is None:
+            if self.primary is None:
+                raise UsageError("This needs a pass/fail or numeric score, and there is none. Add one with .score().")
+            return self.primary
         return self.measures[require(name, self.measures, "score")]
 
     def variant(self, name: str) -> int:
         names = self.results.variant_names
         return names.index(require(name, names, "variant"))
 
-    def usage(self, name: str) -> Floats:
+    def error_gaps(self, measure: Measure) -> Flags:
+        """Where an error, and not "does not apply", left the score without a value."""
+        if measure.name not in self._error_gaps:
+            self._error_gaps[measure.name] = (self.lost | measure.broken) & np.isnan(measure.numbers)
+        return self._error_gaps[measure.name]
+
+    def has(self, name: str) -> bool:
+        return not np.isnan(self.per_trial(name)).all()
+
+    def per_trial(self, name: str) -> Floats:
         """A number that every trial has a place for, such as its latency."""
-        values = [getattr(trial, name) for trial in self.results.trials]
-        return np.array(values, dtype=float).reshape(self.results.shape)
+        if name not in self._per_trial:
+            values = [getattr(trial, name) for trial in self.results.trials]
+            self._per_trial[name] = np.array(values, dtype=float).reshape(self.results.shape)
+        return self._per_trial[name]
 
 
 def _measures(column: ScoreColumn) -> list[Measure]:
     if column.kind != "label":
-        is_rate = column.kind == "boolean"
-        return [Measure(column.name, column.numbers, column.broken, column.bounds, column.higher_is_better, is_rate)]
+        is_rate, direction = column.kind == "boolean", column.scale.higher_is_better
+        return [Measure(column.name, column.numbers, column.broken, column.bounds, direction, is_rate)]
     labels = np.array(column.values, dtype=object).reshape(column.shape)
     gaps = np.array([value is None for value in column.values]).reshape(column.shape)
     common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)

@@ -1,16 +1,26 @@
 """`Experiment`: the result of a run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from evalbench.analysis.classification import class_scores, confusion_matrix
+from evalbench.analysis.comparison import against
+from evalbench.analysis.gates import Limits
 from evalbench.analysis.measures import Measured
+from evalbench.analysis.pairing import pair
+from evalbench.analysis.reliability import pass_rates
 from evalbench.analysis.summary import summary
 from evalbench.analysis.usage import usage_table
+from evalbench.api.comparison import Comparison
+from evalbench.api.confusion import Confusion
+from evalbench.api.gating import Gate, Rules, gate
+from evalbench.api.viewing import Viewable
+from evalbench.core.errors import UsageError
 from evalbench.core.frames import frame
 from evalbench.core.results import Results
 from evalbench.core.serial import same_results
@@ -19,12 +29,12 @@ from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
 from evalbench.engine.runner import Settings
 from evalbench.store.database import default_path
-from evalbench.views.overview import as_plain_text, overview
+from evalbench.views.display import Display
 from evalbench.views.progress import watcher
 
 
-class Experiment:
-    """The trials of one `run`. Leave it as the last line of a cell to see its summary.
+class Experiment(Viewable):
+    """The trials of one `run`. Leave it as the last line of a cell to see the verdict and every case.
 
     Get one from `run`, `last`, `load_experiment` or `read_parquet`.
     """
@@ -32,6 +42,7 @@ class Experiment:
     def __init__(self, results: Results, store: Path | None = None) -> None:
         self._results, self._store = results, store
         self._measured = Measured(results)
+        self._shown: Display | None = None
 
     @property
     def id(self) -> str:
@@ -82,6 +93,71 @@ class Experiment:
         """
         return usage_table(self._results)
 
+    def compare(self, baseline: "str | Experiment | None" = None) -> Comparison:
+        """Compare the other variants with one of them, by default the first, or all with an earlier experiment."""
+        if isinstance(baseline, Experiment):
+            return compare(baseline, self)
+        if len(self._results.variants) < 2:
+            raise UsageError("There is only one variant. To compare two experiments, use eb.compare(old, new).")
+        position = 0 if baseline is None else self._measured.variant(baseline)
+        return Comparison(self._measured, against(self._measured, position))
+
+    def pass_at_k(self, score: str | None = None) -> pd.DataFrame:
+        """For each k up to the repeats: the chance that any of k tries passes, `pass@k`, and that all do, `pass^k`.
+
+        Where the tries are rows of the data, name the column that ties them together with `cluster_by=`.
+
+        Args:
+            score: A pass/fail score; by default, the primary one.
+        """
+        return pass_rates(self._measured, self._measured.measure(score))
+
+    def confusion(self, predicted: str | None = None) -> Confusion:
+        """The confusion matrix, precision, recall and F1 of a task whose outputs are labels.
+
+        Letter case and a final full stop do not count. An output that is no expected label counts as
+        `(other)`, and a failed trial as `(failed)`.
+
+        Args:
+            predicted: A score whose labels to use in place of the outputs.
+        """
+        matrix = confusion_matrix(self._measured, predicted)
+        return Confusion(matrix, class_scores(matrix))
+
+    def gate(
+        self,
+        min_scores: Mapping[str, float] | None = None,
+        *,
+        max_scores: Mapping[str, float] | None = None,
+        max_cost: float | None = None,
+        max_latency: float | None = None,
+        baseline: "str | Experiment | None" = None,
+        max_drop: float | None = None,
+        variant: str | None = None,
+        allow_gaps: bool = False,
+        **minimums: float,
+    ) -> Gate:
+        """Raise an `AssertionError` that lists every limit that is not met.
+
+            exp.gate(exact=0.9, max_latency=2, baseline=eb.read_parquet("main.parquet"))
+
+        Args:
+            min_scores: The lowest mean allowed for each score. Keywords such as `exact=0.9` say the same.
+            max_scores: The highest mean allowed for each score.
+            max_cost: Dollars for all of a variant's trials together. An unknown cost fails.
+            max_latency: Seconds, for the 95th percentile of a variant's trials.
+            baseline: A variant's name or an earlier experiment. It fails if any score, or the primary score
+                on any slice, is clearly worse than there.
+            max_drop: Also fail unless the interval rules out a larger drop than this in the primary score.
+            variant: The one to check. By default, all but the baseline.
+            allow_gaps: Trials that did not run, met an outage or could not be graded fail the gate. With
+                this, they only count against the minimums and maximums.
+        """
+        limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
+        earlier = baseline._measured if isinstance(baseline, Experiment) else None
+        reference = self._measured.variant(baseline) if isinstance(baseline, str) else earlier
+        return gate(self._measured, variant, Rules(limits, reference, max_drop, allow_gaps))
+
     def score(
         self,
         *scorers: Callable[..., Any],
@@ -130,5 +206,29 @@ class Experiment:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def __repr__(self) -> str:
-        return as_plain_text(overview(self._measured))
+    @property
+    def _display(self) -> Display:
+        if self._shown is None or self._shown.measured is not self._measured:
+            self._shown = Display(self._measured, against(self._measured, 0))
+        return self._shown
+
+
+def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] | None = None) -> Comparison:
+    """Compare experiments with a baseline, on the cases and scores that all of them have.
+
+        eb.compare(eb.load_experiment("before"), eb.last()).regressions()
+
+    Each variant is compared with the baseline's variant of the same name, or else with its first. Cases
+    without a partner, and inputs or expected answers that changed, are reported in `.notes` and on display.
+
+    Args:
+        on: The columns that identify a case. By default the `id=` column, or else the shared input columns.
+    """
+    experiments = [baseline, *others]
+    if not others or not all(isinstance(experiment, Experiment) for experiment in experiments):
+        raise UsageError(
+            "compare takes two or more experiments. load_experiment and read_parquet open saved ones, and "
+            "exp.compare(name) compares the variants of one."
+        )
+    paired = pair([experiment._measured for experiment in experiments], on)
+    return Comparison(Measured(paired.results), paired.baselines, paired.notes)

@@ -5,12 +5,14 @@ import sys
 import typer
 
 from evalbench.cli.demo import demo
+from evalbench.cli.report import report
 from evalbench.core.errors import EvalbenchError
 
 BAD_USAGE = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(demo)
+for command in (demo, report):
+    app.command()(command)
 
 
 @app.callback()

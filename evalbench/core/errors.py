@@ -29,6 +29,10 @@ class RepeatedFailure(EvalbenchError):
     """The first trials of a variant all raised alike, so the run stopped."""
 
 
+class GateFailed(EvalbenchError, AssertionError):
+    """An experiment did not meet the limits of `gate`."""
+
+
 class ModelError(EvalbenchError):
     """One model call gave no usable answer."""
 

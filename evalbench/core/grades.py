@@ -8,7 +8,7 @@ from typing import Any
 
 from evalbench.core.results import Scale
 from evalbench.core.trial import OWN_NAME, Grade, Score
-from evalbench.core.values import plain, shorten
+from evalbench.core.values import plain, printable, shorten
 
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
@@ -19,7 +19,7 @@ def read_scores(returned: Any, scale: Scale) -> dict[str, Score]:
         return {}
     if type(returned) in (bool, float) or not isinstance(returned, Mapping):
         return {OWN_NAME: read_score(returned, scale)}
-    return {str(name): read_score(grade, scale) for name, grade in returned.items()}
+    return {printable(str(name)): read_score(grade, scale) for name, grade in returned.items()}
 
 
 def read_score(grade: Any, scale: Scale) -> Score:
@@ -32,8 +32,10 @@ def read_score(grade: Any, scale: Scale) -> Score:
 
 def _value(grade: Any, scale: Scale) -> Grade:
     value = plain(grade)
-    if value is None or isinstance(value, bool | str):
+    if value is None or isinstance(value, bool):
         return value
+    if type(value) is str:
+        return printable(value)
     if not isinstance(value, int | float | Decimal | Fraction):
         raise TypeError(f"a grade is a bool, a number, a label, a Score or None, not {shorten(repr(grade), 80)}")
     number = float(value)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalbench.core.trial import Trial
+from evalbench.core.values import as_text
 
 State = Literal["unfinished", "finished", "interrupted", "stopped"]
 
@@ -18,12 +19,16 @@ class Scale:
 
 @dataclass
 class ScorerInfo:
-    """A scorer as recorded. `identity` tells a new version of it from another scorer of the same name."""
+    """A scorer as recorded. `identity` tells a new version of it from another scorer of the same name.
+
+    `scales` is for those of its several scores that `scale` does not describe.
+    """
 
     name: str
     source: str = ""
     identity: str = ""
     scale: Scale = Scale()
+    scales: dict[str, Scale] = field(default_factory=dict)
 
 
 @dataclass
@@ -34,6 +39,13 @@ class VariantInfo:
     source: str = ""
     parameters: dict[str, Any] = field(default_factory=dict)
     fingerprint: dict[str, str] = field(default_factory=dict)
+    repeats: int | None = None
+    """Set where it has fewer than the others, as it may when experiments are compared."""
+
+    @property
+    def description(self) -> str:
+        settings = "\n".join(f"{name} = {as_text(value)}" for name, value in self.parameters.items())
+        return f"{self.source}\n\n{settings}".strip()
 
 
 @dataclass
@@ -95,4 +107,6 @@ class Results:
         return (case * len(self.variants) + self._variant_positions[variant]) * self.repeats + repeat
 
     def trials_of(self, variant: str) -> list[Trial]:
-        return [trial for trial in self.trials if trial.variant == variant]
+        repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats
+        starts = range(self.position(0, variant), len(self.trials), len(self.variants) * self.repeats)
+        return [trial for start in starts for trial in self.trials[start : start + repeats]]

@@ -32,7 +32,8 @@ class ScoreColumn:
 
     name: str
     kind: Kind
-    higher_is_better: bool
+    scale: Scale
+    source: str
     bounds: tuple[float, float] | None
     values: list[Grade]
     scores: list[Score]
@@ -54,7 +55,7 @@ def score_columns(results: Results) -> dict[str, ScoreColumn]:
     columns: dict[str, ScoreColumn] = {}
     for scorer, key, scores in _recorded_scores(results):
         name = _free_name(scorer.name, key, {*TRIAL_COLUMNS, *columns})
-        columns[name] = _column(name, scorer.scale, scores, results)
+        columns[name] = _column(name, scorer, scorer.scales.get(key, scorer.scale), scores, results)
     return columns
 
 
@@ -96,21 +97,21 @@ def _free_name(scorer: str, key: str, taken: Container[str]) -> str:
     return unique(f"{scorer}.{key}", taken) if key in taken else key
 
 
-def _column(name: str, scale: Scale, scores: list[Score], results: Results) -> ScoreColumn:
+def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], results: Results) -> ScoreColumn:
     values = [
         score.value if trial.status == "ok" else None for trial, score in zip(results.trials, scores, strict=True)
     ]
     kind = _kind(values)
     if kind == "label":
         labels: list[Grade] = [None if value is None else str(value) for value in values]
-        return ScoreColumn(name, kind, scale.higher_is_better, None, labels, scores, results.shape)
+        return ScoreColumn(name, kind, scale, scorer.source, None, labels, scores, results.shape)
     seen = [float(value) for value in values if value is not None]
     bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
     if (worst := worst_value(scale, bounds)) is not None:
         for position, trial in enumerate(results.trials):
             if trial.status == "failed":
                 values[position] = bool(worst) if kind == "boolean" else worst
-    return ScoreColumn(name, kind, scale.higher_is_better, bounds, values, scores, results.shape)
+    return ScoreColumn(name, kind, scale, scorer.source, bounds, values, scores, results.shape)
 
 
 def _kind(values: Sequence[Grade]) -> Kind:

@@ -52,7 +52,8 @@ def dump_scorer(scorer: ScorerInfo) -> Document:
 
 def load_scorer(document: Document) -> ScorerInfo:
     scale = Scale(**document.pop("scale"))
-    return ScorerInfo(**document, scale=scale)
+    scales = {name: Scale(**part) for name, part in document.pop("scales").items()}
+    return ScorerInfo(**document, scale=scale, scales=scales)
 
 
 def dump_details(trial: Trial) -> Document:

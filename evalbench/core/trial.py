@@ -96,6 +96,10 @@ class Trial:
         return total(call.output_tokens for call in self.calls) if self.calls else None
 
     @property
+    def tokens(self) -> float | None:
+        return total([self.input_tokens, self.output_tokens])
+
+    @property
     def cost(self) -> float | None:
         return total(call.cost for call in self.calls) if self.calls else None
 

@@ -5,6 +5,7 @@ import dataclasses
 import datetime as dt
 import json
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Mapping
 from decimal import Decimal
@@ -138,6 +139,14 @@ def as_text(value: Any) -> str:
     if isinstance(value, bool | dict | list | tuple | set | frozenset):
         return json.dumps(jsonable(value), ensure_ascii=False)
     return str(value)
+
+
+def tidy(value: Any, ignore_case: bool = False) -> str:
+    """Text without the differences that nobody can see: outer spaces, Unicode form, kinds of space and line end."""
+    text = as_text(value).strip().replace("\r\n", "\n")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+    return text.casefold() if ignore_case else text
 
 
 def jsonable(value: Any) -> Any:

@@ -1,19 +1,16 @@
-"""A DataFrame as cases, each with an identity that does not depend on its position."""
+"""A DataFrame as cases."""
 
-import hashlib
-import pickle
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
 
-from evalbench.core.codec import encode
 from evalbench.core.errors import DataError, UsageError
+from evalbench.core.identity import identities
 from evalbench.core.names import find_column, listing, require_column
 from evalbench.core.results import Cases
-from evalbench.core.values import Unsaved, as_text, plain, printable
+from evalbench.core.values import as_text, plain, printable
 
 DEFAULT_EXPECTED = "expected"
 
@@ -50,48 +47,6 @@ def cell_values(column: "pd.Series[Any]") -> list[Any]:
         ]
     except ValueError as error:
         raise DataError(f"Cannot use the column {column.name!r}: {error}.") from None
-
-
-def identities(rows: Sequence[dict[str, Any]], columns: Collection[str]) -> list[str]:
-    """A hash of each row's `columns`, numbered from the second time that it occurs."""
-    hashes = digests(rows, columns)
-    return [
-        f"{digest}-{earlier + 1}" if earlier else digest
-        for digest, earlier in zip(hashes, occurrences(hashes), strict=True)
-    ]
-
-
-def digests(rows: Sequence[dict[str, Any]], columns: Collection[str]) -> list[str]:
-    names = sorted(columns)
-    texts = (ascii([(name, _canonical(row[name])) for name in names]) for row in rows)
-    return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
-
-
-def occurrences(values: Iterable[Hashable]) -> list[int]:
-    """How many times each value has come before."""
-    seen: dict[Hashable, int] = {}
-    earlier = []
-    for value in values:
-        seen[value] = seen.get(value, -1) + 1
-        earlier.append(seen[value])
-    return earlier
-
-
-def _canonical(value: Any) -> Any:
-    """The same for values that differ only in how a file or pandas happened to hold them."""
-    if value is None or type(value) in (str, int, bool):
-        return value
-    if isinstance(value, float):
-        return int(value) if value.is_integer() else value
-    if isinstance(value, dict):
-        return dict(sorted((as_text(key), _canonical(item)) for key, item in value.items()))
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    text = encode(value)
-    if '"unsaved"' in text and not isinstance(value, Unsaved):
-        with suppress(Exception):  # Two images can have one repr. The pickle is only hashed.
-            return hashlib.sha256(pickle.dumps(value, protocol=5)).hexdigest()
-    return text
 
 
 def _column_names(data: pd.DataFrame) -> list[str]:

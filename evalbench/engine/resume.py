@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evalbench.core.errors import ResumeError
+from evalbench.core.identity import digests
 from evalbench.core.names import count, listing
 from evalbench.core.results import Cases, Results, VariantInfo
-from evalbench.data.cases import digests
 
 
 def cases_to_resume(saved: Results, cases: Cases) -> Cases:

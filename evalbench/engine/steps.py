@@ -6,11 +6,11 @@ from functools import cached_property
 
 from evalbench.core.errors import SetupError, Stopped, StoreError
 from evalbench.core.grades import read_scores
+from evalbench.core.identity import digests, occurrences
 from evalbench.core.results import Cases
 from evalbench.core.scope import RunScope, Scope
 from evalbench.core.trial import Grading, Trial
 from evalbench.core.values import Unsaved, plain
-from evalbench.data.cases import digests, occurrences
 from evalbench.engine.calling import Caller, Outcome
 from evalbench.engine.failures import describe, format_traceback
 from evalbench.engine.graders import Grader

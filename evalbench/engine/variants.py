@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from evalbench.core.errors import UsageError
+from evalbench.core.identity import digests, occurrences
 from evalbench.core.names import name_of, unique
 from evalbench.core.results import Cases, VariantInfo
 from evalbench.core.values import printable, shorten
-from evalbench.data.cases import digests, occurrences
 from evalbench.engine.binding import Wants, bind_task
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of

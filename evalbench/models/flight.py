@@ -53,7 +53,8 @@ class Flight:
         reply = await self._send_with_retries()
         answer = Answer(reply=reply, seconds=self._seconds, cost=cost_of_reply(call.model, reply))
         if self._run.cache is not None and self._key is not None and _passes_check(call, reply):
-            self._run.cache.put(self._key, answer)
+            # A price that the user gave is applied anew on each replay, since they may correct it.
+            self._run.cache.put(self._key, answer if call.model.price is None else answer | {"cost": None})
         return answer
 
     async def _send_with_retries(self) -> Body:

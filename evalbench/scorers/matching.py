@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from evalbench.core.errors import UsageError
 from evalbench.core.trial import Score
-from evalbench.core.values import as_text, jsonable
-from evalbench.scorers.text import TextScorer, compiled, quoted, tidy
+from evalbench.core.values import as_text, jsonable, tidy
+from evalbench.scorers.text import TextScorer, compiled, quoted
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 

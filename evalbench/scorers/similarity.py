@@ -5,7 +5,8 @@ from typing import Any
 
 from evalbench.core.errors import UsageError
 from evalbench.core.trial import Score
-from evalbench.scorers.text import TextScorer, quoted, tidy
+from evalbench.core.values import tidy
+from evalbench.scorers.text import TextScorer, quoted
 
 _ROUNDING = 1e-9
 

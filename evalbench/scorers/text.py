@@ -1,7 +1,6 @@
 """What the text scorers share: picking the answer out of an output, and reading `expected`."""
 
 import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -64,14 +63,6 @@ class TextScorer(Scorer, ABC):
 def alternatives(expected: Any) -> list[Any]:
     options = expected if isinstance(expected, list | tuple | set) else [expected]
     return [option for option in options if option is not None]
-
-
-def tidy(value: Any, ignore_case: bool = False) -> str:
-    """Text without the differences that nobody can see: outer spaces, Unicode form, kinds of space and line end."""
-    text = as_text(value).strip().replace("\r\n", "\n")
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
-    return text.casefold() if ignore_case else text
 
 
 def quoted(*values: Any) -> str:

@@ -27,11 +27,11 @@ def _show(value: Any) -> str:
 
 
 class _JsonDict(dict[Any, Any]):
-    __str__ = as_text  # type: ignore[assignment]
+    __str__ = as_text
 
 
 class _JsonList(list[Any]):
-    __str__ = as_text  # type: ignore[assignment]
+    __str__ = as_text
 
 
 def _reading_as_json(value: Any) -> Any:

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator
 
 from evalbench.analysis.measures import Measured
 from evalbench.analysis.usage import Usage
+from evalbench.core.formats import dollars, one_line
 from evalbench.core.names import count, listing
 from evalbench.core.results import Results
 from evalbench.core.trial import total
-from evalbench.views.formats import dollars, one_line
 
 
 def warnings(measured: Measured) -> Iterator[str]:
     results = measured.results
-    for variant in results.variant_names:
-        errors = [trial.error for trial in results.trials_of(variant) if trial.status == "failed"]
-        if errors:
-            yield f"{count(len(errors), 'trial')} of {variant} failed. {_commonest(errors)}"
+    if failed := [trial for trial in results.trials if trial.status == "failed"]:
+        variants = {trial.variant for trial in failed}
+        where = f" of {variants.pop()}" if len(variants) == 1 < len(results.variants) else ""
+        yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(trial.error for trial in failed)}"
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
-    if waiting := sum(trial.status == "not_run" for trial in results.trials):
+    if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
         yield f"{count(waiting, 'trial')} did not run; resume=True takes the run up again."
     broken: dict[str, list[str]] = {}
     for name, column in measured.scores.items():

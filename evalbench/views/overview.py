@@ -1,28 +1,66 @@
-"""The top of an experiment's display, worded once for both HTML and plain text."""
+"""The top of a display, worded once for the interactive table, static HTML and plain text."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
+from evalbench.analysis.comparison import Baselines, Difference, compare, usage_change
 from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.summary import Mean, mean_of
-from evalbench.analysis.usage import Usage, usages
+from evalbench.analysis.units import Units
+from evalbench.analysis.usage import usages
+from evalbench.core.formats import MISSING, dollars, duration, number, signed
 from evalbench.core.names import count
-from evalbench.views import notes
-from evalbench.views.formats import MISSING, aligned, dollars, duration, number, one_line
+from evalbench.views import notes, verdicts
+
+_MOST_ALERTS = 3
+_USAGE_LABELS = {"latency": "mean latency", "tokens": "mean tokens", "cost": "cost / 1k trials"}
 
 
 @dataclass
 class Cell:
+    """`bar` has the interval's ends and the mean, each placed from 0 to 1 among the column's intervals."""
+
     value: str
     interval: str
     counts: str
+    bar: tuple[float, float, float] | None
 
 
 @dataclass
 class Row:
     variant: str
+    source: str
     cells: list[Cell]
     usage: dict[str, str]
+
+
+@dataclass
+class Finding:
+    verdict: str
+    text: str
+    evidence: str
+
+
+@dataclass
+class Alert:
+    text: str
+    column: str
+    value: str
+
+
+@dataclass
+class Contrast:
+    """Everything that depends on which variant is the baseline. Lists have an item for each variant."""
+
+    label: str
+    baselines: list[int | None]
+    headlines: dict[str, Finding]
+    alerts: list[Alert]
+    changes: list[dict[str, Finding]]
+    usage: list[dict[str, str]]
 
 
 @dataclass
@@ -31,54 +69,108 @@ class Overview:
     size: str
     scores: list[str]
     rows: list[Row]
+    contrast: Contrast
     warnings: list[str]
     spending: str | None
 
 
-def overview(measured: Measured) -> Overview:
-    results, used = measured.results, usages(measured.results)
-    cases, variants, repeats = results.shape
-    size = [
-        count(cases, "case"),
-        count(variants, "variant"),
-        *([count(repeats, "repeat")] if repeats > 1 else []),
-    ]
+def overview(measured: Measured, baselines: Baselines, remarks: Sequence[str] = ()) -> Overview:
+    results = measured.results
+    cases, variants, repeats = measured.results.shape
+    size = [count(cases, "case"), count(variants, "variant"), *([count(repeats, "repeat")] if repeats > 1 else [])]
+    clusters = "" if measured.clusters is None else f", in {count(int(measured.clusters.max()) + 1, 'cluster')}"
+    columns = [_cells(measured, measure) for measure in measured.measures.values()]
     rows = [
-        Row(
-            name,
-            [_cell(mean_of(measured, measure, variant), measure) for measure in measured.measures.values()],
-            _usage(used[variant], any(usage.calls for usage in used[:variants])),
-        )
-        for variant, name in enumerate(results.variant_names)
+        Row(info.name, info.description, [cells[variant] for cells in columns], _usage(measured, variant))
+        for variant, info in enumerate(results.variants)
     ]
     return Overview(
         results.name,
-        " × ".join(size),
+        " × ".join(size) + clusters,
         list(measured.measures),
         rows,
-        list(notes.warnings(measured)),
-        notes.spending(results, used),
+        contrast(measured, baselines),
+        [*remarks, *notes.warnings(measured)],
+        notes.spending(results, usages(results)),
     )
 
 
-def as_plain_text(view: Overview) -> str:
-    table = [["variant", *view.scores, *view.rows[0].usage]]
-    for row in view.rows:
-        cells = (f"{cell.value} [{cell.interval}] {cell.counts}" for cell in row.cells)
-        table.append([row.variant, *cells, *row.usage.values()])
-    lines = aligned([[one_line(cell) for cell in row] for row in table])
-    remarks = [one_line(remark, 500) for remark in (*view.warnings, view.spending) if remark]
-    return "\n".join([f"{one_line(view.title)}: {view.size}", lines, *remarks])
+def contrast(measured: Measured, baselines: Baselines) -> Contrast:
+    names, differences = measured.results.variant_names, compare(measured, baselines)
+    headlines = {}
+    for measure in measured.directed if baselines else ():
+        lead, claim, evidence = verdicts.headline(measured, [one for one in differences if one.measure is measure])
+        headlines[measure.name] = Finding(lead.verdict, claim, evidence)
+    changes: list[dict[str, Finding]] = [{} for _ in names]
+    for one in differences:
+        text = signed(one.difference, is_rate=one.measure.is_rate)
+        changes[one.variant][one.measure.name] = Finding(one.verdict, text, verdicts.evidence(measured, one))
+    used = set(baselines.values())
+    return Contrast(
+        names[min(used)] if len(used) == 1 else "each one's namesake",
+        [baselines.get(variant) for variant in range(len(names))],
+        headlines,
+        _alerts(measured, baselines, differences),
+        changes,
+        [_usage_changes(measured, variant, baselines.get(variant)) for variant in range(len(names))],
+    )
 
 
-def _cell(mean: Mean, measure: Measure) -> Cell:
+def _cells(measured: Measured, measure: Measure) -> list[Cell]:
+    means = [mean_of(measured, measure, variant) for variant in range(len(measured.results.variants))]
+    ends = [end for mean in means for end in (mean.low, mean.high) if not math.isnan(end)]
+    return [_cell(mean, measure, (min(ends, default=0), max(ends, default=0))) for mean in means]
+
+
+def _cell(mean: Mean, measure: Measure, scale: tuple[float, float]) -> Cell:
     value, low, high = (number(part, is_rate=measure.is_rate) for part in (mean.mean, mean.low, mean.high))
     counts = f"n={mean.cases:,}" if mean.scored == mean.cases else f"n={mean.scored:,} of {mean.cases:,}"
-    errors = f", {count(mean.errors, 'error')}" if mean.errors else ""
-    return Cell(value, MISSING if math.isnan(mean.low) else f"{low}, {high}", counts + errors)
+    counts += f", {count(mean.errors, 'error')}" if mean.errors else ""
+    if math.isnan(mean.low):
+        return Cell(value, "", counts, None)
+    start, middle, end = ((part - scale[0]) / (scale[1] - scale[0] or 1) for part in (mean.low, mean.mean, mean.high))
+    return Cell(value, f"{low.removesuffix('%')} to {high}", counts, (start, middle, end))
 
 
-def _usage(usage: Usage, with_calls: bool) -> dict[str, str]:
-    tokens = usage.input_tokens + usage.output_tokens
-    calls = {"tokens": MISSING if math.isnan(tokens) else f"{tokens:,.0f}", "cost": dollars(usage.cost)}
-    return {"latency": duration(usage.latency)} | (calls if with_calls else {})
+def _usage(measured: Measured, variant: int) -> dict[str, str]:
+    """Means per trial, for whichever of them any variant has."""
+    formats: dict[str, Callable[[float], str]] = {
+        "latency": duration,
+        "tokens": "{:,.0f}".format,
+        "cost": lambda cost: dollars(cost * 1000),
+    }
+    shown = {}
+    for name, write in formats.items():
+        if measured.has(name) or (name == "cost" and measured.has("tokens")):
+            mean = Units.of(measured.per_trial(name)[:, variant].ravel()).mean
+            shown[_USAGE_LABELS[name]] = MISSING if math.isnan(mean) and name != "cost" else write(mean)
+    return shown
+
+
+def _usage_changes(measured: Measured, variant: int, baseline: int | None) -> dict[str, str]:
+    changes = {}
+    for name, least in {"latency": 0.001, "tokens": 0, "cost": 0}.items():
+        before, after = (0.0, 0.0) if baseline is None else usage_change(measured, name, variant, baseline)
+        if before > least:
+            ratio = after / before
+            changes[_USAGE_LABELS[name]] = (
+                f"{ratio:.1f}×" if ratio >= 2 else f"{round(ratio - 1, 2):+z.0%}".replace("-", "−")
+            )
+    return changes
+
+
+def _alerts(measured: Measured, baselines: Baselines, differences: Sequence[Difference]) -> list[Alert]:
+    """Slices that got worse, unless they only share in a loss that the headline already tells of."""
+    if (primary := measured.primary) is None:
+        return []
+    overall = {one.variant: one for one in differences if one.measure is primary}
+
+    def stands_out(change: Difference) -> bool:
+        whole = overall[change.variant]
+        low, high = change.test.interval
+        return whole.verdict != "worse" or not low <= whole.difference <= high
+
+    found = (one for one in damaged(scan(measured, primary, baselines, measured.groups)) if stands_out(one.change))
+    return [
+        Alert(verdicts.damage(measured, one), one.group.column, one.group.value) for one in islice(found, _MOST_ALERTS)
+    ]

@@ -5,9 +5,9 @@ from html import escape
 from time import monotonic
 from typing import Any
 
+from evalbench.core.formats import aligned, dollars, duration, number, one_line
 from evalbench.core.names import count
 from evalbench.core.progress import Progress, Watcher
-from evalbench.views.formats import aligned, dollars, duration, number, one_line
 
 _MOST_SCORES_SHOWN = 4
 _MOST_VARIANTS_SHOWN = 12

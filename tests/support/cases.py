@@ -25,3 +25,28 @@ def bbh_variants():
         return answer.strip().removesuffix(".") if phrase else None
 
     return {"direct": eb.recorded("direct"), "cot": final_answer}
+
+
+def scored(*, options=None, scorer=None, columns=None, **variants):
+    """An experiment in which each variant gets the given grades. An exception among them is raised by the task."""
+    size = len(next(iter(variants.values())))
+    data = [{"n": n} | {name: values[n] for name, values in (columns or {}).items()} for n in range(size)]
+
+    def task(grades):
+        def replay(n):
+            if isinstance(grades[n], Exception):
+                raise grades[n]
+            return grades[n]
+
+        return replay
+
+    tasks = {name: task(grades) for name, grades in variants.items()}
+    return eb.run(data, tasks, scorer or {"grade": lambda output: output}, progress=False, **options or {})
+
+
+def hidden_damage():
+    """Overall 77% to 80%, while one category of ten falls from 77% to 27%."""
+    before = [n % 30 < 23 for n in range(300)]
+    after = [n < 8 if n < 30 else n % 30 < 25 + (n < 240) for n in range(300)]
+    topics = ["billing" if n < 30 else f"topic {n // 30}" for n in range(300)]
+    return scored(old=before, new=after, columns={"topic": topics})

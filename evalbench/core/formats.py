@@ -22,6 +22,18 @@ def number(value: float, *, is_rate: bool = False) -> str:
     return text.replace("-", "−", 1) if value < 0 else text
 
 
+def signed(change: float, *, is_rate: bool = False) -> str:
+    """A change in a rate is in percentage points."""
+    text = number(change, is_rate=is_rate).replace("%", " pts")
+    return f"+{text}" if change > 0 else text
+
+
+def p_value(p: float) -> str:
+    if p < 0.001:
+        return "p < 0.001"
+    return f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
 def dollars(amount: float | None) -> str:
     if amount is None or math.isnan(amount):
         return "unknown"

@@ -1,0 +1,67 @@
+"""The cases on which a variant did better or worse than its baseline, with both outputs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.measures import Flags, Measure, Measured
+from evalbench.analysis.paired import TIE
+from evalbench.analysis.units import Floats
+from evalbench.core.frames import data_names, frame
+
+_COLUMNS = (
+    *("case", "variant", "baseline_output", "output", "baseline_score", "score", "difference"),
+    *("steady", "reason", "error"),
+)
+
+
+def gains(measure: Measure, variant: int, baseline: int) -> Floats:
+    """For each case, how much better the variant did. Rounding noise is no change."""
+    gain = (measure.per_case[:, variant] - measure.per_case[:, baseline]) * measure.sign
+    return np.where(np.abs(gain) < TIE, 0, gain)
+
+
+def is_flaky(measure: Measure) -> Flags:
+    """Cases × variants: whether the repeats disagree."""
+    spread: Floats = np.fmax.reduce(measure.numbers, axis=2) - np.fmin.reduce(measure.numbers, axis=2)
+    return spread > TIE
+
+
+def changed_cases(measured: Measured, measure: Measure, baselines: Baselines, direction: int) -> pd.DataFrame:
+    """Improvements for a `direction` of 1, regressions for −1; the largest first."""
+    results = measured.results
+    found = sorted(
+        (-abs(gain[case]), int(case), variant, baseline)
+        for variant, baseline in baselines.items()
+        for gain in [gains(measure, variant, baseline)]
+        for case in np.flatnonzero(gain * direction > 0)
+    )
+    rows = [_row(measured, measure, case, variant, baseline, direction) for _, case, variant, baseline in found]
+    data = {
+        shown: [results.cases.rows[case][column] for _, case, _, _ in found]
+        for column, shown in data_names(results, _COLUMNS).items()
+    }
+    ours = {name: [row[position] for row in rows] for position, name in enumerate(_COLUMNS)}
+    if results.repeats == 1:
+        del ours["steady"]
+    return frame(data | ours)
+
+
+def _row(
+    measured: Measured, measure: Measure, case: int, variant: int, baseline: int, direction: int
+) -> tuple[Any, ...]:
+    """Of the repeats, it shows the two that are furthest apart."""
+    results, names = measured.results, measured.results.variant_names
+    before, after = (measure.numbers[case, column] * measure.sign * direction for column in (baseline, variant))
+    old = results.trials[results.position(case, names[baseline], int(np.nanargmin(before)))]
+    position = results.position(case, names[variant], int(np.nanargmax(after)))
+    new = results.trials[position]
+    old_score, new_score = measure.per_case[case, [baseline, variant]].tolist()
+    return (
+        *(results.cases.ids[case], new.variant, old.output, new.output, old_score, new_score, new_score - old_score),
+        bool(np.nanmin(after) > np.nanmax(before)),
+        measured.scores[measure.name].scores[position].reason,
+        new.error,
+    )

@@ -1,0 +1,139 @@
+"""Variants against their baselines: differences, corrected p-values and verdicts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.intervals import ALPHA
+from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.paired import TIE, PairedTest, holm, paired_test
+from evalbench.analysis.units import Codes, Floats, Units, average_repeats
+
+Verdict = Literal["better", "worse", "unclear"]
+Baselines = Mapping[int, int]
+"""For each variant that is compared, its baseline. Both are positions."""
+
+
+@dataclass
+class Difference:
+    """One variant minus its baseline on one score, over the cases where both have a value."""
+
+    measure: Measure
+    variant: int
+    baseline: int
+    test: PairedTest
+    baseline_mean: float
+    improved: int
+    regressed: int
+    cases: int
+    gaps: int
+    p_if_gaps_go_against: float
+    p_adjusted: float = math.nan
+    verdict: Verdict = "unclear"
+
+    @property
+    def difference(self) -> float:
+        return self.test.units.mean
+
+    @property
+    def is_undone_by_gaps(self) -> bool:
+        return self.verdict == "unclear" and self.p_adjusted < ALPHA
+
+
+def against(measured: Measured, baseline: int) -> Baselines:
+    return {variant: baseline for variant in range(len(measured.results.variants)) if variant != baseline}
+
+
+def compare(measured: Measured, baselines: Baselines) -> list[Difference]:
+    """The primary score is corrected across variants; the others across variants and scores."""
+    found = [
+        difference(measured, measure, variant, baseline)
+        for variant, baseline in baselines.items()
+        for measure in measured.directed
+    ]
+    decide([one for one in found if one.measure is measured.primary])
+    decide([one for one in found if one.measure is not measured.primary])
+    return found
+
+
+def difference(
+    measured: Measured, measure: Measure, variant: int, baseline: int, cases: Codes | slice = slice(None)
+) -> Difference:
+    clusters = None if measured.clusters is None else measured.clusters[cases]
+    lowest, highest = measure.extremes
+
+    def test_of(differences: Floats) -> PairedTest:
+        return paired_test(differences, clusters, highest - lowest, is_pass_fail=measure.is_pass_fail)
+
+    def filled(column: int, value: float) -> Floats:
+        return average_repeats(np.where(gaps[cases, column], value, measure.numbers[cases, column]))
+
+    before = measure.per_case[cases, baseline]
+    changes = measure.per_case[cases, variant] - before
+    test = cautious = test_of(changes)
+    gaps, went_up = measured.error_gaps(measure), test.units.mean > 0
+    if gap_count := int(gaps[cases, variant].sum() + gaps[cases, baseline].sum()):
+        ours, theirs = (lowest, highest) if went_up else (highest, lowest)
+        cautious = test_of(filled(variant, ours) - filled(baseline, theirs))
+    paired = ~np.isnan(changes)
+    return Difference(
+        measure,
+        variant,
+        baseline,
+        test,
+        baseline_mean=Units.of(before[paired]).mean,
+        improved=int((changes * measure.sign > TIE).sum()),
+        regressed=int((changes * measure.sign < -TIE).sum()),
+        cases=int(paired.sum()),
+        gaps=gap_count,
+        p_if_gaps_go_against=cautious.p_value if (cautious.units.mean > 0) == went_up else 1.0,
+    )
+
+
+def decide(family: Sequence[Difference]) -> None:
+    """Give a verdict only where it would stand however the gaps from errors had turned out."""
+    adjusted = holm([one.test.p_value for one in family])
+    cautious = holm([float(np.maximum(one.test.p_value, one.p_if_gaps_go_against)) for one in family])
+    for one, p_adjusted, p_cautious in zip(family, adjusted, cautious, strict=True):
+        one.p_adjusted = p_adjusted
+        if p_cautious < ALPHA:
+            one.verdict = "better" if one.difference * one.measure.sign > 0 else "worse"
+
+
+def differences_table(measured: Measured, differences: Sequence[Difference]) -> pd.DataFrame:
+    names = measured.results.variant_names
+    columns = [
+        *("variant", "score", "difference", "low", "high", "p_value", "p_adjusted", "verdict", "improved"),
+        *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps"),
+    ]
+    rows = [
+        (
+            *(names[one.variant], one.measure.name, one.difference, *one.test.interval, one.test.p_value),
+            *(one.p_adjusted, one.verdict, one.improved, one.regressed, one.cases, names[one.baseline]),
+            *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps),
+        )
+        for one in differences
+    ]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def usage_change(measured: Measured, name: str, variant: int, baseline: int) -> tuple[float, float]:
+    """The baseline's and the variant's mean per trial, over the cases where both are known."""
+    per_case = average_repeats(measured.per_trial(name))
+    paired = ~np.isnan(per_case[:, [baseline, variant]]).any(axis=1)
+    return Units.of(per_case[paired, baseline]).mean, Units.of(per_case[paired, variant]).mean
+
+
+def usage_changes_table(measured: Measured, baselines: Baselines) -> pd.DataFrame:
+    rows = [
+        (measured.results.variant_names[variant], name, *usage_change(measured, name, variant, baseline))
+        for variant, baseline in baselines.items()
+        for name in ("cost", "input_tokens", "output_tokens", "latency")
+    ]
+    table = pd.DataFrame(rows, columns=["variant", "measure", "baseline_mean", "mean"])
+    change = table["mean"] - table["baseline_mean"]
+    return table.assign(difference=change, relative=change / table["baseline_mean"].replace(0, np.nan))

@@ -1,0 +1,102 @@
+"""`Comparison`: variants against a baseline."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import pandas as pd
+
+from evalbench.analysis import changes, slices
+from evalbench.analysis.comparison import Baselines, compare, differences_table, usage_changes_table
+from evalbench.analysis.groups import find_groups
+from evalbench.analysis.measures import Measured
+from evalbench.api.viewing import Viewable
+from evalbench.core.errors import UsageError
+from evalbench.core.names import require, require_column
+from evalbench.views.display import Display
+from evalbench.views.text import source_diff
+
+
+class Comparison(Viewable):
+    """Variants against a baseline, case by case. Leave it as the last line of a cell to see it.
+
+    Get one from `Experiment.compare` or `compare`.
+    """
+
+    def __init__(self, measured: Measured, baselines: Baselines, notes: Sequence[str] = ()) -> None:
+        self._measured, self._baselines = measured, baselines
+        self.notes = list(notes)
+        """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """A row for each other variant and each pass/fail or numeric score.
+
+        `difference` is the variant's mean minus the baseline's over the paired `cases`, with a 95% interval
+        from `low` to `high`. `verdict` is `better`, `worse` or `unclear`: it follows the score's direction,
+        goes by `p_adjusted`, and is `unclear` if the `gaps` that errors left could overturn it. `detectable`
+        is about the smallest difference that this many cases can reliably show.
+        """
+        return differences_table(self._measured, compare(self._measured, self._baselines))
+
+    @property
+    def verdict(self) -> str:
+        """The result on the primary score, in plain sentences."""
+        finding = self._display.overview.contrast.headlines[self._measured.measure(None).name]
+        return f"{finding.text} {finding.evidence}"
+
+    @property
+    def diff(self) -> str:
+        """A unified diff of the prompts or source code, and settings. Show it with `print`."""
+        return source_diff(self._measured.results, self._baselines)
+
+    def regressions(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:
+        """The cases that got worse, the largest drop first, with `baseline_output` beside `output`.
+
+        With repeats, `steady` is true where every repeat is worse than every one of the baseline's. The
+        others may be no more than flaky.
+
+        Args:
+            score: By default, the primary one.
+            variant: Only this variant's.
+        """
+        return self._changed(score, variant, -1)
+
+    def improvements(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:
+        """The cases that got better, laid out as in `regressions`."""
+        return self._changed(score, variant, 1)
+
+    def slices(
+        self, score: str | None = None, *, by: str | Sequence[str] | None = None, all: bool = False
+    ) -> pd.DataFrame:
+        """The groups of cases where a variant got worse, corrected for how many groups were tried.
+
+        Each row names a `column` and a `value`, and goes on as in `df`. The greatest loss is first.
+
+        Args:
+            score: By default, the primary one.
+            by: The columns to group by. By default, every column of short values that repeat.
+            all: Give every group, whatever its verdict.
+        """
+        measured, cases = self._measured, self._measured.results.cases
+        named = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by or ())]
+        groups = find_groups(cases, named) if named else measured.groups
+        found = slices.scan(measured, measured.measure(score), self._baselines, groups)
+        return slices.slices_table(measured, found if all else slices.damaged(found))
+
+    def usage(self) -> pd.DataFrame:
+        """The change in cost, tokens and latency: each a mean per trial, in dollars and seconds."""
+        return usage_changes_table(self._measured, self._baselines)
+
+    def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
+        measured, baselines = self._measured, self._baselines
+        if (measure := measured.measure(score)).higher_is_better is None:
+            raise UsageError(f"{score!r} is a label, so it cannot get better or worse.")
+        if variant is not None:
+            compared = {measured.results.variant_names[position]: position for position in baselines}
+            position = compared[require(variant, compared, "compared variant")]
+            baselines = {position: baselines[position]}
+        return changes.changed_cases(measured, measure, baselines, direction)
+
+    @cached_property
+    def _display(self) -> Display:
+        return Display(self._measured, self._baselines, self.notes)

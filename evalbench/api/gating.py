@@ -1,0 +1,71 @@
+"""What `Experiment.gate` checks, and how it reports."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from evalbench.analysis.gates import Check, Limits, check_gaps, check_limits, check_regressions
+from evalbench.analysis.measures import Measured
+from evalbench.analysis.pairing import pair
+from evalbench.core.errors import GateFailed, UsageError
+from evalbench.core.formats import one_line
+from evalbench.core.names import count
+
+
+@dataclass(frozen=True, repr=False)
+class Gate:
+    """The checks of a gate that passed."""
+
+    name: str
+    checks: Sequence[Check]
+
+    def __repr__(self) -> str:
+        failed = sum(not check.passed for check in self.checks)
+        outcome = f"failed {failed} of" if failed else "passed"
+        lines = (
+            f"  {'✓' if passed else '✗'} {one_line(text, 400)}"
+            for passed, text in sorted(self.checks, key=lambda c: c.passed)
+        )
+        return "\n".join([f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:", *lines])
+
+
+@dataclass(frozen=True)
+class Rules:
+    limits: Limits
+    baseline: int | Measured | None
+    max_drop: float | None
+    allow_gaps: bool
+
+
+def gate(measured: Measured, variant: str | None, rules: Rules) -> Gate:
+    if rules.limits == Limits() and rules.baseline is None:
+        raise UsageError("A gate needs something to check: a minimum score, a maximum, or a baseline.")
+    if rules.max_drop is not None and rules.baseline is None:
+        raise UsageError("max_drop needs a baseline.")
+    everyone = [position for position in range(len(measured.results.variants)) if position != rules.baseline]
+    gated = everyone if variant is None else [measured.variant(variant)]
+    if not gated or rules.baseline in gated:
+        raise UsageError("A variant cannot be its own baseline. Name another, or pass an earlier experiment.")
+    result = Gate(measured.results.name, list(dict.fromkeys(_checks(measured, gated, rules))))
+    if not all(check.passed for check in result.checks):
+        raise GateFailed(repr(result))
+    return result
+
+
+def _checks(measured: Measured, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
+    limited = [measured.measure(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
+    for variant in gated:
+        yield from check_limits(measured, variant, rules.limits)
+        if not rules.allow_gaps:
+            yield from check_gaps(measured, variant, limited if rules.baseline is None else limited + measured.directed)
+    if rules.baseline is None:
+        return
+    if isinstance(rules.baseline, int):
+        baselines = dict.fromkeys(gated, rules.baseline)
+    else:
+        paired, offset = pair([rules.baseline, measured], None), len(rules.baseline.results.variants)
+        measured = Measured(paired.results)
+        baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
+        yield from (Check(True, f"Note: {note}") for note in paired.notes)
+    yield from check_regressions(measured, baselines, rules.max_drop)
+    for baseline in () if rules.allow_gaps else set(baselines.values()):
+        yield from check_gaps(measured, baseline, measured.directed)

@@ -1,0 +1,90 @@
+"""What experiments and comparisons share: how they are shown, charted and reported."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from evalbench.analysis.measures import Measured
+from evalbench.api.history import history
+from evalbench.core.names import require
+from evalbench.core.withholding import only_columns
+from evalbench.export.files import write_text
+from evalbench.views.display import Display
+from evalbench.views.text import overview_text
+
+if TYPE_CHECKING:
+    from evalbench.views.explorer import Explorer
+
+ChartKind = Literal["scores", "differences", "distribution", "slices", "cost", "latency", "confusion", "history"]
+
+
+class Viewable(ABC):
+    @property
+    @abstractmethod
+    def _display(self) -> Display: ...
+
+    def explore(self) -> "Explorer":
+        """The interactive table as a live widget: it reaches every case, and hands the selection back.
+
+            table = exp.explore()
+            table                  # filter, search, tick cases
+            table.selection        # in a later cell: their trials as a DataFrame
+
+        It needs the running kernel. The default display does not, but holds at most 1 MB.
+        """
+        from evalbench.views.explorer import Explorer
+
+        return Explorer(self._display)
+
+    def chart(self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None) -> Any:
+        """An Altair chart that shows offline and that you can go on editing.
+
+        Args:
+            kind: `"scores"`: means with intervals. `"differences"`: paired changes against the baseline.
+                `"distribution"`: histograms. `"slices"`: a heatmap of changes by group. `"cost"` or
+                `"latency"`: quality against that, with the frontier. `"confusion"`: expected against
+                predicted labels. `"history"`: the saved runs of this name over time.
+            score: The score to draw; by default all of them, or the primary one where only one fits.
+                `"distribution"` also takes `"latency"`, `"cost"` and `"tokens"`.
+            by: For `"slices"`, the column to group by.
+        """
+        from evalbench.views import charts
+        from evalbench.views.altair_output import offline
+
+        measured, baselines = self._display.measured, self._display.baselines
+        drawings = {
+            "scores": lambda: charts.scores(measured, score),
+            "differences": lambda: charts.differences(measured, baselines, score),
+            "distribution": lambda: charts.distribution(measured, score),
+            "slices": lambda: charts.slices(measured, baselines, score, by),
+            "cost": lambda: charts.tradeoff(measured, "cost", score),
+            "latency": lambda: charts.tradeoff(measured, "latency", score),
+            "confusion": lambda: charts.confusion(measured, score),
+            "history": lambda: charts.history(history(measured.results.name, scores=True), measured.measure(score)),
+        }
+        return offline(drawings[require(kind, get_args(ChartKind), "chart")]())
+
+    def to_html(self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> Path:
+        """Write a report: one file with the interactive table and charts, which needs no network.
+
+        Args:
+            columns: The data columns to include; by default, all. Outputs and scores always go in. Once a
+                column is left out, so is all that could quote it, unless you also list `"prompt"`, `"reason"`,
+                `"error"`, `"tool_calls"` or `"logged"`.
+        """
+        from evalbench.views.report import report_html
+
+        display = self._display
+        if columns is not None:
+            shared = only_columns(display.measured.results, columns, display.measured.scores)
+            display = replace(display, measured=Measured(shared))
+        return write_text(Path(path).expanduser(), report_html(display))
+
+    def _repr_html_(self) -> str:
+        return self._display.html()
+
+    def __repr__(self) -> str:
+        return overview_text(self._display.overview)

@@ -1,0 +1,50 @@
+"""The table's front end and the HTML templates, read from their source files."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+_TABLE = Path(__file__).with_name("table")
+TEMPLATES = Path(__file__).with_name("templates")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+
+
+@cache
+def script(entry: str) -> str:
+    """A module with all that it imports, as one text. Their top-level names must therefore differ."""
+    sources: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in sources:
+            source = (_TABLE / name).read_text("utf-8")
+            for imported in _IMPORT.findall(source):
+                add(imported)
+            sources[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
+
+    add(entry)
+    style = inline_json((_TABLE / "table.css").read_text("utf-8"))
+    return "\n".join([f"const STYLE = {style};", *sources.values()])
+
+
+def inline_json(data: Any) -> str:
+    """With no `<` left in it, nothing inside can close the script element."""
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+
+
+def render(template: str, **values: Any) -> str:
+    return str(_environment().get_template(template).render(values))
+
+
+@cache
+def _environment() -> Any:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    return Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )

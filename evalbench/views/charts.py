@@ -1,0 +1,200 @@
+"""Altair charts. Each is drawn from an aggregate with fixed column names, so any size or name of variant works."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.classification import confusion_matrix
+from evalbench.analysis.comparison import Baselines, compare, differences_table
+from evalbench.analysis.groups import find_groups
+from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.slices import scan, slices_table
+from evalbench.analysis.summary import mean_of
+from evalbench.analysis.units import Units
+from evalbench.core.errors import UsageError
+from evalbench.core.formats import signed
+from evalbench.core.names import require_column
+
+_WIDTH = 380
+_BINS = 20
+_MOST_POINTS = 2000
+_MOST_SLICES = 40
+_MOST_CLASSES = 30
+_BLUE = "#3b6fd4"
+_VERDICTS = ["better", "unclear", "worse"]
+
+
+def scores(measured: Measured, score: str | None = None) -> Any:
+    """Each variant's mean with its interval, in a panel for each score."""
+    measures = list(measured.measures.values()) if score is None else [measured.measure(score)]
+
+    def panel(measure: Measure) -> Any:
+        base = alt.Chart(_means(measured, measure)).encode(_variants(measured))
+        scale = alt.Scale(domain=list(measure.extremes)) if measure.is_rate else alt.Scale(zero=False)
+        span = base.mark_rule(strokeWidth=2, color=_BLUE).encode(_axis(alt.X, "low", measure).scale(scale), x2="high:Q")
+        point = base.mark_point(filled=True, size=80, opacity=1, color=_BLUE).encode(
+            x="mean:Q", tooltip=["variant:N", *_numbers("mean", "low", "high"), "scored:Q", "errors:Q"]
+        )
+        return alt.layer(span, point).properties(width=_WIDTH)
+
+    return _panels([panel(measure) for measure in measures or [measured.measure(None)]], "Means with 95% intervals")
+
+
+def differences(measured: Measured, baselines: Baselines, score: str | None = None) -> Any:
+    """Each variant's paired difference from its baseline, with its interval and verdict."""
+    table = differences_table(measured, compare(measured, _required(baselines)))
+
+    def panel(measure: Measure) -> Any:
+        color = alt.Color("verdict:N").scale(domain=_VERDICTS, range=["#15803d", "#6b7280", "#dc2626"]).title(None)
+        shape = alt.Shape("verdict:N").scale(domain=_VERDICTS, range=["triangle-up", "circle", "triangle-down"])
+        base = alt.Chart(table[table["score"] == measure.name]).encode(_variants(measured), color)
+        span = base.mark_rule(strokeWidth=2).encode(_axis(alt.X, "low", measure, "+"), x2="high:Q")
+        point = base.mark_point(filled=True, size=110, opacity=1).encode(
+            shape.title(None),
+            x="difference:Q",
+            tooltip=["variant:N", *_numbers("difference", "low", "high", "p_adjusted")],
+        )
+        zero = alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(strokeDash=[3, 3], color="gray").encode(x="zero:Q")
+        return alt.layer(span, zero, point).properties(width=_WIDTH)
+
+    measures = measured.directed if score is None and measured.directed else [measured.measure(score)]
+    against = ", ".join(table["baseline"].unique())
+    return _panels([panel(measure) for measure in measures], f"Change against {against}, with 95% intervals")
+
+
+def distribution(measured: Measured, score: str | None = None) -> Any:
+    """A histogram for each variant, of a score or of `latency`, `cost` or `tokens`."""
+    is_usage = score in ("latency", "cost", "tokens") and score not in measured.measures
+    name = str(score) if is_usage else measured.measure(score).name
+    numbers = measured.per_trial(name) if is_usage else measured.measure(score).numbers
+    seen = Units.of(numbers.ravel()).values
+    lowest, highest = (seen.min(), seen.max()) if len(seen) else (0, 1)
+    edges = np.linspace(lowest, highest if highest > lowest else lowest + 1, _BINS + 1)
+    tables = [
+        pd.DataFrame(
+            {"variant": variant, "start": edges[:-1], "end": edges[1:], "trials": np.histogram(values, edges)[0]}
+        )
+        for position, variant in enumerate(measured.results.variant_names)
+        for values in [Units.of(numbers[:, position].ravel()).values]
+    ]
+    row = alt.Row("variant:N").sort(measured.results.variant_names).title(None).header(labelAngle=0, labelAlign="left")
+    bars = alt.Chart(pd.concat(tables), title=f"Distribution of {name}", width=_WIDTH, height=60).mark_bar(color=_BLUE)
+    x = alt.X("start:Q").bin("binned").title(name).axis(tickCount=6, format=".3~r")
+    return bars.encode(x, row, x2="end:Q", y="trials:Q", tooltip=[*_numbers("start", "end"), "trials:Q"])
+
+
+def slices(measured: Measured, baselines: Baselines, score: str | None = None, by: str | None = None) -> Any:
+    """A heatmap of each variant's change in each group of cases. ▲ and ▼ mark the clear ones."""
+    measure, cases = measured.measure(score), measured.results.cases
+    groups = find_groups(cases, [require_column(by, cases.columns, "by=")]) if by else measured.groups
+    if not groups:
+        raise UsageError("The data has no category-like column to slice by. Name one with by=.")
+    table = slices_table(measured, scan(measured, measure, _required(baselines), groups))
+    table["slice"] = table["column"] + ": " + table["value"]
+    shown = table["slice"].unique()[:_MOST_SLICES].tolist()
+    marks = table["verdict"].map({"better": "▲ ", "worse": "▼ ", "unclear": ""})
+    table["label"] = marks + [signed(change, is_rate=measure.is_rate) for change in table["difference"]]
+    reach = float(table["difference"].abs().max()) * measure.sign or 1.0
+    base = alt.Chart(table[table["slice"].isin(shown)]).encode(
+        alt.X("variant:N")
+        .sort(measured.results.variant_names)
+        .title(None)
+        .axis(orient="top", labelAngle=0, labelLimit=90),
+        alt.Y("slice:N").sort(shown).title(None),
+        tooltip=["variant:N", "slice:N", *_numbers("baseline_mean", "mean", "p_adjusted"), "cases:Q"],
+    )
+    scale = alt.Scale(domain=[-reach, 0, reach], range=["#f08a80", "#f7f7f7", "#7fb2ec"], interpolate="rgb")
+    cells = base.mark_rect(stroke="white").encode(alt.Color("difference:Q", scale=scale, legend=None))
+    labels = base.mark_text(color="black").encode(text="label:N")
+    return alt.layer(cells, labels, title=f"Change in {measure.name} by slice, worst first").properties(
+        width=alt.Step(96), height=alt.Step(22)
+    )
+
+
+def tradeoff(measured: Measured, against: str, score: str | None = None) -> Any:
+    """Quality against the mean `cost` or `latency`. The line joins the variants that no other beats on both."""
+    measure, spent = measured.measure(score), measured.per_trial(against)
+    table = _means(measured, measure)
+    table[against] = [Units.of(spent[:, variant].ravel()).mean for variant in range(len(table))]
+    table = table.dropna(subset=[against, "mean"]).assign(quality=table["mean"] * measure.sign)
+    if table.empty:
+        raise UsageError(f"No variant has both a score and a known {against}.")
+    table = table.sort_values([against, "quality"], ascending=[True, False])
+    table["frontier"] = table["quality"] > table["quality"].cummax().shift(fill_value=-np.inf)
+    x = alt.X(f"{against}:Q").title(f"{'dollars' if against == 'cost' else 'seconds'} per trial").axis(tickCount=5)
+    base = alt.Chart(table.drop(columns="quality")).encode(x.scale(padding=40, zero=False, nice=False))
+    y = _axis(alt.Y, "mean", measure).scale(zero=False)
+    layers = [
+        base.mark_rule(color="#b6bdc8").encode(_axis(alt.Y, "low", measure), y2="high:Q"),
+        base.mark_line(color=_BLUE, strokeDash=[4, 3], interpolate="step-after")
+        .encode(y)
+        .transform_filter("datum.frontier"),
+        base.mark_point(size=80, opacity=1, color=_BLUE).encode(
+            y,
+            fill=alt.condition("datum.frontier", alt.value(_BLUE), alt.value("white")),
+            tooltip=["variant:N", *_numbers("mean", against)],
+        ),
+        base.mark_text(align="left", dx=8, dy=-8, limit=140).encode(y, text="variant:N"),
+    ]
+    return alt.layer(*layers, title=f"{measure.name} against {against}, with the frontier", width=_WIDTH, height=240)
+
+
+def confusion(measured: Measured, score: str | None = None) -> Any:
+    """Expected against predicted labels for each variant, shaded by the share of each expected label."""
+    matrix = confusion_matrix(measured, score)
+    if matrix.shape[1] > _MOST_CLASSES:
+        raise UsageError(f"There are too many labels to draw; the limit is {_MOST_CLASSES}. Use .confusion().")
+
+    def panel(variant: str) -> Any:
+        counts = matrix.xs(variant)
+        table = counts.stack().rename("trials").reset_index()  # type: ignore[call-overload]
+        table["share"] = table["trials"] / table.groupby("expected")["trials"].transform("sum")
+        base = alt.Chart(table).encode(alt.X("predicted:N").sort(list(counts.columns)), alt.Y("expected:N"))
+        scale = alt.Scale(domain=[0, 1], range=["#f7f7f7", "#6ea4e8"], interpolate="rgb")
+        cells = base.mark_rect(stroke="white").encode(alt.Color("share:Q", scale=scale, legend=None))
+        layers = alt.layer(cells, base.mark_text(color="black").encode(text="trials:Q"), title=variant)
+        return layers.properties(width=alt.Step(40), height=alt.Step(28))
+
+    return alt.concat(*map(panel, measured.results.variant_names), columns=3)
+
+
+def history(table: pd.DataFrame, measure: Measure) -> Any:
+    """A score over the saved runs in `table`, which is `history(scores=True)`."""
+    table = table[table["score"] == measure.name].head(_MOST_POINTS)
+    base = alt.Chart(table).encode(alt.X("created:T").title(None), alt.Color("variant:N").title(None))
+    spans = base.mark_rule(opacity=0.4).encode(_axis(alt.Y, "low", measure).scale(zero=False), y2="high:Q")
+    lines = base.mark_line(point=True).encode(y="mean:Q", tooltip=["name:N", "id:N", "variant:N", *_numbers("mean")])
+    return alt.layer(spans, lines, title=f"{measure.name} over time", width=_WIDTH + 120, height=220)
+
+
+def _means(measured: Measured, measure: Measure) -> pd.DataFrame:
+    variants = range(len(measured.results.variants))
+    return pd.DataFrame([asdict(mean_of(measured, measure, variant)) for variant in variants])
+
+
+def _variants(measured: Measured) -> Any:
+    return alt.Y("variant:N").sort(measured.results.variant_names).title(None)
+
+
+def _axis(channel: Callable[[str], Any], field: str, measure: Measure, sign: str = "") -> Any:
+    return (
+        channel(f"{field}:Q").title(measure.name).axis(format=sign + (".0%" if measure.is_rate else "~r"), tickCount=6)
+    )
+
+
+def _numbers(*fields: str) -> list[Any]:
+    return [alt.Tooltip(f"{field}:Q", format=".3~r") for field in fields]
+
+
+def _panels(panels: Sequence[Any], title: str) -> Any:
+    return (panels[0] if len(panels) == 1 else alt.vconcat(*panels)).properties(title=title)
+
+
+def _required(baselines: Baselines) -> Baselines:
+    if not baselines:
+        raise UsageError("This chart compares variants, and there is only one. Use eb.compare for two experiments.")
+    return baselines

@@ -1,0 +1,136 @@
+"""The default display: static HTML, which one inline script turns into the interactive table."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from evalbench.analysis.comparison import Baselines, against
+from evalbench.analysis.measures import Measured
+from evalbench.core.values import as_text, printable, shorten
+from evalbench.views.assets import inline_json, render, script
+from evalbench.views.overview import Overview, contrast, overview
+from evalbench.views.rows import Json, Rows
+from evalbench.views.selection import Query, Selector
+
+NOTEBOOK_BYTES = 900_000
+_MOST_VARIANTS_AS_BASELINE = 8
+_MOST_STATIC_ROWS = 5
+_LONGEST_SOURCE = 20_000
+
+
+@dataclass
+class Display:
+    """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings."""
+
+    measured: Measured
+    baselines: Baselines
+    remarks: Sequence[str] = ()
+
+    @cached_property
+    def overview(self) -> Overview:
+        return overview(self.measured, self.baselines, self.remarks)
+
+    @cached_property
+    def first_query(self) -> Query:
+        primary = self.measured.primary
+        sort = "data" if primary is None else "drop" if self.baselines else "lowest"
+        return Query(self.overview.contrast.baselines, primary.name if primary else None, sort=sort)
+
+    @cached_property
+    def layout(self) -> Json:
+        """All that the table needs apart from its rows."""
+        measured, cases, view = self.measured, self.measured.results.cases, asdict(self.overview)
+        for row in view["rows"]:
+            row["source"] = shorten(row["source"], _LONGEST_SOURCE)
+        others = [against(measured, baseline) for baseline in range(len(view["rows"]))]
+        if len(others) > _MOST_VARIANTS_AS_BASELINE:
+            others = []  # The number of tests grows with its square.
+        contrasts = [
+            view.pop("contrast"),
+            *(asdict(contrast(measured, one)) for one in others if one != self.baselines),
+        ]
+        return view | {
+            "contrasts": contrasts,
+            "query": asdict(self.first_query),
+            "total": len(cases),
+            "repeats": measured.results.repeats,
+            "columns": cases.columns,
+            "inputs": [cases.columns.index(name) for name in _telling_inputs(measured)],
+            "expected": None if cases.expected is None else cases.columns.index(cases.expected),
+            "preamble": _preamble(measured),
+            "hasIds": cases.id_column is not None,
+            "groups": [[group.column, group.value] for group in measured.groups],
+            "grades": [
+                {"name": column.name, "kind": column.kind, "sign": 1 if column.scale.higher_is_better else -1}
+                for column in measured.scores.values()
+            ],
+        }
+
+    def html(self, budget: int = NOTEBOOK_BYTES, page_size: int = 10) -> str:
+        """At most about `budget` bytes, as a notebook stores them."""
+        code = script("embed.js")
+        telling = Selector(self.measured).most_telling(self.first_query).tolist()
+        parts: dict[str, Any] = {
+            "view": self.overview,
+            "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
+            "script": code,
+            # Outputs of several evalbench versions can share a notebook.
+            "element": f"evalbench-{hashlib.sha256(code.encode()).hexdigest()[:8]}",
+        }
+        data = self.layout | {"pageSize": page_size}
+        room = budget - _stored_size(render("display.html", data=inline_json(data), **parts))
+        data["cases"] = sorted(self._cases_that_fit(telling, room), key=lambda case: case["position"])
+        return printable(render("display.html", data=inline_json(data), **parts))
+
+    def _cases_that_fit(self, telling: list[int], room: int) -> list[Json]:
+        """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases."""
+        for longest in (max(room, 2), 2_000, 200):
+            rows, cases, left = Rows(self.measured, longest), [], room
+            for position in telling:
+                case = rows.case(position)
+                if (left := left - _stored_size(inline_json(case))) < 0:
+                    break
+                cases.append(case)
+            if len(cases) == len(telling) or (longest == 2_000 and len(cases) >= _MOST_STATIC_ROWS):
+                break
+        return cases
+
+    def _examples(self, cases: list[int]) -> list[list[str]]:
+        """A header and a few rows, for where scripts do not run."""
+        results = self.measured.results
+        columns = [*_telling_inputs(self.measured)[:1], *filter(None, [results.cases.expected])]
+        table = [[*columns, *results.variant_names]]
+        for case in cases:
+            trials = (results.trials[results.position(case, variant)] for variant in results.variant_names)
+            cells = [*(results.cases.rows[case][column] for column in columns), *(t.error or t.output for t in trials)]
+            table.append([shorten(as_text(cell), 160) for cell in cells])
+        return table
+
+
+def _telling_inputs(measured: Measured) -> list[str]:
+    """The input columns, with prose that tells the cases apart before ids and categories."""
+    cases = measured.results.cases
+
+    def rank(column: str) -> tuple[bool, bool]:
+        sample = [as_text(row[column]) for row in cases.rows[:200]]
+        return len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
+
+    return sorted(cases.inputs, key=rank)
+
+
+def _preamble(measured: Measured) -> str:
+    """Whole lines that every case's main input starts with, such as few-shot examples. Previews skip them."""
+    texts = [
+        as_text(value) for column in _telling_inputs(measured)[:1] for value in measured.results.cases.column(column)
+    ]
+    first, last = (pick(texts, default="").splitlines(keepends=True)[:-1] for pick in (min, max))
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
+    return "".join(line for line, _ in shared)[:_LONGEST_SOURCE]
+
+
+def _stored_size(text: str) -> int:
+    return len(json.dumps(text))

@@ -1,0 +1,42 @@
+"""One offline HTML file with the table and the charts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.values import printable
+from evalbench.views import charts
+from evalbench.views.altair_output import as_svg
+from evalbench.views.assets import render
+from evalbench.views.display import Display
+
+REPORT_BYTES = 50_000_000
+
+
+def report_html(display: Display) -> str:
+    results = display.measured.results
+    created = datetime.fromisoformat(results.created).strftime("%Y-%m-%d at %H:%M UTC")
+    table = display.html(REPORT_BYTES, page_size=20)
+    return printable(
+        render("report.html", title=results.name, created=created, table=table, charts=list(_charts(display)))
+    )
+
+
+def _charts(display: Display) -> Iterator[str]:
+    measured, baselines, primary = display.measured, display.baselines, display.measured.primary
+    drawings: list[Callable[[], Any]] = [
+        partial(charts.scores, measured),
+        partial(charts.differences, measured, baselines),
+        partial(charts.slices, measured, baselines),
+    ]
+    if primary is not None and not primary.is_pass_fail:
+        drawings.append(partial(charts.distribution, measured))
+    for name, least in (("cost", 0), ("latency", 0.001)):
+        if baselines and (measured.per_trial(name) > least).any():
+            drawings.append(partial(charts.tradeoff, measured, name))
+    for draw in drawings:
+        with suppress(UsageError):  # The chart does not apply to this experiment.
+            yield as_svg(draw())

@@ -1,0 +1,92 @@
+"""Filtering and sorting cases in Python, for what is too big to do in the page. `table/query.js` is its twin."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalbench.analysis.changes import gains, is_flaky
+from evalbench.analysis.measures import Flags, Measured
+from evalbench.analysis.units import Codes, Floats
+from evalbench.core.values import as_text
+
+
+@dataclass
+class Query:
+    """What the table's controls are set to. `variant` narrows the filters and the order to one variant."""
+
+    baselines: list[int | None]
+    score: str | None = None
+    variant: int | None = None
+    filter: str = "all"
+    group: int | None = None
+    search: str = ""
+    sort: str = "data"
+
+
+class Selector:
+    def __init__(self, measured: Measured) -> None:
+        self._measured = measured
+
+    def select(self, query: Query) -> tuple[Codes, dict[str, int]]:
+        """The matching cases in order, and how many each filter would give."""
+        filters, orders = self._traits(query)
+        within = np.ones(len(self._measured.results.cases), dtype=bool)
+        if query.group is not None:
+            within &= np.isin(np.arange(len(within)), self._measured.groups[query.group].cases)
+        if needle := query.search.strip().lower():
+            within &= np.array([needle in text for text in self._searchable])
+        cases = np.flatnonzero(within & filters[query.filter])
+        ordered = cases[np.argsort(orders[query.sort][cases], kind="stable")]
+        return ordered, {name: int((within & matches).sum()) for name, matches in filters.items()}
+
+    def most_telling(self, query: Query) -> Codes:
+        """Every case: regressions and failures by turns, then improvements, then the rest from the worst up."""
+        filters, orders = self._traits(query)
+        order = np.lexsort((orders["lowest"], orders["drop"]))
+        turn = np.full(len(order), np.inf)
+        for name, delay in (("improved", len(order)), ("failed", 0), ("regressed", 0)):
+            members = order[filters[name][order]]
+            turn[members] = np.arange(len(members)) + delay
+        return order[np.argsort(turn[order], kind="stable")]
+
+    def _traits(self, query: Query) -> tuple[dict[str, Flags], dict[str, Floats]]:
+        measured = self._measured
+        cases, variants, _ = measured.results.shape
+        shown = list(range(variants)) if query.variant is None else [query.variant]
+        drop, gain, lowest = np.zeros(cases), np.zeros(cases), np.full(cases, np.inf)
+        errors, flaky = measured.lost.copy(), np.zeros(cases, dtype=bool)
+        for column in measured.scores.values():
+            errors |= column.broken
+        if query.score is not None:
+            measure = measured.measure(query.score)
+            flaky |= is_flaky(measure)[:, shown].any(axis=1)
+            for variant in shown:
+                lowest = np.fmin(lowest, measure.per_case[:, variant] * measure.sign)
+                if (baseline := query.baselines[variant]) is not None:
+                    change = gains(measure, variant, baseline)
+                    drop, gain = np.fmin(drop, change), np.fmax(gain, change)
+        filters = {
+            "all": np.ones(cases, dtype=bool),
+            "regressed": drop < 0,
+            "improved": gain > 0,
+            "failed": np.asarray(errors[:, shown].any(axis=(1, 2))),
+            "flaky": flaky,
+        }
+        net = np.where(drop < 0, drop, gain)
+        return filters, {
+            "data": np.zeros(cases),
+            "drop": net,
+            "gain": np.where(gain > 0, -gain, -drop),
+            "lowest": lowest,
+        }
+
+    @cached_property
+    def _searchable(self) -> list[str]:
+        results = self._measured.results
+        texts = [
+            [id, *map(as_text, row.values())] for id, row in zip(results.cases.ids, results.cases.rows, strict=True)
+        ]
+        for trial in results.trials:
+            texts[trial.case] += [as_text(trial.output), trial.error or ""]
+        return ["\n".join(parts).lower() for parts in texts]

@@ -1,0 +1,41 @@
+/** Builds an element. Strings become text nodes, so nothing that a model wrote is ever parsed as HTML. */
+export function h(tag, attributes, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = document.createElement(name);
+  element.classList.add(...classes.filter(Boolean));
+  for (const [key, value] of Object.entries(attributes ?? {})) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (key === "style") Object.assign(element.style, value);
+    else if (key.startsWith("aria-")) element.setAttribute(key, value);
+    else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
+  }
+  fill(element, children);
+  return element;
+}
+
+/** Replaces an element's children. Keyboard focus moves to the new element with the same `data-key`. */
+export function fill(element, ...children) {
+  const key = element.getRootNode().activeElement?.dataset.key;
+  const hadFocus = key && element.querySelector(`[data-key="${key}"]:focus`);
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  if (hadFocus) (element.querySelector(`[data-key="${key}"]:enabled`) ?? element.closest("[tabindex]"))?.focus();
+}
+
+/** A labelled drop-down. `options` are [value, text] pairs, and values keep their type. */
+export function dropdown(label, options, chosen, choose) {
+  const select = h(
+    "select",
+    { "aria-label": label, "data-key": label, onchange: () => choose(options[select.selectedIndex][0]) },
+    options.map(([value, text]) => h("option", { selected: value === chosen }, text)),
+  );
+  return h("label", null, h("span.muted", null, label), select);
+}
+
+/** A row of buttons of which one is pressed. `options` are [value, ...content]. */
+export function segments(label, options, chosen, choose) {
+  const button = ([value, ...content]) =>
+    h("button", { "aria-pressed": value === chosen, "data-key": value, onclick: () => choose(value) }, content);
+  return h("div.segments", { role: "group", "aria-label": label }, options.map(button));
+}
+
+export const thousands = (number) => number.toLocaleString("en-US");

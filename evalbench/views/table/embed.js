@@ -1,0 +1,22 @@
+import { Table } from "./app.js";
+import { inlineSource } from "./query.js";
+
+/**
+ * Defines the element that follows an output's static HTML and data. Being a custom element, it starts
+ * whenever it enters the page, which in JupyterLab can be long after its script has run.
+ */
+export function define(name) {
+  if (customElements.get(name)) return;
+  customElements.define(
+    name,
+    class extends HTMLElement {
+      connectedCallback() {
+        if (this.shadowRoot) return;
+        const data = this.previousElementSibling;
+        const layout = JSON.parse(data.textContent);
+        new Table(this, layout, inlineSource(layout));
+        data.previousElementSibling?.remove();
+      }
+    },
+  );
+}

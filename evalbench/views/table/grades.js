@@ -1,0 +1,54 @@
+import { h } from "./dom.js";
+
+const TIE = 1e-12;
+export const MARKS = { better: "▲", worse: "▼", unclear: "≈" };
+
+function known(trials, grade) {
+  return trials.map((trial) => trial.scores[grade]).filter((value) => value !== null);
+}
+
+/** The mean of a case's repeats, or NaN if none has a value. */
+export function meanGrade(trials, grade) {
+  const values = known(trials, grade);
+  return values.reduce((sum, value) => sum + Number(value), 0) / values.length;
+}
+
+export function isFlaky(trials, grade) {
+  const values = known(trials, grade).map(Number);
+  return Math.max(...values) - Math.min(...values) > TIE;
+}
+
+/** How much better a variant did on a case than its baseline. It is 0 where either has no value. */
+export function gainOf(layout, row, variant, baseline, grade) {
+  if (baseline === null || grade < 0) return 0;
+  const change = meanGrade(row.trials[variant], grade) - meanGrade(row.trials[baseline], grade);
+  return Math.abs(change) >= TIE ? change * layout.grades[grade].sign : 0;
+}
+
+export function gradeIndex(layout, name) {
+  return layout.grades.findIndex((grade) => grade.name === name);
+}
+
+/** One or more repeats' grades as a badge that reads without its colour. */
+export function gradeBadge(layout, trials, grade) {
+  const { name, kind, sign } = layout.grades[grade];
+  const values = known(trials, grade);
+  if (!values.length) {
+    return trials.some((trial) => trial.faults?.[name]) ? h("span.badge.warn", null, "! not graded") : h("span.badge", null, "–");
+  }
+  if (kind === "label") return h("span.badge", null, [...new Set(values)].join(", "));
+  if (kind === "number") return h("span.badge", null, shortNumber(meanGrade(trials, grade)));
+  const good = values.filter((value) => value === sign > 0).length;
+  const tone = good === values.length ? "better" : good ? "warn" : "worse";
+  const text = values.length > 1 ? `${good}/${values.length} pass` : good ? "pass" : "fail";
+  return h(`span.badge.${tone}`, null, `${{ better: "✓", warn: "~", worse: "✗" }[tone]} ${text}`);
+}
+
+export function changeBadge(gain, isTerse = false) {
+  const [verdict, title] = gain > 0 ? ["better", "improved"] : ["worse", "regressed"];
+  return gain !== 0 && h(`span.change.${verdict}`, { title }, MARKS[verdict], !isTerse && ` ${title}`);
+}
+
+function shortNumber(value) {
+  return Number.isInteger(value) ? String(value) : String(Number(value.toPrecision(Math.abs(value) < 100 ? 3 : 6)));
+}

@@ -1,0 +1,51 @@
+import { gainOf, gradeIndex, isFlaky, meanGrade } from "./grades.js";
+
+const FILTERS = {
+  all: () => true,
+  regressed: (traits) => traits.drop < 0,
+  improved: (traits) => traits.gain > 0,
+  failed: (traits) => traits.failed,
+  flaky: (traits) => traits.flaky,
+};
+const ORDERS = {
+  data: () => 0,
+  drop: (traits) => traits.drop || traits.gain,
+  gain: (traits) => -(traits.gain || traits.drop),
+  lowest: (traits) => traits.lowest,
+};
+
+/** Answers the table's queries from the rows that are in the page. `views/selection.py` is its twin. */
+export function inlineSource(layout) {
+  return async (query, offset, limit) => {
+    const needle = query.search.trim().toLowerCase();
+    const within = layout.cases
+      .filter((row) => query.group === null || row.groups.includes(query.group))
+      .filter((row) => !needle || searchable(row).includes(needle))
+      .map((row) => traitsOf(layout, row, query));
+    const order = ORDERS[query.sort];
+    const matching = within.filter(FILTERS[query.filter]).sort((a, b) => order(a) - order(b) || 0);
+    const counts = Object.entries(FILTERS).map(([name, matches]) => [name, within.filter(matches).length]);
+    return { counts: Object.fromEntries(counts), cases: matching.slice(offset, offset + limit).map(({ row }) => row) };
+  };
+}
+
+function searchable(row) {
+  const outputs = row.trials.flat().flatMap((trial) => [trial.output, trial.error]);
+  return (row.searchable ??= [row.id, ...row.data, ...outputs].join("\n").toLowerCase());
+}
+
+function traitsOf(layout, row, query) {
+  const grade = gradeIndex(layout, query.score);
+  const shown = query.variant === null ? [...row.trials.keys()] : [query.variant];
+  const graded = grade < 0 ? [] : shown.map((variant) => row.trials[variant]);
+  const gains = shown.map((variant) => gainOf(layout, row, variant, query.baselines[variant], grade));
+  const means = graded.map((trials) => meanGrade(trials, grade) * layout.grades[grade].sign);
+  return {
+    row,
+    drop: Math.min(0, ...gains),
+    gain: Math.max(0, ...gains),
+    lowest: Math.min(...means.filter((mean) => !Number.isNaN(mean))),
+    failed: shown.some((variant) => row.trials[variant].some((trial) => trial.error || trial.faults)),
+    flaky: graded.some((trials) => isFlaky(trials, grade)),
+  };
+}

@@ -1,0 +1,83 @@
+import { wordDiff } from "./diff.js";
+import { dropdown, h } from "./dom.js";
+import { MARKS } from "./grades.js";
+
+/** The top of the table: the verdict, each variant's means, and what changed between the variants. */
+export function summaryView(layout, contrast, query, ask) {
+  const headline = contrast.headlines[query.score];
+  return [
+    h("header", null, h("h3", null, layout.title), h("span.muted", null, layout.size), choices(layout, contrast, query, ask)),
+    headline && finding(headline.verdict, MARKS[headline.verdict], h("strong", null, headline.text), h("div", null, headline.evidence)),
+    contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
+    h("div.scroll", null, meansTable(layout, contrast, query)),
+    layout.warnings.map((warning) => h("p.note", null, h("span.warn", null, "⚠ "), warning)),
+    layout.spending && h("p.note.muted", null, layout.spending),
+    sources(layout, contrast),
+  ];
+}
+
+function choices(layout, contrast, query, ask) {
+  const baselines = layout.contrasts.map((option) => [option, option.label]);
+  const scores = layout.grades.filter((grade) => grade.kind !== "label").map(({ name }) => [name, name]);
+  return h(
+    "div.choices",
+    null,
+    baselines.length > 1 && dropdown("Baseline", baselines, contrast, (chosen) => ask({ baselines: chosen.baselines, variant: null })),
+    scores.length > 1 && dropdown("Score", scores, query.score, (score) => ask({ score })),
+  );
+}
+
+function finding(tone, mark, ...content) {
+  return h(`div.finding.${tone}`, null, h("span.mark", null, mark), h("div.words", null, content));
+}
+
+function sliceAlert(layout, alert, ask) {
+  const group = layout.groups.findIndex(([column, value]) => column === alert.column && value === alert.value);
+  const show = h("button.link", { onclick: () => ask({ group, filter: "regressed", search: "" }) }, "Show these cases");
+  return finding("warn", "⚠", alert.text, " ", show);
+}
+
+function meansTable(layout, contrast, query) {
+  const usage = Object.keys(layout.rows[0].usage);
+  const head = [
+    h("th", null, "variant"),
+    layout.scores.map((score) => h(score === query.score ? "th.chosen" : "th", null, score, lowerIsBetter(layout, score))),
+    usage.map((name) => h("th.number", null, name)),
+  ];
+  const row = ({ variant, cells, usage: amounts }, position) => [
+    h("th", { scope: "row" }, variant, contrast.baselines.includes(position) && h("span.tag", null, "baseline")),
+    cells.map((cell, column) => meanCell(cell, contrast.changes[position][layout.scores[column]])),
+    usage.map((name) => h("td.number", null, amounts[name], h("div.small", null, contrast.usage[position][name]))),
+  ];
+  const body = layout.rows.map((variant, position) => h("tr", null, row(variant, position)));
+  return h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body));
+}
+
+function lowerIsBetter(layout, score) {
+  return layout.grades.some(({ name, sign }) => name === score && sign < 0) && h("span.tag", null, "lower is better");
+}
+
+function meanCell(cell, change) {
+  const percent = (share) => `${share * 100}%`;
+  const [low, mean, high] = cell.bar ?? [];
+  const bar = cell.bar && [h("i", { style: { left: percent(low), width: percent(high - low) } }), h("b", { style: { left: percent(mean) } })];
+  const verdict = change && h(`span.change.${change.verdict}`, { title: change.evidence }, `${MARKS[change.verdict]} ${change.text} ${change.verdict}`);
+  return h(
+    "td",
+    null,
+    h("div.mean", null, h("strong", null, cell.value), bar && h("span.bar", { title: "Mean and 95% interval" }, bar), verdict),
+    h("div.small", null, [cell.interval, cell.counts].filter(Boolean).join(" · ")),
+  );
+}
+
+function sources(layout, contrast) {
+  const compared = contrast.baselines.some((baseline) => baseline !== null);
+  const source = ({ variant, source: text }, position) => {
+    const baseline = layout.rows[contrast.baselines[position]];
+    const title = baseline ? `${variant}, against ${baseline.variant}` : variant;
+    return h("section.card", null, h("h4", null, title), h("pre", null, baseline ? wordDiff(baseline.source, text) : text));
+  };
+  const cards = h("div.cards");
+  const ontoggle = () => cards.hasChildNodes() || cards.append(...layout.rows.map(source));
+  return h("details", { ontoggle }, h("summary", null, compared ? "What changed" : "What was run"), cards);
+}

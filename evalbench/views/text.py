@@ -1,0 +1,48 @@
+"""An overview as plain text, for terminals and logs."""
+
+import difflib
+from collections.abc import Iterator
+
+from evalbench.analysis.comparison import Baselines
+from evalbench.core.formats import aligned, one_line
+from evalbench.core.results import Results
+from evalbench.views.overview import Overview
+
+
+def overview_text(view: Overview) -> str:
+    """A line for each variant and score, which stays narrow however many scores there are."""
+    findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
+    findings += [alert.text for alert in view.contrast.alerts]
+    remarks = [*view.warnings, *filter(None, [view.spending])]
+    parts = [
+        one_line(f"{view.title}: {view.size}"),
+        "\n".join(one_line(finding, 1000) for finding in findings),
+        aligned([[one_line(cell, 60) for cell in row] for row in _table(view)]),
+        "\n".join(one_line(remark, 500) for remark in remarks),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(view: Overview) -> Iterator[list[str]]:
+    compared = any(baseline is not None for baseline in view.contrast.baselines)
+    yield ["", "variant", "mean", "95% interval", "cases", "change" if compared else ""]
+    for position, score in enumerate(view.scores):
+        for variant, row in enumerate(view.rows):
+            cell, change = row.cells[position], view.contrast.changes[variant].get(score)
+            verdict = f"{change.text}, {change.verdict}" if change else ""
+            yield ["" if variant else score, row.variant, cell.value, cell.interval, cell.counts, verdict]
+    for name in view.rows[0].usage:
+        for variant, row in enumerate(view.rows):
+            relative = view.contrast.usage[variant].get(name, "")
+            yield ["" if variant else name, row.variant, row.usage[name], "", "", relative]
+
+
+def source_diff(results: Results, baselines: Baselines) -> str:
+    """A unified diff of each variant's prompt or code, and its settings, against its baseline's."""
+    lines: list[str] = []
+    for variant, baseline in baselines.items():
+        old, new = results.variants[baseline], results.variants[variant]
+        lines += difflib.unified_diff(
+            old.description.splitlines(), new.description.splitlines(), old.name, new.name, lineterm=""
+        )
+    return "\n".join(lines)

@@ -1,0 +1,63 @@
+import pytest
+
+import evalbench as eb
+from evalbench.core.errors import NotFound, Unavailable, UsageError
+from tests.support.cases import hidden_damage, questions, scored
+
+T, F = [True], [False]
+
+
+def test_limits_pass_and_fail_readably():
+    exp = scored(a=T * 8 + F * 2)
+    assert "passed 2 checks" in repr(exp.gate(grade=0.8, max_latency=60))
+    with pytest.raises(AssertionError) as raised:
+        exp.gate({"grade": 0.9}, max_scores={"grade": 0.85})
+    assert str(raised.value).splitlines() == [
+        "a failed 1 of 2 checks:",
+        "  ✗ a: grade is 80.0%; the minimum is 90.0%",
+        "  ✓ a: grade is 80.0%; the maximum is 85.0%",
+    ]
+
+
+def test_cost_must_be_known_and_within_the_limit(server):
+    priced, unknown = (
+        eb.run(questions(2), eb.Prompt("{{ question }}", model=server.model(price=price))) for price in ((1e5, 0), None)
+    )
+    priced.gate(max_cost=2)
+    with pytest.raises(AssertionError, match=r"cost is \$2.00; the maximum is \$0"):
+        priced.gate(max_cost=0)
+    with pytest.raises(AssertionError, match="cost is unknown"):
+        unknown.gate(max_cost=100)
+
+
+def test_no_gate_passes_on_gaps():
+    outage, unreadable = scored(a=T * 9 + [Unavailable("down")]), scored(a=T * 9 + [["no grade"]])
+    for exp, message in ((outage, "1 trial met a provider's outage"), (unreadable, "errors left 1 trial")):
+        with pytest.raises(AssertionError, match=message):
+            exp.gate(grade=0.5)
+        with pytest.raises(AssertionError, match="grade is 90.0%"):
+            exp.gate(grade=0.95, allow_gaps=True)
+        with pytest.raises(AssertionError, match=message):
+            scored(a=T * 10).gate(baseline=exp)
+        exp.gate(grade=0.9, allow_gaps=True)
+
+
+def test_a_regression_fails_and_noise_does_not():
+    old = scored(a=T * 30)
+    scored(a=F * 2 + T * 28).gate(baseline=old)
+    with pytest.raises(AssertionError, match="grade got worse: −33.3 pts"):
+        scored(a=F * 10 + T * 20).gate(baseline=old)
+    with pytest.raises(AssertionError, match="may have dropped by more than 5.0%"):
+        scored(a=F * 2 + T * 28).gate(baseline=old, max_drop=0.05)
+
+
+def test_a_damaged_slice_fails():
+    with pytest.raises(AssertionError, match="got worse on topic = billing"):
+        hidden_damage().gate(baseline="old")
+
+
+def test_a_gate_that_checks_nothing_is_a_mistake():
+    with pytest.raises(UsageError, match="something to check"):
+        scored(a=T).gate()
+    with pytest.raises(NotFound, match="Did you mean 'grade'"):
+        scored(a=T).gate(grde=1)

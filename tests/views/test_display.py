@@ -1,0 +1,76 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+import evalbench as eb
+from tests.support.cases import echo, questions, scored
+
+
+def inline_data(html):
+    return json.loads(re.search(r'<script type="application/json">(.*?)</script>', html, re.DOTALL)[1])
+
+
+@pytest.mark.parametrize("filler", ["x" * 500, "語<" * 5000])
+def test_a_big_output_stays_under_1_mb_and_keeps_the_telling_cases(filler):
+    def new(question):
+        return {"q1500": lambda: "wrong", "q1999": lambda: 1 / 0}.get(question, lambda: filler)()
+
+    html = eb.run(questions(2000), {"old": lambda: filler, "new": new}, lambda output: output == filler)._repr_html_()
+    data = inline_data(html)
+    assert len(json.dumps(html)) < 1_000_000
+    assert {1500, 1999} < {case["position"] for case in data["cases"]}
+    assert len(data["cases"]) < data["total"] == 2000
+
+
+def test_the_static_part_has_the_numbers_as_text():
+    static = scored(**{"<b>": ["<img>"], "b": [True]})._repr_html_().partition("<script")[0]
+    assert "100.0%" in static
+    assert "&lt;img&gt;" in static
+    assert "<b>" not in static
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: eb.run(questions(1), [echo, echo]),
+        lambda: scored(a=[ValueError()], b=[ValueError()]),
+        lambda: scored(a=[None, 3], b=[7, None]),
+        lambda: scored(a=["\ud83d\x1b[2J"], b=["label"]),
+        lambda: eb.run([{"out": "x"}], eb.recorded("out"), lambda: 1e300),
+    ],
+)
+def test_odd_experiments_still_show(make):
+    exp = make()
+    assert exp.name in exp.to_html("a.html").read_text("utf-8")
+    assert "\x1b" not in repr(exp)
+    repr(exp).encode()
+
+
+def test_columns_limits_what_goes_into_a_report(server):
+    server.respond = lambda request: "fine"
+    data = [
+        {"question": f"q{n}", "customer": f"PRIVATE{n // 5}", "mail": f"PRIVATE{n}", "expected": "PRIVATE"}
+        for n in range(10)
+    ]
+
+    def crashes(customer):
+        eb.log_output("seen", customer)
+        raise KeyError(customer)
+
+    variants = [eb.Prompt("{{ question }} {{ customer }}", model=server.model()), crashes]
+    exp = eb.run(data, variants, eb.scorers.exact(), id="mail", cluster_by="customer")
+    assert "PRIVATE" in exp.to_html("all.html").read_text("utf-8")
+    html = exp.compare().to_html("some.html", columns=["question"]).read_text("utf-8")
+    assert "PRIVATE" not in html
+    assert inline_data(html)["rows"] == inline_data(exp._repr_html_())["rows"]
+    assert "q9 PRIVATE1" in exp.to_html("some.html", columns=["question", "prompt"]).read_text("utf-8")
+
+
+def test_the_report_command_takes_a_name_or_a_parquet_file(tmp_path):
+    scored(a=[True], options={"name": "saved"}).to_parquet("a.parquet")
+    for arguments, written in ((["saved", "-o", "b.html"], "b.html"), (["a.parquet"], "a.html")):
+        subprocess.run([sys.executable, "-m", "evalbench.cli", "report", *arguments], check=True)
+        assert "<title>saved" in (tmp_path / written).read_text("utf-8")

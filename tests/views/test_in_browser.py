@@ -1,0 +1,181 @@
+"""The table in Chromium, with outside requests blocked: in the report, in nbconvert and in JupyterLab."""
+
+import itertools
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import evalbench as eb
+from evalbench.views.assets import script
+from evalbench.views.selection import Query, Selector
+from tests.support.browser import write_notebook
+from tests.support.cases import hidden_damage, questions, scored
+from tests.support.server import completion, tool_call
+
+HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- $5 and $6'
+RUN = f"""
+import evalbench as eb
+data = [{{"question": f"q{{n}}", "expected": f"q{{n}}"}} for n in range(SIZE)]
+new = lambda question: {HOSTILE!r} if question == "q7" else question
+old = lambda question: "no" if question in ("q20", "q21") else question
+exp = eb.run(data, {{"old": old, "new": new}}, eb.scorers.exact(), progress=False)
+"""
+
+
+def rows(scope):
+    return scope.locator("table.cases tbody tr")
+
+
+def use_the_table(page, scope):
+    expect(rows(scope).first).to_contain_text("q7")
+    scope.get_by_label("Sort").select_option("largest gain")
+    expect(rows(scope).first).to_contain_text("q20")
+    scope.get_by_role("button", name="Regressed").click()
+    expect(rows(scope)).to_have_count(1)
+    rows(scope).first.click()
+    expect(scope.locator(".output").nth(1)).to_have_text(HOSTILE)
+    page.keyboard.press("Escape")
+    scope.get_by_role("button", name="All").click()
+    scope.get_by_label("Search").press_sequentially("Q2")
+    expect(rows(scope).first).to_contain_text("q20")
+    rows(scope).first.click()
+    page.keyboard.press("j")
+    expect(scope.locator(".casebar")).to_contain_text("Case 22")
+    page.keyboard.press("Escape")
+    scope.get_by_label("Search").fill("")
+    scope.get_by_label("Sort").select_option("largest drop")
+    assert page.evaluate("window.hacked") is None
+
+
+def visit(page, path):
+    page.goto(Path(path).resolve().as_uri())
+
+
+def test_the_report(page):
+    exec(RUN, namespace := {"SIZE": 30})
+    visit(page, namespace["exp"].to_html("report.html"))
+    use_the_table(page, page)
+    expect(page.locator("figure svg").first).to_be_visible()
+    page.get_by_label("Baseline").select_option("new")
+    expect(page.locator(".finding")).to_contain_text("whether old is better or worse than new")
+    expect(page.get_by_role("button", name="Regressed")).to_have_text("Regressed2")
+    assert page.blocked == []
+
+
+def test_a_damaged_slice_leads_to_its_cases(page):
+    visit(page, hidden_damage().to_html("report.html"))
+    page.get_by_role("button", name="Show these cases").click()
+    expect(rows(page)).to_have_count(15)
+    expect(rows(page).last).to_contain_text("topic: billing")
+
+
+def test_an_open_case_shows_all_that_is_known(page, server):
+    server.respond = lambda request: completion("the big cat", tool_calls=[tool_call("search", {"q": "cats"})])
+
+    def crashes(question):
+        raise KeyError("lost")
+
+    variants = {
+        "old": lambda: "the small cat",
+        "new": eb.Prompt("Say: {{ question }}", model=server.model()),
+        "bad": crashes,
+    }
+    visit(page, eb.run(questions(1), variants, eb.scorers.exact(), repeats=2).to_html("report.html"))
+    page.locator(".panel").press("Enter")
+    page.keyboard.press("d")
+    new, bad = page.locator(".panel .card").nth(1), page.locator(".panel .card").nth(2)
+    assert (new.locator("del").all_inner_texts(), new.locator("ins").all_inner_texts()) == (["small"], ["big"])
+    page.keyboard.press("d")
+    expect(new.locator("del")).to_have_text("q0")
+    new.get_by_role("button", name="2").click()
+    for text in ("Say: q0", 'search {"q": "cats"}', "got 'the big cat'", "15 tokens"):
+        expect(new).to_contain_text(text)
+    expect(bad).to_contain_text('raise KeyError("lost")')
+
+
+def test_the_page_and_python_answer_queries_alike(page):
+    grades = [0.2, 0.9, None, ValueError("x"), 0.5, ["ungradable"], 0.9]
+    variants = {name: [grades[n * step % 7] for n in range(30)] for step, name in enumerate("abc", 1)}
+    display = scored(**variants, columns={"topic": list("xyz") * 10}, options={"repeats": 2})._display
+    page.set_content(display.html())
+    page.add_script_tag(
+        content="{"
+        + script("query.js")
+        + "window.ask = inlineSource(JSON.parse(document.querySelector('[type*=json]').text))}"
+    )
+    selector = Selector(display.measured)
+    options = (
+        [None, 2],
+        ["all", "regressed", "improved", "failed"],
+        [None, 1],
+        ["", "0.9"],
+        ["data", "drop", "gain", "lowest"],
+    )
+    for settings in itertools.product(*options):
+        query = Query([None, 0, 0], "grade", *settings)
+        answer, (cases, counts) = page.evaluate("query => ask(query, 0, 99)", asdict(query)), selector.select(query)
+        assert ([case["position"] for case in answer["cases"]], answer["counts"]) == (cases.tolist(), counts), query
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["nbconvert", "--execute", "--to", "html", "test.ipynb"], ["evalbench.cli", "report", "test.ipynb", "--execute"]],
+    ids=["stock nbconvert", "evalbench report"],
+)
+def test_exported_notebooks(page, command):
+    is_ours = command[0] != "nbconvert"
+    write_notebook(
+        "test.ipynb", "SIZE = 30" + RUN + "exp", "exp.explore()" if is_ours else "exp.compare()", "exp.chart()"
+    )
+    subprocess.run([sys.executable, "-m", *command], check=True)
+    visit(page, "test.html")
+    for output in (0, 1):
+        use_the_table(page, page.locator(".jp-OutputArea-output").nth(output))
+    assert page.locator(".jp-RenderedSVG img").evaluate("image => image.naturalWidth") > 100
+    if is_ours:
+        assert page.blocked == []
+        expect(page.get_by_text("import evalbench")).to_have_count(0)
+
+
+def test_in_jupyterlab_live_after_scrolling_and_after_a_restart(page, lab):
+    lab.open("SIZE = 30" + RUN + "exp", "exp.chart()", *["print('filler\\n' * 30)"] * 40)
+    lab.command("notebook:run-all-cells")
+    expect(page.locator(".jp-Cell[data-windowed-list-index='41']")).to_contain_text("filler\nfiller")
+
+    def scroll_to(cell):
+        page.evaluate("cell => jupyterapp.shell.currentWidget.content.scrollToItem(cell, 'start')", cell)
+
+    output = page.locator(".jp-OutputArea-output").first
+    for _ in range(2):
+        scroll_to(0)
+        use_the_table(page, output)
+        scroll_to(41)
+    scroll_to(1)
+    expect(page.locator(".jp-RenderedVegaCommon5 canvas, .jp-RenderedVegaCommon5 svg").first).to_be_visible()
+    lab.restart_kernel()
+    lab.command("docmanager:save")
+    lab.open()
+    scroll_to(0)
+    use_the_table(page, output)
+    assert page.evaluate("jupyterapp.shell.currentWidget.content.widgets.length") == 42
+
+
+def test_explore_reaches_every_row_and_returns_its_selection(page, lab):
+    lab.open(
+        "SIZE = 20_000" + RUN + "table = exp.explore(); table", "print('got', table.selection['question'].tolist())"
+    )
+    lab.run_cell(0)
+    output = page.locator(".jp-OutputArea-output").first
+    use_the_table(page, output)
+    output.get_by_label("Search").fill("q19999")
+    expect(rows(output)).to_have_count(1)
+    lab.run_cell(1)
+    expect(page.get_by_text("got ['q19999', 'q19999']")).to_be_visible()
+    output.get_by_label("Search").fill("")
+    output.get_by_label("Select case 8", exact=True).check()
+    lab.run_cell(1)
+    expect(page.get_by_text("got ['q7', 'q7']")).to_be_visible()
