@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from evalbench.views.tables import sheet_html, sheet_text
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Confusion:
@@ -17,9 +19,11 @@ class Confusion:
     matrix: pd.DataFrame
     df: pd.DataFrame
 
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}
+
     def _repr_html_(self) -> str:
-        tables = self.matrix.to_html(max_rows=60, max_cols=30) + self.df.round(3).to_html(index=False, max_rows=60)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}</div>'
+        return sheet_html([], self._tables())
 
     def __repr__(self) -> str:
-        return f"{self.matrix}\n\n{self.df.round(3)}"
+        return sheet_text([], self._tables())

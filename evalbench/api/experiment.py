@@ -8,17 +8,22 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench.analysis.agreement import Costs
+from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.comparison import against
 from evalbench.analysis.gates import Limits
+from evalbench.analysis.labels import align_labels
 from evalbench.analysis.measures import Measured
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.reliability import pass_rates
 from evalbench.analysis.summary import summary
 from evalbench.analysis.usage import usage_table
+from evalbench.api.calibration import Calibration
 from evalbench.api.comparison import Comparison
 from evalbench.api.confusion import Confusion
 from evalbench.api.gating import Gate, Rules, gate
+from evalbench.api.pairwise import Pairwise
 from evalbench.api.viewing import Viewable
 from evalbench.core.errors import UsageError
 from evalbench.core.frames import frame
@@ -28,6 +33,9 @@ from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
 from evalbench.engine.runner import Settings
+from evalbench.models.model import Model
+from evalbench.scorers.judges.judge import State
+from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, Duel
 from evalbench.store.database import default_path
 from evalbench.views.display import Display
 from evalbench.views.progress import watcher
@@ -172,23 +180,63 @@ class Experiment(Viewable):
 
         Scoring again under the same name, or with a new version of the same function, replaces that column.
         """
-        require_sync_context()
         unnamed, in_dict = split_scorers(scorers[0] if len(scorers) == 1 else scorers)
-        self._store = self._store or default_path()
-        try:
-            drive(
-                plan_scoring(
-                    self._results,
-                    unnamed,
-                    in_dict | named,
-                    settings=Settings(concurrency, timeout),
-                    store=self._store,
-                    watcher=watcher(progress),
-                )
-            )
-        finally:
-            self._measured = Measured(self._results)
+        self._score(unnamed, in_dict | named, Settings(concurrency, timeout), progress)
         return self
+
+    def pairwise(
+        self,
+        variant: str,
+        baseline: str,
+        *,
+        model: str | Model,
+        criteria: str = DEFAULT_CRITERIA,
+        state: State = "input",
+        concurrency: int = Settings.concurrency,
+        progress: bool = True,
+        **params: Any,
+    ) -> Pairwise:
+        """Have a judge pick the better of two variants' outputs for each case, in both orders.
+
+        The shares of each duel are saved as the score `"<variant> vs <baseline>"`. A failed trial loses.
+
+        Args:
+            model: As for `scorers.judge`, and so are `**params`.
+            criteria: What makes one output better, in your own words.
+            state: What the judge sees beside the two outputs: data columns, or `expected`.
+        """
+        if self._measured.variant(variant) == self._measured.variant(baseline):
+            raise UsageError("pairwise needs two different variants.")
+        duel = Duel(self._results, (variant, baseline), criteria, Model.of(model), state, params)
+        name = f"{variant} vs {baseline}"
+        self._score([], {name: duel}, Settings(concurrency), progress)
+        return Pairwise(self._measured, name, variant, baseline)
+
+    def calibrate(
+        self,
+        score: str,
+        labels: "str | Mapping[str, str] | pd.Series[Any] | pd.DataFrame",
+        *,
+        threshold: float | None = None,
+        false_positive_cost: float = 1.0,
+        false_negative_cost: float = 1.0,
+    ) -> Calibration:
+        """Check a judge against people's labels for some of the trials, and correct its mean by them.
+
+            sample = exp.df.sample(100)[["case", "variant", "repeat", "output"]]
+            exp.calibrate("correct", sample.assign(label=[...]))
+
+        Args:
+            score: The judge's score.
+            labels: People's answers to the same question: yes or no, numbers on the score's scale, or its
+                labels. Give a score or data column, a dict of data columns by variant, or a DataFrame with
+                a `label` column and columns of `df` that say which trial each row is for. Blanks are skipped.
+            threshold: Where a numeric score counts as yes, for agreement and kappa. By default, halfway.
+            false_positive_cost: What a wrong yes costs, for choosing the best threshold.
+            false_negative_cost: What a wrong no costs.
+        """
+        labelled = Labelled(self._measured, score, align_labels(self._measured, labels), threshold)
+        return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
 
     def to_parquet(self, path: str | os.PathLike[str]) -> Path:
         """Write `df` as one flat file that pandas or DuckDB can read, and `read_parquet` gives back whole.
@@ -199,6 +247,18 @@ class Experiment(Viewable):
 
         parquet.write(self._results, self._measured.scores, target := Path(path).expanduser())
         return target
+
+    def _score(self, unnamed: Sequence[Any], named: Mapping[str, Any], settings: Settings, progress: bool) -> None:
+        require_sync_context()
+        self._store = self._store or default_path()
+        try:
+            drive(
+                plan_scoring(
+                    self._results, unnamed, named, settings=settings, store=self._store, watcher=watcher(progress)
+                )
+            )
+        finally:
+            self._measured = Measured(self._results)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Experiment) and same_results(self._results, other._results)

@@ -6,7 +6,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from evalbench.core.results import Scale
+from evalbench.core.foreign import foreign_scores
+from evalbench.core.results import Scale, ScorerInfo
 from evalbench.core.trial import OWN_NAME, Grade, Score
 from evalbench.core.values import plain, printable, shorten
 
@@ -14,12 +15,20 @@ from evalbench.core.values import plain, printable, shorten
 _ROUNDING = 1e-6
 
 
-def read_scores(returned: Any, scale: Scale) -> dict[str, Score]:
+def read_scores(returned: Any, scorer: ScorerInfo, *, is_named: bool) -> dict[str, Score]:
+    """Another library's lone record brings a name of its own, which yields to one that the user chose."""
     if returned is None:
         return {}
-    if type(returned) in (bool, float) or not isinstance(returned, Mapping):
-        return {OWN_NAME: read_score(returned, scale)}
-    return {printable(str(name)): read_score(grade, scale) for name, grade in returned.items()}
+    if type(returned) in (bool, float, int, str, Score):
+        return {OWN_NAME: read_score(returned, scorer.scale)}
+    grades: Any = foreign_scores(returned)
+    if grades is None:
+        grades = returned if isinstance(returned, Mapping) else {OWN_NAME: returned}
+    elif is_named and len(grades) == 1:
+        grades = {OWN_NAME: grades.popitem()[1]}
+    return {
+        printable(str(name)): read_score(grade, scorer.scales.get(name, scorer.scale)) for name, grade in grades.items()
+    }
 
 
 def read_score(grade: Any, scale: Scale) -> Score:

@@ -60,7 +60,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def name_of(function: object, fallback: str) -> str:
-    """What to call a function, a partial or a callable object. A lambda gets the fallback."""
+    """What to call a function, a partial or a callable object. A lambda or a nameless wrapper gets the fallback."""
     named = getattr(function, "func", function)
     name = getattr(named, "__name__", type(named).__name__)
-    return fallback if name == "<lambda>" else str(name)
+    return fallback if name.startswith(("<", "_wrapp")) else str(name)

@@ -21,11 +21,11 @@ class ReplyCache(Protocol):
 
 @dataclass
 class RunScope:
-    """What the model calls of one run share."""
+    """What the model calls of one run have in common. `shared` holds the calls and batches under way."""
 
     cache: ReplyCache | None = None
     stopping: bool = False
-    flights: dict[str, Any] = field(default_factory=dict)
+    shared: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)

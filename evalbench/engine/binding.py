@@ -1,27 +1,18 @@
 """Filling the parameters of tasks and scorers by name. Every mistake here is found before any call."""
 
 import inspect
-from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from evalbench.core.errors import UsageError
-from evalbench.core.names import find_column, loosely, suggest
-from evalbench.core.results import Cases
+from evalbench.core.names import find_column, listing, loosely, suggest
+from evalbench.core.results import Cases, ScorerInfo
 from evalbench.core.trial import Trial
 from evalbench.core.values import plain
-
-Row = dict[str, Any]
-Source = Callable[[Row, Trial], Any]
-
-_FROM_TRIAL: dict[str, Source] = {
-    "output": lambda row, trial: trial.output,
-    "tool_calls": lambda row, trial: [asdict(call) for call in trial.tool_calls],
-    "latency": lambda row, trial: trial.latency,
-    "cost": lambda row, trial: trial.cost,
-    "logged": lambda row, trial: trial.logged_outputs or {},
-}
+from evalbench.engine import arguments
+from evalbench.engine.arguments import Row, Source
 
 
 @dataclass
@@ -71,9 +62,9 @@ class Bound:
         self.is_async = inspect.iscoroutinefunction(self.function)
 
     def for_trial(self, row: Row, trial: Trial) -> Callable[[], Any]:
-        arguments = {name: plain(source(row, trial)) for name, source in self.sources.items()}
-        leading = [arguments.pop(name) for name in self.positional]
-        return partial(self.function, *leading, **arguments)
+        values = {name: plain(source(row, trial)) for name, source in self.sources.items()}
+        leading = [values.pop(name) for name in self.positional]
+        return partial(self.function, *leading, **values)
 
 
 def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str, *, by_name_only: bool) -> Bound:
@@ -82,7 +73,7 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
     bound = Bound(function, {}, wants.positional)
 
     def take(name: str, column: str) -> None:
-        bound.sources[name] = _column(column)
+        bound.sources[name] = arguments.column(column)
         bound.columns.add(column)
 
     for name in wants.names:
@@ -94,9 +85,10 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
             )
         if column is not None:
             take(name, column)
-        elif name == "row":
-            bound.sources[name] = _columns(allowed)
-            bound.columns.update(allowed)
+        elif name in ("row", "inputs"):  # LangSmith calls its targets with `inputs`.
+            given = allowed if name == "row" else cases.inputs
+            bound.sources[name] = arguments.columns(given)
+            bound.columns.update(given)
     unfilled = [name for name in wants.required if name not in bound.sources]
     if not by_name_only and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
         take(unfilled[0], cases.inputs[0])
@@ -109,34 +101,39 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
     return bound
 
 
-def bind_scorer(function: Callable[..., Any], wants: Wants, cases: Cases, who: str) -> Bound:
-    ours = _FROM_TRIAL | {"row": _columns(cases.columns)}
-    if cases.expected is not None:
-        ours["expected"] = _column(cases.expected)
+def bind_scorer(
+    function: Callable[..., Any], wants: Wants, cases: Cases, who: str, scorers: Sequence[ScorerInfo]
+) -> Bound:
+    """`scorers` are those whose grades this one may ask for."""
+    ours, fallbacks = arguments.about_the_trial(cases, scorers), arguments.conventional(cases)
+    if _library_of(function) == "openevals":
+        ours |= arguments.unwrapped(cases)
     bound = Bound(function, {}, wants.positional)
     for name in wants.names:
         if name in ours:
             bound.sources[name] = ours[name]
         elif (column := find_column(name, cases.columns)) is not None:
-            bound.sources[name] = _column(column)
-        elif name == "expected" and name in wants.required:
-            raise UsageError(
-                f"{who} needs the expected answer, and no column is called 'expected'. Name the column with "
-                f"expected=. {suggest(name, cases.columns)}"
-            )
+            bound.sources[name] = arguments.column(column)
+        elif name in fallbacks:
+            bound.sources[name] = fallbacks[name]
         elif name in wants.required:
-            raise UsageError(f"{who} asks for {name!r}, which nothing fills. {suggest(name, [*ours, *cases.columns])}")
+            raise UsageError(f"{who} {_unfilled(name, cases, ours)}")
     if wants.takes_rest:
-        rest = {column: _column(column) for column in cases.columns if column != cases.expected}
+        rest = {name: source for name, source in fallbacks.items() if name == "input"}
+        rest |= {column: arguments.column(column) for column in cases.columns if column != cases.expected}
         rest |= {name: ours[name] for name in ("output", "expected") if name in ours}
         taken = {loosely(name) for name in (*bound.sources, *wants.preset)}
         bound.sources |= {name: source for name, source in rest.items() if loosely(name) not in taken}
     return bound
 
 
-def _column(name: str) -> Source:
-    return lambda row, trial: row[name]
+def _unfilled(name: str, cases: Cases, ours: Collection[str]) -> str:
+    if name in ("expected", "reference_outputs"):
+        return f"needs the expected answer. Name the column with expected=. {suggest('expected', cases.columns)}"
+    if name == "input":
+        return f"needs the case's question, and cannot tell which of {listing(cases.inputs)} that is. Name its column."
+    return f"asks for {name!r}, which nothing fills. {suggest(name, [*cases.columns, *ours])}"
 
 
-def _columns(names: Collection[str]) -> Source:
-    return lambda row, trial: {name: row[name] for name in names}
+def _library_of(function: Callable[..., Any]) -> str:
+    return str(getattr(getattr(function, "func", function), "__module__", "")).partition(".")[0]

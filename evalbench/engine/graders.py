@@ -1,6 +1,7 @@
 """From what a user passes as scorers to graders that are ready to run."""
 
 import hashlib
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,10 +18,12 @@ from evalbench.scorers.base import Declared, Scorer
 
 
 class Grader:
-    def __init__(self, scorer: Scorer, info: ScorerInfo, cases: Cases) -> None:
-        self.scorer, self.info, self.name = scorer, info, info.name
-        wants = Wants.of(scorer.function, scorer.required)
-        self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}")
+    def __init__(
+        self, scorer: Scorer, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo], is_named: bool
+    ) -> None:
+        self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
+        wants = Wants.of(scorer.function, scorer.required) if scorer.fields is None else Wants(list(scorer.fields))
+        self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}", earlier)
 
 
 def make_graders(
@@ -29,16 +32,19 @@ def make_graders(
     """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
     if clash := named.keys() & set(TRIAL_COLUMNS):
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
-    graders = []
+    graders: list[Grader] = []
     used = set(named)
     for name, given in [*((None, given) for given in unnamed), *named.items()]:
         scorer = _as_scorer(given)
         source, identity = _describe(scorer)
+        is_named = bool(name) or scorer.is_named
         if not name:
             others = {info.name for info in existing if info.identity != identity}
             name = unique(scorer.name, {*TRIAL_COLUMNS, *used, *others})
             used.add(name)
-        graders.append(Grader(scorer, ScorerInfo(printable(name), source, identity, scorer.scale), cases))
+        info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))
+        earlier = {one.name: one for one in (*existing, *(grader.info for grader in graders))}
+        graders.append(Grader(scorer, info, cases, list(earlier.values()), is_named))
     return graders
 
 
@@ -52,6 +58,9 @@ def split_scorers(given: Any) -> tuple[list[Any], dict[str, Any]]:
 def _as_scorer(given: Any) -> Scorer:
     if isinstance(given, type) and issubclass(given, Scorer):
         return given()  # `exact` for `exact()`
+    if hasattr(given, "evaluate_run"):  # A LangSmith RunEvaluator, which would trace its own call.
+        function = inspect.unwrap(getattr(given, "func", given.evaluate_run))
+        return Declared(function, None if hasattr(given, "func") else type(given).__name__)
     if not callable(given):
         raise UsageError(f"{shorten(repr(given), 80)} is not a scorer. Pass a function or one of eb.scorers.")
     return given if isinstance(given, Scorer) else Declared(given)

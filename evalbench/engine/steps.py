@@ -84,7 +84,11 @@ def _grading(outcome: Outcome, grader: Grader, scope: Scope) -> Grading:
     returned, error = outcome
     if error is None:
         try:
-            return Grading(read_scores(returned, grader.info.scale) | scope.logged_scores, None, tuple(scope.calls))
+            return Grading(
+                read_scores(returned, grader.info, is_named=grader.is_named) | scope.logged_scores,
+                None,
+                tuple(scope.calls),
+            )
         except (TypeError, ValueError, OverflowError) as unreadable:
             error = unreadable
     return Grading({}, describe(error), tuple(scope.calls))

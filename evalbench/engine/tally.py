@@ -1,7 +1,7 @@
 """Running counts and means, for progress reports."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -33,9 +33,9 @@ class _RunningScore:
 
 
 class Tally:
-    def __init__(self, results: Results, trials_to_do: int, scorers: Iterable[str]) -> None:
+    def __init__(self, results: Results, trials_to_do: int, scorers: Collection[str]) -> None:
         self._results, self._total = results, trials_to_do
-        self._scales = {info.name: info.scale for info in results.scorers if info.name in set(scorers)}
+        self._scorers = [info for info in results.scorers if info.name in scorers]
         self._began = monotonic()
         self._done = self._errors = self._new_calls = self._cached_calls = 0
         self._last_error: str | None = None
@@ -57,14 +57,16 @@ class Tally:
         error = trial.error
         if trial.status == "failed":
             self._failed[trial.variant] += 1
-        for scorer, scale in self._scales.items():
+        for info in self._scorers:
+            scorer = info.name
             if (grading := trial.gradings.get(scorer)) is None:
                 continue
             error = error or grading.error
             for key, score in grading.scores.items():
+                error = error or score.error
                 if isinstance(score.value, bool | float):
                     if (scorer, key) not in self._scores:
-                        self._scores[scorer, key] = _RunningScore(scale)
+                        self._scores[scorer, key] = _RunningScore(info.scales.get(key, info.scale))
                     self._scores[scorer, key].add(trial.variant, score.value)
         if error:
             self._errors += 1

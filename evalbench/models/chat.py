@@ -12,7 +12,7 @@ from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.local import check_parameters, local_backend
 from evalbench.models.model import Model
-from evalbench.models.providers import LOCAL
+from evalbench.models.providers import LOCAL, TYPESAFE
 from evalbench.models.replies import Body
 from evalbench.models.schemas import Schema
 
@@ -32,6 +32,8 @@ class Chat:
 
     def __init__(self, model: str | Model, schema: Mapping[str, Any] | type | None, parameters: Body) -> None:
         self.model = Model.of(model)
+        if self.model.provider is TYPESAFE:
+            raise UsageError("Jev answers typed questions and writes no text. Use it in eb.scorers.judge.")
         self.schema = None if schema is None else Schema(schema)
         self.parameters = {name: jsonable(plain(value)) for name, value in parameters.items() if value is not None}
         for name in ("base_url", "api_key", "headers"):

@@ -23,7 +23,7 @@ _boarding = threading.RLock()
 
 
 def fetch(call: Call) -> Body:
-    scope = _scope()
+    scope = current_scope()
     if call.backend.identity is None:
         with scope.clock.calling(lambda: 0.0):
             call.backend.identify()
@@ -32,7 +32,7 @@ def fetch(call: Call) -> Body:
 
 
 async def afetch(call: Call) -> Body:
-    scope = _scope()
+    scope = current_scope()
     if call.backend.identity is None:
         with scope.clock.calling(lambda: 0.0):
             await in_thread(call.backend.identify)
@@ -44,7 +44,7 @@ async def afetch(call: Call) -> Body:
         return answer.result()["reply"]
 
 
-def _scope() -> Scope:
+def current_scope() -> Scope:
     """Outside a run nothing tells a rerun from a wish for another sample, so nothing is cached."""
     return current.get() or Scope(RunScope(), "task", lambda: (0, 0))
 
@@ -77,13 +77,13 @@ def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
         return Flight(call, run, None), True
     with _boarding:
         key = _key(call, scope)
-        if (flight := run.flights.get(key)) is not None and flight.riders > 0:
+        if (flight := run.shared.get(key)) is not None and flight.riders > 0:
             flight.riders += 1
             return flight, False
         if (answer := run.cache.get(key)) is not None:
             return answer, False
-        run.flights[key] = flight = Flight(call, run, key)
-    flight.answer.add_done_callback(lambda _: run.flights.pop(key, None))
+        run.shared[key] = flight = Flight(call, run, key)
+    flight.answer.add_done_callback(lambda _: run.shared.pop(key, None))
     return flight, True
 
 

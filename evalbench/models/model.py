@@ -23,9 +23,9 @@ class Model:
 
     Args:
         name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, xai,
-            huggingface, openrouter, ollama, vllm and custom. `"local"` is SmolLM2-360M-Instruct, run in this
-            process with no key; `"local/<hub id or folder>"` is another model run that way. With a
-            `base_url` the provider may be left out.
+            huggingface, openrouter, ollama, vllm, custom and, for judges, typesafe. `"local"` is
+            SmolLM2-360M-Instruct, run in this process with no key; `"local/<hub id or folder>"` is another
+            model run that way. With a `base_url` the provider may be left out.
         base_url: Any server that speaks OpenAI's Chat Completions.
         api_key: By default the provider's usual variable, such as `OPENAI_API_KEY`. A key from the
             environment is never sent to another provider's address.
@@ -89,7 +89,7 @@ class Model:
             return "local"
         if url := self.base_url or self.provider.default_url():
             return str(url).rstrip("/")
-        variable = ", or set AZURE_OPENAI_ENDPOINT" if self.provider.name == "azure" else ""
+        variable = f", or set {self.provider.url_variable}" if self.provider.url_variable else ""
         raise SetupError(f"{self.name} has no address. Pass Model(..., base_url=...){variable}.")
 
     def key(self) -> str | None:

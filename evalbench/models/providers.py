@@ -16,13 +16,11 @@ class Provider:
     price_list: str | None = None
     length_parameter: str = "max_tokens"
     enforces_schemas: bool = True
+    url_variable: str | None = None
 
     def default_url(self) -> str | None:
-        if self.name == "openai":
-            return os.environ.get("OPENAI_BASE_URL") or self.base_url
-        if self.name == "azure" and (resource := os.environ.get("AZURE_OPENAI_ENDPOINT")):
-            return re.sub(r"(/openai(/v1)?)?/*$", "", resource) + "/openai/v1"
-        return self.base_url
+        url = os.environ.get(self.url_variable or "") or self.base_url
+        return re.sub(r"(/openai(/v1)?)?/*$", "", url) + "/openai/v1" if url and self.name == "azure" else url
 
     def owns(self, url: str) -> bool:
         """Whether the provider's key from the environment may be sent to `url`."""
@@ -39,11 +37,28 @@ def _origin(url: str) -> tuple[str, str]:
 
 LOCAL = Provider("local")
 CUSTOM = Provider("custom")
+TYPESAFE = Provider(
+    "typesafe", "https://api.typesafe.ai", "TYPESAFE_API_KEY", "typesafe", url_variable="TYPESAFE_BASE_URL"
+)
 PROVIDERS = {
     provider.name: provider
     for provider in (
-        Provider("openai", "https://api.openai.com/v1", "OPENAI_API_KEY", "openai", "max_completion_tokens"),
-        Provider("azure", None, "AZURE_OPENAI_API_KEY", "azure", "max_completion_tokens"),
+        Provider(
+            "openai",
+            "https://api.openai.com/v1",
+            "OPENAI_API_KEY",
+            "openai",
+            "max_completion_tokens",
+            url_variable="OPENAI_BASE_URL",
+        ),
+        Provider(
+            "azure",
+            None,
+            "AZURE_OPENAI_API_KEY",
+            "azure",
+            "max_completion_tokens",
+            url_variable="AZURE_OPENAI_ENDPOINT",
+        ),
         Provider(
             "anthropic",
             "https://api.anthropic.com/v1",
@@ -57,6 +72,7 @@ PROVIDERS = {
         Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
         Provider("ollama", "http://localhost:11434/v1"),
         Provider("vllm", "http://localhost:8000/v1"),
+        TYPESAFE,
         LOCAL,
         CUSTOM,
     )

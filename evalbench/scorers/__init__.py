@@ -5,7 +5,48 @@ eb.scorers.contains()(output="It is Paris.", expected="Paris")
 """
 
 from evalbench.scorers.base import Scorer
-from evalbench.scorers.matching import contains, exact, regex
-from evalbench.scorers.similarity import levenshtein
+from evalbench.scorers.combined import weighted
+from evalbench.scorers.judges.judge import judge
+from evalbench.scorers.judges.questions import choice, level, yes_no
+from evalbench.scorers.judges.ready_made import correctness, faithfulness, relevance, rubric, safety
+from evalbench.scorers.limits import length, max_cost, max_latency
+from evalbench.scorers.matching import contains, contains_all, contains_any, contains_none, exact, regex
+from evalbench.scorers.meaning import more_similar, semantic
+from evalbench.scorers.numbers import number
+from evalbench.scorers.privacy import no_pii
+from evalbench.scorers.similarity import edit_distance, levenshtein, token_f1
+from evalbench.scorers.structured import json_match, json_schema, precision_recall, valid_json
 
-__all__ = ["Scorer", "contains", "exact", "levenshtein", "regex"]
+__all__ = [
+    "Scorer",
+    "choice",
+    "contains",
+    "contains_all",
+    "contains_any",
+    "contains_none",
+    "correctness",
+    "edit_distance",
+    "exact",
+    "faithfulness",
+    "json_match",
+    "json_schema",
+    "judge",
+    "length",
+    "level",
+    "levenshtein",
+    "max_cost",
+    "max_latency",
+    "more_similar",
+    "no_pii",
+    "number",
+    "precision_recall",
+    "regex",
+    "relevance",
+    "rubric",
+    "safety",
+    "semantic",
+    "token_f1",
+    "valid_json",
+    "weighted",
+    "yes_no",
+]

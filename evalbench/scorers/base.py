@@ -1,7 +1,7 @@
 """What the engine needs to know about a scorer, and `@scorer` to say it about a function."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import update_wrapper
 from typing import Any, overload
 
@@ -19,6 +19,9 @@ class Scorer:
     blocks = True
     """Whether a sync `__call__` may take long, and so needs a thread."""
 
+    is_named = False
+    """Whether the user chose its name."""
+
     __call__: Callable[..., Any]
 
     @property
@@ -34,6 +37,16 @@ class Scorer:
     def required(self) -> Collection[str]:
         """Parameters that have a default but must be filled all the same."""
         return ()
+
+    @property
+    def fields(self) -> Collection[str] | None:
+        """The names to fill, for a scorer whose signature cannot list them."""
+        return None
+
+    @property
+    def scales(self) -> Mapping[str, Scale]:
+        """The scale of each of its several scores, where they differ."""
+        return {}
 
     def prepare(self) -> None:
         """Called before a run starts, to meet a missing key or a download early."""
@@ -54,7 +67,7 @@ class Declared(Scorer):
 
     def __init__(self, wrapped: Callable[..., Any], name: str | None = None, scale: Scale | None = None) -> None:
         update_wrapper(self, wrapped, updated=())
-        self.wrapped = wrapped
+        self.wrapped, self.is_named = wrapped, name is not None
         self._inner = wrapped if isinstance(wrapped, Scorer) else Scorer()
         self._name = name or (wrapped.name if isinstance(wrapped, Scorer) else name_of(wrapped, "score"))
         self.scale, self.blocks = scale or self._inner.scale, self._inner.blocks
@@ -73,6 +86,14 @@ class Declared(Scorer):
     @property
     def required(self) -> Collection[str]:
         return self._inner.required
+
+    @property
+    def fields(self) -> Collection[str] | None:
+        return self._inner.fields
+
+    @property
+    def scales(self) -> Mapping[str, Scale]:
+        return self._inner.scales
 
     def prepare(self) -> None:
         self._inner.prepare()

@@ -135,3 +135,22 @@ class regex(TextScorer):
         if any(pattern.search(tidy(answer)) for pattern in patterns):
             return Score(True)
         return Score(False, f"does not match {quoted(*(pattern.pattern for pattern in patterns))}")
+
+
+class contains_all(contains):
+    """Whether the output holds every one of the texts. The arguments are those of `contains`."""
+
+    def judge(self, wanted: list[Any], found: list[Any]) -> Score:
+        missing = [text for text in wanted if text not in found]
+        return Score(False, f"does not contain {quoted(*missing)}") if missing else Score(True)
+
+
+class contains_any(contains):
+    """Whether the output holds at least one of the texts: `contains`, under a name that says so."""
+
+
+class contains_none(contains):
+    """Whether the output holds none of the texts. The arguments are those of `contains`."""
+
+    def judge(self, wanted: list[Any], found: list[Any]) -> Score:
+        return Score(False, f"contains {', '.join(map(quoted, found))}") if found else Score(True)

@@ -1,11 +1,15 @@
 """How near the output's characters or words are to the expected ones."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from evalbench.core.errors import UsageError
+from evalbench.core.results import Scale
 from evalbench.core.trial import Score
 from evalbench.core.values import tidy
+from evalbench.scorers.matching import squad_words
 from evalbench.scorers.text import TextScorer, quoted
 
 _ROUNDING = 1e-9
@@ -54,3 +58,69 @@ class levenshtein(TextScorer):
         options = [tidy(option, self.ignore_case) for option in accepted]
         similarity, nearest = max((normalized_similarity(text, option), option) for option in options)
         return at_least(similarity, self.min_similarity, nearest)
+
+
+@dataclass(repr=False, kw_only=True)
+class edit_distance(TextScorer):
+    """The number of characters to insert, delete or replace to reach the expected text. Lower is better.
+
+    Args:
+        max_distance: Makes it pass or fail: it passes at this distance or less.
+        relative: Divide by the longer length, for a distance from 0 to 1.
+        ignore_case: Do not count a change of letter case as an edit.
+        extract: A regex or a function that picks the answer out of the output.
+    """
+
+    max_distance: float | None = None
+    relative: bool = False
+    ignore_case: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.relative:
+            check_fraction("max_distance", self.max_distance)
+        if self.max_distance is None:
+            self.scale = Scale(higher_is_better=False, range=(0.0, 1.0 if self.relative else math.inf))
+
+    def no_answer(self, accepted: list[Any]) -> bool | float:
+        if self.max_distance is not None:
+            return False
+        return 1.0 if self.relative else float(max(len(tidy(option)) for option in accepted))
+
+    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+        from rapidfuzz.distance import Levenshtein
+
+        measure = Levenshtein.normalized_distance if self.relative else Levenshtein.distance
+        text = tidy(answer, self.ignore_case)
+        options = [tidy(option, self.ignore_case) for option in accepted]
+        distance, nearest = min((float(measure(text, option)), option) for option in options)
+        reason = f"distance {distance:.3g} from {quoted(nearest)}"
+        if self.max_distance is None:
+            return Score(distance, reason if distance else None)
+        passed = distance <= self.max_distance + _ROUNDING
+        return Score(passed, None if passed else f"{reason}, above {self.max_distance:g}")
+
+
+@dataclass(repr=False, kw_only=True)
+class token_f1(TextScorer):
+    """SQuAD's F1: how far the output's words overlap with the expected ones, from 0 to 1.
+
+    Case, punctuation and articles do not count, nor does order. With a list of answers, the best counts.
+
+    Args:
+        extract: A regex or a function that picks the answer out of the output.
+    """
+
+    def no_answer(self, accepted: list[Any]) -> float:
+        return 0.0
+
+    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+        overlap, nearest = max((_word_f1(answer, option), tidy(option)) for option in accepted)
+        return Score(overlap, None if overlap == 1 else f"F1 {overlap:.2f} with {quoted(nearest)}")
+
+
+def _word_f1(answer: Any, option: Any) -> float:
+    given, wanted = Counter(squad_words(answer)), Counter(squad_words(option))
+    if not wanted:
+        return float(tidy(answer) == tidy(option))
+    return 2 * (given & wanted).total() / (given.total() + wanted.total())

@@ -171,6 +171,21 @@ def history(table: pd.DataFrame, measure: Measure) -> Any:
     return alt.layer(spans, lines, title=f"{measure.name} over time", width=_WIDTH + 120, height=220)
 
 
+def reliability(table: pd.DataFrame, extremes: tuple[float, float]) -> Any:
+    """How often people said yes, against a judge's score. A calibrated judge follows the diagonal."""
+    x = alt.X("judge:Q").title("the judge's score").scale(domain=list(extremes), padding=12, nice=False)
+    y = alt.Y("people:Q").title("people said yes").scale(domain=[0, 1]).axis(format="%")
+    diagonal = alt.Chart(pd.DataFrame({"judge": extremes, "people": [0, 1]})).mark_line(strokeDash=[3, 3], color="gray")
+    base = alt.Chart(table).encode(x)
+    spans = base.mark_rule(color=_BLUE).encode(alt.Y("low:Q").title("people said yes"), y2="high:Q")
+    points = base.mark_circle(color=_BLUE, opacity=1).encode(
+        y, size="trials:Q", tooltip=[*_numbers("judge", "people"), "trials:Q"]
+    )
+    return alt.layer(
+        diagonal.encode(x, y), spans, points, title="Reliability, with 95% intervals", width=280, height=280
+    )
+
+
 def _means(measured: Measured, measure: Measure) -> pd.DataFrame:
     variants = range(len(measured.results.variants))
     return pd.DataFrame([asdict(mean_of(measured, measure, variant)) for variant in variants])

@@ -1,0 +1,126 @@
+"""One score against people's labels."""
+
+import math
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.agreement import corrected_mean
+from evalbench.analysis.intervals import mean_interval, wilson
+from evalbench.analysis.labels import Labels
+from evalbench.analysis.measures import Flags, Measured
+from evalbench.analysis.units import Floats, Units, average_repeats
+from evalbench.core.errors import UsageError
+from evalbench.core.names import require
+from evalbench.core.values import printable, tidy
+
+_YES = ("true", "yes", "y", "pass", "correct", "good")
+_NO = ("false", "no", "n", "fail", "incorrect", "bad")
+_BINS = 10
+
+
+class Labelled:
+    """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes."""
+
+    def __init__(self, measured: Measured, score: str, labels: Labels, threshold: float | None) -> None:
+        self.measured, self.column = measured, measured.scores[require(score, measured.scores, "score")]
+        trials = measured.results.trials
+        self.positions = [
+            at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
+        ]
+        if len(self.positions) < 2:
+            raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
+        self.labels = [labels[position] for position in self.positions]
+        self.is_numeric = self.column.kind != "label"
+        self.extremes = measured.measure(score).extremes if self.is_numeric else (0.0, 1.0)
+        self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
+
+    @cached_property
+    def scores(self) -> Floats:
+        return self.column.numbers.ravel()[self.positions]
+
+    @cached_property
+    def values(self) -> Floats:
+        """The labels on the score's own scale."""
+        return np.array([self._as_number(label) for label in self.labels])
+
+    @property
+    def truth(self) -> Flags:
+        return self.values >= sum(self.extremes) / 2
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """What `people` and the `judge` said, by the trial's position."""
+        if self.is_numeric:
+            judge, people = (np.where(said, "yes", "no") for said in (self.scores >= self.threshold, self.truth))
+            return pd.DataFrame({"people": people, "judge": judge}, self.positions)
+        said = [self.column.values[position] for position in self.positions]
+        spellings = {tidy(label, ignore_case=True): label for label in self.column.values if label is not None}
+        given = [spellings.get(tidy(label, ignore_case=True), printable(tidy(label))) for label in self.labels]
+        return pd.DataFrame({"people": given, "judge": said}, self.positions)
+
+    @cached_property
+    def matrix(self) -> pd.DataFrame:
+        classes = ["yes", "no"] if self.is_numeric else sorted(set(self.verdicts.to_numpy().ravel()))
+        counts = pd.crosstab(self.verdicts["people"], self.verdicts["judge"])
+        return counts.reindex(index=classes, columns=classes, fill_value=0)
+
+    def reliability(self) -> pd.DataFrame:
+        """For each tenth of the scale: the judge's mean, and how often people said yes."""
+        lowest, highest = self.extremes
+        bins = np.minimum((self.scores - lowest) / (highest - lowest or 1) * _BINS, _BINS - 1).astype(int)
+        rows = [
+            (self.scores[members].mean(), rate, *wilson(rate, members.sum()), members.sum())
+            for members in (bins == number for number in np.unique(bins))
+            for rate in [self.truth[members].mean()]
+        ]
+        return pd.DataFrame(rows, columns=["judge", "people", "low", "high", "trials"])
+
+    def estimates(self) -> pd.DataFrame:
+        """For each variant: the judge's mean, and people's as corrected from it and from the labels alone."""
+        columns = ["variant", "judge", "mean", "low", "high", "labels", "labels_mean", "labels_low", "labels_high"]
+        names = self.measured.results.variant_names if self.is_numeric else []
+        return pd.DataFrame([(name, *self._estimate(variant)) for variant, name in enumerate(names)], columns=columns)
+
+    def judge_variance(self) -> float:
+        """The mean variance of the judge's grades for one output, over the outputs that it graded more than once."""
+        grades: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+        for trial, value in zip(self.measured.results.trials, self.column.values, strict=True):
+            if trial.status == "ok" and value is not None:
+                grades[trial.case, trial.variant, tidy(trial.output)].append(value)
+        repeated = [values for values in grades.values() if len(values) > 1]
+        if not repeated or not self.is_numeric:
+            return math.nan
+        return float(np.mean([np.var(values, ddof=1) for values in repeated]))
+
+    def _estimate(self, variant: int) -> tuple[float, ...]:
+        measured, (lowest, highest) = self.measured, self.extremes
+        numbers, failed = self.column.numbers[:, variant], measured.status[:, variant] == "failed"
+        own = np.unravel_index(self.positions, self.column.shape)[1] == variant
+        judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), measured.clusters)
+        corrected, interval = corrected_mean(judged, self.scores[own], self.values[own], highest - lowest)
+        alone = Units.of(self.values[own])
+        # A failed trial is the worst by anyone's judgement, so it needs no label.
+        worst = Units.of(numbers[failed])
+        share = len(worst) / max(int((~np.isnan(numbers)).sum()), 1)
+
+        def overall(*means: float) -> list[float]:
+            return [
+                float(np.clip(mean, lowest, highest)) * (1 - share) + (share and worst.mean * share) for mean in means
+            ]
+
+        labels_alone = overall(alone.mean, *mean_interval(alone, self.column.bounds))
+        return *overall(judged.mean, corrected, *interval), int(own.sum()), *labels_alone
+
+    def _as_number(self, label: Any) -> float:
+        text, (lowest, highest) = tidy(label, ignore_case=True), self.extremes
+        if text in _YES + _NO:
+            return highest if text in _YES else lowest
+        with suppress(ValueError):
+            if lowest <= float(text) <= highest:
+                return float(text)
+        raise UsageError(f"The label {label!r} is not yes or no, or a number from {lowest:g} to {highest:g}.")

@@ -1,0 +1,58 @@
+"""TypeSafe's API, through its official SDK."""
+
+from typing import Any
+
+from evalbench.core.background import in_thread
+from evalbench.core.errors import ModelError, SetupError, Unreachable
+from evalbench.core.secrets import redact
+from evalbench.models.backend import Backend
+from evalbench.models.faults import classify
+from evalbench.models.hosted import endpoint_identity
+from evalbench.models.model import Model
+from evalbench.models.replies import Body
+
+_TIMEOUT_SECONDS = 120
+_clients: dict[tuple[Any, ...], Any] = {}
+
+
+def import_sdk() -> Any:
+    try:
+        import typesafe_sdk
+    except ImportError:
+        raise SetupError(
+            'Jev needs the "typesafe" extra. In the evalbench checkout, run: pip install ".[typesafe]"'
+        ) from None
+    return typesafe_sdk
+
+
+class TypeSafe(Backend):
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.identity = endpoint_identity(model.url(), model.headers)
+
+    async def get_ready(self) -> None:
+        model = self._model
+        settings = (model.url(), model.key(), *model.headers.items())
+        if settings not in _clients:
+            sdk = await in_thread(import_sdk)
+            if settings not in _clients:
+                _clients[settings] = sdk.AsyncTypeSafeClient(
+                    base_url=model.url(),
+                    api_key=model.key() or "none",  # Left empty, the SDK would send TYPESAFE_API_KEY to any host.
+                    headers=model.headers,
+                    retry=sdk.RetryPolicy(max_retries=0, timeout=None),
+                    timeout=_TIMEOUT_SECONDS,
+                )
+        self._client = _clients[settings]
+
+    async def post(self, path: str, body: Body) -> Body:
+        sdk, name = import_sdk(), self._model.name
+        try:
+            response = await self._client.system_one(body["state"], body["questions"], model=body["model"])
+        except sdk.TypeSafeAPIResponseValidationError as error:
+            raise ModelError(redact(f"{name} sent a reply that cannot be read: {error}")) from None
+        except sdk.TypeSafeAPIError as error:
+            raise classify(name, error.status, error.body, error.headers) from None
+        except sdk.TypeSafeAPIConnectionError as error:
+            raise Unreachable(redact(f"Cannot reach {name}: {error}")) from None
+        return dict(response.raw_http_response.json())

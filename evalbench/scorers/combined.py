@@ -1,0 +1,50 @@
+"""One score from several."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.names import suggest
+from evalbench.core.trial import Score
+from evalbench.scorers.base import UNIT, Scorer
+
+
+@dataclass(repr=False)
+class weighted(Scorer):
+    """A weighted mean of scores that come before it, from 0 to 1.
+
+        exp.score(overall=eb.scorers.weighted({"correct": 3, "polite": 1}))
+
+    Each score is first put on 0..1 by its range, with 1 as its good end. One that does not apply to a trial
+    drops out there. One with an error leaves a gap, since the others alone could flatter.
+
+    Args:
+        weights: The weight of each score, by name. They need not add up to 1.
+    """
+
+    weights: Mapping[str, float]
+    scale, blocks = UNIT, False
+
+    def __post_init__(self) -> None:
+        if not self.weights or min(self.weights.values()) < 0 or not sum(self.weights.values()):
+            raise UsageError(f"Weights must be 0 or more, and not all 0: {self.weights!r}.")
+
+    def __call__(self, scores: Mapping[str, Any]) -> Score | None:
+        shares = {}
+        for name, weight in self.weights.items():
+            if name not in scores:
+                return Score(None, error=f"No earlier score is called {name!r}. {suggest(name, scores)}")
+            score = scores[name]
+            if score["error"]:
+                return Score(None, error=f"{name} has no grade: {score['error']}")
+            if score["value"] is not None and score["share"] is None:
+                return Score(None, error=f"{name} is not on 0..1. Declare its range with eb.scorer(range=...).")
+            if score["value"] is not None and weight:
+                shares[name] = score["share"]
+        if not shares:
+            return None
+        mean = sum(self.weights[name] * share for name, share in shares.items()) / sum(
+            map(self.weights.__getitem__, shares)
+        )
+        return Score(mean, ", ".join(f"{name} {share:.2g}" for name, share in shares.items() if share < 1) or None)

@@ -1,0 +1,92 @@
+"""`judge`: a scorer made of state and questions."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.results import Scale
+from evalbench.core.trial import Score
+from evalbench.models.model import Model
+from evalbench.models.providers import TYPESAFE
+from evalbench.scorers.base import Scorer
+from evalbench.scorers.judges.chat import ChatPanel
+from evalbench.scorers.judges.jev import JevPanel
+from evalbench.scorers.judges.panel import Panel
+from evalbench.scorers.judges.questions import Question, yes_no
+
+State = str | Sequence[str] | Mapping[str, str]
+
+
+def panel_for(model: Model, questions: Mapping[str, Question], parameters: dict[str, Any]) -> Panel:
+    return (JevPanel if model.provider is TYPESAFE else ChatPanel)(model, questions, parameters)
+
+
+def named_state(state: State) -> dict[str, str]:
+    names = [state] if isinstance(state, str) else state
+    return dict(names) if isinstance(names, Mapping) else {name: name for name in names}
+
+
+class judge(Scorer):
+    """A model that answers typed questions about each trial, in one call. Each answer is a score.
+
+        eb.scorers.judge(
+            {
+                "resolves": "Does the reply solve the customer's problem?",
+                "tone": eb.scorers.choice("What is its tone?", ["warm", "neutral", "rude"]),
+                "clarity": eb.scorers.level("How clear is it?", ["confusing", "passable", "clear"]),
+            },
+            state={"customer": "message", "reply": "output"},
+            model="openai/gpt-6-luna",
+        )
+
+    A reply with no usable verdict is a scorer error, never a pass or a zero, and is not cached. Check a judge
+    against people's labels with `Experiment.calibrate` before you rely on it.
+
+    Args:
+        questions: `yes_no`, `choice` or `level` questions by name, or just one. Plain text is a `yes_no`.
+        model: Any chat model, or TypeSafe's Jev as `"typesafe/jev-latest"`.
+        state: All that the judge sees: `output`, `expected`, `tool_calls`, `logged` or data columns. A dict
+            gives each the name that the questions call it by.
+        **params: Sent to a chat model, as in `temperature=0`. `response_format=None` is for a server that
+            refuses structured output.
+    """
+
+    def __init__(
+        self,
+        questions: str | Question | Mapping[str, str | Question],
+        *,
+        model: str | Model,
+        state: State = "output",
+        **params: Any,
+    ) -> None:
+        self._is_single = not isinstance(questions, Mapping)
+        given = questions if isinstance(questions, Mapping) else {self.name: questions}
+        if not given or not all(isinstance(question, str | Question) for question in given.values()):
+            raise UsageError("A judge's questions are text, or made with yes_no, choice or level.")
+        self.questions = {name: yes_no(text) if isinstance(text, str) else text for name, text in given.items()}
+        self.model, self.state, self.params = Model.of(model), named_state(state), params
+        self.scale = next(iter(self.questions.values())).scale
+        self._panel = panel_for(self.model, self.questions, params)
+
+    @property
+    def fields(self) -> Collection[str]:
+        return list(dict.fromkeys(self.state.values()))
+
+    @property
+    def scales(self) -> Mapping[str, Scale]:
+        return {} if self._is_single else {name: question.scale for name, question in self.questions.items()}
+
+    def prepare(self) -> None:
+        self._panel.prepare()
+
+    def __call__(self, /, **values: Any) -> dict[str, Score] | Score | None:
+        if missing := [name for name in self.fields if name not in values]:
+            raise UsageError(f"The judge needs a value for {', '.join(missing)}.")
+        if values.get("expected", "not asked for") in (None, "", []):
+            return None
+        scores = self._panel.ask({shown: values[source] for shown, source in self.state.items()})
+        return scores[self.name] if self._is_single else scores
+
+    def __repr__(self) -> str:
+        settings = {"model": self.model, "state": self.state} | self.params
+        return f"{self.name}({self.questions!r}, {', '.join(f'{name}={value!r}' for name, value in settings.items())})"

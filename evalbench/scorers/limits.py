@@ -1,0 +1,72 @@
+"""Limits on an output's length and on a trial's cost and latency."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalbench.core.errors import UsageError
+from evalbench.core.formats import dollars, duration
+from evalbench.core.trial import Score
+from evalbench.core.values import as_text
+from evalbench.scorers.base import UNIT, Scorer
+
+
+@dataclass(repr=False, kw_only=True)
+class length(Scorer):
+    """Whether the output's length lies within limits, both of which count as inside.
+
+    Args:
+        min: The least length.
+        max: The greatest length.
+        unit: `"characters"`, or `"words"` as separated by spaces.
+    """
+
+    min: int | None = None
+    max: int | None = None
+    unit: Literal["characters", "words"] = "characters"
+    scale, blocks = UNIT, False
+
+    def __post_init__(self) -> None:
+        if self.min is None and self.max is None:
+            raise UsageError("length needs a limit, as in length(max=200).")
+        if self.unit not in ("characters", "words"):
+            raise UsageError(f"unit is 'characters' or 'words', not {self.unit!r}.")
+
+    def __call__(self, output: Any) -> Score:
+        text = as_text(output).strip()
+        size = len(text.split() if self.unit == "words" else text)
+        if self.min is not None and size < self.min:
+            return Score(False, f"{size:,} {self.unit}, below {self.min:,}")
+        if self.max is not None and size > self.max:
+            return Score(False, f"{size:,} {self.unit}, above {self.max:,}")
+        return Score(True)
+
+
+@dataclass(repr=False)
+class max_cost(Scorer):
+    """Whether the trial cost at most this many dollars. An unknown cost is a scorer error, never a pass."""
+
+    dollars: float
+    scale, blocks = UNIT, False
+
+    def __call__(self, cost: float | None) -> Score:
+        if cost is None:
+            return Score(None, error="The trial's cost is unknown, so the limit cannot be checked.")
+        return (
+            Score(True)
+            if cost <= self.dollars
+            else Score(False, f"cost {dollars(cost)}, above {dollars(self.dollars)}")
+        )
+
+
+@dataclass(repr=False)
+class max_latency(Scorer):
+    """Whether the trial took at most this many seconds. A cached reply counts as long as it first took."""
+
+    seconds: float
+    scale, blocks = UNIT, False
+
+    def __call__(self, latency: float | None) -> Score:
+        if latency is None:
+            return Score(None, error="The trial's latency is unknown, so the limit cannot be checked.")
+        passed = latency <= self.seconds
+        return Score(passed, None if passed else f"took {duration(latency)}, above {duration(self.seconds)}")

@@ -1,0 +1,97 @@
+"""Nearness in meaning, by embeddings."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from evalbench.core.errors import UsageError
+from evalbench.core.trial import Score
+from evalbench.core.values import tidy
+from evalbench.models.embedders import Embeddings, embedder_for
+from evalbench.models.embedding import similarities
+from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.similarity import at_least, check_fraction
+from evalbench.scorers.text import TextScorer, alternatives, quoted
+
+
+@dataclass(repr=False, kw_only=True)
+class semantic(TextScorer):
+    """The cosine similarity of the output's embedding to the expected text's, from 0 to 1.
+
+    Similar is not correct: against "The capital is Paris.", "The capital is not Paris." scores 0.87. Use it
+    to notice drift, and a judge for right and wrong. An empty output scores 0. A long text is embedded in
+    pieces, which are averaged. With a list of expected texts, the nearest counts.
+
+    Args:
+        min_similarity: Makes it pass or fail, at this similarity.
+        model: `"local"` for all-MiniLM-L6-v2 on this machine (87 MB, English), an OpenAI-compatible model
+            such as `"openai/text-embedding-3-small"`, or a function from a list of texts to their vectors.
+        extract: A regex or a function that picks the answer out of the output.
+    """
+
+    min_similarity: float | None = None
+    model: Embeddings = "local"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_fraction("min_similarity", self.min_similarity)
+        self._embedder, self.blocks = embedder_for(self.model), True
+
+    def prepare(self) -> None:
+        self._embedder.identify()
+
+    def no_answer(self, accepted: list[Any]) -> bool | float:
+        return 0.0 if self.min_similarity is None else False
+
+    def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
+        options = [text for text in map(tidy, accepted) if text]
+        if not options:
+            return None
+        similarity, nearest = max(zip(similarities(self._embedder, tidy(answer), options), options, strict=True))
+        return at_least(max(similarity, 0.0), self.min_similarity, nearest)
+
+
+@dataclass(repr=False)
+class more_similar(Scorer):
+    """Whether the output is nearer in meaning to the expected text than to each of some alternatives.
+
+    This needs no threshold, so it carries over between embedding models where `semantic` does not.
+
+        eb.scorers.more_similar(["I cannot help with that."])
+        eb.scorers.more_similar(column="wrong_answers")
+
+    Args:
+        than: The alternatives, the same for every case.
+        column: The data column that holds each case's alternatives.
+        model: As for `semantic`.
+    """
+
+    than: str | Sequence[str] = ()
+    _: KW_ONLY
+    column: str | None = None
+    model: Embeddings = "local"
+    scale = UNIT
+
+    def __post_init__(self) -> None:
+        if not self.than and self.column is None:
+            raise UsageError("more_similar needs alternatives: a list of texts, or column=.")
+        self._embedder = embedder_for(self.model)
+
+    @property
+    def fields(self) -> Collection[str]:
+        return ["output", "expected", *filter(None, [self.column])]
+
+    def prepare(self) -> None:
+        self._embedder.identify()
+
+    def __call__(self, /, output: Any, expected: Any, **columns: Any) -> Score | None:
+        right = [text for text in map(tidy, alternatives(expected)) if text]
+        others = [*alternatives(self.than), *alternatives(columns.get(self.column or ""))]
+        wrong = [text for text in map(tidy, others) if text and text not in right]
+        if not right or not wrong:
+            return None
+        nearness = similarities(self._embedder, tidy(output), right + wrong)
+        ours, (theirs, rival) = max(nearness[: len(right)]), max(zip(nearness[len(right) :], wrong, strict=True))
+        if ours > theirs:
+            return Score(True)
+        return Score(False, f"similarity {theirs:.2f} to {quoted(rival)}, and only {ours:.2f} to the expected text")
