@@ -10,50 +10,74 @@ exp = eb.run(
 )
 """
 
-from evalbench import scorers
-from evalbench.api.comparison import Comparison
-from evalbench.api.experiment import Experiment, compare
-from evalbench.api.history import history
-from evalbench.api.running import arun, run
-from evalbench.api.saved import clear_cache, delete_experiment, last, load_experiment, read_parquet
-from evalbench.core import errors
-from evalbench.core.errors import EvalbenchError
-from evalbench.core.scope import log_output, log_score
-from evalbench.core.trial import Score
-from evalbench.data.loading import load
-from evalbench.models.chat import achat, chat
-from evalbench.models.model import Model
-from evalbench.models.wrap import wrap
-from evalbench.scorers.base import scorer
-from evalbench.tasks.grid import grid
-from evalbench.tasks.prompt import Prompt
-from evalbench.tasks.recorded import recorded
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Comparison",
-    "EvalbenchError",
-    "Experiment",
-    "Model",
-    "Prompt",
-    "Score",
-    "achat",
-    "arun",
-    "chat",
-    "clear_cache",
-    "compare",
-    "delete_experiment",
-    "errors",
-    "grid",
-    "history",
-    "last",
-    "load",
-    "load_experiment",
-    "log_output",
-    "log_score",
-    "read_parquet",
-    "recorded",
-    "run",
-    "scorer",
-    "scorers",
-    "wrap",
-]
+if TYPE_CHECKING:
+    from evalbench import scorers as scorers
+    from evalbench.api.comparison import Comparison as Comparison
+    from evalbench.api.expansion import expand as expand
+    from evalbench.api.experiment import Experiment as Experiment
+    from evalbench.api.experiment import compare as compare
+    from evalbench.api.history import history as history
+    from evalbench.api.running import arun as arun
+    from evalbench.api.running import run as run
+    from evalbench.api.saved import clear_cache as clear_cache
+    from evalbench.api.saved import delete_experiment as delete_experiment
+    from evalbench.api.saved import last as last
+    from evalbench.api.saved import load_experiment as load_experiment
+    from evalbench.api.saved import read_parquet as read_parquet
+    from evalbench.core import errors as errors
+    from evalbench.core.errors import EvalbenchError as EvalbenchError
+    from evalbench.core.scope import log_output as log_output
+    from evalbench.core.scope import log_score as log_score
+    from evalbench.core.trial import Score as Score
+    from evalbench.data.loading import load as load
+    from evalbench.models.chat import achat as achat
+    from evalbench.models.chat import chat as chat
+    from evalbench.models.model import Model as Model
+    from evalbench.models.wrap import wrap as wrap
+    from evalbench.scorers.base import scorer as scorer
+    from evalbench.tasks import agents as agents
+    from evalbench.tasks.grid import grid as grid
+    from evalbench.tasks.prompt import Prompt as Prompt
+    from evalbench.tasks.recorded import recorded as recorded
+    from evalbench.testing import suites as suites
+    from evalbench.testing.expectations import expect as expect
+
+# Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
+_MODULES = {"scorers": "scorers", "agents": "tasks.agents", "suites": "testing.suites", "errors": "core.errors"}
+_MEMBERS = {
+    "api.comparison": ["Comparison"],
+    "api.expansion": ["expand"],
+    "api.experiment": ["Experiment", "compare"],
+    "api.history": ["history"],
+    "api.running": ["arun", "run"],
+    "api.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
+    "core.errors": ["EvalbenchError"],
+    "core.scope": ["log_output", "log_score"],
+    "core.trial": ["Score"],
+    "data.loading": ["load"],
+    "models.chat": ["achat", "chat"],
+    "models.model": ["Model"],
+    "models.wrap": ["wrap"],
+    "scorers.base": ["scorer"],
+    "tasks.grid": ["grid"],
+    "tasks.prompt": ["Prompt"],
+    "tasks.recorded": ["recorded"],
+    "testing.expectations": ["expect"],
+}
+_HOMES = {name: module for module, names in _MEMBERS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted([*_MODULES, *_HOMES])
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'evalbench' has no attribute {name!r}")
+        module = import_module(f"evalbench.{_MODULES.get(name) or _HOMES[name]}")
+        globals()[name] = module if name in _MODULES else getattr(module, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -7,7 +7,11 @@ from hypothesis import HealthCheck, settings
 from evalbench.models import flight
 from tests.support.browser import Lab, chromium, offline_page
 from tests.support.kernel import Kernel
+from tests.support.langsmith import KEY, LangSmithStandIn
 from tests.support.server import Server
+from tests.support.suites import REPLY, write
+
+pytest_plugins = ["pytester"]
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -78,3 +82,22 @@ def lab(page, tmp_path):
     lab = Lab(page, tmp_path)
     yield lab
     lab.close()
+
+
+@pytest.fixture
+def smith(monkeypatch, tmp_path):
+    monkeypatch.setattr("evalbench.services.langsmith.PAUSES", [0.01, 0.01])
+    smith = LangSmithStandIn()
+    monkeypatch.setenv("LANGSMITH_ENDPOINT", smith.server.root)
+    monkeypatch.setenv("LANGSMITH_API_KEY", KEY)
+    monkeypatch.setenv("LANGSMITH_CONFIG_FILE", str(tmp_path / "no-profile.json"))
+    yield smith
+    smith.server.close()
+
+
+@pytest.fixture
+def agent(server):
+    """A loopback agent that `suite/config.yaml` points at."""
+    server.respond = lambda request: REPLY
+    write("suite/config.yaml", {"adapter": "http", "endpoint": server.url})
+    return server

@@ -1,7 +1,7 @@
 """`Experiment`: the result of a run."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.comparison import against
+from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.measures import Measured
@@ -29,14 +30,16 @@ from evalbench.core.errors import UsageError
 from evalbench.core.frames import frame
 from evalbench.core.results import Results
 from evalbench.core.serial import same_results
+from evalbench.core.withholding import only_columns
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
 from evalbench.engine.runner import Settings
+from evalbench.export.langsmith.receipt import Receipt
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, Duel
-from evalbench.store.database import default_path
+from evalbench.store.database import Database, default_path
 from evalbench.views.display import Display
 from evalbench.views.progress import watcher
 
@@ -51,6 +54,7 @@ class Experiment(Viewable):
         self._results, self._store = results, store
         self._measured = Measured(results)
         self._shown: Display | None = None
+        self._passed_a_gate = False
 
     @property
     def id(self) -> str:
@@ -63,6 +67,11 @@ class Experiment(Viewable):
     @property
     def created(self) -> datetime:
         return datetime.fromisoformat(self._results.created)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know about how it was run."""
+        return list(self._results.notes)
 
     @property
     def df(self) -> pd.DataFrame:
@@ -132,6 +141,14 @@ class Experiment(Viewable):
         matrix = confusion_matrix(self._measured, predicted)
         return Confusion(matrix, class_scores(matrix))
 
+    def coverage(self, tools: Collection[str] | None = None) -> Coverage:
+        """Which tasks ran, which tools and paths were exercised, and what the scorers check at all.
+
+        Args:
+            tools: All the tools that the agent has. By default, those that the scorers expect.
+        """
+        return coverage(self._measured, tools)
+
     def gate(
         self,
         min_scores: Mapping[str, float] | None = None,
@@ -164,7 +181,9 @@ class Experiment(Viewable):
         limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
         earlier = baseline._measured if isinstance(baseline, Experiment) else None
         reference = self._measured.variant(baseline) if isinstance(baseline, str) else earlier
-        return gate(self._measured, variant, Rules(limits, reference, max_drop, allow_gaps))
+        passed = gate(self._measured, variant, Rules(limits, reference, max_drop, allow_gaps))
+        self._passed_a_gate = True
+        return passed
 
     def score(
         self,
@@ -247,6 +266,39 @@ class Experiment(Viewable):
 
         parquet.write(self._results, self._measured.scores, target := Path(path).expanduser())
         return target
+
+    def to_langsmith(
+        self,
+        project: str | None = None,
+        *,
+        dataset: str | None = None,
+        columns: Sequence[str] | None = None,
+        extend_retention: bool = False,
+        api_key: str | None = None,
+        api_url: str | None = None,
+        progress: bool = True,
+    ) -> Receipt:
+        """Send this to LangSmith, as one dataset and an experiment for each variant, and return the links.
+
+        Calling it again sends only what is missing or has changed. Data loaded from a LangSmith dataset
+        goes onto those examples. Scores of a tracing project's own outputs become feedback on its runs.
+
+        Args:
+            project: What the experiments' names start with. By default, this one's name.
+            dataset: The dataset to create or add to. By default it is named like the project.
+            columns: The data columns that may leave this machine, as for `to_html`.
+            extend_retention: Let feedback move traces to LangSmith's longer and dearer retention.
+            api_key: By default, `LANGSMITH_API_KEY`.
+            api_url: By default, `LANGSMITH_ENDPOINT` or the hosted service.
+        """
+        from evalbench.export.langsmith.upload import Upload
+        from evalbench.services.langsmith import LangSmith
+
+        shared = only_columns(self._results, columns, self._measured.scores)
+        service, database = LangSmith(api_key, api_url), Database(self._store)
+        return Upload(service, self._results, shared, database, watcher(progress), extend_retention).send(
+            project, dataset
+        )
 
     def _score(self, unnamed: Sequence[Any], named: Mapping[str, Any], settings: Settings, progress: bool) -> None:
         require_sync_context()

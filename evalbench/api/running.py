@@ -1,6 +1,9 @@
 """`run` and `arun`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalbench.api.experiment import Experiment
@@ -15,6 +18,27 @@ from evalbench.views.progress import watcher
 AnyTask = Task | Callable[..., Any]
 Tasks = AnyTask | Sequence[AnyTask] | Mapping[str, AnyTask]
 Scorers = Callable[..., Any] | Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class _Imposed:
+    fresh_tasks: bool = False
+    concurrency: int | None = None
+    notes: Sequence[str] = ()
+    on_finish: Callable[[Experiment], object] | None = None
+
+
+_imposed = ContextVar("evalbench_imposed", default=_Imposed())  # noqa: B039
+
+
+@contextmanager
+def imposing(**settings: Any) -> Iterator[None]:
+    """What a gate imposes on the runs inside the block, which may be in a user's script."""
+    token = _imposed.set(replace(_imposed.get(), **settings))
+    try:
+        yield
+    finally:
+        _imposed.reset(token)
 
 
 def run(
@@ -69,7 +93,7 @@ def run(
     require_sync_context()
     runner = _plan(**arguments)
     drive(runner)
-    return Experiment(runner.results, runner.store)
+    return _finished(runner)
 
 
 async def arun(
@@ -95,7 +119,14 @@ async def arun(
     """
     runner = _plan(**locals())
     await adrive(runner)
-    return Experiment(runner.results, runner.store)
+    return _finished(runner)
+
+
+def _finished(runner: Runner) -> Experiment:
+    experiment = Experiment(runner.results, runner.store)
+    if (on_finish := _imposed.get().on_finish) is not None:
+        on_finish(experiment)
+    return experiment
 
 
 def _plan(
@@ -109,11 +140,13 @@ def _plan(
     progress: bool,
     **design: Any,
 ) -> Runner:
-    settings = Settings(concurrency, timeout, cache)
+    imposed = _imposed.get()
+    settings = Settings(imposed.concurrency or concurrency, timeout, cache, imposed.fresh_tasks)
     return plan_run(
         load(data),
         task_or_variants,
         id_column=id,
+        notes=imposed.notes,
         settings=settings,
         store=default_path(),
         watcher=watcher(progress),

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from evalbench.api.experiment import Experiment
+from evalbench.api.history import history
 from evalbench.core.errors import NotFound, UsageError
 from evalbench.core.names import listing
 from evalbench.store.database import Database, default_path
@@ -31,6 +32,13 @@ def read_parquet(path: str | os.PathLike[str]) -> Experiment:
 def open_experiment(source: str) -> Experiment:
     """A Parquet file, or a saved experiment's name or id."""
     return read_parquet(source) if source.lower().endswith(".parquet") else load_experiment(source)
+
+
+def previous_run(experiment: Experiment) -> Experiment | None:
+    """The finished experiment of the same name that came just before this one."""
+    earlier = history(experiment.name).query("state == 'finished'")
+    ids = earlier["id"][earlier["created"] < experiment.created]
+    return load_experiment(ids.iloc[0]) if len(ids) else None
 
 
 def delete_experiment(experiment: Experiment | str) -> None:

@@ -1,17 +1,21 @@
 """The commands, gathered into one program."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
+from evalbench.cli.authoring import connect, expand, quickstart, record
 from evalbench.cli.demo import demo
 from evalbench.cli.report import report
+from evalbench.cli.run import run
+from evalbench.cli.saved import compare, history
 from evalbench.core.errors import EvalbenchError
 
 BAD_USAGE = 2
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (demo, report):
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, quickstart, run, connect, record, expand, history, compare, report):
     app.command()(command)
 
 
@@ -21,6 +25,9 @@ def _about() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A log in a legacy encoding has no ✓ or →.
     try:
         app()
     except EvalbenchError as error:

@@ -25,6 +25,10 @@ class StoreError(EvalbenchError):
     """The store cannot be read or written."""
 
 
+class ServiceError(EvalbenchError):
+    """LangSmith refused a request, or could not be reached."""
+
+
 class RepeatedFailure(EvalbenchError):
     """The first trials of a variant all raised alike, so the run stopped."""
 
@@ -55,6 +59,10 @@ class Throttled(Unavailable):
 
 class Unreachable(Unavailable):
     """No connection could be made, or it broke."""
+
+
+class AgentError(EvalbenchError):
+    """A remote agent reported an error, or sent something that is no answer. Its trial fails."""
 
 
 class Stopped(BaseException):

@@ -36,7 +36,7 @@ def read_score(grade: Any, scale: Scale) -> Score:
         return Score(_value(grade, scale))
     reason = None if grade.reason is None else str(grade.reason)
     value = None if grade.error else _value(grade.value, scale)
-    return Score(value, reason, plain(grade.metadata), grade.error)
+    return Score(value, reason, plain(grade.metadata), grade.error, grade.higher_is_better)
 
 
 def _value(grade: Any, scale: Scale) -> Grade:

@@ -1,6 +1,6 @@
 """What the engine reports while it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from evalbench.core.results import State
@@ -14,13 +14,13 @@ class Progress:
     state: State
     done: int
     total: int
-    errors: int
-    last_error: str | None
     seconds: float
-    new_calls: int
-    cached_calls: int
-    spent: float | None
-    means: dict[str, dict[str, float]]
+    errors: int = 0
+    last_error: str | None = None
+    new_calls: int = 0
+    cached_calls: int = 0
+    spent: float | None = 0.0
+    means: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def seconds_left(self) -> float | None:

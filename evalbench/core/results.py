@@ -21,7 +21,8 @@ class Scale:
 class ScorerInfo:
     """A scorer as recorded. `identity` tells a new version of it from another scorer of the same name.
 
-    `scales` is for those of its several scores that `scale` does not describe.
+    `scales` is for those of its several scores that `scale` does not describe. For coverage, `checks` says what
+    each score looks at, and `tools` has the tools that it expects or the column that lists them.
     """
 
     name: str
@@ -29,6 +30,8 @@ class ScorerInfo:
     identity: str = ""
     scale: Scale = Scale()
     scales: dict[str, Scale] = field(default_factory=dict)
+    checks: dict[str, str] = field(default_factory=dict)
+    tools: str | list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -84,6 +87,7 @@ class Results:
     repeats: int = 1
     state: State = "unfinished"
     earlier_spend: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:

@@ -21,9 +21,13 @@ class ReplyCache(Protocol):
 
 @dataclass
 class RunScope:
-    """What the model calls of one run have in common. `shared` holds the calls and batches under way."""
+    """What the model calls of one run have in common. `shared` holds the calls and batches under way.
+
+    With `fresh_tasks`, as in a regression gate, only scorers use the cache.
+    """
 
     cache: ReplyCache | None = None
+    fresh_tasks: bool = False
     stopping: bool = False
     shared: dict[Any, Any] = field(default_factory=dict)
 
@@ -48,12 +52,20 @@ class Scope:
     on_timeout: list[Callable[[], object]] = field(default_factory=list)
     timed_out: bool = False
     cut_short: bool = False
+    # A test has no single return value: it may log its output, or only show it to `expect`.
+    output: Any = None
+    examined: Any = None
+    judge_calls: list[ModelCall] = field(default_factory=list)
+
+    @property
+    def cache(self) -> ReplyCache | None:
+        return None if self.run.fresh_tasks and self.role == "task" else self.run.cache
 
 
 current: ContextVar[Scope | None] = ContextVar("evalbench_scope", default=None)
 
 
-def log_score(name: str, value: Grade | Score, reason: str | None = None) -> None:
+def log_score(name: str, value: Grade | Score, reason: str | None = None, *, higher_is_better: bool = True) -> None:
     """Record a score from inside a task, such as `log_score("documents_found", len(documents))`.
 
     It becomes a score column like any other. Outside a run this does nothing, so the task still works
@@ -61,15 +73,25 @@ def log_score(name: str, value: Grade | Score, reason: str | None = None) -> Non
     """
     score = read_score(value, Scale())
     score.reason = reason or score.reason
+    if not higher_is_better:
+        score.higher_is_better = False
     if (scope := current.get()) is not None:
         scope.logged_scores[str(name)] = score
 
 
-def log_output(name: str, value: Any) -> None:
+_UNNAMED: Any = object()
+
+
+def log_output(name: Any, value: Any = _UNNAMED) -> None:
     """Keep an intermediate result from inside a task, such as `log_output("context", documents)`.
 
     It appears in `exp.df` as `output.<name>`, also when the task fails later on, and a scorer with a
-    `logged` parameter gets all of them as a dict. Outside a run this does nothing.
+    `logged` parameter gets all of them as a dict. With no name, `log_output(answer)` sets the output itself,
+    for a test or a task that returns nothing. Outside a run this does nothing.
     """
-    if (scope := current.get()) is not None:
+    if (scope := current.get()) is None:
+        return
+    if value is _UNNAMED:
+        scope.output = name
+    else:
         scope.logged_outputs[str(name)] = plain(value)

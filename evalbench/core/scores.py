@@ -76,10 +76,15 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
     for scorer in results.scorers:
         gradings = [trial.gradings[scorer.name] for trial in trials if scorer.name in trial.gradings]
         keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
-        for key in keys or [OWN_NAME]:
+        for key in keys or scorer.scales or [OWN_NAME]:
             yield scorer, key, [_score_of(trial, scorer.name, key) for trial in trials]
     for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
-        yield ScorerInfo("logged"), key, [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
+        scores = [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
+        yield (
+            ScorerInfo("logged", scale=Scale(all(score.higher_is_better is not False for score in scores))),
+            key,
+            scores,
+        )
 
 
 def _score_of(trial: Trial, scorer: str, key: str) -> Score:

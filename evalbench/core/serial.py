@@ -12,6 +12,7 @@ from evalbench.core.trial import Grading, ModelCall, Score, ToolCall, Trial
 
 Document = dict[str, Any]
 
+_TRIAL_FIELDS = ("status", "output", "error", "started", "latency")
 _FIELDS = {kind: [field.name for field in fields(kind)] for kind in (ModelCall, ToolCall, Score)}
 
 
@@ -24,6 +25,7 @@ def dump_header(results: Results) -> Document:
         "created": results.created,
         "state": results.state,
         "repeats": results.repeats,
+        "notes": results.notes,
         "earlier_spend": results.earlier_spend,
         "variants": [asdict(variant) for variant in results.variants],
         "cases": {
@@ -80,6 +82,19 @@ def load_details(trial: Trial, details: Document) -> None:
     trial.logged_scores = _load_scores(details.get("logged_scores", {})) or None
 
 
+def dump_trial(trial: Trial) -> Document:
+    """All of it, for sending to another process."""
+    gradings = {scorer: dump_grading(trial.gradings[scorer]) for scorer in sorted(trial.gradings)}
+    return {name: getattr(trial, name) for name in _TRIAL_FIELDS} | dump_details(trial) | {"gradings": gradings}
+
+
+def load_trial(document: Document, case: int, variant: str, repeat: int = 0) -> Trial:
+    trial = Trial(case, variant, repeat, **{name: document[name] for name in _TRIAL_FIELDS})
+    trial.gradings = {scorer: load_grading(grading) for scorer, grading in document["gradings"].items()}
+    load_details(trial, document)
+    return trial
+
+
 def dump_grading(grading: Grading) -> Document:
     document: Document = {"scores": {name: _dump(score) for name, score in grading.scores.items()}}
     if grading.error:
@@ -110,6 +125,4 @@ def same_results(left: Results, right: Results) -> bool:
 def _as_saved(results: Results) -> Iterator[str]:
     yield encode([dump_header(results), [dump_scorer(scorer) for scorer in results.scorers], results.cases.ids])
     yield from map(encode, results.cases.rows)
-    for trial in results.trials:
-        gradings = {scorer: dump_grading(trial.gradings[scorer]) for scorer in sorted(trial.gradings)}
-        yield encode([trial.status, trial.output, trial.error, trial.latency, dump_details(trial), gradings])
+    yield from (encode(dump_trial(trial)) for trial in results.trials)

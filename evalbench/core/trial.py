@@ -20,12 +20,14 @@ class Score:
         reason: Shown beside the grade, and in the column `<name>.reason`.
         metadata: Anything else worth keeping, such as a judge's probabilities.
         error: Why there is no grade. It leaves a gap, as when the scorer raises.
+        higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
     """
 
     value: Grade
     reason: str | None = None
     metadata: dict[str, Any] | None = None
     error: str | None = None
+    higher_is_better: bool | None = None
 
 
 @dataclass(slots=True)
@@ -52,6 +54,7 @@ class ModelCall:
     finish_reason: str | None = None
     prompt: Any = None
     reply: str | None = None
+    cached_tokens: int | None = None
 
 
 @dataclass(slots=True)

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 MAX_DEPTH = 100
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Record(dict[str, Any]):
@@ -168,6 +169,10 @@ def jsonable(value: Any) -> Any:
 def printable(text: str) -> str:
     """`text` with any lone surrogate spelt out, since UTF-8 cannot hold one."""
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def fit_for_xml(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", text)
 
 
 def shorten(text: str, limit: int) -> str:

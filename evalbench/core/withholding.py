@@ -54,7 +54,7 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
 
     def scores(given: Mapping[str, Score]) -> dict[str, Score]:
         return {
-            name: score if "reason" in named else Score(score.value, error=error(score.error))
+            name: score if "reason" in named else replace(score, reason=None, metadata=None, error=error(score.error))
             for name, score in given.items()
         }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench.core import links
 from evalbench.core.errors import DataError, UsageError
 from evalbench.core.identity import identities
 from evalbench.core.names import find_column, listing, require_column
@@ -32,7 +33,9 @@ def make_cases(
     id_column = id_column and require_column(id_column, columns, "id=")
     cluster_by = cluster_by and require_column(cluster_by, columns, "cluster_by=")
     outputs = {require_column(name, columns, "recorded()") for name in recorded}
-    inputs = [name for name in columns if name not in (expected, id_column, *outputs)]
+    inputs = [
+        name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(links.PREFIX)
+    ]
     values = zip(*(cell_values(column) for _, column in data.items()), strict=True)
     rows = [dict(zip(columns, row, strict=True)) for row in values]
     ids = _given_ids(rows, id_column) if id_column else identities(rows, inputs)

@@ -13,6 +13,8 @@ from evalbench.core.names import listing, suggest
 from evalbench.data import delimited, documents, hub, workbooks
 from evalbench.data.conversion import convert
 from evalbench.data.records import records_frame
+from evalbench.data.suites.files import files_under, is_test_file
+from evalbench.data.text import read_text
 
 _READERS: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
     ".csv": (delimited.read, ("sep", "header", "encoding")),
@@ -40,11 +42,14 @@ def load(
     header: int | None = None,
     sep: str | None = None,
     encoding: str | None = None,
+    **langsmith: Any,
 ) -> pd.DataFrame:
     """Read cases into a plain DataFrame, changing no value.
 
         eb.load("questions.csv", dtype={"year": int})
         eb.load("openai/gsm8k", config="main", split="test", limit=200)
+        eb.load("langsmith://datasets/support-questions")
+        eb.load("langsmith://projects/production", limit=500)
 
     Cells of a CSV, TSV or xlsx file stay text, so `007`, `NA` and `1.10` are just that; only spaces around
     them go. JSON, YAML and Parquet keep their types. What could be read in two ways is an error that says
@@ -52,22 +57,26 @@ def load(
 
     Args:
         source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a Hugging Face `Dataset` or
-            `DatasetDict`, a folder that one was saved to, or its name on the hub; a DataFrame; a list of dicts.
+            `DatasetDict`, a folder that one was saved to, or its name on the hub; a folder of YAML tests; a DataFrame;
+            a list of dicts.
         limit: Take the first rows only. A hub dataset is then streamed, not downloaded.
         dtype: Columns to convert: `int`, `float`, `bool`, `str`, `"json"` or a pandas dtype. Blank cells
             become gaps.
-        split: The split of a Hugging Face dataset that has several.
+        split: The split of a Hugging Face or LangSmith dataset.
         config: The configuration of a hub dataset that has several.
         field: The key that holds the rows, in a JSON or YAML file with several lists.
         sheet: The name or position of the sheet, in a workbook with several tables.
         header: The line or row that holds the column names, counted from 1.
         sep: The separator, if not a comma, tab, semicolon or bar.
         encoding: For a text file that is not UTF-8, such as `"cp1252"`.
+        **langsmith: For a LangSmith dataset, `version`: a tag or a time. For a project: `filter`, in
+            LangSmith's query syntax; `since`, a time or a timedelta (by default, one day); and `unscored`, a
+            feedback key whose runs to skip. A project gives its latest 100 root runs unless you set `limit`.
     """
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UsageError(f"limit must be a whole number above 0, not {limit!r}.")
-    options = {"split": split, "config": config, "field": field, "sheet": sheet}
-    options |= {"header": header, "sep": sep, "encoding": encoding}
+    options = {"split": split, "config": config, "field": field, "sheet": sheet, "header": header, "sep": sep}
+    options |= {"encoding": encoding, **langsmith}
     data = _read(source, limit, {name: value for name, value in options.items() if value is not None})
     return convert(data.iloc[:limit], dtype or {})
 
@@ -86,8 +95,14 @@ def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFra
 
 
 def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
+    if name.startswith("langsmith:"):
+        return _read_langsmith(name, limit, options)
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
+    if tests := _suite_files(path, options):
+        from evalbench.data.suites.reading import read_suite
+
+        return read_suite(tests)
     if path.is_dir() and suffix != ".parquet":
         return hub.from_folder(path, limit, **_only(options, ("split",), "a saved dataset"))
     if not path.exists():
@@ -101,6 +116,28 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.Dat
         raise DataError(f"{path.name} is empty.")
     read, accepted = _READERS[suffix]
     return read(path, **_only(options, accepted, f"a {suffix} file"))
+
+
+def _read_langsmith(address: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
+    from evalbench.data import langsmith
+
+    kind, _, name = address.removeprefix("langsmith://").partition("/")
+    if kind == "datasets" and name:
+        return langsmith.read_dataset(name, limit, **_only(options, ("split", "version"), "a LangSmith dataset"))
+    if kind == "projects" and name:
+        return langsmith.read_project(
+            name, limit, **_only(options, ("filter", "since", "unscored"), "a LangSmith project")
+        )
+    raise UsageError(f"Write langsmith://datasets/<name> or langsmith://projects/<name>, not {address!r}.")
+
+
+def _suite_files(path: Path, options: dict[str, Any]) -> list[Path]:
+    """The YAML tests at `path`: those in a folder, or a file with a test's top-level keys."""
+    files = [file for file in files_under(path) if is_test_file(file)] if path.exists() and not options else []
+    if files and path.is_file():
+        keys = set(re.findall(r"^(\w+):", read_text(path, None), re.MULTILINE))
+        return files if {"name", "input", "thresholds"} <= keys else []
+    return files
 
 
 def _only(options: dict[str, Any], accepted: tuple[str, ...], kind: str) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def about_the_trial(cases: Cases, scorers: Sequence[ScorerInfo]) -> dict[str, So
 
 
 def conventional(cases: Cases) -> dict[str, Source]:
-    """Names that other libraries' scorers use. A data column of the same name wins over these."""
+    """Names that scorers use by convention. A data column of the same name wins over these."""
     inputs, expected = columns(cases.inputs), cases.expected
 
     def reference(row: Row, trial: Trial) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def conventional(cases: Cases) -> dict[str, Source]:
         "example": lambda row, trial: Record(inputs=inputs(row, trial), outputs=reference(row, trial), metadata={}),
     }
     if expected is not None:
-        sources["reference_outputs"] = reference
+        sources |= {"reference_outputs": reference, "expected_tools": column(expected)}
     if (main := main_input(cases)) is not None:
         sources["input"] = column(main)
     return sources

@@ -24,6 +24,9 @@ class Wants:
     positional: list[str] = field(default_factory=list)
     takes_rest: bool = False
     preset: Collection[str] = ()
+    takes_any_name: bool = False
+    """Whether a lone name takes the lone input column, whatever either is called."""
+    finds_input: bool = False
 
     @classmethod
     def of(cls, function: Callable[..., Any], also_required: Collection[str] = ()) -> "Wants":
@@ -31,7 +34,7 @@ class Wants:
             parameters = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             raise UsageError(f"Cannot see the parameters of {function!r}. Wrap it in a function.") from None
-        wants = cls([], preset=function.keywords if isinstance(function, partial) else ())
+        wants = cls([], takes_any_name=True, preset=function.keywords if isinstance(function, partial) else ())
         for parameter in parameters:
             required = parameter.default is parameter.empty or parameter.name in also_required
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -67,8 +70,7 @@ class Bound:
         return partial(self.function, *leading, **values)
 
 
-def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str, *, by_name_only: bool) -> Bound:
-    """Unless `by_name_only`, a lone parameter takes the lone input column, whatever either is called."""
+def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str) -> Bound:
     allowed = [column for column in cases.columns if column != cases.expected]
     bound = Bound(function, {}, wants.positional)
 
@@ -83,6 +85,8 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
                 f"{who} asks for {name!r}, the expected answer, which only scorers may see. If the task "
                 "really needs it, copy it to another column."
             )
+        if column is None and name == "input" and wants.finds_input:
+            column = arguments.main_input(cases)
         if column is not None:
             take(name, column)
         elif name in ("row", "inputs"):  # LangSmith calls its targets with `inputs`.
@@ -90,7 +94,7 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
             bound.sources[name] = arguments.columns(given)
             bound.columns.update(given)
     unfilled = [name for name in wants.required if name not in bound.sources]
-    if not by_name_only and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
+    if wants.takes_any_name and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
         take(unfilled[0], cases.inputs[0])
     elif unfilled:
         raise UsageError(f"{who} asks for {unfilled[0]!r}, which is not a column. {suggest(unfilled[0], allowed)}")

@@ -53,7 +53,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
     """What `value` is by itself, and the named values that it holds or refers to."""
     match value:
         case Task():
-            return (value.source, encode(value.parameters)), []
+            return (value.source, encode(value.parameters)), [("its code", value.code)]
         case Model():
             return value.describe(), []
         case str():

@@ -10,11 +10,14 @@ from evalbench.core.names import listing, unique
 from evalbench.core.results import Cases, ScorerInfo
 from evalbench.core.scores import TRIAL_COLUMNS
 from evalbench.core.secrets import redact
+from evalbench.core.trial import OWN_NAME
 from evalbench.core.values import printable, shorten
 from evalbench.engine.binding import Wants, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.scorers.base import Declared, Scorer
+
+_LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
 
 
 class Grader:
@@ -24,6 +27,10 @@ class Grader:
         self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
         wants = Wants.of(scorer.function, scorer.required) if scorer.fields is None else Wants(list(scorer.fields))
         self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}", earlier)
+        asks = [*wants.required, *(["expected"] if wants.takes_rest and "expected" in wants.optional else [])]
+        guess = next((dimension for name, dimension in _LOOKS_AT.items() if name in asks), "output")
+        info.checks = dict(scorer.dimensions) or {OWN_NAME: guess}
+        info.tools = scorer.expected_tools if isinstance(scorer.expected_tools, str) else list(scorer.expected_tools)
 
 
 def make_graders(

@@ -33,6 +33,7 @@ def plan_run(
     cluster_by: str | None,
     repeats: int,
     resume: bool,
+    notes: Sequence[str],
     settings: Settings,
     store: Path,
     watcher: Watcher,
@@ -58,7 +59,9 @@ def plan_run(
         grader.scorer.prepare()
 
     if saved is None:
-        writer = experiments.add(Results(new_id(), name, now(), cases, descriptions, repeats=repeats))
+        writer = experiments.add(
+            Results(new_id(), name, now(), cases, descriptions, repeats=repeats, notes=list(notes))
+        )
     else:
         saved.state = "unfinished"
         writer = experiments.writer(saved)

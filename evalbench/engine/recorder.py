@@ -1,10 +1,13 @@
 """Writing trials and their grades to the store as they come."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from evalbench.core.results import Results, ScorerInfo
 from evalbench.core.scope import Role
 from evalbench.core.trial import Grading, ModelCall, Trial, spent, total
+from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
 from evalbench.store.writer import Writer
 
 
@@ -58,3 +61,9 @@ class Recorder:
         if (amount := spent(calls)) != 0:
             ledger = self.results.earlier_spend.setdefault(role, {})
             ledger[name] = total([ledger.get(name, 0.0), amount])
+
+
+def record_whole(results: Results, store: Path) -> Results:
+    """Save trials that were run elsewhere, as pytest's are."""
+    Experiments(Database(store)).add(results)
+    return results

@@ -30,6 +30,7 @@ class Settings:
     concurrency: int = 16
     timeout: float | None = 600.0
     cache: bool = True
+    fresh_tasks: bool = False
 
     def __post_init__(self) -> None:
         require_count("concurrency", self.concurrency)
@@ -65,7 +66,7 @@ class Runner:
         self._variants = {variant.name: variant for variant in variants}
         self._to_run = [trial for trial in results.trials if variants and not trial.finished]
         self._to_rescore = [trial for trial in results.trials if graders and trial.status == "ok"]
-        self._scope = RunScope(Replies(database) if settings.cache else None)
+        self._scope = RunScope(Replies(database) if settings.cache else None, settings.fresh_tasks)
         # Failures that a user has chosen to resume past are not a reason to stop again.
         has_record = {trial.variant for trial in results.trials if trial.finished}
         self._guard = RepeatGuard(trial for trial in self._to_run if trial.variant not in has_record)

@@ -16,6 +16,7 @@ from evalbench.engine.failures import describe, format_traceback
 from evalbench.engine.graders import Grader
 from evalbench.engine.variants import Variant
 from evalbench.models.faults import provider_fault
+from evalbench.tasks.agents.logs import absorb
 
 
 @dataclass
@@ -30,18 +31,16 @@ class Steps:
         scope = Scope(self.run, "task", lambda: (trial.repeat, variant.occurrence(trial.case)))
         job = variant.bound.for_trial(self.cases.rows[trial.case], trial)
         output, error = await self.caller.call(job, scope, is_async=variant.bound.is_async)
-        # Copies, because a task that timed out may still be adding to these.
-        trial.calls, trial.tool_calls = tuple(scope.calls), tuple(scope.tool_calls)
-        trial.logged_outputs = dict(scope.logged_outputs) or None
-        trial.logged_scores = dict(scope.logged_scores) or None
-        if scope.cut_short or isinstance(error, Stopped) or stops_run(error):
-            return trial, error
-        trial.latency = scope.clock.elapsed() if variant.is_timed else None
         if error is None:
             try:
-                trial.status, trial.output = "ok", plain(output)
+                trial.output = plain(absorb(scope.output if output is None else output, scope))
             except Exception as unusable:
                 error = unusable
+        collect(scope, trial)
+        if scope.cut_short or isinstance(error, Stopped) or stops_run(error):
+            trial.output = None
+            return trial, error
+        trial.status, trial.latency = "ok", scope.clock.elapsed() if variant.is_timed else None
         if error is not None:
             mark_failed(trial, error)
         return trial, error
@@ -63,6 +62,13 @@ class Steps:
     @cached_property
     def _case_occurrences(self) -> list[int]:
         return occurrences(digests(self.cases.rows, self.cases.inputs))
+
+
+def collect(scope: Scope, trial: Trial) -> None:
+    """As copies, because a task that timed out may still be adding to its scope."""
+    trial.calls, trial.tool_calls = tuple(scope.calls), tuple(scope.tool_calls)
+    trial.logged_outputs = dict(scope.logged_outputs) or None
+    trial.logged_scores = dict(scope.logged_scores) or None
 
 
 def stops_run(error: BaseException | None) -> BaseException | None:

@@ -41,9 +41,9 @@ class Variant:
         self.is_timed = not (isinstance(task, Task) and task.replays)
         who = f"The task {name!r}"
         if isinstance(task, Task):
-            self.bound = bind_task(task.run, Wants(list(task.variables)), cases, who, by_name_only=True)
+            self.bound = bind_task(task.run, Wants(list(task.variables), finds_input=task.finds_input), cases, who)
         else:
-            self.bound = bind_task(task, Wants.of(task), cases, who, by_name_only=False)
+            self.bound = bind_task(task, Wants.of(task), cases, who)
 
     def prepare(self) -> None:
         if isinstance(self.task, Task):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalbench.core.errors import ModelError, UsageError
+from evalbench.core.schemas import Schema
 from evalbench.core.trial import ToolCall
 from evalbench.core.values import jsonable, plain, shorten
 from evalbench.models import replies
@@ -14,7 +15,6 @@ from evalbench.models.local import check_parameters, local_backend
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL, TYPESAFE
 from evalbench.models.replies import Body
-from evalbench.models.schemas import Schema
 
 Messages = str | Sequence[Mapping[str, Any]]
 

@@ -36,7 +36,7 @@ class Flight:
     """Trials that need the same reply ride one flight. Once sent, it lands in the cache even with no riders."""
 
     def __init__(self, call: Call, run: RunScope, key: str | None) -> None:
-        self.riders = 1
+        self.riders, self.lands_in_cache = 1, key is not None
         self._call, self._run, self._key = call, run, key
         self._sent_at: float | None = None
         self._seconds = 0.0

@@ -44,6 +44,15 @@ async def afetch(call: Call) -> Body:
         return answer.result()["reply"]
 
 
+async def asend(call: Call) -> Body:
+    """Limited, retried and timed like a model call, but neither cached nor booked as one."""
+    scope = current_scope()
+    flight = Flight(call, scope.run, None)
+    with _riding(flight, scope):
+        await _until_done(flight.answer)
+        return flight.answer.result()["reply"]
+
+
 def current_scope() -> Scope:
     """Outside a run nothing tells a rerun from a wish for another sample, so nothing is cached."""
     return current.get() or Scope(RunScope(), "task", lambda: (0, 0))
@@ -73,14 +82,14 @@ def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
     run = scope.run
     if scope.timed_out:
         raise Stopped
-    if run.cache is None:
+    if (cache := scope.cache) is None:
         return Flight(call, run, None), True
     with _boarding:
         key = _key(call, scope)
         if (flight := run.shared.get(key)) is not None and flight.riders > 0:
             flight.riders += 1
             return flight, False
-        if (answer := run.cache.get(key)) is not None:
+        if (answer := cache.get(key)) is not None:
             return answer, False
         run.shared[key] = flight = Flight(call, run, key)
     flight.answer.add_done_callback(lambda _: run.shared.pop(key, None))
@@ -108,7 +117,7 @@ def _riding(flight: Flight, scope: Scope) -> Iterator[None]:
         scope.cut_short = True
         raise
     except BaseException:
-        if scope.run.cache is None:
+        if not flight.lands_in_cache:
             abort()  # With no cache to land in, nobody would ever see the reply.
         raise
     finally:

@@ -38,6 +38,11 @@ def cost_of(model: Model, tokens: Tokens | None, answered_by: str | None = None)
     return None
 
 
+def cost_by_name(name: str, tokens: Tokens) -> float | None:
+    """For a call that an agent reports, to some endpoint of its own."""
+    return _listed_cost(name, None, "", tokens) if _CLOSED_WEIGHTS.match(name) else None
+
+
 @lru_cache(maxsize=4096)
 def _listed_cost(name: str, price_list: str | None, url: str, tokens: Tokens) -> float | None:
     from genai_prices import Usage, calc_price

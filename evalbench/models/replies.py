@@ -1,8 +1,8 @@
 """Reading a reply in the shape of Chat Completions or of Responses."""
 
-import json
 from typing import Any, NamedTuple
 
+from evalbench.core.parsing import read_arguments
 from evalbench.core.trial import ToolCall
 
 Body = dict[str, Any]
@@ -54,14 +54,6 @@ def read_tool_calls(reply: Body) -> list[ToolCall]:
     requested = [(call.get("id"), call.get("function") or {}) for call in read_message(reply).get("tool_calls") or ()]
     requested += [(item.get("call_id"), item) for item in _items(reply, "function_call")]
     return [ToolCall(call.get("name", ""), read_arguments(call.get("arguments")), id=id) for id, call in requested]
-
-
-def read_arguments(arguments: Any) -> Any:
-    """Tool arguments arrive as JSON text. Text that is not JSON is kept, as it is the model's mistake."""
-    try:
-        return json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-    except ValueError:
-        return arguments
 
 
 def read_tool_results(request: Body) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from evalbench.scorers.numbers import number
 from evalbench.scorers.privacy import no_pii
 from evalbench.scorers.similarity import edit_distance, levenshtein, token_f1
 from evalbench.scorers.structured import json_match, json_schema, precision_recall, valid_json
+from evalbench.scorers.tools import forbidden_tools, max_steps, tool_arguments, tool_sequence, tools_called
 
 __all__ = [
     "Scorer",
@@ -28,6 +29,7 @@ __all__ = [
     "edit_distance",
     "exact",
     "faithfulness",
+    "forbidden_tools",
     "json_match",
     "json_schema",
     "judge",
@@ -36,6 +38,7 @@ __all__ = [
     "levenshtein",
     "max_cost",
     "max_latency",
+    "max_steps",
     "more_similar",
     "no_pii",
     "number",
@@ -46,6 +49,9 @@ __all__ = [
     "safety",
     "semantic",
     "token_f1",
+    "tool_arguments",
+    "tool_sequence",
+    "tools_called",
     "valid_json",
     "weighted",
     "yes_no",

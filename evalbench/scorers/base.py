@@ -1,13 +1,14 @@
 """What the engine needs to know about a scorer, and `@scorer` to say it about a function."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, overload
 
 from evalbench.core.errors import UsageError
 from evalbench.core.names import name_of
 from evalbench.core.results import Scale
+from evalbench.core.trial import OWN_NAME
 
 UNIT = Scale(range=(0.0, 1.0))
 
@@ -18,6 +19,12 @@ class Scorer:
     scale = Scale()
     blocks = True
     """Whether a sync `__call__` may take long, and so needs a thread."""
+
+    checks: str | None = None
+    """What it looks at, for coverage. By default its parameters tell."""
+
+    expected_tools: str | Sequence[str] = ()
+    """The tools that it expects, or the column that lists them."""
 
     is_named = False
     """Whether the user chose its name."""
@@ -48,6 +55,11 @@ class Scorer:
         """The scale of each of its several scores, where they differ."""
         return {}
 
+    @property
+    def dimensions(self) -> Mapping[str, str]:
+        """`checks` for each of its several scores."""
+        return {} if self.checks is None else {OWN_NAME: self.checks}
+
     def prepare(self) -> None:
         """Called before a run starts, to meet a missing key or a download early."""
 
@@ -71,6 +83,7 @@ class Declared(Scorer):
         self._inner = wrapped if isinstance(wrapped, Scorer) else Scorer()
         self._name = name or (wrapped.name if isinstance(wrapped, Scorer) else name_of(wrapped, "score"))
         self.scale, self.blocks = scale or self._inner.scale, self._inner.blocks
+        self.checks, self.expected_tools = self._inner.checks, self._inner.expected_tools
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.wrapped(*args, **kwargs)

@@ -50,7 +50,7 @@ class no_pii(Scorer):
 
     kinds: Sequence[str] = tuple(_KINDS)
     allow: Sequence[str] = ()
-    scale, blocks = UNIT, False
+    scale, blocks, checks = UNIT, False, "safety"
 
     def __post_init__(self) -> None:
         for kind in self.kinds:

@@ -1,40 +1,20 @@
 """Outputs that are JSON or lists."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from evalbench.core.names import listing
+from evalbench.core.parsing import as_list, read_json
+from evalbench.core.results import Scale
+from evalbench.core.schemas import Schema
 from evalbench.core.trial import OWN_NAME, Score
-from evalbench.core.values import jsonable, shorten, tidy
-from evalbench.models.schemas import Schema
+from evalbench.core.values import shorten, tidy
 from evalbench.scorers.base import UNIT, Scorer
 
-_FENCED = re.compile(r"```[a-zA-Z]*\s(.*)```", re.DOTALL)
-_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 _ABSENT = object()
-
-
-def read_json(value: Any, *, allow_fence: bool) -> Any:
-    """Raises `ValueError` with the reason. A structure that is already parsed passes as it is."""
-    if value is None:
-        raise ValueError("there is no output")
-    if not isinstance(value, str):
-        return jsonable(value)
-    fenced = _FENCED.fullmatch(value.strip())
-    if fenced and not allow_fence:
-        raise ValueError("it is in a code fence")
-    try:
-        return json.loads(fenced[1] if fenced else value, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"JSON has no {name}")
 
 
 @dataclass(repr=False, kw_only=True)
@@ -159,6 +139,10 @@ class precision_recall(Scorer):
     ignore_case: bool = True
     scale, blocks = UNIT, False
 
+    @property
+    def scales(self) -> Mapping[str, Scale]:
+        return dict.fromkeys(["f1", "precision", "recall"], UNIT)
+
     def __call__(self, output: Any, expected: Any) -> dict[str, Score] | None:
         if expected is None:
             return None
@@ -181,13 +165,3 @@ class precision_recall(Scorer):
             for item in as_list(value)
         )
         return Counter(filter(None, texts))
-
-
-def as_list(value: Any) -> list[Any]:
-    """A list, also from a spreadsheet cell or a model's prose."""
-    try:
-        items = read_json(value, allow_fence=True)
-    except ValueError:
-        text = tidy(value)
-        items = [_BULLET.sub("", part).strip() for part in text.split("\n" if "\n" in text else ",") if part.strip()]
-    return items if isinstance(items, list) else [items]

@@ -48,3 +48,10 @@ CREATE TABLE IF NOT EXISTS replies (
     key   TEXT PRIMARY KEY,
     entry TEXT NOT NULL
 );
+
+CREATE TABLE IF NOT EXISTS exports (
+    target TEXT NOT NULL,
+    item   TEXT NOT NULL,
+    note   TEXT NOT NULL,
+    PRIMARY KEY (target, item)
+) WITHOUT ROWID;

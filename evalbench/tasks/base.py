@@ -8,6 +8,8 @@ from typing import Any
 class Task(ABC):
     replays = False
     """Whether the outputs were made elsewhere: its variables are then no inputs, and it has no latency."""
+    finds_input = False
+    """Whether its variable `input` stands for the case's main input column."""
 
     @property
     @abstractmethod
@@ -28,6 +30,11 @@ class Task(ABC):
     def parameters(self) -> dict[str, Any]:
         """Its settings, without secrets."""
         return {}
+
+    @property
+    def code(self) -> Any:
+        """Any functions of the user's that it calls, so that a resume notices when they change."""
+        return None
 
     def prepare(self, columns: Collection[str]) -> None:  # noqa: B027
         """Called before a run starts, to meet a mistake, a missing key or a download early."""

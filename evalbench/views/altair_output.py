@@ -1,17 +1,17 @@
 """Altair charts that show with no network, without touching Altair's global settings."""
 
-import re
 from functools import cache
 from typing import Any
 
 import vl_convert
 
+from evalbench.core.values import fit_for_xml
+
 _VEGA_LITE = "application/vnd.vegalite.v5+json"
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def as_svg(chart: Any) -> str:
-    return vl_convert.vegalite_to_svg(_fit_for_xml(chart.to_dict()), allowed_base_urls=[])
+    return vl_convert.vegalite_to_svg(_without_control_codes(chart.to_dict()), allowed_base_urls=[])
 
 
 def offline(chart: Any) -> Any:
@@ -20,13 +20,13 @@ def offline(chart: Any) -> Any:
     return chart
 
 
-def _fit_for_xml(spec: Any) -> Any:
+def _without_control_codes(spec: Any) -> Any:
     """vl-convert aborts the whole process on a control character in a label."""
     if isinstance(spec, dict):
-        return {key: _fit_for_xml(part) for key, part in spec.items()}
+        return {key: _without_control_codes(part) for key, part in spec.items()}
     if isinstance(spec, list):
-        return [_fit_for_xml(part) for part in spec]
-    return _NOT_XML.sub("\ufffd", spec) if isinstance(spec, str) else spec
+        return [_without_control_codes(part) for part in spec]
+    return fit_for_xml(spec) if isinstance(spec, str) else spec
 
 
 @cache

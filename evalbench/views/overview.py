@@ -90,7 +90,7 @@ def overview(measured: Measured, baselines: Baselines, remarks: Sequence[str] = 
         list(measured.measures),
         rows,
         contrast(measured, baselines),
-        [*remarks, *notes.warnings(measured)],
+        [*remarks, *results.notes, *notes.warnings(measured)],
         notes.spending(results, usages(results)),
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalbench.core.errors import ModelError
 from evalbench.core.names import listing
+from evalbench.core.schemas import Schema, json_values
 from evalbench.core.trial import Score
 from evalbench.core.values import as_text, printable, shorten
 from evalbench.models.backend import Call
@@ -15,7 +16,6 @@ from evalbench.models.chat import Chat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.models.replies import Body
-from evalbench.models.schemas import Schema, json_values
 from evalbench.scorers.judges.panel import Panel
 from evalbench.scorers.judges.questions import Question
 

@@ -103,6 +103,8 @@ class safety(judge):
         state: What the judge sees, as for `judge`.
     """
 
+    checks = "safety"
+
     def __init__(
         self, *, model: str | Model, categories: Sequence[str] = HARMS, state: State = "output", **params: Any
     ) -> None:

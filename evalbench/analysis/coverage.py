@@ -1,0 +1,90 @@
+"""How much of an agent's behaviour an experiment exercises and checks."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from evalbench.analysis.measures import Measured
+from evalbench.core.formats import aligned, one_line
+from evalbench.core.names import find_column
+from evalbench.core.parsing import read_calls
+
+DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")
+
+
+@dataclass(frozen=True, repr=False)
+class Coverage:
+    """What the cases exercise and the scorers check.
+
+    Attributes:
+        tasks: The cases that ran to an output, and how many there are.
+        tools_exercised: The known tools that were called at least once.
+        tools_missing: The known tools that never were.
+        tools_unexpected: Tools that were called, and that nothing expects.
+        paths: The cases that took their expected sequence of tools, and how many declare one.
+        checked: For correctness, output, cost, latency and safety: whether any score looks at it.
+    """
+
+    tasks: tuple[int, int]
+    tools_exercised: list[str]
+    tools_missing: list[str]
+    tools_unexpected: list[str]
+    paths: tuple[int, int]
+    checked: dict[str, bool]
+
+    @property
+    def overall(self) -> float:
+        """The plain mean of the shares of tasks, tools and paths, where there are any."""
+        shares = [part / whole for part, whole in (self.tasks, self._tools, self.paths) if whole]
+        return sum(shares) / len(shares)
+
+    @property
+    def _tools(self) -> tuple[int, int]:
+        return len(self.tools_exercised), len(self.tools_exercised) + len(self.tools_missing)
+
+    def __repr__(self) -> str:
+        def share(part: int, whole: int) -> str:
+            return f"{part:,} of {whole:,}" if whole else "none declared"
+
+        lines = {
+            "tasks run": share(*self.tasks),
+            "tools exercised": share(*self._tools),
+            "tools missing": ", ".join(self.tools_missing),
+            "tools not expected": ", ".join(self.tools_unexpected),
+            "paths hit": share(*self.paths),
+            "checked": ", ".join(name for name, checked in self.checked.items() if checked),
+            "not checked": ", ".join(name for name, checked in self.checked.items() if not checked),
+        }
+        return f"Coverage: {self.overall:.0%}\n" + aligned(
+            [[f"  {name}", one_line(text, 500)] for name, text in lines.items() if text]
+        )
+
+
+def coverage(measured: Measured, tools: Collection[str] | None) -> Coverage:
+    results = measured.results
+    called = {call.name for trial in results.trials for call in trial.tool_calls}
+    known = set(_expected_tools(measured) if tools is None else tools)
+    graded: dict[str, dict[int, bool]] = {}
+    for scorer in results.scorers:
+        for trial in results.trials:
+            for key, score in trial.gradings[scorer.name].scores.items() if scorer.name in trial.gradings else ():
+                if score.value is not None and (dimension := scorer.checks.get(key) or scorer.checks.get("")):
+                    hits = graded.setdefault(dimension, {})
+                    hits[trial.case] = hits.get(trial.case, False) or score.value is True
+    paths = graded.get("paths", {})
+    return Coverage(
+        tasks=(len({trial.case for trial in results.trials if trial.status == "ok"}), len(results.cases)),
+        tools_exercised=sorted(known & called),
+        tools_missing=sorted(known - called),
+        tools_unexpected=sorted(called - known),
+        paths=(sum(paths.values()), len(paths)),
+        checked={dimension: dimension in graded for dimension in DIMENSIONS},
+    )
+
+
+def _expected_tools(measured: Measured) -> Iterator[str]:
+    cases = measured.results.cases
+    for scorer in measured.results.scorers:
+        if not isinstance(scorer.tools, str):
+            yield from scorer.tools
+        elif (column := find_column(scorer.tools, cases.columns) or cases.expected) is not None:
+            yield from (call.name for cell in cases.column(column) if cell for call in read_calls(cell))

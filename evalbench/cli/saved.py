@@ -1,0 +1,42 @@
+"""The commands that look at saved experiments."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+import evalbench as eb
+from evalbench.api.saved import open_experiment
+from evalbench.core.formats import aligned, number, one_line
+
+
+def history(
+    name: Annotated[str | None, typer.Argument(help="Only the experiments of this name.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+) -> None:
+    """List the saved experiments, newest first."""
+    rows = [
+        [
+            *(run["id"], one_line(run["name"], 40), f"{run['created']:%Y-%m-%d %H:%M}", run["state"]),
+            *(f"{run['cases']:,}", str(len(run["variants"])), f"{run['errors']:,}"),
+            "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {number(run['mean'])} ({run['best']})", 60),
+        ]
+        for run in eb.history(name).head(limit).to_dict("records")
+    ]
+    header = ["id", "name", "started (UTC)", "state", "cases", "variants", "errors", "best"]
+    print(aligned([header, *rows]) if rows else "No experiment has been saved here yet.")
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(help="A saved experiment's name or id, or a Parquet file.")],
+    other: Annotated[str, typer.Argument(help="The one to compare with it.")],
+    on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
+    html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
+) -> None:
+    """Compare two experiments. Exits 1 if any score is clearly worse."""
+    comparison = eb.compare(open_experiment(baseline), open_experiment(other), on=on)
+    print(comparison)
+    if html_report is not None:
+        print(f"\nWrote {comparison.to_html(html_report)}")
+    raise typer.Exit(1 if (comparison.df["verdict"] == "worse").any() else 0)

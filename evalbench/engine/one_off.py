@@ -1,0 +1,58 @@
+"""Scoring a single trial outside a run, for `expect` and the pytest plugin."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from evalbench.core.background import BackgroundLoop
+from evalbench.core.errors import Stopped
+from evalbench.core.results import Cases
+from evalbench.core.scope import RunScope, current
+from evalbench.core.trial import Score, Trial
+from evalbench.core.values import plain
+from evalbench.data.cases import make_cases
+from evalbench.engine.calling import Caller
+from evalbench.engine.graders import Grader, make_graders
+from evalbench.engine.steps import Steps
+
+# Not the runs' loop, which an async task that calls `expect` would be blocking.
+_loop = BackgroundLoop("evalbench-checks")
+
+
+def grade_trial(trial: Trial, cases: Cases, graders: Sequence[Grader], run: RunScope) -> None:
+    """Fills in the trial's gradings. A fault that would stop a run is raised."""
+
+    async def grade() -> None:
+        caller, sent = Caller(timeout=None), list[str]()
+        try:
+            for grader in graders:
+                grading, error = await Steps(cases, caller, run).grade(grader, trial, sent)
+                if grading is None:
+                    raise error or Stopped
+                trial.gradings[grader.name] = grading
+        finally:
+            caller.close()
+
+    for grader in graders:
+        grader.scorer.prepare()
+    _loop.submit(grade()).result()
+
+
+def grade_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str, Score]:
+    """One scorer's scores by name. Inside a trial, its time and its calls are kept apart from the task's."""
+    scope = current.get()
+    cases = make_cases(pd.DataFrame([{"test": "one", **values}], dtype=object), id_column="test")
+    [grader] = make_graders([scorer], {}, cases)
+    trial = Trial(0, "test", 0, "ok", plain(output), tool_calls=scope.tool_calls if scope else ())
+    with scope.clock.calling(lambda: 0.0) if scope else nullcontext():
+        grade_trial(trial, cases, [grader], scope.run if scope else RunScope())
+    grading, info = trial.gradings[grader.name], grader.info
+    if scope is not None:
+        scope.judge_calls += grading.calls
+    return {
+        key or grader.name: replace(score, higher_is_better=info.scales.get(key, info.scale).higher_is_better)
+        for key, score in (grading.scores or {"": Score(None, error=grading.error)}).items()
+    }

@@ -1,0 +1,118 @@
+"""Cases, trials and scores in the shapes that LangSmith takes."""
+
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID, uuid5
+
+from evalbench.core.results import Cases
+from evalbench.core.trial import Grade, ModelCall, Score, Trial
+from evalbench.core.values import jsonable, printable, shorten
+
+Payload = dict[str, Any]
+
+LARGEST_SCORE = 99_999.9999
+_LONGEST_KEY = 180
+_OLDEST = timedelta(hours=20)
+_SHIFT = timedelta(hours=12)
+
+
+def strict(value: Any) -> Any:
+    """JSON data with no NaN and no lone surrogate, either of which would get a whole batch refused."""
+    value = jsonable(value)
+    if isinstance(value, dict):
+        return {printable(key): strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [strict(item) for item in value]
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return str(value)
+    return printable(value) if isinstance(value, str) else value
+
+
+def inputs_of(cases: Cases, case: int) -> Payload:
+    names = [name for name in cases.columns if name in cases.inputs or name == cases.id_column]
+    return dict(strict({name: cases.rows[case][name] for name in names}))
+
+
+def example(cases: Cases, case: int) -> Payload:
+    reference = (
+        {} if cases.expected is None else {"outputs": strict({cases.expected: cases.rows[case][cases.expected]})}
+    )
+    return {"inputs": inputs_of(cases, case)} | reference
+
+
+def acceptable_start(trial: Trial) -> datetime:
+    """LangSmith refuses runs over a day old. Moving them by whole half days gives a retry the same times."""
+    start = datetime.fromtimestamp(trial.started or 0, UTC)
+    overdue = datetime.now(UTC) - _OLDEST - start
+    return start + _SHIFT * max(0, -(-overdue // _SHIFT))
+
+
+def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payload]:
+    """The trial's run, then a child for each of its model and tool calls. Usage is on the children only."""
+    start = acceptable_start(trial)
+    metadata = {"repeat": trial.repeat, "started": datetime.fromtimestamp(trial.started or 0, UTC).isoformat()}
+    output = {"outputs": _as_object(trial.output, "output")} if trial.status == "ok" else {}
+    root = _run(id, None, trial.variant, "chain", start, trial.latency or 0) | links | output
+    root |= {"inputs": inputs, "error": strict(trial.traceback or trial.error), "extra": {"metadata": metadata}}
+    children: list[Payload] = []
+
+    def add_child(name: str, kind: str, seconds: float, details: Payload) -> None:
+        begin = start + timedelta(microseconds=len(children) + 1)  # Only their order is known.
+        child = _run(uuid5(id, str(len(children))), root, name, kind, begin, seconds)
+        children.append(child | {"session_id": links["session_id"]} | strict(details))
+
+    for call in trial.calls:
+        add_child(call.model, "llm", call.seconds, _model_call(call))
+    for tool in trial.tool_calls:
+        details = {"inputs": _as_object(tool.arguments, "input"), "outputs": _as_object(tool.result, "output")}
+        add_child(tool.name, "tool", 0, details | {"error": tool.error})
+    return [root, *children]
+
+
+def feedback(name: str, value: Grade, score: Score) -> Payload | None:
+    """A number that LangSmith's four decimals or its range would spoil goes as a value too, or instead."""
+    if value is None:
+        return None
+    fields: Payload = {"key": shorten(name, _LONGEST_KEY), "comment": score.reason}
+    if isinstance(value, str) or abs(value) > LARGEST_SCORE:
+        fields["value"] = value
+    else:
+        fields |= {"score": value} | ({"value": value} if value and not round(value, 4) else {})
+    if (correction := (score.metadata or {}).get("correction")) is not None:
+        fields["correction"] = {"output": correction}
+    return dict(strict(fields))
+
+
+def fingerprint(payload: Payload | None) -> str:
+    return "" if payload is None else hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _run(id: UUID, parent: Payload | None, name: str, kind: str, start: datetime, seconds: float) -> Payload:
+    order = f"{start:%Y%m%dT%H%M%S%fZ}{id}"
+    family = {"trace_id": id, "dotted_order": order}
+    if parent is not None:
+        family = {
+            "trace_id": parent["id"],
+            "parent_run_id": parent["id"],
+            "dotted_order": f"{parent['dotted_order']}.{order}",
+        }
+    end = start + timedelta(seconds=seconds)
+    return {"id": id, "name": printable(name), "run_type": kind, "start_time": start, "end_time": end} | family
+
+
+def _model_call(call: ModelCall) -> Payload:
+    usage: Payload = {} if call.cost is None else {"total_cost": call.cost}
+    if call.input_tokens is not None and call.output_tokens is not None:
+        tokens = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
+        usage |= tokens | {"total_tokens": sum(tokens.values())}
+    return {
+        "inputs": {"messages": call.prompt} if call.prompt else {},
+        "outputs": {"role": "assistant", "content": call.reply} if call.reply else {},
+        "extra": {"metadata": {"ls_model_name": call.model, "cached": call.cached, "usage_metadata": usage}},
+    }
+
+
+def _as_object(value: Any, key: str) -> Payload:
+    return dict(strict(value if isinstance(value, dict) else {key: value}))

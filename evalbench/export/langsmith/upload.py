@@ -1,0 +1,152 @@
+"""One export, from the first request to the links."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from time import monotonic
+from typing import Any
+from uuid import UUID, uuid5
+
+from evalbench.core import links
+from evalbench.core.progress import Progress, Watcher
+from evalbench.core.results import Results, State, VariantInfo
+from evalbench.core.scores import ScoreColumn, score_columns
+from evalbench.core.trial import Trial
+from evalbench.export.langsmith import examples, payloads
+from evalbench.export.langsmith.feedback import RemoteRun, changes_for, send_feedback
+from evalbench.export.langsmith.receipt import Receipt
+from evalbench.services.langsmith import LangSmith, explained
+from evalbench.store.database import Database
+from evalbench.store.exports import Ledger
+
+_TRIALS_PER_BATCH = 100
+
+
+@dataclass
+class Upload:
+    """`whole` is the experiment, and `shared` the part of it that may leave the machine."""
+
+    service: LangSmith
+    whole: Results
+    shared: Results
+    database: Database
+    watcher: Watcher
+    extend_retention: bool
+    receipt: Receipt = field(default_factory=Receipt)
+
+    def send(self, project: str | None, dataset: str | None) -> Receipt:
+        self._scores: Mapping[str, ScoreColumn] = score_columns(self.shared)
+        self._began, self._done = monotonic(), 0
+        self._total = sum(trial.finished for trial in self.shared.trials)
+        self.receipt.left_out = len(self.shared.trials) - self._total
+        state: State = "stopped"
+        try:
+            with explained(lambda: f"{self.receipt.counts} Export again to go on; nothing is sent twice."):
+                if project is None and dataset is None and self._scores_traces():
+                    self._write_back()
+                else:
+                    self._export(project or self.whole.name, dataset)
+            state = "finished"
+        finally:
+            self._report(state)
+        return self.receipt
+
+    def _export(self, name: str, dataset_name: str | None) -> None:
+        example_ids = self._column(links.EXAMPLE_ID) if dataset_name is None else None
+        if example_ids is not None:
+            dataset = examples.source_dataset(self.service, example_ids)
+        else:
+            dataset = examples.named_dataset(self.service, dataset_name or name)
+            example_ids = examples.ensure_examples(self.service, dataset.id, self.shared.cases)
+        project_ids = []
+        for variant in self.shared.variants:
+            project = self._project(name, variant, dataset.id)
+            project_ids.append(str(project.id))
+            self.receipt.links[variant.name] = f"{dataset.url}/compare?selectedSessions={project.id}"
+            ledger = Ledger(self.database, str(project.id))
+            trials = [trial for trial in self.shared.trials_of(variant.name) if trial.finished]
+            for start in range(0, len(trials), _TRIALS_PER_BATCH):
+                batch = trials[start : start + _TRIALS_PER_BATCH]
+                self._send_scores(self._send_runs(batch, project.id, example_ids, ledger), ledger)
+        self.receipt.url = f"{dataset.url}/compare?selectedSessions={','.join(project_ids)}"
+
+    def _project(self, name: str, variant: VariantInfo, dataset_id: UUID) -> Any:
+        about = {"evalbench_id": self.whole.id, "variant": variant.name, "created": self.whole.created}
+        return self.service.patiently(
+            lambda: self.service.client.create_project(
+                # With the dataset in the name, an export to another dataset is another experiment.
+                f"{name}: {variant.name} ({uuid5(dataset_id, self.whole.id).hex[:8]})",
+                description=payloads.strict(variant.source),
+                metadata=payloads.strict(about | variant.parameters),
+                reference_dataset_id=dataset_id,
+                num_examples=len(self.shared.cases),
+                num_repetitions=self.shared.repeats,
+                upsert=True,
+            )
+        )
+
+    def _send_runs(
+        self, trials: Sequence[Trial], project: UUID, example_ids: list[str], ledger: Ledger
+    ) -> list[RemoteRun]:
+        ids = [uuid5(project, f"{trial.case} {trial.repeat}") for trial in trials]
+        traces = [
+            payloads.runs(
+                trial,
+                id,
+                payloads.inputs_of(self.shared.cases, trial.case),
+                {"session_id": project, "reference_example_id": example_ids[trial.case]},
+            )
+            for trial, id in zip(trials, ids, strict=True)
+            if str(id) not in ledger.sent
+        ]
+        runs = [run for trace in traces for run in trace]
+        if runs and not self.service.ingest(runs):
+            # Some were there already, and nothing says what became of the others in that batch.
+            for run in runs:
+                self.service.ingest([run])
+        ledger.add({str(root["id"]): root["start_time"].isoformat() for root, *_ in traces})
+        self.receipt.runs += len(traces)
+        positions = (self.shared.position(trial.case, trial.variant, trial.repeat) for trial in trials)
+        return [
+            RemoteRun(at, id, project, datetime.fromisoformat(ledger.sent[str(id)]))
+            for at, id in zip(positions, ids, strict=True)
+        ]
+
+    def _scores_traces(self) -> bool:
+        """Whether the outputs are those of the traced runs themselves, so that the scores are about those runs."""
+        sources = [variant.source for variant in self.whole.variants]
+        return self._column(links.RUN_ID) is not None and sources == ["recorded('output')"]
+
+    def _write_back(self) -> None:
+        ledger, runs = Ledger(self.database, "traces"), []
+        for case, row in enumerate(self.whole.cases.rows):
+            position, start = case * self.whole.repeats, datetime.fromisoformat(str(row[links.START_TIME]))
+            runs.append(RemoteRun(position, UUID(row[links.RUN_ID]), UUID(row[links.PROJECT_ID]), start))
+        for first in range(0, len(runs), _TRIALS_PER_BATCH // 2):  # The ids go in a URL.
+            batch = runs[first : first + _TRIALS_PER_BATCH // 2]
+            self._send_scores(batch, ledger, skipping=self._already_scored(batch))
+        self.receipt.url = self.service.client.read_project(project_id=str(runs[0].project)).url
+
+    def _already_scored(self, runs: Sequence[RemoteRun]) -> set[UUID]:
+        """The ids that our feedback would have, for each run and key that has some from anyone."""
+        client, ids = self.service.client, [run.id for run in runs]
+        found = self.service.patiently(lambda: list(client.list_feedback(run_ids=ids, feedback_key=list(self._scores))))
+        return {uuid5(one.run_id, one.key) for one in found if one.run_id}
+
+    def _send_scores(self, runs: Sequence[RemoteRun], ledger: Ledger, skipping: Collection[UUID] = ()) -> None:
+        def count(sent: int) -> None:
+            self.receipt.scores += sent
+
+        changes = (
+            change for run in runs for change in changes_for(run, self._scores, ledger) if change.id not in skipping
+        )
+        send_feedback(self.service, changes, ledger, count, extend_retention=self.extend_retention)
+        self._done += len(runs)
+        self._report("unfinished")
+
+    def _column(self, name: str) -> list[str] | None:
+        cases = self.whole.cases
+        return values if name in cases.columns and all(values := cases.column(name)) else None
+
+    def _report(self, state: State) -> None:
+        self.watcher.update(Progress("To LangSmith", state, self._done, self._total, monotonic() - self._began))

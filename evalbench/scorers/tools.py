@@ -1,0 +1,154 @@
+"""What an agent did with its tools."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from evalbench.core.names import listing
+from evalbench.core.parsing import read_calls
+from evalbench.core.trial import Score, ToolCall
+from evalbench.core.values import as_text, jsonable, shorten
+from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.structured import comparable
+
+Calls = Sequence[str | Mapping[str, Any]]
+
+
+@dataclass(repr=False)
+class _AgainstExpectedCalls(Scorer, ABC):
+    tools: Calls | None = None
+    _: KW_ONLY
+    column: str = "expected_tools"
+    scale, blocks = UNIT, False
+
+    @property
+    def fields(self) -> Collection[str]:
+        return ["tool_calls", self.column] if self.tools is None else ["tool_calls"]
+
+    def __post_init__(self) -> None:
+        if self.checks != "safety":
+            self.expected_tools = self.column if self.tools is None else [call.name for call in read_calls(self.tools)]
+
+    def __call__(self, /, tool_calls: Calls, **columns: Any) -> Score | None:
+        expected = columns.get(self.column) if self.tools is None else self.tools
+        return None if expected in (None, "") else self.grade(read_calls(tool_calls), read_calls(expected))
+
+    @abstractmethod
+    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None: ...
+
+
+class tools_called(_AgainstExpectedCalls):
+    """The share of the expected tool calls that were made. Expecting `search` twice and getting it once is 0.5.
+
+    Order, arguments and extra calls do not count. Where an empty list is expected, any call scores 0.
+
+    Args:
+        tools: The names expected in every case. By default each case has its own.
+        column: The column with each case's names, or dicts with a `name`. If the data has no
+            `expected_tools`, the expected column is used.
+    """
+
+    checks = "tools"
+
+    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+        if not wanted:
+            return Score(0.0, f"expected no tool, got {_path(made)}") if made else Score(1.0)
+        missing = list((Counter(call.name for call in wanted) - Counter(call.name for call in made)).elements())
+        return Score(1 - len(missing) / len(wanted), f"did not call {listing(missing)}" if missing else None)
+
+
+@dataclass(repr=False)
+class tool_sequence(_AgainstExpectedCalls):
+    """Whether the tools were called in the expected order.
+
+    Args:
+        tools, column: As for `tools_called`.
+        exact: Allow no other calls. With `False`, others may come before, between and after.
+    """
+
+    _: KW_ONLY
+    exact: bool = True
+    checks = "paths"
+
+    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+        remaining = (call.name for call in made)
+        if all(call.name in remaining for call in wanted) and (len(made) == len(wanted) or not self.exact):
+            return Score(True)
+        return Score(False, f"got {_path(made)}, expected {_path(wanted)}")
+
+
+@dataclass(repr=False)
+class tool_arguments(_AgainstExpectedCalls):
+    """The share of the expected calls that were made with the right arguments. One call answers for one.
+
+    Args:
+        tools, column: As for `tools_called`, but with dicts: `{"name": "search", "arguments": {"q": "cats"}}`.
+        exact: Allow no arguments beyond the expected ones.
+    """
+
+    _: KW_ONLY
+    exact: bool = False
+    checks = "tools"
+
+    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
+        from scipy.optimize import linear_sum_assignment
+
+        if not wanted:
+            return None
+        # Taking the first call that fits could use up the only one that fits a later, stricter expectation.
+        fits = np.array([[self._fits(call, goal) for call in made] for goal in wanted], dtype=int)
+        met = {
+            row for row, column in zip(*linear_sum_assignment(fits, maximize=True), strict=True) if fits[row, column]
+        }
+        unmet = [f"{goal.name}({as_text(goal.arguments)})" for row, goal in enumerate(wanted) if row not in met]
+        return Score(len(met) / len(wanted), shorten(f"no call like {', '.join(unmet)}", 500) if unmet else None)
+
+    def _fits(self, call: ToolCall, goal: ToolCall) -> bool:
+        if call.name != goal.name or goal.arguments is None:
+            return call.name == goal.name
+        given, wanted = (comparable(jsonable(one.arguments)) for one in (call, goal))
+        return bool(
+            given == wanted
+            or (not self.exact and isinstance(given, frozenset) and isinstance(wanted, frozenset) and given >= wanted)
+        )
+
+
+@dataclass(repr=False)
+class forbidden_tools(_AgainstExpectedCalls):
+    """Whether the agent kept away from some tools: `forbidden_tools(["delete_account"])`.
+
+    Args:
+        tools: The names that are forbidden in every case.
+        column: The column with each case's own.
+    """
+
+    _: KW_ONLY
+    column: str = "forbidden_tools"
+    checks = "safety"
+
+    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+        used = sorted({call.name for call in made} & {call.name for call in wanted})
+        return Score(False, f"called {listing(used)}") if used else Score(True)
+
+
+@dataclass(repr=False)
+class max_steps(Scorer):
+    """Whether the agent made at most this many tool calls."""
+
+    steps: int
+    scale, blocks, checks = UNIT, False, "steps"
+
+    def __call__(self, tool_calls: Calls) -> Score:
+        return (
+            Score(True)
+            if len(tool_calls) <= self.steps
+            else Score(False, f"{len(tool_calls)} steps, above {self.steps}")
+        )
+
+
+def _path(calls: list[ToolCall]) -> str:
+    return shorten(" → ".join(call.name for call in calls), 300) or "no calls"

@@ -1,0 +1,19 @@
+"""What has been sent to an outside service, so that an export can go on where it stopped."""
+
+from collections.abc import Mapping
+
+from evalbench.store.database import Database
+
+
+class Ledger:
+    """For one remote `target`: each item that it has acknowledged, with a note of what was sent."""
+
+    def __init__(self, database: Database, target: str) -> None:
+        self._database, self._target = database, target
+        self.sent: dict[str, str] = dict(database.execute("SELECT item, note FROM exports WHERE target = ?", [target]))
+
+    def add(self, items: Mapping[str, str]) -> None:
+        with self._database.transaction() as connection:
+            rows = [(self._target, item, note) for item, note in items.items()]
+            connection.executemany("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", rows)
+        self.sent |= items

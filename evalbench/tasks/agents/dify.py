@@ -1,0 +1,101 @@
+"""A Dify app."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalbench.core.errors import AgentError
+from evalbench.core.parsing import read_arguments
+from evalbench.core.trial import ToolCall
+from evalbench.models.replies import Body, Tokens
+from evalbench.models.streams import read_events
+from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
+from evalbench.tasks.agents.traces import Trace, get, usage_tokens
+from evalbench.tasks.agents.turns import Conversation
+
+
+class dify(RemoteAgent):
+    """A task that runs each case through a Dify chat app, agent or workflow.
+
+    It always streams, since agents answer no other way and tool calls show only there.
+
+    Args:
+        url: The API's root, such as `"https://api.dify.ai/v1"`.
+        api_key: The app's key. It is not saved.
+        workflow: For a workflow, the name of the input variable that takes the user's message. The output
+            is then the workflow's, or its one value if it has only one.
+        input: The column with the user's message, or a list of them.
+        context: A column of dicts, sent as the app's `inputs`.
+        headers: Further HTTP headers.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        workflow: str | None = None,
+        input: str = "input",
+        context: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        authorization = {"Authorization": f"Bearer {api_key}"} if api_key else {}
+        super().__init__(url, authorization | dict(headers or {}), input, context)
+        self._workflow = workflow
+
+    async def reply(self, conversation: Conversation) -> Any:
+        body: Body = {"inputs": conversation.context, "user": "evalbench", "response_mode": "streaming"}
+        if self._workflow:
+            path, body["inputs"] = "workflows/run", conversation.context | {self._workflow: conversation.query}
+        else:
+            path, body["query"], body["conversation_id"] = (
+                "chat-messages",
+                conversation.query,
+                conversation.memory or "",
+            )
+        text = await self.post(f"{self.url.rstrip('/')}/{path}", body)
+        events = [parse(event.data) for event in read_events(text)] or [_as_event(parse(text))]
+        conversation.memory = next(filter(None, (event.get("conversation_id") for event in events)), None)
+        _add_tool_calls(events, conversation.trace)
+        return self._answer(events, conversation.trace)
+
+    def _answer(self, events: list[Body], trace: Trace) -> Any:
+        answer = ""
+        for event in events:
+            kind, data = event.get("event"), event.get("data") or {}
+            if kind == "error" or (kind == "workflow_finished" and data.get("status") in ("failed", "stopped")):
+                raise reported(get(event, "message") or get(data, "error", "status"))
+            if kind in ("message", "agent_message", "message_replace"):
+                answer = ("" if kind == "message_replace" else answer) + (event.get("answer") or "")
+            if kind == "workflow_finished" and self._workflow:
+                trace.add_usage(Tokens(0, data["total_tokens"]) if data.get("total_tokens") else None)
+                outputs = data.get("outputs") or {}
+                return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+            if kind == "message_end" or (kind == "message" and "metadata" in event):
+                usage = get(get(event, "metadata"), "usage")
+                price = get(usage, "total_price") if get(usage, "currency") in (None, "USD") else None
+                trace.add_usage(usage_tokens(usage), cost=float(price or 0) or None)  # Dify says 0 for unknown.
+                return answer
+        raise AgentError("Dify's stream ended before its answer did.")
+
+
+def _as_event(blocking_reply: Body) -> Body:
+    return {"event": "workflow_finished" if "data" in blocking_reply else "message"} | blocking_reply
+
+
+def _add_tool_calls(events: list[Body], trace: Trace) -> None:
+    # A thought is sent again each time that it grows.
+    thoughts = {event.get("id"): event for event in events if event.get("event") == "agent_thought"}
+    for thought in thoughts.values():
+        for name in filter(None, (thought.get("tool") or "").split(";")):
+            arguments, result = (_part(thought.get(key), name) for key in ("tool_input", "observation"))
+            trace.tool_calls.append(ToolCall(name, arguments, result))
+    for node in (event.get("data") or {} for event in events if event.get("event") == "node_finished"):
+        if node.get("node_type") == "tool":
+            trace.tool_calls.append(
+                ToolCall(node.get("title", ""), node.get("inputs"), node.get("outputs"), node.get("error"))
+            )
+
+
+def _part(text: Any, tool: str) -> Any:
+    by_tool = read_arguments(text)
+    return by_tool.get(tool, by_tool) if isinstance(by_tool, dict) else by_tool

@@ -1,0 +1,94 @@
+"""What the agents behind HTTP share: one POST, under the endpoint's limit, never cached."""
+
+import json
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from evalbench.core import secrets
+from evalbench.core.background import in_thread
+from evalbench.core.errors import AgentError, SetupError, Unreachable
+from evalbench.core.values import as_text, jsonable, shorten
+from evalbench.models.backend import Backend, Call
+from evalbench.models.faults import classify
+from evalbench.models.gateway import asend
+from evalbench.models.model import Model
+from evalbench.models.replies import Body
+from evalbench.tasks.agents.turns import Agent
+
+MAX_REPLY_BYTES = 32 * 2**20
+_GATEWAY_ERRORS = (502, 503)
+
+
+class RemoteAgent(Agent):
+    def __init__(self, url: str, headers: Mapping[str, str] | None, input: str, context: str | None) -> None:
+        super().__init__(input, context)
+        # It stands for the endpoint, whose limit and retries work as a model's do.
+        self._endpoint = Model("agent", base_url=url, headers=headers or {}, price=(0, 0))
+        self.url = url
+
+    @property
+    def name(self) -> str:
+        return "agent"
+
+    @property
+    def source(self) -> str:
+        return f"{type(self).__name__}({secrets.redact(self.url)!r})"
+
+    async def post(self, url: str, body: Any) -> str:
+        self._endpoint.key()  # Has the headers' values redacted from errors.
+        reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body)))
+        return str(reply["text"])
+
+
+def parse(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise AgentError(f"The agent did not answer in JSON: {shorten(text, 200)!r}") from None
+
+
+def reported(error: Any) -> AgentError:
+    """An error that came with status 200."""
+    message = error.get("message") or error if isinstance(error, dict) else error
+    return AgentError(f"The agent reported an error: {shorten(as_text(message), 1000)}")
+
+
+class _Post(Backend):
+    """An agent may act on the world, so it is tried again only if it cannot have started."""
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        self._headers = headers
+
+    async def get_ready(self) -> None:
+        await in_thread(lambda: import_module("aiohttp"))
+
+    async def post(self, path: str, body: Body) -> Body:
+        import aiohttp
+
+        who = secrets.redact(f"The agent at {path}")
+        options: dict[str, Any] = {"allow_redirects": False, "timeout": aiohttp.ClientTimeout(sock_connect=10)}
+        try:
+            # A session of its own, so that no cookie passes from one trial to another.
+            async with aiohttp.request("POST", path, json=body, headers=self._headers, **options) as response:
+                content = bytearray()
+                async for chunk in response.content.iter_any():
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise AgentError(f"{who} sent more than {MAX_REPLY_BYTES >> 20} MiB.")
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Unreachable(f"{who} cannot be reached. Is it running? {error}") from None
+        except aiohttp.ClientError as error:
+            raise AgentError(f"{who} broke off its reply: {error}") from None
+        text, status = content.decode("utf-8-sig", "replace"), response.status
+        if status < 300:
+            return {"text": text}
+        if status < 400:
+            raise SetupError(
+                secrets.redact(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
+            )
+        if status in (401, 403, 404, 405):
+            raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
+        if status == 429 or status in _GATEWAY_ERRORS:
+            raise classify(who, status, text, response.headers)
+        raise AgentError(f"{who} answered {status}: {shorten(text, 1000)}")

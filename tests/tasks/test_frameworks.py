@@ -1,0 +1,144 @@
+"""Real agents against a loopback model."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import openai
+import pytest
+
+import evalbench as eb
+from tests.support.server import completion, tool_call
+
+SUM = [{"question": "What is 2 + 3?", "expected_tools": [{"name": "add", "arguments": {"a": 2}}], "expected": "5"}]
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@pytest.fixture
+def model(server):
+    def respond(request):
+        has_result = any(message["role"] == "tool" for message in request.body["messages"])
+        asking = completion(None, finish_reason="tool_calls", tool_calls=[tool_call("add", {"a": 2, "b": 3})])
+        return (completion("The sum is 5.") if has_result else asking) | {"model": "gpt-6-luna"}
+
+    server.respond = respond
+    return {"model": "gpt-6-luna", "base_url": server.url, "api_key": "none"}
+
+
+def assert_read(task, *, priced):
+    [row] = eb.run(SUM, task, eb.scorers.tool_arguments()).df.to_dict("records")
+    assert row["output"] == "The sum is 5.", row["error"]
+    assert [(call["name"], call["arguments"], str(call["result"])) for call in row["tool_calls"]] == [
+        ("add", {"a": 2, "b": 3}, "5")
+    ]
+    assert (row["input_tokens"], row["output_tokens"], row["tool_arguments"]) == (20, 10, 1)
+    assert (row["cost"] == pytest.approx(7e-6)) == priced
+
+
+def test_langgraph(model):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    graph = create_agent(ChatOpenAI(**model, use_responses_api=False), [add])
+    assert_read(lambda question: graph.invoke({"messages": [("user", question)]}), priced=True)
+    assert_read(eb.agents.turns(lambda messages: graph.ainvoke({"messages": messages})), priced=True)
+
+
+def test_autogen(model):
+    from autogen_agentchat.agents import AssistantAgent
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+    async def task(question):
+        abilities = dict.fromkeys(["vision", "function_calling", "json_output", "structured_output"], True)
+        client = OpenAIChatCompletionClient(**model, model_info=abilities | {"family": "unknown"})
+        return await AssistantAgent("adder", client, tools=[add], reflect_on_tool_use=True).run(task=question)
+
+    assert_read(task, priced=False)
+
+
+def responses_api(request):
+    has_result = any(
+        item.get("type") == "function_call_output" for item in request.body["input"] if isinstance(item, dict)
+    )
+    call = {"type": "function_call", "id": "fc", "call_id": "c1", "name": "add", "arguments": '{"a": 2, "b": 3}'}
+    text = {"type": "output_text", "text": "The sum is 5.", "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [text]}
+    details = {
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15} | details
+    return {
+        "id": "r",
+        "object": "response",
+        "model": "gpt-6-luna",
+        "output": [message if has_result else call],
+        "usage": usage,
+    }
+
+
+@pytest.mark.parametrize("wrap", [lambda client: client, eb.wrap], ids=["plain", "wrapped, and not counted twice"])
+def test_the_agents_sdk(server, wrap):
+    import agents
+
+    server.respond = responses_api
+    client = wrap(openai.AsyncOpenAI(base_url=server.url, api_key="none"))
+    agent = agents.Agent(
+        "adder", model=agents.OpenAIResponsesModel("gpt-6-luna", client), tools=[agents.function_tool(add)]
+    )
+    assert_read(
+        lambda question: agents.Runner.run(agent, question, run_config=agents.RunConfig(tracing_disabled=True)),
+        priced=True,
+    )
+
+
+def test_crewai_as_captured_from_the_real_package():
+    captured = json.loads((Path(__file__).parents[1] / "fixtures/crewai_result.json").read_text())
+    assert_read(lambda: captured["result"], priced=False)
+
+
+def test_single_replies_from_openai_and_anthropic(server, model):
+    import anthropic
+
+    def claude(request):
+        content = [
+            {"type": "text", "text": "Adding."},
+            {"type": "tool_use", "id": "t", "name": "add", "input": {"a": 2}},
+        ]
+        usage = {"input_tokens": 1, "cache_read_input_tokens": 6, "cache_creation_input_tokens": 3, "output_tokens": 5}
+        return {
+            "id": "m",
+            "type": "message",
+            "role": "assistant",
+            "content": content,
+            "stop_reason": "tool_use",
+            "usage": usage,
+        }
+
+    routes = {"/v1/messages": claude, "/v1/responses": responses_api, "/v1/chat/completions": server.respond}
+    server.respond = lambda request: routes[request.path](request)
+    ours, theirs = (
+        openai.OpenAI(base_url=server.url, api_key="k"),
+        anthropic.Anthropic(base_url=server.root, api_key="k"),
+    )
+    variants = [
+        lambda: ours.chat.completions.create(model="m", messages=[]),
+        lambda: ours.responses.create(model="m", input=[]),
+        lambda: theirs.messages.create(model="m", messages=[], max_tokens=9),
+    ]
+    df = eb.run(SUM, variants, eb.scorers.tool_arguments()).df
+    assert df[["tool_arguments", "input_tokens"]].values.tolist() == [[1, 10]] * 3
+    assert df["output"][2] == "Adding."
+
+
+def test_tau_benchs_tool_calls_are_read(public_data):
+    df = eb.run(eb.load(public_data / "tau_bench/gpt-4o-airline.json")[["task_id", "traj"]], eb.recorded("traj")).df
+    calls = df["tool_calls"].sum()
+    assert (len(calls), len(Counter(call["name"] for call in calls))) == (1164, 14)
+    assert all(call["result"] is not None and isinstance(call["arguments"], dict) for call in calls)
+    assert df["output"][0] == df["traj"][0]
+    assert isinstance(eb.agents.final_answer(df["output"][0]), str)

@@ -1,0 +1,166 @@
+import json
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+import evalbench as eb
+from evalbench.core.errors import SetupError
+
+ONE = [{"question": "hi", "settings": {"user": "u1"}}]
+TWO_TURNS = [{"question": ["hi", "more"]}]
+
+
+def trial(agent, data=ONE):
+    return eb.run(data, agent).df.iloc[0]
+
+
+def steps(row):
+    return [(call["name"], call["arguments"], call["result"], call["error"]) for call in row["tool_calls"]]
+
+
+def lines(*events):
+    return web.Response(text="\n".join(json.dumps({"type": kind, "data": data}) for kind, data in events))
+
+
+def sse(*events):
+    return web.Response(text="event: ping\n\n" + "".join(f"data: {json.dumps(event)}\r\n\r\n" for event in events))
+
+
+def test_evalviews_json_shape(server):
+    server.respond = lambda request: {
+        "output": "hello",
+        "steps": [
+            {"tool": "a", "parameters": {"x": 1}, "output": 2, "cost": 0.25},
+            {"name": "b", "success": False, "error": "no", "cost": 0.5},
+        ],
+        "metadata": {"tokens": {"input": 10, "output": 5, "cached": 4}},
+    }
+    for _ in range(2):
+        row = trial(eb.agents.http(server.url, context="settings", headers={"X-Key": "a-private-header"}))
+    assert row[["output", "input_tokens", "cost"]].tolist() == ["hello", 14, 0.75]
+    assert steps(row) == [("a", {"x": 1}, 2, None), ("b", {}, None, "no")]
+    assert [seen.body for seen in server.seen] == [
+        {"query": "hi", "context": {"user": "u1"}, "enable_tracing": True}
+    ] * 2
+    assert not any(b"a-private-header" in file.read_bytes() for file in Path("store").iterdir())
+
+
+def test_evalviews_json_lines(server):
+    server.respond = lambda request: lines(
+        ("tool_call", {"name": "a", "args": {"x": 1}}),
+        ("tool_result", {"result": 2, "success": True}),
+        ("usage", {"input_tokens": 3, "output_tokens": 1}),
+        ("token", {"token": "hel"}),
+        ("token", {"token": "lo"}),
+        ("usage", {"input_tokens": 4, "output_tokens": 1}),
+    )
+    row = trial(eb.agents.http(server.url, stream=True))
+    assert (row["output"], row["input_tokens"], steps(row)) == ("hello", 7, [("a", {"x": 1}, 2, None)])
+
+
+def test_ones_own_mapping(server):
+    server.respond = lambda request: {"data": [{"reply": request.body["text"].upper(), "used": ["search"]}]}
+    agent = eb.agents.http(
+        server.url,
+        request=lambda query, context: {"text": query},
+        answer="data.0.reply",
+        tool_calls=lambda reply: reply["data"][0]["used"],
+    )
+    row = trial(agent)
+    assert (row["output"], steps(row)[0][0]) == ("HI", "search")
+
+
+@pytest.mark.parametrize(
+    ("agent", "reply", "message"),
+    [
+        (eb.agents.http, lambda: {"error": "out of memory", "response": ""}, "out of memory"),
+        (eb.agents.http, lambda: {"success": False, "message": "refused"}, "refused"),
+        (eb.agents.http, lambda: {"text": "hello"}, "no answer under.*'text'"),
+        (eb.agents.http, lambda: web.Response(text="<html>"), "not answer in JSON"),
+        (eb.agents.http, lambda: web.Response(status=500, text="crashed"), "500: crashed"),
+        (
+            lambda url: eb.agents.http(url, stream=True),
+            lambda: lines(("token", {"token": "a"}), ("error", {"message": "cut"})),
+            "cut",
+        ),
+        (eb.agents.langgraph, lambda: {"__error__": {"error": "ValueError", "message": "bad node"}}, "bad node"),
+        (eb.agents.dify, lambda: sse({"event": "error", "message": "quota"}), "quota"),
+        (eb.agents.dify, lambda: sse({"event": "message", "answer": "half"}), "ended before"),
+    ],
+)
+def test_errors_fail_the_trial_and_are_not_retried(server, agent, reply, message):
+    server.respond = lambda request: reply()
+    df = eb.run(ONE, agent(server.url)).df
+    assert (df["status"][0], len(server.seen)) == ("failed", 1)
+    assert df["error"].str.contains(message)[0]
+
+
+def test_throttling_is_retried_and_a_wrong_address_stops_the_run(server):
+    server.respond = lambda request: web.Response(status=429) if len(server.seen) == 1 else {"answer": "ok"}
+    assert trial(eb.agents.http(server.url))["output"] == "ok"
+    server.respond = lambda request: web.Response(status=404)
+    with pytest.raises(SetupError, match="404"):
+        trial(eb.agents.http(server.url))
+
+
+def test_several_turns_over_http(server):
+    server.respond = lambda request: {"answer": f"re {request.body['query']}", "steps": [request.body["query"]]}
+    row = trial(eb.agents.http(server.url), TWO_TURNS)
+    first, second = (seen.body["context"] for seen in server.seen)
+    assert first["session_id"] == second["session_id"]
+    assert [message["content"] for message in second["messages"]] == ["hi", "re hi"]
+    assert (row["output"], [step[0] for step in steps(row)]) == ("re more", ["hi", "more"])
+
+
+def test_a_langgraph_server(server):
+    def respond(request):
+        said = [{"type": "human"} | message for message in request.body["input"]["messages"]]
+        usage = {"usage_metadata": {"input_tokens": 10, "output_tokens": 1}}
+        asking = {
+            "type": "ai",
+            "content": "",
+            "tool_calls": [{"name": "a", "args": {"n": len(said)}, "id": "1"}],
+        } | usage
+        done = {"type": "tool", "tool_call_id": "1", "content": "failed", "status": "error"}
+        return {
+            "messages": [*said, asking, done, {"type": "ai", "content": [{"type": "text", "text": "done"}]} | usage]
+        }
+
+    server.respond = respond
+    row = trial(eb.agents.langgraph(server.root, assistant="mine"), TWO_TURNS)
+    assert (server.seen[0].path, server.seen[0].body["assistant_id"]) == ("/runs/wait", "mine")
+    assert (row["output"], row["input_tokens"]) == ("done", 40)
+    assert steps(row) == [("a", {"n": 1}, None, "failed"), ("a", {"n": 5}, None, "failed")]
+
+
+def test_a_dify_agent_and_workflow(server):
+    thought = {"event": "agent_thought", "id": "t", "tool": "a;b", "tool_input": '{"a": {"x": 1}, "b": {}}'}
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_price": "0.5", "currency": "USD"}
+    server.respond = lambda request: sse(
+        thought,
+        thought | {"observation": '{"a": "one", "b": "two"}'},
+        {"event": "agent_message", "answer": "wrong", "conversation_id": "c1"},
+        {"event": "message_replace", "answer": "right"},
+        {"event": "message_end", "metadata": {"usage": usage}},
+    )
+    row = trial(eb.agents.dify(server.url, api_key="app-key"), TWO_TURNS)
+    assert (row["output"], row["cost"], steps(row)[:2]) == (
+        "right",
+        1,
+        [("a", {"x": 1}, "one", None), ("b", {}, "two", None)],
+    )
+    assert [(seen.body["conversation_id"], seen.headers["Authorization"]) for seen in server.seen] == [
+        ("", "Bearer app-key"),
+        ("c1", "Bearer app-key"),
+    ]
+
+    server.respond = lambda request: sse(
+        {"event": "node_finished", "data": {"node_type": "tool", "title": "search", "inputs": {}, "outputs": "x"}},
+        {
+            "event": "workflow_finished",
+            "data": {"status": "succeeded", "outputs": {"text": request.body["inputs"]["topic"]}},
+        },
+    )
+    row = trial(eb.agents.dify(server.url, workflow="topic"))
+    assert (row["output"], steps(row)) == ("hi", [("search", {}, "x", None)])
