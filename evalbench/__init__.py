@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evalbench import scorers as scorers
     from evalbench.api.comparison import Comparison as Comparison
+    from evalbench.api.estimate import dry_run as dry_run
     from evalbench.api.expansion import expand as expand
     from evalbench.api.experiment import Experiment as Experiment
     from evalbench.api.experiment import compare as compare
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 _MODULES = {"scorers": "scorers", "agents": "tasks.agents", "suites": "testing.suites", "errors": "core.errors"}
 _MEMBERS = {
     "api.comparison": ["Comparison"],
+    "api.estimate": ["dry_run"],
     "api.expansion": ["expand"],
     "api.experiment": ["Experiment", "compare"],
     "api.history": ["history"],

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.measures import Measure, Measured
-from evalbench.analysis.paired import TIE, PairedTest, holm, paired_test
+from evalbench.analysis.paired import TIE, Anytime, PairedTest, holm, paired_test
 from evalbench.analysis.units import Codes, Floats, Units, average_repeats
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -67,6 +67,8 @@ def difference(
     lowest, highest = measure.extremes
 
     def test_of(differences: Floats) -> PairedTest:
+        if measured.results.stops_early and len(units := measured.in_launch_order(differences, cases)):
+            return Anytime(units, highest - lowest or 1.0)
         return paired_test(differences, clusters, highest - lowest, is_pass_fail=measure.is_pass_fail)
 
     def filled(column: int, value: float) -> Floats:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.groups import Group, find_groups
-from evalbench.analysis.units import Codes, Floats, average_repeats, cluster_codes
+from evalbench.analysis.units import Codes, Floats, Units, average_repeats, cluster_codes
 from evalbench.core.errors import UsageError
 from evalbench.core.frames import trials_frame
 from evalbench.core.names import require
@@ -113,6 +114,18 @@ class Measured:
     def variant(self, name: str) -> int:
         names = self.results.variant_names
         return names.index(require(name, names, "variant"))
+
+    def in_launch_order(self, per_case: Floats, cases: Codes | slice) -> Units:
+        """The units among `cases` as an early stop read them, each weighing its share of the largest cluster."""
+        codes = np.arange(len(self.results.cases)) if self.clusters is None else self.clusters
+        units = Units.of(per_case, self._launch_ranks[cases])
+        return Units(units.values, units.weights / np.bincount(codes).max())
+
+    @cached_property
+    def _launch_ranks(self) -> Codes:
+        """The cases of one cluster share a rank."""
+        ranks = np.argsort(launch_order(self.results.cases.ids, self.clusters))
+        return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
     def error_gaps(self, measure: Measure) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""

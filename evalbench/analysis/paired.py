@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from evalbench.analysis.anytime import Capital, confidence_interval
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, Z, t_interval
 from evalbench.analysis.units import Codes, Floats, Units
 
@@ -82,6 +83,30 @@ class GainsAndLosses(PairedTest):
     @property
     def detectable(self) -> float:
         return max(super().detectable, _GAINS_FOR_POWER * self.step / self.units.effective_size)
+
+
+@dataclass
+class Anytime(PairedTest):
+    """For a run that may stop on what it sees. The units are in launch order, and no weight is above 1.
+
+    The evidence counts at its peak, so trials that were still under way at the stop cannot undo it.
+    """
+
+    span: float
+
+    def __post_init__(self) -> None:
+        history = Capital().add(self.units.values * self.units.weights / self.span)
+        self._peak = float(history.max())
+        self._read = int(history.argmax()) + 1 if self.p_value < ALPHA else len(history)
+
+    @property
+    def p_value(self) -> float:
+        return math.exp(-max(self._peak, 0))
+
+    @cached_property
+    def interval(self) -> Interval:
+        units = Units(self.units.values[: self._read], self.units.weights[: self._read])
+        return confidence_interval(units, (-self.span, self.span), ALPHA)
 
 
 def paired_test(differences: Floats, clusters: Codes | None, span: float, *, is_pass_fail: bool) -> PairedTest:

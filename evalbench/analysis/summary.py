@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalbench.analysis.intervals import mean_interval
+from evalbench.analysis.anytime import confidence_interval
+from evalbench.analysis.intervals import ALPHA, mean_interval
 from evalbench.analysis.measures import Measure, Measured
 from evalbench.analysis.units import Codes, Units
 from evalbench.core.frames import frame
@@ -42,11 +43,15 @@ def means(measured: Measured, cases: Codes | slice = slice(None)) -> list[Mean]:
 def mean_of(measured: Measured, measure: Measure, variant: int, cases: Codes | slice = slice(None)) -> Mean:
     values = measure.per_case[cases, variant]
     units = Units.of(values, None if measured.clusters is None else measured.clusters[cases])
+    if measured.results.stops_early and len(units):
+        interval = confidence_interval(measured.in_launch_order(values, cases), measure.extremes, ALPHA)
+    else:
+        interval = mean_interval(units, measure.bounds)
     return Mean(
         measured.results.variant_names[variant],
         measure.name,
         units.mean,
-        *mean_interval(units, measure.bounds),
+        *interval,
         cases=len(values),
         scored=int((~np.isnan(values)).sum()),
         errors=int((measured.lost[cases, variant] | measure.broken[cases, variant]).sum()),

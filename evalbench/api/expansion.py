@@ -14,7 +14,7 @@ from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
 from evalbench.data.records import records_frame
 from evalbench.engine.arguments import main_input
-from evalbench.engine.runner import require_count
+from evalbench.engine.settings import require_count
 from evalbench.models.chat import achat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL

@@ -34,7 +34,7 @@ from evalbench.core.withholding import only_columns
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
-from evalbench.engine.runner import Settings
+from evalbench.engine.settings import Settings
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
@@ -190,6 +190,8 @@ class Experiment(Viewable):
         *scorers: Callable[..., Any],
         concurrency: int = Settings.concurrency,
         timeout: float | None = Settings.timeout,
+        budget: float | None = None,
+        executor: Any = None,
         progress: bool = True,
         **named: Callable[..., Any],
     ) -> "Experiment":
@@ -198,9 +200,12 @@ class Experiment(Viewable):
             exp.score(eb.scorers.levenshtein(), short=lambda output: len(output) < 40)
 
         Scoring again under the same name, or with a new version of the same function, replaces that column.
+        The other arguments are those of `run`.
         """
         unnamed, in_dict = split_scorers(scorers[0] if len(scorers) == 1 else scorers)
-        self._score(unnamed, in_dict | named, Settings(concurrency, timeout), progress)
+        self._score(
+            unnamed, in_dict | named, Settings(concurrency, timeout, budget=budget, executor=executor), progress
+        )
         return self
 
     def pairwise(

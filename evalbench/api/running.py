@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalbench.api.experiment import Experiment
+from evalbench.core.collector import collecting_seldom
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
 from evalbench.engine.planning import plan_run
-from evalbench.engine.runner import Runner, Settings
+from evalbench.engine.runner import Runner
+from evalbench.engine.settings import Settings
 from evalbench.store.database import default_path
 from evalbench.tasks.base import Task
 from evalbench.views.progress import watcher
@@ -55,6 +57,9 @@ def run(
     cache: bool = True,
     resume: bool = False,
     cluster_by: str | None = None,
+    budget: float | None = None,
+    stop_early: bool = False,
+    executor: Any = None,
     progress: bool = True,
 ) -> Experiment:
     """Run each variant on each case, score the outputs, and save everything as it comes.
@@ -87,12 +92,17 @@ def run(
         resume: Take up the latest experiment of this name, if there is one, and run only what it lacks.
         cluster_by: A column whose equal values mark cases that are not independent, such as questions on
             one document. Intervals and verdicts then count the clusters.
+        budget: The most dollars to spend on tasks and judges. The run then stops, with everything saved.
+        stop_early: Take the cases in a random order, and stop each variant once its comparison with the first
+            is settled on the primary score. `resume=True` runs the rest.
+        executor: A `dask.distributed.Client`, to run your own tasks and scorers on its workers.
         progress: Show progress while running.
     """
     arguments = locals()
     require_sync_context()
-    runner = _plan(**arguments)
-    drive(runner)
+    with collecting_seldom():
+        runner = _plan(**arguments)
+        drive(runner)
     return _finished(runner)
 
 
@@ -110,6 +120,9 @@ async def arun(
     cache: bool = True,
     resume: bool = False,
     cluster_by: str | None = None,
+    budget: float | None = None,
+    stop_early: bool = False,
+    executor: Any = None,
     progress: bool = True,
 ) -> Experiment:
     """`run`, to be awaited, with the same arguments.
@@ -117,8 +130,10 @@ async def arun(
     Async tasks and scorers run on the caller's event loop, so they can use clients and locks that belong to
     it. Cancelling it stops the run as an interrupt does.
     """
-    runner = _plan(**locals())
-    await adrive(runner)
+    arguments = locals()
+    with collecting_seldom():
+        runner = _plan(**arguments)
+        await adrive(runner)
     return _finished(runner)
 
 
@@ -137,11 +152,13 @@ def _plan(
     concurrency: int,
     timeout: float | None,
     cache: bool,
+    budget: float | None,
+    executor: Any,
     progress: bool,
     **design: Any,
 ) -> Runner:
     imposed = _imposed.get()
-    settings = Settings(imposed.concurrency or concurrency, timeout, cache, imposed.fresh_tasks)
+    settings = Settings(imposed.concurrency or concurrency, timeout, cache, imposed.fresh_tasks, budget, executor)
     return plan_run(
         load(data),
         task_or_variants,

@@ -48,46 +48,84 @@ def _spin(loop: asyncio.AbstractEventLoop) -> None:
 class Threads:
     """Daemon threads for blocking calls made from one event loop.
 
-    Unlike `ThreadPoolExecutor`, this adds a thread whenever all are busy, so a hung call starves nothing, and
-    it hands results back in batches, since waking the loop costs more than a quick call does.
+    Unlike `ThreadPoolExecutor`, this adds a thread whenever all are busy, so a hung call starves nothing. And
+    since switching threads costs more than a quick call does, one thread works through all that is queued. It
+    first calls up a spare, which gets the interpreter only if that thread blocks or takes long.
     """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = SimpleQueue()
+        self._jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
-        self._delivery_due = False
-        self._threads = self._busy = 0
+        self._lock, self._wake_ups = threading.Lock(), SimpleQueue[bool]()
+        self._idle = 0
+        self._spare_called = self._dispatch_due = self._delivery_due = self._closed = False
 
     def submit(self, job: Callable[[], T]) -> asyncio.Future[T]:
         future: asyncio.Future[T] = self._loop.create_future()
-        self._busy += 1
-        if self._busy > self._threads:
-            self._threads += 1
-            threading.Thread(target=self._work, name="evalbench-worker", daemon=True).start()
-        self._jobs.put((job, future))
+        self._jobs.append((job, future))
+        if not self._dispatch_due:
+            self._dispatch_due = True
+            self._loop.call_soon(self._dispatch)  # By then the loop's other ready tasks have queued theirs.
         return future
 
     def close(self) -> None:
-        for _ in range(self._threads):
-            self._jobs.put(None)
+        with self._lock:
+            self._closed = True
+            for _ in range(self._idle):
+                self._wake_ups.put(False)
+
+    def _dispatch(self) -> None:
+        self._dispatch_due = False
+        self._call_spare()
+
+    def _call_spare(self) -> None:
+        with self._lock:
+            if self._spare_called or self._closed:
+                return
+            self._spare_called, is_waiting = True, self._idle > 0
+            self._idle -= is_waiting
+        if is_waiting:
+            self._wake_ups.put(True)
+        else:
+            threading.Thread(target=self._work, name="evalbench-worker", daemon=True).start()
 
     def _work(self) -> None:
-        for job, future in iter(self._jobs.get, None):
+        while True:
+            self._spare_called = False
+            self._announce()
+            self._run_jobs()
+            self._announce()
+            with self._lock:
+                if self._closed:
+                    return
+                self._idle += 1
+            if not self._wake_ups.get():
+                return
+
+    def _run_jobs(self) -> None:
+        while True:
+            try:
+                job, future = self._jobs.popleft()
+            except IndexError:
+                return
+            if self._jobs or self._done:
+                self._call_spare()
             try:
                 self._done.append((future, job(), None))
             except BaseException as error:
                 self._done.append((future, None, error))
-            if not self._delivery_due:
-                self._delivery_due = True
-                with suppress(RuntimeError):  # An abandoned call can outlive its loop.
-                    self._loop.call_soon_threadsafe(self._deliver)
+
+    def _announce(self) -> None:
+        if self._done and not self._delivery_due:
+            self._delivery_due = True
+            with suppress(RuntimeError):  # An abandoned call can outlive its loop.
+                self._loop.call_soon_threadsafe(self._deliver)
 
     def _deliver(self) -> None:
         self._delivery_due = False
         while self._done:
             future, result, error = self._done.popleft()
-            self._busy -= 1
             if future.done():
                 continue
             if error is None:

@@ -33,6 +33,8 @@ class Clock:
             self._stopped = True
 
     def elapsed(self) -> float:
+        if self._stopped and not self._pending:
+            return self._own + self._answering
         with _lock:
             own = self._own if self._since is None else self._own + perf_counter() - self._since
             if self._pending:

@@ -29,6 +29,10 @@ class ServiceError(EvalbenchError):
     """LangSmith refused a request, or could not be reached."""
 
 
+class ClusterError(EvalbenchError):
+    """The Dask cluster went away or could not run a function. It stops the run."""
+
+
 class RepeatedFailure(EvalbenchError):
     """The first trials of a variant all raised alike, so the run stopped."""
 

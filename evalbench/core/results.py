@@ -6,7 +6,7 @@ from typing import Any, Literal
 from evalbench.core.trial import Trial
 from evalbench.core.values import as_text
 
-State = Literal["unfinished", "finished", "interrupted", "stopped"]
+State = Literal["unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ class Results:
     repeats: int = 1
     state: State = "unfinished"
     earlier_spend: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    stops_early: bool = False
     notes: list[str] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from evalbench.core.budget import Budget
 from evalbench.core.clock import Clock
 from evalbench.core.grades import read_score
 from evalbench.core.results import Scale
@@ -28,6 +29,8 @@ class RunScope:
 
     cache: ReplyCache | None = None
     fresh_tasks: bool = False
+    budget: Budget | None = None
+    stop: Callable[[BaseException], None] = lambda reason: None
     stopping: bool = False
     shared: dict[Any, Any] = field(default_factory=dict)
 
@@ -38,6 +41,7 @@ class Scope:
 
     `sample` gives the repeat and the case's occurrence, which keep identical requests independent. `sent`
     lists the requests already made. `cut_short` says that the stopping run denied it a model call.
+    `metered` is how much of its calls' cost the budget has already seen.
     """
 
     run: RunScope
@@ -50,6 +54,7 @@ class Scope:
     logged_outputs: dict[str, Any] = field(default_factory=dict)
     logged_scores: dict[str, Score] = field(default_factory=dict)
     on_timeout: list[Callable[[], object]] = field(default_factory=list)
+    metered: float = 0.0
     timed_out: bool = False
     cut_short: bool = False
     # A test has no single return value: it may log its output, or only show it to `expect`.

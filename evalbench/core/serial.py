@@ -25,6 +25,7 @@ def dump_header(results: Results) -> Document:
         "created": results.created,
         "state": results.state,
         "repeats": results.repeats,
+        "stops_early": results.stops_early,
         "notes": results.notes,
         "earlier_spend": results.earlier_spend,
         "variants": [asdict(variant) for variant in results.variants],

@@ -66,6 +66,10 @@ class Grading:
     calls: Sequence[ModelCall] = ()
 
 
+PASSED, FAILED = (Grading({OWN_NAME: Score(value)}) for value in (True, False))
+"""Most gradings are a bare pass or fail, and no grading is changed once it is made, so those are shared."""
+
+
 @dataclass(slots=True)
 class Trial:
     """One case × one variant × one repeat. `case` is a position in the experiment's cases."""

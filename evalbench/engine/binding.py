@@ -64,9 +64,9 @@ class Bound:
     def __post_init__(self) -> None:
         self.is_async = inspect.iscoroutinefunction(self.function)
 
-    def for_trial(self, row: Row, trial: Trial) -> Callable[[], Any]:
+    def for_trial(self, row: Row, trial: Trial) -> "partial[Any]":
         values = {name: plain(source(row, trial)) for name, source in self.sources.items()}
-        leading = [values.pop(name) for name in self.positional]
+        leading = [values.pop(name) for name in self.positional] if self.positional else ()
         return partial(self.function, *leading, **values)
 
 

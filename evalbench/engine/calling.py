@@ -1,14 +1,15 @@
 """Calling user code, sync or async, inside its scope and under a time limit."""
 
 import asyncio
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
 from evalbench.core.background import Threads
 from evalbench.core.scope import Scope, current
+
+_FINAL = frozenset({str, bool, float, int, dict, list, type(None)})
 
 
 class Outcome(NamedTuple):
@@ -20,7 +21,7 @@ class Caller:
     """Sync code runs on threads. Code that overruns is left behind, since it cannot be made to stop."""
 
     def __init__(self, timeout: float | None) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
         self._pending: dict[Scope, asyncio.Future[Outcome]] = {}
@@ -28,17 +29,31 @@ class Caller:
     async def call(self, job: Callable[[], Any], scope: Scope, *, is_async: bool, blocks: bool = True) -> Outcome:
         context = copy_context()
         context.run(current.set, scope)
-        if is_async:
-            outcome = await self._on_loop(job, scope, context)
-        else:
-            step = partial(context.run, _run, job, scope)
-            outcome = await self._wait(self._threads.submit(step), scope) if blocks else step()
-            if inspect.isawaitable(started := outcome.value) or inspect.isasyncgen(started):
-                outcome = await self._on_loop(lambda: started, scope, context)
+        if not is_async and not blocks:
+            return context.run(_run, job, scope)
+        try:
+            if not is_async:
+                self._pending[scope] = self._threads.submit(partial(context.run, _run, job, scope))
+                outcome = await self._pending[scope]
+                # A lambda may return a coroutine.
+                if is_async := type(started := outcome.value) not in _FINAL and isinstance(
+                    started, Awaitable | AsyncGenerator
+                ):
+                    job = lambda: started  # noqa: E731
+            if is_async:
+                pending = self._pending[scope] = self._loop.create_future()
+                task = self._loop.create_task(_await(job, scope, pending), context=context)
+                try:
+                    outcome = await pending
+                finally:
+                    task.cancel()
+        finally:
+            del self._pending[scope]
         # A cache hit takes no time, but counts as long as the call that it replays.
-        if outcome.error is None and self._is_overdue(scope):
-            return self._timed_out()
-        return outcome
+        return self._timed_out() if outcome.error is None and self._is_overdue(scope) else outcome
+
+    async def untimed(self, job: Callable[[], Outcome]) -> Outcome:
+        return await self._threads.submit(job)
 
     def enforce_timeout(self) -> None:
         for scope, pending in self._pending.items():
@@ -51,26 +66,11 @@ class Caller:
     def close(self) -> None:
         self._threads.close()
 
-    async def _on_loop(self, job: Callable[[], Any], scope: Scope, context: Context) -> Outcome:
-        pending: asyncio.Future[Outcome] = self._loop.create_future()
-        task = self._loop.create_task(_await(job, scope, pending), context=context)
-        try:
-            return await self._wait(pending, scope)
-        finally:
-            task.cancel()
-
-    async def _wait(self, pending: asyncio.Future[Outcome], scope: Scope) -> Outcome:
-        self._pending[scope] = pending
-        try:
-            return await pending
-        finally:
-            del self._pending[scope]
-
     def _is_overdue(self, scope: Scope) -> bool:
-        return self._timeout is not None and scope.clock.elapsed() > self._timeout
+        return self.timeout is not None and scope.clock.elapsed() > self.timeout
 
     def _timed_out(self) -> Outcome:
-        return Outcome(error=TimeoutError(f"timed out after {self._timeout:g} seconds"))
+        return Outcome(error=TimeoutError(f"timed out after {self.timeout:g} seconds"))
 
 
 def _run(job: Callable[[], Any], scope: Scope) -> Outcome:

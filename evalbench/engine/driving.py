@@ -36,7 +36,7 @@ async def adrive(runner: Runner) -> None:
 
 
 def _raise_if_stopped(runner: Runner) -> None:
-    if (reason := runner.reason_to_stop) is None:
+    if (reason := runner.reason_to_stop) is None and runner.state != "out of budget":
         return
     results = runner.results
     saved = sum(trial.finished for trial in results.trials)
@@ -45,6 +45,9 @@ def _raise_if_stopped(runner: Runner) -> None:
         f"{saved:,} of {len(results.trials):,} trials of {results.name!r} are saved. "
         f"eb.last() opens them. To go on, {way_on}."
     )
+    if reason is None:
+        runner.watcher.notice(f"The budget is used up. {advice}")
+        return
     if isinstance(reason, Exception):
         reason.add_note(advice)
         raise reason

@@ -25,7 +25,7 @@ def describe(error: BaseException) -> str:
 
 def format_traceback(error: BaseException) -> str | None:
     if error.__traceback__ is None:
-        return None
+        return getattr(error, "worker_traceback", None)
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_CODE)]
     return printable(redact("".join(report.format()))[-_LONGEST_TRACEBACK:])

@@ -75,9 +75,7 @@ def _as_scorer(given: Any) -> Scorer:
 
 def _describe(scorer: Scorer) -> tuple[str, str]:
     """The scorer's source, and its identity: a `def` is known by its name, anything else by what it does."""
-    inner: Any = scorer
-    while isinstance(inner, Declared):
-        inner = inner.wrapped
+    inner = scorer.unwrapped
     if isinstance(inner, Scorer):
         source = essence = redact(repr(inner))
     else:

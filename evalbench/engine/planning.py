@@ -13,13 +13,22 @@ from evalbench.core.progress import Watcher
 from evalbench.core.results import Results
 from evalbench.core.values import printable, shorten
 from evalbench.data.cases import make_cases
-from evalbench.engine.graders import make_graders, split_scorers
+from evalbench.engine.cluster import Cluster
+from evalbench.engine.early_stop import check_can_stop
+from evalbench.engine.estimating import Forecast, Forecaster
+from evalbench.engine.graders import Grader, make_graders, split_scorers
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.resume import cases_to_resume, catch_up, check_variants
-from evalbench.engine.runner import Runner, Settings, require_count
+from evalbench.engine.runner import Runner
+from evalbench.engine.settings import Settings, require_count
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
+from evalbench.models.model import Model
+from evalbench.models.prices import require_price
+from evalbench.scorers.base import Scorer
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
+from evalbench.store.replies import Replies
+from evalbench.tasks.base import Task
 
 
 def plan_run(
@@ -33,6 +42,7 @@ def plan_run(
     cluster_by: str | None,
     repeats: int,
     resume: bool,
+    stop_early: bool,
     notes: Sequence[str],
     settings: Settings,
     store: Path,
@@ -53,23 +63,25 @@ def plan_run(
     descriptions = [variant.describe() for variant in variants]
     if saved is not None:
         check_variants(saved, descriptions, repeats)
-    for variant in variants:
-        variant.prepare()
-    for grader in graders:
-        grader.scorer.prepare()
+    if stop_early:
+        check_can_stop(len(variants), [grader.info for grader in graders])
+    cluster = _prepare(variants, graders, settings)
 
     if saved is None:
         writer = experiments.add(
-            Results(new_id(), name, now(), cases, descriptions, repeats=repeats, notes=list(notes))
+            Results(
+                new_id(), name, now(), cases, descriptions, repeats=repeats, notes=list(notes), stops_early=stop_early
+            )
         )
     else:
+        saved.stops_early = stop_early and saved.state not in ("settled", "finished")
         saved.state = "unfinished"
         writer = experiments.writer(saved)
         reused = sum(trial.finished for trial in saved.trials)
         watcher.notice(f"Resuming {name!r}: {count(reused, 'output')} reused, {len(saved.trials) - reused:,} to run.")
     recorder = Recorder(writer)
     recorder.begin([grader.info for grader in graders], keep_others=False)
-    return Runner(recorder, variants, graders, settings, experiments.database, watcher)
+    return Runner(recorder, variants, graders, settings, watcher, cluster)
 
 
 def plan_scoring(
@@ -86,8 +98,7 @@ def plan_scoring(
     if is_stored:
         catch_up(results, experiments.load(results.id))
     graders = make_graders(unnamed, named, results.cases, results.scorers)
-    for grader in graders:
-        grader.scorer.prepare()
+    cluster = _prepare([], graders, settings)
     if is_stored:
         writer = experiments.writer(results)
         writer.save_everything()  # A Parquet file may know more than the store does.
@@ -95,7 +106,47 @@ def plan_scoring(
         writer = experiments.add(results)
     recorder = Recorder(writer)
     recorder.begin([grader.info for grader in graders], keep_others=True)
-    return Runner(recorder, [], graders, settings, experiments.database, watcher)
+    return Runner(recorder, [], graders, settings, watcher, cluster)
+
+
+def plan_forecast(
+    data: pd.DataFrame,
+    tasks: Any,
+    scorers: Any,
+    *,
+    expected: str | None,
+    id_column: str | None,
+    repeats: int,
+    cache: bool,
+) -> list[Forecast]:
+    require_count("repeats", repeats)
+    named = name_tasks(tasks)
+    cases = make_cases(data, expected=expected, id_column=id_column, recorded=recorded_columns(named))
+    variants = [Variant(variant, task, cases) for variant, task in named.items()]
+    graders = make_graders(*split_scorers(scorers), cases)
+    _prepare(variants, graders, Settings())
+    return Forecaster(cases, graders, Replies(Database()) if cache else None).forecast(variants, repeats)
+
+
+def _prepare(variants: Sequence[Variant], graders: Sequence[Grader], settings: Settings) -> Cluster | None:
+    """The last checks: prices, keys, downloads, and whether the users' functions can go to the cluster."""
+    for part in (*(variant.task for variant in variants), *(grader.scorer.unwrapped for grader in graders)):
+        if (
+            settings.budget is not None
+            and isinstance(part, Task | Scorer)
+            and isinstance(model := getattr(part, "model", None), str | Model)
+        ):
+            require_price(Model.of(model))
+    for variant in variants:
+        variant.prepare()
+    for grader in graders:
+        grader.scorer.prepare()
+    if settings.executor is None:
+        return None
+    # Prompts, agents and built-in scorers mostly wait, and gain more from staying beside the cache and the limits.
+    functions = [(variant.name, variant.task) for variant in variants if not isinstance(variant.task, Task)]
+    functions += [(one.name, one.bound.function) for one in graders if not isinstance(one.scorer.unwrapped, Scorer)]
+    return Cluster(settings.executor, functions)
 
 
 def new_id() -> str:

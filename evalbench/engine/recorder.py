@@ -1,5 +1,6 @@
 """Writing trials and their grades to the store as they come."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,15 +9,16 @@ from evalbench.core.scope import Role
 from evalbench.core.trial import Grading, ModelCall, Trial, spent, total
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
-from evalbench.store.writer import Writer
+from evalbench.store.writer import Row, Writer
 
 
 class Recorder:
-    """Outputs are committed one by one. Grades go in batches: judges' replies are in the cache by then."""
+    """Outputs are committed at once. Grades can wait for the next flush: judges' replies are in the cache by then."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self.results: Results = writer.results
+        self.results, self.database = writer.results, writer.database
+        self._uncommitted: list[tuple[Trial, Row]] = []
         self._unsaved: list[tuple[Trial, str]] = []
 
     def begin(self, scorers: Sequence[ScorerInfo], *, keep_others: bool) -> None:
@@ -34,20 +36,18 @@ class Recorder:
             self._writer.save_scorers()
             self._writer.save_header()
 
-    def record_trial(self, trial: Trial) -> Trial:
-        """Takes the place of the trial that was there. Raises `ValueError` if its output cannot be saved."""
-        position = self.results.position(trial.case, trial.variant, trial.repeat)
-        self._writer.save_trial(trial)
-        earlier, self.results.trials[position] = self.results.trials[position], trial
-        if earlier.calls:
-            self._write_off("task", trial.variant, earlier.calls)
-        return trial
+    async def record_trial(self, trial: Trial) -> None:
+        """Returns once it is committed. Raises `ValueError` if it cannot be saved."""
+        self._uncommitted.append((trial, self._writer.trial_row(trial)))
+        await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
+        self._commit_trials()
 
     def record_grading(self, trial: Trial, scorer: str, grading: Grading) -> None:
         trial.gradings[scorer] = grading
         self._unsaved.append((trial, scorer))
 
     def flush(self) -> None:
+        self._commit_trials()
         if self._unsaved:
             self._writer.save_gradings(self._unsaved)
             self._unsaved = []
@@ -55,6 +55,17 @@ class Recorder:
     def finish(self) -> None:
         self.flush()
         self._writer.save_header()
+
+    def _commit_trials(self) -> None:
+        if not self._uncommitted:
+            return
+        self._writer.save_trials([row for _, row in self._uncommitted])
+        for trial, _ in self._uncommitted:
+            position = self.results.position(trial.case, trial.variant, trial.repeat)
+            earlier, self.results.trials[position] = self.results.trials[position], trial
+            if earlier.calls:
+                self._write_off("task", trial.variant, earlier.calls)
+        self._uncommitted = []
 
     def _write_off(self, role: Role, name: str, calls: Iterable[ModelCall]) -> None:
         """The record of these calls is about to go, but the money stays spent."""

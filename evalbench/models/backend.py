@@ -36,3 +36,4 @@ class Call:
     path: str
     body: Body
     check: Callable[[Body], object] | None = None
+    is_billed: bool = True

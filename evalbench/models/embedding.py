@@ -122,3 +122,4 @@ def _share_out(used: ModelCall, batch: Sequence[_Request]) -> None:
         share = len(request.text) / length
         tokens = None if used.input_tokens is None else round(used.input_tokens * share)
         request.payer.calls.append(replace(used, input_tokens=tokens, cost=used.cost and used.cost * share))
+        request.payer.metered += (used.cost or 0) * share

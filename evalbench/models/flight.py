@@ -8,12 +8,13 @@ from time import perf_counter
 from typing import TypedDict
 
 from evalbench.core.background import BackgroundLoop, in_thread
+from evalbench.core.budget import Budget
 from evalbench.core.errors import Stopped, Throttled, Unavailable, Unreachable
 from evalbench.core.scope import RunScope
 from evalbench.models.backend import Call
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
-from evalbench.models.prices import cost_of, cost_of_reply
+from evalbench.models.prices import cost_of, cost_of_reply, require_price
 from evalbench.models.replies import Body, Tokens
 
 FIRST_BACKOFF = 0.5
@@ -50,12 +51,25 @@ class Flight:
         call = self._call
         await call.backend.get_ready()
         await _price_list_loaded(call.model)
-        reply = await self._send_with_retries()
-        answer = Answer(reply=reply, seconds=self._seconds, cost=cost_of_reply(call.model, reply))
+        answer = await (
+            self._within_budget(budget) if (budget := self._run.budget) and call.is_billed else self._answer()
+        )
+        reply = answer["reply"]
         if self._run.cache is not None and self._key is not None and _passes_check(call, reply):
             # A price that the user gave is applied anew on each replay, since they may correct it.
             self._run.cache.put(self._key, answer if call.model.price is None else answer | {"cost": None})
         return answer
+
+    async def _answer(self) -> Answer:
+        reply = await self._send_with_retries()
+        return Answer(reply=reply, seconds=self._seconds, cost=cost_of_reply(self._call.model, reply))
+
+    async def _within_budget(self, budget: Budget) -> Answer:
+        require_price(model := self._call.model)
+        async with budget.reserved(model.name, is_call=True):
+            answer = await self._answer()
+            budget.pay(model.name, answer["cost"] or 0.0)  # The trial stops the run if it is unknown.
+            return answer
 
     async def _send_with_retries(self) -> Body:
         model = self._call.model

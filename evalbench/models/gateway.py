@@ -85,7 +85,7 @@ def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
     if (cache := scope.cache) is None:
         return Flight(call, run, None), True
     with _boarding:
-        key = _key(call, scope)
+        key = cache_key(call, scope)
         if (flight := run.shared.get(key)) is not None and flight.riders > 0:
             flight.riders += 1
             return flight, False
@@ -96,7 +96,8 @@ def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
     return flight, True
 
 
-def _key(call: Call, scope: Scope) -> str:
+def cache_key(call: Call, scope: Scope) -> str:
+    """Also counts the request as sent by this trial."""
     # Only the top level is sorted: the order of a schema's properties changes the reply.
     request = json.dumps([call.backend.identity, call.path, sorted(call.body.items())])
     digest = hashlib.sha256(request.encode()).hexdigest()
@@ -146,6 +147,7 @@ def _book(call: Call, answer: Answer, scope: Scope, *, cached: bool) -> None:
         record.input_tokens, record.output_tokens = tokens.input, tokens.output
     record.finish_reason = replies.read_finish_reason(reply)
     scope.calls.append(record)
+    scope.metered += 0 if cached else record.cost or 0
     if scope.role == "task":
         record.prompt = call.body.get("messages") or call.body.get("input")
         record.reply = replies.read_text(reply)

@@ -59,15 +59,15 @@ class Hosted(Backend):
 
         source = self._model.name
         try:
-            # As bytes in and text out, which skips the SDK's costly walk over both sides' types.
-            text = await self._client.post(path, cast_to=str, content=json.dumps(body).encode())
+            # As bytes in and out, which skips the SDK's costly walk over both sides' types.
+            reply = await self._client.post(f"{self._url}/{path}", cast_to=bytes, content=json.dumps(body).encode())
         except openai.APIStatusError as error:
             status, text, headers = error.status_code, error.response.text, error.response.headers
         except openai.APIConnectionError as error:
             cause = str(error.__cause__ or "") or error.message
             raise Unreachable(redact(f"Cannot reach {source} at {self._url}: {cause}")) from None
         else:
-            return read_response(source, 200, text, {})
+            return read_response(source, 200, reply.decode("utf-8-sig", "replace"), {})
         return read_response(source, status, text, headers)
 
 

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from evalbench.core.errors import SetupError
 from evalbench.models.model import Model
 from evalbench.models.providers import CUSTOM, LOCAL
 from evalbench.models.replies import Body, Tokens, read_tokens
@@ -36,6 +37,13 @@ def cost_of(model: Model, tokens: Tokens | None, answered_by: str | None = None)
         if (cost := _listed_cost(str(candidate), price_list, model.url(), tokens)) is not None:
             return cost
     return None
+
+
+def require_price(model: Model) -> None:
+    if cost_of(model, Tokens(1, 1)) is None:
+        raise SetupError(
+            f"No price is known for {model.name}, so a budget cannot be kept. Give one with Model(..., price=)."
+        )
 
 
 def cost_by_name(name: str, tokens: Tokens) -> float | None:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 
@@ -18,6 +19,10 @@ class Provider:
     enforces_schemas: bool = True
     url_variable: str | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Providers are told apart by identity, also on a cluster's workers."""
+        return _named, (self.name,)
+
     def default_url(self) -> str | None:
         url = os.environ.get(self.url_variable or "") or self.base_url
         return re.sub(r"(/openai(/v1)?)?/*$", "", url) + "/openai/v1" if url and self.name == "azure" else url
@@ -28,6 +33,10 @@ class Provider:
         if self.name == "azure" and scheme == "https" and host.endswith(".azure.com"):
             return True
         return any(own and _origin(own) == (scheme, host) for own in (self.default_url(), self.base_url))
+
+
+def _named(name: str) -> Provider:
+    return PROVIDERS[name]
 
 
 def _origin(url: str) -> tuple[str, str]:

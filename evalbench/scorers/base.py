@@ -41,6 +41,11 @@ class Scorer:
         return self.__call__
 
     @property
+    def unwrapped(self) -> Any:
+        """The built-in scorer or the user's function that is behind any `@scorer`."""
+        return self
+
+    @property
     def required(self) -> Collection[str]:
         """Parameters that have a default but must be filled all the same."""
         return ()
@@ -95,6 +100,10 @@ class Declared(Scorer):
     @property
     def function(self) -> Callable[..., Any]:
         return self.wrapped.function if isinstance(self.wrapped, Scorer) else self.wrapped
+
+    @property
+    def unwrapped(self) -> Any:
+        return self.wrapped.unwrapped if isinstance(self.wrapped, Scorer) else self.wrapped
 
     @property
     def required(self) -> Collection[str]:

@@ -47,7 +47,7 @@ class LangSmith:
 
     def patiently(self, request: Callable[[], T], *, also_on: tuple[type[Exception], ...] = ()) -> T:
         """Outlasts a minute's rate limit or a dropped connection. Every request here is safe to repeat."""
-        passing = (utils.LangSmithRateLimitError, utils.LangSmithConnectionError, *also_on)
+        passing: tuple[type[Exception], ...] = (utils.LangSmithRateLimitError, utils.LangSmithConnectionError, *also_on)
         for pause in PAUSES:
             try:
                 return request()

@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -17,6 +17,7 @@ FORMAT = 1
 _BUSY_SECONDS = 60
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space; what was saved before is intact.",
+    "SQLITE_IOERR": "The disk may be full or failing. What was saved before is intact.",
     "SQLITE_READONLY": "It is read-only. Change its permissions, or set EVALBENCH_HOME to another folder.",
     "SQLITE_CANTOPEN": "Check the folder's permissions, or set EVALBENCH_HOME to another folder.",
     "SQLITE_BUSY": f"Another process has kept it locked for {_BUSY_SECONDS} seconds.",
@@ -37,7 +38,7 @@ class Database:
         try:
             _make_folder(self.path.parent)
             self._connection = sqlite3.connect(
-                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                _address(self.path), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
@@ -52,6 +53,10 @@ class Database:
                 return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.transaction() as connection:
+            connection.executemany(sql, rows)
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
@@ -98,6 +103,12 @@ class Database:
         code = getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN" if isinstance(error, OSError) else "")
         advice = next((text for name, text in _ADVICE.items() if code.startswith(name)), "")
         return StoreError(f"Cannot use the store at {self.path}: {error}. {advice}".strip())
+
+
+def _address(path: Path) -> str:
+    """Even to read a WAL database, SQLite makes files beside it, unless it is told that nobody can write."""
+    is_sealed = path.exists() and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    return path.as_uri() + ("?immutable=1" if is_sealed else "")
 
 
 def _make_folder(folder: Path) -> None:

@@ -1,10 +1,12 @@
 """Saving, finding and reopening experiments."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from evalbench.core import serial
 from evalbench.core.codec import decode, encode
-from evalbench.core.errors import NotFound
+from evalbench.core.collector import collecting_seldom
+from evalbench.core.errors import NotFound, StoreError
 from evalbench.core.names import suggest
 from evalbench.core.results import Results
 from evalbench.store.database import Database
@@ -49,6 +51,13 @@ class Experiments:
         raise NotFound(f"No saved experiment has the name or id {name_or_id!r}. {suggest(name_or_id, names)}")
 
     def load(self, id: str) -> Results:
+        try:
+            with collecting_seldom():
+                return self._read(id)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise StoreError(f"Experiment {id} in {self.database.path} is damaged: {error!r}") from error
+
+    def _read(self, id: str) -> Results:
         with self.database.transaction(write=False) as connection:
             key = self._key(id)
             [(header,)] = connection.execute("SELECT header FROM experiments WHERE key = ?", [key])
@@ -63,6 +72,7 @@ class Experiments:
                 decode(header), ids, rows, [serial.load_scorer(decode(scorer)) for (scorer,) in scorers]
             )
             first, last = trial_ids(key)
+            read_grading = lru_cache(maxsize=1024)(lambda text: serial.load_grading(decode(text)))
             for trial_id, *columns, output, details in connection.execute(
                 "SELECT id, status, started, latency, error, output, details FROM trials WHERE id BETWEEN ? AND ?",
                 [first, last],
@@ -75,7 +85,7 @@ class Experiments:
             for trial_id, scorer, grading in connection.execute(
                 "SELECT * FROM gradings WHERE trial BETWEEN ? AND ?", [first, last]
             ):
-                results.trials[trial_id - first].gradings[scorer] = serial.load_grading(decode(grading))
+                results.trials[trial_id - first].gradings[scorer] = read_grading(grading)
         return results
 
     def add(self, results: Results) -> Writer:

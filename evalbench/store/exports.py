@@ -13,7 +13,6 @@ class Ledger:
         self.sent: dict[str, str] = dict(database.execute("SELECT item, note FROM exports WHERE target = ?", [target]))
 
     def add(self, items: Mapping[str, str]) -> None:
-        with self._database.transaction() as connection:
-            rows = [(self._target, item, note) for item, note in items.items()]
-            connection.executemany("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", rows)
+        rows = [(self._target, item, note) for item, note in items.items()]
+        self._database.execute_many("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", rows)
         self.sent |= items

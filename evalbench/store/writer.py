@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from evalbench.core import serial
 from evalbench.core.codec import encode
 from evalbench.core.results import Results
-from evalbench.core.trial import Trial
+from evalbench.core.trial import FAILED, PASSED, Grading, Trial
 from evalbench.store.database import Database
+
+Row = tuple[object, ...]
 
 MAX_TRIAL_BYTES = 32 * 2**20
 _IDS_PER_EXPERIMENT = 2**32
+
+_ENCODED = {id(grading): encode(serial.dump_grading(grading)) for grading in (PASSED, FAILED)}
 
 
 def trial_ids(key: int) -> tuple[int, int]:
@@ -24,27 +28,24 @@ class Writer:
         self._key = key
         self._first_id, self._last_id = trial_ids(key)
 
-    def save_trial(self, trial: Trial) -> None:
-        """Commit a trial, without its gradings. Raises `ValueError` if its output cannot be saved."""
-        output = encode(trial.output)
-        if len(output) > MAX_TRIAL_BYTES:
-            raise ValueError(f"it takes {len(output) / 2**20:.0f} MiB, and the limit is {MAX_TRIAL_BYTES >> 20}")
-        details = serial.dump_details(trial)
-        self.database.execute(
-            "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(self._id(trial), self._key, trial.case, trial.variant, trial.repeat, trial.status),
-                *(trial.started, trial.latency, trial.error, output, encode(details) if details else None),
-            ),
-        )
+    def trial_row(self, trial: Trial) -> Row:
+        """A trial without its gradings, ready to save. Raises `ValueError` if it cannot be."""
+        output, details = encode(trial.output), serial.dump_details(trial)
+        details_text = encode(details) if details else None
+        if (size := len(output) + len(details_text or "")) > MAX_TRIAL_BYTES:
+            raise ValueError(
+                f"it takes {size >> 20} MiB with its prompts and logs, and the limit is {MAX_TRIAL_BYTES >> 20}"
+            )
+        place = (self._id(trial), self._key, trial.case, trial.variant, trial.repeat)
+        return (*place, trial.status, trial.started, trial.latency, trial.error, output, details_text)
+
+    def save_trials(self, rows: Iterable[Row]) -> None:
+        self.database.execute_many("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def save_gradings(self, graded: Iterable[tuple[Trial, str]]) -> None:
         """Commit what each named scorer made of each trial."""
-        rows = [
-            (self._id(trial), scorer, encode(serial.dump_grading(trial.gradings[scorer]))) for trial, scorer in graded
-        ]
-        with self.database.transaction() as connection:
-            connection.executemany("INSERT OR REPLACE INTO gradings VALUES (?, ?, ?)", rows)
+        rows = [(self._id(trial), scorer, _encoded(trial.gradings[scorer])) for trial, scorer in graded]
+        self.database.execute_many("INSERT OR REPLACE INTO gradings VALUES (?, ?, ?)", rows)
 
     def save_header(self) -> None:
         self.database.execute(
@@ -70,9 +71,12 @@ class Writer:
         with self.database.transaction():
             self.save_scorers()
             begun = [trial for trial in self.results.trials if trial.started is not None]
-            for trial in begun:
-                self.save_trial(trial)
+            self.save_trials(map(self.trial_row, begun))
             self.save_gradings((trial, scorer) for trial in begun for scorer in trial.gradings)
 
     def _id(self, trial: Trial) -> int:
         return self._first_id + self.results.position(trial.case, trial.variant, trial.repeat)
+
+
+def _encoded(grading: Grading) -> str:
+    return _ENCODED.get(id(grading)) or encode(serial.dump_grading(grading))

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from evalbench.core.errors import UsageError
 from evalbench.core.names import find_column
 from evalbench.core.values import as_text, plain, shorten
+from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
+from evalbench.models.replies import Body
 from evalbench.tasks.base import Task
 
 PromptTemplate = str | Sequence[Mapping[str, Any] | str]
@@ -109,11 +112,23 @@ class Prompt(Task):
                     )
         self._chat.prepare()
 
+    def call(self, /, **values: Any) -> Call:
+        return self._chat.call(self.render(**values))
+
+    def read(self, reply: Body) -> Any:
+        return self._chat.read(reply)
+
     async def run(self, /, **values: Any) -> Any:
-        return self._chat.read(await afetch(self._chat.call(self.render(**values))))
+        return self.read(await afetch(self.call(**values)))
 
     def __call__(self, /, **values: Any) -> Any:
-        return self._chat.read(fetch(self._chat.call(self.render(**values))))
+        return self.read(fetch(self.call(**values)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled templates cannot be pickled, and a function that calls a prompt may go to a cluster."""
+        return partial(
+            Prompt, self.template, model=self.model, system=self.system, schema=self.schema, **self.params
+        ), ()
 
     def __repr__(self) -> str:
         settings = {"model": self.model.name, "system": self.system} | self.params

@@ -16,7 +16,7 @@ from evalbench.api.running import run as run_experiment
 from evalbench.core.errors import UsageError
 from evalbench.data.loading import load
 from evalbench.data.suites.reading import read_config
-from evalbench.engine.runner import Settings
+from evalbench.engine.settings import Settings
 from evalbench.models.model import Model
 from evalbench.testing.suite_agents import SuiteAgent
 from evalbench.testing.suite_scoring import suite_checks

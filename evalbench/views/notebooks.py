@@ -15,20 +15,20 @@ _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 def notebook_html(path: Path, *, execute: bool, keep_code: bool) -> str:
     try:
-        notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+        notebook = nbformat.read(path, as_version=4)
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
         raise DataError(f"Cannot read {path} as a notebook: {one_line(str(error))}") from None
     resources = {"metadata": {"path": str(path.parent), "name": path.stem}}
     if execute:
         try:
-            ExecutePreprocessor(store_widget_state=False).preprocess(notebook, resources)  # type: ignore[no-untyped-call]
+            ExecutePreprocessor(store_widget_state=False).preprocess(notebook, resources)
         except CellExecutionError as error:
             raise EvalbenchError(f"A cell of {path.name} raised {error.ename}: {error.evalue}") from None
     # A widget needs a kernel and a CDN. Without its view, nbconvert shows the HTML that came with it.
     notebook.metadata.pop("widgets", None)
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         output.get("data", {}).pop(_WIDGET_VIEW, None)
-    exporter = HTMLExporter(  # type: ignore[no-untyped-call]
+    exporter = HTMLExporter(
         template_file="notebook.html.j2",
         extra_template_paths=[str(TEMPLATES)],
         exclude_input=not keep_code,

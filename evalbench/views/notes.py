@@ -20,7 +20,13 @@ def warnings(measured: Measured) -> Iterator[str]:
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
-        yield f"{count(waiting, 'trial')} did not run; resume=True takes the run up again."
+        cause = {
+            "settled": " because the comparison was settled early",
+            "out of budget": " because the budget was used up",
+        }
+        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}; resume=True runs the rest."
+    if results.stops_early:
+        yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     broken: dict[str, list[str]] = {}
     for name, column in measured.scores.items():
         if errors := [score.error for score in column.scores if score.error]:

@@ -128,7 +128,7 @@ class _Notebook(_Log):
 
         bundle = {"text/plain": text, "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'}
         if self._handle is None:
-            self._handle = DisplayHandle()  # type: ignore[no-untyped-call]
+            self._handle = DisplayHandle()
             self._handle.display(bundle, raw=True)
         else:
             self._handle.update(bundle, raw=True)

@@ -6,6 +6,7 @@ from typing import Any
 from evalbench.core.errors import UsageError
 from evalbench.core.results import Scale
 from evalbench.core.trial import Score
+from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.providers import TYPESAFE
 from evalbench.scorers.base import Scorer
@@ -79,13 +80,23 @@ class judge(Scorer):
     def prepare(self) -> None:
         self._panel.prepare()
 
+    def call(self, /, **values: Any) -> Call | None:
+        """The request that these values would make, if any."""
+        return None if (state := self._state(values)) is None else self._panel.call(state)
+
     def __call__(self, /, **values: Any) -> dict[str, Score] | Score | None:
+        if (state := self._state(values)) is None:
+            return None
+        scores = self._panel.ask(state)
+        return scores[self.name] if self._is_single else scores
+
+    def _state(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """`None` for a case that lacks the expected answer that the judge needs."""
         if missing := [name for name in self.fields if name not in values]:
             raise UsageError(f"The judge needs a value for {', '.join(missing)}.")
-        if values.get("expected", "not asked for") in (None, "", []):
+        if "expected" in self.fields and values["expected"] in (None, "", []):
             return None
-        scores = self._panel.ask({shown: values[source] for shown, source in self.state.items()})
-        return scores[self.name] if self._is_single else scores
+        return {shown: values[source] for shown, source in self.state.items()}
 
     def __repr__(self) -> str:
         settings = {"model": self.model, "state": self.state} | self.params

@@ -41,6 +41,7 @@ class Duel(Scorer):
             {"A": "output_A is better.", "B": "output_B is better.", "tie": "Neither is better."},
         )
         self._panel = panel_for(model, {"winner": question}, params)
+        self.model = model
         self._positions = {id: position for position, id in enumerate(results.cases.ids)}
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
         self._verdicts: dict[tuple[str, int], Score] = {}

@@ -37,7 +37,7 @@ class RemoteAgent(Agent):
 
     async def post(self, url: str, body: Any) -> str:
         self._endpoint.key()  # Has the headers' values redacted from errors.
-        reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body)))
+        reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body), is_billed=False))
         return str(reply["text"])
 
 

@@ -1,0 +1,1 @@
+"""evalbench's speed beside its peers'. Run it with: ./dev --group benchmarks python -m benchmarks"""

@@ -1,0 +1,44 @@
+"""A loopback model that echoes its prompt. The model's name sets its delay and how many calls it takes at once."""
+
+import asyncio
+import json
+from collections import Counter
+
+from aiohttp import web
+
+in_flight: Counter[str] = Counter()
+answered: Counter[str] = Counter()
+
+
+async def complete(request: web.Request) -> web.Response:
+    body = json.loads(await request.read())
+    model = body["model"]
+    _, delay_ms, capacity = model.split("-")
+    if in_flight[model] >= int(capacity):
+        return web.json_response({"error": {"message": "busy"}}, status=429, headers={"Retry-After": "0.2"})
+    in_flight[model] += 1
+    await asyncio.sleep(int(delay_ms) / 1000)
+    in_flight[model] -= 1
+    answered["calls"] += 1
+    choice = {"index": 0, "finish_reason": "stop", "message": body["messages"][-1] | {"role": "assistant"}}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    return web.json_response(
+        {"id": "1", "object": "chat.completion", "model": "gpt-6-luna", "choices": [choice], "usage": usage}
+    )
+
+
+async def count(request: web.Request) -> web.Response:
+    return web.json_response(answered["calls"])
+
+
+async def serve() -> None:
+    app = web.Application()
+    app.add_routes([web.post("/v1/chat/completions", complete), web.get("/calls", count)])
+    await (runner := web.AppRunner(app, access_log=None)).setup()
+    await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+    print(f"http://127.0.0.1:{runner.addresses[0][1]}", flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())

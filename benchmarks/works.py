@@ -1,0 +1,120 @@
+"""One measurement, in a process of its own: `python -m benchmarks.works WORK ARGUMENT...` prints it as JSON."""
+
+import json
+import math
+import resource
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+from urllib.request import urlopen
+
+from benchmarks import runners
+
+
+def make_rows(count: int, prefix: str = "q") -> runners.Rows:
+    """One in four has a wrong answer, so that a runner that skipped its scorers would show."""
+    return [{"question": f"{prefix}{n}", "expected": f"{prefix}{n}" if n % 4 else "other"} for n in range(count)]
+
+
+def timed(runner: str, make_task: Callable[[], Any], count: int, concurrency: int) -> dict[str, float]:
+    """After a small run that takes the imports."""
+    run = getattr(runners, runner)
+    run(make_rows(8, "warm-up "), make_task(), 2)
+    rows, task = make_rows(count), make_task()
+    began = perf_counter()
+    means = run(rows, task, concurrency)
+    seconds = perf_counter() - began
+    return {"seconds": seconds, "is_right": math.isclose(means[0], 0.75) and means[1] == 1}
+
+
+def trivial(runner: str, kind: str) -> dict[str, float]:
+    async def asynchronous(question: str) -> str:
+        return question
+
+    def synchronous(question: str) -> str:
+        return question
+
+    return timed(runner, lambda: asynchronous if kind == "async" else synchronous, 10_000, 16)
+
+
+def model_calls(runner: str, url: str, model: str, count: int, concurrency: int) -> dict[str, float]:
+    def own_prompt() -> Any:
+        import evalbench as eb
+
+        return eb.Prompt("{{ question }}", model=eb.Model(f"openai/{model}", base_url=f"{url}/v1"))
+
+    def default_client() -> Any:
+        from openai import AsyncOpenAI
+
+        client = AsyncOpenAI(base_url=f"{url}/v1", api_key="none")
+
+        async def ask(question: str) -> str | None:
+            reply = await client.chat.completions.create(model=model, messages=[{"role": "user", "content": question}])
+            return reply.choices[0].message.content
+
+        return ask
+
+    return timed(runner, own_prompt if runner == "evalbench" else default_client, count, concurrency)
+
+
+def cached(url: str) -> dict[str, float]:
+    model_calls("evalbench", url, "echo-0-9999", 10_000, 64)
+    before = json.load(urlopen(f"{url}/calls"))
+    return model_calls("evalbench", url, "echo-0-9999", 10_000, 16) | {
+        "calls": json.load(urlopen(f"{url}/calls")) - before
+    }
+
+
+def scale(trials: int) -> dict[str, float]:
+    import evalbench as eb
+
+    def stages(count: int) -> dict[str, float]:
+        variants = {"a": lambda question: question.ljust(1000, "a"), "b": lambda question: question.ljust(1000, "b")}
+        scorers = [lambda output: hash(output) % 3 > 0, runners.is_short]
+        rows = [row | {"topic": f"topic {n % 10}"} for n, row in enumerate(make_rows(count // 2))]
+        marks = [perf_counter()]
+        eb.run(rows, variants, scorers)
+        marks.append(perf_counter())
+        experiment = eb.last()
+        marks.append(perf_counter())
+        for step in (
+            lambda: experiment.compare().df,
+            experiment._repr_html_,
+            lambda: experiment.to_parquet("a.parquet"),
+        ):
+            step()
+            marks.append(perf_counter())
+        names = ("run", "reopen", "compare", "display", "Parquet")
+        return {name: end - start for name, start, end in zip(names, marks, marks[1:], strict=False)}
+
+    stages(100)
+    return stages(trials) | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+
+
+def importing(statement: str) -> dict[str, float]:
+    began = perf_counter()
+    exec(statement)
+    return {"seconds": perf_counter() - began}
+
+
+def cpu_bound(where: str) -> dict[str, float]:
+    from distributed import Client, LocalCluster
+
+    import evalbench as eb
+
+    def grind(output: str) -> bool:
+        return sum(number * number for number in range(1_500_000)) > len(output)
+
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        executor = client if where == "dask" else None
+        eb.run(make_rows(8), eb.recorded("question"), grind, executor=executor)
+        began = perf_counter()
+        is_right = eb.run(make_rows(100), eb.recorded("question"), grind, executor=executor).df["grind"].all()
+        return {"seconds": perf_counter() - began, "is_right": bool(is_right)}
+
+
+if __name__ == "__main__":
+    work, *arguments = sys.argv[1:]
+    print("\n" + json.dumps(globals()[work](*(int(word) if word.isdigit() else word for word in arguments))))

@@ -1,0 +1,72 @@
+"""`dry_run`: the bill, before the run."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from evalbench.api.running import Scorers, Tasks, run
+from evalbench.core.formats import dollars
+from evalbench.core.names import count, listing
+from evalbench.data.loading import load
+from evalbench.engine.estimating import Forecast
+from evalbench.engine.planning import plan_forecast
+from evalbench.views.tables import sheet_html, sheet_text
+
+
+class Estimate:
+    """What a run would call and pay. Get one from `dry_run`.
+
+    Attributes:
+        cached, new: How many model calls the cache would answer, and how many would be made.
+        cost: Roughly what the new ones would cost in dollars. NaN if a price is unknown.
+        df: The same for each variant and judge.
+        unknown: The variants that are left out, since only running them would tell.
+    """
+
+    def __init__(self, forecasts: Sequence[Forecast]) -> None:
+        rows = [(one.role, one.name, one.cached, len(one.new), one.cost) for one in forecasts if one.is_known]
+        self.df = pd.DataFrame(rows, columns=["role", "name", "cached", "new", "cost"])
+        self.cached, self.new = int(self.df["cached"].sum()), int(self.df["new"].sum())
+        self.cost = float(self.df["cost"].sum(skipna=False))
+        self.unknown = [one.name for one in forecasts if not one.is_known]
+
+    def _sentences(self) -> list[str]:
+        price = "at an unknown price" if pd.isna(self.cost) else f"for roughly {dollars(self.cost)}"
+        left_out = [f"Not counted, since a dry run calls no function or agent: {listing(self.unknown)}."]
+        return [
+            f"{count(self.new, 'new model call')} {price}, and {self.cached:,} from the cache.",
+            *left_out[: bool(self.unknown)],
+        ]
+
+    def _repr_html_(self) -> str:
+        return sheet_html(self._sentences(), {"By variant and judge": self.df.set_index(["role", "name"])})
+
+    def __repr__(self) -> str:
+        return sheet_text(self._sentences(), {"By variant and judge": self.df.set_index(["role", "name"])})
+
+
+def dry_run(
+    data: Any,
+    task_or_variants: Tasks,
+    scorers: Scorers = (),
+    *,
+    expected: str | None = "expected",
+    id: str | None = None,
+    repeats: int = 1,
+    cache: bool = True,
+    **other_run_options: Any,
+) -> Estimate:
+    """How many model calls `run` would take from the cache, how many it would make, and their rough cost.
+
+    It takes the arguments of `run`, checks them as `run` does, and calls nothing. It counts the calls of
+    prompts and judges, not those inside your own functions. Input is put at four characters a token, and a
+    reply at the mean of the cached ones, or else 200 tokens; reasoning models can take many times that.
+    """
+    inspect.signature(run).bind(data, task_or_variants, **other_run_options)
+    return Estimate(
+        plan_forecast(
+            load(data), task_or_variants, scorers, expected=expected, id_column=id, repeats=repeats, cache=cache
+        )
+    )

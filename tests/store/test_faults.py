@@ -1,0 +1,129 @@
+import asyncio
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+import evalbench as eb
+from evalbench.core.errors import StoreError
+from tests.support.cases import echo, questions
+
+STORE = Path("store/evalbench.db")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs resource limits and file modes")
+
+
+def python(code, **environment):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment)
+
+
+def execute(sql):
+    with closing(sqlite3.connect(STORE)) as connection, connection:
+        connection.execute(sql)
+
+
+@posix_only
+def test_a_full_disk_stops_the_run_and_loses_nothing_saved():
+    earlier = eb.run(questions(2), echo)
+    run = "eb.run([{'n': n} for n in range(200)], lambda n: 'x' * 50_000, name='big', resume=True)"
+    result = python(
+        f"import evalbench as eb, resource; eb.run; resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000,) * 2); {run}"
+    )
+    assert "StoreError" in result.stderr
+    assert "disk may be full" in result.stderr
+    saved = (eb.last().df["status"] == "ok").sum()
+    assert 0 < saved < 200
+    assert f"{saved} of 200 trials of 'big' are saved" in result.stderr
+    assert eb.load_experiment(earlier.id) == earlier
+    assert f"{saved} outputs reused" in python(f"import evalbench as eb; {run}").stderr
+
+
+@posix_only
+def test_a_read_only_store_can_be_read_and_refuses_a_run_before_any_call():
+    code = """
+import gc, os, evalbench as eb
+eb.run([{"n": 1}], abs).summary(); eb.last(); gc.collect()
+for path in (os.environ["EVALBENCH_HOME"] + "/evalbench.db", os.environ["EVALBENCH_HOME"]):
+    os.chmod(path, 0o555)
+if os.geteuid() == 0:
+    os.setuid(65534)  # Root may write anywhere.
+print(len(eb.last().df), len(eb.history()))
+eb.run([{"n": 1}], lambda n: print("called"))
+"""
+    with tempfile.TemporaryDirectory() as folder:
+        result = python(code, EVALBENCH_HOME=folder)
+    assert result.stdout == "1 1\n"
+    assert "It is read-only" in result.stderr
+
+
+def test_a_damaged_or_newer_store_is_named_and_left_alone():
+    eb.run(questions(1), echo)
+    execute("UPDATE trials SET output = '{'")
+    with pytest.raises(StoreError, match="is damaged"):
+        eb.last()
+    execute("PRAGMA user_version = 99")
+    with pytest.raises(StoreError, match="format 99.*Upgrade"):
+        eb.run(questions(1), echo)
+
+
+def test_a_file_that_is_no_store_is_left_alone():
+    STORE.parent.mkdir()
+    STORE.write_bytes(b"my notes" * 1000)
+    with pytest.raises(StoreError, match="damaged or is another kind of file"):
+        eb.run(questions(1), echo)
+    assert STORE.read_bytes() == b"my notes" * 1000
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+@pytest.mark.parametrize(
+    ("output", "error"),
+    [
+        (lambda: "x" * 40 * 2**20, "40 MiB.*the limit is 32"),
+        (lambda: eb.log_output("trace", "x" * 40 * 2**20), "the limit is 32"),
+        (lambda: nested(5000), "nested more than 100"),
+        (lambda: 10**5000, "cannot be saved"),
+        (lambda: int("\ud83d"), r"\\ud83d"),
+    ],
+)
+def test_an_output_past_a_limit_fails_only_its_trial(output, error):
+    df = eb.run(questions(1), [output, echo]).df
+    assert df["status"].tolist() == ["failed", "ok"]
+    assert df["error"].str.contains(error)[0]
+    assert eb.last().df["error"][0] == df["error"][0]
+
+
+def test_lone_surrogates_go_through_a_prompt_the_cache_and_every_view(server):
+    data = [{"question": "half \ud83d", "expected": "half \ud83d"}]
+    for _ in range(2):
+        exp = eb.run(data, [eb.Prompt("{{ question }}", model=server.model()), lambda: "\udc00"], eb.scorers.exact())
+    assert (exp.df["exact"].tolist(), len(server.seen)) == ([True, False], 1)
+    assert eb.read_parquet(exp.to_parquet("a.parquet")) == exp
+    assert "\\ud83d" in exp._repr_html_()
+    assert len(exp.compare().regressions()) == 1
+
+
+def test_dropped_connections_are_retried_and_a_stalled_reply_times_out(server):
+    async def respond(request):
+        if request.prompt == "q0" and sum(seen.prompt == "q0" for seen in server.seen) > 2:
+            return "q0"
+        response = web.StreamResponse(headers={"Content-Length": "1000", "Content-Type": "application/json"})
+        await response.prepare(request.raw)
+        await response.write(b'{"choices": [')
+        await asyncio.sleep(600 if request.prompt == "q2" else 0.01)
+        request.raw.transport.close()
+        return response
+
+    server.respond = respond
+    df = eb.run(questions(3), eb.Prompt("{{ question }}", model=server.model()), timeout=1).df
+    assert df["status"].tolist() == ["ok", "unavailable", "failed"]
