@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from evalbench.tasks.recorded import recorded as recorded
     from evalbench.testing import suites as suites
     from evalbench.testing.expectations import expect as expect
+    from evalbench.widgets.labelling import label as label
+    from evalbench.widgets.playground import playground as playground
 
 # Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
 _MODULES = {"scorers": "scorers", "agents": "tasks.agents", "suites": "testing.suites", "errors": "core.errors"}
@@ -68,6 +70,8 @@ _MEMBERS = {
     "tasks.prompt": ["Prompt"],
     "tasks.recorded": ["recorded"],
     "testing.expectations": ["expect"],
+    "widgets.labelling": ["label"],
+    "widgets.playground": ["playground"],
 }
 _HOMES = {name: module for module, names in _MEMBERS.items() for name in names}
 

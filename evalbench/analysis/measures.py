@@ -127,10 +127,15 @@ class Measured:
         ranks = np.argsort(launch_order(self.results.cases.ids, self.clusters))
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
+    def errors(self, measure: Measure) -> Flags:
+        """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
+        is_labels = measure.name in self.scores and self.scores[measure.name].scorer.is_labels
+        return measure.broken if is_labels else self.lost | measure.broken
+
     def error_gaps(self, measure: Measure) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""
         if measure.name not in self._error_gaps:
-            self._error_gaps[measure.name] = (self.lost | measure.broken) & np.isnan(measure.numbers)
+            self._error_gaps[measure.name] = self.errors(measure) & np.isnan(measure.numbers)
         return self._error_gaps[measure.name]
 
     def has(self, name: str) -> bool:

@@ -100,7 +100,7 @@ def _score_notes(experiments: Sequence[Measured], shared: list[str], labels: lis
         if own := [name for name in one.scores if name not in shared]:
             yield f"Left out, as not every experiment has it: {listing(own)} of {label}."
     for name in shared:
-        if len({one.scores[name].source for one in experiments}) > 1:
+        if len({one.scores[name].scorer.source for one in experiments}) > 1:
             yield f"The scorer behind {name!r} is not the same in all the experiments."
 
 
@@ -115,13 +115,14 @@ def _merge(experiments: Sequence[Measured], rows: list[list[int]], scores: list[
         for one, label in zip(experiments, labels, strict=True)
         for variant in one.results.variants
     ]
-    cases = replace(
-        first.cases, ids=[first.cases.ids[row] for row in rows[0]], rows=[first.cases.rows[row] for row in rows[0]]
-    )
+    cases = first.cases.take(rows[0])
     cases.cluster_by = next(
         (name for one in experiments if (name := one.results.cases.cluster_by) in cases.columns), None
     )
-    scorers = [ScorerInfo(name, scale=experiments[0].scores[name].scale) for name in scores]
+    scorers = [
+        ScorerInfo(name, scale=(column := experiments[0].scores[name]).scale, is_labels=column.scorer.is_labels)
+        for name in scores
+    ]
     repeats = max(one.results.repeats for one in experiments)
     merged = Results("", " vs ".join(labels), first.created, cases, variants, scorers, repeats, "finished")
     names = iter(merged.variant_names)

@@ -54,7 +54,7 @@ def mean_of(measured: Measured, measure: Measure, variant: int, cases: Codes | s
         *interval,
         cases=len(values),
         scored=int((~np.isnan(values)).sum()),
-        errors=int((measured.lost[cases, variant] | measure.broken[cases, variant]).sum()),
+        errors=int(measured.errors(measure)[cases, variant].sum()),
         stderr=units.stderr,
     )
 

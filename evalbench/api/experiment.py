@@ -307,15 +307,22 @@ class Experiment(Viewable):
 
     def _score(self, unnamed: Sequence[Any], named: Mapping[str, Any], settings: Settings, progress: bool) -> None:
         require_sync_context()
-        self._store = self._store or default_path()
         try:
             drive(
                 plan_scoring(
-                    self._results, unnamed, named, settings=settings, store=self._store, watcher=watcher(progress)
+                    self._results, unnamed, named, settings=settings, store=self._home(), watcher=watcher(progress)
                 )
             )
         finally:
-            self._measured = Measured(self._results)
+            self._changed()
+
+    def _home(self) -> Path:
+        """The store that it is in or, if it came from a file, is about to enter."""
+        self._store = self._store or default_path()
+        return self._store
+
+    def _changed(self) -> None:
+        self._measured = Measured(self._results)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Experiment) and same_results(self._results, other._results)

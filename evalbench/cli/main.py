@@ -7,6 +7,7 @@ import typer
 
 from evalbench.cli.authoring import connect, expand, quickstart, record
 from evalbench.cli.demo import demo
+from evalbench.cli.notebooks import notebooks
 from evalbench.cli.report import report
 from evalbench.cli.run import run
 from evalbench.cli.saved import compare, history
@@ -17,6 +18,7 @@ BAD_USAGE = 2
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (demo, quickstart, run, connect, record, expand, history, compare, report):
     app.command()(command)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(notebooks)
 
 
 @app.callback()

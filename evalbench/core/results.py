@@ -1,6 +1,7 @@
 """An experiment as plain data: what the engine fills, the store keeps and everything else reads."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from evalbench.core.trial import Trial
@@ -32,6 +33,8 @@ class ScorerInfo:
     scales: dict[str, Scale] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
     tools: str | list[str] = field(default_factory=list)
+    is_labels: bool = False
+    """People's labels for a sample: most trials have none, and nothing could make them again."""
 
 
 @dataclass
@@ -68,6 +71,9 @@ class Cases:
 
     def column(self, name: str) -> list[Any]:
         return [row[name] for row in self.rows]
+
+    def take(self, positions: Sequence[int]) -> "Cases":
+        return replace(self, ids=[self.ids[at] for at in positions], rows=[self.rows[at] for at in positions])
 
 
 @dataclass

@@ -33,7 +33,7 @@ class ScoreColumn:
     name: str
     kind: Kind
     scale: Scale
-    source: str
+    scorer: ScorerInfo
     bounds: tuple[float, float] | None
     values: list[Grade]
     scores: list[Score]
@@ -77,7 +77,7 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
         gradings = [trial.gradings[scorer.name] for trial in trials if scorer.name in trial.gradings]
         keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
         for key in keys or scorer.scales or [OWN_NAME]:
-            yield scorer, key, [_score_of(trial, scorer.name, key) for trial in trials]
+            yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
     for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
         scores = [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
         yield (
@@ -87,10 +87,10 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
         )
 
 
-def _score_of(trial: Trial, scorer: str, key: str) -> Score:
-    grading = trial.gradings.get(scorer)
+def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:
+    grading = trial.gradings.get(scorer.name)
     if grading is None:
-        return Score(None, error=NOT_SCORED) if trial.status == "ok" else _NO_SCORE
+        return Score(None, error=NOT_SCORED) if trial.status == "ok" and not scorer.is_labels else _NO_SCORE
     if grading.error is not None:
         return Score(None, error=grading.error)
     return grading.scores.get(key, _NO_SCORE)
@@ -109,14 +109,14 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
     kind = _kind(values)
     if kind == "label":
         labels: list[Grade] = [None if value is None else str(value) for value in values]
-        return ScoreColumn(name, kind, scale, scorer.source, None, labels, scores, results.shape)
+        return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
     seen = [float(value) for value in values if value is not None]
     bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
-    if (worst := worst_value(scale, bounds)) is not None:
+    if (worst := worst_value(scale, bounds)) is not None and not scorer.is_labels:
         for position, trial in enumerate(results.trials):
             if trial.status == "failed":
                 values[position] = bool(worst) if kind == "boolean" else worst
-    return ScoreColumn(name, kind, scale, scorer.source, bounds, values, scores, results.shape)
+    return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape)
 
 
 def _kind(values: Sequence[Grade]) -> Kind:

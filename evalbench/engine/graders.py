@@ -39,6 +39,8 @@ def make_graders(
     """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
     if clash := named.keys() & set(TRIAL_COLUMNS):
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
+    if labels := [info.name for info in existing if info.is_labels and info.name in named]:
+        raise UsageError(f"{labels[0]!r} holds people's labels, which a scorer cannot replace. Choose another name.")
     graders: list[Grader] = []
     used = set(named)
     for name, given in [*((None, given) for given in unnamed), *named.items()]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench.core.names import count
 from evalbench.core.progress import Watcher
-from evalbench.core.results import Results
+from evalbench.core.results import Cases, Results
 from evalbench.core.values import printable, shorten
 from evalbench.data.cases import make_cases
 from evalbench.engine.cluster import Cluster
@@ -18,7 +18,7 @@ from evalbench.engine.early_stop import check_can_stop
 from evalbench.engine.estimating import Forecast, Forecaster
 from evalbench.engine.graders import Grader, make_graders, split_scorers
 from evalbench.engine.recorder import Recorder
-from evalbench.engine.resume import cases_to_resume, catch_up, check_variants
+from evalbench.engine.resume import cases_to_resume, catch_up, check_variants, with_variants
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings, require_count
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
@@ -28,6 +28,7 @@ from evalbench.scorers.base import Scorer
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
+from evalbench.store.writer import Writer
 from evalbench.tasks.base import Task
 
 
@@ -59,7 +60,8 @@ def plan_run(
     if saved is not None:
         saved.cases = cases = cases_to_resume(saved, cases)
     variants = [Variant(variant, task, cases) for variant, task in named.items()]
-    graders = make_graders(*split_scorers(scorers), cases)
+    labels = [scorer for scorer in saved.scorers if scorer.is_labels] if saved else []
+    graders = make_graders(*split_scorers(scorers), cases, labels)
     descriptions = [variant.describe() for variant in variants]
     if saved is not None:
         check_variants(saved, descriptions, repeats)
@@ -93,20 +95,52 @@ def plan_scoring(
     store: Path,
     watcher: Watcher,
 ) -> Runner:
-    experiments = Experiments(Database(store))
-    is_stored = experiments.find(results.id) == results.id
-    if is_stored:
-        catch_up(results, experiments.load(results.id))
+    writer = reopen(results, Experiments(Database(store)))
     graders = make_graders(unnamed, named, results.cases, results.scorers)
     cluster = _prepare([], graders, settings)
-    if is_stored:
-        writer = experiments.writer(results)
-        writer.save_everything()  # A Parquet file may know more than the store does.
-    else:
-        writer = experiments.add(results)
     recorder = Recorder(writer)
     recorder.begin([grader.info for grader in graders], keep_others=True)
     return Runner(recorder, [], graders, settings, watcher, cluster)
+
+
+def plan_attempt(
+    earlier: Results | None,
+    name: str,
+    cases: Cases,
+    tasks: Mapping[str, Any],
+    scorers: Any,
+    limit: int,
+    settings: Settings,
+    store: Path,
+    watcher: Watcher,
+) -> Runner:
+    """Runs `tasks` on the first `limit` cases, as further variants of `earlier` if there is one."""
+    variants = [Variant(variant, task, cases) for variant, task in tasks.items()]
+    graders = make_graders(*split_scorers(scorers), cases)
+    cluster = _prepare(variants, graders, settings)
+    experiments = Experiments(Database(store))
+    descriptions = [variant.describe() for variant in variants]
+    with experiments.database.transaction():
+        if earlier is None:
+            results = Results(new_id(), name, now(), cases, descriptions, [grader.info for grader in graders])
+        else:
+            reopen(earlier, experiments)
+            experiments.delete(earlier.id)  # The store keys trials by position, and a new variant moves them.
+            results = with_variants(earlier, descriptions)
+        recorder = Recorder(experiments.add(results))
+    chosen = [trial for variant in tasks for trial in results.trials_of(variant) if trial.case < limit]
+    chosen.sort(key=lambda trial: trial.case)
+    return Runner(recorder, variants, graders, settings, watcher, cluster, chosen)
+
+
+def reopen(results: Results, experiments: Experiments) -> Writer:
+    """Brings `results` and the store up to date with each other. A Parquet file may know more than the store."""
+    if experiments.find(results.id) != results.id:
+        return experiments.add(results)
+    catch_up(results, experiments.load(results.id))
+    writer = experiments.writer(results)
+    writer.save_everything()
+    return writer
 
 
 def plan_forecast(

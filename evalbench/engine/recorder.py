@@ -22,11 +22,11 @@ class Recorder:
         self._unsaved: list[tuple[Trial, str]] = []
 
     def begin(self, scorers: Sequence[ScorerInfo], *, keep_others: bool) -> None:
-        """Make room for these scorers' grades, in place of any of the same name."""
+        """Make room for these scorers' grades, in place of any of the same name. People's labels always stay."""
         results, new = self.results, {scorer.name: scorer for scorer in scorers}
-        replaced = [old.name for old in results.scorers if old.name in new or not keep_others]
-        kept = {old.name: old for old in results.scorers} if keep_others else {}
-        results.scorers = list((kept | new).values())
+        kept = {old.name: old for old in results.scorers if keep_others or old.is_labels}
+        replaced = [old.name for old in results.scorers if old.name in new or old.name not in kept]
+        results.scorers = sorted((kept | new).values(), key=lambda scorer: scorer.is_labels)
         with self._writer.database.transaction():
             for name in replaced:
                 for trial in results.trials:
@@ -43,6 +43,8 @@ class Recorder:
         self._commit_trials()
 
     def record_grading(self, trial: Trial, scorer: str, grading: Grading) -> None:
+        if (earlier := trial.gradings.get(scorer)) is not None:
+            self._write_off("scorer", scorer, earlier.calls)
         trial.gradings[scorer] = grading
         self._unsaved.append((trial, scorer))
 

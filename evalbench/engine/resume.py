@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evalbench.core.errors import ResumeError
+from evalbench.core.errors import ResumeError, UsageError
 from evalbench.core.identity import digests
 from evalbench.core.names import count, listing
 from evalbench.core.results import Cases, Results, VariantInfo
@@ -43,6 +43,8 @@ def check_variants(saved: Results, variants: Sequence[VariantInfo], repeats: int
 
 def catch_up(results: Results, stored: Results) -> None:
     """Take over what was saved since `results` was read, by another `Experiment` object or process."""
+    if stored.variant_names != results.variant_names:
+        raise UsageError(f"{results.name!r} has other variants in the store by now. Open it anew with load_experiment.")
     stored_scorers = {scorer.name: scorer for scorer in stored.scorers}
     for position, (ours, theirs) in enumerate(zip(results.trials, stored.trials, strict=True)):
         if theirs.finished and not ours.finished:
@@ -52,6 +54,15 @@ def catch_up(results: Results, stored: Results) -> None:
             ours.gradings = own | theirs.gradings
     results.scorers = list(({scorer.name: scorer for scorer in results.scorers} | stored_scorers).values())
     results.variants, results.earlier_spend = stored.variants, stored.earlier_spend
+
+
+def with_variants(results: Results, variants: Sequence[VariantInfo]) -> Results:
+    """The same experiment, with room for those of `variants` that it lacks."""
+    new = [variant for variant in variants if variant.name not in results.variant_names]
+    wider = replace(results, variants=[*results.variants, *new], state="unfinished", trials=[])
+    for trial in results.trials:
+        wider.trials[wider.position(trial.case, trial.variant, trial.repeat)] = trial
+    return wider
 
 
 def _refusal(saved: Results, cause: str) -> ResumeError:

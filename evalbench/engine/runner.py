@@ -31,6 +31,8 @@ _TICK_SECONDS = 0.05
 class Runner:
     """Runs whichever trials of `variants` are unfinished, and has `graders` score every output.
 
+    Given `chosen`, it looks at no other trials.
+
     Once it is told to stop, nothing new starts, and what is under way has a moment to finish and be saved.
     """
 
@@ -42,6 +44,7 @@ class Runner:
         settings: Settings,
         watcher: Watcher,
         cluster: Cluster | None,
+        chosen: Sequence[Trial] | None = None,
     ) -> None:
         self.results = results = recorder.results
         self.reason_to_stop: BaseException | None = None
@@ -49,9 +52,10 @@ class Runner:
         self._recorder, self._graders, self._settings, self._cluster = recorder, graders, settings, cluster
         self._variants = {variant.name: variant for variant in variants}
         self._early_stop = EarlyStop(results, watcher) if variants and results.stops_early else None
-        to_run = [trial for trial in results.trials if variants and not trial.finished]
+        chosen = results.trials if chosen is None else chosen
+        to_run = [trial for trial in chosen if variants and not trial.finished]
         self._to_run = iter(to_run) if self._early_stop is None else self._early_stop.trials()
-        self._to_rescore = [trial for trial in results.trials if graders and trial.status == "ok"]
+        self._to_rescore = [trial for trial in chosen if graders and trial.status == "ok"]
         self._total = len(to_run) + len(self._to_rescore)
         self._scope = RunScope(
             Replies(recorder.database) if settings.cache else None, settings.fresh_tasks, stop=self.stop

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from evalbench.core import serial
 from evalbench.core.codec import encode
-from evalbench.core.results import Results
+from evalbench.core.results import Results, ScorerInfo
 from evalbench.core.trial import FAILED, PASSED, Grading, Trial
 from evalbench.store.database import Database
 
@@ -53,13 +53,18 @@ class Writer:
             [encode(serial.dump_header(self.results)), self._key],
         )
 
+    def mark_changed(self) -> None:
+        self.database.execute("UPDATE experiments SET overview = NULL WHERE key = ?", [self._key])
+
+    def add_scorer(self, scorer: ScorerInfo) -> None:
+        row = [self._key, scorer.name, encode(serial.dump_scorer(scorer))]
+        self.database.execute("INSERT OR REPLACE INTO scorers VALUES (?, ?, ?)", row)
+
     def save_scorers(self) -> None:
         with self.database.transaction() as connection:
             connection.execute("DELETE FROM scorers WHERE experiment = ?", [self._key])
-            connection.executemany(
-                "INSERT INTO scorers VALUES (?, ?, ?)",
-                [(self._key, scorer.name, encode(serial.dump_scorer(scorer))) for scorer in self.results.scorers],
-            )
+            for scorer in self.results.scorers:
+                self.add_scorer(scorer)
 
     def delete_gradings(self, scorer: str) -> None:
         self.database.execute(

@@ -24,11 +24,15 @@ _LONGEST_SOURCE = 20_000
 
 @dataclass
 class Display:
-    """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings."""
+    """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings.
+
+    `focus` is a variant whose cases to show at first, beside its baseline's alone.
+    """
 
     measured: Measured
     baselines: Baselines
     remarks: Sequence[str] = ()
+    focus: int | None = None
 
     @cached_property
     def overview(self) -> Overview:
@@ -38,7 +42,7 @@ class Display:
     def first_query(self) -> Query:
         primary = self.measured.primary
         sort = "data" if primary is None else "drop" if self.baselines else "lowest"
-        return Query(self.overview.contrast.baselines, primary.name if primary else None, sort=sort)
+        return Query(self.overview.contrast.baselines, primary.name if primary else None, self.focus, sort=sort)
 
     @cached_property
     def layout(self) -> Json:
@@ -51,7 +55,7 @@ class Display:
             others = []  # The number of tests grows with its square.
         contrasts = [
             view.pop("contrast"),
-            *(asdict(contrast(measured, one)) for one in others if one != self.baselines),
+            *(asdict(contrast(measured, one)) for one in others if one and one != self.baselines),
         ]
         return view | {
             "contrasts": contrasts,

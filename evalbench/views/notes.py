@@ -20,11 +20,12 @@ def warnings(measured: Measured) -> Iterator[str]:
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
+        way_on = "" if results.state == "finished" else "; resume=True runs the rest"
         cause = {
             "settled": " because the comparison was settled early",
             "out of budget": " because the budget was used up",
         }
-        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}; resume=True runs the rest."
+        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     broken: dict[str, list[str]] = {}

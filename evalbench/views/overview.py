@@ -107,7 +107,7 @@ def contrast(measured: Measured, baselines: Baselines) -> Contrast:
         changes[one.variant][one.measure.name] = Finding(one.verdict, text, verdicts.evidence(measured, one))
     used = set(baselines.values())
     return Contrast(
-        names[min(used)] if len(used) == 1 else "each one's namesake",
+        names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
         [baselines.get(variant) for variant in range(len(names))],
         headlines,
         _alerts(measured, baselines, differences),

@@ -73,13 +73,13 @@ class Selector:
             "failed": np.asarray(errors[:, shown].any(axis=(1, 2))),
             "flaky": flaky,
         }
-        net = np.where(drop < 0, drop, gain)
-        return filters, {
-            "data": np.zeros(cases),
-            "drop": net,
-            "gain": np.where(gain > 0, -gain, -drop),
-            "lowest": lowest,
-        }
+
+        def changes_first(wanted: Floats, other: Floats) -> Floats:
+            """One kind of change by its size, then the other kind, then the unchanged, and last the unscored."""
+            return np.select([wanted > 0, other > 0, lowest < np.inf], [-wanted, 1 / (1 + other), 2], 3)
+
+        orders = {"drop": changes_first(-drop, gain), "gain": changes_first(gain, -drop)}
+        return filters, orders | {"data": np.zeros(cases), "lowest": lowest}
 
     @cached_property
     def _searchable(self) -> list[str]:

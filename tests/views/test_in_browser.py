@@ -32,7 +32,7 @@ def rows(scope):
 
 def use_the_table(page, scope):
     expect(rows(scope).first).to_contain_text("q7")
-    scope.get_by_label("Sort").select_option("largest gain")
+    scope.get_by_label("Sort").select_option("improvements first")
     expect(rows(scope).first).to_contain_text("q20")
     scope.get_by_role("button", name="Regressed").click()
     expect(rows(scope)).to_have_count(1)
@@ -47,7 +47,7 @@ def use_the_table(page, scope):
     expect(scope.locator(".casebar")).to_contain_text("Case 22")
     page.keyboard.press("Escape")
     scope.get_by_label("Search").fill("")
-    scope.get_by_label("Sort").select_option("largest drop")
+    scope.get_by_label("Sort").select_option("regressions first")
     assert page.evaluate("window.hacked") is None
 
 

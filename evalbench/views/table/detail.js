@@ -24,7 +24,7 @@ export function caseView(layout, query, item, diffMode) {
   ];
 }
 
-function namedTexts(pairs) {
+export function namedTexts(pairs) {
   return h("dl", null, pairs.map(([name, text]) => [h("dt", null, name), h("dd", null, h("div.text", null, text))]));
 }
 

@@ -17,7 +17,7 @@ export function listChoices(layout, query, ask) {
   const variants = layout.rows.map(({ variant }, position) => [position, variant]);
   const groups = layout.groups.map(([column, value], position) => [position, `${column}: ${value}`]);
   const orders = [
-    ...(compared ? [["drop", "largest drop"], ["gain", "largest gain"]] : []),
+    ...(compared ? [["drop", "regressions first"], ["gain", "improvements first"]] : []),
     ["lowest", "worst score"],
     ["data", "data order"],
   ];

@@ -9,8 +9,8 @@ const FILTERS = {
 };
 const ORDERS = {
   data: () => 0,
-  drop: (traits) => traits.drop || traits.gain,
-  gain: (traits) => -(traits.gain || traits.drop),
+  drop: (traits) => changesFirst(-traits.drop, traits.gain, traits.lowest),
+  gain: (traits) => changesFirst(traits.gain, -traits.drop, traits.lowest),
   lowest: (traits) => traits.lowest,
 };
 
@@ -27,6 +27,13 @@ export function inlineSource(layout) {
     const counts = Object.entries(FILTERS).map(([name, matches]) => [name, within.filter(matches).length]);
     return { counts: Object.fromEntries(counts), cases: matching.slice(offset, offset + limit).map(({ row }) => row) };
   };
+}
+
+/** One kind of change by its size, then the other kind, then the unchanged, and last the unscored. */
+function changesFirst(wanted, other, lowest) {
+  if (wanted > 0) return -wanted;
+  if (other > 0) return 1 / (1 + other);
+  return lowest === Infinity ? 3 : 2;
 }
 
 function searchable(row) {

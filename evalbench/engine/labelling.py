@@ -1,0 +1,42 @@
+"""People's labels, saved one by one as a score of their own."""
+
+import hashlib
+from pathlib import Path
+
+from evalbench.core.errors import UsageError
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import TRIAL_COLUMNS
+from evalbench.core.trial import OWN_NAME, Grading, Score, Trial
+from evalbench.engine.planning import reopen
+from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
+
+
+class LabelBook:
+    """`sample` is the same random trials each time, so labelling goes on where it was left, and can grow."""
+
+    def __init__(self, results: Results, store: Path, name: str, size: int) -> None:
+        self._results, self._name = results, name
+        self._writer = reopen(results, Experiments(Database(store)))
+        if name in TRIAL_COLUMNS or any(scorer.name == name and not scorer.is_labels for scorer in results.scorers):
+            raise UsageError(f"The experiment already has a column {name!r}. Choose another name=.")
+        answered = [trial for trial in results.trials if trial.status == "ok"]
+        if not answered:
+            raise UsageError("No trial has an output to label.")
+        self.sample = sorted(answered, key=self._draw)[:size]
+
+    def get(self, trial: Trial) -> Score:
+        grading = trial.gradings.get(self._name)
+        return Score(None) if grading is None else grading.scores[OWN_NAME]
+
+    def put(self, trial: Trial, score: Score) -> None:
+        trial.gradings[self._name] = Grading({OWN_NAME: score})
+        with self._writer.database.transaction():
+            if all(scorer.name != self._name for scorer in self._results.scorers):
+                self._results.scorers.append(ScorerInfo(self._name, "people's labels", is_labels=True))
+                self._writer.add_scorer(self._results.scorers[-1])
+            self._writer.save_gradings([(trial, self._name)])
+            self._writer.mark_changed()
+
+    def _draw(self, trial: Trial) -> bytes:
+        return hashlib.sha256(f"{self._results.id} {trial.case} {trial.variant} {trial.repeat}".encode()).digest()

@@ -1,0 +1,1 @@
+"""Live widgets for editing prompts and labelling. They need a running kernel."""

@@ -1,0 +1,80 @@
+"""The playground without its panel: attempts at a prompt, and a part of the data that is kept from them."""
+
+from typing import Any
+
+import pandas as pd
+
+from evalbench.analysis.anytime import launch_order
+from evalbench.analysis.comparison import Difference, decide, difference
+from evalbench.api.experiment import Experiment
+from evalbench.core.errors import UsageError
+from evalbench.core.progress import Watcher
+from evalbench.data.cases import make_cases
+from evalbench.engine.graders import make_graders, split_scorers
+from evalbench.engine.planning import plan_attempt
+from evalbench.engine.runner import Runner
+from evalbench.engine.settings import Settings
+from evalbench.store.database import default_path
+from evalbench.tasks.prompt import Prompt
+
+_FEWEST_TO_HOLD_OUT = 5
+
+
+class Attempts:
+    def __init__(
+        self, data: pd.DataFrame, scorers: Any, *, expected: str | None, name: str, holdout: float, settings: Settings
+    ) -> None:
+        if not 0 <= holdout < 1:
+            raise UsageError(f"holdout is a share of the data, from 0 to below 1, not {holdout!r}.")
+        everything = make_cases(data, expected=expected)
+        make_graders(*split_scorers(scorers), everything)  # To meet a mistake now, and not at the first click.
+        order = launch_order(everything.ids, None).tolist()
+        held = round(len(order) * holdout) if len(order) * holdout >= _FEWEST_TO_HOLD_OUT else 0
+        self.cases, self.held_out = (everything.take(part) for part in (order[held:], order[:held]))
+        self.prompts: dict[str, Prompt] = {}
+        self.experiment: Experiment | None = None
+        self.final_checks: list[Experiment] = []
+        self._scorers, self._name, self._settings, self._store = scorers, name, settings, default_path()
+
+    def name_of(self, prompt: Prompt) -> str:
+        """A prompt that was tried before is that attempt again."""
+        same = (
+            name
+            for name, tried in self.prompts.items()
+            if (tried.source, tried.parameters) == (prompt.source, prompt.parameters)
+        )
+        return next(same, f"attempt {len(self.prompts) + 1}")
+
+    def plan(self, prompt: Prompt, cases: int, watcher: Watcher) -> Runner:
+        """For the first `cases`, which are in a random order, so every attempt gets the same sample."""
+        name, earlier = self.name_of(prompt), None if self.experiment is None else self.experiment._results
+        runner = plan_attempt(
+            earlier, self._name, self.cases, {name: prompt}, self._scorers, cases, self._settings, self._store, watcher
+        )
+        self.prompts[name], self.experiment = prompt, Experiment(runner.results, self._store)
+        return runner
+
+    def plan_final_check(self, prompt: Prompt, watcher: Watcher) -> Runner:
+        """The first attempt against this prompt, on cases that none of the attempts has seen."""
+        first = next(iter(self.prompts))
+        variants = {first: self.prompts[first], self.name_of(prompt): prompt}
+        name, cases = f"{self._name}, held out", self.held_out
+        runner = plan_attempt(
+            None, name, cases, variants, self._scorers, len(cases), self._settings, self._store, watcher
+        )
+        self.final_checks.append(Experiment(runner.results, self._store))
+        return runner
+
+    def against(self, variant: int, baseline: int) -> Difference | None:
+        if self.experiment is None or (primary := self.experiment._measured.primary) is None:
+            return None
+        decide([found := difference(self.experiment._measured, primary, variant, baseline)])
+        return found
+
+    def best_of(self, variants: list[int]) -> int:
+        """By paired wins, since attempts that ran on different numbers of cases have means that do not compare."""
+        best, *others = variants
+        for challenger in others:
+            if (found := self.against(challenger, best)) is not None and found.difference * found.measure.sign > 0:
+                best = challenger
+        return best

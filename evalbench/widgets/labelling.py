@@ -1,0 +1,113 @@
+"""`label`: blind labelling by keyboard."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import anywidget
+import traitlets
+
+from evalbench.api.experiment import Experiment
+from evalbench.core.errors import EvalbenchError, UsageError
+from evalbench.core.names import require_column
+from evalbench.core.trial import Score
+from evalbench.core.values import as_text, printable
+from evalbench.engine.labelling import LabelBook
+from evalbench.engine.settings import require_count
+from evalbench.views.assets import script
+
+_MOST_LABELS = 9
+
+
+class Labeller(anywidget.AnyWidget):
+    """The labelling panel. Get one from `label`."""
+
+    _esm = script("labeller.js")
+    # The page only ever gets the one trial on show, with neither its variant nor its scores.
+    item = traitlets.Dict().tag(sync=True)
+
+    def __init__(
+        self, experiment: Experiment, book: LabelBook, question: str, labels: dict[str, Any], columns: list[str]
+    ) -> None:
+        super().__init__()
+        self._experiment, self._book = experiment, book
+        self._question, self._labels, self._columns = question, labels, columns
+        unlabelled = (index for index, trial in enumerate(book.sample) if book.get(trial).value is None)
+        self._show(next(unlabelled, 0))
+        self.on_msg(self._act)
+
+    def _act(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
+        index = message["index"]
+        correction = {"correction": message["correction"]} if message["correction"] else None
+        score = Score(self._labels.get(message["label"]), message["note"] or None, correction)
+        try:
+            if score != self._book.get(trial := self._book.sample[index]):
+                self._book.put(trial, score)
+                self._experiment._changed()
+        except EvalbenchError as error:
+            self.item = self.item | {"problem": f"Not saved. {error}"}
+        else:
+            self._show(min(max(index + message["step"], 0), len(self._book.sample) - 1))
+
+    def _show(self, index: int) -> None:
+        book = self._book
+        trial, score = book.sample[index], book.get(book.sample[index])
+        row = self._experiment._results.cases.rows[trial.case]
+        tools = [
+            [
+                "tool calls",
+                "\n".join(
+                    f"{call.name} {as_text(call.arguments)} → {as_text(call.result)}" for call in trial.tool_calls
+                ),
+            ]
+        ]
+        fields = [[column, as_text(row[column])] for column in self._columns] + (tools if trial.tool_calls else [])
+        self.item = {
+            "question": self._question,
+            "labels": list(self._labels),
+            "index": index,
+            "size": len(book.sample),
+            "done": sum(book.get(one).value is not None for one in book.sample),
+            "fields": [[printable(text) for text in field] for field in fields],
+            "output": printable(as_text(trial.output)),
+            "label": next((name for name, value in self._labels.items() if value == score.value), None),
+            "note": score.reason or "",
+            "correction": (score.metadata or {}).get("correction", ""),
+        }
+
+    def __repr__(self) -> str:
+        return "The labelling panel. It needs a running kernel."
+
+
+def label(
+    experiment: Experiment,
+    question: str = "Is this output good?",
+    *,
+    name: str = "human",
+    n: int = 50,
+    labels: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+) -> Labeller:
+    """Label a random sample of an experiment's outputs by keyboard, blind to the variant and to every score.
+
+        eb.label(exp, "Does the reply solve the problem?")
+        exp.calibrate("solves", "human")    # in a later cell
+
+    Each label is saved at once, as the score `name`, with your note as its reason and any corrected answer in
+    its metadata. Call it again to go on where you left off.
+
+    Args:
+        question: What you are judging. Ask yourself what the judge was asked.
+        n: The size of the sample. A larger one includes the smaller.
+        labels: Up to nine labels to choose from, in place of pass and fail.
+        columns: The data columns to show. By default, the inputs and the expected answer.
+    """
+    require_count("n", n)
+    if labels is not None and (isinstance(labels, str) or not 2 <= len(set(labels)) <= _MOST_LABELS):
+        raise UsageError(f"labels is a list of 2 to {_MOST_LABELS} labels.")
+    cases = experiment._results.cases
+    usual = [*cases.inputs, *filter(None, [cases.expected])]
+    shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
+    choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
+    book = LabelBook(experiment._results, experiment._home(), name, n)
+    experiment._changed()
+    return Labeller(experiment, book, question, choices, shown)
