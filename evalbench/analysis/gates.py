@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from evalbench.analysis.measures import Measure, Measured
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units, average_repeats
+from evalbench.core.errors import UsageError
 from evalbench.core.formats import dollars, duration, number, signed
 from evalbench.core.names import count
 
@@ -27,6 +29,11 @@ class Limits:
     max_scores: Mapping[str, float] = field(default_factory=dict)
     max_cost: float | None = None
     max_latency: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in (*self.min_scores.items(), *self.max_scores.items()):
+            if not isinstance(limit, Real):
+                raise UsageError(f"The limit for {name!r} must be a number, not {limit!r}.")
 
 
 def check_limits(measured: Measured, variant: int, limits: Limits) -> Iterator[Check]:
@@ -89,7 +96,7 @@ def check_regressions(measured: Measured, baselines: Baselines, max_drop: float 
 
 
 def _cautious_mean(measured: Measured, measure: Measure, variant: int, sign: int) -> float:
-    """The mean if every gap from an error or a stop had gone against the limit."""
-    gaps = (measured.error_gaps(measure) | (measured.status == "not_run"))[:, variant]
+    """The mean if every trial with an error, or that did not run, had gone against the limit."""
+    gaps = (measured.errors(measure) | (measured.status == "not_run"))[:, variant]
     numbers = np.where(gaps, measure.extremes[sign < 0], measure.numbers[:, variant])
     return Units.of(average_repeats(numbers)).mean

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalbench.analysis.measures import Measured
 from evalbench.core.errors import UsageError
-from evalbench.core.names import count, listing, require, require_column
+from evalbench.core.names import count, find_column, listing, require, require_column, suggest
 from evalbench.core.values import plain, tidy
 
 Labels = dict[int, Any]
@@ -42,6 +42,9 @@ def _from_data(measured: Measured, labels: str | Mapping[str, str]) -> Labels:
     """A label is about one output. A data column can name that only if each case has a single output."""
     results = measured.results
     if isinstance(labels, str):
+        if find_column(labels, results.cases.columns) is None:
+            known = [*measured.scores, *results.cases.columns]
+            raise UsageError(f"No score or column is named {labels!r}; eb.label makes labels. {suggest(labels, known)}")
         if len(results.variants) > 1:
             raise UsageError(
                 f"Say whose outputs {labels!r} is about: labels={{{results.variant_names[0]!r}: {labels!r}}}."

@@ -63,7 +63,16 @@ def _key_columns(all_cases: Sequence[Cases], on: str | Sequence[str] | None) -> 
     shared = [name for name in all_cases[0].inputs if all(find_column(name, cases.inputs) for cases in all_cases)]
     if not shared:
         raise UsageError("The experiments have no input column in common. Name the columns to pair by with on=.")
+    if all(len(shared) < len(one.inputs) and _distinct(one, shared) < _distinct(one, one.inputs) for one in all_cases):
+        raise UsageError(
+            f"The experiments share only {listing(shared)}, which does not tell their cases apart. If a column was "
+            "renamed, give it one name in both. Or name the columns to pair by with on=."
+        )
     return shared
+
+
+def _distinct(cases: Cases, columns: Sequence[str]) -> int:
+    return len(set(digests(cases.rows, [require_column(name, cases.columns, "on=") for name in columns])))
 
 
 def _positions(cases: Cases, key: Sequence[str]) -> dict[str, int]:

@@ -175,14 +175,20 @@ class Experiment(Viewable):
                 on any slice, is clearly worse than there.
             max_drop: Also fail unless the interval rules out a larger drop than this in the primary score.
             variant: The one to check. By default, all but the baseline.
-            allow_gaps: Trials that did not run, met an outage or could not be graded fail the gate. With
-                this, they only count against the minimums and maximums.
+            allow_gaps: Trials that did not run, met an outage or could not be graded fail the gate, and so do
+                cases that only the baseline has. With this, gaps only count against the minimums and maximums.
         """
+        if not isinstance(baseline, str | Experiment | None):
+            raise UsageError(
+                f"baseline is a variant's name or an experiment. For a file: eb.read_parquet({baseline!r})."
+            )
+        if not all(isinstance(bounds, Mapping | None) for bounds in (min_scores, max_scores)):
+            raise UsageError("A limit needs the name of its score, as in gate(exact=0.9).")
         limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
         earlier = baseline._measured if isinstance(baseline, Experiment) else None
         reference = self._measured.variant(baseline) if isinstance(baseline, str) else earlier
         passed = gate(self._measured, variant, Rules(limits, reference, max_drop, allow_gaps))
-        self._passed_a_gate = True
+        self._passed_a_gate |= bool(limits.min_scores or limits.max_scores or baseline is not None)
         return passed
 
     def score(

@@ -66,6 +66,9 @@ def _checks(measured: Measured, gated: Sequence[int], rules: Rules) -> Iterator[
         measured = Measured(paired.results)
         baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
         yield from (Check(True, f"Note: {note}") for note in paired.notes)
+        if (unmatched := len(rules.baseline.results.cases) - len(paired.results.cases)) and not rules.allow_gaps:
+            advice = "Give both runs an id= column, or pass allow_gaps=True"
+            yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
     yield from check_regressions(measured, baselines, rules.max_drop)
     for baseline in () if rules.allow_gaps else set(baselines.values()):
         yield from check_gaps(measured, baseline, measured.directed)

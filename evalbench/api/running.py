@@ -10,6 +10,7 @@ from evalbench.api.experiment import Experiment
 from evalbench.core.collector import collecting_seldom
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
+from evalbench.engine.labelling import inherit_labels
 from evalbench.engine.planning import plan_run
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings
@@ -138,6 +139,7 @@ async def arun(
 
 
 def _finished(runner: Runner) -> Experiment:
+    inherit_labels(runner.results, runner.store)
     experiment = Experiment(runner.results, runner.store)
     if (on_finish := _imposed.get().on_finish) is not None:
         on_finish(experiment)

@@ -32,6 +32,6 @@ def main() -> None:
             stream.reconfigure(errors="replace")  # A log in a legacy encoding has no ✓ or →.
     try:
         app()
-    except EvalbenchError as error:
+    except (EvalbenchError, OSError) as error:
         print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         sys.exit(BAD_USAGE)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -32,7 +33,7 @@ def run(
     config: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="The suite's config.")] = None,
     summary: Annotated[bool, typer.Option("--summary", help="Compare usage and results with the last run.")] = False,
     coverage: Annotated[bool, typer.Option("--coverage", help="Show which behaviour is exercised.")] = False,
-    baseline: Annotated[str | None, typer.Option(help="Fail on a regression against this run or Parquet file.")] = None,
+    baseline: Annotated[list[str] | None, typer.Option(help="A run or Parquet file to check for regressions.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
     parquet: Annotated[Path | None, typer.Option(help="Write the results, for use as a baseline.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the outcomes as JSON.")] = None,
@@ -40,15 +41,15 @@ def run(
     langsmith: Annotated[bool, typer.Option("--langsmith", help="Export each suite to LangSmith.")] = False,
 ) -> None:
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
-    from evalbench.testing.checking import Options, check, hold_to_baseline
+    from evalbench.testing.checking import Options, check, hold_to_baselines
 
     if watch:
         _watch(path)
-    earlier = None if baseline is None else open_experiment(baseline)
+    earlier = [experiment for given in baseline or () for experiment in _baselines(given)]
     judge = _judge(judge_model, judge_provider)
     suites = check(path, Options(pattern, test or (), 1 if sequential else max_workers, max_retries, judge, config))
-    if earlier is not None:
-        hold_to_baseline(suites, earlier)
+    if earlier:
+        hold_to_baselines(suites, earlier)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)
     for target, write in ((json, outcome_formats.as_json), (junit, outcome_formats.as_junit)):
@@ -58,14 +59,23 @@ def run(
     for target, export in ((html_report, Experiment.to_html), (parquet, Experiment.to_parquet)):
         for number, experiment in enumerate(experiments, 1):
             if target is not None:
-                print(
-                    "Wrote", export(experiment, target.with_stem(f"{target.stem}-{number}") if number > 1 else target)
-                )
+                print("Wrote", export(experiment, _numbered(target, number)))
     for suite in suites if langsmith else ():
         for experiment in suite.experiments:
             print(experiment.to_langsmith(suite.langsmith_project))
     print(outcome_formats.totals(suites))
     raise typer.Exit(0 if all(outcome.is_good for suite in suites for outcome in suite.outcomes) else 1)
+
+
+def _numbered(path: Path, number: int) -> Path:
+    return path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+
+
+def _baselines(given: str) -> list[Experiment]:
+    """For a file, also those that `--parquet` wrote beside it."""
+    first = open_experiment(given)
+    others = takewhile(Path.is_file, (_numbered(Path(given), number) for number in count(2)))
+    return [first, *(open_experiment(str(file)) for file in others)]
 
 
 def _print(suite: SuiteResult, *, verbose: bool, summary: bool, coverage: bool) -> None:

@@ -34,9 +34,11 @@ def compare(
     on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
 ) -> None:
-    """Compare two experiments. Exits 1 if any score is clearly worse."""
+    """Compare two experiments. Exits 1 if any score is clearly worse, or errors left gaps in one."""
     comparison = eb.compare(open_experiment(baseline), open_experiment(other), on=on)
     print(comparison)
     if html_report is not None:
         print(f"\nWrote {comparison.to_html(html_report)}")
-    raise typer.Exit(1 if (comparison.df["verdict"] == "worse").any() else 0)
+    measured = comparison._measured
+    has_gaps = any(measured.error_gaps(measure).any() for measure in measured.directed)
+    raise typer.Exit(1 if has_gaps or (comparison.df["verdict"] == "worse").any() else 0)

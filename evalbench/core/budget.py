@@ -44,6 +44,10 @@ class Budget:
             self.spent += cost
             self._dearest[kind] = max(cost, self._dearest.get(kind, 0.0))
 
+    def pay_unseen(self, kind: Hashable, estimate: float | None) -> None:
+        """For work that was given up on before it told its cost."""
+        self.pay(kind, self._dearest.get(kind, estimate or 0.0))
+
     def _try_to_reserve(self, kind: Hashable, is_call: bool) -> bool:
         with self._lock:
             if kind not in self._dearest and self._under_way[kind]:

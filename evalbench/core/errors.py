@@ -1,23 +1,39 @@
 """Every error that evalbench raises on purpose."""
 
+import traceback
+
 
 class EvalbenchError(Exception):
     """The base of evalbench's errors."""
 
 
-class UsageError(EvalbenchError, ValueError):
+class _Mistake(EvalbenchError):
+    """Its message says it all."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the user's own lines, and none from inside a library."""
+        own = (
+            (frame, line)
+            for frame, line in traceback.walk_tb(self.__traceback__)
+            if not frame.f_globals.get("__name__", "").startswith(("evalbench.", "IPython."))
+        )
+        lines = (f"line {frame.lineno}: {frame.line}" for frame in traceback.StackSummary.extract(own))
+        return [*lines, f"\x1b[31m{type(self).__name__}\x1b[0m: {self}", *getattr(self, "__notes__", ())]
+
+
+class UsageError(_Mistake, ValueError):
     """The arguments cannot work together. Raised before any task or model is called."""
 
 
-class DataError(EvalbenchError, ValueError):
+class DataError(_Mistake, ValueError):
     """A file or table cannot be read as cases."""
 
 
-class NotFound(EvalbenchError, LookupError):
+class NotFound(_Mistake, LookupError):
     """No saved experiment, variant or score has that name."""
 
 
-class ResumeError(EvalbenchError):
+class ResumeError(_Mistake):
     """The saved outputs came from other data or another task, so they cannot be reused."""
 
 
@@ -37,7 +53,7 @@ class RepeatedFailure(EvalbenchError):
     """The first trials of a variant all raised alike, so the run stopped."""
 
 
-class GateFailed(EvalbenchError, AssertionError):
+class GateFailed(_Mistake, AssertionError):
     """An experiment did not meet the limits of `gate`."""
 
 

@@ -1,6 +1,6 @@
 """Plain values and results as flat DataFrames."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -81,14 +81,16 @@ def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Colum
     return columns
 
 
-def data_names(results: Results, ours: Collection[str]) -> dict[str, str]:
+def data_names(results: Results, ours: Collection[str], *, ignore_case: bool = False) -> dict[str, str]:
     """What each data column is called beside `ours`: `data.<name>` where the two clash."""
-    taken = {*ours, *results.cases.columns}
+    spelling: Callable[[str], str] = str.lower if ignore_case else str
+    reserved = set(map(spelling, ours))
+    taken = reserved | set(map(spelling, results.cases.columns))
     names = {}
     for column in results.cases.columns:
         name = column
-        while name in (ours if name == column else taken):
+        while spelling(name) in (reserved if name == column else taken):
             name = f"data.{name}"
-        taken.add(name)
+        taken.add(spelling(name))
         names[column] = name
     return names

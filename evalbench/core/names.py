@@ -19,6 +19,8 @@ def find_column(name: str, columns: Collection[str]) -> str | None:
 
 
 def require_column(name: str, columns: Collection[str], argument: str) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"{argument} takes the name of one column, not {name!r}.")
     if (column := find_column(name, columns)) is None:
         raise UsageError(f"{argument} names {name!r}, which is not a column. {suggest(name, columns)}")
     return column

@@ -33,6 +33,7 @@ class ScorerInfo:
     scales: dict[str, Scale] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
     tools: str | list[str] = field(default_factory=list)
+    fingerprint: dict[str, str] = field(default_factory=dict)
     is_labels: bool = False
     """People's labels for a sample: most trials have none, and nothing could make them again."""
 

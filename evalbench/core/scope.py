@@ -55,6 +55,7 @@ class Scope:
     logged_scores: dict[str, Score] = field(default_factory=dict)
     on_timeout: list[Callable[[], object]] = field(default_factory=list)
     metered: float = 0.0
+    own_timeout: float | None = None
     timed_out: bool = False
     cut_short: bool = False
     # A test has no single return value: it may log its output, or only show it to `expect`.

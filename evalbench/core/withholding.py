@@ -1,9 +1,10 @@
 """Results without the data that should not leave the machine."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from evalbench.core.names import require_column
+from evalbench.core.names import find_column, require_column
 from evalbench.core.results import Cases, Results
 from evalbench.core.scores import TRIAL_COLUMNS
 from evalbench.core.trial import Score, Trial
@@ -12,6 +13,8 @@ from evalbench.core.values import as_text
 QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
 """What can quote any column, and so goes out only if it is named or no column is withheld."""
 
+_ERROR_TYPE = re.compile(r"\w*(Error|Exception)(?=:|$)")
+
 
 def only_columns(results: Results, columns: Sequence[str] | None, scores: Collection[str]) -> Results:
     """`columns` are the data columns to keep. Outputs and scores always stay."""
@@ -19,11 +22,11 @@ def only_columns(results: Results, columns: Sequence[str] | None, scores: Collec
         return results
     named = [columns] if isinstance(columns, str) else columns
     known = results.cases.columns
-    ours = {*QUOTING, *TRIAL_COLUMNS, *scores} - set(known)
+    ours = {name for name in named if name in (*QUOTING, *TRIAL_COLUMNS, *scores) and not find_column(name, known)}
     kept = {require_column(name, known, "columns=") for name in named if name not in ours}
     if kept == set(known):
         return results
-    trials = [_trial(trial, named) for trial in results.trials]
+    trials = [_trial(trial, ours) for trial in results.trials]
     return replace(results, cases=_cases(results.cases, kept), trials=trials)
 
 
@@ -50,7 +53,9 @@ def _cases(cases: Cases, kept: set[str]) -> Cases:
 
 def _trial(trial: Trial, named: Collection[str]) -> Trial:
     def error(text: str | None) -> str | None:
-        return text if "error" in named or text is None else text.partition(":")[0][:80]
+        if "error" in named or text is None:
+            return text
+        return kind[0] if (kind := _ERROR_TYPE.match(text)) else "Error"
 
     def scores(given: Mapping[str, Score]) -> dict[str, Score]:
         return {

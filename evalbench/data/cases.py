@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_integer_dtype
 
 from evalbench.core import links
 from evalbench.core.errors import DataError, UsageError
@@ -25,6 +26,7 @@ def make_cases(
     cluster_by: str | None = None,
 ) -> Cases:
     """`recorded` names the columns that hold outputs, which are no part of what a case is."""
+    data = _with_named_index(data)
     columns = _column_names(data)
     if expected == DEFAULT_EXPECTED:
         expected = find_column(expected, columns)
@@ -50,6 +52,16 @@ def cell_values(column: "pd.Series[Any]") -> list[Any]:
         ]
     except ValueError as error:
         raise DataError(f"Cannot use the column {column.name!r}: {error}.") from None
+
+
+def _with_named_index(data: pd.DataFrame) -> pd.DataFrame:
+    """After `set_index("question")` the questions are still data. Row numbers never are."""
+    levels = [
+        level
+        for level, name in enumerate(data.index.names)
+        if name is not None and name not in data and not is_integer_dtype(data.index.get_level_values(level))
+    ]
+    return data.reset_index(levels) if levels else data
 
 
 def _column_names(data: pd.DataFrame) -> list[str]:

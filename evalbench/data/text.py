@@ -14,6 +14,8 @@ def read_text(path: Path, encoding: str | None) -> str:
             f"{path.name} is not {encoding or 'UTF-8'} text (line {line}). Save it as UTF-8, or name its "
             "encoding, as in encoding='cp1252' or encoding='utf-16'."
         ) from None
+    except LookupError:
+        raise DataError(f"There is no encoding {encoding!r}. Usual ones are 'cp1252' and 'utf-16'.") from None
     if text.lstrip().startswith("```"):
         raise DataError(f"{path.name} starts with a Markdown code fence (```). Delete the fence's two lines.")
     return text

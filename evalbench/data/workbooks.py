@@ -15,6 +15,7 @@ from evalbench.core.names import listing, suggest
 from evalbench.data.tables import Row, find_header, table_frame
 
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
+_FORMULA_WITHOUT_VALUE = re.compile(rb'<c r="(\w+)"(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
 def read(path: Path, sheet: str | int | None = None, header: int | None = None) -> pd.DataFrame:
@@ -61,6 +62,11 @@ def _error_cells(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
     links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
     xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if unsaved := _FORMULA_WITHOUT_VALUE.search(xml):
+        raise DataError(
+            f"Cell {unsaved[1].decode()} of the sheet {sheet!r} is a formula with no saved value. Open the workbook "
+            "in a spreadsheet program and save it."
+        )
     return {
         (int(row), reduce(lambda number, letter: number * 26 + letter - ord("@"), letters, 0)): error.decode()
         for letters, row, error in _ERROR_CELL.findall(xml)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextvars import copy_context
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 from evalbench.core.background import Threads
@@ -50,7 +51,7 @@ class Caller:
         finally:
             del self._pending[scope]
         # A cache hit takes no time, but counts as long as the call that it replays.
-        return self._timed_out() if outcome.error is None and self._is_overdue(scope) else outcome
+        return self._timed_out(scope) if outcome.error is None and self._is_overdue(scope) else outcome
 
     async def untimed(self, job: Callable[[], Outcome]) -> Outcome:
         return await self._threads.submit(job)
@@ -59,7 +60,7 @@ class Caller:
         for scope, pending in self._pending.items():
             if not pending.done() and self._is_overdue(scope):
                 scope.timed_out = True
-                pending.set_result(self._timed_out())
+                pending.set_result(self._timed_out(scope))
                 for abort in list(scope.on_timeout):
                     abort()
 
@@ -67,10 +68,13 @@ class Caller:
         self._threads.close()
 
     def _is_overdue(self, scope: Scope) -> bool:
-        return self.timeout is not None and scope.clock.elapsed() > self.timeout
+        return scope.clock.elapsed() > self._limit(scope)
 
-    def _timed_out(self) -> Outcome:
-        return Outcome(error=TimeoutError(f"timed out after {self.timeout:g} seconds"))
+    def _limit(self, scope: Scope) -> float:
+        return min(self.timeout or inf, scope.own_timeout or inf)
+
+    def _timed_out(self, scope: Scope) -> Outcome:
+        return Outcome(error=TimeoutError(f"timed out after {self._limit(scope):g} seconds"))
 
 
 def _run(job: Callable[[], Any], scope: Scope) -> Outcome:

@@ -1,6 +1,5 @@
 """What a run would call and pay, worked out without running anything of the user's."""
 
-import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,13 +15,10 @@ from evalbench.engine.variants import Variant
 from evalbench.models.backend import Call
 from evalbench.models.gateway import cache_key
 from evalbench.models.model import Model
-from evalbench.models.prices import cost_of
+from evalbench.models.prices import USUAL_REPLY_TOKENS, cost_of, size_of_request
 from evalbench.models.replies import Body, Tokens, read_tokens
 from evalbench.scorers.judges.judge import judge
 from evalbench.tasks.prompt import Prompt
-
-_CHARACTERS_PER_TOKEN = 4
-_USUAL_REPLY_TOKENS = 200
 
 
 @dataclass
@@ -38,7 +34,7 @@ class Forecast:
 
     @property
     def cost(self) -> float:
-        seen = self.cached_reply_tokens or [_USUAL_REPLY_TOKENS]
+        seen = self.cached_reply_tokens or [USUAL_REPLY_TOKENS]
         usual = sum(seen) / len(seen)
         costs = [cost_of(model, Tokens(given, round(min(usual, limit)))) for model, given, limit in self.new]
         return math.nan if not self.is_known or None in costs else sum(filter(None, costs))
@@ -65,7 +61,7 @@ class Forecaster:
 
     def _run(self, variant: Variant, trial: Trial, tally: Forecast) -> Trial:
         """Where the output is not known yet, it is a stand-in of the usual length that is like no other."""
-        trial.output = f"{trial.case} {trial.variant} " + "word" * _USUAL_REPLY_TOKENS
+        trial.output = f"{trial.case} {trial.variant} " + "word" * USUAL_REPLY_TOKENS
         values = variant.bound.for_trial(self._cases.rows[trial.case], trial).keywords
         if isinstance(variant.task, Prompt):
             scope = Scope(RunScope(), "task", lambda: (trial.repeat, variant.occurrence(trial.case)))
@@ -90,8 +86,7 @@ class Forecaster:
             tally.cached += 1
         else:
             self._planned.add(key)
-            size = len(json.dumps(call.body, ensure_ascii=False)) // _CHARACTERS_PER_TOKEN
-            tally.new.append((call.model, size, call.body.get(call.model.provider.length_parameter, math.inf)))
+            tally.new.append((call.model, *size_of_request(call.model, call.body)))
         if answer is not None and (tokens := read_tokens(answer["reply"])):
             tally.cached_reply_tokens.append(tokens.output)
         return None if answer is None else dict(answer["reply"])

@@ -1,5 +1,6 @@
 """Describing what user code raised, and noticing when it will raise on every case."""
 
+import os
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from evalbench.core.values import printable, shorten
 ALIKE_TO_STOP = 20
 _LONGEST_ERROR = 2_000
 _LONGEST_TRACEBACK = 20_000
-_OUR_CODE = str(Path(__file__).parent)
+_OUR_CODE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def describe(error: BaseException) -> str:

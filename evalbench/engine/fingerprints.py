@@ -6,13 +6,15 @@ import inspect
 import os
 import sys
 import sysconfig
+from argparse import Namespace
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 from re import Pattern
-from types import CodeType, FunctionType, MethodType, ModuleType
+from string import Template
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from evalbench.core.codec import encode
@@ -83,7 +85,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
             return "decorated", [(name, value.__wrapped__)]
         case FunctionType():
             return value.__qualname__, []
-        case _ if _is_users_class(type(value)):
+        case _ if isinstance(value, SimpleNamespace | Namespace | Template) or _is_users_class(type(value)):
             attributes = [(f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items()]
             return "object", [(type(value).__name__, type(value)), *attributes]
     return _plain_form(value), []

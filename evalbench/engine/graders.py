@@ -25,6 +25,7 @@ class Grader:
         self, scorer: Scorer, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo], is_named: bool
     ) -> None:
         self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
+        self.keeps_paid = False
         wants = Wants.of(scorer.function, scorer.required) if scorer.fields is None else Wants(list(scorer.fields))
         self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}", earlier)
         asks = [*wants.required, *(["expected"] if wants.takes_rest and "expected" in wants.optional else [])]

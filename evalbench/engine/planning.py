@@ -18,7 +18,7 @@ from evalbench.engine.early_stop import check_can_stop
 from evalbench.engine.estimating import Forecast, Forecaster
 from evalbench.engine.graders import Grader, make_graders, split_scorers
 from evalbench.engine.recorder import Recorder
-from evalbench.engine.resume import cases_to_resume, catch_up, check_variants, with_variants
+from evalbench.engine.resume import cases_to_resume, catch_up, check_variants, keep_paid_grades, with_variants
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings, require_count
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
@@ -70,6 +70,8 @@ def plan_run(
     cluster = _prepare(variants, graders, settings)
 
     if saved is None:
+        if resume:
+            watcher.notice(f"No experiment is named {name!r}, so there is nothing to resume. Starting it.")
         writer = experiments.add(
             Results(
                 new_id(), name, now(), cases, descriptions, repeats=repeats, notes=list(notes), stops_early=stop_early
@@ -82,7 +84,9 @@ def plan_run(
         reused = sum(trial.finished for trial in saved.trials)
         watcher.notice(f"Resuming {name!r}: {count(reused, 'output')} reused, {len(saved.trials) - reused:,} to run.")
     recorder = Recorder(writer)
-    recorder.begin([grader.info for grader in graders], keep_others=False)
+    if not settings.cache:
+        keep_paid_grades(graders, recorder.results)
+    recorder.begin([grader.info for grader in graders], [one.name for one in graders if one.keeps_paid], lead=True)
     return Runner(recorder, variants, graders, settings, watcher, cluster)
 
 
@@ -99,7 +103,7 @@ def plan_scoring(
     graders = make_graders(unnamed, named, results.cases, results.scorers)
     cluster = _prepare([], graders, settings)
     recorder = Recorder(writer)
-    recorder.begin([grader.info for grader in graders], keep_others=True)
+    recorder.begin([grader.info for grader in graders])
     return Runner(recorder, [], graders, settings, watcher, cluster)
 
 

@@ -1,7 +1,7 @@
 """Writing trials and their grades to the store as they come."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from evalbench.core.results import Results, ScorerInfo
@@ -21,18 +21,19 @@ class Recorder:
         self._uncommitted: list[tuple[Trial, Row]] = []
         self._unsaved: list[tuple[Trial, str]] = []
 
-    def begin(self, scorers: Sequence[ScorerInfo], *, keep_others: bool) -> None:
-        """Make room for these scorers' grades, in place of any of the same name. People's labels always stay."""
-        results, new = self.results, {scorer.name: scorer for scorer in scorers}
-        kept = {old.name: old for old in results.scorers if keep_others or old.is_labels}
-        replaced = [old.name for old in results.scorers if old.name in new or old.name not in kept]
-        results.scorers = sorted((kept | new).values(), key=lambda scorer: scorer.is_labels)
+    def begin(self, scorers: Sequence[ScorerInfo], keep_paid: Collection[str] = (), *, lead: bool = False) -> None:
+        """Make room for these scorers' grades, in place of any of the same name. With `lead`, they come first.
+
+        The scorers named in `keep_paid` keep the grades that took a model call.
+        """
+        results = self.results
+        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
+        merged = (new if lead else {}) | old | new
+        results.scorers = sorted(merged.values(), key=lambda scorer: scorer.is_labels)
         with self._writer.database.transaction():
-            for name in replaced:
-                for trial in results.trials:
-                    if (grading := trial.gradings.pop(name, None)) is not None:
-                        self._write_off("scorer", name, grading.calls)
+            for name in old.keys() & new.keys():
                 self._writer.delete_gradings(name)
+                self._writer.save_gradings([(trial, name) for trial in self._clear(name, name in keep_paid)])
             self._writer.save_scorers()
             self._writer.save_header()
 
@@ -57,6 +58,18 @@ class Recorder:
     def finish(self) -> None:
         self.flush()
         self._writer.save_header()
+
+    def _clear(self, scorer: str, keep_paid: bool) -> list[Trial]:
+        """Returns the trials that still have a grade from it."""
+        kept = []
+        for trial in self.results.trials:
+            if (grading := trial.gradings.get(scorer)) is None:
+                continue
+            if keep_paid and grading.calls and grading.error is None:
+                kept.append(trial)
+            else:
+                self._write_off("scorer", scorer, trial.gradings.pop(scorer).calls)
+        return kept
 
     def _commit_trials(self) -> None:
         if not self._uncommitted:

@@ -1,12 +1,14 @@
 """Checking that a saved experiment is the one being asked for again, and catching up with the store."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 
 from evalbench.core.errors import ResumeError, UsageError
 from evalbench.core.identity import digests
 from evalbench.core.names import count, listing
 from evalbench.core.results import Cases, Results, VariantInfo
+from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.graders import Grader
 
 
 def cases_to_resume(saved: Results, cases: Cases) -> Cases:
@@ -39,6 +41,15 @@ def check_variants(saved: Results, variants: Sequence[VariantInfo], repeats: int
         now = today[variant.name].fingerprint
         if changed := [name for name, part in variant.fingerprint.items() if now.get(name) != part]:
             raise _refusal(saved, f"in the variant {variant.name!r}, {changed[0]} has changed")
+
+
+def keep_paid_grades(graders: Sequence[Grader], results: Results) -> None:
+    """With no cache to replay them from, grading again with an unchanged scorer would pay a second time."""
+    for grader in graders:
+        inner = grader.scorer.unwrapped
+        settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
+        grader.info.fingerprint = fingerprint([inner, settings])
+        grader.keeps_paid = grader.info in results.scorers
 
 
 def catch_up(results: Results, stored: Results) -> None:

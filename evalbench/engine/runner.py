@@ -177,6 +177,8 @@ class Runner:
         while (trial := await outputs.get()) is not None:
             sent: list[str] = []
             for grader in self._graders:
+                if grader.keeps_paid and grader.name in trial.gradings:
+                    continue
                 grading, error = await steps.grade(grader, trial, sent)
                 if grading is None:
                     self._stop_if_fatal(error)

@@ -41,7 +41,7 @@ _TYPES_IF_EMPTY = {"latency": float, "cost": float, "input_tokens": int, "output
 def write(results: Results, scores: Mapping[str, ScoreColumn], path: Path) -> None:
     ours = result_columns(results, scores) | {_RECORD: [_record(trial) for trial in results.trials]}
     ours.pop("error.traceback", None)
-    names = data_names(results, ours)
+    names = data_names(results, ours, ignore_case=True)  # As SQL does.
     rows = [results.cases.rows[trial.case] for trial in results.trials]
     columns = {shown: [row[name] for row in rows] for name, shown in names.items()} | ours
     if_empty = _TYPES_IF_EMPTY | dict.fromkeys(scores, float)

@@ -14,7 +14,7 @@ from evalbench.core.scope import RunScope
 from evalbench.models.backend import Call
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
-from evalbench.models.prices import cost_of, cost_of_reply, require_price
+from evalbench.models.prices import USUAL_REPLY_TOKENS, cost_of, cost_of_reply, require_price, size_of_request
 from evalbench.models.replies import Body, Tokens
 
 FIRST_BACKOFF = 0.5
@@ -40,7 +40,7 @@ class Flight:
         self.riders, self.lands_in_cache = 1, key is not None
         self._call, self._run, self._key = call, run, key
         self._sent_at: float | None = None
-        self._seconds = 0.0
+        self._seconds, self._was_cut_off = 0.0, False
         self.answer = model_loop.submit(self._fly())
 
     def answering_time(self) -> float:
@@ -67,7 +67,13 @@ class Flight:
     async def _within_budget(self, budget: Budget) -> Answer:
         require_price(model := self._call.model)
         async with budget.reserved(model.name, is_call=True):
-            answer = await self._answer()
+            try:
+                answer = await self._answer()
+            except asyncio.CancelledError:
+                if self._was_cut_off:  # The provider may bill it all the same.
+                    given, limit = size_of_request(model, self._call.body)
+                    budget.pay_unseen(model.name, cost_of(model, Tokens(given, round(min(limit, USUAL_REPLY_TOKENS)))))
+                raise
             budget.pay(model.name, answer["cost"] or 0.0)  # The trial stops the run if it is unknown.
             return answer
 
@@ -98,6 +104,9 @@ class Flight:
             reply = await self._call.backend.post(self._call.path, self._call.body)
             self._seconds = perf_counter() - sent_at
             return reply
+        except asyncio.CancelledError:
+            self._was_cut_off = True
+            raise
         finally:
             self._sent_at = None
 

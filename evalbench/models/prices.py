@@ -1,5 +1,7 @@
 """What a call cost. An unknown price is `None`, never 0."""
 
+import json
+import math
 import re
 from functools import lru_cache
 
@@ -7,6 +9,9 @@ from evalbench.core.errors import SetupError
 from evalbench.models.model import Model
 from evalbench.models.providers import CUSTOM, LOCAL
 from evalbench.models.replies import Body, Tokens, read_tokens
+
+USUAL_REPLY_TOKENS = 200
+_CHARACTERS_PER_TOKEN = 4
 
 # Nobody else can host these, so an unknown address that serves one is a proxy and the list price applies.
 _CLOSED_WEIGHTS = re.compile(r"gpt-(?!oss|2|j|neo)|o\d|claude-|gemini-|grok-")
@@ -37,6 +42,12 @@ def cost_of(model: Model, tokens: Tokens | None, answered_by: str | None = None)
         if (cost := _listed_cost(str(candidate), price_list, model.url(), tokens)) is not None:
             return cost
     return None
+
+
+def size_of_request(model: Model, body: Body) -> tuple[int, float]:
+    """Roughly its input tokens, and its limit on output tokens."""
+    tokens = len(json.dumps(body, ensure_ascii=False)) // _CHARACTERS_PER_TOKEN
+    return tokens, body.get(model.provider.length_parameter) or math.inf
 
 
 def require_price(model: Model) -> None:

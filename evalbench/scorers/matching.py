@@ -26,8 +26,8 @@ class exact(TextScorer):
     """Whether the output equals the expected answer, or any one of a list of them.
 
     Spaces at either end do not count; letter case and punctuation do, so `Paris.` is not `Paris`. The text
-    `42` equals the number 42, and JSON text equals the dict that it spells. A case with no expected value
-    gets no grade.
+    `42` equals the number 42, and JSON text equals the dict that it spells. A case with a missing or blank
+    expected value gets no grade; `[""]` expects an empty output.
 
     Args:
         ignore_case: Let `paris` equal `Paris`.

@@ -24,13 +24,24 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
+_PLAINER_SPELLINGS = (
+    (re.compile(r"\\(?=[$%])"), ""),
+    (re.compile(r"\\[dt]?frac\{(-?[\d.]{1,40})\}\{(\d{1,20})\}"), r"\1/\2"),
+    (re.compile(r"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})\b[})]?"), r"e\1"),
+    (re.compile(r"(?<=[a-z}])\^\{?[23]\b\}?"), ""),  # The 2 of m^2 is part of a unit.
+)
+_FORMULA_BEFORE = re.compile(r"(?:\^|√|sqrt|\}\{)[{(]?$")
+_FORMULA_AFTER = re.compile(r" ?(?:π|\\pi\b|√|\\sqrt)")
 _FLOAT_ERROR = Fraction(1, 10**12)
 
 
 def last_number(value: Any) -> Fraction | None:
-    """Exact, so that two long integers never pass for equal."""
-    *_, found = None, *_NUMBER.finditer(as_text(value))
-    if found is None:
+    """Exact, so that two long integers never pass for equal. The 3 of `2√3` is not its value, so that has none."""
+    text = as_text(value)
+    for spelling, plainer in _PLAINER_SPELLINGS:
+        text = spelling.sub(plainer, text)
+    *_, found = None, *_NUMBER.finditer(text)
+    if found is None or _FORMULA_BEFORE.search(text, 0, found.start()) or _FORMULA_AFTER.match(text, found.end()):
         return None
     size = Fraction(re.sub(r"[^\d.]", "", found["digits"]) + (found["exponent"] or "")) / int(found["denominator"] or 1)
     return -size if found["minus"] or found["minus_inside"] else size
@@ -40,8 +51,9 @@ def last_number(value: Any) -> Fraction | None:
 class number(TextScorer):
     """Whether the last number in the output equals the last number in the expected answer.
 
-    It reads `(42)`, `$1,250.`, `-$5`, `1e3` and `3/4`. A comma separates thousands, never decimals. Units are
-    ignored, so `60%` equals `60` and not `0.6`. An output with no number fails.
+    It reads `(42)`, `$1,250.`, `-$5`, `1e3`, `3 x 10^8`, `3/4` and LaTeX fractions. A comma separates thousands,
+    never decimals. Units are ignored, so `60%` equals `60` and not `0.6`. An output with no number fails. Roots,
+    powers and multiples of π are not worked out: as an expected answer they are a scorer error.
 
     Args:
         tolerance: The largest difference that passes.
@@ -61,12 +73,12 @@ class number(TextScorer):
         wanted = [target for target in map(last_number, accepted) if target is not None]
         if not wanted:
             return (
-                Score(None, error=f"The expected answer {quoted(*accepted)} holds no number.")
+                Score(None, error=f"The expected answer {quoted(*accepted)} holds no plain number.")
                 if any(accepted)
                 else None
             )
         if (given := last_number(answer)) is None:
-            return Score(False, "the output holds no number")
+            return Score(False, "the output holds no plain number")
         if any(self._is_close(given, target) for target in wanted):
             return Score(True)
         return Score(False, f"got {_plainly(given)}, expected {' or '.join(map(_plainly, wanted))}")

@@ -96,7 +96,8 @@ class json_match(Scorer):
         return {OWN_NAME: whole} | fields if self.per_field else whole
 
     def _checks(self, path: str) -> bool:
-        return self.only is None or any(f"{path}.".startswith(f"{name}.") for name in self.only)
+        names = [self.only] if isinstance(self.only, str) else self.only
+        return names is None or any(f"{path}.".startswith(f"{name}.") for name in names)
 
     def _field(self, given: Any, wanted: Any) -> Score:
         if given is _ABSENT:

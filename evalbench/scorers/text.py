@@ -61,6 +61,9 @@ class TextScorer(Scorer, ABC):
 
 
 def alternatives(expected: Any) -> list[Any]:
+    """A blank cell is no answer, whether it was read as a gap or as text. `[""]` expects an empty output."""
+    if isinstance(expected, str) and not expected.strip():
+        return []
     options = expected if isinstance(expected, list | tuple | set) else [expected]
     return [option for option in options if option is not None]
 
@@ -71,6 +74,8 @@ def quoted(*values: Any) -> str:
 
 def compiled(pattern: str | re.Pattern[str], flags: int = 0) -> re.Pattern[str]:
     try:
-        return pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, flags)
+        if isinstance(pattern, re.Pattern):
+            return re.compile(pattern.pattern, pattern.flags | flags)
+        return re.compile(pattern, flags)
     except (re.error, TypeError) as error:
         raise UsageError(f"{pattern!r} is not a valid regular expression: {error}.") from None

@@ -42,6 +42,15 @@ class Experiments:
         )
         return rows[0][0] if rows else None
 
+    def last_labelled(self, name: str) -> str | None:
+        """The id of the latest experiment of that name that has people's labels."""
+        rows = self.database.execute(
+            "SELECT id FROM experiments JOIN scorers ON scorers.experiment = key WHERE experiments.name = ? "
+            "AND json_extract(definition, '$.is_labels') ORDER BY created DESC LIMIT 1",
+            [name],
+        )
+        return rows[0][0] if rows else None
+
     def require(self, name_or_id: str | None) -> str:
         if (found := self.find(name_or_id)) is not None:
             return found

@@ -1,7 +1,5 @@
 """What `evalbench run` does: YAML suites and eval files, with retries and a baseline."""
 
-import runpy
-import sys
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +16,10 @@ from evalbench.data.suites.reading import read_config, read_suite
 from evalbench.engine.failures import describe
 from evalbench.testing import suites
 from evalbench.testing.outcomes import Outcome, SuiteResult, outcomes_of
+from evalbench.testing.user_files import run_file
 from evalbench.views.notes import warnings
+
+_NEVER_RUNS = "It is named like an eval file, but never calls eb.run."
 
 
 @dataclass
@@ -49,25 +50,27 @@ def check(path: Path, options: Options) -> list[SuiteResult]:
         raise UsageError(
             f"Nothing ran: {path} has no YAML tests or eval files (eval_*.py, *_eval.py, *.eval.py){narrowed}."
         )
-    return [
-        *([] if tests.empty else [_run_suite(tests, options)]),
-        *(_run_script(script, options) for script in scripts),
-    ]
+    results = [] if tests.empty else [_run_suite(tests, options)]
+    results += [_run_script(script, options) for script in scripts]
+    if all(result.outcomes[0].cause == _NEVER_RUNS for result in results):
+        raise UsageError(f"Nothing ran: {scripts[0]} never calls eb.run.")
+    return results
 
 
-def hold_to_baseline(results: Sequence[SuiteResult], baseline: Experiment) -> None:
-    """Adds an outcome for the experiments of the baseline's name, or for the only one there is."""
+def hold_to_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experiment]) -> None:
+    """Adds an outcome for each experiment. Its baseline is the next of its name, or the only one there is."""
     every = [(suite, experiment) for suite in results for experiment in suite.experiments]
-    matching = every if len(every) == 1 else [pair for pair in every if pair[1].name == baseline.name]
-    if not matching:
-        raise UsageError(f"No experiment of this run is named like the baseline, {baseline.name!r}.")
-    for suite, experiment in matching:
+    unused = list(baselines)
+    for suite, experiment in every:
+        outcome = Outcome("no regression against the baseline", "passed")
+        matches = [at for at, one in enumerate(unused) if one.name == experiment.name or len(every) == len(unused) == 1]
         try:
-            experiment.gate(baseline=baseline)
-        except GateFailed as failure:
-            suite.outcomes.append(Outcome("no regression against the baseline", "failed", str(failure)))
-        else:
-            suite.outcomes.append(Outcome("no regression against the baseline", "passed"))
+            if not matches:
+                raise UsageError(f"No baseline is named {experiment.name!r}. Write new ones with --parquet.")
+            experiment.gate(baseline=unused.pop(matches[0]))
+        except (GateFailed, UsageError) as failure:
+            outcome.status, outcome.cause = "failed" if isinstance(failure, GateFailed) else "error", str(failure)
+        suite.outcomes.append(outcome)
 
 
 def _is_chosen(options: Options, *names: str) -> bool:
@@ -107,19 +110,16 @@ def _run_script_once(script: Path, options: Options) -> SuiteResult:
     experiments: list[Experiment] = []
     outcome, began = Outcome(script.name, "passed"), perf_counter()
     defined = {}
-    sys.path.insert(0, str(script.resolve().parent))
     try:
         with imposing(fresh_tasks=True, concurrency=options.workers, on_finish=experiments.append):
-            defined = runpy.run_path(str(script), run_name="__main__")
+            defined = run_file(script, "__main__")
     except AssertionError as failure:
         outcome.status, outcome.cause = "failed", str(failure) or describe(failure)
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
             outcome.status, outcome.cause = "error", f"{describe(error)}\n{_place(error, script)}"
-    finally:
-        sys.path.remove(str(script.resolve().parent))
     if outcome.is_good and not experiments:
-        raise UsageError(f"Nothing ran: {script} never calls eb.run.")
+        outcome.status, outcome.cause = "error", _NEVER_RUNS
     if outcome.is_good and (
         problems := [problem for experiment in experiments for problem in _unchecked_errors(experiment)]
     ):
@@ -129,7 +129,7 @@ def _run_script_once(script: Path, options: Options) -> SuiteResult:
 
 
 def _unchecked_errors(experiment: Experiment) -> list[str]:
-    """A gate that passed has already weighed an experiment's errors."""
+    """A gate on scores that passed has already weighed an experiment's errors."""
     measured = experiment._measured
     has_errors = measured.lost.any() or any(column.broken.any() for column in measured.scores.values())
     return list(warnings(measured)) if has_errors and not experiment._passed_a_gate else []

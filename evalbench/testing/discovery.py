@@ -1,6 +1,7 @@
 """Finding a running agent with GET requests, which start no work."""
 
 import json
+import re
 from collections.abc import Iterable
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
@@ -22,8 +23,10 @@ def find_agent(urls: Iterable[str]) -> dict[str, str] | None:
 
 def _identify(url: str) -> dict[str, str] | None:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise UsageError(f"An agent's address starts with http:// or https://, unlike {url!r}.")
+    if parts.scheme not in ("http", "https") or not re.fullmatch(r"(\[.+\]|[^:\s]+)(:\d+)?", parts.netloc):
+        raise UsageError(
+            f"An agent's address starts with http:// or https://, a host and perhaps a port, unlike {url!r}."
+        )
     root, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
     status, info = _get(root, f"{path}/info")
     if status is None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import SkipTest
 
 import pandas as pd
 import pytest
@@ -15,9 +16,9 @@ from evalbench.core import serial
 from evalbench.core.codec import encode
 from evalbench.core.errors import UsageError
 from evalbench.core.names import find_column, suggest
-from evalbench.core.results import ScorerInfo
+from evalbench.core.results import Scale, ScorerInfo
 from evalbench.core.scope import RunScope, Scope, current
-from evalbench.core.trial import OWN_NAME, Grading, Score, Trial
+from evalbench.core.trial import OWN_NAME, Grade, Grading, Score, Trial
 from evalbench.core.values import as_text, plain, shorten
 from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
@@ -108,7 +109,8 @@ def recording(item: pytest.Function) -> Iterator[None]:
     graders = make_graders(*split_scorers(marking.scorers), cases)
     run = RunScope(Replies(Database()), fresh_tasks=True)
     scope, trial = Scope(run, "task", lambda: (0, 0)), Trial(0, "test", 0, "ok", started=time.time())
-    item.obj = _within(scope, body, item)
+    raised: list[Exception] = []
+    item.obj = _within(scope, body, item, raised)
     failure: BaseException | None = None
     try:
         yield
@@ -118,6 +120,10 @@ def recording(item: pytest.Function) -> Iterator[None]:
         failure = error
     finally:
         item.obj = body
+    # unittest keeps a test's exception to itself, and reports it later.
+    is_reported = failure is None and bool(raised)
+    if is_reported and isinstance(failure := raised[0], SkipTest):
+        return
 
     trial.output = plain(absorb(scope.examined if scope.output is None else scope.output, scope))
     trial.latency = scope.clock.elapsed()
@@ -134,9 +140,9 @@ def recording(item: pytest.Function) -> Iterator[None]:
         {OWN_NAME: Score(not causes, "\n".join(causes) or None)}, calls=scope.judge_calls
     )
     setattr(item, RECORD, _record(item, marking, cases.rows[0], trial, [grader.info for grader in graders]))
-    if failure is not None:
+    if failure is not None and not is_reported:
         raise failure
-    if causes:
+    if causes and not is_reported:
         pytest.fail("\n".join(causes), pytrace=False)
 
 
@@ -151,7 +157,9 @@ def _row(item: pytest.Function, marking: Marking) -> dict[str, Any]:
     return {"test": item.nodeid, **plain(row | own)}
 
 
-def _within(scope: Scope, body: Callable[..., Any], item: pytest.Function) -> Callable[..., Any]:
+def _within(
+    scope: Scope, body: Callable[..., Any], item: pytest.Function, raised: list[Exception]
+) -> Callable[..., Any]:
     """The scope is set inside the call, since async plugins run tests in contexts of their own."""
 
     @contextmanager
@@ -160,6 +168,9 @@ def _within(scope: Scope, body: Callable[..., Any], item: pytest.Function) -> Ca
         scope.clock.start()
         try:
             yield
+        except Exception as error:
+            raised.append(error)
+            raise
         finally:
             scope.clock.stop()
             current.reset(token)
@@ -184,7 +195,7 @@ def _within(scope: Scope, body: Callable[..., Any], item: pytest.Function) -> Ca
 
 
 def _failed_scores(trial: Trial, graders: list[Grader], min_scores: Mapping[str, float]) -> Iterator[str]:
-    """A pass/fail scorer decides its test, unless `min_scores` holds the suite to a mean of it."""
+    """A scorer's worst grade fails its test, unless `min_scores` holds the suite to a mean of it."""
     for grader in graders:
         grading = trial.gradings[grader.name]
         if grading.error:
@@ -193,8 +204,13 @@ def _failed_scores(trial: Trial, graders: list[Grader], min_scores: Mapping[str,
             name, scale = key or grader.name, grader.info.scales.get(key, grader.info.scale)
             if score.error:
                 yield f"{name} could not grade: {score.error}"
-            elif score.value is (not scale.higher_is_better) and name not in min_scores:
+            elif _is_worst(score.value, scale) and name not in min_scores:
                 yield f"{name} failed: {score.reason or shorten(repr(trial.output), 200)}"
+
+
+def _is_worst(grade: Grade, scale: Scale) -> bool:
+    ends = (False, True) if isinstance(grade, bool) else scale.range
+    return ends is not None and grade == ends[not scale.higher_is_better]
 
 
 def _record(

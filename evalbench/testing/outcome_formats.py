@@ -59,10 +59,13 @@ def against_last_run(experiment: Experiment, last: Experiment | None) -> str:
     if last is None:
         return f"{lines[0]}\nThis is the first run of {one_line(experiment.name)}."
     try:
-        regressed = experiment.compare(last).regressions()["case"].unique()
+        comparison = experiment.compare(last)
+        regressed = comparison.regressions()["case"].unique()
     except UsageError as error:
         return f"{lines[0]}\nNo comparison with the last run: {error}"
-    return "\n".join([*lines, f"Regressions since the last run: {listing(list(regressed)) or 'none'}"])
+    return "\n".join(
+        [*lines, f"Regressions since the last run: {listing(list(regressed)) or 'none'}", *comparison.notes]
+    )
 
 
 def as_json(suites: Sequence[SuiteResult]) -> str:

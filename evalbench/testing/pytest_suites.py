@@ -34,7 +34,8 @@ def save_suites(records: Iterable[str], *, export: bool) -> tuple[list[str], boo
             outcome.name = outcome.name.partition("::")[2]
         lines.append(table(SuiteResult(f"{name} (saved as {experiment.id})", outcomes, [experiment])))
         try:
-            if minimums := {score: least for test in tests for score, least in test["min_scores"].items()}:
+            # Sorted, so that of two minimums for one score the higher stays.
+            if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
                 lines.append(repr(experiment.gate(minimums)))
         except EvalbenchError as error:
             lines.append(str(error))

@@ -3,8 +3,6 @@
 import inspect
 import os
 import re
-import runpy
-import sys
 from collections.abc import Callable, Collection
 from functools import partial
 from ipaddress import ip_address
@@ -18,6 +16,9 @@ from evalbench.core.values import plain
 from evalbench.data.suites.reading import read_config
 from evalbench.data.suites.schema import Connection, ModelSettings, Test
 from evalbench.data.suites.validation import read_checked
+from evalbench.engine.failures import describe
+from evalbench.engine.settings import Settings
+from evalbench.models.gateway import current_scope
 from evalbench.models.model import Model
 from evalbench.models.prices import cost_by_name
 from evalbench.models.providers import PROVIDERS
@@ -27,6 +28,7 @@ from evalbench.tasks.agents.tool_loop import ToolLoop
 from evalbench.tasks.agents.traces import Trace
 from evalbench.tasks.agents.turns import Agent, Conversation, turns
 from evalbench.tasks.base import Task
+from evalbench.testing.user_files import run_file
 
 _STREAMING = ("streaming", "jsonl", "tapescope")
 _ADAPTERS = ("http", *_STREAMING, "langgraph", "crewai", "dify", "python", "anthropic", "openai")
@@ -52,15 +54,16 @@ class SuiteAgent(Task):
         return "\n".join(dict.fromkeys(agent.source for agent in self._agents.values()))
 
     @property
-    def timeout(self) -> float | None:
+    def timeout(self) -> float:
         """The longest that any test's config allows."""
         limits = [connection.timeout for connection, _ in self._connections.values()]
-        return None if None in limits else max(filter(None, limits))
+        return max(limit or Settings.timeout or 0 for limit in limits)
 
     async def run(self, /, **values: Any) -> Trace:
         row = values["row"]
-        trace = await self._agents[row["file"]].converse(row["query"], row.get("context"))
-        return priced(trace, self._connections[row["file"]][0])
+        connection, _ = self._connections[row["file"]]
+        current_scope().own_timeout = connection.timeout
+        return priced(await self._agents[row["file"]].converse(row["query"], row.get("context")), connection)
 
 
 def connection_for(file: Path, config_path: Path | None) -> tuple[Connection, Path]:
@@ -162,9 +165,10 @@ def _import_function(target: str, folder: Path) -> Any:
         raise UsageError(
             f"With adapter: python, endpoint is a file and a function, as in agent.py:answer. {path} is no file."
         )
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # For its own imports, as when Python runs it.
-    defined = runpy.run_path(str(path))
+    try:
+        defined = run_file(path)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Importing {path} raised {describe(error)}") from error
     if name not in defined:
         raise UsageError(f"{path} defines no {name!r}.")
     return defined[name]

@@ -107,10 +107,12 @@ def _behaviour_checks(
         "avoids_tools": scorers.forbidden_tools()(tool_calls, forbidden_tools=row.get("forbidden_tools")),
     }
     if row.get("metrics"):
-        measured = {"latency": latency and latency * 1000, "cost": cost, "steps": len(tool_calls)}
+        claimed: dict[str, Any] = {}
         with suppress(ValueError, TypeError):
-            measured |= read_json(output, allow_fence=True)
-        checks["metrics_match"] = _metrics(row["metrics"], measured | (logged.get("metrics") or {}))
+            claimed |= read_json(output, allow_fence=True)
+        measured = {"latency": latency and latency * 1000, "cost": cost, "steps": len(tool_calls)}
+        seen = {name: value for name, value in measured.items() if value is not None}
+        checks["metrics_match"] = _metrics(row["metrics"], claimed | seen | (logged.get("metrics") or {}))
     if row.get("max_cost") is not None:
         unknown = Score(
             None, error="The agent reported no cost. Have it send cost, or tokens with a model: in the config."

@@ -64,7 +64,7 @@ def save_variations(file: Path, folder: Path, **options: Any) -> list[Path]:
     kept = test.model_dump(exclude_none=True, exclude_unset=True)
     expected = kept.setdefault("expected", {})
     expected.pop("metrics", None)
-    expected["output"] = {key: value for key, value in expected.get("output", {}).items() if "contains" not in key}
+    expected["output"] = {key: value for key, value in expected.get("output", {}).items() if key != "contains"}
     queries = expand([{"query": test.input.query}], **options)["query"]
     changes = {
         "description": f"A model-written variation of {test.name!r}. Add what its answer must contain.",

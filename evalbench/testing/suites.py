@@ -16,7 +16,6 @@ from evalbench.api.running import run as run_experiment
 from evalbench.core.errors import UsageError
 from evalbench.data.loading import load
 from evalbench.data.suites.reading import read_config
-from evalbench.engine.settings import Settings
 from evalbench.models.model import Model
 from evalbench.testing.suite_agents import SuiteAgent
 from evalbench.testing.suite_scoring import suite_checks
@@ -57,10 +56,12 @@ def run(
     settings, _ = read_config(Path(files[0]), config_path)
     if agent is None:
         agent = SuiteAgent(files, config_path)
-        options.setdefault("timeout", agent.timeout or Settings.timeout)
+        options.setdefault("timeout", agent.timeout)
     options.setdefault(
         "name", settings.name or Path(os.path.commonpath([Path(file).resolve().parent for file in files])).name
     )
+    if judge is None and len({read_config(Path(file), config_path)[0].judge for file in files}) > 1:
+        raise UsageError("The tests' configs differ in their judge. Run each folder by itself, or name one for all.")
     model = judge or settings.judge
     with imposing(fresh_tasks=True, notes=() if model else (_NO_JUDGE,)):
         return run_experiment(

@@ -61,7 +61,8 @@ def differences(measured: Measured, baselines: Baselines, score: str | None = No
         zero = alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(strokeDash=[3, 3], color="gray").encode(x="zero:Q")
         return alt.layer(span, zero, point).properties(width=_WIDTH)
 
-    measures = measured.directed if score is None and measured.directed else [measured.measure(score)]
+    compared = [one for one in measured.directed if one.name in set(table.dropna(subset="difference")["score"])]
+    measures = compared if score is None and compared else [measured.measure(score)]
     against = ", ".join(table["baseline"].unique())
     return _panels([panel(measure) for measure in measures], f"Change against {against}, with 95% intervals")
 
@@ -125,7 +126,8 @@ def tradeoff(measured: Measured, against: str, score: str | None = None) -> Any:
         raise UsageError(f"No variant has both a score and a known {against}.")
     table = table.sort_values([against, "quality"], ascending=[True, False])
     table["frontier"] = table["quality"] > table["quality"].cummax().shift(fill_value=-np.inf)
-    x = alt.X(f"{against}:Q").title(f"{'dollars' if against == 'cost' else 'seconds'} per trial").axis(tickCount=5)
+    x = alt.X(f"{against}:Q").title(f"{'dollars' if against == 'cost' else 'seconds'} per trial")
+    x = x.axis(tickCount=5, format=".3~r")
     base = alt.Chart(table.drop(columns="quality")).encode(x.scale(padding=40, zero=False, nice=False))
     y = _axis(alt.Y, "mean", measure).scale(zero=False)
     layers = [
@@ -153,11 +155,13 @@ def confusion(measured: Measured, score: str | None = None) -> Any:
         counts = matrix.xs(variant)
         table = counts.stack().rename("trials").reset_index()  # type: ignore[call-overload]
         table["share"] = table["trials"] / table.groupby("expected")["trials"].transform("sum")
-        base = alt.Chart(table).encode(alt.X("predicted:N").sort(list(counts.columns)), alt.Y("expected:N"))
+        base = alt.Chart(table).encode(
+            alt.X("predicted:N").sort(list(counts.columns)).axis(labelAngle=0, labelLimit=60), alt.Y("expected:N")
+        )
         scale = alt.Scale(domain=[0, 1], range=["#f7f7f7", "#6ea4e8"], interpolate="rgb")
         cells = base.mark_rect(stroke="white").encode(alt.Color("share:Q", scale=scale, legend=None))
         layers = alt.layer(cells, base.mark_text(color="black").encode(text="trials:Q"), title=variant)
-        return layers.properties(width=alt.Step(40), height=alt.Step(28))
+        return layers.properties(width=alt.Step(64), height=alt.Step(36))
 
     return alt.concat(*map(panel, measured.results.variant_names), columns=3)
 
@@ -165,7 +169,9 @@ def confusion(measured: Measured, score: str | None = None) -> Any:
 def history(table: pd.DataFrame, measure: Measure) -> Any:
     """A score over the saved runs in `table`, which is `history(scores=True)`."""
     table = table[table["score"] == measure.name].head(_MOST_POINTS)
-    base = alt.Chart(table).encode(alt.X("created:T").title(None), alt.Color("variant:N").title(None))
+    base = alt.Chart(table).encode(
+        alt.X("created:T").title(None).axis(format="%b %d %H:%M", tickCount=4), alt.Color("variant:N").title(None)
+    )
     spans = base.mark_rule(opacity=0.4).encode(_axis(alt.Y, "low", measure).scale(zero=False), y2="high:Q")
     lines = base.mark_line(point=True).encode(y="mean:Q", tooltip=["name:N", "id:N", "variant:N", *_numbers("mean")])
     return alt.layer(spans, lines, title=f"{measure.name} over time", width=_WIDTH + 120, height=220)
@@ -196,9 +202,10 @@ def _variants(measured: Measured) -> Any:
 
 
 def _axis(channel: Callable[[str], Any], field: str, measure: Measure, sign: str = "") -> Any:
-    return (
-        channel(f"{field}:Q").title(measure.name).axis(format=sign + (".0%" if measure.is_rate else "~r"), tickCount=6)
-    )
+    labels = {"format": sign + (".0%" if measure.is_rate else "~r")}
+    if sign and measure.is_rate:
+        labels["labelExpr"] = "replace(datum.label, '%', ' pts')"
+    return channel(f"{field}:Q").title(measure.name).axis(**labels, tickCount=6)
 
 
 def _numbers(*fields: str) -> list[Any]:

@@ -8,6 +8,7 @@ from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
 
 from evalbench.core.errors import DataError, EvalbenchError
 from evalbench.core.formats import one_line
+from evalbench.core.secrets import redact
 from evalbench.views.assets import TEMPLATES
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -28,6 +29,8 @@ def notebook_html(path: Path, *, execute: bool, keep_code: bool) -> str:
     notebook.metadata.pop("widgets", None)
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         output.get("data", {}).pop(_WIDGET_VIEW, None)
+        if "traceback" in output and not keep_code:  # It quotes the code.
+            output["traceback"] = [redact(f"{output['ename']}: {output['evalue']}")]
     exporter = HTMLExporter(
         template_file="notebook.html.j2",
         extra_template_paths=[str(TEMPLATES)],

@@ -14,7 +14,8 @@ from evalbench.engine.graders import make_graders, split_scorers
 from evalbench.engine.planning import plan_attempt
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings
-from evalbench.store.database import default_path
+from evalbench.store.database import Database, default_path
+from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
 
 _FEWEST_TO_HOLD_OUT = 5
@@ -33,7 +34,7 @@ class Attempts:
         self.cases, self.held_out = (everything.take(part) for part in (order[held:], order[:held]))
         self.prompts: dict[str, Prompt] = {}
         self.experiment: Experiment | None = None
-        self.final_checks: list[Experiment] = []
+        self.final_check: Experiment | None = None
         self._scorers, self._name, self._settings, self._store = scorers, name, settings, default_path()
 
     def name_of(self, prompt: Prompt) -> str:
@@ -62,8 +63,14 @@ class Attempts:
         runner = plan_attempt(
             None, name, cases, variants, self._scorers, len(cases), self._settings, self._store, watcher
         )
-        self.final_checks.append(Experiment(runner.results, self._store))
+        self.final_check = Experiment(runner.results, self._store)
         return runner
+
+    def looks(self) -> int:
+        """How often these held-out cases have been run, also before a restart."""
+        experiments = Experiments(Database(self._store))
+        checks = (one.id for one in experiments.listings() if one.name == f"{self._name}, held out")
+        return sum(experiments.load(id).cases.ids == self.held_out.ids for id in checks)
 
     def against(self, variant: int, baseline: int) -> Difference | None:
         if self.experiment is None or (primary := self.experiment._measured.primary) is None:

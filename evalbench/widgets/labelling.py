@@ -25,12 +25,10 @@ class Labeller(anywidget.AnyWidget):
     # The page only ever gets the one trial on show, with neither its variant nor its scores.
     item = traitlets.Dict().tag(sync=True)
 
-    def __init__(
-        self, experiment: Experiment, book: LabelBook, question: str, labels: dict[str, Any], columns: list[str]
-    ) -> None:
+    def __init__(self, experiment: Experiment, book: LabelBook, labels: dict[str, Any], columns: list[str]) -> None:
         super().__init__()
         self._experiment, self._book = experiment, book
-        self._question, self._labels, self._columns = question, labels, columns
+        self._labels, self._columns = labels, columns
         unlabelled = (index for index, trial in enumerate(book.sample) if book.get(trial).value is None)
         self._show(next(unlabelled, 0))
         self.on_msg(self._act)
@@ -62,9 +60,10 @@ class Labeller(anywidget.AnyWidget):
         ]
         fields = [[column, as_text(row[column])] for column in self._columns] + (tools if trial.tool_calls else [])
         self.item = {
-            "question": self._question,
+            "question": book.question,
             "labels": list(self._labels),
             "index": index,
+            "shown": self.item.get("shown", 0) + 1,  # So that the page hears back even if nothing else changed.
             "size": len(book.sample),
             "done": sum(book.get(one).value is not None for one in book.sample),
             "fields": [[printable(text) for text in field] for field in fields],
@@ -80,7 +79,7 @@ class Labeller(anywidget.AnyWidget):
 
 def label(
     experiment: Experiment,
-    question: str = "Is this output good?",
+    question: str | None = None,
     *,
     name: str = "human",
     n: int = 50,
@@ -97,6 +96,7 @@ def label(
 
     Args:
         question: What you are judging. Ask yourself what the judge was asked.
+        name: The score that holds the labels. Each question needs its own.
         n: The size of the sample. A larger one includes the smaller.
         labels: Up to nine labels to choose from, in place of pass and fail.
         columns: The data columns to show. By default, the inputs and the expected answer.
@@ -108,6 +108,6 @@ def label(
     usual = [*cases.inputs, *filter(None, [cases.expected])]
     shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
     choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
-    book = LabelBook(experiment._results, experiment._home(), name, n)
+    book = LabelBook(experiment._results, experiment._home(), name, question, n)
     experiment._changed()
-    return Labeller(experiment, book, question, choices, shown)
+    return Labeller(experiment, book, choices, shown)

@@ -66,7 +66,7 @@ class Playground(widgets.VBox):  # type: ignore[misc]
     @property
     def final_check(self) -> Experiment | None:
         """The latest run on the held-out cases."""
-        return next(reversed(self._attempts.final_checks), None)
+        return self._attempts.final_check
 
     @property
     def code(self) -> str:
@@ -154,12 +154,11 @@ class Playground(widgets.VBox):  # type: ignore[misc]
                 yield f"<strong>Against the best of the others:</strong> {escape(verdict)}"
 
     def _show_final_check(self, prompt: Prompt) -> None:
-        *earlier, latest = self._attempts.final_checks
+        latest, looks = self._attempts.final_check, self._attempts.looks()
+        assert latest is not None
         latest._changed()
         caution = (
-            f" You have now looked at them {len(earlier) + 1} times, and each look makes them less of a test."
-            if earlier
-            else ""
+            f" You have now looked at them {looks} times, and each look makes them less of a test." if looks > 1 else ""
         )
         self._verdicts.value = html(f"<strong>Final check</strong> on cases that no attempt has seen.{caution}")
         self._show_table(latest._display)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 from typing import Any
 
@@ -14,6 +15,7 @@ from evalbench.core.trial import Trial
 from evalbench.core.values import as_text, printable
 from evalbench.engine.variants import Variant
 from evalbench.models.model import Model
+from evalbench.models.providers import PROVIDERS
 from evalbench.tasks.prompt import Prompt
 
 _WIDE = {"width": "auto"}
@@ -38,7 +40,7 @@ class PromptEditor(widgets.HBox):  # type: ignore[misc]
     def __init__(self, prompt: Prompt, cases: Cases, models: Sequence[str | Model]) -> None:
         if not isinstance(prompt.template, str):
             raise UsageError("The playground edits a system prompt and a user prompt, not a list of messages.")
-        self._cases, self._schema = cases, prompt.schema
+        self._cases, self._schema, self._first = cases, prompt.schema, prompt.model
         self._models = {model.name: model for model in map(Model.of, (*models, prompt.model))}
         self.system = widgets.Textarea(placeholder="System prompt", description="System", rows=2, layout=_WIDE)
         self.user = widgets.Textarea(placeholder="User prompt", description="User", rows=5, layout=_WIDE)
@@ -50,11 +52,14 @@ class PromptEditor(widgets.HBox):  # type: ignore[misc]
         )
         self.case = widgets.BoundedIntText(1, min=1, max=len(cases), description="Case", layout={"width": "170px"})
         self._preview = widgets.HTML(layout={"max_height": "230px", "overflow": "auto"})
-        variables = " ".join(f"<code>{{{{ {escape(loosely(name))} }}}}</code>" for name in cases.inputs)
+        variables = " ".join(
+            f"<code style=white-space:nowrap>{{{{ {escape(loosely(name))} }}}}</code>" for name in cases.inputs
+        )
         columns = widgets.HTML(html(variables), description="Columns")
-        half = {"width": "50%"}
+        half = {"flex": "1 1 340px", "min_width": "0"}
         editor = widgets.VBox([self.system, self.user, columns, self.model, self.parameters], layout=half)
-        super().__init__([editor, widgets.VBox([self.case, self._preview], layout=half | {"padding": "0 0 0 16px"})])
+        preview = widgets.VBox([self.case, self._preview], layout=half | {"padding": "0 0 0 16px"})
+        super().__init__([editor, preview], layout={"flex_flow": "row wrap"})
         self.show(prompt)
         for control in (self.system, self.user, self.model, self.parameters, self.case):
             control.observe(self._render, "value")
@@ -62,6 +67,8 @@ class PromptEditor(widgets.HBox):  # type: ignore[misc]
 
     def prompt(self) -> Prompt:
         model = self._models.get(name := self.model.value.strip(), name)
+        if isinstance(model, str) and self._first.base_url and name.partition("/")[0] not in PROVIDERS:
+            model = replace(self._first, name=name, price=None)  # Another model on the same server.
         return Prompt(
             self.user.value,
             system=self.system.value or None,

@@ -165,3 +165,12 @@ def test_confusion_counts_odd_answers_and_failures_as_wrong():
     }
     scores = confusion.df[["precision", "recall", "f1"]].values.ravel()
     assert scores.tolist() == pytest.approx([1, 2 / 3, 0.8, 0.5, 1 / 3, 0.4, 0.75, 0.5, 0.6])
+
+
+def test_cases_are_not_paired_on_a_column_that_does_not_tell_them_apart():
+    old, new = (
+        eb.run([{name: f"q{n}", "topic": n % 2} for n in range(6)], lambda: 1, {"ok": lambda: True})
+        for name in ("q", "question")
+    )
+    with pytest.raises(UsageError, match="share only 'topic'"):
+        eb.compare(old, new)

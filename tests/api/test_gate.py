@@ -61,3 +61,18 @@ def test_a_gate_that_checks_nothing_is_a_mistake():
         scored(a=T).gate()
     with pytest.raises(NotFound, match="Did you mean 'grade'"):
         scored(a=T).gate(grde=1)
+
+
+def test_a_gate_never_passes_by_leaving_things_out():
+    whole, part = scored(a=T * 30), scored(a=T * 2)
+    with pytest.raises(AssertionError, match="28 cases of the baseline could not be compared"):
+        part.gate(baseline=whole)
+    assert "passed" in repr(part.gate(baseline=whole, allow_gaps=True))
+    with pytest.raises(AssertionError, match=r"grade is 100\.0%"):
+        scored(a=T * 5 + [KeyError()] * 5).gate(max_scores={"grade": 0.6})
+    with pytest.raises(UsageError, match="read_parquet"):
+        part.gate(grade=0.5, baseline=whole.to_parquet("main.parquet"))
+    with pytest.raises(UsageError, match="name of its score"):
+        part.gate(0.9)
+    with pytest.raises(UsageError, match="must be a number"):
+        part.gate(grade="0.9")

@@ -130,3 +130,71 @@ def test_watch_runs_again_after_an_edit(agent):
         finally:
             process.terminate()
     assert agent.seen[1].body["query"] == "edited"
+
+
+GATED = """
+import argparse, evalbench as eb
+from own_agent import answer
+argparse.ArgumentParser().parse_args()
+eb.run([{"n": n, "expected": "yes"} for n in range(9)], answer, [eb.scorers.exact()], name="%s").gate(%s)
+"""
+
+
+def write_evals(limit, **answers):
+    for name, answer in answers.items():
+        write(f"evals/{name}/own_agent.py", f"def answer(n): return {answer}")
+        write(f"evals/{name}/eval_it.py", GATED % (name, limit))
+
+
+def test_each_eval_file_imports_its_own_neighbours():
+    write_evals("exact=1", a="'yes'", b="'no'")
+    write("evals/eval_helpers.py", "")
+    result = evalbench("run", "evals")
+    assert (result.code, "exact is 0.0%" in result.text, "never calls eb.run" in result.text) == (1, True, True)
+    assert evalbench("run", "evals/eval_helpers.py").code == 2
+
+
+def test_a_gate_on_no_score_excuses_no_crash():
+    write_evals("max_latency=60", a="1 / n")
+    assert "ERROR eval_it.py" in evalbench("run", "evals").text
+
+
+def test_every_experiment_is_held_to_a_baseline():
+    write_evals("exact=0", a="'yes'", b="'yes'")
+    evalbench("run", "evals", "--parquet", "main.parquet")
+    assert evalbench("run", "evals", "--baseline", "main.parquet").code == 0
+    write_evals("exact=0", b="'no'")
+    assert "exact got worse" in evalbench("run", "evals", "--baseline", "main.parquet").text
+    Path("main-2.parquet").unlink()
+    assert "No baseline is named 'b'" in evalbench("run", "evals", "--baseline", "main.parquet").text
+
+
+def test_compare_fails_when_a_scorer_could_not_grade():
+    for name, divisor in (("old", 1), ("new", 0)):
+        eb.run([{"n": 1}], lambda: divisor, {"inverse": lambda output: 1 / output}, name=name)  # noqa: B023
+    assert evalbench("compare", "old", "new").code == 1
+
+
+def test_each_test_has_its_own_timeout(agent):
+    agent.respond = lambda request: asyncio.sleep(1, REPLY)
+    write_test("hasty", timeout=0.1)
+    write_test("patient", timeout=60)
+    text = evalbench("run", "suite").text
+    assert ("timed out after 0.1 seconds" in text, text.splitlines()[-1].startswith("1 passed")) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"config.yaml": {"adapter": "python", "endpoint": "a.py:f"}, "a.py": "raise SystemExit"}, "raised SystemExit"),
+        ({"b/config.yaml": {"endpoint": "http://127.0.0.1:1", "judge": "local"}, "b/t.yaml": 50}, "their judge"),
+        ({"t.yaml": 0.8}, "out of 100: write 80"),
+    ],
+)
+def test_a_suite_that_cannot_run_as_written_is_refused(agent, files, message):
+    write_test()
+    for name, content in files.items():
+        test = {"name": "t", "input": {"query": "q"}, "expected": {}, "thresholds": {"min_score": content}}
+        write(f"suite/{name}", test if name.endswith("t.yaml") else content)
+    result = evalbench("run", "suite")
+    assert (result.code, message in result.text, agent.seen) == (2, True, [])

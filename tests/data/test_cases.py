@@ -36,3 +36,14 @@ def test_empty_data_and_repeated_columns_are_refused():
         make_cases(DATA.head(0))
     with pytest.raises(DataError, match="more than one column named 'q'"):
         make_cases(DATA[["q", "q"]])
+
+
+def test_a_named_index_of_text_is_a_column():
+    data = pd.DataFrame({"question": ["Who?"], "topic": ["geo"]})
+    assert make_cases(data.set_index("question")).rows == [{"question": "Who?", "topic": "geo"}]
+    assert make_cases(data.rename_axis("row")).columns == ["question", "topic"]
+
+
+def test_one_column_is_named_by_a_string():
+    with pytest.raises(UsageError, match="id= takes the name of one column"):
+        make_cases(pd.DataFrame({"q": ["a"]}), id_column=["q"])

@@ -160,3 +160,12 @@ def test_other_tools_tables_load_with_every_cell_intact(public_data):
             dialect = {"delimiter": "\t", "quoting": csv.QUOTE_NONE} if file.suffix == ".tsv" else {}
             rows = [{name: cell.strip() for name, cell in row.items()} for row in csv.DictReader(text, **dialect)]
         assert eb.load(file).to_dict("records") == rows
+
+
+def test_a_formula_that_was_never_worked_out_is_not_read_as_blank():
+    workbook = openpyxl.Workbook()
+    for row in (["question", "expected"], ["1 + 1?", "=1+1"]):
+        workbook.active.append(row)
+    workbook.save("a.xlsx")
+    with pytest.raises(DataError, match=r"B2 .* no saved value"):
+        eb.load("a.xlsx")

@@ -69,3 +69,22 @@ def test_a_dry_run_prices_by_length_and_calls_no_function(server):
     assert estimate.cost == pytest.approx(0.011, rel=0.01)
     assert "calls no function or agent: 'mine'" in repr(estimate)
     assert "unknown price" in repr(eb.dry_run(long, prompt.replace(model=server.model())))
+
+
+def test_calls_that_time_out_count_against_the_budget(server, dime):
+    server.respond = lambda request: asyncio.Event().wait()
+    exp = eb.run(questions(18), eb.Prompt("{{ question }}", model=dime), timeout=0.2, budget=0.01)
+    assert len(server.seen) == 1
+    assert exp.df["status"].value_counts().to_dict() == {"not_run": 17, "failed": 1}
+
+
+def test_with_no_cache_a_resume_keeps_the_grades_of_an_unchanged_judge(server, dime):
+    def run(rubric, **options):
+        return eb.run(questions(9), lambda: "x", eb.scorers.judge(rubric, model=dime), cache=False, **options)
+
+    run("Is it kind?", budget=0.35)
+    exp = run("Is it kind?", resume=True)
+    assert (len(server.seen), exp.df["judge"].sum()) == (9, 9)
+    assert eb.last() == exp
+    run("Is it brief?", resume=True)
+    assert len(server.seen) == 18

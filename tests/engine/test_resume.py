@@ -49,7 +49,7 @@ def test_an_interrupt_saves_and_resume_runs_only_the_rest(capsys):
     assert "100 outputs reused, 100 to run" in capsys.readouterr().err
     assert len(calls) == 201
     assert exp.df["status"].value_counts().to_dict() == {"ok": 199, "failed": 1}
-    assert exp.summary()[["score", "scored"]].values.tolist() == [["new", 200]]
+    assert exp.summary()[["score", "scored"]].values.tolist() == [["new", 200], ["old", 100]]
     assert eb.last() == exp
     assert eb.history()["state"].tolist() == ["finished"]
 
@@ -126,3 +126,20 @@ def test_money_spent_before_a_resume_stays_spent(server):
     eb.run(*arguments)
     judge = eb.run(*arguments, resume=True).usage().iloc[-1]
     assert (judge["cached_calls"], judge["spent"]) == (2, 2.0)
+
+
+def test_scores_added_later_outlive_a_resume():
+    eb.run(questions(3), echo, eb.scorers.contains()).score(later=lambda: 0.5)
+    exp = eb.run(questions(3), echo, eb.scorers.exact(), resume=True)
+    assert list(exp.summary()["score"]) == ["exact", "contains", "later"]
+    assert eb.last() == exp
+
+
+@pytest.mark.parametrize(
+    "holder", ["types.SimpleNamespace(text=%r)", "argparse.Namespace(text=%r)", "string.Template(%r)"]
+)
+def test_a_change_inside_a_holder_of_settings_is_seen(holder):
+    source = f"import argparse, string, types\nSETTINGS = {holder}\ndef task(): return str(vars(SETTINGS))"
+    eb.run(questions(1), define(source % "old"))
+    with pytest.raises(ResumeError, match="SETTINGS"):
+        eb.run(questions(1), define(source % "new"), resume=True)

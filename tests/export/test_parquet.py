@@ -80,3 +80,9 @@ def test_files_that_cannot_be_read_whole_are_refused():
         pq.write_table(altered, "b.parquet")
         with pytest.raises(DataError, match=message):
             eb.read_parquet("b.parquet")
+
+
+def test_sql_finds_the_output_beside_a_data_column_that_differs_only_in_case():
+    exp = eb.run([{"Output": "data"}], lambda: "model")
+    assert duckdb.sql(f"select output from '{exp.to_parquet('a.parquet')}'").fetchall() == [("model",)]
+    assert eb.read_parquet("a.parquet") == exp

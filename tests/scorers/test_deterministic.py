@@ -89,7 +89,7 @@ def test_checks_on_one_value(scorer, value, reason):
 def test_what_cannot_be_checked_is_an_error_and_not_a_pass():
     df = eb.run([{"question": "1", "expected": "none"}], echo, [s.max_cost(1), s.number()]).df
     assert "unknown" in df["max_cost.error"][0]
-    assert "holds no number" in df["number.error"][0]
+    assert "holds no plain number" in df["number.error"][0]
 
 
 @pytest.mark.parametrize("output", [["a", "A", "c"], '["a", "a", "c"]', "a, a, c", "1. a\n2. a\n- c"])
@@ -130,3 +130,21 @@ def test_dprs_published_exact_match_and_f1(public_data):
     scorers = [s.exact(normalize="squad"), s.token_f1()]
     exp = eb.run(public_data / "nq_open/NQ_DPR.jsonl", eb.recorded("prediction"), scorers, expected="answer")
     assert (exp.summary()["mean"] * 100).round(1).tolist() == [40.9, 47.8]
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "grade"),
+    [
+        (r"\boxed{\frac{1}{2}}", r"\frac{3}{2}", False),
+        (r"$-\dfrac{1}{2}$", "-0.5", True),
+        ("3 x 10^8", "5 x 10^8", False),
+        (r"3 \times 10^{8} m/s", "300,000,000", True),
+        (r"-\$5", "-5", True),
+        ("25 m^2", "25", True),
+        (r"2\sqrt{3}", "3", False),
+        (r"2\sqrt{3}", r"5\sqrt{3}", None),
+        ("2", "2π", None),
+    ],
+)
+def test_number_does_not_take_part_of_a_formula_for_its_value(output, expected, grade):
+    assert eb.scorers.number()(output, expected).value == grade

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import evalbench as eb
@@ -36,7 +38,10 @@ ANSWER = r"(?m)the answer is (.*?)\.?$"
         (regex(r"^\d+$"), "12\n", None, True),
         (regex(), "colour", "colou?r", True),
         (levenshtein(), "kitten", "sitting", pytest.approx(4 / 7)),
-        (levenshtein(), "", "", 1),
+        (levenshtein(), "", [""], 1),
+        (levenshtein(), "x", " ", None),
+        (exact(), "x", "", None),
+        (regex(re.compile("abc"), ignore_case=True), "ABC", None, True),
         (levenshtein(), None, {"n": 1}, 0),
         (levenshtein(), "cat", ["dog", "cat"], 1),
         (levenshtein(min_similarity=0.8), "abcdx", "abcde", True),

@@ -164,3 +164,31 @@ def test_a_dify_agent_and_workflow(server):
     )
     row = trial(eb.agents.dify(server.url, workflow="topic"))
     assert (row["output"], steps(row)) == ("hi", [("search", {}, "x", None)])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"steps": [{"toolName": "refund"}]},
+        {"steps": [{"action": "refund"}]},
+        {"toolCalls": [{"name": "refund"}]},
+        {"intermediate_steps": [[{"tool": "refund", "tool_input": {}}, "done"]]},
+    ],
+)
+def test_other_spellings_of_a_tool_call(server, reply):
+    server.respond = lambda request: {"response": "ok"} | reply
+    assert steps(trial(eb.agents.http(server.url)))[0][0] == "refund"
+
+
+def test_what_cannot_be_read_fails_the_trial(server):
+    server.respond = lambda request: {"response": "ok", "steps": [{"did": "refund"}]}
+    assert "names no tool" in trial(eb.agents.http(server.url))["error"]
+    for text in ('data: {"type": "error"}\n\n', "<!DOCTYPE html>Sign in"):
+        server.respond = lambda request: web.Response(text=text)  # noqa: B023
+        assert "not JSON lines" in trial(eb.agents.http(server.url, stream=True))["error"]
+
+
+def test_an_echoed_key_is_not_kept(server):
+    server.respond = lambda request: {"response": "application/json hunter2hunter2"}
+    headers = {"Authorization": "Bearer hunter2hunter2", "Accept": "application/json"}
+    assert trial(eb.agents.http(server.url, headers=headers))["output"] == "application/json [redacted]"

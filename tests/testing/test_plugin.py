@@ -107,3 +107,36 @@ def test_unrelated_runs_load_nothing_and_save_nothing(pytester):
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
     assert eb.history().empty
+
+
+def test_no_failure_is_recorded_as_a_pass(pytester):
+    pytester.makepyfile("""
+        import unittest, pytest, evalbench as eb
+
+        @pytest.mark.evalbench
+        class TestOldStyle(unittest.TestCase):
+            def test_it(self):
+                self.assertEqual(1, 2)
+
+        @pytest.mark.evalbench(expected="abc", scorers=[eb.scorers.levenshtein()])
+        def test_worst_grade():
+            return "xyz"
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(failed=2)
+    assert eb.last().df["passed"].tolist() == [False, False]
+
+
+def test_the_higher_of_two_minimums_holds(pytester):
+    pytester.makepyfile("""
+        import pytest, evalbench as eb
+        pytestmark = pytest.mark.evalbench(expected="a", scorers=[eb.scorers.exact()])
+
+        @pytest.mark.evalbench(min_scores={"exact": 0.9})
+        def test_strict():
+            return "a"
+
+        @pytest.mark.evalbench(min_scores={"exact": 0.5})
+        def test_tolerant():
+            return "b"
+    """)
+    assert pytester.runpytest_subprocess().ret == 1

@@ -3,9 +3,12 @@ import re
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
 import evalbench as eb
+from evalbench.core.errors import UsageError
+from evalbench.views.notebooks import notebook_html
 from tests.support.cases import echo, questions, scored
 
 
@@ -74,3 +77,26 @@ def test_the_report_command_takes_a_name_or_a_parquet_file(tmp_path):
     for arguments, written in ((["saved", "-o", "b.html"], "b.html"), (["a.parquet"], "a.html")):
         subprocess.run([sys.executable, "-m", "evalbench.cli", "report", *arguments], check=True)
         assert "<title>saved" in (tmp_path / written).read_text("utf-8")
+
+
+@pytest.mark.parametrize("column", ["prompt", "Prompt"])
+def test_neither_a_columns_name_nor_a_scorers_error_lets_withheld_data_out(server, column):
+    server.respond = lambda request: "fine"
+    data = [{column: "hi", "ssn": "PRIVATE", "expected": "PRIVATE"}]
+    exp = eb.run(data, eb.Prompt("{{ prompt }} {{ ssn }}", model=server.model()), eb.scorers.number())
+    assert "PRIVATE" in exp.df["number.error"][0]
+    assert "PRIVATE" not in exp.to_html("some.html", columns=["prompt"]).read_text("utf-8")
+
+
+def test_a_page_without_code_has_none_in_its_tracebacks_either(tmp_path):
+    error = nbformat.v4.new_output("error", ename="KeyError", evalue="'q'", traceback=["call(PRIVATE)"])
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1", outputs=[error])]), "a.ipynb")
+    html = notebook_html(tmp_path / "a.ipynb", execute=False, keep_code=False)
+    assert ("KeyError" in html, "PRIVATE" in html) == (True, False)
+
+
+def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():
+    with pytest.raises(UsageError) as raised:
+        eb.run([{"answer": 1}], lambda: 1, expected="answr")
+    line, message = raised.value._render_traceback_()
+    assert ('expected="answr"' in line, "Did you mean 'answer'" in message) == (True, True)

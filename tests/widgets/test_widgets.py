@@ -119,3 +119,15 @@ def test_labels_outlive_a_resume_and_a_scorer_cannot_replace_them():
         exp.score(human=lambda: False)
     with pytest.raises(UsageError, match="already has a column"):
         eb.label(exp, name="judge")
+
+
+def test_labels_belong_to_their_question_and_to_the_outputs_that_were_seen():
+    exp = eb.run(questions(3), lambda: "same", name="a")
+    eb.label(exp, "Is it kind?")._act(None, {"index": 0, "label": "pass", "note": "", "correction": "", "step": 1}, [])
+    with pytest.raises(UsageError, match="another name="):
+        eb.label(exp, "Is it rude?")
+    again = eb.run(questions(3), lambda: "same", name="a")
+    assert again.df["human"].equals(exp.df["human"])
+    assert eb.last() == again
+    assert (eb.label(again).item["question"], eb.label(again).item["index"]) == ("Is it kind?", 1)
+    assert "human" not in eb.run(questions(3), lambda: "other", name="a").df

@@ -57,6 +57,8 @@ def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
             Schema(output.json_schema)
         except UsageError as error:
             raise located(file, ["expected", "output", "json_schema"], str(error)) from None
+    if 0 < limits.min_score < 1:
+        raise located(file, ["thresholds", "min_score"], f"min_score is out of 100: write {limits.min_score * 100:g}.")
     sequences = [given for given in (expected.tool_sequence, expected.sequence) if given is not None]
     if len(sequences) == 2 and sequences[0] != sequences[1]:
         raise located(

@@ -1,14 +1,16 @@
 """Any agent behind an HTTP endpoint."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from evalbench.core.errors import AgentError
 from evalbench.core.names import listing
 from evalbench.core.parsing import read_arguments
 from evalbench.core.trial import ToolCall
-from evalbench.core.values import as_text
+from evalbench.core.values import as_text, shorten
 from evalbench.models.replies import Tokens
 from evalbench.tasks.agents.frameworks import read_result
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
@@ -18,6 +20,8 @@ from evalbench.tasks.agents.turns import Conversation
 Picker = str | Callable[[Any], Any]
 
 _ANSWER_KEYS = ("response", "output", "result", "answer")
+_STEP_KEYS = ("steps", "tool_calls", "toolCalls", "intermediate_steps")
+_NAME_KEYS = ("tool", "tool_name", "toolName", "action", "name")
 
 
 class http(RemoteAgent):
@@ -71,7 +75,7 @@ class http(RemoteAgent):
     def _read(self, reply: Any, trace: Trace) -> Any:
         if self._answer is None and (known := read_result(reply)) is not None:
             return trace.extend(known)
-        steps = get(reply, "steps", "tool_calls") if self._tool_calls is None else _pick(reply, self._tool_calls)
+        steps = get(reply, *_STEP_KEYS) if self._tool_calls is None else _pick(reply, self._tool_calls)
         trace.tool_calls += [_tool_call(step) for step in steps or ()]
         _add_usage(reply, steps or (), trace)
         if metrics := get(reply, "metrics"):
@@ -112,11 +116,18 @@ def _pick(reply: Any, picker: Picker) -> Any:
 def _tool_call(step: Any) -> ToolCall:
     if isinstance(step, str):
         return ToolCall(step, {})
+    if isinstance(step, list) and len(step) == 2:  # LangChain's pair of an action and what it returned.
+        return replace(_tool_call(step[0]), result=step[1])
     call = get(step, "function") or step
+    arguments = read_arguments(get(call, "parameters", "params", "arguments", "args", "input", "tool_input") or {})
+    if (name := get(call, *_NAME_KEYS)) is None:
+        raise AgentError(f"A step names no tool under {listing(_NAME_KEYS)}: {shorten(as_text(step), 200)}")
+    return ToolCall(str(name), arguments, get(step, "output", "result"), _error_of(step), get(step, "id"))
+
+
+def _error_of(step: Any) -> str | None:
     error = get(step, "error") or ("it reported no success" if get(step, "success") is False else None)
-    arguments = read_arguments(get(call, "parameters", "params", "arguments", "args", "input") or {})
-    name = str(get(call, "tool", "tool_name", "name"))
-    return ToolCall(name, arguments, get(step, "output", "result"), error and as_text(error), get(step, "id"))
+    return error and as_text(error)
 
 
 def _add_usage(reply: Any, steps: Any, trace: Trace) -> None:
@@ -144,8 +155,7 @@ def _read_lines(text: str, trace: Trace) -> str:
         elif kind == "step_narration" and get(data, "toolName"):
             trace.tool_calls.append(ToolCall(data["toolName"], {}, get(data, "text")))
         elif kind == "tool_result" and trace.tool_calls:
-            outcome = _tool_call(data)
-            trace.tool_calls[-1].result, trace.tool_calls[-1].error = outcome.result, outcome.error
+            trace.tool_calls[-1].result, trace.tool_calls[-1].error = get(data, "output", "result"), _error_of(data)
         elif kind == "token":
             answer += get(data, "token") or ""
         elif kind in ("final_message", "message_complete"):
@@ -158,6 +168,8 @@ def _read_lines(text: str, trace: Trace) -> str:
 
 
 def _events(text: str) -> Iterator[tuple[Any, Any]]:
+    if re.match(r"\s*(<!doctype|<html)|(:.*\n\s*)?(data|event):", text[:2000], re.IGNORECASE):
+        raise AgentError(f"The agent sent a web page or server-sent events, not JSON lines: {shorten(text, 200)!r}")
     for line in filter(str.strip, text.split("\n")):
         try:
             event = json.loads(line)

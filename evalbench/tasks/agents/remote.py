@@ -38,7 +38,7 @@ class RemoteAgent(Agent):
     async def post(self, url: str, body: Any) -> str:
         self._endpoint.key()  # Has the headers' values redacted from errors.
         reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body), is_billed=False))
-        return str(reply["text"])
+        return secrets.without_credentials(reply["text"], self._endpoint.headers)
 
 
 def parse(text: str) -> Any:

@@ -12,9 +12,13 @@ function render({ model, el }) {
   host.attachShadow({ mode: "open" }).append(h("style", null, STYLE), h("div.evalbench", null, panel));
   const item = () => model.get("item");
   let shownIndex = null;
+  let unanswered;
 
   function send(label, step) {
     model.send({ index: item().index, label, note: note.value, correction: correction.value, step });
+    clearTimeout(unanswered);
+    const silence = "Not saved yet: the kernel is busy, or has restarted. After a restart, run this cell again.";
+    unanswered = setTimeout(() => fill(footer, h("span.error", null, silence)), 2000);
   }
 
   function keysOf(labels) {
@@ -41,6 +45,7 @@ function render({ model, el }) {
   }
 
   function draw() {
+    clearTimeout(unanswered);
     const { question, labels, label, index, size, done, fields, output, problem } = item();
     if (index !== shownIndex) [note.value, correction.value, shownIndex] = [item().note, item().correction, index];
     const count = done === size ? h("span.change.better", null, `✓ All ${size} labelled`) : h("span.muted", null, `${done} of ${size} labelled`);
