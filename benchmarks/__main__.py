@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 Line = tuple[str, str, str, bool | None]
 
 
