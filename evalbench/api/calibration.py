@@ -22,7 +22,7 @@ class Calibration:
         agreement: The share of those on which judge and people agree.
         kappa: Cohen's kappa: 0 is agreement by chance, and 1 is perfect.
         confusion: Counts, with people's labels down and the judge's across.
-        threshold: The cut-off with the lowest cost of mistakes. At or above it means yes.
+        threshold: The cut-off with the lowest cost of mistakes. At or above it means yes; infinity, always no.
         threshold_accuracy: Agreement when a threshold is chosen that way, cross-validated.
         threshold_cost: The mean cost of mistakes per trial, cross-validated.
         judge_variance: How much the judge's grades of the very same output vary between repeats.
@@ -66,9 +66,14 @@ class Calibration:
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
         )
         if self._labelled.column.kind == "number":
+            cheapest = (
+                "At these costs no threshold beats always saying no"
+                if math.isinf(self.threshold)
+                else f"The cheapest threshold is {self.threshold:.3g}"
+            )
             yield (
-                f"That counts {self._labelled.threshold:.3g} and above as yes. The cheapest threshold is "
-                f"{self.threshold:.3g}, which agrees on {self.threshold_accuracy:.1%} when cross-validated."
+                f"That counts {self._labelled.threshold:.3g} and above as yes. {cheapest}, which agrees on "
+                f"{self.threshold_accuracy:.1%} when cross-validated."
             )
         if not math.isnan(self.judge_variance):
             yield f"Its grades of one and the same output have a standard deviation of {self.judge_variance**0.5:.3f}."
