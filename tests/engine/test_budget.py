@@ -88,3 +88,9 @@ def test_with_no_cache_a_resume_keeps_the_grades_of_an_unchanged_judge(server, d
     assert eb.last() == exp
     run("Is it brief?", resume=True)
     assert len(server.seen) == 18
+
+
+def test_a_resume_neither_drops_nor_doubles_what_a_later_judge_cost(dime):
+    exp = eb.run(questions(3), lambda question: question).score(eb.scorers.safety(model=dime))
+    eb.run(questions(3), lambda question: question, resume=True)
+    assert exp.score(free=lambda: True).usage()["spent"].sum() == pytest.approx(0.3)

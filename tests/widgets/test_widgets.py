@@ -7,6 +7,9 @@ from playwright.sync_api import expect
 
 import evalbench as eb
 from evalbench.core.errors import UsageError
+from evalbench.engine.driving import drive
+from evalbench.views.progress import watcher
+from evalbench.widgets.prompt_editor import PromptEditor
 from tests.support.cases import echo, questions
 
 PLAYGROUND = """
@@ -131,3 +134,15 @@ def test_labels_belong_to_their_question_and_to_the_outputs_that_were_seen():
     assert eb.last() == again
     assert (eb.label(again).item["question"], eb.label(again).item["index"]) == ("Is it kind?", 1)
     assert "human" not in eb.run(questions(3), lambda: "other", name="a").df
+
+
+def test_the_playground_keeps_the_server_for_another_model_and_remembers_looks_at_held_out_cases(server):
+    prompt = eb.Prompt("{{ question }}", model=server.model())
+    for looks in (1, 2):
+        attempts = eb.playground(questions(40), prompt, [eb.scorers.exact()])._attempts
+        drive(attempts.plan(prompt, 2, watcher(False)))
+        drive(attempts.plan_final_check(prompt, watcher(False)))
+        assert attempts.looks() == looks
+    editor = PromptEditor(prompt, attempts.cases, [])
+    editor.model.value = "another"
+    assert (editor.prompt().model.name, editor.prompt().model.base_url) == ("another", prompt.model.base_url)
