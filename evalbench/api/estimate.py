@@ -34,17 +34,19 @@ class Estimate:
 
     def _sentences(self) -> list[str]:
         price = "at an unknown price" if pd.isna(self.cost) else f"for roughly {dollars(self.cost)}"
-        left_out = [f"Not counted, since a dry run calls no function or agent: {listing(self.unknown)}."]
-        return [
-            f"{count(self.new, 'new model call')} {price}, and {self.cached:,} from the cache.",
-            *left_out[: bool(self.unknown)],
-        ]
+        sentences = [f"{count(self.new, 'new model call')} {price}, and {self.cached:,} from the cache."]
+        if self.unknown:
+            sentences.append(f"Not counted, since a dry run calls no function or agent: {listing(self.unknown)}.")
+        return sentences
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"By variant and judge": self.df.set_index(["role", "name"])}
 
     def _repr_html_(self) -> str:
-        return sheet_html(self._sentences(), {"By variant and judge": self.df.set_index(["role", "name"])})
+        return sheet_html(self._sentences(), self._tables())
 
     def __repr__(self) -> str:
-        return sheet_text(self._sentences(), {"By variant and judge": self.df.set_index(["role", "name"])})
+        return sheet_text(self._sentences(), self._tables())
 
 
 def dry_run(

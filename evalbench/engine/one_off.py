@@ -11,7 +11,7 @@ from evalbench.core.background import BackgroundLoop
 from evalbench.core.errors import Stopped
 from evalbench.core.results import Cases
 from evalbench.core.scope import RunScope, current
-from evalbench.core.trial import Score, Trial
+from evalbench.core.trial import OWN_NAME, Score, Trial
 from evalbench.core.values import plain
 from evalbench.data.cases import make_cases
 from evalbench.engine.calling import Caller
@@ -54,5 +54,5 @@ def grade_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str,
         scope.judge_calls += grading.calls
     return {
         key or grader.name: replace(score, higher_is_better=info.scales.get(key, info.scale).higher_is_better)
-        for key, score in (grading.scores or {"": Score(None, error=grading.error)}).items()
+        for key, score in (grading.scores or {OWN_NAME: Score(None, error=grading.error)}).items()
     }

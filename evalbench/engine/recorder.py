@@ -2,13 +2,10 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
 
-from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.results import ScorerInfo
 from evalbench.core.scope import Role
 from evalbench.core.trial import Grading, ModelCall, Trial, spent, total
-from evalbench.store.database import Database
-from evalbench.store.experiments import Experiments
 from evalbench.store.writer import Row, Writer
 
 
@@ -87,9 +84,3 @@ class Recorder:
         if (amount := spent(calls)) != 0:
             ledger = self.results.earlier_spend.setdefault(role, {})
             ledger[name] = total([ledger.get(name, 0.0), amount])
-
-
-def record_whole(results: Results, store: Path) -> Results:
-    """Save trials that were run elsewhere, as pytest's are."""
-    Experiments(Database(store)).add(results)
-    return results

@@ -13,9 +13,9 @@ from evalbench.core.trial import Grading
 from evalbench.data.cases import make_cases
 from evalbench.data.records import records_frame
 from evalbench.engine.planning import new_id, now
-from evalbench.engine.recorder import record_whole
 from evalbench.scorers.base import UNIT
-from evalbench.store.database import default_path
+from evalbench.store.database import Database, default_path
+from evalbench.store.experiments import Experiments
 from evalbench.testing.outcome_formats import table
 from evalbench.testing.outcomes import SuiteResult, outcomes_of
 
@@ -28,7 +28,9 @@ def save_suites(records: Iterable[str], *, export: bool) -> tuple[list[str], boo
     lines, passed = [], True
     for name, tests in sorted(suites.items()):
         tests.sort(key=lambda test: test["row"]["test"])  # Workers finish in any order.
-        experiment = Experiment(record_whole(_results(name, tests), default_path()), default_path())
+        results, store = _results(name, tests), default_path()
+        Experiments(Database(store)).add(results)
+        experiment = Experiment(results, store)
         outcomes = outcomes_of(experiment)
         for outcome in outcomes:
             outcome.name = outcome.name.partition("::")[2]
