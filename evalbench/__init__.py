@@ -14,10 +14,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evalbench import agents as agents
+    from evalbench import errors as errors
     from evalbench import scorers as scorers
     from evalbench.api.comparison import Comparison as Comparison
     from evalbench.api.estimate import dry_run as dry_run
     from evalbench.api.expansion import expand as expand
+    from evalbench.api.expectations import expect as expect
     from evalbench.api.experiment import Experiment as Experiment
     from evalbench.api.experiment import compare as compare
     from evalbench.api.history import history as history
@@ -28,28 +31,25 @@ if TYPE_CHECKING:
     from evalbench.api.saved import last as last
     from evalbench.api.saved import load_experiment as load_experiment
     from evalbench.api.saved import read_parquet as read_parquet
-    from evalbench.core import errors as errors
-    from evalbench.core.errors import EvalbenchError as EvalbenchError
-    from evalbench.core.scope import log_output as log_output
-    from evalbench.core.scope import log_score as log_score
-    from evalbench.core.trial import Score as Score
     from evalbench.data.loading import load as load
+    from evalbench.errors import EvalbenchError as EvalbenchError
+    from evalbench.integrations.evalview import suites as suites
     from evalbench.models.chat import achat as achat
     from evalbench.models.chat import chat as chat
     from evalbench.models.model import Model as Model
     from evalbench.models.wrap import wrap as wrap
     from evalbench.scorers.base import scorer as scorer
-    from evalbench.tasks import agents as agents
     from evalbench.tasks.grid import grid as grid
     from evalbench.tasks.prompt import Prompt as Prompt
     from evalbench.tasks.recorded import recorded as recorded
-    from evalbench.testing import suites as suites
-    from evalbench.testing.expectations import expect as expect
+    from evalbench.tracing.scope import log_output as log_output
+    from evalbench.tracing.scope import log_score as log_score
+    from evalbench.types.trial import Score as Score
     from evalbench.widgets.labelling import label as label
     from evalbench.widgets.playground import playground as playground
 
 # Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
-_MODULES = {"scorers": "scorers", "agents": "tasks.agents", "suites": "testing.suites", "errors": "core.errors"}
+_MODULES = {"scorers": "scorers", "agents": "agents", "suites": "integrations.evalview.suites", "errors": "errors"}
 _MEMBERS = {
     "api.comparison": ["Comparison"],
     "api.estimate": ["dry_run"],
@@ -58,9 +58,9 @@ _MEMBERS = {
     "api.history": ["history"],
     "api.running": ["arun", "run"],
     "api.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
-    "core.errors": ["EvalbenchError"],
-    "core.scope": ["log_output", "log_score"],
-    "core.trial": ["Score"],
+    "errors": ["EvalbenchError"],
+    "tracing.scope": ["log_output", "log_score"],
+    "types.trial": ["Score"],
     "data.loading": ["load"],
     "models.chat": ["achat", "chat"],
     "models.model": ["Model"],
@@ -69,7 +69,7 @@ _MEMBERS = {
     "tasks.grid": ["grid"],
     "tasks.prompt": ["Prompt"],
     "tasks.recorded": ["recorded"],
-    "testing.expectations": ["expect"],
+    "api.expectations": ["expect"],
     "widgets.labelling": ["label"],
     "widgets.playground": ["playground"],
 }

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval
-from evalbench.analysis.measures import Flags
+from evalbench.analysis.scores import Flags
 from evalbench.analysis.units import Floats, Units
 
 _FOLDS = 5

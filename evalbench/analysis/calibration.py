@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.names import require
+from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.labels import Labels
-from evalbench.analysis.measures import Flags, Measured
+from evalbench.analysis.scores import Flags, Measured
 from evalbench.analysis.units import Floats, Units, average_repeats
-from evalbench.core.errors import UsageError
-from evalbench.core.names import require
-from evalbench.core.values import printable, tidy
+from evalbench.errors import UsageError
 
 _YES = ("true", "yes", "y", "pass", "correct", "good")
 _NO = ("false", "no", "n", "fail", "incorrect", "bad")

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.frames import frame
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.measures import Flags, Measure, Measured
+from evalbench.analysis.frames import data_names
 from evalbench.analysis.paired import TIE
+from evalbench.analysis.scores import Flags, Measure, Measured
 from evalbench.analysis.units import Floats
-from evalbench.core.frames import data_names, frame
 
 _COLUMNS = (
     *("case", "variant", "baseline_output", "output", "baseline_score", "score", "difference"),

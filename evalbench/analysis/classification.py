@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from evalbench.analysis.measures import Measured
-from evalbench.core.errors import UsageError
-from evalbench.core.names import require
-from evalbench.core.values import printable, tidy
+from evalbench._util.names import require
+from evalbench._util.values import printable, tidy
+from evalbench.analysis.scores import Measured
+from evalbench.errors import UsageError
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"

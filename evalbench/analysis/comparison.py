@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from evalbench.analysis.intervals import ALPHA
-from evalbench.analysis.measures import Measure, Measured
 from evalbench.analysis.paired import TIE, Anytime, PairedTest, holm, paired_test
+from evalbench.analysis.scores import Measure, Measured
 from evalbench.analysis.units import Codes, Floats, Units, average_repeats
 
 Verdict = Literal["better", "worse", "unclear"]

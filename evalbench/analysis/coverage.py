@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from evalbench.analysis.measures import Measured
-from evalbench.core.formats import aligned, one_line
-from evalbench.core.names import find_column
-from evalbench.core.parsing import read_calls
+from evalbench._util.formats import aligned, one_line
+from evalbench._util.names import find_column
+from evalbench.analysis.scores import Measured
+from evalbench.scorers.tools import read_calls
 
 DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalbench._util.formats import dollars, duration, number, signed
+from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines, compare
-from evalbench.analysis.measures import Measure, Measured
 from evalbench.analysis.paired import TIE
+from evalbench.analysis.scores import Measure, Measured
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units, average_repeats
-from evalbench.core.errors import UsageError
-from evalbench.core.formats import dollars, duration, number, signed
-from evalbench.core.names import count
+from evalbench.errors import UsageError
 
 
 class Check(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalbench._util.values import as_text, printable
 from evalbench.analysis.units import Codes
-from evalbench.core.results import Cases
-from evalbench.core.values import as_text, printable
+from evalbench.types.results import Cases
 
 SMALLEST_GROUP = 5
 MOST_VALUES = 100

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.analysis.measures import Measured
-from evalbench.core.errors import UsageError
-from evalbench.core.names import count, find_column, listing, require, require_column, suggest
-from evalbench.core.values import plain, tidy
+from evalbench._util.names import count, find_column, listing, require, require_column, suggest
+from evalbench._util.values import plain, tidy
+from evalbench.analysis.scores import Measured
+from evalbench.errors import UsageError
 
 Labels = dict[int, Any]
 """By the trial's position."""

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from evalbench._util.names import count, find_column, listing, require_column, unique
+from evalbench._util.values import as_text
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.measures import Measured
-from evalbench.core.errors import UsageError
-from evalbench.core.identity import digests, identities
-from evalbench.core.names import count, find_column, listing, require_column, unique
-from evalbench.core.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.core.trial import OWN_NAME, Grading
-from evalbench.core.values import as_text
+from evalbench.analysis.scores import Measured
+from evalbench.data.identity import digests, identities
+from evalbench.errors import UsageError
+from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
+from evalbench.types.trial import OWN_NAME, Grading
 
 
 @dataclass

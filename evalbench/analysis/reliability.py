@@ -6,8 +6,8 @@ from math import comb
 import numpy as np
 import pandas as pd
 
-from evalbench.analysis.measures import Measure, Measured
-from evalbench.core.errors import UsageError
+from evalbench.analysis.scores import Measure, Measured
+from evalbench.errors import UsageError
 
 
 def pass_rates(measured: Measured, measure: Measure) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalbench.analysis.comparison import Baselines, Difference, decide, difference, differences_table
 from evalbench.analysis.groups import Group
-from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.scores import Measure, Measured
 
 
 class Slice(NamedTuple):

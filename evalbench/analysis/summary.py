@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.frames import frame
+from evalbench._util.names import require_column
+from evalbench._util.values import as_text
 from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.intervals import ALPHA, mean_interval
-from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.scores import Measure, Measured
 from evalbench.analysis.units import Codes, Units
-from evalbench.core.frames import frame
-from evalbench.core.names import require_column
-from evalbench.core.values import as_text
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalbench.core.results import Cases
-from evalbench.core.values import as_text
+from evalbench._util.values import as_text
+from evalbench.types.results import Cases
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from evalbench.core.results import Results
-from evalbench.core.scope import Role
-from evalbench.core.trial import ModelCall, spent, total
+from evalbench.tracing.scope import Role
+from evalbench.types.results import Results
+from evalbench.types.trial import ModelCall, spent, total
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.formats import number
 from evalbench.analysis.agreement import Costs, best_threshold, held_out_guesses, kappa
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.intervals import wilson
-from evalbench.core.errors import UsageError
-from evalbench.core.formats import number
+from evalbench.errors import UsageError
 from evalbench.views.tables import sheet_html, sheet_text
 
 

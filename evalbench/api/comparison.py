@@ -5,13 +5,13 @@ from functools import cached_property
 
 import pandas as pd
 
+from evalbench._util.names import require, require_column
 from evalbench.analysis import changes, slices
 from evalbench.analysis.comparison import Baselines, compare, differences_table, usage_changes_table
 from evalbench.analysis.groups import find_groups
-from evalbench.analysis.measures import Measured
+from evalbench.analysis.scores import Measured
 from evalbench.api.viewing import Viewable
-from evalbench.core.errors import UsageError
-from evalbench.core.names import require, require_column
+from evalbench.errors import UsageError
 from evalbench.views.display import Display
 from evalbench.views.text import source_diff
 

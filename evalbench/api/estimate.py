@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.formats import dollars
+from evalbench._util.names import count, listing
 from evalbench.api.running import Scorers, Tasks, run
-from evalbench.core.formats import dollars
-from evalbench.core.names import count, listing
 from evalbench.data.loading import load
 from evalbench.engine.estimating import Forecast
 from evalbench.engine.planning import plan_forecast

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.frames import frame
 from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
@@ -15,9 +16,9 @@ from evalbench.analysis.comparison import against
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
-from evalbench.analysis.measures import Measured
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.reliability import pass_rates
+from evalbench.analysis.scores import Measured
 from evalbench.analysis.summary import summary
 from evalbench.analysis.usage import usage_table
 from evalbench.api.calibration import Calibration
@@ -26,20 +27,19 @@ from evalbench.api.confusion import Confusion
 from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
 from evalbench.api.viewing import Viewable
-from evalbench.core.errors import UsageError
-from evalbench.core.frames import frame
-from evalbench.core.results import Results
-from evalbench.core.serial import same_results
-from evalbench.core.withholding import only_columns
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
 from evalbench.engine.settings import Settings
+from evalbench.errors import UsageError
 from evalbench.export.langsmith.receipt import Receipt
+from evalbench.export.withholding import only_columns
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, Duel
 from evalbench.store.database import Database, default_path
+from evalbench.store.serial import same_results
+from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.progress import watcher
 
@@ -302,8 +302,8 @@ class Experiment(Viewable):
             api_key: By default, `LANGSMITH_API_KEY`.
             api_url: By default, `LANGSMITH_ENDPOINT` or the hosted service.
         """
+        from evalbench.export.langsmith.client import LangSmith
         from evalbench.export.langsmith.upload import Upload
-        from evalbench.services.langsmith import LangSmith
 
         shared = only_columns(self._results, columns, self._measured.scores)
         service, database = LangSmith(api_key, api_url), Database(self._store)

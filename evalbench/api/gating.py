@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from evalbench._util.formats import one_line
+from evalbench._util.names import count
 from evalbench.analysis.gates import Check, Limits, check_gaps, check_limits, check_regressions
-from evalbench.analysis.measures import Measured
 from evalbench.analysis.pairing import pair
-from evalbench.core.errors import GateFailed, UsageError
-from evalbench.core.formats import one_line
-from evalbench.core.names import count
+from evalbench.analysis.scores import Measured
+from evalbench.errors import GateFailed, UsageError
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.analysis.measures import Measured
+from evalbench.analysis.scores import Measured
 from evalbench.analysis.summary import Mean, means
 from evalbench.analysis.usage import usages
-from evalbench.core.errors import StoreError
-from evalbench.core.trial import total
+from evalbench.errors import StoreError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments, Listing
+from evalbench.types.trial import total
 
 _RUN_COLUMNS = [
     "id",

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
+from evalbench._util.formats import p_value
+from evalbench._util.frames import frame
+from evalbench._util.names import count
 from evalbench.analysis.comparison import decide, difference
-from evalbench.analysis.measures import Measured
-from evalbench.core.formats import p_value
-from evalbench.core.frames import frame
-from evalbench.core.names import count
+from evalbench.analysis.scores import Measured
 from evalbench.views.tables import sheet_html, sheet_text
 
 

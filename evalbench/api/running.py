@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evalbench._util.collector import collecting_seldom
 from evalbench.api.experiment import Experiment
-from evalbench.core.collector import collecting_seldom
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
 from evalbench.engine.labelling import inherit_labels

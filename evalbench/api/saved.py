@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from evalbench._util.names import listing
 from evalbench.api.experiment import Experiment
 from evalbench.api.history import history
-from evalbench.core.errors import NotFound, UsageError
-from evalbench.core.names import listing
+from evalbench.errors import NotFound, UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies

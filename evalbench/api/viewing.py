@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from evalbench.analysis.measures import Measured
+from evalbench._util.names import require
+from evalbench.analysis.scores import Measured
 from evalbench.api.history import history
-from evalbench.core.names import require
-from evalbench.core.withholding import only_columns
 from evalbench.export.files import write_text
+from evalbench.export.withholding import only_columns
 from evalbench.views.display import Display
 from evalbench.views.text import overview_text
 

@@ -11,7 +11,7 @@ from evalbench.cli.notebooks import notebooks
 from evalbench.cli.report import report
 from evalbench.cli.run import run
 from evalbench.cli.saved import compare, history
-from evalbench.core.errors import EvalbenchError
+from evalbench.errors import EvalbenchError
 
 BAD_USAGE = 2
 

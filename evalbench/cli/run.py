@@ -10,10 +10,10 @@ import typer
 
 from evalbench.api.experiment import Experiment
 from evalbench.api.saved import open_experiment, previous_run
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 from evalbench.export.files import write_text
-from evalbench.testing import outcome_formats
-from evalbench.testing.outcomes import SuiteResult
+from evalbench.integrations import outcome_formats
+from evalbench.integrations.outcomes import SuiteResult
 
 DEFAULT_SUITE = Path("tests/test-cases")
 _PROVIDER_ALIASES = {"grok": "xai", "google": "gemini", "hf": "huggingface"}
@@ -41,7 +41,7 @@ def run(
     langsmith: Annotated[bool, typer.Option("--langsmith", help="Export each suite to LangSmith.")] = False,
 ) -> None:
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
-    from evalbench.testing.checking import Options, check, hold_to_baselines
+    from evalbench.integrations.checking import Options, check, hold_to_baselines
 
     if watch:
         _watch(path)

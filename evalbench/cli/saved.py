@@ -7,8 +7,8 @@ import pandas as pd
 import typer
 
 import evalbench as eb
+from evalbench._util.formats import aligned, number, one_line
 from evalbench.api.saved import open_experiment
-from evalbench.core.formats import aligned, number, one_line
 
 
 def history(

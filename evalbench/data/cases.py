@@ -7,14 +7,15 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_integer_dtype
 
-from evalbench.core import links
-from evalbench.core.errors import DataError, UsageError
-from evalbench.core.identity import identities
-from evalbench.core.names import find_column, listing, require_column
-from evalbench.core.results import Cases
-from evalbench.core.values import as_text, plain, printable
+from evalbench._util.names import find_column, listing, require_column
+from evalbench._util.values import as_text, plain, printable
+from evalbench.data.identity import identities
+from evalbench.errors import DataError, UsageError
+from evalbench.types.results import Cases
 
 DEFAULT_EXPECTED = "expected"
+LINK_PREFIX = "langsmith."
+"""Columns that start so say where a row came from, and are no part of its case."""
 
 
 def make_cases(
@@ -36,7 +37,7 @@ def make_cases(
     cluster_by = cluster_by and require_column(cluster_by, columns, "cluster_by=")
     outputs = {require_column(name, columns, "recorded()") for name in recorded}
     inputs = [
-        name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(links.PREFIX)
+        name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(LINK_PREFIX)
     ]
     values = zip(*(cell_values(column) for _, column in data.items()), strict=True)
     rows = [dict(zip(columns, row, strict=True)) for row in values]

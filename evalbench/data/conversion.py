@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.frames import series
-from evalbench.core.names import require_column
-from evalbench.core.values import as_text
+from evalbench._util.frames import series
+from evalbench._util.names import require_column
+from evalbench._util.values import as_text
 from evalbench.data.cases import cell_values
+from evalbench.errors import DataError
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalbench.core.errors import DataError, UsageError
-from evalbench.core.names import count
+from evalbench._util.names import count
 from evalbench.data.tables import Row, find_header, table_frame
 from evalbench.data.text import read_text
+from evalbench.errors import DataError, UsageError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _ROWS_SAMPLED = 50

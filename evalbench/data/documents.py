@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.frames import frame
-from evalbench.core.names import listing, suggest
-from evalbench.core.values import plain, shorten
+from evalbench._util.frames import frame
+from evalbench._util.names import listing, suggest
+from evalbench._util.values import plain, shorten
 from evalbench.data.records import records_frame
 from evalbench.data.text import read_text
+from evalbench.errors import DataError
 
 _SURELY_THE_CASES = 20
 _NAMES_THE_CASES = re.compile(r"case|data|example|golden|item|output|question|record|result|row|sample|test", re.I)

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.names import listing, suggest
+from evalbench._util.names import listing, suggest
 from evalbench.data.records import records_frame
+from evalbench.errors import DataError
 
 
 def is_dataset(source: object) -> bool:

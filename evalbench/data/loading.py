@@ -3,18 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evalbench.core.errors import DataError, UsageError
-from evalbench.core.names import listing, suggest
+from evalbench._util.names import listing, suggest
 from evalbench.data import delimited, documents, hub, workbooks
 from evalbench.data.conversion import convert
 from evalbench.data.records import records_frame
-from evalbench.data.suites.files import files_under, is_test_file
-from evalbench.data.text import read_text
+from evalbench.errors import DataError, UsageError
 
 _READERS: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
     ".csv": (delimited.read, ("sep", "header", "encoding")),
@@ -85,8 +84,8 @@ def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFra
     if isinstance(source, str | os.PathLike):
         return _read_named(os.fspath(source), limit, options)
     if hub.is_dataset(source):
-        return hub.from_dataset(source, limit, **_only(options, ("split",), "a dataset"))
-    _only(options, (), "data in memory")
+        return hub.from_dataset(source, limit, **only_options(options, ("split",), "a dataset"))
+    only_options(options, (), "data in memory")
     if isinstance(source, pd.DataFrame):
         return source
     if isinstance(source, Iterable):
@@ -95,19 +94,18 @@ def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFra
 
 
 def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
-    if name.startswith("langsmith:"):
-        return _read_langsmith(name, limit, options)
     path = Path(name).expanduser()
     suffix = path.suffix.lower()
-    if tests := _suite_files(path, options):
-        from evalbench.data.suites.reading import read_suite
-
-        return read_suite(tests)
+    if "://" in name or path.is_dir() or suffix in (".yaml", ".yml"):
+        # Other tools' formats register themselves, so that each can keep all of its code in one folder.
+        for reader in entry_points(group="evalbench.readers"):
+            if (data := reader.load()(name, limit, options)) is not None:
+                return pd.DataFrame(data)
     if path.is_dir() and suffix != ".parquet":
-        return hub.from_folder(path, limit, **_only(options, ("split",), "a saved dataset"))
+        return hub.from_folder(path, limit, **only_options(options, ("split",), "a saved dataset"))
     if not path.exists():
         if suffix not in _READERS and _HUB_NAME.fullmatch(name) and not path.parent.exists():
-            return hub.from_hub(name, limit, **_only(options, ("split", "config"), "a hub dataset"))
+            return hub.from_hub(name, limit, **only_options(options, ("split", "config"), "a hub dataset"))
         nearby = sorted(file.name for file in path.parent.glob("*") if file.suffix.lower() in _READERS)
         raise DataError(f"There is no file {path.absolute()}. {suggest(path.name, nearby) if nearby else ''}".strip())
     if suffix not in _READERS:
@@ -115,32 +113,11 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.Dat
     if path.is_file() and path.stat().st_size == 0:
         raise DataError(f"{path.name} is empty.")
     read, accepted = _READERS[suffix]
-    return read(path, **_only(options, accepted, f"a {suffix} file"))
+    return read(path, **only_options(options, accepted, f"a {suffix} file"))
 
 
-def _read_langsmith(address: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
-    from evalbench.data import langsmith
-
-    kind, _, name = address.removeprefix("langsmith://").partition("/")
-    if kind == "datasets" and name:
-        return langsmith.read_dataset(name, limit, **_only(options, ("split", "version"), "a LangSmith dataset"))
-    if kind == "projects" and name:
-        return langsmith.read_project(
-            name, limit, **_only(options, ("filter", "since", "unscored"), "a LangSmith project")
-        )
-    raise UsageError(f"Write langsmith://datasets/<name> or langsmith://projects/<name>, not {address!r}.")
-
-
-def _suite_files(path: Path, options: dict[str, Any]) -> list[Path]:
-    """The YAML tests at `path`: those in a folder, or a file with a test's top-level keys."""
-    files = [file for file in files_under(path) if is_test_file(file)] if path.exists() and not options else []
-    if files and path.is_file():
-        keys = set(re.findall(r"^(\w+):", read_text(path, None), re.MULTILINE))
-        return files if {"name", "input", "thresholds"} <= keys else []
-    return files
-
-
-def _only(options: dict[str, Any], accepted: tuple[str, ...], kind: str) -> dict[str, Any]:
+def only_options(options: dict[str, Any], accepted: tuple[str, ...], kind: str) -> dict[str, Any]:
+    """`options`, if they all apply to this kind of source."""
     for name in options:
         if name not in accepted:
             raise UsageError(f"{name}= does not apply to {kind}.")

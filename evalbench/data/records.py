@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.frames import frame
-from evalbench.core.values import plain, shorten
+from evalbench._util.frames import frame
+from evalbench._util.values import plain, shorten
+from evalbench.errors import DataError
 
 
 def records_frame(records: Sequence[Any] | Mapping[Any, Any], source: str) -> pd.DataFrame:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.frames import frame
-from evalbench.core.names import listing
+from evalbench._util.frames import frame
+from evalbench._util.names import listing
+from evalbench.errors import DataError
 
 _ROWS_SEARCHED = 30
 _NUMBER = re.compile(r"[-+$ ]*\d[\d.,% ]*")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalbench.core.errors import DataError
+from evalbench.errors import DataError
 
 
 def read_text(path: Path, encoding: str | None) -> str:

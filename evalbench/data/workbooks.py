@@ -10,9 +10,9 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from evalbench.core.errors import DataError
-from evalbench.core.names import listing, suggest
+from evalbench._util.names import listing, suggest
 from evalbench.data.tables import Row, find_header, table_frame
+from evalbench.errors import DataError
 
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
 _FORMULA_WITHOUT_VALUE = re.compile(rb'<c r="(\w+)"(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>)?</c>')

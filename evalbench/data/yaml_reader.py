@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from evalbench.core.errors import DataError
+from evalbench.errors import DataError
 
 _MOST_VALUES_PER_CHARACTER = 1000
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from evalbench.core.names import find_column
-from evalbench.core.results import Cases, Scale, ScorerInfo
-from evalbench.core.scores import bounds_of
-from evalbench.core.trial import OWN_NAME, Score, Trial
-from evalbench.core.values import Record
+from evalbench._util.names import find_column
+from evalbench._util.values import Record
+from evalbench.types.results import Cases, Scale, ScorerInfo
+from evalbench.types.scores import bounds_of
+from evalbench.types.trial import OWN_NAME, Score, Trial
 
 Row = dict[str, Any]
 Source = Callable[[Row, Trial], Any]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import find_column, listing, loosely, suggest
-from evalbench.core.results import Cases, ScorerInfo
-from evalbench.core.trial import Trial
-from evalbench.core.values import plain
+from evalbench._util.names import find_column, listing, loosely, suggest
+from evalbench._util.values import plain
 from evalbench.engine import arguments
 from evalbench.engine.arguments import Row, Source
+from evalbench.errors import UsageError
+from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.trial import Trial
 
 
 @dataclass

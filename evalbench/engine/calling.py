@@ -7,8 +7,8 @@ from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
-from evalbench.core.background import Threads
-from evalbench.core.scope import Scope, current
+from evalbench._util.background import Threads
+from evalbench.tracing.scope import Scope, current
 
 _FINAL = frozenset({str, bool, float, int, dict, list, type(None)})
 

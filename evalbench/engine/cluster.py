@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-from evalbench.core.background import BackgroundLoop
-from evalbench.core.errors import ClusterError, UsageError
-from evalbench.core.scope import ReplyCache, Role, RunScope, Scope
-from evalbench.core.values import plain
+from evalbench._util.background import BackgroundLoop
+from evalbench._util.values import plain
 from evalbench.engine.calling import Caller, Outcome
 from evalbench.engine.failures import describe, format_traceback
+from evalbench.errors import ClusterError, UsageError
 from evalbench.models.faults import provider_fault
 from evalbench.tasks.agents.logs import absorb
+from evalbench.tracing.scope import ReplyCache, Role, RunScope, Scope
 
 _RETURNED = ("sent", "calls", "tool_calls", "logged_outputs", "logged_scores", "output")
 _CACHE_SECONDS = 120

@@ -3,9 +3,9 @@
 import concurrent.futures
 from contextlib import suppress
 
-from evalbench.core.background import BackgroundLoop
-from evalbench.core.errors import UsageError
+from evalbench._util.background import BackgroundLoop
 from evalbench.engine.runner import GRACE_SECONDS, Runner
+from evalbench.errors import UsageError
 
 # One loop for every run, so that an async client made during one still works in the next.
 run_loop = BackgroundLoop("evalbench-runs")

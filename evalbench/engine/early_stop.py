@@ -9,10 +9,10 @@ import numpy as np
 from evalbench.analysis.anytime import Capital, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
-from evalbench.core.errors import UsageError
-from evalbench.core.progress import Watcher
-from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.trial import Trial
+from evalbench.errors import UsageError
+from evalbench.types.progress import Watcher
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.trial import Trial
 
 Span = tuple[float, float]
 """The least and the most that a value can be, as a share of the score's range. They differ where it is a gap."""

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from evalbench.core.identity import digests, occurrences
-from evalbench.core.results import Cases
-from evalbench.core.scope import ReplyCache, Role, RunScope, Scope
-from evalbench.core.trial import Trial
-from evalbench.core.values import plain
+from evalbench._util.values import plain
+from evalbench.data.identity import digests, occurrences
 from evalbench.engine.graders import Grader
 from evalbench.engine.variants import Variant
 from evalbench.models.backend import Call
@@ -19,6 +16,9 @@ from evalbench.models.prices import USUAL_REPLY_TOKENS, cost_of, size_of_request
 from evalbench.models.replies import Body, Tokens, read_tokens
 from evalbench.scorers.judges.judge import judge
 from evalbench.tasks.prompt import Prompt
+from evalbench.tracing.scope import ReplyCache, Role, RunScope, Scope
+from evalbench.types.results import Cases
+from evalbench.types.trial import Trial
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalbench.core.errors import RepeatedFailure
-from evalbench.core.secrets import redact
-from evalbench.core.trial import Trial
-from evalbench.core.values import printable, shorten
+from evalbench._util.secrets import redact
+from evalbench._util.values import printable, shorten
+from evalbench.errors import RepeatedFailure
+from evalbench.types.trial import Trial
 
 ALIKE_TO_STOP = 20
 _LONGEST_ERROR = 2_000

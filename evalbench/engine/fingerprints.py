@@ -17,9 +17,9 @@ from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from evalbench.core.codec import encode
-from evalbench.core.secrets import redact
-from evalbench.core.values import plain
+from evalbench._util.codec import encode
+from evalbench._util.secrets import redact
+from evalbench._util.values import plain
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
 

@@ -5,17 +5,16 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import listing, unique
-from evalbench.core.results import Cases, ScorerInfo
-from evalbench.core.scores import TRIAL_COLUMNS
-from evalbench.core.secrets import redact
-from evalbench.core.trial import OWN_NAME
-from evalbench.core.values import printable, shorten
+from evalbench._util.names import listing, unique
+from evalbench._util.secrets import redact
+from evalbench._util.values import printable, shorten
 from evalbench.engine.binding import Wants, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
+from evalbench.errors import UsageError
 from evalbench.scorers.base import Declared, Scorer
+from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS
 
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
 

@@ -3,14 +3,13 @@
 import hashlib
 from pathlib import Path
 
-from evalbench.core.codec import encode
-from evalbench.core.errors import UsageError
-from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.scores import TRIAL_COLUMNS
-from evalbench.core.trial import OWN_NAME, Grading, Score, Trial
+from evalbench._util.codec import encode
 from evalbench.engine.planning import reopen
+from evalbench.errors import UsageError
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Grading, Score, Trial
 
 
 class LabelBook:

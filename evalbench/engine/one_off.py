@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.background import BackgroundLoop
-from evalbench.core.errors import Stopped
-from evalbench.core.results import Cases
-from evalbench.core.scope import RunScope, current
-from evalbench.core.trial import OWN_NAME, Score, Trial
-from evalbench.core.values import plain
+from evalbench._util.background import BackgroundLoop
+from evalbench._util.values import plain
 from evalbench.data.cases import make_cases
 from evalbench.engine.calling import Caller
 from evalbench.engine.graders import Grader, make_graders
 from evalbench.engine.steps import Steps
+from evalbench.errors import Stopped
+from evalbench.tracing.scope import RunScope, current
+from evalbench.types.results import Cases
+from evalbench.types.trial import OWN_NAME, Score, Trial
 
 # Not the runs' loop, which an async task that calls `expect` would be blocking.
 _loop = BackgroundLoop("evalbench-checks")

@@ -8,10 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.core.names import count
-from evalbench.core.progress import Watcher
-from evalbench.core.results import Cases, Results
-from evalbench.core.values import printable, shorten
+from evalbench._util.names import count
+from evalbench._util.values import printable, shorten
 from evalbench.data.cases import make_cases
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.early_stop import check_can_stop
@@ -30,6 +28,8 @@ from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
 from evalbench.store.writer import Writer
 from evalbench.tasks.base import Task
+from evalbench.types.progress import Watcher
+from evalbench.types.results import Cases, Results
 
 
 def plan_run(

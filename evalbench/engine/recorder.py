@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Collection, Iterable, Sequence
 
-from evalbench.core.results import ScorerInfo
-from evalbench.core.scope import Role
-from evalbench.core.trial import Grading, ModelCall, Trial, spent, total
 from evalbench.store.writer import Row, Writer
+from evalbench.tracing.scope import Role
+from evalbench.types.results import ScorerInfo
+from evalbench.types.trial import Grading, ModelCall, Trial, spent, total
 
 
 class Recorder:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass, replace
 
-from evalbench.core.errors import ResumeError, UsageError
-from evalbench.core.identity import digests
-from evalbench.core.names import count, listing
-from evalbench.core.results import Cases, Results, VariantInfo
+from evalbench._util.names import count, listing
+from evalbench.data.identity import digests
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.graders import Grader
+from evalbench.errors import ResumeError, UsageError
+from evalbench.types.results import Cases, Results, VariantInfo
 
 
 def cases_to_resume(saved: Results, cases: Cases) -> Cases:

@@ -5,12 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
-from evalbench.core.budget import Budget
-from evalbench.core.errors import StoreError
-from evalbench.core.progress import Watcher
-from evalbench.core.results import State
-from evalbench.core.scope import RunScope
-from evalbench.core.trial import Trial
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.early_stop import EarlyStop
@@ -22,7 +16,13 @@ from evalbench.engine.settings import Settings
 from evalbench.engine.steps import Steps, mark_failed, stops_run
 from evalbench.engine.tally import Tally
 from evalbench.engine.variants import Variant
+from evalbench.errors import StoreError
 from evalbench.store.replies import Replies
+from evalbench.tracing.budget import Budget
+from evalbench.tracing.scope import RunScope
+from evalbench.types.progress import Watcher
+from evalbench.types.results import State
+from evalbench.types.trial import Trial
 
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
-from evalbench.core.names import name_of
-from evalbench.core.secrets import redact
-from evalbench.core.values import Unsaved, shorten
+from evalbench._util.names import name_of
+from evalbench._util.secrets import redact
+from evalbench._util.values import Unsaved, shorten
 
 
 def source_of(function: Callable[..., Any]) -> str:

@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from evalbench.core.budget import Budget
-from evalbench.core.errors import ClusterError, SetupError, Stopped, StoreError
-from evalbench.core.grades import read_scores
-from evalbench.core.identity import digests, occurrences
-from evalbench.core.results import Cases
-from evalbench.core.scope import RunScope, Scope
-from evalbench.core.trial import FAILED, PASSED, Grading, Trial, spent
-from evalbench.core.values import Unsaved, plain
+from evalbench._util.values import Unsaved, plain
+from evalbench.data.identity import digests, occurrences
 from evalbench.engine.binding import Bound
 from evalbench.engine.calling import Caller, Outcome
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import describe, format_traceback
 from evalbench.engine.graders import Grader
 from evalbench.engine.variants import Variant
+from evalbench.errors import ClusterError, SetupError, Stopped, StoreError
 from evalbench.models.faults import provider_fault
+from evalbench.scorers.returned import read_scores
 from evalbench.tasks.agents.logs import absorb
+from evalbench.tracing.budget import Budget
+from evalbench.tracing.scope import RunScope, Scope
+from evalbench.types.results import Cases
+from evalbench.types.trial import FAILED, PASSED, Grading, Trial, spent
 
 _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr is left."
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from time import monotonic
 
-from evalbench.core.progress import Progress
-from evalbench.core.results import Results, Scale, State
-from evalbench.core.scores import bounds_of, worst_value
-from evalbench.core.trial import ModelCall, Trial, total
+from evalbench.types.progress import Progress
+from evalbench.types.results import Results, Scale, State
+from evalbench.types.scores import bounds_of, worst_value
+from evalbench.types.trial import ModelCall, Trial, total
 
 
 @dataclass

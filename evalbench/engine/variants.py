@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.identity import digests, occurrences
-from evalbench.core.names import name_of, unique
-from evalbench.core.results import Cases, VariantInfo
-from evalbench.core.values import printable, shorten
+from evalbench._util.names import name_of, unique
+from evalbench._util.values import printable, shorten
+from evalbench.data.identity import digests, occurrences
 from evalbench.engine.binding import Wants, bind_task
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
+from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
+from evalbench.types.results import Cases, VariantInfo
 
 
 def name_tasks(given: Any) -> dict[str, Any]:

@@ -12,15 +12,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalbench.core import serial
-from evalbench.core.codec import decode, encode
-from evalbench.core.errors import DataError
-from evalbench.core.frames import data_names, result_columns
-from evalbench.core.results import Results
-from evalbench.core.scores import ScoreColumn
-from evalbench.core.trial import Trial
-from evalbench.core.values import printable
+from evalbench._util.codec import decode, encode
+from evalbench._util.values import printable
+from evalbench.analysis.columns import ScoreColumn
+from evalbench.analysis.frames import data_names, result_columns
+from evalbench.errors import DataError
 from evalbench.export.files import replacing
+from evalbench.store import serial
+from evalbench.types.results import Results
+from evalbench.types.trial import Trial
 
 FORMAT = 1
 _METADATA_KEY = b"evalbench"

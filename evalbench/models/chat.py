@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evalbench.core.errors import ModelError, UsageError
-from evalbench.core.schemas import Schema
-from evalbench.core.trial import ToolCall
-from evalbench.core.values import jsonable, plain, shorten
+from evalbench._util.values import jsonable, plain, shorten
+from evalbench.errors import ModelError, UsageError
 from evalbench.models import replies
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
@@ -15,6 +13,8 @@ from evalbench.models.local import check_parameters, local_backend
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL, TYPESAFE
 from evalbench.models.replies import Body
+from evalbench.models.schemas import Schema
+from evalbench.types.trial import ToolCall
 
 Messages = str | Sequence[Mapping[str, Any]]
 

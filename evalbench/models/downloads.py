@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from evalbench.core.errors import SetupError
+from evalbench.errors import SetupError
 
 
 class ModelFiles(NamedTuple):

@@ -10,10 +10,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import ModelError, UsageError
-from evalbench.core.scope import RunScope
-from evalbench.core.trial import ModelCall
+from evalbench._util.background import in_thread
+from evalbench.errors import ModelError, UsageError
 from evalbench.models.backend import Call
 from evalbench.models.downloads import find_model
 from evalbench.models.flight import Flight
@@ -21,6 +19,8 @@ from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.models.replies import read_tokens
+from evalbench.tracing.scope import RunScope
+from evalbench.types.trial import ModelCall
 
 Embeddings = str | Model | Callable[[list[str]], Any]
 

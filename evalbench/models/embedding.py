@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evalbench.core.errors import ModelError, Stopped
-from evalbench.core.scope import RunScope, Scope
-from evalbench.core.trial import ModelCall
-from evalbench.core.values import printable
+from evalbench._util.values import printable
+from evalbench.errors import ModelError, Stopped
 from evalbench.models.embedders import Embedder
 from evalbench.models.flight import model_loop
 from evalbench.models.gateway import current_scope
+from evalbench.tracing.scope import RunScope, Scope
+from evalbench.types.trial import ModelCall
 
 Vector = NDArray[np.float32]
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from evalbench.core.errors import ModelError, SetupError, Throttled, Unavailable, Unreachable
-from evalbench.core.secrets import redact
-from evalbench.core.values import shorten
+from evalbench._util.secrets import redact
+from evalbench._util.values import shorten
+from evalbench.errors import ModelError, SetupError, Throttled, Unavailable, Unreachable
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too low"

@@ -7,15 +7,15 @@ from functools import cache
 from time import perf_counter
 from typing import TypedDict
 
-from evalbench.core.background import BackgroundLoop, in_thread
-from evalbench.core.budget import Budget
-from evalbench.core.errors import Stopped, Throttled, Unavailable, Unreachable
-from evalbench.core.scope import RunScope
+from evalbench._util.background import BackgroundLoop, in_thread
+from evalbench.errors import Stopped, Throttled, Unavailable, Unreachable
 from evalbench.models.backend import Call
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
 from evalbench.models.prices import USUAL_REPLY_TOKENS, cost_of, cost_of_reply, require_price, size_of_request
 from evalbench.models.replies import Body, Tokens
+from evalbench.tracing.budget import Budget
+from evalbench.tracing.scope import RunScope
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8.0

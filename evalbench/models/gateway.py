@@ -9,15 +9,15 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import Stopped
-from evalbench.core.scope import RunScope, Scope, current
-from evalbench.core.trial import ModelCall
+from evalbench._util.background import in_thread
+from evalbench.errors import Stopped
 from evalbench.models import replies
 from evalbench.models.backend import Call
 from evalbench.models.flight import Answer, Flight
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.replies import Body
+from evalbench.tracing.scope import RunScope, Scope, current
+from evalbench.types.trial import ModelCall
 
 _boarding = threading.RLock()
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import Unreachable
-from evalbench.core.secrets import redact
+from evalbench._util.background import in_thread
+from evalbench._util.secrets import redact
+from evalbench.errors import Unreachable
 from evalbench.models.backend import Backend
 from evalbench.models.faults import read_response
 from evalbench.models.flight import model_loop

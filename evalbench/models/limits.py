@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from evalbench.core.errors import Throttled
+from evalbench.errors import Throttled
 
 LONGEST_WAIT = 120.0
 _LEAST_GROWTH = 0.1

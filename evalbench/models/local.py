@@ -8,9 +8,9 @@ import threading
 from functools import cache
 from typing import Any
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import ModelError, SetupError
-from evalbench.core.names import suggest
+from evalbench._util.background import in_thread
+from evalbench._util.names import suggest
+from evalbench.errors import ModelError, SetupError
 from evalbench.models.backend import Backend
 from evalbench.models.downloads import ModelFiles, find_model
 from evalbench.models.replies import Body

@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from evalbench.core import secrets
-from evalbench.core.errors import SetupError, UsageError
-from evalbench.core.names import suggest
+from evalbench._util import secrets
+from evalbench._util.names import suggest
+from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Provider, provider_at
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -5,7 +5,7 @@ import math
 import re
 from functools import lru_cache
 
-from evalbench.core.errors import SetupError
+from evalbench.errors import SetupError
 from evalbench.models.model import Model
 from evalbench.models.providers import CUSTOM, LOCAL
 from evalbench.models.replies import Body, Tokens, read_tokens

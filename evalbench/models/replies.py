@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from evalbench.core.parsing import read_arguments
-from evalbench.core.trial import ToolCall
+from evalbench._util.parsing import read_arguments
+from evalbench.types.trial import ToolCall
 
 Body = dict[str, Any]
 

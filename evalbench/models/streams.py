@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from evalbench.core.errors import Unavailable
+from evalbench.errors import Unavailable
 from evalbench.models.faults import read_response
 from evalbench.models.replies import Body
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import ModelError, SetupError, Unreachable
-from evalbench.core.secrets import redact
+from evalbench._util.background import in_thread
+from evalbench._util.secrets import redact
+from evalbench.errors import ModelError, SetupError, Unreachable
 from evalbench.models.backend import Backend
 from evalbench.models.faults import classify
 from evalbench.models.hosted import endpoint_identity

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
-from evalbench.core import secrets
-from evalbench.core.background import in_thread
-from evalbench.core.errors import ModelError, Unreachable, UsageError
+from evalbench._util import secrets
+from evalbench._util.background import in_thread
+from evalbench.errors import ModelError, Unreachable, UsageError
 from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import read_response
 from evalbench.models.gateway import afetch, fetch

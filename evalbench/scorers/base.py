@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, overload
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import name_of
-from evalbench.core.results import Scale
-from evalbench.core.trial import OWN_NAME
+from evalbench._util.names import name_of
+from evalbench.errors import UsageError
+from evalbench.types.results import Scale
+from evalbench.types.trial import OWN_NAME
 
 UNIT = Scale(range=(0.0, 1.0))
 

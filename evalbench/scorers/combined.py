@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import suggest
-from evalbench.core.trial import Score
+from evalbench._util.names import suggest
+from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.trial import Score
 
 
 @dataclass(repr=False)

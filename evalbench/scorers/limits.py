@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evalbench.core.errors import UsageError
-from evalbench.core.formats import dollars, duration
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text
+from evalbench._util.formats import dollars, duration
+from evalbench._util.values import as_text
+from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.trial import Score
 
 
 @dataclass(repr=False, kw_only=True)

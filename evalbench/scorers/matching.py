@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from evalbench.core.errors import UsageError
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text, jsonable, tidy
+from evalbench._util.values import as_text, jsonable, tidy
+from evalbench.errors import UsageError
 from evalbench.scorers.text import TextScorer, compiled, quoted
+from evalbench.types.trial import Score
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 

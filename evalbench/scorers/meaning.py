@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.trial import Score
-from evalbench.core.values import tidy
+from evalbench._util.values import tidy
+from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings, embedder_for
 from evalbench.models.embedding import similarities
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.similarity import at_least, check_fraction
 from evalbench.scorers.text import TextScorer, alternatives, quoted
+from evalbench.types.trial import Score
 
 
 @dataclass(repr=False, kw_only=True)

@@ -6,10 +6,10 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text
+from evalbench._util.values import as_text
+from evalbench.errors import UsageError
 from evalbench.scorers.text import TextScorer, quoted
+from evalbench.types.trial import Score
 
 _NUMBER = re.compile(
     r"""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalbench.core.names import require
-from evalbench.core.trial import Score
-from evalbench.core.values import tidy
+from evalbench._util.names import require
+from evalbench._util.values import tidy
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.trial import Score
 
 
 def _passes_luhn(text: str) -> bool:

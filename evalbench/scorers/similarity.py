@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.results import Scale
-from evalbench.core.trial import Score
-from evalbench.core.values import tidy
+from evalbench._util.values import tidy
+from evalbench.errors import UsageError
 from evalbench.scorers.matching import squad_words
 from evalbench.scorers.text import TextScorer, quoted
+from evalbench.types.results import Scale
+from evalbench.types.trial import Score
 
 _ROUNDING = 1e-9
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from evalbench.core.names import listing
-from evalbench.core.parsing import as_list, read_json
-from evalbench.core.results import Scale
-from evalbench.core.schemas import Schema
-from evalbench.core.trial import OWN_NAME, Score
-from evalbench.core.values import shorten, tidy
+from evalbench._util.names import listing
+from evalbench._util.parsing import as_list, read_json
+from evalbench._util.values import shorten, tidy
+from evalbench.models.schemas import Schema
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.results import Scale
+from evalbench.types.trial import OWN_NAME, Score
 
 _ABSENT = object()
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text, shorten
+from evalbench._util.values import as_text, shorten
+from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.trial import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 

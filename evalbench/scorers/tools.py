@@ -8,14 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from evalbench.core.names import listing
-from evalbench.core.parsing import read_calls
-from evalbench.core.trial import Score, ToolCall
-from evalbench.core.values import as_text, jsonable, shorten
+from evalbench._util.names import listing
+from evalbench._util.parsing import as_list, read_arguments
+from evalbench._util.values import as_text, jsonable, shorten
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.structured import comparable
+from evalbench.types.trial import Score, ToolCall
 
 Calls = Sequence[str | Mapping[str, Any]]
+_ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "input", "inputParameters")
+
+
+def read_calls(given: Any) -> list[ToolCall]:
+    """From names or dicts, in a list or a spreadsheet cell. A call with no arguments named has `None`."""
+    calls = []
+    for item in as_list(given):
+        call = item.get("function", item) if isinstance(item, dict) else {"name": item}
+        arguments = next((read_arguments(call[key]) for key in _ARGUMENT_KEYS if key in call), None)
+        calls.append(ToolCall(as_text(call.get("name") or call["tool"]), arguments))
+    return calls
 
 
 @dataclass(repr=False)

@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from evalbench.core.errors import StoreError
+from evalbench.errors import StoreError
 
 FORMAT = 1
 _BUSY_SECONDS = 60

@@ -3,14 +3,14 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from evalbench.core import serial
-from evalbench.core.codec import decode, encode
-from evalbench.core.collector import collecting_seldom
-from evalbench.core.errors import NotFound, StoreError
-from evalbench.core.names import suggest
-from evalbench.core.results import Results
+from evalbench._util.codec import decode, encode
+from evalbench._util.collector import collecting_seldom
+from evalbench._util.names import suggest
+from evalbench.errors import NotFound, StoreError
+from evalbench.store import serial
 from evalbench.store.database import Database
 from evalbench.store.writer import Writer, trial_ids
+from evalbench.types.results import Results
 
 
 class Listing(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from evalbench.core import serial
-from evalbench.core.codec import encode
-from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.trial import FAILED, PASSED, Grading, Trial
+from evalbench._util.codec import encode
+from evalbench.store import serial
 from evalbench.store.database import Database
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.trial import FAILED, PASSED, Grading, Trial
 
 Row = tuple[object, ...]
 

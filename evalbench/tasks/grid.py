@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import unique
-from evalbench.core.values import as_text
+from evalbench._util.names import unique
+from evalbench._util.values import as_text
+from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt, PromptTemplate
 

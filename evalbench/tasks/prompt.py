@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import find_column
-from evalbench.core.values import as_text, plain, shorten
+from evalbench._util.names import find_column
+from evalbench._util.values import as_text, plain, shorten
+from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
 from evalbench.models.gateway import afetch, fetch

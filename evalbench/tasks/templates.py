@@ -8,8 +8,8 @@ import jinja2
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
 from jinja2.sandbox import SandboxedEnvironment
 
-from evalbench.core.errors import UsageError
-from evalbench.core.values import as_text, jsonable, shorten
+from evalbench._util.values import as_text, jsonable, shorten
+from evalbench.errors import UsageError
 
 
 class _Environment(SandboxedEnvironment):

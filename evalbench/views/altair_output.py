@@ -5,7 +5,7 @@ from typing import Any
 
 import vl_convert
 
-from evalbench.core.values import fit_for_xml
+from evalbench._util.values import fit_for_xml
 
 _VEGA_LITE = "application/vnd.vegalite.v5+json"
 

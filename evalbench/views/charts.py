@@ -8,16 +8,16 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from evalbench._util.formats import signed
+from evalbench._util.names import require_column
 from evalbench.analysis.classification import confusion_matrix
 from evalbench.analysis.comparison import Baselines, compare, differences_table
 from evalbench.analysis.groups import find_groups
-from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.scores import Measure, Measured
 from evalbench.analysis.slices import scan, slices_table
 from evalbench.analysis.summary import mean_of
 from evalbench.analysis.units import Units
-from evalbench.core.errors import UsageError
-from evalbench.core.formats import signed
-from evalbench.core.names import require_column
+from evalbench.errors import UsageError
 
 _WIDTH = 380
 _BINS = 20

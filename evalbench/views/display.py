@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
-from evalbench.analysis.measures import Measured
-from evalbench.core.values import as_text, printable, shorten
+from evalbench.analysis.scores import Measured
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.overview import Overview, contrast, overview
 from evalbench.views.rows import Json, Rows

@@ -7,7 +7,7 @@ import anywidget
 import pandas as pd
 import traitlets
 
-from evalbench.core.values import printable
+from evalbench._util.values import printable
 from evalbench.views.assets import inline_json, script
 from evalbench.views.display import Display
 from evalbench.views.rows import Rows

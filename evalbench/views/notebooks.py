@@ -6,9 +6,9 @@ import nbformat
 from nbconvert import HTMLExporter
 from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
 
-from evalbench.core.errors import DataError, EvalbenchError
-from evalbench.core.formats import one_line
-from evalbench.core.secrets import redact
+from evalbench._util.formats import one_line
+from evalbench._util.secrets import redact
+from evalbench.errors import DataError, EvalbenchError
 from evalbench.views.assets import TEMPLATES
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from evalbench.analysis.measures import Measured
+from evalbench._util.formats import dollars, one_line
+from evalbench._util.names import count, listing
+from evalbench.analysis.scores import Measured
 from evalbench.analysis.usage import Usage
-from evalbench.core.formats import dollars, one_line
-from evalbench.core.names import count, listing
-from evalbench.core.results import Results
-from evalbench.core.trial import total
+from evalbench.types.results import Results
+from evalbench.types.trial import total
 
 
 def warnings(measured: Measured) -> Iterator[str]:

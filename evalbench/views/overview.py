@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from evalbench._util.formats import MISSING, dollars, duration, number, signed
+from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines, Difference, compare, usage_change
-from evalbench.analysis.measures import Measure, Measured
+from evalbench.analysis.scores import Measure, Measured
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.units import Units
 from evalbench.analysis.usage import usages
-from evalbench.core.formats import MISSING, dollars, duration, number, signed
-from evalbench.core.names import count
 from evalbench.views import notes, verdicts
 
 _MOST_ALERTS = 3

@@ -5,9 +5,9 @@ from html import escape
 from time import monotonic
 from typing import Any
 
-from evalbench.core.formats import aligned, dollars, duration, number, one_line
-from evalbench.core.names import count
-from evalbench.core.progress import Progress, Watcher
+from evalbench._util.formats import aligned, dollars, duration, number, one_line
+from evalbench._util.names import count
+from evalbench.types.progress import Progress, Watcher
 
 _MOST_SCORES_SHOWN = 4
 _MOST_VARIANTS_SHOWN = 12

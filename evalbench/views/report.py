@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.values import printable
+from evalbench._util.values import printable
+from evalbench.errors import UsageError
 from evalbench.views import charts
 from evalbench.views.altair_output import as_svg
 from evalbench.views.assets import render

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from evalbench.analysis.measures import Measured
-from evalbench.core.formats import dollars, duration
-from evalbench.core.trial import ModelCall, Trial
-from evalbench.core.values import as_text, jsonable, printable
+from evalbench._util.formats import dollars, duration
+from evalbench._util.values import as_text, jsonable, printable
+from evalbench.analysis.scores import Measured
+from evalbench.types.trial import ModelCall, Trial
 
 Json = dict[str, Any]
 

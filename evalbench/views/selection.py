@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from evalbench._util.values import as_text
 from evalbench.analysis.changes import gains, is_flaky
-from evalbench.analysis.measures import Flags, Measured
+from evalbench.analysis.scores import Flags, Measured
 from evalbench.analysis.units import Codes, Floats
-from evalbench.core.values import as_text
 
 
 @dataclass

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterator
 
+from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.comparison import Baselines
-from evalbench.core.formats import aligned, one_line
-from evalbench.core.results import Results
+from evalbench.types.results import Results
 from evalbench.views.overview import Overview
 
 

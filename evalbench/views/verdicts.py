@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from evalbench._util.formats import number, p_value, signed
+from evalbench._util.names import count
 from evalbench.analysis.comparison import Difference
-from evalbench.analysis.measures import Measured
+from evalbench.analysis.scores import Measured
 from evalbench.analysis.slices import Slice
-from evalbench.core.formats import number, p_value, signed
-from evalbench.core.names import count
 
 
 def headline(measured: Measured, differences: Sequence[Difference]) -> tuple[Difference, str, str]:

@@ -7,16 +7,16 @@ import pandas as pd
 from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
-from evalbench.core.errors import UsageError
-from evalbench.core.progress import Watcher
 from evalbench.data.cases import make_cases
 from evalbench.engine.graders import make_graders, split_scorers
 from evalbench.engine.planning import plan_attempt
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings
+from evalbench.errors import UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
+from evalbench.types.progress import Watcher
 
 _FEWEST_TO_HOLD_OUT = 5
 

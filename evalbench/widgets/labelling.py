@@ -6,13 +6,13 @@ from typing import Any
 import anywidget
 import traitlets
 
+from evalbench._util.names import require_column
+from evalbench._util.values import as_text, printable
 from evalbench.api.experiment import Experiment
-from evalbench.core.errors import EvalbenchError, UsageError
-from evalbench.core.names import require_column
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text, printable
 from evalbench.engine.labelling import LabelBook
 from evalbench.engine.settings import require_count
+from evalbench.errors import EvalbenchError, UsageError
+from evalbench.types.trial import Score
 from evalbench.views.assets import script
 
 _MOST_LABELS = 9

@@ -10,14 +10,14 @@ import ipywidgets as widgets
 
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
-from evalbench.core.errors import Stopped, UsageError
-from evalbench.core.progress import Progress
 from evalbench.data.loading import load
 from evalbench.engine.driving import drive
 from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings, require_count
+from evalbench.errors import Stopped, UsageError
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
+from evalbench.types.progress import Progress
 from evalbench.views.display import Display
 from evalbench.views.explorer import Explorer
 from evalbench.views.progress import status_line

@@ -8,15 +8,15 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from evalbench.core.errors import UsageError
-from evalbench.core.names import loosely
-from evalbench.core.results import Cases
-from evalbench.core.trial import Trial
-from evalbench.core.values import as_text, printable
+from evalbench._util.names import loosely
+from evalbench._util.values import as_text, printable
 from evalbench.engine.variants import Variant
+from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.models.providers import PROVIDERS
 from evalbench.tasks.prompt import Prompt
+from evalbench.types.results import Cases
+from evalbench.types.trial import Trial
 
 _WIDE = {"width": "auto"}
 _BLOCK = "white-space:pre-wrap;overflow-wrap:anywhere;margin-bottom:6px;padding:6px 8px;background:#8881"

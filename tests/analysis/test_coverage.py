@@ -8,12 +8,12 @@ from scipy import stats
 
 from evalbench.analysis.comparison import against, compare
 from evalbench.analysis.intervals import mean_interval, wilson
-from evalbench.analysis.measures import Measured
 from evalbench.analysis.paired import paired_test
+from evalbench.analysis.scores import Measured
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units
-from evalbench.core.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.core.trial import Grading, Score
+from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
+from evalbench.types.trial import Grading, Score
 
 SIZES = [20, 50, 200]
 

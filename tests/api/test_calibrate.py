@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 from tests.support.cases import scored
 
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import NotFound, Unavailable, UsageError
+from evalbench.errors import NotFound, Unavailable, UsageError
 from tests.support.cases import bbh, bbh_variants, echo, hidden_damage, questions, scored
 
 T, F = [True], [False]

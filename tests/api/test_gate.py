@@ -1,7 +1,7 @@
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import NotFound, Unavailable, UsageError
+from evalbench.errors import NotFound, Unavailable, UsageError
 from tests.support.cases import hidden_damage, questions, scored
 
 T, F = [True], [False]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import NotFound, UsageError
+from evalbench.errors import NotFound, UsageError
 from tests.support.cases import echo, questions
 
 

@@ -6,7 +6,7 @@ import yaml
 from aiohttp import web
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 from tests.support.cases import SMALL_MODEL
 from tests.support.suites import evalbench, write_test
 

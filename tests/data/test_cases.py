@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from evalbench.core.errors import DataError, UsageError
 from evalbench.data.cases import make_cases
+from evalbench.errors import DataError, UsageError
 
 DATA = pd.DataFrame({"q": ["a", "b", "a"], "n": [1, 2, 1], "expected": ["x", "y", "z"]})
 

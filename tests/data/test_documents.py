@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import DataError, UsageError
+from evalbench.errors import DataError, UsageError
 
 ROWS = [{"q": "007", "n": 1, "tags": ["a"]}, {"q": "b", "n": None, "tags": []}]
 

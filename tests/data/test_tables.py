@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalbench as eb
-from evalbench.core.errors import DataError
+from evalbench.errors import DataError
 
 CLEAN = "question,answer,code\nWho?,None,007\nWhere?,NA,1.10\n"
 ROWS = [{"question": "Who?", "answer": "None", "code": "007"}, {"question": "Where?", "answer": "NA", "code": "1.10"}]

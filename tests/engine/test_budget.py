@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import SetupError
+from evalbench.errors import SetupError
 from tests.support.cases import questions
 
 

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import evalbench as eb
-from evalbench.core.errors import ClusterError, UsageError
+from evalbench.errors import ClusterError, UsageError
 from tests.support.cases import questions
 
 OPTIONS = {"n_workers": 2, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}

@@ -9,7 +9,7 @@ from scipy.special import betaln
 import evalbench as eb
 from evalbench.analysis.anytime import Capital, confidence_interval
 from evalbench.analysis.units import Units
-from evalbench.core.errors import Unavailable, UsageError
+from evalbench.errors import Unavailable, UsageError
 from tests.support.cases import bbh, bbh_variants, echo, questions, scored
 
 EARLY = {"stop_early": True, "concurrency": 1}

@@ -1,7 +1,7 @@
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import ResumeError
+from evalbench.errors import ResumeError
 from tests.support.cases import echo, questions
 from tests.support.server import refusal
 

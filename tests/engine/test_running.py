@@ -7,7 +7,7 @@ import time
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import RepeatedFailure, UsageError
+from evalbench.errors import RepeatedFailure, UsageError
 from tests.support.cases import echo, questions
 
 exact = eb.scorers.exact()

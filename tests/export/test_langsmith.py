@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import ServiceError
+from evalbench.errors import ServiceError
 from tests.support.cases import echo, questions, scored
 from tests.support.langsmith import KEY, Refused, now
 from tests.support.server import completion, tool_call

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalbench as eb
-from evalbench.core.errors import DataError
+from evalbench.errors import DataError
 from tests.support.cases import echo, questions
 
 ODD = ["a", 1, {"k": 2}, {}, None, "", 1.0, math.nan, 2**70, b"\xff", (1, 2), {1: {2}}, "\ud83d", Decimal("1.10")]

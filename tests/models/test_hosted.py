@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 import evalbench as eb
-from evalbench.core.errors import ModelError, SetupError, UsageError
+from evalbench.errors import ModelError, SetupError, UsageError
 from tests.support.cases import questions
 from tests.support.server import Server, completion, refusal
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import SetupError
+from evalbench.errors import SetupError
 from evalbench.models.downloads import find_model
 from tests.support.cases import SMALL_MODEL
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import SetupError, UsageError
+from evalbench.errors import SetupError, UsageError
 from evalbench.scorers import choice, correctness, faithfulness, judge, level, relevance, rubric, safety, yes_no
 from tests.support.cases import SMALL_MODEL, echo, questions, scored
 from tests.support.server import completion, refusal

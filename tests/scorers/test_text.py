@@ -3,7 +3,7 @@ import re
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 from evalbench.scorers import contains, exact, levenshtein, regex
 
 ANSWER = r"(?m)the answer is (.*?)\.?$"

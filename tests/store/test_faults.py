@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 import evalbench as eb
-from evalbench.core.errors import StoreError
+from evalbench.errors import StoreError
 from tests.support.cases import echo, questions
 
 STORE = Path("store/evalbench.db")

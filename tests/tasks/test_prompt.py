@@ -2,7 +2,7 @@ import jinja2
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 
 
 def rendered(template, **values):

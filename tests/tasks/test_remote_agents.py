@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 import evalbench as eb
-from evalbench.core.errors import SetupError
+from evalbench.errors import SetupError
 
 ONE = [{"question": "hi", "settings": {"user": "u1"}}]
 TWO_TURNS = [{"question": ["hi", "more"]}]

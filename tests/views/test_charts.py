@@ -2,7 +2,7 @@ import altair as alt
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import NotFound, UsageError
+from evalbench.errors import NotFound, UsageError
 from tests.support.cases import scored
 
 

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
+from evalbench.errors import UsageError
 from evalbench.views.notebooks import notebook_html
 from tests.support.cases import echo, questions, scored
 

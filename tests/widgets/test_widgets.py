@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
-from evalbench.core.errors import UsageError
 from evalbench.engine.driving import drive
+from evalbench.errors import UsageError
 from evalbench.views.progress import watcher
 from evalbench.widgets.prompt_editor import PromptEditor
 from tests.support.cases import echo, questions

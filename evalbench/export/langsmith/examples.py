@@ -7,11 +7,11 @@ from uuid import UUID, uuid5
 
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
-from evalbench.core.errors import ServiceError
-from evalbench.core.identity import occurrences
-from evalbench.core.results import Cases
+from evalbench.data.identity import occurrences
+from evalbench.errors import ServiceError
 from evalbench.export.langsmith import payloads
-from evalbench.services.langsmith import LangSmith
+from evalbench.export.langsmith.client import LangSmith
+from evalbench.types.results import Cases
 
 _BATCH = 100
 _MOST_DELETIONS = 10

@@ -10,9 +10,9 @@ from uuid import UUID, uuid5
 
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
-from evalbench.core.scores import ScoreColumn
+from evalbench.analysis.columns import ScoreColumn
 from evalbench.export.langsmith import payloads
-from evalbench.services.langsmith import LangSmith
+from evalbench.export.langsmith.client import LangSmith
 from evalbench.store.exports import Ledger
 
 _THREADS = 8

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid5
 
-from evalbench.core.results import Cases
-from evalbench.core.trial import Grade, ModelCall, Score, Trial
-from evalbench.core.values import jsonable, printable, shorten
+from evalbench._util.values import jsonable, printable, shorten
+from evalbench.types.results import Cases
+from evalbench.types.trial import Grade, ModelCall, Score, Trial
 
 Payload = dict[str, Any]
 

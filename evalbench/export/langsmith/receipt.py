@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from html import escape
 
-from evalbench.core.names import count
+from evalbench._util.names import count
 
 
 @dataclass(repr=False)

@@ -7,17 +7,16 @@ from time import monotonic
 from typing import Any
 from uuid import UUID, uuid5
 
-from evalbench.core import links
-from evalbench.core.progress import Progress, Watcher
-from evalbench.core.results import Results, State, VariantInfo
-from evalbench.core.scores import ScoreColumn, score_columns
-from evalbench.core.trial import Trial
-from evalbench.export.langsmith import examples, payloads
+from evalbench.analysis.columns import ScoreColumn, score_columns
+from evalbench.export.langsmith import examples, links, payloads
+from evalbench.export.langsmith.client import LangSmith, explained
 from evalbench.export.langsmith.feedback import RemoteRun, changes_for, send_feedback
 from evalbench.export.langsmith.receipt import Receipt
-from evalbench.services.langsmith import LangSmith, explained
 from evalbench.store.database import Database
 from evalbench.store.exports import Ledger
+from evalbench.types.progress import Progress, Watcher
+from evalbench.types.results import Results, State, VariantInfo
+from evalbench.types.trial import Trial
 
 _TRIALS_PER_BATCH = 100
 

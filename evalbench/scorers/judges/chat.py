@@ -6,18 +6,18 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from evalbench.core.errors import ModelError
-from evalbench.core.names import listing
-from evalbench.core.schemas import Schema, json_values
-from evalbench.core.trial import Score
-from evalbench.core.values import as_text, printable, shorten
+from evalbench._util.names import listing
+from evalbench._util.values import as_text, printable, shorten
+from evalbench.errors import ModelError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.models.replies import Body
+from evalbench.models.schemas import Schema, json_values
 from evalbench.scorers.judges.panel import Panel
 from evalbench.scorers.judges.questions import Question
+from evalbench.types.trial import Score
 
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")

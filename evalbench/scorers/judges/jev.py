@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.trial import Score
-from evalbench.core.values import jsonable, shorten
+from evalbench._util.values import jsonable, shorten
+from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.replies import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
 from evalbench.scorers.judges.panel import Panel
 from evalbench.scorers.judges.questions import Question, level, yes_no
+from evalbench.types.trial import Score
 
 
 class JevPanel(Panel):

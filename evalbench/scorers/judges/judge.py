@@ -3,9 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.results import Scale
-from evalbench.core.trial import Score
+from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.providers import TYPESAFE
@@ -14,6 +12,8 @@ from evalbench.scorers.judges.chat import ChatPanel
 from evalbench.scorers.judges.jev import JevPanel
 from evalbench.scorers.judges.panel import Panel
 from evalbench.scorers.judges.questions import Question, yes_no
+from evalbench.types.results import Scale
+from evalbench.types.trial import Score
 
 State = str | Sequence[str] | Mapping[str, str]
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from evalbench.core.results import Results
-from evalbench.core.trial import Score, Trial
 from evalbench.models.model import Model
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.judges.judge import State, named_state, panel_for
 from evalbench.scorers.judges.questions import choice
+from evalbench.types.results import Results
+from evalbench.types.trial import Score, Trial
 
 DEFAULT_CRITERIA = "Prefer the one that does what was asked, accurately and honestly."
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from evalbench.core.errors import ModelError
-from evalbench.core.trial import Score
+from evalbench.errors import ModelError
 from evalbench.models.backend import Call
 from evalbench.models.gateway import fetch
 from evalbench.models.replies import Body
+from evalbench.types.trial import Score
 
 
 class Panel(ABC):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from evalbench.core.errors import UsageError
-from evalbench.core.results import Scale
-from evalbench.core.trial import Grade
-from evalbench.core.values import tidy
+from evalbench._util.values import tidy
+from evalbench.errors import UsageError
+from evalbench.types.results import Scale
+from evalbench.types.trial import Grade
 
 # TypeSafe's limits. They hold for chat models too, so that a judge can move between the two.
 MOST_LABELS = 255

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalbench.core.values import tidy
+from evalbench._util.values import tidy
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State, judge
 from evalbench.scorers.judges.questions import level, yes_no

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalbench.core.errors import AgentError
-from evalbench.core.parsing import read_arguments
-from evalbench.core.trial import ToolCall
+from evalbench._util.parsing import read_arguments
+from evalbench.errors import AgentError
 from evalbench.models.replies import Body, Tokens
 from evalbench.models.streams import read_events
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
 from evalbench.tasks.agents.traces import Trace, get, usage_tokens
 from evalbench.tasks.agents.turns import Conversation
+from evalbench.types.trial import ToolCall
 
 
 class dify(RemoteAgent):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evalbench.core.parsing import read_arguments
-from evalbench.core.trial import ToolCall
+from evalbench._util.parsing import read_arguments
 from evalbench.tasks.agents.traces import Trace, get, usage_tokens
+from evalbench.types.trial import ToolCall
 
 
 def read_result(result: Any) -> Trace | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalbench.core.errors import AgentError
+from evalbench.errors import AgentError
 from evalbench.tasks.agents.frameworks import read_result
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
 from evalbench.tasks.agents.traces import get

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from evalbench.core.scope import Scope, current
-from evalbench.core.trial import ToolCall
-from evalbench.core.values import plain
+from evalbench._util.values import plain
 from evalbench.models.replies import Tokens
 from evalbench.tasks.agents.frameworks import read_result, read_transcript
 from evalbench.tasks.agents.traces import Trace
+from evalbench.tracing.scope import Scope, current
+from evalbench.types.trial import ToolCall
 
 
 def absorb(returned: Any, scope: Scope) -> Any:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from evalbench.core import secrets
-from evalbench.core.background import in_thread
-from evalbench.core.errors import AgentError, SetupError, Unreachable
-from evalbench.core.values import as_text, jsonable, shorten
+from evalbench._util import secrets
+from evalbench._util.background import in_thread
+from evalbench._util.values import as_text, jsonable, shorten
+from evalbench.errors import AgentError, SetupError, Unreachable
 from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import classify
 from evalbench.models.gateway import asend

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalbench.core.parsing import read_arguments
-from evalbench.core.trial import ModelCall, ToolCall
-from evalbench.core.values import as_text, plain
+from evalbench._util.parsing import read_arguments
+from evalbench._util.values import as_text, plain
 from evalbench.models.prices import cost_by_name
 from evalbench.models.replies import Tokens
+from evalbench.types.trial import ModelCall, ToolCall
 
 
 def get(source: Any, *names: str) -> Any:

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from evalbench.core.background import in_thread
-from evalbench.core.errors import UsageError
-from evalbench.core.names import name_of
-from evalbench.core.scope import current
-from evalbench.core.values import as_text, plain
+from evalbench._util.background import in_thread
+from evalbench._util.names import name_of
+from evalbench._util.values import as_text, plain
+from evalbench.errors import UsageError
 from evalbench.tasks.agents.frameworks import read_result
 from evalbench.tasks.agents.logs import absorb
 from evalbench.tasks.agents.traces import Trace
 from evalbench.tasks.base import Task
+from evalbench.tracing.scope import current
 
 
 @dataclass

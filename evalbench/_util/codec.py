@@ -1,0 +1,91 @@
+"""Plain values to strict JSON and back, with their types intact.
+
+What JSON lacks is written as `{"$type": name, "value": ...}`. The store and Parquet files both depend on
+this spelling, so a tag is never changed or removed.
+"""
+
+import base64
+import datetime as dt
+import json
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from evalbench._util.secrets import redact
+from evalbench._util.values import Record, Unsaved
+
+_TAG = "$type"
+_NATIVE = frozenset({type(None), bool, int, str})
+
+
+def encode(value: Any) -> str:
+    return _to_json(pack(value))
+
+
+def decode(text: str) -> Any:
+    return json.loads(text, object_hook=_unpack) if _TAG in text else json.loads(text)
+
+
+def pack(value: Any) -> Any:
+    """`value` as JSON data, tagged where needed."""
+    kind = type(value)
+    if kind in _NATIVE or (kind is float and math.isfinite(value)):
+        return value
+    if kind is list:
+        return _pack_each(value)
+    if kind is dict and _TAG not in value and all(type(key) is str for key in value):
+        return {key: pack(item) for key, item in value.items()}
+    if kind not in _TAGGED:
+        return pack(Unsaved(redact(Unsaved.describe(value))))
+    return {_TAG: _TAGGED[kind].name, "value": _TAGGED[kind].pack(value)}
+
+
+def _unpack(data: dict[str, Any]) -> Any:
+    return _UNPACKERS[data[_TAG]](data["value"]) if _TAG in data else data
+
+
+def _pack_each(items: Any) -> list[Any]:
+    return [pack(item) for item in items]
+
+
+def _pack_sorted(items: Any) -> list[Any]:
+    return sorted(_pack_each(items), key=repr)
+
+
+def _pack_pairs(mapping: Any) -> list[Any]:
+    return [_pack_each(pair) for pair in mapping.items()]
+
+
+class _Tag(NamedTuple):
+    name: str
+    pack: Callable[[Any], Any]
+    unpack: Callable[[Any], Any]
+
+
+_TAGGED: dict[type, _Tag] = {
+    dict: _Tag("dict", _pack_pairs, dict),
+    Record: _Tag("record", _pack_pairs, Record),
+    tuple: _Tag("tuple", _pack_each, tuple),
+    set: _Tag("set", _pack_sorted, set),
+    frozenset: _Tag("frozenset", _pack_sorted, frozenset),
+    bytes: _Tag("bytes", lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    float: _Tag("float", str, float),
+    complex: _Tag("complex", str, complex),
+    Decimal: _Tag("decimal", str, Decimal),
+    Fraction: _Tag("fraction", str, Fraction),
+    UUID: _Tag("uuid", str, UUID),
+    Unsaved: _Tag("unsaved", str, Unsaved),
+    dt.datetime: _Tag("datetime", str, dt.datetime.fromisoformat),
+    dt.date: _Tag("date", str, dt.date.fromisoformat),
+    dt.time: _Tag("time", str, dt.time.fromisoformat),
+    dt.timedelta: _Tag(
+        "timedelta",
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: dt.timedelta(*parts),
+    ),
+}
+_UNPACKERS = {tag.name: tag.unpack for tag in _TAGGED.values()}
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -1,0 +1,15 @@
+"""Tasks that call agents, and ways to tell evalbench what your own agent did.
+
+An agent in this process needs none of this. Return what its framework returns, and the final answer, tool
+calls and usage are read from that:
+
+    eb.run(data, lambda question: graph.invoke({"messages": [("user", question)]}), [eb.scorers.tools_called()])
+"""
+
+from evalbench.integrations.evalview.http import http
+from evalbench.tasks.agents.dify import dify
+from evalbench.tasks.agents.langgraph import langgraph
+from evalbench.tasks.agents.logs import final_answer, log_tool_call, log_usage
+from evalbench.tasks.agents.turns import turns
+
+__all__ = ["dify", "final_answer", "http", "langgraph", "log_tool_call", "log_usage", "turns"]

@@ -1,0 +1,110 @@
+"""From each trial's gradings to score columns. This is where failures are kept from flattering."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalbench._util.names import unique
+from evalbench.types.results import Results, Scale, ScorerInfo
+from evalbench.types.scores import bounds_of, worst_value
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Grade, Score, Trial
+
+NOT_SCORED = "Not scored: the run stopped first."
+_NO_SCORE = Score(None)
+
+Kind = Literal["boolean", "number", "label"]
+
+
+@dataclass
+class ScoreColumn:
+    """One named score over all trials, in the order of `Results.trials`.
+
+    `values` has the worst value for failed trials, where there is one; `scores` has what was recorded.
+    """
+
+    name: str
+    kind: Kind
+    scale: Scale
+    scorer: ScorerInfo
+    bounds: tuple[float, float] | None
+    values: list[Grade]
+    scores: list[Score]
+    shape: tuple[int, int, int]
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64]:
+        """Cases × variants × repeats, with NaN for gaps. Not for labels."""
+        return np.array(self.values, dtype=float).reshape(self.shape)
+
+    @cached_property
+    def broken(self) -> NDArray[np.bool_]:
+        """Where the scorer failed, or never got its turn."""
+        return np.array([score.error is not None for score in self.scores]).reshape(self.shape)
+
+
+def score_columns(results: Results) -> dict[str, ScoreColumn]:
+    """Every score by name: the scorers' in order, then those that tasks logged. The first is the primary."""
+    columns: dict[str, ScoreColumn] = {}
+    for scorer, key, scores in _recorded_scores(results):
+        name = _free_name(scorer.name, key, {*TRIAL_COLUMNS, *columns})
+        columns[name] = _column(name, scorer, scorer.scales.get(key, scorer.scale), scores, results)
+    return columns
+
+
+def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[Score]]]:
+    trials = results.trials
+    for scorer in results.scorers:
+        gradings = [trial.gradings[scorer.name] for trial in trials if scorer.name in trial.gradings]
+        keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
+        for key in keys or scorer.scales or [OWN_NAME]:
+            yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
+    for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
+        scores = [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
+        yield (
+            ScorerInfo("logged", scale=Scale(all(score.higher_is_better is not False for score in scores))),
+            key,
+            scores,
+        )
+
+
+def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:
+    grading = trial.gradings.get(scorer.name)
+    if grading is None:
+        return Score(None, error=NOT_SCORED) if trial.status == "ok" and not scorer.is_labels else _NO_SCORE
+    if grading.error is not None:
+        return Score(None, error=grading.error)
+    return grading.scores.get(key, _NO_SCORE)
+
+
+def _free_name(scorer: str, key: str, taken: Container[str]) -> str:
+    if key == OWN_NAME:
+        return unique(scorer, taken)
+    return unique(f"{scorer}.{key}", taken) if key in taken else key
+
+
+def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], results: Results) -> ScoreColumn:
+    values = [
+        score.value if trial.status == "ok" else None for trial, score in zip(results.trials, scores, strict=True)
+    ]
+    kind = _kind(values)
+    if kind == "label":
+        labels: list[Grade] = [None if value is None else str(value) for value in values]
+        return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
+    seen = [float(value) for value in values if value is not None]
+    bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
+    if (worst := worst_value(scale, bounds)) is not None and not scorer.is_labels:
+        for position, trial in enumerate(results.trials):
+            if trial.status == "failed":
+                values[position] = bool(worst) if kind == "boolean" else worst
+    return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape)
+
+
+def _kind(values: Sequence[Grade]) -> Kind:
+    types = set(map(type, values)) - {type(None)}
+    if str in types:
+        return "label"
+    return "boolean" if types == {bool} else "number"

@@ -1,0 +1,165 @@
+"""An experiment as arrays of numbers, each cases × variants × repeats."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evalbench._util.names import require
+from evalbench.analysis.anytime import launch_order
+from evalbench.analysis.columns import ScoreColumn, score_columns
+from evalbench.analysis.frames import trials_frame
+from evalbench.analysis.groups import Group, find_groups
+from evalbench.analysis.units import Codes, Floats, Units, average_repeats, cluster_codes
+from evalbench.errors import UsageError
+from evalbench.types.results import Results
+
+MOST_LABELS = 20
+Flags = NDArray[np.bool_]
+
+
+@dataclass
+class Measure:
+    """A score as numbers. A label score gives one for each label, `tone=polite`, which has no direction."""
+
+    name: str
+    numbers: Floats
+    broken: Flags
+    bounds: tuple[float, float] | None
+    higher_is_better: bool | None
+    is_rate: bool
+
+    @cached_property
+    def per_case(self) -> Floats:
+        """Cases × variants."""
+        return average_repeats(self.numbers)
+
+    @property
+    def sign(self) -> int:
+        """Multiply a difference by this to make a gain positive."""
+        return -1 if self.higher_is_better is False else 1
+
+    @cached_property
+    def is_pass_fail(self) -> bool:
+        return self.bounds is not None and bool((np.isin(self.numbers, self.bounds) | np.isnan(self.numbers)).all())
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest possible value or, where nothing limits it, the ones seen."""
+        seen = self.numbers[~np.isnan(self.numbers)]
+        lowest, highest = self.bounds or (-np.inf, np.inf)
+        return (
+            float(lowest if np.isfinite(lowest) else seen.min() if seen.size else 0),
+            float(highest if np.isfinite(highest) else seen.max() if seen.size else 0),
+        )
+
+
+class Measured:
+    """Results, with what every analysis derives from them worked out once."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self._error_gaps: dict[str, Flags] = {}
+        self._per_trial: dict[str, Floats] = {}
+
+    @cached_property
+    def scores(self) -> dict[str, ScoreColumn]:
+        return score_columns(self.results)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return trials_frame(self.results, self.scores)
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        return {measure.name: measure for column in self.scores.values() for measure in _measures(column)}
+
+    @cached_property
+    def primary(self) -> Measure | None:
+        return next(iter(self.directed), None)
+
+    @cached_property
+    def directed(self) -> list[Measure]:
+        """The scores on which a variant can be better or worse."""
+        return [measure for measure in self.measures.values() if measure.higher_is_better is not None]
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        return np.array([trial.status for trial in self.results.trials]).reshape(self.results.shape)
+
+    @cached_property
+    def lost(self) -> Flags:
+        """Where the task gave no output because of an error."""
+        return np.isin(self.status, ("failed", "unavailable"))
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return find_groups(self.results.cases)
+
+    @cached_property
+    def clusters(self) -> Codes | None:
+        return cluster_codes(self.results.cases)
+
+    def measure(self, name: str | None) -> Measure:
+        """The score of that name, or else the primary one."""
+        if name is None:
+            if self.primary is None:
+                raise UsageError("This needs a pass/fail or numeric score, and there is none. Add one with .score().")
+            return self.primary
+        return self.measures[require(name, self.measures, "score")]
+
+    def variant(self, name: str) -> int:
+        names = self.results.variant_names
+        return names.index(require(name, names, "variant"))
+
+    def in_launch_order(self, per_case: Floats, cases: Codes | slice) -> Units:
+        """The units among `cases` as an early stop read them, each weighing its share of the largest cluster."""
+        codes = np.arange(len(self.results.cases)) if self.clusters is None else self.clusters
+        units = Units.of(per_case, self._launch_ranks[cases])
+        return Units(units.values, units.weights / np.bincount(codes).max())
+
+    @cached_property
+    def _launch_ranks(self) -> Codes:
+        """The cases of one cluster share a rank."""
+        ranks = np.argsort(launch_order(self.results.cases.ids, self.clusters))
+        return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
+
+    def errors(self, measure: Measure) -> Flags:
+        """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
+        is_labels = measure.name in self.scores and self.scores[measure.name].scorer.is_labels
+        return measure.broken if is_labels else self.lost | measure.broken
+
+    def error_gaps(self, measure: Measure) -> Flags:
+        """Where an error, and not "does not apply", left the score without a value."""
+        if measure.name not in self._error_gaps:
+            self._error_gaps[measure.name] = self.errors(measure) & np.isnan(measure.numbers)
+        return self._error_gaps[measure.name]
+
+    def has(self, name: str) -> bool:
+        return not np.isnan(self.per_trial(name)).all()
+
+    def per_trial(self, name: str) -> Floats:
+        """A number that every trial has a place for, such as its latency."""
+        if name not in self._per_trial:
+            values = [getattr(trial, name) for trial in self.results.trials]
+            self._per_trial[name] = np.array(values, dtype=float).reshape(self.results.shape)
+        return self._per_trial[name]
+
+
+def _measures(column: ScoreColumn) -> list[Measure]:
+    if column.kind != "label":
+        is_rate, direction = column.kind == "boolean", column.scale.higher_is_better
+        return [Measure(column.name, column.numbers, column.broken, column.bounds, direction, is_rate)]
+    labels = np.array(column.values, dtype=object).reshape(column.shape)
+    gaps = np.array([value is None for value in column.values]).reshape(column.shape)
+    common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)
+    shares = {str(label): labels == label for label, _ in sorted(common)}
+    if (rare := ~gaps & ~np.any(list(shares.values()), axis=0)).any():
+        shares["(other)"] = rare
+    return [
+        Measure(f"{column.name}={label}", np.where(gaps, np.nan, has_it), column.broken, (0.0, 1.0), None, True)
+        for label, has_it in shares.items()
+    ]

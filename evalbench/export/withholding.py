@@ -1,0 +1,77 @@
+"""Results without the data that should not leave the machine."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from evalbench._util.names import find_column, require_column
+from evalbench._util.values import as_text
+from evalbench.types.results import Cases, Results
+from evalbench.types.trial import TRIAL_COLUMNS, Score, Trial
+
+QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
+"""What can quote any column, and so goes out only if it is named or no column is withheld."""
+
+_ERROR_TYPE = re.compile(r"\w*(Error|Exception)(?=:|$)")
+
+
+def only_columns(results: Results, columns: Sequence[str] | None, scores: Collection[str]) -> Results:
+    """`columns` are the data columns to keep. Outputs and scores always stay."""
+    if columns is None:
+        return results
+    named = [columns] if isinstance(columns, str) else columns
+    known = results.cases.columns
+    ours = {name for name in named if name in (*QUOTING, *TRIAL_COLUMNS, *scores) and not find_column(name, known)}
+    kept = {require_column(name, known, "columns=") for name in named if name not in ours}
+    if kept == set(known):
+        return results
+    trials = [_trial(trial, ours) for trial in results.trials]
+    return replace(results, cases=_cases(results.cases, kept), trials=trials)
+
+
+def _cases(cases: Cases, kept: set[str]) -> Cases:
+    columns = [name for name in cases.columns if name in kept]
+    rows = [{name: row[name] for name in columns} for row in cases.rows]
+    cluster_by = cases.cluster_by
+    if cluster_by is not None and cluster_by not in kept:
+        # Intervals need the clusters, but not their names.
+        numbers: dict[str, int | None] = {"": None}
+        for row, value in zip(rows, cases.column(cluster_by), strict=True):
+            row[cluster_by] = numbers.setdefault(as_text(value), len(numbers))
+    has_id = cases.id_column in kept
+    return Cases(
+        ids=cases.ids if has_id else [str(number) for number in range(1, len(cases) + 1)],
+        rows=rows,
+        columns=columns,
+        inputs=[name for name in cases.inputs if name in kept],
+        expected=cases.expected if cases.expected in kept else None,
+        id_column=cases.id_column if has_id else None,
+        cluster_by=cluster_by,
+    )
+
+
+def _trial(trial: Trial, named: Collection[str]) -> Trial:
+    def error(text: str | None) -> str | None:
+        if "error" in named or text is None:
+            return text
+        return kind[0] if (kind := _ERROR_TYPE.match(text)) else "Error"
+
+    def scores(given: Mapping[str, Score]) -> dict[str, Score]:
+        return {
+            name: score if "reason" in named else replace(score, reason=None, metadata=None, error=error(score.error))
+            for name, score in given.items()
+        }
+
+    return replace(
+        trial,
+        error=error(trial.error),
+        traceback=trial.traceback if "error" in named else None,
+        calls=[call if "prompt" in named else replace(call, prompt=None, reply=None) for call in trial.calls],
+        tool_calls=trial.tool_calls if "tool_calls" in named else (),
+        logged_outputs=trial.logged_outputs if "logged" in named else None,
+        logged_scores=scores(trial.logged_scores or {}),
+        gradings={
+            name: replace(grading, scores=scores(grading.scores), error=error(grading.error))
+            for name, grading in trial.gradings.items()
+        },
+    )

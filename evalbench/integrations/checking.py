@@ -1,0 +1,140 @@
+"""What `evalbench run` does: YAML suites and eval files, with retries and a baseline."""
+
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import pandas as pd
+
+from evalbench.api.experiment import Experiment
+from evalbench.api.running import imposing
+from evalbench.engine.failures import describe
+from evalbench.errors import GateFailed, UsageError
+from evalbench.integrations.evalview import suites
+from evalbench.integrations.evalview.files import files_under, is_eval_file, is_test_file
+from evalbench.integrations.evalview.reading import read_config, read_suite
+from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of
+from evalbench.integrations.user_files import run_file
+from evalbench.views.notes import warnings
+
+_NEVER_RUNS = "It is named like an eval file, but never calls eb.run."
+
+
+@dataclass
+class Options:
+    pattern: str | None = None
+    tests: Sequence[str] = ()
+    workers: int | None = None
+    retries: int = 0
+    judge: str | None = None
+    config: Path | None = None
+
+
+def check(path: Path, options: Options) -> list[SuiteResult]:
+    """One suite for all the YAML tests under `path`, and one for each eval file."""
+    if not path.exists():
+        raise UsageError(f"There is no {path}. To get a suite that runs, try: evalbench quickstart")
+    files = [file for file in files_under(path) if options.pattern is None or file.resolve().match(options.pattern)]
+    tests = read_suite([file for file in files if is_test_file(file)], options.config)
+    if not tests.empty:
+        tests = tests[[_is_chosen(options, row["name"], Path(row["file"]).stem) for _, row in tests.iterrows()]]
+    scripts = [
+        file
+        for file in files
+        if (is_eval_file(file) or (file == path and file.suffix == ".py")) and _is_chosen(options, file.stem)
+    ]
+    if tests.empty and not scripts:
+        narrowed = " that match" if options.pattern or options.tests else ""
+        raise UsageError(
+            f"Nothing ran: {path} has no YAML tests or eval files (eval_*.py, *_eval.py, *.eval.py){narrowed}."
+        )
+    results = [] if tests.empty else [_run_suite(tests, options)]
+    results += [_run_script(script, options) for script in scripts]
+    if all(result.outcomes[0].cause == _NEVER_RUNS for result in results):
+        raise UsageError(f"Nothing ran: {scripts[0]} never calls eb.run.")
+    return results
+
+
+def hold_to_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experiment]) -> None:
+    """Adds an outcome for each experiment. Its baseline is the next of its name, or the only one there is."""
+    every = [(suite, experiment) for suite in results for experiment in suite.experiments]
+    unused = list(baselines)
+    for suite, experiment in every:
+        outcome = Outcome("no regression against the baseline", "passed")
+        matches = [at for at, one in enumerate(unused) if one.name == experiment.name or len(every) == len(unused) == 1]
+        try:
+            if not matches:
+                raise UsageError(f"No baseline is named {experiment.name!r}. Write new ones with --parquet.")
+            experiment.gate(baseline=unused.pop(matches[0]))
+        except (GateFailed, UsageError) as failure:
+            outcome.status, outcome.cause = "failed" if isinstance(failure, GateFailed) else "error", str(failure)
+        suite.outcomes.append(outcome)
+
+
+def _is_chosen(options: Options, *names: str) -> bool:
+    return not options.tests or any(wanted.lower() in name.lower() for wanted in options.tests for name in names)
+
+
+def _run_suite(tests: pd.DataFrame, options: Options) -> SuiteResult:
+    def attempt(chosen: pd.DataFrame, **settings: str) -> Experiment:
+        return suites.run(
+            chosen, judge=options.judge, config=options.config, concurrency=options.workers or 8, **settings
+        )
+
+    # The saved experiment keeps the first attempts. Keeping the best of several would flatter the agent.
+    first = attempt(tests)
+    outcomes = {outcome.name: outcome for outcome in outcomes_of(first)}
+    for retry in range(1, options.retries + 1):
+        if failing := [name for name, outcome in outcomes.items() if not outcome.is_good]:
+            for again in outcomes_of(attempt(tests[tests["name"].isin(failing)], name=f"{first.name}, retry {retry}")):
+                if again.is_good:
+                    outcomes[again.name].status = "flaky"
+    project = read_config(Path(tests["file"].iloc[0]), options.config)[0].langsmith_project
+    return SuiteResult(first.name, list(outcomes.values()), [first], project)
+
+
+def _run_script(script: Path, options: Options) -> SuiteResult:
+    result = _run_script_once(script, options)
+    [outcome] = result.outcomes
+    if not outcome.is_good and any(
+        _run_script_once(script, options).outcomes[0].is_good for _ in range(options.retries)
+    ):
+        outcome.status = "flaky"
+    return result
+
+
+def _run_script_once(script: Path, options: Options) -> SuiteResult:
+    """It passes if it runs an experiment, raises nothing (so its gates pass), and no trial has an error."""
+    experiments: list[Experiment] = []
+    outcome, began = Outcome(script.name, "passed"), perf_counter()
+    defined = {}
+    try:
+        with imposing(fresh_tasks=True, concurrency=options.workers, on_finish=experiments.append):
+            defined = run_file(script, "__main__")
+    except AssertionError as failure:
+        outcome.status, outcome.cause = "failed", str(failure) or describe(failure)
+    except (Exception, SystemExit) as error:
+        if not isinstance(error, SystemExit) or error.code:
+            outcome.status, outcome.cause = "error", f"{describe(error)}\n{_place(error, script)}"
+    if outcome.is_good and not experiments:
+        outcome.status, outcome.cause = "error", _NEVER_RUNS
+    if outcome.is_good and (
+        problems := [problem for experiment in experiments for problem in _unchecked_errors(experiment)]
+    ):
+        outcome.status, outcome.cause = "error", "\n".join(problems)
+    outcome.latency = perf_counter() - began
+    return SuiteResult(script.name, [outcome], experiments, defined.get("LANGSMITH_PROJECT"))
+
+
+def _unchecked_errors(experiment: Experiment) -> list[str]:
+    """A gate on scores that passed has already weighed an experiment's errors."""
+    measured = experiment._measured
+    has_errors = measured.lost.any() or any(column.broken.any() for column in measured.scores.values())
+    return list(warnings(measured)) if has_errors and not experiment._passed_a_gate else []
+
+
+def _place(error: BaseException, script: Path) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(script)]
+    return f"in {script}, line {lines[-1]}" if lines else ""

@@ -1,0 +1,110 @@
+"""Outcomes as text, JSON and JUnit XML."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from evalbench._util.formats import aligned, dollars, duration, one_line
+from evalbench._util.names import listing
+from evalbench._util.values import as_text, fit_for_xml, jsonable
+from evalbench.api.experiment import Experiment
+from evalbench.errors import UsageError
+from evalbench.integrations.outcomes import SuiteResult
+from evalbench.types.trial import Grade
+
+_MOST_SCORES = 4
+
+
+def table(suite: SuiteResult, *, verbose: bool = False) -> str:
+    scores = list(dict.fromkeys(name for outcome in suite.outcomes for name in outcome.scores))
+    scores = scores if verbose else scores[:_MOST_SCORES]
+    rows = [
+        [one_line(one.name, 70), one.status, *(_grade(one.scores.get(name)) for name in scores), duration(one.latency)]
+        for one in suite.outcomes
+    ]
+    return f"{one_line(suite.name)}\n" + aligned([["test", "status", *map(one_line, scores), "latency"], *rows])
+
+
+def details(suite: SuiteResult, *, verbose: bool) -> Iterator[str]:
+    for one in suite.outcomes:
+        if one.status != "passed" or verbose:
+            lines = (one.cause or "").splitlines()[:20]
+            if verbose:
+                lines += [f"tools: {' → '.join(one.tools) or 'none'}", f"output: {as_text(one.output)}"]
+            yield "\n".join(
+                [f"{one.status.upper()} {one_line(one.name)}", *(f"  {one_line(line, 600)}" for line in lines)]
+            )
+
+
+def totals(suites: Sequence[SuiteResult]) -> str:
+    counts: Counter[str] = Counter(outcome.status for suite in suites for outcome in suite.outcomes)
+    extras = "".join(
+        f", {counts[status]} {name}"
+        for status, name in (("flaky", "flaky"), ("error", "with errors"))
+        if counts[status]
+    )
+    return f"{counts['passed']} passed, {counts['failed']} failed{extras}"
+
+
+def against_last_run(experiment: Experiment, last: Experiment | None) -> str:
+    """Tokens, latency and cost, and which tests passed then and do not now."""
+    now = _usage(experiment)
+    before = dict.fromkeys(now, "") if last is None else _usage(last)
+    lines = [
+        aligned([["", "this run", "last run" if last else ""], *([name, now[name], before[name]] for name in now)])
+    ]
+    if last is None:
+        return f"{lines[0]}\nThis is the first run of {one_line(experiment.name)}."
+    try:
+        comparison = experiment.compare(last)
+        regressed = comparison.regressions()["case"].unique()
+    except UsageError as error:
+        return f"{lines[0]}\nNo comparison with the last run: {error}"
+    return "\n".join(
+        [*lines, f"Regressions since the last run: {listing(list(regressed)) or 'none'}", *comparison.notes]
+    )
+
+
+def as_json(suites: Sequence[SuiteResult]) -> str:
+    report = [
+        {
+            "name": suite.name,
+            "experiments": [one.id for one in suite.experiments],
+            "tests": [*map(asdict, suite.outcomes)],
+        }
+        for suite in suites
+    ]
+    passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
+    return json.dumps(jsonable({"passed": passed, "suites": report}), indent=2)
+
+
+def as_junit(suites: Sequence[SuiteResult]) -> str:
+    root = Element("testsuites")
+    for suite in suites:
+        counts = Counter(outcome.status for outcome in suite.outcomes)
+        sizes = {"tests": counts.total(), "failures": counts["failed"], "errors": counts["error"]}
+        node = SubElement(root, "testsuite", {key: str(size) for key, size in sizes.items()}, name=suite.name)
+        for one in suite.outcomes:
+            case = SubElement(node, "testcase", name=one.name, classname=suite.name, time=f"{one.latency or 0:.3f}")
+            if tag := {"failed": "failure", "error": "error", "flaky": "flakyFailure"}.get(one.status):
+                SubElement(case, tag, message=one_line(one.cause or one.status)).text = one.cause
+    return fit_for_xml(tostring(root, "unicode", xml_declaration=True))
+
+
+def _grade(value: Grade) -> str:
+    if isinstance(value, bool):
+        return "pass" if value else "FAIL"
+    return f"{value:.4g}" if isinstance(value, float) else one_line(value or "", 20)
+
+
+def _usage(experiment: Experiment) -> dict[str, str]:
+    tasks = experiment.usage().query("role == 'task'")
+    tokens = (tasks["input_tokens"] + tasks["output_tokens"]).astype(float).sum(skipna=False)
+    return {
+        "tokens": "unknown" if math.isnan(tokens) else f"{tokens:,.0f}",
+        "median latency": duration(tasks["latency"].mean()),
+        "cost": dollars(tasks["cost"].sum(skipna=False)),
+    }

@@ -1,0 +1,94 @@
+"""Asking a model for JSON of a given shape, and checking what comes back."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from evalbench._util.values import plain, shorten
+from evalbench.errors import ModelError, UsageError
+
+_MOST_OPENINGS_TRIED = 50
+
+
+class Schema:
+    """A JSON Schema given as a dict or as a pydantic model."""
+
+    def __init__(self, schema: Any) -> None:
+        from jsonschema import SchemaError
+        from jsonschema.validators import validator_for
+        from referencing import Registry
+
+        self._pydantic: Any = schema if hasattr(schema, "model_json_schema") else None
+        if self._pydantic is None and not isinstance(schema, Mapping):
+            raise UsageError(f"A schema is a JSON Schema as a dict, or a pydantic model, not {schema!r}.")
+        self.json: dict[str, Any] = self._pydantic.model_json_schema() if self._pydantic else plain(schema)
+        validator = validator_for(self.json)
+        try:
+            validator.check_schema(self.json)
+        except SchemaError as error:
+            raise UsageError(f"This is not a valid JSON Schema: {error.message}") from None
+        # With an empty registry, a $ref to a URL is an error and not a download.
+        self._validator = validator(self.json, registry=Registry())
+
+    def problem(self, value: Any) -> str | None:
+        """The most telling way in which `value` does not fit, if any."""
+        from jsonschema.exceptions import best_match
+
+        error = best_match(self._validator.iter_errors(value))
+        return None if error is None else f"{error.json_path}: {shorten(error.message, 200)}"
+
+    def parse(self, text: str) -> Any:
+        problem = "it holds no JSON"
+        for position, value in enumerate(json_values(text)):
+            if (found := self.problem(value)) is None:
+                return self._pydantic.model_validate_json(json.dumps(value)) if self._pydantic else value
+            if position == 0:
+                problem = found
+        raise ModelError(f"The reply does not fit the schema ({problem}): {shorten(text, 500)!r}")
+
+    def response_format(self) -> dict[str, Any]:
+        closed = plain(self.json)
+        objects = list(_objects(closed))
+        for node in objects:
+            if "properties" in node:
+                node.setdefault("additionalProperties", False)
+        # OpenAI refuses strict mode unless every object is closed and has no optional property.
+        strict = closed.get("type") == "object" and all(
+            node.get("additionalProperties") is False
+            and set(node.get("required", ())) == set(node.get("properties", ()))
+            for node in objects
+        )
+        shape = {"name": "reply", "strict": strict, "schema": closed if strict else self.json}
+        return {"type": "json_schema", "json_schema": shape}
+
+    def instruction(self) -> str:
+        return f"Reply with JSON only, matching this JSON Schema:\n{json.dumps(self.json, ensure_ascii=False)}"
+
+
+def json_values(text: str) -> Iterator[Any]:
+    """The JSON in a reply: all of it, or else each object or array that stands in a code fence or in prose."""
+    with suppress(ValueError, RecursionError):
+        yield json.loads(text)
+        return
+    decoder, opening, position = json.JSONDecoder(), re.compile(r"[{\[]"), 0
+    for _ in range(_MOST_OPENINGS_TRIED):
+        if (found := opening.search(text, position)) is None:
+            return
+        try:
+            value, position = decoder.raw_decode(text, found.start())
+        except json.JSONDecodeError as error:
+            position = max(error.pos, found.end())  # A complete part of a broken whole is no answer.
+        except RecursionError:
+            return
+        else:
+            yield value
+
+
+def _objects(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict) and node.get("type") == "object":
+        yield node
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _objects(child)

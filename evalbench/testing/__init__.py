@@ -1,1 +1,0 @@
-"""Evals as checks in CI: `expect`, the pytest plugin, YAML suites and eval files."""

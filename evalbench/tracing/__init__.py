@@ -1,0 +1,1 @@
+"""The trial that is running, and the spans that it records."""

@@ -1,0 +1,35 @@
+"""What the engine reports while it runs."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from evalbench.types.results import State
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A moment in a run. The counts leave out work that an earlier run did."""
+
+    name: str
+    state: State
+    done: int
+    total: int
+    seconds: float
+    errors: int = 0
+    last_error: str | None = None
+    new_calls: int = 0
+    cached_calls: int = 0
+    spent: float | None = 0.0
+    means: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds / self.done * (self.total - self.done) if self.done else None
+
+
+class Watcher(Protocol):
+    def update(self, progress: Progress) -> None:
+        """Called many times a second. The last call has a state other than "unfinished"."""
+
+    def notice(self, message: str) -> None:
+        """Something the user should read even with progress turned off."""
