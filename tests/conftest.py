@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from evalbench.models import flight
+from evalbench.models import requests
 from tests.support.browser import Lab, chromium, offline_page
 from tests.support.kernel import Kernel
 from tests.support.langsmith import KEY, LangSmithStandIn
@@ -42,7 +42,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALBENCH_HOME", str(tmp_path / "store"))
     for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(flight, "FIRST_BACKOFF", 0.002)
+    monkeypatch.setattr(requests, "FIRST_BACKOFF", 0.002)
 
 
 @pytest.fixture

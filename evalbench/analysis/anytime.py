@@ -26,7 +26,7 @@ def launch_order(ids: Sequence[str], clusters: Codes | None) -> Codes:
     return np.argsort(draws, kind="stable")
 
 
-class Capital:
+class EValue:
     def __init__(self) -> None:
         self._logs = np.zeros(_STAKES)
 

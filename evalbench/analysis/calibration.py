@@ -14,7 +14,7 @@ from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.labels import Labels
-from evalbench.analysis.scores import Flags, Measured
+from evalbench.analysis.scores import Analysis, Flags
 from evalbench.analysis.units import Floats, Units, average_repeats
 from evalbench.errors import UsageError
 
@@ -26,9 +26,9 @@ _BINS = 10
 class Labelled:
     """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes."""
 
-    def __init__(self, measured: Measured, score: str, labels: Labels, threshold: float | None) -> None:
-        self.measured, self.column = measured, measured.scores[require(score, measured.scores, "score")]
-        trials = measured.results.trials
+    def __init__(self, analysis: Analysis, score: str, labels: Labels, threshold: float | None) -> None:
+        self.analysis, self.column = analysis, analysis.scores[require(score, analysis.scores, "score")]
+        trials = analysis.results.trials
         self.positions = [
             at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
         ]
@@ -36,7 +36,7 @@ class Labelled:
             raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
         self.is_numeric = self.column.kind != "label"
-        self.extremes = measured.measure(score).extremes if self.is_numeric else (0.0, 1.0)
+        self.extremes = analysis.score(score).extremes if self.is_numeric else (0.0, 1.0)
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
     @cached_property
@@ -83,13 +83,13 @@ class Labelled:
     def estimates(self) -> pd.DataFrame:
         """For each variant: the judge's mean, and people's as corrected from it and from the labels alone."""
         columns = ["variant", "judge", "mean", "low", "high", "labels", "labels_mean", "labels_low", "labels_high"]
-        names = self.measured.results.variant_names if self.is_numeric else []
+        names = self.analysis.results.variant_names if self.is_numeric else []
         return pd.DataFrame([(name, *self._estimate(variant)) for variant, name in enumerate(names)], columns=columns)
 
     def judge_variance(self) -> float:
         """The mean variance of the judge's grades for one output, over the outputs that it graded more than once."""
         grades: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
-        for trial, value in zip(self.measured.results.trials, self.column.values, strict=True):
+        for trial, value in zip(self.analysis.results.trials, self.column.values, strict=True):
             if trial.status == "ok" and value is not None:
                 grades[trial.case, trial.variant, tidy(trial.output)].append(value)
         repeated = [values for values in grades.values() if len(values) > 1]
@@ -98,10 +98,10 @@ class Labelled:
         return float(np.mean([np.var(values, ddof=1) for values in repeated]))
 
     def _estimate(self, variant: int) -> tuple[float, ...]:
-        measured, (lowest, highest) = self.measured, self.extremes
-        numbers, failed = self.column.numbers[:, variant], measured.status[:, variant] == "failed"
+        analysis, (lowest, highest) = self.analysis, self.extremes
+        numbers, failed = self.column.numbers[:, variant], analysis.status[:, variant] == "failed"
         own = np.unravel_index(self.positions, self.column.shape)[1] == variant
-        judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), measured.clusters)
+        judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
         corrected, interval = corrected_mean(judged, self.scores[own], self.values[own], highest - lowest)
         alone = Units.of(self.values[own])
         # A failed trial is the worst by anyone's judgement, so it needs no label.

@@ -9,7 +9,7 @@ from evalbench._util.frames import frame
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.frames import data_names
 from evalbench.analysis.paired import TIE
-from evalbench.analysis.scores import Flags, Measure, Measured
+from evalbench.analysis.scores import Analysis, Flags, NumericScore
 from evalbench.analysis.units import Floats
 
 _COLUMNS = (
@@ -18,28 +18,28 @@ _COLUMNS = (
 )
 
 
-def gains(measure: Measure, variant: int, baseline: int) -> Floats:
+def gains(score: NumericScore, variant: int, baseline: int) -> Floats:
     """For each case, how much better the variant did. Rounding noise is no change."""
-    gain = (measure.per_case[:, variant] - measure.per_case[:, baseline]) * measure.sign
+    gain = (score.per_case[:, variant] - score.per_case[:, baseline]) * score.sign
     return np.where(np.abs(gain) < TIE, 0, gain)
 
 
-def is_flaky(measure: Measure) -> Flags:
+def is_flaky(score: NumericScore) -> Flags:
     """Cases × variants: whether the repeats disagree."""
-    spread: Floats = np.fmax.reduce(measure.numbers, axis=2) - np.fmin.reduce(measure.numbers, axis=2)
+    spread: Floats = np.fmax.reduce(score.numbers, axis=2) - np.fmin.reduce(score.numbers, axis=2)
     return spread > TIE
 
 
-def changed_cases(measured: Measured, measure: Measure, baselines: Baselines, direction: int) -> pd.DataFrame:
+def changed_cases(analysis: Analysis, score: NumericScore, baselines: Baselines, direction: int) -> pd.DataFrame:
     """Improvements for a `direction` of 1, regressions for −1; the largest first."""
-    results = measured.results
+    results = analysis.results
     found = sorted(
         (-abs(gain[case]), int(case), variant, baseline)
         for variant, baseline in baselines.items()
-        for gain in [gains(measure, variant, baseline)]
+        for gain in [gains(score, variant, baseline)]
         for case in np.flatnonzero(gain * direction > 0)
     )
-    rows = [_row(measured, measure, case, variant, baseline, direction) for _, case, variant, baseline in found]
+    rows = [_row(analysis, score, case, variant, baseline, direction) for _, case, variant, baseline in found]
     data = {
         shown: [results.cases.rows[case][column] for _, case, _, _ in found]
         for column, shown in data_names(results, _COLUMNS).items()
@@ -51,18 +51,18 @@ def changed_cases(measured: Measured, measure: Measure, baselines: Baselines, di
 
 
 def _row(
-    measured: Measured, measure: Measure, case: int, variant: int, baseline: int, direction: int
+    analysis: Analysis, score: NumericScore, case: int, variant: int, baseline: int, direction: int
 ) -> tuple[Any, ...]:
     """Of the repeats, it shows the two that are furthest apart."""
-    results, names = measured.results, measured.results.variant_names
-    before, after = (measure.numbers[case, column] * measure.sign * direction for column in (baseline, variant))
+    results, names = analysis.results, analysis.results.variant_names
+    before, after = (score.numbers[case, column] * score.sign * direction for column in (baseline, variant))
     old = results.trials[results.position(case, names[baseline], int(np.nanargmin(before)))]
     position = results.position(case, names[variant], int(np.nanargmax(after)))
     new = results.trials[position]
-    old_score, new_score = measure.per_case[case, [baseline, variant]].tolist()
+    old_score, new_score = score.per_case[case, [baseline, variant]].tolist()
     return (
         *(results.cases.ids[case], new.variant, old.output, new.output, old_score, new_score, new_score - old_score),
         bool(np.nanmin(after) > np.nanmax(before)),
-        measured.scores[measure.name].scores[position].reason,
+        analysis.scores[score.name].scores[position].reason,
         new.error,
     )

@@ -7,16 +7,16 @@ import pandas as pd
 
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.errors import UsageError
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"
 
 
-def confusion_matrix(measured: Measured, predicted: str | None = None) -> pd.DataFrame:
+def confusion_matrix(analysis: Analysis, predicted: str | None = None) -> pd.DataFrame:
     """Counts of trials, with a row for each variant and expected label. A failed trial is a wrong answer."""
-    results, cases = measured.results, measured.results.cases
+    results, cases = analysis.results, analysis.results.cases
     if cases.expected is None:
         raise UsageError("A confusion matrix needs the right labels. Name their column with expected= in run.")
     labels: dict[str, str] = {}
@@ -24,7 +24,7 @@ def confusion_matrix(measured: Measured, predicted: str | None = None) -> pd.Dat
     labels.pop("", None)
     if len(labels) > MOST_CLASSES:
         raise UsageError(f"{cases.expected!r} has {len(labels):,} values. A confusion matrix takes {MOST_CLASSES}.")
-    scores = None if predicted is None else measured.scores[require(predicted, measured.scores, "score")]
+    scores = None if predicted is None else analysis.scores[require(predicted, analysis.scores, "score")]
     counts: Counter[tuple[str, str, str]] = Counter()
     for position, trial in enumerate(results.trials):
         answer = trial.output if scores is None else scores.values[position]

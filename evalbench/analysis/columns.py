@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evalbench._util.names import unique
 from evalbench.types.results import Results, Scale, ScorerInfo
 from evalbench.types.scores import bounds_of, worst_value
-from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Grade, Score, Trial
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Score, ScoreValue, Trial
 
 NOT_SCORED = "Not scored: the run stopped first."
 _NO_SCORE = Score(None)
@@ -31,7 +31,7 @@ class ScoreColumn:
     scale: Scale
     scorer: ScorerInfo
     bounds: tuple[float, float] | None
-    values: list[Grade]
+    values: list[ScoreValue]
     scores: list[Score]
     shape: tuple[int, int, int]
 
@@ -58,7 +58,7 @@ def score_columns(results: Results) -> dict[str, ScoreColumn]:
 def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[Score]]]:
     trials = results.trials
     for scorer in results.scorers:
-        gradings = [trial.gradings[scorer.name] for trial in trials if scorer.name in trial.gradings]
+        gradings = [trial.scored[scorer.name] for trial in trials if scorer.name in trial.scored]
         keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
         for key in keys or scorer.scales or [OWN_NAME]:
             yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
@@ -72,7 +72,7 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
 
 
 def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:
-    grading = trial.gradings.get(scorer.name)
+    grading = trial.scored.get(scorer.name)
     if grading is None:
         return Score(None, error=NOT_SCORED) if trial.status == "ok" and not scorer.is_labels else _NO_SCORE
     if grading.error is not None:
@@ -92,7 +92,7 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
     ]
     kind = _kind(values)
     if kind == "label":
-        labels: list[Grade] = [None if value is None else str(value) for value in values]
+        labels: list[ScoreValue] = [None if value is None else str(value) for value in values]
         return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
     seen = [float(value) for value in values if value is not None]
     bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
@@ -103,7 +103,7 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
     return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape)
 
 
-def _kind(values: Sequence[Grade]) -> Kind:
+def _kind(values: Sequence[ScoreValue]) -> Kind:
     types = set(map(type, values)) - {type(None)}
     if str in types:
         return "label"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, Anytime, PairedTest, holm, paired_test
-from evalbench.analysis.scores import Measure, Measured
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Codes, Floats, Units, average_repeats
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -22,7 +22,7 @@ Baselines = Mapping[int, int]
 class Difference:
     """One variant minus its baseline on one score, over the cases where both have a value."""
 
-    measure: Measure
+    score: NumericScore
     variant: int
     baseline: int
     test: PairedTest
@@ -44,52 +44,52 @@ class Difference:
         return self.verdict == "unclear" and self.p_adjusted < ALPHA
 
 
-def against(measured: Measured, baseline: int) -> Baselines:
-    return {variant: baseline for variant in range(len(measured.results.variants)) if variant != baseline}
+def against(analysis: Analysis, baseline: int) -> Baselines:
+    return {variant: baseline for variant in range(len(analysis.results.variants)) if variant != baseline}
 
 
-def compare(measured: Measured, baselines: Baselines) -> list[Difference]:
+def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
     """The primary score is corrected across variants; the others across variants and scores."""
     found = [
-        difference(measured, measure, variant, baseline)
+        difference(analysis, score, variant, baseline)
         for variant, baseline in baselines.items()
-        for measure in measured.directed
+        for score in analysis.directed
     ]
-    decide([one for one in found if one.measure is measured.primary])
-    decide([one for one in found if one.measure is not measured.primary])
+    decide([one for one in found if one.score is analysis.primary])
+    decide([one for one in found if one.score is not analysis.primary])
     return found
 
 
 def difference(
-    measured: Measured, measure: Measure, variant: int, baseline: int, cases: Codes | slice = slice(None)
+    analysis: Analysis, score: NumericScore, variant: int, baseline: int, cases: Codes | slice = slice(None)
 ) -> Difference:
-    clusters = None if measured.clusters is None else measured.clusters[cases]
-    lowest, highest = measure.extremes
+    clusters = None if analysis.clusters is None else analysis.clusters[cases]
+    lowest, highest = score.extremes
 
     def test_of(differences: Floats) -> PairedTest:
-        if measured.results.stops_early and len(units := measured.in_launch_order(differences, cases)):
+        if analysis.results.stops_early and len(units := analysis.in_launch_order(differences, cases)):
             return Anytime(units, highest - lowest or 1.0)
-        return paired_test(differences, clusters, highest - lowest, is_pass_fail=measure.is_pass_fail)
+        return paired_test(differences, clusters, highest - lowest, is_pass_fail=score.is_pass_fail)
 
     def filled(column: int, value: float) -> Floats:
-        return average_repeats(np.where(gaps[cases, column], value, measure.numbers[cases, column]))
+        return average_repeats(np.where(gaps[cases, column], value, score.numbers[cases, column]))
 
-    before = measure.per_case[cases, baseline]
-    changes = measure.per_case[cases, variant] - before
+    before = score.per_case[cases, baseline]
+    changes = score.per_case[cases, variant] - before
     test = cautious = test_of(changes)
-    gaps, went_up = measured.error_gaps(measure), test.units.mean > 0
+    gaps, went_up = analysis.error_gaps(score), test.units.mean > 0
     if gap_count := int(gaps[cases, variant].sum() + gaps[cases, baseline].sum()):
         ours, theirs = (lowest, highest) if went_up else (highest, lowest)
         cautious = test_of(filled(variant, ours) - filled(baseline, theirs))
     paired = ~np.isnan(changes)
     return Difference(
-        measure,
+        score,
         variant,
         baseline,
         test,
         baseline_mean=Units.of(before[paired]).mean,
-        improved=int((changes * measure.sign > TIE).sum()),
-        regressed=int((changes * measure.sign < -TIE).sum()),
+        improved=int((changes * score.sign > TIE).sum()),
+        regressed=int((changes * score.sign < -TIE).sum()),
         cases=int(paired.sum()),
         gaps=gap_count,
         p_if_gaps_go_against=cautious.p_value if (cautious.units.mean > 0) == went_up else 1.0,
@@ -103,18 +103,18 @@ def decide(family: Sequence[Difference]) -> None:
     for one, p_adjusted, p_cautious in zip(family, adjusted, cautious, strict=True):
         one.p_adjusted = p_adjusted
         if p_cautious < ALPHA:
-            one.verdict = "better" if one.difference * one.measure.sign > 0 else "worse"
+            one.verdict = "better" if one.difference * one.score.sign > 0 else "worse"
 
 
-def differences_table(measured: Measured, differences: Sequence[Difference]) -> pd.DataFrame:
-    names = measured.results.variant_names
+def differences_table(analysis: Analysis, differences: Sequence[Difference]) -> pd.DataFrame:
+    names = analysis.results.variant_names
     columns = [
         *("variant", "score", "difference", "low", "high", "p_value", "p_adjusted", "verdict", "improved"),
         *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps"),
     ]
     rows = [
         (
-            *(names[one.variant], one.measure.name, one.difference, *one.test.interval, one.test.p_value),
+            *(names[one.variant], one.score.name, one.difference, *one.test.interval, one.test.p_value),
             *(one.p_adjusted, one.verdict, one.improved, one.regressed, one.cases, names[one.baseline]),
             *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps),
         )
@@ -123,16 +123,16 @@ def differences_table(measured: Measured, differences: Sequence[Difference]) -> 
     return pd.DataFrame(rows, columns=columns)
 
 
-def usage_change(measured: Measured, name: str, variant: int, baseline: int) -> tuple[float, float]:
+def usage_change(analysis: Analysis, name: str, variant: int, baseline: int) -> tuple[float, float]:
     """The baseline's and the variant's mean per trial, over the cases where both are known."""
-    per_case = average_repeats(measured.per_trial(name))
+    per_case = average_repeats(analysis.per_trial(name))
     paired = ~np.isnan(per_case[:, [baseline, variant]]).any(axis=1)
     return Units.of(per_case[paired, baseline]).mean, Units.of(per_case[paired, variant]).mean
 
 
-def usage_changes_table(measured: Measured, baselines: Baselines) -> pd.DataFrame:
+def usage_changes_table(analysis: Analysis, baselines: Baselines) -> pd.DataFrame:
     rows = [
-        (measured.results.variant_names[variant], name, *usage_change(measured, name, variant, baseline))
+        (analysis.results.variant_names[variant], name, *usage_change(analysis, name, variant, baseline))
         for variant, baseline in baselines.items()
         for name in ("cost", "input_tokens", "output_tokens", "latency")
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evalbench._util.formats import aligned, one_line
 from evalbench._util.names import find_column
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.scorers.tools import read_calls
 
 DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")
@@ -59,14 +59,14 @@ class Coverage:
         )
 
 
-def coverage(measured: Measured, tools: Collection[str] | None) -> Coverage:
-    results = measured.results
+def coverage(analysis: Analysis, tools: Collection[str] | None) -> Coverage:
+    results = analysis.results
     called = {call.name for trial in results.trials for call in trial.tool_calls}
-    known = set(_expected_tools(measured) if tools is None else tools)
+    known = set(_expected_tools(analysis) if tools is None else tools)
     graded: dict[str, dict[int, bool]] = {}
     for scorer in results.scorers:
         for trial in results.trials:
-            for key, score in trial.gradings[scorer.name].scores.items() if scorer.name in trial.gradings else ():
+            for key, score in trial.scored[scorer.name].scores.items() if scorer.name in trial.scored else ():
                 if score.value is not None and (dimension := scorer.checks.get(key) or scorer.checks.get("")):
                     hits = graded.setdefault(dimension, {})
                     hits[trial.case] = hits.get(trial.case, False) or score.value is True
@@ -81,9 +81,9 @@ def coverage(measured: Measured, tools: Collection[str] | None) -> Coverage:
     )
 
 
-def _expected_tools(measured: Measured) -> Iterator[str]:
-    cases = measured.results.cases
-    for scorer in measured.results.scorers:
+def _expected_tools(analysis: Analysis) -> Iterator[str]:
+    cases = analysis.results.cases
+    for scorer in analysis.results.scorers:
         if not isinstance(scorer.tools, str):
             yield from scorer.tools
         elif (column := find_column(scorer.tools, cases.columns) or cases.expected) is not None:

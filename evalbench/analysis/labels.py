@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalbench._util.names import count, find_column, listing, require, require_column, suggest
 from evalbench._util.values import plain, tidy
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.errors import UsageError
 
 Labels = dict[int, Any]
@@ -16,19 +16,19 @@ Labels = dict[int, Any]
 _LABEL_COLUMNS = ("label", "human", "labels")
 
 
-def align_labels(measured: Measured, labels: Any) -> Labels:
+def align_labels(analysis: Analysis, labels: Any) -> Labels:
     """Blanks mean that a trial has no label, and are left out."""
-    results = measured.results
-    if isinstance(labels, str) and labels in measured.scores:
-        given = {position: score.value for position, score in enumerate(measured.scores[labels].scores)}
+    results = analysis.results
+    if isinstance(labels, str) and labels in analysis.scores:
+        given = {position: score.value for position, score in enumerate(analysis.scores[labels].scores)}
     elif isinstance(labels, str | Mapping):
-        given = _from_data(measured, labels)
+        given = _from_data(analysis, labels)
     elif isinstance(labels, pd.Series):
         if not labels.index.isin(range(len(results.trials))).all():
             raise UsageError("A Series of labels must have the index of exp.df.")
         given = dict(zip(labels.index, labels, strict=True))
     elif isinstance(labels, pd.DataFrame):
-        given = _from_frame(measured, labels)
+        given = _from_frame(analysis, labels)
     else:
         raise UsageError(f"labels is a column's name or a DataFrame, not {type(labels).__name__}.")
     return {int(position): plain(label) for position, label in given.items() if not _is_blank(label)}
@@ -38,12 +38,12 @@ def _is_blank(label: Any) -> bool:
     return pd.isna(label) is True or not tidy(plain(label))
 
 
-def _from_data(measured: Measured, labels: str | Mapping[str, str]) -> Labels:
+def _from_data(analysis: Analysis, labels: str | Mapping[str, str]) -> Labels:
     """A label is about one output. A data column can name that only if each case has a single output."""
-    results = measured.results
+    results = analysis.results
     if isinstance(labels, str):
         if find_column(labels, results.cases.columns) is None:
-            known = [*measured.scores, *results.cases.columns]
+            known = [*analysis.scores, *results.cases.columns]
             raise UsageError(f"No score or column is named {labels!r}; eb.label makes labels. {suggest(labels, known)}")
         if len(results.variants) > 1:
             raise UsageError(
@@ -66,8 +66,8 @@ def _from_data(measured: Measured, labels: str | Mapping[str, str]) -> Labels:
     return found
 
 
-def _from_frame(measured: Measured, labels: pd.DataFrame) -> Labels:
-    trials = measured.frame
+def _from_frame(analysis: Analysis, labels: pd.DataFrame) -> Labels:
+    trials = analysis.frame
     extra = [name for name in labels.columns if name not in trials.columns]
     named = [name for name in extra if str(name).lower() in _LABEL_COLUMNS] or extra
     if len(named) != 1:
@@ -85,7 +85,7 @@ def _from_frame(measured: Measured, labels: pd.DataFrame) -> Labels:
     strays = 0
     for key, label in zip(_keys(labels, keys), labels[named[0]], strict=True):
         matches = positions.get(key, [])
-        if len({tidy(measured.results.trials[position].output) for position in matches}) > 1:
+        if len({tidy(analysis.results.trials[position].output) for position in matches}) > 1:
             raise UsageError(f"{listing(keys)} do not single out one output. Add the columns case, variant and repeat.")
         if not matches:
             strays += 1

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evalbench.analysis.anytime import Capital, confidence_interval
+from evalbench.analysis.anytime import EValue, confidence_interval
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, Z, t_interval
 from evalbench.analysis.units import Codes, Floats, Units
 
@@ -95,7 +95,7 @@ class Anytime(PairedTest):
     span: float
 
     def __post_init__(self) -> None:
-        history = Capital().add(self.units.values * self.units.weights / self.span)
+        history = EValue().add(self.units.values * self.units.weights / self.span)
         self._peak = float(history.max())
         self._read = int(history.argmax()) + 1 if self.p_value < ALPHA else len(history)
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from evalbench._util.names import count, find_column, listing, require_column, unique
 from evalbench._util.values import as_text
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.data.identity import digests, identities
 from evalbench.errors import UsageError
 from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.types.trial import OWN_NAME, Grading
+from evalbench.types.trial import OWN_NAME, ScorerResult
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Paired:
     notes: list[str]
 
 
-def pair(experiments: Sequence[Measured], on: str | Sequence[str] | None) -> Paired:
+def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Paired:
     """The first is the baseline. A variant is compared with its namesake there, or else with the first one."""
     labels = _labels([one.results for one in experiments])
     all_cases = [one.results.cases for one in experiments]
@@ -104,7 +104,7 @@ def _hashes(cases: Cases, rows: list[int], column: str) -> list[str]:
     return digests([{"": _comparable(cases.rows[row][column])} for row in rows], [""])
 
 
-def _score_notes(experiments: Sequence[Measured], shared: list[str], labels: list[str]) -> Iterator[str]:
+def _score_notes(experiments: Sequence[Analysis], shared: list[str], labels: list[str]) -> Iterator[str]:
     for one, label in zip(experiments, labels, strict=True):
         if own := [name for name in one.scores if name not in shared]:
             yield f"Left out, as not every experiment has it: {listing(own)} of {label}."
@@ -113,7 +113,7 @@ def _score_notes(experiments: Sequence[Measured], shared: list[str], labels: lis
             yield f"The scorer behind {name!r} is not the same in all the experiments."
 
 
-def _merge(experiments: Sequence[Measured], rows: list[list[int]], scores: list[str], labels: list[str]) -> Results:
+def _merge(experiments: Sequence[Analysis], rows: list[list[int]], scores: list[str], labels: list[str]) -> Results:
     first = experiments[0].results
     variants: list[VariantInfo] = [
         replace(
@@ -140,14 +140,14 @@ def _merge(experiments: Sequence[Measured], rows: list[list[int]], scores: list[
             for case, row in enumerate(own_rows):
                 for repeat in range(one.results.repeats):
                     position = one.results.position(row, old_name, repeat)
-                    gradings = {score: Grading({OWN_NAME: one.scores[score].scores[position]}) for score in scores}
-                    trial = replace(one.results.trials[position], case=case, variant=name, gradings=gradings)
+                    scored = {score: ScorerResult({OWN_NAME: one.scores[score].scores[position]}) for score in scores}
+                    trial = replace(one.results.trials[position], case=case, variant=name, scored=scored)
                     trial.logged_scores = None
                     merged.trials[merged.position(case, name, repeat)] = trial
     return merged
 
 
-def _baselines(experiments: Sequence[Measured]) -> Baselines:
+def _baselines(experiments: Sequence[Analysis]) -> Baselines:
     own = experiments[0].results.variant_names
     others = [name for one in experiments[1:] for name in one.results.variant_names]
     return {position: own.index(name) if name in own else 0 for position, name in enumerate(others, len(own))}

@@ -22,7 +22,7 @@ Flags = NDArray[np.bool_]
 
 
 @dataclass
-class Measure:
+class NumericScore:
     """A score as numbers. A label score gives one for each label, `tone=polite`, which has no direction."""
 
     name: str
@@ -57,7 +57,7 @@ class Measure:
         )
 
 
-class Measured:
+class Analysis:
     """Results, with what every analysis derives from them worked out once."""
 
     def __init__(self, results: Results) -> None:
@@ -74,17 +74,17 @@ class Measured:
         return trials_frame(self.results, self.scores)
 
     @cached_property
-    def measures(self) -> dict[str, Measure]:
-        return {measure.name: measure for column in self.scores.values() for measure in _measures(column)}
+    def numeric_scores(self) -> dict[str, NumericScore]:
+        return {score.name: score for column in self.scores.values() for score in _numeric_scores(column)}
 
     @cached_property
-    def primary(self) -> Measure | None:
+    def primary(self) -> NumericScore | None:
         return next(iter(self.directed), None)
 
     @cached_property
-    def directed(self) -> list[Measure]:
+    def directed(self) -> list[NumericScore]:
         """The scores on which a variant can be better or worse."""
-        return [measure for measure in self.measures.values() if measure.higher_is_better is not None]
+        return [score for score in self.numeric_scores.values() if score.higher_is_better is not None]
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
@@ -103,13 +103,13 @@ class Measured:
     def clusters(self) -> Codes | None:
         return cluster_codes(self.results.cases)
 
-    def measure(self, name: str | None) -> Measure:
+    def score(self, name: str | None) -> NumericScore:
         """The score of that name, or else the primary one."""
         if name is None:
             if self.primary is None:
                 raise UsageError("This needs a pass/fail or numeric score, and there is none. Add one with .score().")
             return self.primary
-        return self.measures[require(name, self.measures, "score")]
+        return self.numeric_scores[require(name, self.numeric_scores, "score")]
 
     def variant(self, name: str) -> int:
         names = self.results.variant_names
@@ -127,16 +127,16 @@ class Measured:
         ranks = np.argsort(launch_order(self.results.cases.ids, self.clusters))
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
-    def errors(self, measure: Measure) -> Flags:
+    def errors(self, score: NumericScore) -> Flags:
         """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
-        is_labels = measure.name in self.scores and self.scores[measure.name].scorer.is_labels
-        return measure.broken if is_labels else self.lost | measure.broken
+        is_labels = score.name in self.scores and self.scores[score.name].scorer.is_labels
+        return score.broken if is_labels else self.lost | score.broken
 
-    def error_gaps(self, measure: Measure) -> Flags:
+    def error_gaps(self, score: NumericScore) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""
-        if measure.name not in self._error_gaps:
-            self._error_gaps[measure.name] = self.errors(measure) & np.isnan(measure.numbers)
-        return self._error_gaps[measure.name]
+        if score.name not in self._error_gaps:
+            self._error_gaps[score.name] = self.errors(score) & np.isnan(score.numbers)
+        return self._error_gaps[score.name]
 
     def has(self, name: str) -> bool:
         return not np.isnan(self.per_trial(name)).all()
@@ -149,10 +149,10 @@ class Measured:
         return self._per_trial[name]
 
 
-def _measures(column: ScoreColumn) -> list[Measure]:
+def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:
     if column.kind != "label":
         is_rate, direction = column.kind == "boolean", column.scale.higher_is_better
-        return [Measure(column.name, column.numbers, column.broken, column.bounds, direction, is_rate)]
+        return [NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate)]
     labels = np.array(column.values, dtype=object).reshape(column.shape)
     gaps = np.array([value is None for value in column.values]).reshape(column.shape)
     common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)
@@ -160,6 +160,6 @@ def _measures(column: ScoreColumn) -> list[Measure]:
     if (rare := ~gaps & ~np.any(list(shares.values()), axis=0)).any():
         shares["(other)"] = rare
     return [
-        Measure(f"{column.name}={label}", np.where(gaps, np.nan, has_it), column.broken, (0.0, 1.0), None, True)
+        NumericScore(f"{column.name}={label}", np.where(gaps, np.nan, has_it), column.broken, (0.0, 1.0), None, True)
         for label, has_it in shares.items()
     ]

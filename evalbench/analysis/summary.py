@@ -13,7 +13,7 @@ from evalbench._util.names import require_column
 from evalbench._util.values import as_text
 from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.intervals import ALPHA, mean_interval
-from evalbench.analysis.scores import Measure, Measured
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Codes, Units
 
 
@@ -32,38 +32,38 @@ class Mean:
     stderr: float
 
 
-def means(measured: Measured, cases: Codes | slice = slice(None)) -> list[Mean]:
+def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
     return [
-        mean_of(measured, measure, variant, cases)
-        for variant in range(len(measured.results.variants))
-        for measure in measured.measures.values()
+        mean_of(analysis, score, variant, cases)
+        for variant in range(len(analysis.results.variants))
+        for score in analysis.numeric_scores.values()
     ]
 
 
-def mean_of(measured: Measured, measure: Measure, variant: int, cases: Codes | slice = slice(None)) -> Mean:
-    values = measure.per_case[cases, variant]
-    units = Units.of(values, None if measured.clusters is None else measured.clusters[cases])
-    if measured.results.stops_early and len(units):
-        interval = confidence_interval(measured.in_launch_order(values, cases), measure.extremes, ALPHA)
+def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice = slice(None)) -> Mean:
+    values = score.per_case[cases, variant]
+    units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases])
+    if analysis.results.stops_early and len(units):
+        interval = confidence_interval(analysis.in_launch_order(values, cases), score.extremes, ALPHA)
     else:
-        interval = mean_interval(units, measure.bounds)
+        interval = mean_interval(units, score.bounds)
     return Mean(
-        measured.results.variant_names[variant],
-        measure.name,
+        analysis.results.variant_names[variant],
+        score.name,
         units.mean,
         *interval,
         cases=len(values),
         scored=int((~np.isnan(values)).sum()),
-        errors=int(measured.errors(measure)[cases, variant].sum()),
+        errors=int(analysis.errors(score)[cases, variant].sum()),
         stderr=units.stderr,
     )
 
 
-def summary(measured: Measured, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     names = [field.name for field in fields(Mean)]
     if by is None:
-        return pd.DataFrame([asdict(mean) for mean in means(measured)], columns=names)
-    cases = measured.results.cases
+        return pd.DataFrame([asdict(mean) for mean in means(analysis)], columns=names)
+    cases = analysis.results.cases
     columns = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by)]
     groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for position, row in enumerate(cases.rows):
@@ -71,7 +71,7 @@ def summary(measured: Measured, by: str | Sequence[str] | None = None) -> pd.Dat
     table: dict[str, list[Any]] = {f"data.{name}" if name in names else name: [] for name in columns}
     table |= {name: [] for name in names}
     for members in groups.values():
-        for mean in means(measured, np.array(members)):
+        for mean in means(analysis, np.array(members)):
             group = [cases.rows[members[0]][column] for column in columns]
             for values, value in zip(table.values(), [*group, *asdict(mean).values()], strict=True):
                 values.append(value)

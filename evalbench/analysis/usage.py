@@ -37,7 +37,7 @@ def usages(results: Results) -> list[Usage]:
         latencies = [trial.latency for trial in trials if trial.latency is not None]
         rows.append(_usage(results, "task", variant, sum(trial.finished for trial in trials), calls, latencies))
     for scorer in dict.fromkeys([*(info.name for info in results.scorers), *results.earlier_spend.get("scorer", ())]):
-        gradings = [trial.gradings[scorer] for trial in results.trials if scorer in trial.gradings]
+        gradings = [trial.scored[scorer] for trial in results.trials if scorer in trial.scored]
         calls = [call for grading in gradings for call in grading.calls]
         if calls or scorer in results.earlier_spend.get("scorer", ()):
             rows.append(_usage(results, "scorer", scorer, len(gradings), calls, []))

@@ -48,7 +48,7 @@ class Calibration:
     def disagreements(self) -> pd.DataFrame:
         """The rows of `exp.df` on which judge and people differ, with what `people` said."""
         differing = self._labelled.verdicts.query("people != judge")
-        return self._labelled.measured.frame.loc[differing.index].assign(people=differing["people"])
+        return self._labelled.analysis.frame.loc[differing.index].assign(people=differing["people"])
 
     def chart(self) -> Any:
         """The reliability chart: how often people said yes, against the judge's score."""

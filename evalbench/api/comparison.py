@@ -9,7 +9,7 @@ from evalbench._util.names import require, require_column
 from evalbench.analysis import changes, slices
 from evalbench.analysis.comparison import Baselines, compare, differences_table, usage_changes_table
 from evalbench.analysis.groups import find_groups
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.api.viewing import Viewable
 from evalbench.errors import UsageError
 from evalbench.views.display import Display
@@ -22,8 +22,8 @@ class Comparison(Viewable):
     Get one from `Experiment.compare` or `compare`.
     """
 
-    def __init__(self, measured: Measured, baselines: Baselines, notes: Sequence[str] = ()) -> None:
-        self._measured, self._baselines = measured, baselines
+    def __init__(self, analysis: Analysis, baselines: Baselines, notes: Sequence[str] = ()) -> None:
+        self._analysis, self._baselines = analysis, baselines
         self.notes = list(notes)
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
 
@@ -36,18 +36,18 @@ class Comparison(Viewable):
         goes by `p_adjusted`, and is `unclear` if the `gaps` that errors left could overturn it. `detectable`
         is about the smallest difference that this many cases can reliably show.
         """
-        return differences_table(self._measured, compare(self._measured, self._baselines))
+        return differences_table(self._analysis, compare(self._analysis, self._baselines))
 
     @property
     def verdict(self) -> str:
         """The result on the primary score, in plain sentences."""
-        finding = self._display.overview.contrast.headlines[self._measured.measure(None).name]
+        finding = self._display.overview.contrast.headlines[self._analysis.score(None).name]
         return f"{finding.text} {finding.evidence}"
 
     @property
     def diff(self) -> str:
         """A unified diff of the prompts or source code, and settings. Show it with `print`."""
-        return source_diff(self._measured.results, self._baselines)
+        return source_diff(self._analysis.results, self._baselines)
 
     def regressions(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:
         """The cases that got worse, the largest drop first, with `baseline_output` beside `output`.
@@ -77,26 +77,26 @@ class Comparison(Viewable):
             by: The columns to group by. By default, every column of short values that repeat.
             all: Give every group, whatever its verdict.
         """
-        measured, cases = self._measured, self._measured.results.cases
+        analysis, cases = self._analysis, self._analysis.results.cases
         named = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by or ())]
-        groups = find_groups(cases, named) if named else measured.groups
-        found = slices.scan(measured, measured.measure(score), self._baselines, groups)
-        return slices.slices_table(measured, found if all else slices.damaged(found))
+        groups = find_groups(cases, named) if named else analysis.groups
+        found = slices.scan(analysis, analysis.score(score), self._baselines, groups)
+        return slices.slices_table(analysis, found if all else slices.damaged(found))
 
     def usage(self) -> pd.DataFrame:
         """The change in cost, tokens and latency: each a mean per trial, in dollars and seconds."""
-        return usage_changes_table(self._measured, self._baselines)
+        return usage_changes_table(self._analysis, self._baselines)
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
-        measured, baselines = self._measured, self._baselines
-        if (measure := measured.measure(score)).higher_is_better is None:
+        analysis, baselines = self._analysis, self._baselines
+        if (numeric := analysis.score(score)).higher_is_better is None:
             raise UsageError(f"{score!r} is a label, so it cannot get better or worse.")
         if variant is not None:
-            compared = {measured.results.variant_names[position]: position for position in baselines}
+            compared = {analysis.results.variant_names[position]: position for position in baselines}
             position = compared[require(variant, compared, "compared variant")]
             baselines = {position: baselines[position]}
-        return changes.changed_cases(measured, measure, baselines, direction)
+        return changes.changed_cases(analysis, numeric, baselines, direction)
 
     @cached_property
     def _display(self) -> Display:
-        return Display(self._measured, self._baselines, self.notes)
+        return Display(self._analysis, self._baselines, self.notes)

@@ -18,7 +18,7 @@ from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.reliability import pass_rates
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import summary
 from evalbench.analysis.usage import usage_table
 from evalbench.api.calibration import Calibration
@@ -28,20 +28,20 @@ from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
 from evalbench.api.viewing import Viewable
 from evalbench.engine.driving import drive, require_sync_context
-from evalbench.engine.graders import split_scorers
 from evalbench.engine.planning import plan_scoring
+from evalbench.engine.scorers import split_scorers
 from evalbench.engine.settings import Settings
 from evalbench.errors import UsageError
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.export.withholding import only_columns
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
-from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, Duel
+from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
 from evalbench.store.database import Database, default_path
 from evalbench.store.serial import same_results
 from evalbench.types.results import Results
 from evalbench.views.display import Display
-from evalbench.views.progress import watcher
+from evalbench.views.progress import progress_listener
 
 
 class Experiment(Viewable):
@@ -52,7 +52,7 @@ class Experiment(Viewable):
 
     def __init__(self, results: Results, store: Path | None = None) -> None:
         self._results, self._store = results, store
-        self._measured = Measured(results)
+        self._analysis = Analysis(results)
         self._shown: Display | None = None
         self._passed_a_gate = False
 
@@ -81,7 +81,7 @@ class Experiment(Viewable):
         `not_run`. A data column that clashes with one of these is kept as `data.<name>`. Changing the frame
         does not change the experiment.
         """
-        return self._measured.frame.copy(deep=False)
+        return self._analysis.frame.copy(deep=False)
 
     @property
     def variants(self) -> pd.DataFrame:
@@ -100,7 +100,7 @@ class Experiment(Viewable):
         Args:
             by: One or more data columns, to get these rows for each group of cases.
         """
-        return summary(self._measured, by)
+        return summary(self._analysis, by)
 
     def usage(self) -> pd.DataFrame:
         """Model calls, tokens, dollars and latency: a row for each variant, then for each judge.
@@ -116,8 +116,8 @@ class Experiment(Viewable):
             return compare(baseline, self)
         if len(self._results.variants) < 2:
             raise UsageError("There is only one variant. To compare two experiments, use eb.compare(old, new).")
-        position = 0 if baseline is None else self._measured.variant(baseline)
-        return Comparison(self._measured, against(self._measured, position))
+        position = 0 if baseline is None else self._analysis.variant(baseline)
+        return Comparison(self._analysis, against(self._analysis, position))
 
     def pass_at_k(self, score: str | None = None) -> pd.DataFrame:
         """For each k up to the repeats: the chance that any of k tries passes, `pass@k`, and that all do, `pass^k`.
@@ -127,7 +127,7 @@ class Experiment(Viewable):
         Args:
             score: A pass/fail score; by default, the primary one.
         """
-        return pass_rates(self._measured, self._measured.measure(score))
+        return pass_rates(self._analysis, self._analysis.score(score))
 
     def confusion(self, predicted: str | None = None) -> Confusion:
         """The confusion matrix, precision, recall and F1 of a task whose outputs are labels.
@@ -138,7 +138,7 @@ class Experiment(Viewable):
         Args:
             predicted: A score whose labels to use in place of the outputs.
         """
-        matrix = confusion_matrix(self._measured, predicted)
+        matrix = confusion_matrix(self._analysis, predicted)
         return Confusion(matrix, class_scores(matrix))
 
     def coverage(self, tools: Collection[str] | None = None) -> Coverage:
@@ -147,7 +147,7 @@ class Experiment(Viewable):
         Args:
             tools: All the tools that the agent has. By default, those that the scorers expect.
         """
-        return coverage(self._measured, tools)
+        return coverage(self._analysis, tools)
 
     def gate(
         self,
@@ -185,9 +185,9 @@ class Experiment(Viewable):
         if not all(isinstance(bounds, Mapping | None) for bounds in (min_scores, max_scores)):
             raise UsageError("A limit needs the name of its score, as in gate(exact=0.9).")
         limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
-        earlier = baseline._measured if isinstance(baseline, Experiment) else None
-        reference = self._measured.variant(baseline) if isinstance(baseline, str) else earlier
-        passed = gate(self._measured, variant, Rules(limits, reference, max_drop, allow_gaps))
+        earlier = baseline._analysis if isinstance(baseline, Experiment) else None
+        reference = self._analysis.variant(baseline) if isinstance(baseline, str) else earlier
+        passed = gate(self._analysis, variant, Rules(limits, reference, max_drop, allow_gaps))
         self._passed_a_gate |= bool(limits.min_scores or limits.max_scores or baseline is not None)
         return passed
 
@@ -228,19 +228,19 @@ class Experiment(Viewable):
     ) -> Pairwise:
         """Have a judge pick the better of two variants' outputs for each case, in both orders.
 
-        The shares of each duel are saved as the score `"<variant> vs <baseline>"`. A failed trial loses.
+        The shares of each comparison are saved as the score `"<variant> vs <baseline>"`. A failed trial loses.
 
         Args:
             model: As for `scorers.judge`, and so are `**params`.
             criteria: What makes one output better, in your own words.
             state: What the judge sees beside the two outputs: data columns, or `expected`.
         """
-        if self._measured.variant(variant) == self._measured.variant(baseline):
+        if self._analysis.variant(variant) == self._analysis.variant(baseline):
             raise UsageError("pairwise needs two different variants.")
-        duel = Duel(self._results, (variant, baseline), criteria, Model.of(model), state, params)
+        judge = PairwiseJudge(self._results, (variant, baseline), criteria, Model.of(model), state, params)
         name = f"{variant} vs {baseline}"
-        self._score([], {name: duel}, Settings(concurrency), progress)
-        return Pairwise(self._measured, name, variant, baseline)
+        self._score([], {name: judge}, Settings(concurrency), progress)
+        return Pairwise(self._analysis, name, variant, baseline)
 
     def calibrate(
         self,
@@ -265,7 +265,7 @@ class Experiment(Viewable):
             false_positive_cost: What a wrong yes costs, for choosing the best threshold.
             false_negative_cost: What a wrong no costs.
         """
-        labelled = Labelled(self._measured, score, align_labels(self._measured, labels), threshold)
+        labelled = Labelled(self._analysis, score, align_labels(self._analysis, labels), threshold)
         return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
 
     def to_parquet(self, path: str | os.PathLike[str]) -> Path:
@@ -275,7 +275,7 @@ class Experiment(Viewable):
         """
         from evalbench.export import parquet
 
-        parquet.write(self._results, self._measured.scores, target := Path(path).expanduser())
+        parquet.write(self._results, self._analysis.scores, target := Path(path).expanduser())
         return target
 
     def to_langsmith(
@@ -305,9 +305,9 @@ class Experiment(Viewable):
         from evalbench.export.langsmith.client import LangSmith
         from evalbench.export.langsmith.upload import Upload
 
-        shared = only_columns(self._results, columns, self._measured.scores)
+        shared = only_columns(self._results, columns, self._analysis.scores)
         service, database = LangSmith(api_key, api_url), Database(self._store)
-        return Upload(service, self._results, shared, database, watcher(progress), extend_retention).send(
+        return Upload(service, self._results, shared, database, progress_listener(progress), extend_retention).send(
             project, dataset
         )
 
@@ -316,7 +316,12 @@ class Experiment(Viewable):
         try:
             drive(
                 plan_scoring(
-                    self._results, unnamed, named, settings=settings, store=self._home(), watcher=watcher(progress)
+                    self._results,
+                    unnamed,
+                    named,
+                    settings=settings,
+                    store=self._home(),
+                    listener=progress_listener(progress),
                 )
             )
         finally:
@@ -328,7 +333,7 @@ class Experiment(Viewable):
         return self._store
 
     def _changed(self) -> None:
-        self._measured = Measured(self._results)
+        self._analysis = Analysis(self._results)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Experiment) and same_results(self._results, other._results)
@@ -338,8 +343,8 @@ class Experiment(Viewable):
 
     @property
     def _display(self) -> Display:
-        if self._shown is None or self._shown.measured is not self._measured:
-            self._shown = Display(self._measured, against(self._measured, 0))
+        if self._shown is None or self._shown.analysis is not self._analysis:
+            self._shown = Display(self._analysis, against(self._analysis, 0))
         return self._shown
 
 
@@ -360,5 +365,5 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
             "compare takes two or more experiments. load_experiment and read_parquet open saved ones, and "
             "exp.compare(name) compares the variants of one."
         )
-    paired = pair([experiment._measured for experiment in experiments], on)
-    return Comparison(Measured(paired.results), paired.baselines, paired.notes)
+    paired = pair([experiment._analysis for experiment in experiments], on)
+    return Comparison(Analysis(paired.results), paired.baselines, paired.notes)

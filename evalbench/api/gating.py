@@ -7,7 +7,7 @@ from evalbench._util.formats import one_line
 from evalbench._util.names import count
 from evalbench.analysis.gates import Check, Limits, check_gaps, check_limits, check_regressions
 from evalbench.analysis.pairing import pair
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.errors import GateFailed, UsageError
 
 
@@ -31,44 +31,44 @@ class Gate:
 @dataclass(frozen=True)
 class Rules:
     limits: Limits
-    baseline: int | Measured | None
+    baseline: int | Analysis | None
     max_drop: float | None
     allow_gaps: bool
 
 
-def gate(measured: Measured, variant: str | None, rules: Rules) -> Gate:
+def gate(analysis: Analysis, variant: str | None, rules: Rules) -> Gate:
     if rules.limits == Limits() and rules.baseline is None:
         raise UsageError("A gate needs something to check: a minimum score, a maximum, or a baseline.")
     if rules.max_drop is not None and rules.baseline is None:
         raise UsageError("max_drop needs a baseline.")
-    everyone = [position for position in range(len(measured.results.variants)) if position != rules.baseline]
-    gated = everyone if variant is None else [measured.variant(variant)]
+    everyone = [position for position in range(len(analysis.results.variants)) if position != rules.baseline]
+    gated = everyone if variant is None else [analysis.variant(variant)]
     if not gated or rules.baseline in gated:
         raise UsageError("A variant cannot be its own baseline. Name another, or pass an earlier experiment.")
-    result = Gate(measured.results.name, list(dict.fromkeys(_checks(measured, gated, rules))))
+    result = Gate(analysis.results.name, list(dict.fromkeys(_checks(analysis, gated, rules))))
     if not all(check.passed for check in result.checks):
         raise GateFailed(repr(result))
     return result
 
 
-def _checks(measured: Measured, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
-    limited = [measured.measure(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
+def _checks(analysis: Analysis, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
+    limited = [analysis.score(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
     for variant in gated:
-        yield from check_limits(measured, variant, rules.limits)
+        yield from check_limits(analysis, variant, rules.limits)
         if not rules.allow_gaps:
-            yield from check_gaps(measured, variant, limited if rules.baseline is None else limited + measured.directed)
+            yield from check_gaps(analysis, variant, limited if rules.baseline is None else limited + analysis.directed)
     if rules.baseline is None:
         return
     if isinstance(rules.baseline, int):
         baselines = dict.fromkeys(gated, rules.baseline)
     else:
-        paired, offset = pair([rules.baseline, measured], None), len(rules.baseline.results.variants)
-        measured = Measured(paired.results)
+        paired, offset = pair([rules.baseline, analysis], None), len(rules.baseline.results.variants)
+        analysis = Analysis(paired.results)
         baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
         yield from (Check(True, f"Note: {note}") for note in paired.notes)
         if (unmatched := len(rules.baseline.results.cases) - len(paired.results.cases)) and not rules.allow_gaps:
             advice = "Give both runs an id= column, or pass allow_gaps=True"
             yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
-    yield from check_regressions(measured, baselines, rules.max_drop)
+    yield from check_regressions(analysis, baselines, rules.max_drop)
     for baseline in () if rules.allow_gaps else set(baselines.values()):
-        yield from check_gaps(measured, baseline, measured.directed)
+        yield from check_gaps(analysis, baseline, analysis.directed)

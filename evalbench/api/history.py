@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, means
 from evalbench.analysis.usage import usages
 from evalbench.errors import StoreError
@@ -51,8 +51,8 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
 def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
     if entry.overview is not None:
         return entry.overview
-    measured = Measured(results := experiments.load(entry.id))
-    all_means, primary = means(measured), measured.primary
+    analysis = Analysis(results := experiments.load(entry.id))
+    all_means, primary = means(analysis), analysis.primary
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
         "id": results.id,
@@ -61,7 +61,7 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
         "state": results.state,
         "variants": results.variant_names,
         "cases": len(results.cases),
-        "errors": int(measured.lost.sum()),
+        "errors": int(analysis.lost.sum()),
         "spent": total(paying) if paying else None,
         "means": [asdict(mean) for mean in all_means],
     }

@@ -9,7 +9,7 @@ from evalbench._util.formats import p_value
 from evalbench._util.frames import frame
 from evalbench._util.names import count
 from evalbench.analysis.comparison import decide, difference
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.views.tables import sheet_html, sheet_text
 
 
@@ -24,17 +24,15 @@ class Pairwise:
         df: A row for each pair: both outputs, the variant's share as `win`, and the winner in each order.
     """
 
-    def __init__(self, measured: Measured, score: str, variant: str, baseline: str) -> None:
+    def __init__(self, analysis: Analysis, score: str, variant: str, baseline: str) -> None:
         self._names = variant, baseline
-        self._lead = difference(
-            measured, measured.measure(score), measured.variant(variant), measured.variant(baseline)
-        )
+        self._lead = difference(analysis, analysis.score(score), analysis.variant(variant), analysis.variant(baseline))
         decide([self._lead])
         self.win_rate, self.low, self.high = (
             (1 + lead) / 2 for lead in (self._lead.difference, *self._lead.test.interval)
         )
         self.verdict = self._lead.verdict
-        self.df = _pairs(measured, score, variant, baseline)
+        self.df = _pairs(analysis, score, variant, baseline)
         judged = self.df.dropna(subset="winner_when_first")
         flips = judged["winner_when_first"] != judged["winner_when_second"]
         self.order_flips = float(np.mean(flips)) if len(flips) else math.nan
@@ -59,8 +57,8 @@ class Pairwise:
         return sheet_text(self._sentences(), {})
 
 
-def _pairs(measured: Measured, score: str, variant: str, baseline: str) -> pd.DataFrame:
-    results, column = measured.results, measured.scores[score]
+def _pairs(analysis: Analysis, score: str, variant: str, baseline: str) -> pd.DataFrame:
+    results, column = analysis.results, analysis.scores[score]
     ours, theirs = results.trials_of(variant), results.trials_of(baseline)
     positions = [results.position(trial.case, variant, trial.repeat) for trial in ours]
     scores = [column.scores[position] for position in positions]

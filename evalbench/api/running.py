@@ -16,7 +16,7 @@ from evalbench.engine.runner import Runner
 from evalbench.engine.settings import Settings
 from evalbench.store.database import default_path
 from evalbench.tasks.base import Task
-from evalbench.views.progress import watcher
+from evalbench.views.progress import progress_listener
 
 AnyTask = Task | Callable[..., Any]
 Tasks = AnyTask | Sequence[AnyTask] | Mapping[str, AnyTask]
@@ -168,6 +168,6 @@ def _plan(
         notes=imposed.notes,
         settings=settings,
         store=default_path(),
-        watcher=watcher(progress),
+        listener=progress_listener(progress),
         **design,
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from evalbench._util.names import require
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.api.history import history
 from evalbench.export.files import write_text
 from evalbench.export.withholding import only_columns
@@ -54,16 +54,16 @@ class Viewable(ABC):
         from evalbench.views import charts
         from evalbench.views.altair_output import offline
 
-        measured, baselines = self._display.measured, self._display.baselines
+        analysis, baselines = self._display.analysis, self._display.baselines
         drawings = {
-            "scores": lambda: charts.scores(measured, score),
-            "differences": lambda: charts.differences(measured, baselines, score),
-            "distribution": lambda: charts.distribution(measured, score),
-            "slices": lambda: charts.slices(measured, baselines, score, by),
-            "cost": lambda: charts.tradeoff(measured, "cost", score),
-            "latency": lambda: charts.tradeoff(measured, "latency", score),
-            "confusion": lambda: charts.confusion(measured, score),
-            "history": lambda: charts.history(history(measured.results.name, scores=True), measured.measure(score)),
+            "scores": lambda: charts.scores(analysis, score),
+            "differences": lambda: charts.differences(analysis, baselines, score),
+            "distribution": lambda: charts.distribution(analysis, score),
+            "slices": lambda: charts.slices(analysis, baselines, score, by),
+            "cost": lambda: charts.tradeoff(analysis, "cost", score),
+            "latency": lambda: charts.tradeoff(analysis, "latency", score),
+            "confusion": lambda: charts.confusion(analysis, score),
+            "history": lambda: charts.history(history(analysis.results.name, scores=True), analysis.score(score)),
         }
         return offline(drawings[require(kind, get_args(ChartKind), "chart")]())
 
@@ -79,8 +79,8 @@ class Viewable(ABC):
 
         display = self._display
         if columns is not None:
-            shared = only_columns(display.measured.results, columns, display.measured.scores)
-            display = replace(display, measured=Measured(shared))
+            shared = only_columns(display.analysis.results, columns, display.analysis.scores)
+            display = replace(display, analysis=Analysis(shared))
         return write_text(Path(path).expanduser(), report_html(display))
 
     def _repr_html_(self) -> str:

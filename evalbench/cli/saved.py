@@ -39,6 +39,6 @@ def compare(
     print(comparison)
     if html_report is not None:
         print(f"\nWrote {comparison.to_html(html_report)}")
-    measured = comparison._measured
-    has_gaps = any(measured.error_gaps(measure).any() for measure in measured.directed)
+    analysis = comparison._analysis
+    has_gaps = any(analysis.error_gaps(score).any() for score in analysis.directed)
     raise typer.Exit(1 if has_gaps or (comparison.df["verdict"] == "worse").any() else 0)

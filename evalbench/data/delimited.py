@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalbench._util.names import count
-from evalbench.data.tables import Row, find_header, table_frame
+from evalbench.data.tables import Line, find_header, table_frame
 from evalbench.data.text import read_text
 from evalbench.errors import DataError, UsageError
 
@@ -36,17 +36,17 @@ def read(path: Path, sep: str | None = None, header: int | None = None, encoding
     return table_frame(head, body, path.name, "line")
 
 
-def _unquoted_if_likelier(rows: list[Row], text: str) -> list[Row]:
+def _unquoted_if_likelier(rows: list[Line], text: str) -> list[Line]:
     """Many TSV files are written with no quoting at all, and then every quote in them is part of a value."""
     lines = enumerate(_LINE_END.split(text), 1)
-    literal = [Row(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines if line.strip()]
+    literal = [Line(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines if line.strip()]
     if len({len(row.cells) for row in literal}) > 1:
         return rows
     has_stray_quotes = any('"' in (found[2] or "") for found in _field("\t").finditer(text))
     return literal if has_stray_quotes or len({len(row.cells) for row in rows}) > 1 else rows
 
 
-def _check_length(row: Row, head: Row, sep: str, source: str) -> None:
+def _check_length(row: Line, head: Line, sep: str, source: str) -> None:
     if len(row.cells) < head.extent or row.extent > len(head.cells):
         remedy = f"Put a value that holds {sep!r} in quotes" if row.extent > head.extent else "Add the missing ones"
         raise DataError(
@@ -79,7 +79,7 @@ def _field(sep: str) -> re.Pattern[str]:
     return re.compile(rf'{pad}(?:"((?:[^"]++|"")*+)"{pad}|([^{mark}\r\n]*+))({mark}|\r\n?|\n|\Z)')
 
 
-def _rows(text: str, sep: str, source: str | None) -> Iterator[Row]:
+def _rows(text: str, sep: str, source: str | None) -> Iterator[Line]:
     """The rows that are not blank, with spaces trimmed outside quotes. With no `source`, bad quoting passes.
 
     The csv module cannot say which cells were quoted, and its size limit is a global setting.
@@ -97,6 +97,6 @@ def _rows(text: str, sep: str, source: str | None) -> Iterator[Row]:
             cells.append(bare.strip())
         if end != sep:
             if any(cells):
-                yield Row(first_line, cells)
+                yield Line(first_line, cells)
             cells = []
             first_line = line = line + 1

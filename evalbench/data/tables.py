@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[-+$ ]*\d[\d.,% ]*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class Row(NamedTuple):
+class Line(NamedTuple):
     number: int
     cells: list[str]
 
@@ -30,7 +30,7 @@ class Row(NamedTuple):
         return max((position for position, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
-def find_header(rows: Sequence[Row], header: int | None, source: str, unit: str) -> int:
+def find_header(rows: Sequence[Line], header: int | None, source: str, unit: str) -> int:
     """The position of the header among `rows`, none of which is blank.
 
     Rows above it must look like a title or a note. Otherwise the header could as well be a row with some
@@ -56,7 +56,7 @@ def find_header(rows: Sequence[Row], header: int | None, source: str, unit: str)
     return start + full
 
 
-def _after_preamble(rows: Sequence[Row]) -> int:
+def _after_preamble(rows: Sequence[Line]) -> int:
     """Skips comment lines, and a block of titles or notes that a blank row sets off from a wider table."""
     for position in range(1, len(rows)):
         above, row = rows[:position], rows[position]
@@ -68,17 +68,17 @@ def _after_preamble(rows: Sequence[Row]) -> int:
     return 0
 
 
-def _usual_extent(rows: Sequence[Row]) -> int:
+def _usual_extent(rows: Sequence[Line]) -> int:
     return max(Counter(row.extent for row in rows).items(), key=lambda item: (item[1], item[0]))[0]
 
 
-def _names_every_column(row: Row, table: Sequence[Row], width: int) -> bool:
+def _names_every_column(row: Line, table: Sequence[Line], width: int) -> bool:
     # pandas writes its index as a first column with no name.
     unnamed = [position for position in range(1, width) if position >= len(row.cells) or not row.cells[position]]
     return not any(position < len(other.cells) and other.cells[position] for position in unnamed for other in table)
 
 
-def table_frame(head: Row, body: Sequence[Row], source: str, unit: str) -> pd.DataFrame:
+def table_frame(head: Line, body: Sequence[Line], source: str, unit: str) -> pd.DataFrame:
     """Rows that are too short are filled with blanks, so check their length first where that matters."""
     if len(body) > 2:
         _refuse_units(body, source, unit)
@@ -98,7 +98,7 @@ def _is_row_index(position: int, values: list[str]) -> bool:
     return position == 0 and all(map(str.isdigit, values))
 
 
-def _refuse_units(body: Sequence[Row], source: str, unit: str) -> None:
+def _refuse_units(body: Sequence[Line], source: str, unit: str) -> None:
     first, *rest = body[:_ROWS_SEARCHED]
     filled = {position: cell for position, cell in enumerate(first.cells) if cell}
     words_above_numbers = all(
@@ -113,7 +113,7 @@ def _refuse_units(body: Sequence[Row], source: str, unit: str) -> None:
         )
 
 
-def _refuse_totals(body: Sequence[Row], source: str, unit: str) -> None:
+def _refuse_totals(body: Sequence[Line], source: str, unit: str) -> None:
     label, *rest = (cell for cell in body[-1].cells if cell)
     if _TOTAL.fullmatch(label) and rest and all(_NUMBER.fullmatch(cell) for cell in rest):
         raise DataError(

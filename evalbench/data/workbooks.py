@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from evalbench._util.names import listing, suggest
-from evalbench.data.tables import Row, find_header, table_frame
+from evalbench.data.tables import Line, find_header, table_frame
 from evalbench.errors import DataError
 
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
@@ -26,7 +26,7 @@ def read(path: Path, sheet: str | int | None = None, header: int | None = None) 
     return table_frame(rows[position], rows[position + 1 :], source, "row")
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _sheets(path: Path) -> dict[str, list[Line]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -39,9 +39,9 @@ def _sheets(path: Path) -> dict[str, list[Row]]:
         raise DataError(f"{path.name} is not a readable Excel workbook: {error}") from None
 
 
-def _rows(sheet: Any, errors: dict[tuple[int, int], str]) -> list[Row]:
+def _rows(sheet: Any, errors: dict[tuple[int, int], str]) -> list[Line]:
     rows = [
-        Row(number, [_text(cell) or errors.get((number, column), "") for column, cell in enumerate(cells, 1)])
+        Line(number, [_text(cell) or errors.get((number, column), "") for column, cell in enumerate(cells, 1)])
         for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1)
     ]
     # A cell merged downwards, such as a category, holds for each row that it spans.
@@ -50,7 +50,7 @@ def _rows(sheet: Any, errors: dict[tuple[int, int], str]) -> list[Row]:
             if row.filled and column < len(row.cells):
                 row.cells[column] = rows[top].cells[column]
     margin = sheet.start[1] if sheet.start else 0
-    return [Row(row.number, row.cells[margin:]) for row in rows if row.filled]
+    return [Line(row.number, row.cells[margin:]) for row in rows if row.filled]
 
 
 def _error_cells(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
@@ -83,7 +83,7 @@ def _text(cell: Any) -> str:
     return str(cell).strip()
 
 
-def _choose(sheets: dict[str, list[Row]], wanted: str | int | None, path: Path) -> str:
+def _choose(sheets: dict[str, list[Line]], wanted: str | int | None, path: Path) -> str:
     if isinstance(wanted, int) and 0 <= wanted < len(sheets):
         return list(sheets)[wanted]
     if wanted is not None:

@@ -87,7 +87,7 @@ def _as_dict(key: str, value: Any) -> dict[str, Any]:
 def _scores_so_far(trial: Trial, scorers: Sequence[ScorerInfo]) -> dict[str, Record]:
     found: dict[str, Record] = {}
     for scorer in scorers:
-        if (grading := trial.gradings.get(scorer.name)) is None:
+        if (grading := trial.scored.get(scorer.name)) is None:
             continue
         unanswered = dict.fromkeys(scorer.scales or [OWN_NAME], Score(None, error=grading.error))
         for key, score in (grading.scores or unanswered).items():

@@ -16,7 +16,7 @@ from evalbench.types.trial import Trial
 
 
 @dataclass
-class Wants:
+class Parameters:
     """The names that a function or a template asks for."""
 
     required: list[str]
@@ -29,23 +29,23 @@ class Wants:
     finds_input: bool = False
 
     @classmethod
-    def of(cls, function: Callable[..., Any], also_required: Collection[str] = ()) -> "Wants":
+    def of(cls, function: Callable[..., Any], also_required: Collection[str] = ()) -> "Parameters":
         try:
             parameters = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             raise UsageError(f"Cannot see the parameters of {function!r}. Wrap it in a function.") from None
-        wants = cls([], takes_any_name=True, preset=function.keywords if isinstance(function, partial) else ())
+        wanted = cls([], takes_any_name=True, preset=function.keywords if isinstance(function, partial) else ())
         for parameter in parameters:
             required = parameter.default is parameter.empty or parameter.name in also_required
             if parameter.kind is parameter.VAR_KEYWORD:
-                wants.takes_rest = True
+                wanted.takes_rest = True
             elif parameter.kind is parameter.POSITIONAL_ONLY:
                 if required:
-                    wants.required.append(parameter.name)
-                    wants.positional.append(parameter.name)
-            elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in wants.preset:
-                (wants.required if required else wants.optional).append(parameter.name)
-        return wants
+                    wanted.required.append(parameter.name)
+                    wanted.positional.append(parameter.name)
+            elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name not in wanted.preset:
+                (wanted.required if required else wanted.optional).append(parameter.name)
+        return wanted
 
     @property
     def names(self) -> list[str]:
@@ -70,22 +70,22 @@ class Bound:
         return partial(self.function, *leading, **values)
 
 
-def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str) -> Bound:
+def bind_task(function: Callable[..., Any], wanted: Parameters, cases: Cases, who: str) -> Bound:
     allowed = [column for column in cases.columns if column != cases.expected]
-    bound = Bound(function, {}, wants.positional)
+    bound = Bound(function, {}, wanted.positional)
 
     def take(name: str, column: str) -> None:
         bound.sources[name] = arguments.column(column)
         bound.columns.add(column)
 
-    for name in wants.names:
+    for name in wanted.names:
         column = find_column(name, cases.columns)
         if cases.expected is not None and (column == cases.expected or (column is None and name == "expected")):
             raise UsageError(
                 f"{who} asks for {name!r}, the expected answer, which only scorers may see. If the task "
                 "really needs it, copy it to another column."
             )
-        if column is None and name == "input" and wants.finds_input:
+        if column is None and name == "input" and wanted.finds_input:
             column = arguments.main_input(cases)
         if column is not None:
             take(name, column)
@@ -93,40 +93,40 @@ def bind_task(function: Callable[..., Any], wants: Wants, cases: Cases, who: str
             given = allowed if name == "row" else cases.inputs
             bound.sources[name] = arguments.columns(given)
             bound.columns.update(given)
-    unfilled = [name for name in wants.required if name not in bound.sources]
-    if wants.takes_any_name and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
+    unfilled = [name for name in wanted.required if name not in bound.sources]
+    if wanted.takes_any_name and not bound.sources and len(unfilled) == 1 == len(cases.inputs):
         take(unfilled[0], cases.inputs[0])
     elif unfilled:
         raise UsageError(f"{who} asks for {unfilled[0]!r}, which is not a column. {suggest(unfilled[0], allowed)}")
-    if wants.takes_rest:
+    if wanted.takes_rest:
         for column in allowed:
-            if column not in {*bound.columns, *bound.sources, *wants.preset}:
+            if column not in {*bound.columns, *bound.sources, *wanted.preset}:
                 take(column, column)
     return bound
 
 
 def bind_scorer(
-    function: Callable[..., Any], wants: Wants, cases: Cases, who: str, scorers: Sequence[ScorerInfo]
+    function: Callable[..., Any], wanted: Parameters, cases: Cases, who: str, scorers: Sequence[ScorerInfo]
 ) -> Bound:
     """`scorers` are those whose grades this one may ask for."""
     ours, fallbacks = arguments.about_the_trial(cases, scorers), arguments.conventional(cases)
     if _library_of(function) == "openevals":
         ours |= arguments.unwrapped(cases)
-    bound = Bound(function, {}, wants.positional)
-    for name in wants.names:
+    bound = Bound(function, {}, wanted.positional)
+    for name in wanted.names:
         if name in ours:
             bound.sources[name] = ours[name]
         elif (column := find_column(name, cases.columns)) is not None:
             bound.sources[name] = arguments.column(column)
         elif name in fallbacks:
             bound.sources[name] = fallbacks[name]
-        elif name in wants.required:
+        elif name in wanted.required:
             raise UsageError(f"{who} {_unfilled(name, cases, ours)}")
-    if wants.takes_rest:
+    if wanted.takes_rest:
         rest = {name: source for name, source in fallbacks.items() if name == "input"}
         rest |= {column: arguments.column(column) for column in cases.columns if column != cases.expected}
         rest |= {name: ours[name] for name in ("output", "expected") if name in ours}
-        taken = {loosely(name) for name in (*bound.sources, *wants.preset)}
+        taken = {loosely(name) for name in (*bound.sources, *wanted.preset)}
         bound.sources |= {name: source for name, source in rest.items() if loosely(name) not in taken}
     return bound
 

@@ -46,10 +46,10 @@ def _raise_if_stopped(runner: Runner) -> None:
         f"eb.last() opens them. To go on, {way_on}."
     )
     if reason is None:
-        runner.watcher.notice(f"The budget is used up. {advice}")
+        runner.listener.notice(f"The budget is used up. {advice}")
         return
     if isinstance(reason, Exception):
         reason.add_note(advice)
         raise reason
-    runner.watcher.notice(f"Interrupted. {advice}")
+    runner.listener.notice(f"Interrupted. {advice}")
     raise reason.with_traceback(None)

@@ -6,11 +6,11 @@ from itertools import groupby
 
 import numpy as np
 
-from evalbench.analysis.anytime import Capital, launch_order
+from evalbench.analysis.anytime import EValue, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
 from evalbench.errors import UsageError
-from evalbench.types.progress import Watcher
+from evalbench.types.progress import ProgressListener
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.trial import Trial
 
@@ -21,8 +21,8 @@ Span = tuple[float, float]
 class EarlyStop:
     """Reads the evidence in launch order, since the trials that finish first are not a random few."""
 
-    def __init__(self, results: Results, watcher: Watcher) -> None:
-        self._results, self._watcher, self._scorer = results, watcher, results.scorers[0]
+    def __init__(self, results: Results, listener: ProgressListener) -> None:
+        self._results, self._listener, self._scorer = results, listener, results.scorers[0]
         self._baseline, *others = results.variant_names
         clusters = cluster_codes(results.cases)
         order = launch_order(results.cases.ids, clusters).tolist()
@@ -88,7 +88,7 @@ class EarlyStop:
         )
 
     def _span(self, trial: Trial) -> Span | None:
-        grading = trial.gradings.get(self._scorer.name)
+        grading = trial.scored.get(self._scorer.name)
         if self._key is None and grading is not None:
             self._key = next(
                 (key for key, score in grading.scores.items() if isinstance(score.value, bool | float)), None
@@ -110,7 +110,7 @@ class EarlyStop:
     def _give_up(self) -> None:
         if self._can_stop:
             self._can_stop = self._results.stops_early = False
-            self._watcher.notice(
+            self._listener.notice(
                 f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run."
             )
 
@@ -127,7 +127,7 @@ class _Contest:
 
     def __init__(self) -> None:
         self.read = 0
-        self._capitals, self._totals = (Capital(), Capital()), [0.0, 0.0]
+        self._capitals, self._totals = (EValue(), EValue()), [0.0, 0.0]
 
     def add(self, difference: Span) -> float:
         """The log of the evidence for a lead that no gap could explain."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from evalbench._util.values import plain
 from evalbench.data.identity import digests, occurrences
-from evalbench.engine.graders import Grader
+from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.variants import Variant
 from evalbench.models.backend import Call
 from evalbench.models.gateway import cache_key
@@ -41,7 +41,7 @@ class Forecast:
 
 
 class Forecaster:
-    def __init__(self, cases: Cases, graders: Sequence[Grader], cache: ReplyCache | None) -> None:
+    def __init__(self, cases: Cases, graders: Sequence[BoundScorer], cache: ReplyCache | None) -> None:
         self._cases, self._cache, self._planned = cases, cache, set[str]()
         self._occurrences = occurrences(digests(cases.rows, cases.inputs))
         self._judges = [

@@ -9,7 +9,7 @@ from evalbench.errors import UsageError
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Grading, Score, Trial
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Score, ScorerResult, Trial
 
 
 class LabelBook:
@@ -30,11 +30,11 @@ class LabelBook:
         self.sample = sorted(answered, key=self._draw)[:size]
 
     def get(self, trial: Trial) -> Score:
-        grading = trial.gradings.get(self._name)
+        grading = trial.scored.get(self._name)
         return Score(None) if grading is None else grading.scores[OWN_NAME]
 
     def put(self, trial: Trial, score: Score) -> None:
-        trial.gradings[self._name] = Grading({OWN_NAME: score})
+        trial.scored[self._name] = ScorerResult({OWN_NAME: score})
         with self._writer.database.transaction():
             if all(scorer.name != self._name for scorer in self._results.scorers):
                 self._results.scorers.append(ScorerInfo(self._name, self.question, is_labels=True))
@@ -59,8 +59,8 @@ def inherit_labels(results: Results, store: Path) -> None:
         if scorer.is_labels and scorer.name not in taken:
             results.scorers.append(scorer)
             for old, new in zip(earlier.trials, results.trials, strict=True):
-                if scorer.name in old.gradings:
-                    new.gradings[scorer.name] = old.gradings[scorer.name]
+                if scorer.name in old.scored:
+                    new.scored[scorer.name] = old.scored[scorer.name]
     experiments.writer(results).save_everything()
 
 

@@ -11,7 +11,7 @@ from evalbench._util.background import BackgroundLoop
 from evalbench._util.values import plain
 from evalbench.data.cases import make_cases
 from evalbench.engine.calling import Caller
-from evalbench.engine.graders import Grader, make_graders
+from evalbench.engine.scorers import BoundScorer, make_graders
 from evalbench.engine.steps import Steps
 from evalbench.errors import Stopped
 from evalbench.tracing.scope import RunScope, current
@@ -22,7 +22,7 @@ from evalbench.types.trial import OWN_NAME, Score, Trial
 _loop = BackgroundLoop("evalbench-checks")
 
 
-def grade_trial(trial: Trial, cases: Cases, graders: Sequence[Grader], run: RunScope) -> None:
+def grade_trial(trial: Trial, cases: Cases, graders: Sequence[BoundScorer], run: RunScope) -> None:
     """Fills in the trial's gradings. A fault that would stop a run is raised."""
 
     async def grade() -> None:
@@ -32,7 +32,7 @@ def grade_trial(trial: Trial, cases: Cases, graders: Sequence[Grader], run: RunS
                 grading, error = await Steps(cases, caller, run).grade(grader, trial, sent)
                 if grading is None:
                     raise error or Stopped
-                trial.gradings[grader.name] = grading
+                trial.scored[grader.name] = grading
         finally:
             caller.close()
 
@@ -49,7 +49,7 @@ def grade_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str,
     trial = Trial(0, "test", 0, "ok", plain(output), tool_calls=scope.tool_calls if scope else ())
     with scope.clock.calling(lambda: 0.0) if scope else nullcontext():
         grade_trial(trial, cases, [grader], scope.run if scope else RunScope())
-    grading, info = trial.gradings[grader.name], grader.info
+    grading, info = trial.scored[grader.name], grader.info
     if scope is not None:
         scope.judge_calls += grading.calls
     return {

@@ -14,10 +14,10 @@ from evalbench.data.cases import make_cases
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.early_stop import check_can_stop
 from evalbench.engine.estimating import Forecast, Forecaster
-from evalbench.engine.graders import Grader, make_graders, split_scorers
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.resume import cases_to_resume, catch_up, check_variants, keep_paid_grades, with_variants
 from evalbench.engine.runner import Runner
+from evalbench.engine.scorers import BoundScorer, make_graders, split_scorers
 from evalbench.engine.settings import Settings, require_count
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
 from evalbench.models.model import Model
@@ -28,7 +28,7 @@ from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
 from evalbench.store.writer import Writer
 from evalbench.tasks.base import Task
-from evalbench.types.progress import Watcher
+from evalbench.types.progress import ProgressListener
 from evalbench.types.results import Cases, Results
 
 
@@ -47,7 +47,7 @@ def plan_run(
     notes: Sequence[str],
     settings: Settings,
     store: Path,
-    watcher: Watcher,
+    listener: ProgressListener,
 ) -> Runner:
     require_count("repeats", repeats)
     named = name_tasks(tasks)
@@ -71,7 +71,7 @@ def plan_run(
 
     if saved is None:
         if resume:
-            watcher.notice(f"No experiment is named {name!r}, so there is nothing to resume. Starting it.")
+            listener.notice(f"No experiment is named {name!r}, so there is nothing to resume. Starting it.")
         writer = experiments.add(
             Results(
                 new_id(), name, now(), cases, descriptions, repeats=repeats, notes=list(notes), stops_early=stop_early
@@ -82,12 +82,12 @@ def plan_run(
         saved.state = "unfinished"
         writer = experiments.writer(saved)
         reused = sum(trial.finished for trial in saved.trials)
-        watcher.notice(f"Resuming {name!r}: {count(reused, 'output')} reused, {len(saved.trials) - reused:,} to run.")
+        listener.notice(f"Resuming {name!r}: {count(reused, 'output')} reused, {len(saved.trials) - reused:,} to run.")
     recorder = Recorder(writer)
     if not settings.cache:
         keep_paid_grades(graders, recorder.results)
     recorder.begin([grader.info for grader in graders], [one.name for one in graders if one.keeps_paid], lead=True)
-    return Runner(recorder, variants, graders, settings, watcher, cluster)
+    return Runner(recorder, variants, graders, settings, listener, cluster)
 
 
 def plan_scoring(
@@ -97,14 +97,14 @@ def plan_scoring(
     *,
     settings: Settings,
     store: Path,
-    watcher: Watcher,
+    listener: ProgressListener,
 ) -> Runner:
     writer = reopen(results, Experiments(Database(store)))
     graders = make_graders(unnamed, named, results.cases, results.scorers)
     cluster = _prepare([], graders, settings)
     recorder = Recorder(writer)
     recorder.begin([grader.info for grader in graders])
-    return Runner(recorder, [], graders, settings, watcher, cluster)
+    return Runner(recorder, [], graders, settings, listener, cluster)
 
 
 def plan_attempt(
@@ -116,7 +116,7 @@ def plan_attempt(
     limit: int,
     settings: Settings,
     store: Path,
-    watcher: Watcher,
+    listener: ProgressListener,
 ) -> Runner:
     """Runs `tasks` on the first `limit` cases, as further variants of `earlier` if there is one."""
     variants = [Variant(variant, task, cases) for variant, task in tasks.items()]
@@ -134,7 +134,7 @@ def plan_attempt(
         recorder = Recorder(experiments.add(results))
     chosen = [trial for variant in tasks for trial in results.trials_of(variant) if trial.case < limit]
     chosen.sort(key=lambda trial: trial.case)
-    return Runner(recorder, variants, graders, settings, watcher, cluster, chosen)
+    return Runner(recorder, variants, graders, settings, listener, cluster, chosen)
 
 
 def reopen(results: Results, experiments: Experiments) -> Writer:
@@ -166,7 +166,7 @@ def plan_forecast(
     return Forecaster(cases, graders, Replies(Database()) if cache else None).forecast(variants, repeats)
 
 
-def _prepare(variants: Sequence[Variant], graders: Sequence[Grader], settings: Settings) -> Cluster | None:
+def _prepare(variants: Sequence[Variant], graders: Sequence[BoundScorer], settings: Settings) -> Cluster | None:
     """The last checks: prices, keys, downloads, and whether the users' functions can go to the cluster."""
     for part in (*(variant.task for variant in variants), *(grader.scorer.unwrapped for grader in graders)):
         if (

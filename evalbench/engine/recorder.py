@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from evalbench.store.writer import Row, Writer
 from evalbench.tracing.scope import Role
 from evalbench.types.results import ScorerInfo
-from evalbench.types.trial import Grading, ModelCall, Trial, spent, total
+from evalbench.types.trial import ModelCall, ScorerResult, Trial, spent, total
 
 
 class Recorder:
@@ -40,10 +40,10 @@ class Recorder:
         await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
         self._commit_trials()
 
-    def record_grading(self, trial: Trial, scorer: str, grading: Grading) -> None:
-        if (earlier := trial.gradings.get(scorer)) is not None:
+    def record_grading(self, trial: Trial, scorer: str, grading: ScorerResult) -> None:
+        if (earlier := trial.scored.get(scorer)) is not None:
             self._write_off("scorer", scorer, earlier.calls)
-        trial.gradings[scorer] = grading
+        trial.scored[scorer] = grading
         self._unsaved.append((trial, scorer))
 
     def flush(self) -> None:
@@ -60,12 +60,12 @@ class Recorder:
         """Returns the trials that still have a grade from it."""
         kept = []
         for trial in self.results.trials:
-            if (grading := trial.gradings.get(scorer)) is None:
+            if (grading := trial.scored.get(scorer)) is None:
                 continue
             if keep_paid and grading.calls and grading.error is None:
                 kept.append(trial)
             else:
-                self._write_off("scorer", scorer, trial.gradings.pop(scorer).calls)
+                self._write_off("scorer", scorer, trial.scored.pop(scorer).calls)
         return kept
 
     def _commit_trials(self) -> None:

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass, replace
 from evalbench._util.names import count, listing
 from evalbench.data.identity import digests
 from evalbench.engine.fingerprints import fingerprint
-from evalbench.engine.graders import Grader
+from evalbench.engine.scorers import BoundScorer
 from evalbench.errors import ResumeError, UsageError
 from evalbench.types.results import Cases, Results, VariantInfo
 
@@ -43,7 +43,7 @@ def check_variants(saved: Results, variants: Sequence[VariantInfo], repeats: int
             raise _refusal(saved, f"in the variant {variant.name!r}, {changed[0]} has changed")
 
 
-def keep_paid_grades(graders: Sequence[Grader], results: Results) -> None:
+def keep_paid_grades(graders: Sequence[BoundScorer], results: Results) -> None:
     """With no cache to replay them from, grading again with an unchanged scorer would pay a second time."""
     for grader in graders:
         inner = grader.scorer.unwrapped
@@ -61,8 +61,8 @@ def catch_up(results: Results, stored: Results) -> None:
         if theirs.finished and not ours.finished:
             results.trials[position] = theirs
         elif theirs.finished:
-            own = {name: grading for name, grading in ours.gradings.items() if name not in stored_scorers}
-            ours.gradings = own | theirs.gradings
+            own = {name: grading for name, grading in ours.scored.items() if name not in stored_scorers}
+            ours.scored = own | theirs.scored
     results.scorers = list(({scorer.name: scorer for scorer in results.scorers} | stored_scorers).values())
     results.variants, results.earlier_spend = stored.variants, stored.earlier_spend
 

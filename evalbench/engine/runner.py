@@ -10,8 +10,8 @@ from evalbench.engine.cluster import Cluster
 from evalbench.engine.early_stop import EarlyStop
 from evalbench.engine.failures import RepeatGuard
 from evalbench.engine.fingerprints import fingerprint
-from evalbench.engine.graders import Grader
 from evalbench.engine.recorder import Recorder
+from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.settings import Settings
 from evalbench.engine.steps import Steps, mark_failed, stops_run
 from evalbench.engine.tally import Tally
@@ -20,7 +20,7 @@ from evalbench.errors import StoreError
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
 from evalbench.tracing.scope import RunScope
-from evalbench.types.progress import Watcher
+from evalbench.types.progress import ProgressListener
 from evalbench.types.results import State
 from evalbench.types.trial import Trial
 
@@ -40,18 +40,18 @@ class Runner:
         self,
         recorder: Recorder,
         variants: Sequence[Variant],
-        graders: Sequence[Grader],
+        graders: Sequence[BoundScorer],
         settings: Settings,
-        watcher: Watcher,
+        listener: ProgressListener,
         cluster: Cluster | None,
         chosen: Sequence[Trial] | None = None,
     ) -> None:
         self.results = results = recorder.results
         self.reason_to_stop: BaseException | None = None
-        self.watcher, self.store, self.only_scores = watcher, recorder.database.path, not variants
+        self.listener, self.store, self.only_scores = listener, recorder.database.path, not variants
         self._recorder, self._graders, self._settings, self._cluster = recorder, graders, settings, cluster
         self._variants = {variant.name: variant for variant in variants}
-        self._early_stop = EarlyStop(results, watcher) if variants and results.stops_early else None
+        self._early_stop = EarlyStop(results, listener) if variants and results.stops_early else None
         chosen = results.trials if chosen is None else chosen
         to_run = [trial for trial in chosen if variants and not trial.finished]
         self._to_run = iter(to_run) if self._early_stop is None else self._early_stop.trials()
@@ -109,7 +109,7 @@ class Runner:
         while not pipeline.done() and monotonic() < self._give_up_at:
             caller.enforce_timeout()
             self._recorder.flush()
-            self.watcher.update(self._tally.snapshot())
+            self.listener.update(self._tally.snapshot())
             await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
         if pipeline.done():
             pipeline.result()
@@ -124,7 +124,7 @@ class Runner:
             self._recorder.finish()
         except StoreError as error:
             self.stop(error)
-        self.watcher.update(self._tally.snapshot(self.state))
+        self.listener.update(self._tally.snapshot(self.state))
 
     def _forget_changing_state(self) -> None:
         """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
@@ -177,7 +177,7 @@ class Runner:
         while (trial := await outputs.get()) is not None:
             sent: list[str] = []
             for grader in self._graders:
-                if grader.keeps_paid and grader.name in trial.gradings:
+                if grader.keeps_paid and grader.name in trial.scored:
                     continue
                 grading, error = await steps.grade(grader, trial, sent)
                 if grading is None:

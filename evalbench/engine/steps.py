@@ -11,7 +11,7 @@ from evalbench.engine.binding import Bound
 from evalbench.engine.calling import Caller, Outcome
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import describe, format_traceback
-from evalbench.engine.graders import Grader
+from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.variants import Variant
 from evalbench.errors import ClusterError, SetupError, Stopped, StoreError
 from evalbench.models.faults import provider_fault
@@ -20,7 +20,7 @@ from evalbench.tasks.agents.logs import absorb
 from evalbench.tracing.budget import Budget
 from evalbench.tracing.scope import RunScope, Scope
 from evalbench.types.results import Cases
-from evalbench.types.trial import FAILED, PASSED, Grading, Trial, spent
+from evalbench.types.trial import FAILED, PASSED, ScorerResult, Trial, spent
 
 _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr is left."
 
@@ -51,13 +51,15 @@ class Steps:
             mark_failed(trial, error)
         return trial, error
 
-    async def grade(self, grader: Grader, trial: Trial, sent: list[str]) -> tuple[Grading | None, BaseException | None]:
+    async def grade(
+        self, grader: BoundScorer, trial: Trial, sent: list[str]
+    ) -> tuple[ScorerResult | None, BaseException | None]:
         """No grading means that the run is stopping, and the scorer did not get its chance.
 
         A trial's scorers share `sent`, so that two identical judges give two opinions.
         """
         if isinstance(trial.output, Unsaved) and "output" in grader.bound.sources:
-            return Grading({}, _ONLY_A_REPR), None
+            return ScorerResult({}, _ONLY_A_REPR), None
         scope = Scope(self.run, "scorer", lambda: (trial.repeat, self._case_occurrences[trial.case]), sent)
         outcome = await self._call(grader.name, grader.bound, trial, scope, blocks=grader.scorer.blocks)
         if _was_denied(scope, outcome.error):
@@ -124,14 +126,14 @@ def _was_denied(scope: Scope, error: BaseException | None) -> bool:
     return scope.cut_short or (error is not None and (isinstance(error, Stopped) or stops_run(error) is not None))
 
 
-def _grading(outcome: Outcome, grader: Grader, scope: Scope) -> Grading:
+def _grading(outcome: Outcome, grader: BoundScorer, scope: Scope) -> ScorerResult:
     returned, error = outcome
     if type(returned) is bool and not (scope.calls or scope.logged_scores):
         return PASSED if returned else FAILED
     if error is None:
         try:
             scores = read_scores(returned, grader.info, is_named=grader.is_named) | scope.logged_scores
-            return Grading(scores, None, tuple(scope.calls))
+            return ScorerResult(scores, None, tuple(scope.calls))
         except (TypeError, ValueError, OverflowError) as unreadable:
             error = unreadable
-    return Grading({}, describe(error), tuple(scope.calls))
+    return ScorerResult({}, describe(error), tuple(scope.calls))

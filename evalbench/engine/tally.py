@@ -59,7 +59,7 @@ class Tally:
             self._failed[trial.variant] += 1
         for info in self._scorers:
             scorer = info.name
-            if (grading := trial.gradings.get(scorer)) is None:
+            if (grading := trial.scored.get(scorer)) is None:
                 continue
             error = error or grading.error
             for key, score in grading.scores.items():

@@ -7,7 +7,7 @@ from typing import Any
 from evalbench._util.names import name_of, unique
 from evalbench._util.values import printable, shorten
 from evalbench.data.identity import digests, occurrences
-from evalbench.engine.binding import Wants, bind_task
+from evalbench.engine.binding import Parameters, bind_task
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
@@ -41,9 +41,9 @@ class Variant:
         self.is_timed = not (isinstance(task, Task) and task.replays)
         who = f"The task {name!r}"
         if isinstance(task, Task):
-            self.bound = bind_task(task.run, Wants(list(task.variables), finds_input=task.finds_input), cases, who)
+            self.bound = bind_task(task.run, Parameters(list(task.variables), finds_input=task.finds_input), cases, who)
         else:
-            self.bound = bind_task(task, Wants.of(task), cases, who)
+            self.bound = bind_task(task, Parameters.of(task), cases, who)
 
     def prepare(self) -> None:
         if isinstance(self.task, Task):

@@ -88,13 +88,13 @@ def read(path: Path) -> Results:
     for trial, text in zip(results.trials, column(_RECORD), strict=True):
         record = decode(text)
         trial.started = record["started"]
-        trial.gradings = {scorer: serial.load_grading(grading) for scorer, grading in record["gradings"].items()}
+        trial.scored = {scorer: serial.load_grading(grading) for scorer, grading in record["gradings"].items()}
         serial.load_details(trial, record)
     return results
 
 
 def _record(trial: Trial) -> str:
-    gradings = {scorer: serial.dump_grading(grading) for scorer, grading in trial.gradings.items()}
+    gradings = {scorer: serial.dump_grading(grading) for scorer, grading in trial.scored.items()}
     return encode({"started": trial.started, "gradings": gradings, **serial.dump_details(trial)})
 
 

@@ -70,8 +70,8 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
         tool_calls=trial.tool_calls if "tool_calls" in named else (),
         logged_outputs=trial.logged_outputs if "logged" in named else None,
         logged_scores=scores(trial.logged_scores or {}),
-        gradings={
+        scored={
             name: replace(grading, scores=scores(grading.scores), error=error(grading.error))
-            for name, grading in trial.gradings.items()
+            for name, grading in trial.scored.items()
         },
     )

@@ -130,9 +130,9 @@ def _run_script_once(script: Path, options: Options) -> SuiteResult:
 
 def _unchecked_errors(experiment: Experiment) -> list[str]:
     """A gate on scores that passed has already weighed an experiment's errors."""
-    measured = experiment._measured
-    has_errors = measured.lost.any() or any(column.broken.any() for column in measured.scores.values())
-    return list(warnings(measured)) if has_errors and not experiment._passed_a_gate else []
+    analysis = experiment._analysis
+    has_errors = analysis.lost.any() or any(column.broken.any() for column in analysis.scores.values())
+    return list(warnings(analysis)) if has_errors and not experiment._passed_a_gate else []
 
 
 def _place(error: BaseException, script: Path) -> str:

@@ -13,7 +13,7 @@ from evalbench._util.values import as_text, fit_for_xml, jsonable
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
 from evalbench.integrations.outcomes import SuiteResult
-from evalbench.types.trial import Grade
+from evalbench.types.trial import ScoreValue
 
 _MOST_SCORES = 4
 
@@ -94,7 +94,7 @@ def as_junit(suites: Sequence[SuiteResult]) -> str:
     return fit_for_xml(tostring(root, "unicode", xml_declaration=True))
 
 
-def _grade(value: Grade) -> str:
+def _grade(value: ScoreValue) -> str:
     if isinstance(value, bool):
         return "pass" if value else "FAIL"
     return f"{value:.4g}" if isinstance(value, float) else one_line(value or "", 20)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalbench.api.experiment import Experiment
-from evalbench.types.trial import Grade
+from evalbench.types.trial import ScoreValue
 
 Status = Literal["passed", "flaky", "failed", "error"]
 
@@ -19,7 +19,7 @@ class Outcome:
     cause: str | None = None
     latency: float | None = None
     cost: float | None = None
-    scores: Mapping[str, Grade] = field(default_factory=dict)
+    scores: Mapping[str, ScoreValue] = field(default_factory=dict)
     output: Any = None
     tools: Sequence[str] = ()
 
@@ -38,7 +38,7 @@ class SuiteResult:
 
 def outcomes_of(experiment: Experiment) -> list[Outcome]:
     """For an experiment with a trial for each test, and the score `passed`."""
-    results, scores = experiment._results, experiment._measured.scores
+    results, scores = experiment._results, experiment._analysis.scores
     outcomes = []
     for position, trial in enumerate(results.trials):
         values = {name: value for name, column in scores.items() if (value := column.values[position]) is not None}

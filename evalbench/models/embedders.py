@@ -14,11 +14,11 @@ from evalbench._util.background import in_thread
 from evalbench.errors import ModelError, UsageError
 from evalbench.models.backend import Call
 from evalbench.models.downloads import find_model
-from evalbench.models.flight import Flight
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.models.replies import read_tokens
+from evalbench.models.requests import SharedRequest
 from evalbench.tracing.scope import RunScope
 from evalbench.types.trial import ModelCall
 
@@ -79,7 +79,7 @@ class _Hosted(Embedder):
 
     async def embed(self, texts: list[str], run: RunScope) -> tuple[Sequence[Any], ModelCall]:
         body = {"model": self._model.id, "input": texts, "encoding_format": "float"}
-        flight = Flight(Call(self._model, Hosted(self._model), "embeddings", body), run, None)
+        flight = SharedRequest(Call(self._model, Hosted(self._model), "embeddings", body), run, None)
         answer = await asyncio.wrap_future(flight.answer)
         items = answer["reply"].get("data")
         if not isinstance(items, list):

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from evalbench._util.values import printable
 from evalbench.errors import ModelError, Stopped
 from evalbench.models.embedders import Embedder
-from evalbench.models.flight import model_loop
 from evalbench.models.gateway import current_scope
+from evalbench.models.requests import model_loop
 from evalbench.tracing.scope import RunScope, Scope
 from evalbench.types.trial import ModelCall
 

@@ -13,9 +13,9 @@ from evalbench._util.background import in_thread
 from evalbench.errors import Stopped
 from evalbench.models import replies
 from evalbench.models.backend import Call
-from evalbench.models.flight import Answer, Flight
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.replies import Body
+from evalbench.models.requests import Answer, SharedRequest
 from evalbench.tracing.scope import RunScope, Scope, current
 from evalbench.types.trial import ModelCall
 
@@ -47,7 +47,7 @@ async def afetch(call: Call) -> Body:
 async def asend(call: Call) -> Body:
     """Limited, retried and timed like a model call, but neither cached nor booked as one."""
     scope = current_scope()
-    flight = Flight(call, scope.run, None)
+    flight = SharedRequest(call, scope.run, None)
     with _riding(flight, scope):
         await _until_done(flight.answer)
         return flight.answer.result()["reply"]
@@ -62,7 +62,7 @@ def current_scope() -> Scope:
 def _request(call: Call, scope: Scope) -> Iterator[Future[Answer]]:
     """Yields the coming answer, and books it once the block has waited for it."""
     source, paid = _cached_or_flying(call, scope)
-    if isinstance(source, Flight):
+    if isinstance(source, SharedRequest):
         with _riding(source, scope):
             yield source.answer
         answer = source.answer.result()
@@ -77,13 +77,13 @@ def _request(call: Call, scope: Scope) -> Iterator[Future[Answer]]:
     _book(call, answer, scope, cached=not paid)
 
 
-def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
+def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | SharedRequest, bool]:
     """Where the answer will come from, and whether this trial is the one that pays for it."""
     run = scope.run
     if scope.timed_out:
         raise Stopped
     if (cache := scope.cache) is None:
-        return Flight(call, run, None), True
+        return SharedRequest(call, run, None), True
     with _boarding:
         key = cache_key(call, scope)
         if (flight := run.shared.get(key)) is not None and flight.riders > 0:
@@ -91,7 +91,7 @@ def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | Flight, bool]:
             return flight, False
         if (answer := cache.get(key)) is not None:
             return answer, False
-        run.shared[key] = flight = Flight(call, run, key)
+        run.shared[key] = flight = SharedRequest(call, run, key)
     flight.answer.add_done_callback(lambda _: run.shared.pop(key, None))
     return flight, True
 
@@ -108,7 +108,7 @@ def cache_key(call: Call, scope: Scope) -> str:
 
 
 @contextmanager
-def _riding(flight: Flight, scope: Scope) -> Iterator[None]:
+def _riding(flight: SharedRequest, scope: Scope) -> Iterator[None]:
     abort = partial(_abort_if_alone, flight)
     scope.on_timeout.append(abort)
     try:
@@ -127,7 +127,7 @@ def _riding(flight: Flight, scope: Scope) -> Iterator[None]:
             flight.riders -= 1
 
 
-def _abort_if_alone(flight: Flight) -> None:
+def _abort_if_alone(flight: SharedRequest) -> None:
     with _boarding:
         if flight.riders == 1:
             flight.answer.cancel()

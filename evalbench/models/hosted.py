@@ -13,9 +13,9 @@ from evalbench._util.secrets import redact
 from evalbench.errors import Unreachable
 from evalbench.models.backend import Backend
 from evalbench.models.faults import read_response
-from evalbench.models.flight import model_loop
 from evalbench.models.model import Model
 from evalbench.models.replies import Body
+from evalbench.models.requests import model_loop
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

@@ -94,7 +94,7 @@ class Experiments:
             for trial_id, scorer, grading in connection.execute(
                 "SELECT * FROM gradings WHERE trial BETWEEN ? AND ?", [first, last]
             ):
-                results.trials[trial_id - first].gradings[scorer] = read_grading(grading)
+                results.trials[trial_id - first].scored[scorer] = read_grading(grading)
         return results
 
     def add(self, results: Results) -> Writer:

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalbench._util.codec import encode
 from evalbench.types.results import Cases, Results, Scale, ScorerInfo, VariantInfo
-from evalbench.types.trial import Grading, ModelCall, Score, ToolCall, Trial
+from evalbench.types.trial import ModelCall, Score, ScorerResult, ToolCall, Trial
 
 Document = dict[str, Any]
 
@@ -85,18 +85,18 @@ def load_details(trial: Trial, details: Document) -> None:
 
 def dump_trial(trial: Trial) -> Document:
     """All of it, for sending to another process."""
-    gradings = {scorer: dump_grading(trial.gradings[scorer]) for scorer in sorted(trial.gradings)}
+    gradings = {scorer: dump_grading(trial.scored[scorer]) for scorer in sorted(trial.scored)}
     return {name: getattr(trial, name) for name in _TRIAL_FIELDS} | dump_details(trial) | {"gradings": gradings}
 
 
 def load_trial(document: Document, case: int, variant: str, repeat: int = 0) -> Trial:
     trial = Trial(case, variant, repeat, **{name: document[name] for name in _TRIAL_FIELDS})
-    trial.gradings = {scorer: load_grading(grading) for scorer, grading in document["gradings"].items()}
+    trial.scored = {scorer: load_grading(grading) for scorer, grading in document["gradings"].items()}
     load_details(trial, document)
     return trial
 
 
-def dump_grading(grading: Grading) -> Document:
+def dump_grading(grading: ScorerResult) -> Document:
     document: Document = {"scores": {name: _dump(score) for name, score in grading.scores.items()}}
     if grading.error:
         document["error"] = grading.error
@@ -105,9 +105,9 @@ def dump_grading(grading: Grading) -> Document:
     return document
 
 
-def load_grading(document: Document) -> Grading:
+def load_grading(document: Document) -> ScorerResult:
     calls = tuple(ModelCall(**call) for call in document.get("calls", ()))
-    return Grading(_load_scores(document["scores"]), document.get("error"), calls)
+    return ScorerResult(_load_scores(document["scores"]), document.get("error"), calls)
 
 
 def _load_scores(documents: dict[str, Document]) -> dict[str, Score]:

@@ -6,7 +6,7 @@ from evalbench._util.codec import encode
 from evalbench.store import serial
 from evalbench.store.database import Database
 from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.trial import FAILED, PASSED, Grading, Trial
+from evalbench.types.trial import FAILED, PASSED, ScorerResult, Trial
 
 Row = tuple[object, ...]
 
@@ -44,7 +44,7 @@ class Writer:
 
     def save_gradings(self, graded: Iterable[tuple[Trial, str]]) -> None:
         """Commit what each named scorer made of each trial."""
-        rows = [(self._id(trial), scorer, _encoded(trial.gradings[scorer])) for trial, scorer in graded]
+        rows = [(self._id(trial), scorer, _encoded(trial.scored[scorer])) for trial, scorer in graded]
         self.database.execute_many("INSERT OR REPLACE INTO gradings VALUES (?, ?, ?)", rows)
 
     def save_header(self) -> None:
@@ -77,11 +77,11 @@ class Writer:
             self.save_scorers()
             begun = [trial for trial in self.results.trials if trial.started is not None]
             self.save_trials(map(self.trial_row, begun))
-            self.save_gradings((trial, scorer) for trial in begun for scorer in trial.gradings)
+            self.save_gradings((trial, scorer) for trial in begun for scorer in trial.scored)
 
     def _id(self, trial: Trial) -> int:
         return self._first_id + self.results.position(trial.case, trial.variant, trial.repeat)
 
 
-def _encoded(grading: Grading) -> str:
+def _encoded(grading: ScorerResult) -> str:
     return _ENCODED.get(id(grading)) or encode(serial.dump_grading(grading))

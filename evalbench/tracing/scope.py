@@ -10,7 +10,7 @@ from evalbench.tracing.budget import Budget
 from evalbench.tracing.clock import Clock
 from evalbench.types.results import Scale
 from evalbench.types.scores import read_score
-from evalbench.types.trial import Grade, ModelCall, Score, ToolCall
+from evalbench.types.trial import ModelCall, Score, ScoreValue, ToolCall
 
 Role = Literal["task", "scorer"]
 
@@ -71,7 +71,9 @@ class Scope:
 current: ContextVar[Scope | None] = ContextVar("evalbench_scope", default=None)
 
 
-def log_score(name: str, value: Grade | Score, reason: str | None = None, *, higher_is_better: bool = True) -> None:
+def log_score(
+    name: str, value: ScoreValue | Score, reason: str | None = None, *, higher_is_better: bool = True
+) -> None:
     """Record a score from inside a task, such as `log_score("documents_found", len(documents))`.
 
     It becomes a score column like any other. Outside a run this does nothing, so the task still works

@@ -27,7 +27,7 @@ class Progress:
         return self.seconds / self.done * (self.total - self.done) if self.done else None
 
 
-class Watcher(Protocol):
+class ProgressListener(Protocol):
     def update(self, progress: Progress) -> None:
         """Called many times a second. The last call has a state other than "unfinished"."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalbench._util.values import plain, printable, shorten
 from evalbench.types.results import Scale
-from evalbench.types.trial import Grade, Score
+from evalbench.types.trial import Score, ScoreValue
 
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
@@ -21,7 +21,7 @@ def read_score(grade: Any, scale: Scale) -> Score:
     return Score(value, reason, plain(grade.metadata), grade.error, grade.higher_is_better)
 
 
-def _value(grade: Any, scale: Scale) -> Grade:
+def _value(grade: Any, scale: Scale) -> ScoreValue:
     value = plain(grade)
     if value is None or isinstance(value, bool):
         return value

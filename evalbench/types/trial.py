@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["ok", "failed", "unavailable", "not_run"]
-Grade = bool | float | str | None
+ScoreValue = bool | float | str | None
 
 TRIAL_COLUMNS = (
     *("case", "variant", "repeat", "status", "output", "error"),
     *("latency", "input_tokens", "output_tokens", "cost", "cached", "tool_calls"),
 )
 OWN_NAME = ""
-"""The key in `Grading.scores` of a lone grade, which takes its scorer's name."""
+"""The key in `ScorerResult.scores` of a lone grade, which takes its scorer's name."""
 
 
 @dataclass(slots=True)
@@ -27,7 +27,7 @@ class Score:
         higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
     """
 
-    value: Grade
+    value: ScoreValue
     reason: str | None = None
     metadata: dict[str, Any] | None = None
     error: str | None = None
@@ -62,7 +62,7 @@ class ModelCall:
 
 
 @dataclass(slots=True)
-class Grading:
+class ScorerResult:
     """What one scorer made of one trial."""
 
     scores: dict[str, Score]
@@ -70,7 +70,7 @@ class Grading:
     calls: Sequence[ModelCall] = ()
 
 
-PASSED, FAILED = (Grading({OWN_NAME: Score(value)}) for value in (True, False))
+PASSED, FAILED = (ScorerResult({OWN_NAME: Score(value)}) for value in (True, False))
 """Most gradings are a bare pass or fail, and no grading is changed once it is made, so those are shared."""
 
 
@@ -91,7 +91,7 @@ class Trial:
     tool_calls: Sequence[ToolCall] = ()
     logged_outputs: Mapping[str, Any] | None = None
     logged_scores: Mapping[str, Score] | None = None
-    gradings: dict[str, Grading] = field(default_factory=dict)
+    scored: dict[str, ScorerResult] = field(default_factory=dict)
 
     @property
     def finished(self) -> bool:

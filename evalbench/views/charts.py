@@ -13,7 +13,7 @@ from evalbench._util.names import require_column
 from evalbench.analysis.classification import confusion_matrix
 from evalbench.analysis.comparison import Baselines, compare, differences_table
 from evalbench.analysis.groups import find_groups
-from evalbench.analysis.scores import Measure, Measured
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.slices import scan, slices_table
 from evalbench.analysis.summary import mean_of
 from evalbench.analysis.units import Units
@@ -28,31 +28,31 @@ _BLUE = "#3b6fd4"
 _VERDICTS = ["better", "unclear", "worse"]
 
 
-def scores(measured: Measured, score: str | None = None) -> Any:
+def scores(analysis: Analysis, score: str | None = None) -> Any:
     """Each variant's mean with its interval, in a panel for each score."""
-    measures = list(measured.measures.values()) if score is None else [measured.measure(score)]
+    numerics = list(analysis.numeric_scores.values()) if score is None else [analysis.score(score)]
 
-    def panel(measure: Measure) -> Any:
-        base = alt.Chart(_means(measured, measure)).encode(_variants(measured))
-        scale = alt.Scale(domain=list(measure.extremes)) if measure.is_rate else alt.Scale(zero=False)
-        span = base.mark_rule(strokeWidth=2, color=_BLUE).encode(_axis(alt.X, "low", measure).scale(scale), x2="high:Q")
+    def panel(numeric: NumericScore) -> Any:
+        base = alt.Chart(_means(analysis, numeric)).encode(_variants(analysis))
+        scale = alt.Scale(domain=list(numeric.extremes)) if numeric.is_rate else alt.Scale(zero=False)
+        span = base.mark_rule(strokeWidth=2, color=_BLUE).encode(_axis(alt.X, "low", numeric).scale(scale), x2="high:Q")
         point = base.mark_point(filled=True, size=80, opacity=1, color=_BLUE).encode(
             x="mean:Q", tooltip=["variant:N", *_numbers("mean", "low", "high"), "scored:Q", "errors:Q"]
         )
         return alt.layer(span, point).properties(width=_WIDTH)
 
-    return _panels([panel(measure) for measure in measures or [measured.measure(None)]], "Means with 95% intervals")
+    return _panels([panel(numeric) for numeric in numerics or [analysis.score(None)]], "Means with 95% intervals")
 
 
-def differences(measured: Measured, baselines: Baselines, score: str | None = None) -> Any:
+def differences(analysis: Analysis, baselines: Baselines, score: str | None = None) -> Any:
     """Each variant's paired difference from its baseline, with its interval and verdict."""
-    table = differences_table(measured, compare(measured, _required(baselines)))
+    table = differences_table(analysis, compare(analysis, _required(baselines)))
 
-    def panel(measure: Measure) -> Any:
+    def panel(numeric: NumericScore) -> Any:
         color = alt.Color("verdict:N").scale(domain=_VERDICTS, range=["#15803d", "#6b7280", "#dc2626"]).title(None)
         shape = alt.Shape("verdict:N").scale(domain=_VERDICTS, range=["triangle-up", "circle", "triangle-down"])
-        base = alt.Chart(table[table["score"] == measure.name]).encode(_variants(measured), color)
-        span = base.mark_rule(strokeWidth=2).encode(_axis(alt.X, "low", measure, "+"), x2="high:Q")
+        base = alt.Chart(table[table["score"] == numeric.name]).encode(_variants(analysis), color)
+        span = base.mark_rule(strokeWidth=2).encode(_axis(alt.X, "low", numeric, "+"), x2="high:Q")
         point = base.mark_point(filled=True, size=110, opacity=1).encode(
             shape.title(None),
             x="difference:Q",
@@ -61,17 +61,17 @@ def differences(measured: Measured, baselines: Baselines, score: str | None = No
         zero = alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(strokeDash=[3, 3], color="gray").encode(x="zero:Q")
         return alt.layer(span, zero, point).properties(width=_WIDTH)
 
-    compared = [one for one in measured.directed if one.name in set(table.dropna(subset="difference")["score"])]
-    measures = compared if score is None and compared else [measured.measure(score)]
+    compared = [one for one in analysis.directed if one.name in set(table.dropna(subset="difference")["score"])]
+    numerics = compared if score is None and compared else [analysis.score(score)]
     against = ", ".join(table["baseline"].unique())
-    return _panels([panel(measure) for measure in measures], f"Change against {against}, with 95% intervals")
+    return _panels([panel(numeric) for numeric in numerics], f"Change against {against}, with 95% intervals")
 
 
-def distribution(measured: Measured, score: str | None = None) -> Any:
+def distribution(analysis: Analysis, score: str | None = None) -> Any:
     """A histogram for each variant, of a score or of `latency`, `cost` or `tokens`."""
-    is_usage = score in ("latency", "cost", "tokens") and score not in measured.measures
-    name = str(score) if is_usage else measured.measure(score).name
-    numbers = measured.per_trial(name) if is_usage else measured.measure(score).numbers
+    is_usage = score in ("latency", "cost", "tokens") and score not in analysis.numeric_scores
+    name = str(score) if is_usage else analysis.score(score).name
+    numbers = analysis.per_trial(name) if is_usage else analysis.score(score).numbers
     seen = Units.of(numbers.ravel()).values
     lowest, highest = (seen.min(), seen.max()) if len(seen) else (0, 1)
     edges = np.linspace(lowest, highest if highest > lowest else lowest + 1, _BINS + 1)
@@ -79,30 +79,30 @@ def distribution(measured: Measured, score: str | None = None) -> Any:
         pd.DataFrame(
             {"variant": variant, "start": edges[:-1], "end": edges[1:], "trials": np.histogram(values, edges)[0]}
         )
-        for position, variant in enumerate(measured.results.variant_names)
+        for position, variant in enumerate(analysis.results.variant_names)
         for values in [Units.of(numbers[:, position].ravel()).values]
     ]
-    row = alt.Row("variant:N").sort(measured.results.variant_names).title(None).header(labelAngle=0, labelAlign="left")
+    row = alt.Row("variant:N").sort(analysis.results.variant_names).title(None).header(labelAngle=0, labelAlign="left")
     bars = alt.Chart(pd.concat(tables), title=f"Distribution of {name}", width=_WIDTH, height=60).mark_bar(color=_BLUE)
     x = alt.X("start:Q").bin("binned").title(name).axis(tickCount=6, format=".3~r")
     return bars.encode(x, row, x2="end:Q", y="trials:Q", tooltip=[*_numbers("start", "end"), "trials:Q"])
 
 
-def slices(measured: Measured, baselines: Baselines, score: str | None = None, by: str | None = None) -> Any:
+def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, by: str | None = None) -> Any:
     """A heatmap of each variant's change in each group of cases. ▲ and ▼ mark the clear ones."""
-    measure, cases = measured.measure(score), measured.results.cases
-    groups = find_groups(cases, [require_column(by, cases.columns, "by=")]) if by else measured.groups
+    numeric, cases = analysis.score(score), analysis.results.cases
+    groups = find_groups(cases, [require_column(by, cases.columns, "by=")]) if by else analysis.groups
     if not groups:
         raise UsageError("The data has no category-like column to slice by. Name one with by=.")
-    table = slices_table(measured, scan(measured, measure, _required(baselines), groups))
+    table = slices_table(analysis, scan(analysis, numeric, _required(baselines), groups))
     table["slice"] = table["column"] + ": " + table["value"]
     shown = table["slice"].unique()[:_MOST_SLICES].tolist()
     marks = table["verdict"].map({"better": "▲ ", "worse": "▼ ", "unclear": ""})
-    table["label"] = marks + [signed(change, is_rate=measure.is_rate) for change in table["difference"]]
-    reach = float(table["difference"].abs().max()) * measure.sign or 1.0
+    table["label"] = marks + [signed(change, is_rate=numeric.is_rate) for change in table["difference"]]
+    reach = float(table["difference"].abs().max()) * numeric.sign or 1.0
     base = alt.Chart(table[table["slice"].isin(shown)]).encode(
         alt.X("variant:N")
-        .sort(measured.results.variant_names)
+        .sort(analysis.results.variant_names)
         .title(None)
         .axis(orient="top", labelAngle=0, labelLimit=90),
         alt.Y("slice:N").sort(shown).title(None),
@@ -111,17 +111,17 @@ def slices(measured: Measured, baselines: Baselines, score: str | None = None, b
     scale = alt.Scale(domain=[-reach, 0, reach], range=["#f08a80", "#f7f7f7", "#7fb2ec"], interpolate="rgb")
     cells = base.mark_rect(stroke="white").encode(alt.Color("difference:Q", scale=scale, legend=None))
     labels = base.mark_text(color="black").encode(text="label:N")
-    return alt.layer(cells, labels, title=f"Change in {measure.name} by slice, worst first").properties(
+    return alt.layer(cells, labels, title=f"Change in {numeric.name} by slice, worst first").properties(
         width=alt.Step(96), height=alt.Step(22)
     )
 
 
-def tradeoff(measured: Measured, against: str, score: str | None = None) -> Any:
+def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
     """Quality against the mean `cost` or `latency`. The line joins the variants that no other beats on both."""
-    measure, spent = measured.measure(score), measured.per_trial(against)
-    table = _means(measured, measure)
+    numeric, spent = analysis.score(score), analysis.per_trial(against)
+    table = _means(analysis, numeric)
     table[against] = [Units.of(spent[:, variant].ravel()).mean for variant in range(len(table))]
-    table = table.dropna(subset=[against, "mean"]).assign(quality=table["mean"] * measure.sign)
+    table = table.dropna(subset=[against, "mean"]).assign(quality=table["mean"] * numeric.sign)
     if table.empty:
         raise UsageError(f"No variant has both a score and a known {against}.")
     table = table.sort_values([against, "quality"], ascending=[True, False])
@@ -129,9 +129,9 @@ def tradeoff(measured: Measured, against: str, score: str | None = None) -> Any:
     x = alt.X(f"{against}:Q").title(f"{'dollars' if against == 'cost' else 'seconds'} per trial")
     x = x.axis(tickCount=5, format=".3~r")
     base = alt.Chart(table.drop(columns="quality")).encode(x.scale(padding=40, zero=False, nice=False))
-    y = _axis(alt.Y, "mean", measure).scale(zero=False)
+    y = _axis(alt.Y, "mean", numeric).scale(zero=False)
     layers = [
-        base.mark_rule(color="#b6bdc8").encode(_axis(alt.Y, "low", measure), y2="high:Q"),
+        base.mark_rule(color="#b6bdc8").encode(_axis(alt.Y, "low", numeric), y2="high:Q"),
         base.mark_line(color=_BLUE, strokeDash=[4, 3], interpolate="step-after")
         .encode(y)
         .transform_filter("datum.frontier"),
@@ -142,12 +142,12 @@ def tradeoff(measured: Measured, against: str, score: str | None = None) -> Any:
         ),
         base.mark_text(align="left", dx=8, dy=-8, limit=140).encode(y, text="variant:N"),
     ]
-    return alt.layer(*layers, title=f"{measure.name} against {against}, with the frontier", width=_WIDTH, height=240)
+    return alt.layer(*layers, title=f"{numeric.name} against {against}, with the frontier", width=_WIDTH, height=240)
 
 
-def confusion(measured: Measured, score: str | None = None) -> Any:
+def confusion(analysis: Analysis, score: str | None = None) -> Any:
     """Expected against predicted labels for each variant, shaded by the share of each expected label."""
-    matrix = confusion_matrix(measured, score)
+    matrix = confusion_matrix(analysis, score)
     if matrix.shape[1] > _MOST_CLASSES:
         raise UsageError(f"There are too many labels to draw; the limit is {_MOST_CLASSES}. Use .confusion().")
 
@@ -163,18 +163,18 @@ def confusion(measured: Measured, score: str | None = None) -> Any:
         layers = alt.layer(cells, base.mark_text(color="black").encode(text="trials:Q"), title=variant)
         return layers.properties(width=alt.Step(64), height=alt.Step(36))
 
-    return alt.concat(*map(panel, measured.results.variant_names), columns=3)
+    return alt.concat(*map(panel, analysis.results.variant_names), columns=3)
 
 
-def history(table: pd.DataFrame, measure: Measure) -> Any:
+def history(table: pd.DataFrame, score: NumericScore) -> Any:
     """A score over the saved runs in `table`, which is `history(scores=True)`."""
-    table = table[table["score"] == measure.name].head(_MOST_POINTS)
+    table = table[table["score"] == score.name].head(_MOST_POINTS)
     base = alt.Chart(table).encode(
         alt.X("created:T").title(None).axis(format="%b %d %H:%M", tickCount=4), alt.Color("variant:N").title(None)
     )
-    spans = base.mark_rule(opacity=0.4).encode(_axis(alt.Y, "low", measure).scale(zero=False), y2="high:Q")
+    spans = base.mark_rule(opacity=0.4).encode(_axis(alt.Y, "low", score).scale(zero=False), y2="high:Q")
     lines = base.mark_line(point=True).encode(y="mean:Q", tooltip=["name:N", "id:N", "variant:N", *_numbers("mean")])
-    return alt.layer(spans, lines, title=f"{measure.name} over time", width=_WIDTH + 120, height=220)
+    return alt.layer(spans, lines, title=f"{score.name} over time", width=_WIDTH + 120, height=220)
 
 
 def reliability(table: pd.DataFrame, extremes: tuple[float, float]) -> Any:
@@ -192,20 +192,20 @@ def reliability(table: pd.DataFrame, extremes: tuple[float, float]) -> Any:
     )
 
 
-def _means(measured: Measured, measure: Measure) -> pd.DataFrame:
-    variants = range(len(measured.results.variants))
-    return pd.DataFrame([asdict(mean_of(measured, measure, variant)) for variant in variants])
+def _means(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
+    variants = range(len(analysis.results.variants))
+    return pd.DataFrame([asdict(mean_of(analysis, score, variant)) for variant in variants])
 
 
-def _variants(measured: Measured) -> Any:
-    return alt.Y("variant:N").sort(measured.results.variant_names).title(None)
+def _variants(analysis: Analysis) -> Any:
+    return alt.Y("variant:N").sort(analysis.results.variant_names).title(None)
 
 
-def _axis(channel: Callable[[str], Any], field: str, measure: Measure, sign: str = "") -> Any:
-    labels = {"format": sign + (".0%" if measure.is_rate else "~r")}
-    if sign and measure.is_rate:
+def _axis(channel: Callable[[str], Any], field: str, score: NumericScore, sign: str = "") -> Any:
+    labels = {"format": sign + (".0%" if score.is_rate else "~r")}
+    if sign and score.is_rate:
         labels["labelExpr"] = "replace(datum.label, '%', ' pts')"
-    return channel(f"{field}:Q").title(measure.name).axis(**labels, tickCount=6)
+    return channel(f"{field}:Q").title(score.name).axis(**labels, tickCount=6)
 
 
 def _numbers(*fields: str) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.overview import Overview, contrast, overview
 from evalbench.views.rows import Json, Rows
@@ -29,55 +29,55 @@ class Display:
     `focus` is a variant whose cases to show at first, beside its baseline's alone.
     """
 
-    measured: Measured
+    analysis: Analysis
     baselines: Baselines
     remarks: Sequence[str] = ()
     focus: int | None = None
 
     @cached_property
     def overview(self) -> Overview:
-        return overview(self.measured, self.baselines, self.remarks)
+        return overview(self.analysis, self.baselines, self.remarks)
 
     @cached_property
     def first_query(self) -> Query:
-        primary = self.measured.primary
+        primary = self.analysis.primary
         sort = "data" if primary is None else "drop" if self.baselines else "lowest"
         return Query(self.overview.contrast.baselines, primary.name if primary else None, self.focus, sort=sort)
 
     @cached_property
     def layout(self) -> Json:
         """All that the table needs apart from its rows."""
-        measured, cases, view = self.measured, self.measured.results.cases, asdict(self.overview)
+        analysis, cases, view = self.analysis, self.analysis.results.cases, asdict(self.overview)
         for row in view["rows"]:
             row["source"] = shorten(row["source"], _LONGEST_SOURCE)
-        others = [against(measured, baseline) for baseline in range(len(view["rows"]))]
+        others = [against(analysis, baseline) for baseline in range(len(view["rows"]))]
         if len(others) > _MOST_VARIANTS_AS_BASELINE:
             others = []  # The number of tests grows with its square.
         contrasts = [
             view.pop("contrast"),
-            *(asdict(contrast(measured, one)) for one in others if one and one != self.baselines),
+            *(asdict(contrast(analysis, one)) for one in others if one and one != self.baselines),
         ]
         return view | {
             "contrasts": contrasts,
             "query": asdict(self.first_query),
             "total": len(cases),
-            "repeats": measured.results.repeats,
+            "repeats": analysis.results.repeats,
             "columns": cases.columns,
-            "inputs": [cases.columns.index(name) for name in _telling_inputs(measured)],
+            "inputs": [cases.columns.index(name) for name in _telling_inputs(analysis)],
             "expected": None if cases.expected is None else cases.columns.index(cases.expected),
-            "preamble": _preamble(measured),
+            "preamble": _preamble(analysis),
             "hasIds": cases.id_column is not None,
-            "groups": [[group.column, group.value] for group in measured.groups],
+            "groups": [[group.column, group.value] for group in analysis.groups],
             "grades": [
                 {"name": column.name, "kind": column.kind, "sign": 1 if column.scale.higher_is_better else -1}
-                for column in measured.scores.values()
+                for column in analysis.scores.values()
             ],
         }
 
     def html(self, budget: int = NOTEBOOK_BYTES, page_size: int = 10) -> str:
         """At most about `budget` bytes, as a notebook stores them."""
         code = script("embed.js")
-        telling = Selector(self.measured).most_telling(self.first_query).tolist()
+        telling = Selector(self.analysis).most_telling(self.first_query).tolist()
         parts: dict[str, Any] = {
             "view": self.overview,
             "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
@@ -93,7 +93,7 @@ class Display:
     def _cases_that_fit(self, telling: list[int], room: int) -> list[Json]:
         """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases."""
         for longest in (max(room, 2), 2_000, 200):
-            rows, cases, left = Rows(self.measured, longest), [], room
+            rows, cases, left = Rows(self.analysis, longest), [], room
             for position in telling:
                 case = rows.case(position)
                 if (left := left - _stored_size(inline_json(case))) < 0:
@@ -105,8 +105,8 @@ class Display:
 
     def _examples(self, cases: list[int]) -> list[list[str]]:
         """A header and a few rows, for where scripts do not run."""
-        results = self.measured.results
-        columns = [*_telling_inputs(self.measured)[:1], *filter(None, [results.cases.expected])]
+        results = self.analysis.results
+        columns = [*_telling_inputs(self.analysis)[:1], *filter(None, [results.cases.expected])]
         table = [[*columns, *results.variant_names]]
         for case in cases:
             trials = (results.trials[results.position(case, variant)] for variant in results.variant_names)
@@ -115,9 +115,9 @@ class Display:
         return table
 
 
-def _telling_inputs(measured: Measured) -> list[str]:
+def _telling_inputs(analysis: Analysis) -> list[str]:
     """The input columns, with prose that tells the cases apart before ids and categories."""
-    cases = measured.results.cases
+    cases = analysis.results.cases
 
     def rank(column: str) -> tuple[bool, bool]:
         sample = [as_text(row[column]) for row in cases.rows[:200]]
@@ -126,10 +126,10 @@ def _telling_inputs(measured: Measured) -> list[str]:
     return sorted(cases.inputs, key=rank)
 
 
-def _preamble(measured: Measured) -> str:
+def _preamble(analysis: Analysis) -> str:
     """Whole lines that every case's main input starts with, such as few-shot examples. Previews skip them."""
     texts = [
-        as_text(value) for column in _telling_inputs(measured)[:1] for value in measured.results.cases.column(column)
+        as_text(value) for column in _telling_inputs(analysis)[:1] for value in analysis.results.cases.column(column)
     ]
     first, last = (pick(texts, default="").splitlines(keepends=True)[:-1] for pick in (min, max))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))

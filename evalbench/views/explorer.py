@@ -27,16 +27,16 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, display: Display) -> None:
         super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}))
         self._display, self._query = display, display.first_query
-        self._selector, self._rows = Selector(display.measured), Rows(display.measured, _LONGEST_TEXT)
+        self._selector, self._rows = Selector(display.analysis), Rows(display.analysis, _LONGEST_TEXT)
         self.on_msg(self._answer)
 
     @property
     def selection(self) -> pd.DataFrame:
         """The trials of the ticked cases or, if none is ticked, of all that the filters and search let through."""
         cases = self.picked or self._selector.select(self._query)[0].tolist()
-        _, variants, repeats = self._display.measured.results.shape
+        _, variants, repeats = self._display.analysis.results.shape
         size = variants * repeats
-        return self._display.measured.frame.take([case * size + trial for case in cases for trial in range(size)])
+        return self._display.analysis.frame.take([case * size + trial for case in cases for trial in range(size)])
 
     def _answer(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
         self._query = Query(**message["query"])

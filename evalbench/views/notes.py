@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from evalbench._util.formats import dollars, one_line
 from evalbench._util.names import count, listing
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.usage import Usage
 from evalbench.types.results import Results
 from evalbench.types.trial import total
 
 
-def warnings(measured: Measured) -> Iterator[str]:
-    results = measured.results
+def warnings(analysis: Analysis) -> Iterator[str]:
+    results = analysis.results
     if failed := [trial for trial in results.trials if trial.status == "failed"]:
         variants = {trial.variant for trial in failed}
         where = f" of {variants.pop()}" if len(variants) == 1 < len(results.variants) else ""
@@ -29,7 +29,7 @@ def warnings(measured: Measured) -> Iterator[str]:
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     broken: dict[str, list[str]] = {}
-    for name, column in measured.scores.items():
+    for name, column in analysis.scores.items():
         if errors := [score.error for score in column.scores if score.error]:
             broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
     for problem, names in broken.items():

@@ -8,7 +8,7 @@ from itertools import islice
 from evalbench._util.formats import MISSING, dollars, duration, number, signed
 from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines, Difference, compare, usage_change
-from evalbench.analysis.scores import Measure, Measured
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.units import Units
@@ -30,7 +30,7 @@ class Cell:
 
 
 @dataclass
-class Row:
+class VariantRow:
     variant: str
     source: str
     cells: list[Cell]
@@ -68,62 +68,62 @@ class Overview:
     title: str
     size: str
     scores: list[str]
-    rows: list[Row]
+    rows: list[VariantRow]
     contrast: Contrast
     warnings: list[str]
     spending: str | None
 
 
-def overview(measured: Measured, baselines: Baselines, remarks: Sequence[str] = ()) -> Overview:
-    results = measured.results
-    cases, variants, repeats = measured.results.shape
+def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = ()) -> Overview:
+    results = analysis.results
+    cases, variants, repeats = analysis.results.shape
     size = [count(cases, "case"), count(variants, "variant"), *([count(repeats, "repeat")] if repeats > 1 else [])]
-    clusters = "" if measured.clusters is None else f", in {count(int(measured.clusters.max()) + 1, 'cluster')}"
-    columns = [_cells(measured, measure) for measure in measured.measures.values()]
+    clusters = "" if analysis.clusters is None else f", in {count(int(analysis.clusters.max()) + 1, 'cluster')}"
+    columns = [_cells(analysis, score) for score in analysis.numeric_scores.values()]
     rows = [
-        Row(info.name, info.description, [cells[variant] for cells in columns], _usage(measured, variant))
+        VariantRow(info.name, info.description, [cells[variant] for cells in columns], _usage(analysis, variant))
         for variant, info in enumerate(results.variants)
     ]
     return Overview(
         results.name,
         " × ".join(size) + clusters,
-        list(measured.measures),
+        list(analysis.numeric_scores),
         rows,
-        contrast(measured, baselines),
-        [*remarks, *results.notes, *notes.warnings(measured)],
+        contrast(analysis, baselines),
+        [*remarks, *results.notes, *notes.warnings(analysis)],
         notes.spending(results, usages(results)),
     )
 
 
-def contrast(measured: Measured, baselines: Baselines) -> Contrast:
-    names, differences = measured.results.variant_names, compare(measured, baselines)
+def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
+    names, differences = analysis.results.variant_names, compare(analysis, baselines)
     headlines = {}
-    for measure in measured.directed if baselines else ():
-        lead, claim, evidence = verdicts.headline(measured, [one for one in differences if one.measure is measure])
-        headlines[measure.name] = Finding(lead.verdict, claim, evidence)
+    for score in analysis.directed if baselines else ():
+        lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score is score])
+        headlines[score.name] = Finding(lead.verdict, claim, evidence)
     changes: list[dict[str, Finding]] = [{} for _ in names]
     for one in differences:
-        text = signed(one.difference, is_rate=one.measure.is_rate)
-        changes[one.variant][one.measure.name] = Finding(one.verdict, text, verdicts.evidence(measured, one))
+        text = signed(one.difference, is_rate=one.score.is_rate)
+        changes[one.variant][one.score.name] = Finding(one.verdict, text, verdicts.evidence(analysis, one))
     used = set(baselines.values())
     return Contrast(
         names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
         [baselines.get(variant) for variant in range(len(names))],
         headlines,
-        _alerts(measured, baselines, differences),
+        _alerts(analysis, baselines, differences),
         changes,
-        [_usage_changes(measured, variant, baselines.get(variant)) for variant in range(len(names))],
+        [_usage_changes(analysis, variant, baselines.get(variant)) for variant in range(len(names))],
     )
 
 
-def _cells(measured: Measured, measure: Measure) -> list[Cell]:
-    means = [mean_of(measured, measure, variant) for variant in range(len(measured.results.variants))]
+def _cells(analysis: Analysis, score: NumericScore) -> list[Cell]:
+    means = [mean_of(analysis, score, variant) for variant in range(len(analysis.results.variants))]
     ends = [end for mean in means for end in (mean.low, mean.high) if not math.isnan(end)]
-    return [_cell(mean, measure, (min(ends, default=0), max(ends, default=0))) for mean in means]
+    return [_cell(mean, score, (min(ends, default=0), max(ends, default=0))) for mean in means]
 
 
-def _cell(mean: Mean, measure: Measure, scale: tuple[float, float]) -> Cell:
-    value, low, high = (number(part, is_rate=measure.is_rate) for part in (mean.mean, mean.low, mean.high))
+def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
+    value, low, high = (number(part, is_rate=score.is_rate) for part in (mean.mean, mean.low, mean.high))
     counts = f"n={mean.cases:,}" if mean.scored == mean.cases else f"n={mean.scored:,} of {mean.cases:,}"
     counts += f", {count(mean.errors, 'error')}" if mean.errors else ""
     if math.isnan(mean.low):
@@ -132,7 +132,7 @@ def _cell(mean: Mean, measure: Measure, scale: tuple[float, float]) -> Cell:
     return Cell(value, f"{low.removesuffix('%')} to {high}", counts, (start, middle, end))
 
 
-def _usage(measured: Measured, variant: int) -> dict[str, str]:
+def _usage(analysis: Analysis, variant: int) -> dict[str, str]:
     """Means per trial, for whichever of them any variant has."""
     formats: dict[str, Callable[[float], str]] = {
         "latency": duration,
@@ -141,16 +141,16 @@ def _usage(measured: Measured, variant: int) -> dict[str, str]:
     }
     shown = {}
     for name, write in formats.items():
-        if measured.has(name) or (name == "cost" and measured.has("tokens")):
-            mean = Units.of(measured.per_trial(name)[:, variant].ravel()).mean
+        if analysis.has(name) or (name == "cost" and analysis.has("tokens")):
+            mean = Units.of(analysis.per_trial(name)[:, variant].ravel()).mean
             shown[_USAGE_LABELS[name]] = MISSING if math.isnan(mean) and name != "cost" else write(mean)
     return shown
 
 
-def _usage_changes(measured: Measured, variant: int, baseline: int | None) -> dict[str, str]:
+def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> dict[str, str]:
     changes = {}
     for name, least in {"latency": 0.001, "tokens": 0, "cost": 0}.items():
-        before, after = (0.0, 0.0) if baseline is None else usage_change(measured, name, variant, baseline)
+        before, after = (0.0, 0.0) if baseline is None else usage_change(analysis, name, variant, baseline)
         if before > least:
             ratio = after / before
             changes[_USAGE_LABELS[name]] = (
@@ -159,18 +159,18 @@ def _usage_changes(measured: Measured, variant: int, baseline: int | None) -> di
     return changes
 
 
-def _alerts(measured: Measured, baselines: Baselines, differences: Sequence[Difference]) -> list[Alert]:
+def _alerts(analysis: Analysis, baselines: Baselines, differences: Sequence[Difference]) -> list[Alert]:
     """Slices that got worse, unless they only share in a loss that the headline already tells of."""
-    if (primary := measured.primary) is None:
+    if (primary := analysis.primary) is None:
         return []
-    overall = {one.variant: one for one in differences if one.measure is primary}
+    overall = {one.variant: one for one in differences if one.score is primary}
 
     def stands_out(change: Difference) -> bool:
         whole = overall[change.variant]
         low, high = change.test.interval
         return whole.verdict != "worse" or not low <= whole.difference <= high
 
-    found = (one for one in damaged(scan(measured, primary, baselines, measured.groups)) if stands_out(one.change))
+    found = (one for one in damaged(scan(analysis, primary, baselines, analysis.groups)) if stands_out(one.change))
     return [
-        Alert(verdicts.damage(measured, one), one.group.column, one.group.value) for one in islice(found, _MOST_ALERTS)
+        Alert(verdicts.damage(analysis, one), one.group.column, one.group.value) for one in islice(found, _MOST_ALERTS)
     ]

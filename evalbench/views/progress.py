@@ -7,13 +7,13 @@ from typing import Any
 
 from evalbench._util.formats import aligned, dollars, duration, number, one_line
 from evalbench._util.names import count
-from evalbench.types.progress import Progress, Watcher
+from evalbench.types.progress import Progress, ProgressListener
 
 _MOST_SCORES_SHOWN = 4
 _MOST_VARIANTS_SHOWN = 12
 
 
-def watcher(shown: bool) -> Watcher:
+def progress_listener(shown: bool) -> ProgressListener:
     if not shown:
         return _Quiet()
     if in_notebook():

@@ -17,7 +17,7 @@ REPORT_BYTES = 50_000_000
 
 
 def report_html(display: Display) -> str:
-    results = display.measured.results
+    results = display.analysis.results
     created = datetime.fromisoformat(results.created).strftime("%Y-%m-%d at %H:%M UTC")
     table = display.html(REPORT_BYTES, page_size=20)
     return printable(
@@ -26,17 +26,17 @@ def report_html(display: Display) -> str:
 
 
 def _charts(display: Display) -> Iterator[str]:
-    measured, baselines, primary = display.measured, display.baselines, display.measured.primary
+    analysis, baselines, primary = display.analysis, display.baselines, display.analysis.primary
     drawings: list[Callable[[], Any]] = [
-        partial(charts.scores, measured),
-        partial(charts.differences, measured, baselines),
-        partial(charts.slices, measured, baselines),
+        partial(charts.scores, analysis),
+        partial(charts.differences, analysis, baselines),
+        partial(charts.slices, analysis, baselines),
     ]
     if primary is not None and not primary.is_pass_fail:
-        drawings.append(partial(charts.distribution, measured))
+        drawings.append(partial(charts.distribution, analysis))
     for name, least in (("cost", 0), ("latency", 0.001)):
-        if baselines and (measured.per_trial(name) > least).any():
-            drawings.append(partial(charts.tradeoff, measured, name))
+        if baselines and (analysis.per_trial(name) > least).any():
+            drawings.append(partial(charts.tradeoff, analysis, name))
     for draw in drawings:
         with suppress(UsageError):  # The chart does not apply to this experiment.
             yield as_svg(draw())

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalbench._util.formats import dollars, duration
 from evalbench._util.values import as_text, jsonable, printable
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.types.trial import ModelCall, Trial
 
 Json = dict[str, Any]
@@ -16,15 +16,15 @@ Json = dict[str, Any]
 class Rows:
     """Texts over `longest` characters lose their middle, since an answer is often at the very end."""
 
-    def __init__(self, measured: Measured, longest: int) -> None:
-        self._measured, self._longest = measured, longest
+    def __init__(self, analysis: Analysis, longest: int) -> None:
+        self._analysis, self._longest = analysis, longest
         self._groups_of: dict[int, list[int]] = defaultdict(list)
-        for number, group in enumerate(measured.groups):
+        for number, group in enumerate(analysis.groups):
             for case in group.cases.tolist():
                 self._groups_of[case].append(number)
 
     def case(self, case: int) -> Json:
-        results = self._measured.results
+        results = self._analysis.results
         starts = (results.position(case, variant) for variant in results.variant_names)
         return {
             "position": case,
@@ -35,7 +35,7 @@ class Rows:
         }
 
     def _trial(self, position: int) -> Json:
-        trial, columns = self._measured.results.trials[position], self._measured.scores.values()
+        trial, columns = self._analysis.results.trials[position], self._analysis.scores.values()
         scores = {column.name: column.scores[position] for column in columns}
         optional = {
             "output": self._text(trial.output),

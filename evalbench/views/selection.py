@@ -7,7 +7,7 @@ import numpy as np
 
 from evalbench._util.values import as_text
 from evalbench.analysis.changes import gains, is_flaky
-from evalbench.analysis.scores import Flags, Measured
+from evalbench.analysis.scores import Analysis, Flags
 from evalbench.analysis.units import Codes, Floats
 
 
@@ -25,15 +25,15 @@ class Query:
 
 
 class Selector:
-    def __init__(self, measured: Measured) -> None:
-        self._measured = measured
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
 
     def select(self, query: Query) -> tuple[Codes, dict[str, int]]:
         """The matching cases in order, and how many each filter would give."""
         filters, orders = self._traits(query)
-        within = np.ones(len(self._measured.results.cases), dtype=bool)
+        within = np.ones(len(self._analysis.results.cases), dtype=bool)
         if query.group is not None:
-            within &= np.isin(np.arange(len(within)), self._measured.groups[query.group].cases)
+            within &= np.isin(np.arange(len(within)), self._analysis.groups[query.group].cases)
         if needle := query.search.strip().lower():
             within &= np.array([needle in text for text in self._searchable])
         cases = np.flatnonzero(within & filters[query.filter])
@@ -51,20 +51,20 @@ class Selector:
         return order[np.argsort(turn[order], kind="stable")]
 
     def _traits(self, query: Query) -> tuple[dict[str, Flags], dict[str, Floats]]:
-        measured = self._measured
-        cases, variants, _ = measured.results.shape
+        analysis = self._analysis
+        cases, variants, _ = analysis.results.shape
         shown = list(range(variants)) if query.variant is None else [query.variant]
         drop, gain, lowest = np.zeros(cases), np.zeros(cases), np.full(cases, np.inf)
-        errors, flaky = measured.lost.copy(), np.zeros(cases, dtype=bool)
-        for column in measured.scores.values():
+        errors, flaky = analysis.lost.copy(), np.zeros(cases, dtype=bool)
+        for column in analysis.scores.values():
             errors |= column.broken
         if query.score is not None:
-            measure = measured.measure(query.score)
-            flaky |= is_flaky(measure)[:, shown].any(axis=1)
+            score = analysis.score(query.score)
+            flaky |= is_flaky(score)[:, shown].any(axis=1)
             for variant in shown:
-                lowest = np.fmin(lowest, measure.per_case[:, variant] * measure.sign)
+                lowest = np.fmin(lowest, score.per_case[:, variant] * score.sign)
                 if (baseline := query.baselines[variant]) is not None:
-                    change = gains(measure, variant, baseline)
+                    change = gains(score, variant, baseline)
                     drop, gain = np.fmin(drop, change), np.fmax(gain, change)
         filters = {
             "all": np.ones(cases, dtype=bool),
@@ -83,7 +83,7 @@ class Selector:
 
     @cached_property
     def _searchable(self) -> list[str]:
-        results = self._measured.results
+        results = self._analysis.results
         texts = [
             [id, *map(as_text, row.values())] for id, row in zip(results.cases.ids, results.cases.rows, strict=True)
         ]

@@ -5,34 +5,34 @@ from collections.abc import Sequence
 from evalbench._util.formats import number, p_value, signed
 from evalbench._util.names import count
 from evalbench.analysis.comparison import Difference
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.slices import Slice
 
 
-def headline(measured: Measured, differences: Sequence[Difference]) -> tuple[Difference, str, str]:
+def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Difference, str, str]:
     """For one score: the variant most worth a sentence, that sentence, and the evidence."""
-    names = measured.results.variant_names
+    names = analysis.results.variant_names
     lead = max(differences, key=_interest)
-    details = [evidence(measured, lead)]
+    details = [evidence(analysis, lead)]
     for verdict in ("better", "worse", "unclear"):
         if others := [names[one.variant] for one in differences if one.verdict == verdict and one is not lead]:
             label = f"Also {verdict}" if verdict == lead.verdict else verdict.capitalize()
             details.append(f"{label}: {'; '.join(others)}.")
-    return lead, claim(measured, lead), " ".join(details)
+    return lead, claim(analysis, lead), " ".join(details)
 
 
-def claim(measured: Measured, one: Difference) -> str:
-    names, score = measured.results.variant_names, one.measure.name
+def claim(analysis: Analysis, one: Difference) -> str:
+    names, score = analysis.results.variant_names, one.score.name
     variant, baseline = names[one.variant], names[one.baseline]
     if one.verdict == "unclear":
         return f"It is unclear whether {variant} is better or worse than {baseline} on {score}."
     return f"{variant} is {one.verdict} than {baseline} on {score}."
 
 
-def evidence(measured: Measured, one: Difference) -> str:
+def evidence(analysis: Analysis, one: Difference) -> str:
     if one.cases == 0:
         return "No case has a score for both."
-    rate = one.measure.is_rate
+    rate = one.score.is_rate
     change, low, high = (signed(value, is_rate=rate) for value in (one.difference, *one.test.interval))
     corrected = " after correction" if one.p_adjusted != one.test.p_value else ""
     text = (
@@ -44,25 +44,25 @@ def evidence(measured: Measured, one: Difference) -> str:
         return f"{text} Errors left {count(one.gaps, 'trial')} without a score, enough to overturn that."
     if one.verdict != "unclear":
         return text
-    lowest, highest = one.measure.bounds or (0, float("inf"))
+    lowest, highest = one.score.bounds or (0, float("inf"))
     if one.test.detectable >= highest - lowest:
         return f"{text} There are too few cases to show any difference."
     smallest = signed(one.test.detectable, is_rate=rate).removeprefix("+")
     return f"{text} The smallest difference that {count(one.cases, 'case')} can reliably show is about {smallest}."
 
 
-def damage(measured: Measured, found: Slice) -> str:
+def damage(analysis: Analysis, found: Slice) -> str:
     group, one = found
     before, after = (
-        number(value, is_rate=one.measure.is_rate) for value in (one.baseline_mean, one.baseline_mean + one.difference)
+        number(value, is_rate=one.score.is_rate) for value in (one.baseline_mean, one.baseline_mean + one.difference)
     )
     return (
-        f"{measured.results.variant_names[one.variant]} is worse where {group.column} is {group.value}: "
-        f"{one.measure.name} goes from {before} to {after} on {count(one.cases, 'case')} ({p_value(one.p_adjusted)})."
+        f"{analysis.results.variant_names[one.variant]} is worse where {group.column} is {group.value}: "
+        f"{one.score.name} goes from {before} to {after} on {count(one.cases, 'case')} ({p_value(one.p_adjusted)})."
     )
 
 
 def _interest(one: Difference) -> tuple[int, float]:
     """The best of the better ones, else the worst of the worse, else the most promising."""
-    gain = one.difference * one.measure.sign if one.cases else float("-inf")
+    gain = one.difference * one.score.sign if one.cases else float("-inf")
     return {"better": (2, gain), "worse": (1, -gain), "unclear": (0, gain)}[one.verdict]

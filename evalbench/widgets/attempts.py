@@ -8,15 +8,15 @@ from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
 from evalbench.data.cases import make_cases
-from evalbench.engine.graders import make_graders, split_scorers
 from evalbench.engine.planning import plan_attempt
 from evalbench.engine.runner import Runner
+from evalbench.engine.scorers import make_graders, split_scorers
 from evalbench.engine.settings import Settings
 from evalbench.errors import UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.progress import Watcher
+from evalbench.types.progress import ProgressListener
 
 _FEWEST_TO_HOLD_OUT = 5
 
@@ -46,22 +46,22 @@ class Attempts:
         )
         return next(same, f"attempt {len(self.prompts) + 1}")
 
-    def plan(self, prompt: Prompt, cases: int, watcher: Watcher) -> Runner:
+    def plan(self, prompt: Prompt, cases: int, listener: ProgressListener) -> Runner:
         """For the first `cases`, which are in a random order, so every attempt gets the same sample."""
         name, earlier = self.name_of(prompt), None if self.experiment is None else self.experiment._results
         runner = plan_attempt(
-            earlier, self._name, self.cases, {name: prompt}, self._scorers, cases, self._settings, self._store, watcher
+            earlier, self._name, self.cases, {name: prompt}, self._scorers, cases, self._settings, self._store, listener
         )
         self.prompts[name], self.experiment = prompt, Experiment(runner.results, self._store)
         return runner
 
-    def plan_final_check(self, prompt: Prompt, watcher: Watcher) -> Runner:
+    def plan_final_check(self, prompt: Prompt, listener: ProgressListener) -> Runner:
         """The first attempt against this prompt, on cases that none of the attempts has seen."""
         first = next(iter(self.prompts))
         variants = {first: self.prompts[first], self.name_of(prompt): prompt}
         name, cases = f"{self._name}, held out", self.held_out
         runner = plan_attempt(
-            None, name, cases, variants, self._scorers, len(cases), self._settings, self._store, watcher
+            None, name, cases, variants, self._scorers, len(cases), self._settings, self._store, listener
         )
         self.final_check = Experiment(runner.results, self._store)
         return runner
@@ -73,15 +73,15 @@ class Attempts:
         return sum(experiments.load(id).cases.ids == self.held_out.ids for id in checks)
 
     def against(self, variant: int, baseline: int) -> Difference | None:
-        if self.experiment is None or (primary := self.experiment._measured.primary) is None:
+        if self.experiment is None or (primary := self.experiment._analysis.primary) is None:
             return None
-        decide([found := difference(self.experiment._measured, primary, variant, baseline)])
+        decide([found := difference(self.experiment._analysis, primary, variant, baseline)])
         return found
 
     def best_of(self, variants: list[int]) -> int:
         """By paired wins, since attempts that ran on different numbers of cases have means that do not compare."""
         best, *others = variants
         for challenger in others:
-            if (found := self.against(challenger, best)) is not None and found.difference * found.measure.sign > 0:
+            if (found := self.against(challenger, best)) is not None and found.difference * found.score.sign > 0:
                 best = challenger
         return best

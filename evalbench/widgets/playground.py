@@ -140,7 +140,7 @@ class Playground(widgets.VBox):  # type: ignore[misc]
         self._history.value, position = name, names.index(name)
         self._verdicts.value = html("".join(self._comparisons(position, len(names))))
         baselines = {position: position - 1} if position else {}
-        self._show_table(Display(self.experiment._measured, baselines, focus=position if baselines else None))
+        self._show_table(Display(self.experiment._analysis, baselines, focus=position if baselines else None))
         self._code.value = html(f'<pre style="user-select:all;white-space:pre-wrap">{escape(self.code)}</pre>')
         self._code_box.layout.display = None
 
@@ -149,8 +149,8 @@ class Playground(widgets.VBox):  # type: ignore[misc]
         if others := [other for other in range(attempts) if other != position]:
             best = self._attempts.best_of(others)
             if best != position - 1 and (found := self._attempts.against(position, best)) is not None:
-                measured = self.experiment._measured
-                verdict = f"{claim(measured, found)} {evidence(measured, found)}"
+                analysis = self.experiment._analysis
+                verdict = f"{claim(analysis, found)} {evidence(analysis, found)}"
                 yield f"<strong>Against the best of the others:</strong> {escape(verdict)}"
 
     def _show_final_check(self, prompt: Prompt) -> None:

@@ -9,11 +9,11 @@ from scipy import stats
 from evalbench.analysis.comparison import against, compare
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.paired import paired_test
-from evalbench.analysis.scores import Measured
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units
 from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.types.trial import Grading, Score
+from evalbench.types.trial import Score, ScorerResult
 
 SIZES = [20, 50, 200]
 
@@ -103,8 +103,8 @@ def identical_variants(random, size, is_pass_fail):
     skill = np.repeat(random.random(size), 3)
     grades = random.random(size * 3) < skill if is_pass_fail else (skill + random.random(size * 3)) / 2
     for trial, grade in zip(results.trials, grades.tolist(), strict=True):
-        trial.status, trial.gradings = "ok", {"grade": Grading({"": Score(grade)})}
-    return Measured(results)
+        trial.status, trial.scored = "ok", {"grade": ScorerResult({"": Score(grade)})}
+    return Analysis(results)
 
 
 @pytest.mark.parametrize("size", SIZES)

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import betaln
 
 import evalbench as eb
-from evalbench.analysis.anytime import Capital, confidence_interval
+from evalbench.analysis.anytime import EValue, confidence_interval
 from evalbench.analysis.units import Units
 from evalbench.errors import Unavailable, UsageError
 from tests.support.cases import bbh, bbh_variants, echo, questions, scored
@@ -43,18 +43,18 @@ def test_identical_variants_rarely_get_a_verdict():
 )
 def test_looking_after_every_case_raises_few_false_alarms(draw):
     random = np.random.default_rng(1)
-    assert np.mean([Capital().add(draw(random)).max() >= math.log(20) for _ in range(2000)]) <= 0.05
+    assert np.mean([EValue().add(draw(random)).max() >= math.log(20) for _ in range(2000)]) <= 0.05
 
 
 def test_the_evidence_on_pass_fail_has_its_closed_form():
-    assert Capital().add(np.repeat([1.0, 0, -1], [12, 5, 3]))[-1] == pytest.approx(15 * math.log(2) + betaln(13, 4))
+    assert EValue().add(np.repeat([1.0, 0, -1], [12, 5, 3]))[-1] == pytest.approx(15 * math.log(2) + betaln(13, 4))
 
 
 def test_the_interval_at_the_stop_covers_although_the_difference_exaggerates():
     random, covered, means = np.random.default_rng(2), [], []
     for _ in range(300):
         values = random.choice([-1.0, 0, 1], 250, p=[0.1, 0.65, 0.25])
-        crossings = np.flatnonzero(Capital().add(values) >= math.log(20))
+        crossings = np.flatnonzero(EValue().add(values) >= math.log(20))
         units = Units.of(values[: crossings[0] + 1] if len(crossings) else values)
         low, high = confidence_interval(units, (-1, 1), 0.05)
         covered.append(low <= 0.15 <= high)

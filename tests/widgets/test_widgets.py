@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import evalbench as eb
 from evalbench.engine.driving import drive
 from evalbench.errors import UsageError
-from evalbench.views.progress import watcher
+from evalbench.views.progress import progress_listener
 from evalbench.widgets.prompt_editor import PromptEditor
 from tests.support.cases import echo, questions
 
@@ -140,8 +140,8 @@ def test_the_playground_keeps_the_server_for_another_model_and_remembers_looks_a
     prompt = eb.Prompt("{{ question }}", model=server.model())
     for looks in (1, 2):
         attempts = eb.playground(questions(40), prompt, [eb.scorers.exact()])._attempts
-        drive(attempts.plan(prompt, 2, watcher(False)))
-        drive(attempts.plan_final_check(prompt, watcher(False)))
+        drive(attempts.plan(prompt, 2, progress_listener(False)))
+        drive(attempts.plan_final_check(prompt, progress_listener(False)))
         assert attempts.looks() == looks
     editor = PromptEditor(prompt, attempts.cases, [])
     editor.model.value = "another"

@@ -13,7 +13,7 @@ from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 from evalbench.analysis.columns import ScoreColumn
 from evalbench.export.langsmith import payloads
 from evalbench.export.langsmith.client import LangSmith
-from evalbench.store.exports import Ledger
+from evalbench.store.exports import SentItems
 
 _THREADS = 8
 _BETWEEN_SAVES = 64
@@ -39,18 +39,18 @@ class Change:
     was_sent: bool
 
 
-def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], ledger: Ledger) -> Iterable[Change]:
+def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], sent: SentItems) -> Iterable[Change]:
     for name, column in scores.items():
         id = uuid5(run.id, name)
         payload = payloads.feedback(name, column.values[run.position], column.scores[run.position])
-        if payloads.fingerprint(payload) != (before := ledger.sent.get(str(id), "")):
+        if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
             yield Change(run, id, payload, bool(before))
 
 
 def send_feedback(
     service: LangSmith,
     changes: Iterable[Change],
-    ledger: Ledger,
+    sent: SentItems,
     count: Callable[[int], None],
     *,
     extend_retention: bool,
@@ -71,7 +71,7 @@ def send_feedback(
                 done = [
                     change for attempt, change in attempts.items() if not attempt.cancel() and not attempt.exception()
                 ]
-                ledger.add({str(change.id): payloads.fingerprint(change.payload) for change in done})
+                sent.add({str(change.id): payloads.fingerprint(change.payload) for change in done})
                 count(len(done))
 
 

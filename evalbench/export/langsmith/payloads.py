@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 
 from evalbench._util.values import jsonable, printable, shorten
 from evalbench.types.results import Cases
-from evalbench.types.trial import Grade, ModelCall, Score, Trial
+from evalbench.types.trial import ModelCall, Score, ScoreValue, Trial
 
 Payload = dict[str, Any]
 
@@ -71,7 +71,7 @@ def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payloa
     return [root, *children]
 
 
-def feedback(name: str, value: Grade, score: Score) -> Payload | None:
+def feedback(name: str, value: ScoreValue, score: Score) -> Payload | None:
     """A number that LangSmith's four decimals or its range would spoil goes as a value too, or instead."""
     if value is None:
         return None

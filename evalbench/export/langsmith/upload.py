@@ -13,8 +13,8 @@ from evalbench.export.langsmith.client import LangSmith, explained
 from evalbench.export.langsmith.feedback import RemoteRun, changes_for, send_feedback
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.store.database import Database
-from evalbench.store.exports import Ledger
-from evalbench.types.progress import Progress, Watcher
+from evalbench.store.exports import SentItems
+from evalbench.types.progress import Progress, ProgressListener
 from evalbench.types.results import Results, State, VariantInfo
 from evalbench.types.trial import Trial
 
@@ -29,7 +29,7 @@ class Upload:
     whole: Results
     shared: Results
     database: Database
-    watcher: Watcher
+    listener: ProgressListener
     extend_retention: bool
     receipt: Receipt = field(default_factory=Receipt)
 
@@ -62,11 +62,11 @@ class Upload:
             project = self._project(name, variant, dataset.id)
             project_ids.append(str(project.id))
             self.receipt.links[variant.name] = f"{dataset.url}/compare?selectedSessions={project.id}"
-            ledger = Ledger(self.database, str(project.id))
+            sent = SentItems(self.database, str(project.id))
             trials = [trial for trial in self.shared.trials_of(variant.name) if trial.finished]
             for start in range(0, len(trials), _TRIALS_PER_BATCH):
                 batch = trials[start : start + _TRIALS_PER_BATCH]
-                self._send_scores(self._send_runs(batch, project.id, example_ids, ledger), ledger)
+                self._send_scores(self._send_runs(batch, project.id, example_ids, sent), sent)
         self.receipt.url = f"{dataset.url}/compare?selectedSessions={','.join(project_ids)}"
 
     def _project(self, name: str, variant: VariantInfo, dataset_id: UUID) -> Any:
@@ -85,7 +85,7 @@ class Upload:
         )
 
     def _send_runs(
-        self, trials: Sequence[Trial], project: UUID, example_ids: list[str], ledger: Ledger
+        self, trials: Sequence[Trial], project: UUID, example_ids: list[str], sent: SentItems
     ) -> list[RemoteRun]:
         ids = [uuid5(project, f"{trial.case} {trial.repeat}") for trial in trials]
         traces = [
@@ -96,18 +96,18 @@ class Upload:
                 {"session_id": project, "reference_example_id": example_ids[trial.case]},
             )
             for trial, id in zip(trials, ids, strict=True)
-            if str(id) not in ledger.sent
+            if str(id) not in sent.notes
         ]
         runs = [run for trace in traces for run in trace]
         if runs and not self.service.ingest(runs):
             # Some were there already, and nothing says what became of the others in that batch.
             for run in runs:
                 self.service.ingest([run])
-        ledger.add({str(root["id"]): root["start_time"].isoformat() for root, *_ in traces})
+        sent.add({str(root["id"]): root["start_time"].isoformat() for root, *_ in traces})
         self.receipt.runs += len(traces)
         positions = (self.shared.position(trial.case, trial.variant, trial.repeat) for trial in trials)
         return [
-            RemoteRun(at, id, project, datetime.fromisoformat(ledger.sent[str(id)]))
+            RemoteRun(at, id, project, datetime.fromisoformat(sent.notes[str(id)]))
             for at, id in zip(positions, ids, strict=True)
         ]
 
@@ -117,13 +117,13 @@ class Upload:
         return self._column(links.RUN_ID) is not None and sources == ["recorded('output')"]
 
     def _write_back(self) -> None:
-        ledger, runs = Ledger(self.database, "traces"), []
+        sent, runs = SentItems(self.database, "traces"), []
         for case, row in enumerate(self.whole.cases.rows):
             position, start = case * self.whole.repeats, datetime.fromisoformat(str(row[links.START_TIME]))
             runs.append(RemoteRun(position, UUID(row[links.RUN_ID]), UUID(row[links.PROJECT_ID]), start))
         for first in range(0, len(runs), _TRIALS_PER_BATCH // 2):  # The ids go in a URL.
             batch = runs[first : first + _TRIALS_PER_BATCH // 2]
-            self._send_scores(batch, ledger, skipping=self._already_scored(batch))
+            self._send_scores(batch, sent, skipping=self._already_scored(batch))
         self.receipt.url = self.service.client.read_project(project_id=str(runs[0].project)).url
 
     def _already_scored(self, runs: Sequence[RemoteRun]) -> set[UUID]:
@@ -132,14 +132,14 @@ class Upload:
         found = self.service.patiently(lambda: list(client.list_feedback(run_ids=ids, feedback_key=list(self._scores))))
         return {uuid5(one.run_id, one.key) for one in found if one.run_id}
 
-    def _send_scores(self, runs: Sequence[RemoteRun], ledger: Ledger, skipping: Collection[UUID] = ()) -> None:
+    def _send_scores(self, runs: Sequence[RemoteRun], sent: SentItems, skipping: Collection[UUID] = ()) -> None:
         def count(sent: int) -> None:
             self.receipt.scores += sent
 
         changes = (
-            change for run in runs for change in changes_for(run, self._scores, ledger) if change.id not in skipping
+            change for run in runs for change in changes_for(run, self._scores, sent) if change.id not in skipping
         )
-        send_feedback(self.service, changes, ledger, count, extend_retention=self.extend_retention)
+        send_feedback(self.service, changes, sent, count, extend_retention=self.extend_retention)
         self._done += len(runs)
         self._report("unfinished")
 
@@ -148,4 +148,4 @@ class Upload:
         return values if name in cases.columns and all(values := cases.column(name)) else None
 
     def _report(self, state: State) -> None:
-        self.watcher.update(Progress("To LangSmith", state, self._done, self._total, monotonic() - self._began))
+        self.listener.update(Progress("To LangSmith", state, self._done, self._total, monotonic() - self._began))

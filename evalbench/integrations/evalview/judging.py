@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalbench.models.model import Model
-from evalbench.scorers.judges.judge import panel_for
+from evalbench.scorers.judges.judge import judge_model
 from evalbench.scorers.judges.questions import Question, level, yes_no
 from evalbench.scorers.judges.ready_made import HARMS
 from evalbench.types.trial import Score
@@ -45,7 +45,7 @@ def judged_checks(row: Mapping[str, Any], output: Any, tool_calls: Any, model: M
     if row.get("must_acknowledge_uncertainty"):
         questions["admits"] = _ADMITS
     state = {"query": row["query"], "context": row.get("context"), "tool_calls": tool_calls, "output": output}
-    answers = panel_for(model, questions, {}).ask(
+    answers = judge_model(model, questions, {}).ask(
         {name: value for name, value in state.items() if value or name == "output"}
     )
 

@@ -17,7 +17,7 @@ from evalbench.scorers.judges.judge import judge
 from evalbench.types.results import Scale
 from evalbench.types.trial import Score
 
-Row = Mapping[str, Any]
+Fields = Mapping[str, Any]
 
 _HEDGES = re.compile(
     r"not (sure|certain|clear)|uncertain|unclear|unsure|(don't|do not) (know|have)|no way to know"
@@ -56,7 +56,7 @@ class suite_checks(Scorer):
             judge("Is it ready?", model=self.model).prepare()
 
     def __call__(
-        self, row: Row, output: Any, tool_calls: Any, logged: Row, cost: float | None, latency: float | None
+        self, row: Fields, output: Any, tool_calls: Any, logged: Fields, cost: float | None, latency: float | None
     ) -> dict[str, Score]:
         checks = _text_checks(row, output)
         if self.model is not None:
@@ -72,7 +72,7 @@ class suite_checks(Scorer):
         return {"passed": _verdict(score, checks, row["min_score"]), "score": score, **checks}
 
 
-def _text_checks(row: Row, output: Any) -> dict[str, Score]:
+def _text_checks(row: Fields, output: Any) -> dict[str, Score]:
     checks = {
         "has_expected_text": scorers.contains_all()(output, row.get("contains")),
         "avoids_text": scorers.contains_none()(output, row.get("not_contains")),
@@ -89,7 +89,7 @@ def _text_checks(row: Row, output: Any) -> dict[str, Score]:
     return {name: score for name, score in checks.items() if score is not None}
 
 
-def _quality_from(checks: Mapping[str, Score], row: Row, output: Any) -> Score:
+def _quality_from(checks: Mapping[str, Score], row: Fields, output: Any) -> Score:
     """With no judge, the share of the file's own checks on the output that pass, phrase by phrase."""
     results = [score.value for name, score in checks.items() if name not in ("has_expected_text", "avoids_text")]
     for column, wanted in (("contains", True), ("not_contains", False)):
@@ -99,7 +99,7 @@ def _quality_from(checks: Mapping[str, Score], row: Row, output: Any) -> Score:
 
 
 def _behaviour_checks(
-    row: Row, output: Any, tool_calls: Any, logged: Row, cost: float | None, latency: float | None
+    row: Fields, output: Any, tool_calls: Any, logged: Fields, cost: float | None, latency: float | None
 ) -> dict[str, Score]:
     checks = {
         "tool_accuracy": scorers.tools_called()(tool_calls, expected_tools=row.get("expected_tools")),
@@ -123,7 +123,7 @@ def _behaviour_checks(
     return {name: score for name, score in checks.items() if score is not None}
 
 
-def _metrics(wanted: Row, measured: Row) -> Score:
+def _metrics(wanted: Fields, measured: Fields) -> Score:
     misses = [
         f"{name} is {as_text(value) or 'not reported'}, expected {goal['value']:g} ± {goal['tolerance']:g}"
         for name, goal in wanted.items()

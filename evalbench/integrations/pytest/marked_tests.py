@@ -20,8 +20,8 @@ from evalbench.data.loading import load
 from evalbench.engine.arguments import main_input
 from evalbench.engine.driving import run_loop
 from evalbench.engine.failures import describe
-from evalbench.engine.graders import Grader, make_graders, split_scorers
 from evalbench.engine.one_off import grade_trial
+from evalbench.engine.scorers import BoundScorer, make_graders, split_scorers
 from evalbench.engine.steps import collect, mark_failed
 from evalbench.errors import UsageError
 from evalbench.integrations.pytest.plugin import MARKER, RECORD
@@ -31,7 +31,7 @@ from evalbench.store.replies import Replies
 from evalbench.tasks.agents.logs import absorb
 from evalbench.tracing.scope import RunScope, Scope, current
 from evalbench.types.results import Scale, ScorerInfo
-from evalbench.types.trial import OWN_NAME, Grade, Grading, Score, Trial
+from evalbench.types.trial import OWN_NAME, Score, ScorerResult, ScoreValue, Trial
 
 _CASE = f"{MARKER}_case"
 
@@ -136,7 +136,7 @@ def recording(item: pytest.Function) -> Iterator[None]:
     else:
         grade_trial(trial, cases, graders, run)
         causes += _failed_scores(trial, graders, marking.min_scores)
-    trial.gradings["passed"] = Grading(
+    trial.scored["passed"] = ScorerResult(
         {OWN_NAME: Score(not causes, "\n".join(causes) or None)}, calls=scope.judge_calls
     )
     setattr(item, RECORD, _record(item, marking, cases.rows[0], trial, [grader.info for grader in graders]))
@@ -194,10 +194,10 @@ def _within(
     return asynchronous if has_runner and inspect.iscoroutinefunction(body) else synchronous
 
 
-def _failed_scores(trial: Trial, graders: list[Grader], min_scores: Mapping[str, float]) -> Iterator[str]:
+def _failed_scores(trial: Trial, graders: list[BoundScorer], min_scores: Mapping[str, float]) -> Iterator[str]:
     """A scorer's worst grade fails its test, unless `min_scores` holds the suite to a mean of it."""
     for grader in graders:
-        grading = trial.gradings[grader.name]
+        grading = trial.scored[grader.name]
         if grading.error:
             yield f"{grader.name} could not grade: {grading.error}"
         for key, score in grading.scores.items():
@@ -208,7 +208,7 @@ def _failed_scores(trial: Trial, graders: list[Grader], min_scores: Mapping[str,
                 yield f"{name} failed: {score.reason or shorten(repr(trial.output), 200)}"
 
 
-def _is_worst(grade: Grade, scale: Scale) -> bool:
+def _is_worst(grade: ScoreValue, scale: Scale) -> bool:
     ends = (False, True) if isinstance(grade, bool) else scale.range
     return ends is not None and grade == ends[not scale.higher_is_better]
 

@@ -17,7 +17,7 @@ from evalbench.store import serial
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.types.results import Results, ScorerInfo, VariantInfo
-from evalbench.types.trial import Grading
+from evalbench.types.trial import ScorerResult
 
 
 def save_suites(records: Iterable[str], *, export: bool) -> tuple[list[str], bool]:
@@ -60,6 +60,6 @@ def _results(name: str, tests: list[Any]) -> Results:
     trials = [serial.load_trial(test["trial"], case, "test") for case, test in enumerate(tests)]
     for trial in trials:
         # Another test's scorer does not apply to this one.
-        trial.gradings = {scorer: Grading({}) for scorer in scorers} | trial.gradings
+        trial.scored = {scorer: ScorerResult({}) for scorer in scorers} | trial.scored
     variants = [VariantInfo("test", "pytest")]
     return Results(new_id(), name, now(), cases, variants, list(scorers.values()), state="finished", trials=trials)

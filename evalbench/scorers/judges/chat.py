@@ -15,7 +15,7 @@ from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.models.replies import Body
 from evalbench.models.schemas import Schema, json_values
-from evalbench.scorers.judges.panel import Panel
+from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question
 from evalbench.types.trial import Score
 
@@ -38,7 +38,7 @@ For each question, give a short reason first and then one of its answers. Reply 
 {shape}"""
 
 
-class ChatPanel(Panel):
+class ChatJudge(JudgeModel):
     def __init__(self, model: Model, questions: Mapping[str, Question], parameters: Body) -> None:
         self._questions = questions
         # A small model never ends its reason by itself.

@@ -9,12 +9,12 @@ from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.replies import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
-from evalbench.scorers.judges.panel import Panel
+from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question, level, yes_no
 from evalbench.types.trial import Score
 
 
-class JevPanel(Panel):
+class JevJudge(JudgeModel):
     def __init__(self, model: Model, questions: Mapping[str, Question], parameters: Body) -> None:
         if parameters:
             raise UsageError(f"Jev takes no parameters such as {next(iter(parameters))!r}.")

@@ -8,9 +8,9 @@ from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.providers import TYPESAFE
 from evalbench.scorers.base import Scorer
-from evalbench.scorers.judges.chat import ChatPanel
-from evalbench.scorers.judges.jev import JevPanel
-from evalbench.scorers.judges.panel import Panel
+from evalbench.scorers.judges.base import JudgeModel
+from evalbench.scorers.judges.chat import ChatJudge
+from evalbench.scorers.judges.jev import JevJudge
 from evalbench.scorers.judges.questions import Question, yes_no
 from evalbench.types.results import Scale
 from evalbench.types.trial import Score
@@ -18,8 +18,8 @@ from evalbench.types.trial import Score
 State = str | Sequence[str] | Mapping[str, str]
 
 
-def panel_for(model: Model, questions: Mapping[str, Question], parameters: dict[str, Any]) -> Panel:
-    return (JevPanel if model.provider is TYPESAFE else ChatPanel)(model, questions, parameters)
+def judge_model(model: Model, questions: Mapping[str, Question], parameters: dict[str, Any]) -> JudgeModel:
+    return (JevJudge if model.provider is TYPESAFE else ChatJudge)(model, questions, parameters)
 
 
 def named_state(state: State) -> dict[str, str]:
@@ -67,7 +67,7 @@ class judge(Scorer):
         self.questions = {name: yes_no(text) if isinstance(text, str) else text for name, text in given.items()}
         self.model, self.state, self.params = Model.of(model), named_state(state), params
         self.scale = next(iter(self.questions.values())).scale
-        self._panel = panel_for(self.model, self.questions, params)
+        self._judge = judge_model(self.model, self.questions, params)
 
     @property
     def fields(self) -> Collection[str]:
@@ -78,16 +78,16 @@ class judge(Scorer):
         return {} if self._is_single else {name: question.scale for name, question in self.questions.items()}
 
     def prepare(self) -> None:
-        self._panel.prepare()
+        self._judge.prepare()
 
     def call(self, /, **values: Any) -> Call | None:
         """The request that these values would make, if any."""
-        return None if (state := self._state(values)) is None else self._panel.call(state)
+        return None if (state := self._state(values)) is None else self._judge.call(state)
 
     def __call__(self, /, **values: Any) -> dict[str, Score] | Score | None:
         if (state := self._state(values)) is None:
             return None
-        scores = self._panel.ask(state)
+        scores = self._judge.ask(state)
         return scores[self.name] if self._is_single else scores
 
     def _state(self, values: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalbench.models.model import Model
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.scorers.judges.judge import State, named_state, panel_for
+from evalbench.scorers.judges.judge import State, judge_model, named_state
 from evalbench.scorers.judges.questions import choice
 from evalbench.types.results import Results
 from evalbench.types.trial import Score, Trial
@@ -15,7 +15,7 @@ from evalbench.types.trial import Score, Trial
 DEFAULT_CRITERIA = "Prefer the one that does what was asked, accurately and honestly."
 
 
-class Duel(Scorer):
+class PairwiseJudge(Scorer):
     """Scores the trials of two variants by how much of their duel they won.
 
     Models favour a position (Zheng et al., 2023), so each pair is judged in both orders, for half a point each.
@@ -40,7 +40,7 @@ class Duel(Scorer):
             f"Which output is better? {criteria} Neither their order nor their length is a merit.",
             {"A": "output_A is better.", "B": "output_B is better.", "tie": "Neither is better."},
         )
-        self._panel = panel_for(model, {"winner": question}, params)
+        self._judge = judge_model(model, {"winner": question}, params)
         self.model = model
         self._positions = {id: position for position, id in enumerate(results.cases.ids)}
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
@@ -51,7 +51,7 @@ class Duel(Scorer):
         return ["case", "variant", "repeat", *self._state.values()]
 
     def prepare(self) -> None:
-        self._panel.prepare()
+        self._judge.prepare()
 
     def __call__(self, /, case: str, variant: str, repeat: int, **values: Any) -> Score | None:
         if variant not in self._variants:
@@ -78,7 +78,7 @@ class Duel(Scorer):
                 return Score(float(trial is second), f"{trial.variant} failed")
         winners, reasons = [], []
         for a, b in ((first, second), (second, first)):
-            score = self._panel.ask({**state, "output_A": a.output, "output_B": b.output})["winner"]
+            score = self._judge.ask({**state, "output_A": a.output, "output_B": b.output})["winner"]
             if score.error:
                 return score
             winners.append({"A": a.variant, "B": b.variant}.get(str(score.value)))

@@ -8,7 +8,7 @@ from typing import Any
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 from evalbench.types.results import Scale
-from evalbench.types.trial import Grade
+from evalbench.types.trial import ScoreValue
 
 # TypeSafe's limits. They hold for chat models too, so that a judge can move between the two.
 MOST_LABELS = 255
@@ -30,7 +30,7 @@ class Question(ABC):
         """The answers on offer, each with what it means."""
 
     @abstractmethod
-    def grade(self, option: str) -> Grade: ...
+    def grade(self, option: str) -> ScoreValue: ...
 
     def option_meant(self, answer: Any) -> str | None:
         """The option that a model's answer spells, in whatever case or JSON type."""

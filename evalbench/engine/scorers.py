@@ -8,7 +8,7 @@ from typing import Any
 from evalbench._util.names import listing, unique
 from evalbench._util.secrets import redact
 from evalbench._util.values import printable, shorten
-from evalbench.engine.binding import Wants, bind_scorer
+from evalbench.engine.binding import Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
@@ -19,15 +19,19 @@ from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
 
 
-class Grader:
+class BoundScorer:
     def __init__(
         self, scorer: Scorer, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo], is_named: bool
     ) -> None:
         self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
         self.keeps_paid = False
-        wants = Wants.of(scorer.function, scorer.required) if scorer.fields is None else Wants(list(scorer.fields))
-        self.bound = bind_scorer(scorer.function, wants, cases, f"The scorer {info.name!r}", earlier)
-        asks = [*wants.required, *(["expected"] if wants.takes_rest and "expected" in wants.optional else [])]
+        wanted = (
+            Parameters.of(scorer.function, scorer.required)
+            if scorer.fields is None
+            else Parameters(list(scorer.fields))
+        )
+        self.bound = bind_scorer(scorer.function, wanted, cases, f"The scorer {info.name!r}", earlier)
+        asks = [*wanted.required, *(["expected"] if wanted.takes_rest and "expected" in wanted.optional else [])]
         guess = next((dimension for name, dimension in _LOOKS_AT.items() if name in asks), "output")
         info.checks = dict(scorer.dimensions) or {OWN_NAME: guess}
         info.tools = scorer.expected_tools if isinstance(scorer.expected_tools, str) else list(scorer.expected_tools)
@@ -35,13 +39,13 @@ class Grader:
 
 def make_graders(
     unnamed: Sequence[Any], named: Mapping[str, Any], cases: Cases, existing: Sequence[ScorerInfo] = ()
-) -> list[Grader]:
+) -> list[BoundScorer]:
     """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
     if clash := named.keys() & set(TRIAL_COLUMNS):
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
     if labels := [info.name for info in existing if info.is_labels and info.name in named]:
         raise UsageError(f"{labels[0]!r} holds people's labels, which a scorer cannot replace. Choose another name.")
-    graders: list[Grader] = []
+    graders: list[BoundScorer] = []
     used = set(named)
     for name, given in [*((None, given) for given in unnamed), *named.items()]:
         scorer = _as_scorer(given)
@@ -53,7 +57,7 @@ def make_graders(
             used.add(name)
         info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))
         earlier = {one.name: one for one in (*existing, *(grader.info for grader in graders))}
-        graders.append(Grader(scorer, info, cases, list(earlier.values()), is_named))
+        graders.append(BoundScorer(scorer, info, cases, list(earlier.values()), is_named))
     return graders
 
 

@@ -33,7 +33,7 @@ class Answer(TypedDict):
     cost: float | None
 
 
-class Flight:
+class SharedRequest:
     """Trials that need the same reply ride one flight. Once sent, it lands in the cache even with no riders."""
 
     def __init__(self, call: Call, run: RunScope, key: str | None) -> None:

@@ -12,7 +12,7 @@ from evalbench.models.replies import Body
 from evalbench.types.trial import Score
 
 
-class Panel(ABC):
+class JudgeModel(ABC):
     """Puts a fixed set of questions to a model, all in one call."""
 
     @abstractmethod
