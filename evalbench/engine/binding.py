@@ -29,14 +29,14 @@ class Parameters:
     finds_input: bool = False
 
     @classmethod
-    def of(cls, function: Callable[..., Any], also_required: Collection[str] = ()) -> "Parameters":
+    def of(cls, function: Callable[..., Any]) -> "Parameters":
         try:
             parameters = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             raise UsageError(f"Cannot see the parameters of {function!r}. Wrap it in a function.") from None
         wanted = cls([], takes_any_name=True, preset=function.keywords if isinstance(function, partial) else ())
         for parameter in parameters:
-            required = parameter.default is parameter.empty or parameter.name in also_required
+            required = parameter.default is parameter.empty
             if parameter.kind is parameter.VAR_KEYWORD:
                 wanted.takes_rest = True
             elif parameter.kind is parameter.POSITIONAL_ONLY:

@@ -26,9 +26,9 @@ class BoundScorer:
         self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
         self.keeps_paid = False
         wanted = (
-            Parameters.of(scorer.function, scorer.required)
+            Parameters.of(scorer.function)
             if scorer.fields is None
-            else Parameters(list(scorer.fields))
+            else Parameters(list(scorer.fields), list(scorer.optional_fields))
         )
         self.bound = bind_scorer(scorer.function, wanted, cases, f"The scorer {info.name!r}", earlier)
         asks = [*wanted.required, *(["expected"] if wanted.takes_rest and "expected" in wanted.optional else [])]
@@ -83,7 +83,8 @@ def _describe(scorer: Scorer) -> tuple[str, str]:
     """The scorer's source, and its identity: a `def` is known by its name, anything else by what it does."""
     inner = scorer.unwrapped
     if isinstance(inner, Scorer):
-        source = essence = redact(repr(inner))
+        essence = redact(repr(inner))
+        source = essence if inner.version == 1 else f"{essence}  # version {inner.version}"
     else:
         source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")
         made_to_order = qualified.endswith(">") or getattr(inner, "__closure__", None)

@@ -29,6 +29,9 @@ class Scorer:
     is_named = False
     """Whether the user chose its name."""
 
+    version = 1
+    """Raised when the same settings start to give other grades, so that a comparison across that says so."""
+
     __call__: Callable[..., Any]
 
     @property
@@ -46,14 +49,14 @@ class Scorer:
         return self
 
     @property
-    def required(self) -> Collection[str]:
-        """Parameters that have a default but must be filled all the same."""
-        return ()
-
-    @property
     def fields(self) -> Collection[str] | None:
         """The names to fill, for a scorer whose signature cannot list them."""
         return None
+
+    @property
+    def optional_fields(self) -> Collection[str]:
+        """More names to fill beside `fields`, where the data has them."""
+        return ()
 
     @property
     def scales(self) -> Mapping[str, Scale]:
@@ -106,12 +109,12 @@ class Declared(Scorer):
         return self.wrapped.unwrapped if isinstance(self.wrapped, Scorer) else self.wrapped
 
     @property
-    def required(self) -> Collection[str]:
-        return self._inner.required
-
-    @property
     def fields(self) -> Collection[str] | None:
         return self._inner.fields
+
+    @property
+    def optional_fields(self) -> Collection[str]:
+        return self._inner.optional_fields
 
     @property
     def scales(self) -> Mapping[str, Scale]:

@@ -26,8 +26,8 @@ class TextScorer(Scorer, ABC):
         self._pattern = None if self.extract is None or callable(self.extract) else compiled(self.extract)
 
     @property
-    def required(self) -> Collection[str]:
-        return ("expected",) if self.own_target is None else ()
+    def fields(self) -> Collection[str]:
+        return ["output", "expected"] if self.own_target is None else ["output"]
 
     @property
     def own_target(self) -> Any:
