@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.scorers.base import Declared, Scorer
 from evalbench.types.results import Cases, ScorerInfo
-from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS
+from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Trial
 
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
 
@@ -35,6 +36,9 @@ class BoundScorer:
         guess = next((dimension for name, dimension in _LOOKS_AT.items() if name in asks), "output")
         info.checks = dict(scorer.dimensions) or {OWN_NAME: guess}
         info.tools = scorer.expected_tools if isinstance(scorer.expected_tools, str) else list(scorer.expected_tools)
+        row: dict[str, Any] = defaultdict(str)  # Filling the parameters from an empty row shows what they read.
+        self.bound.for_trial(row, Trial(0, "", 0))
+        info.columns = None if "scores" in self.bound.sources else sorted(row)
 
 
 def make_graders(

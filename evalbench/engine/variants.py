@@ -50,9 +50,10 @@ class Variant:
             self.task.prepare(self._cases.columns)
 
     def describe(self) -> VariantInfo:
-        if isinstance(self.task, Task):
-            return VariantInfo(self.name, self.task.source, self.task.parameters, fingerprint(self.task))
-        return VariantInfo(self.name, source_of(self.task), {}, fingerprint(self.task))
+        task = self.task
+        source, parameters = (task.source, task.parameters) if isinstance(task, Task) else (source_of(task), {})
+        columns = [] if "row" in self.bound.sources else sorted(self.bound.columns)
+        return VariantInfo(self.name, source, parameters, fingerprint(task), columns=columns)
 
     def occurrence(self, case: int) -> int:
         """How many earlier cases look the same to this task. Each of them needs a reply of its own."""

@@ -36,6 +36,8 @@ class ScorerInfo:
     fingerprint: dict[str, str] = field(default_factory=dict)
     is_labels: bool = False
     """People's labels for a sample: most trials have none, and nothing could make them again."""
+    columns: list[str] | None = field(default=None, compare=False)
+    """The data columns that its grades depend on, where that is known."""
 
 
 @dataclass
@@ -48,6 +50,8 @@ class VariantInfo:
     fingerprint: dict[str, str] = field(default_factory=dict)
     repeats: int | None = None
     """Set where it has fewer than the others, as it may when experiments are compared."""
+    columns: list[str] | None = None
+    """The data columns that the task asks for, other than as the whole row, where that is known."""
 
     @property
     def description(self) -> str:
