@@ -23,7 +23,7 @@ Kind = Literal["boolean", "number", "label"]
 class ScoreColumn:
     """One named score over all trials, in the order of `Results.trials`.
 
-    `values` has the worst value for failed trials, where there is one; `scores` has what was recorded.
+    `values` has the worst value for failed trials, unless it is a label; `scores` has what was recorded.
     """
 
     name: str
@@ -34,6 +34,8 @@ class ScoreColumn:
     values: list[ScoreValue]
     scores: list[Score]
     shape: tuple[int, int, int]
+    open_ended: bool = False
+    """Whether nothing limits how bad a value can be, so that failed trials only have the worst one seen."""
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
@@ -95,12 +97,13 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
         labels: list[ScoreValue] = [None if value is None else str(value) for value in values]
         return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
     seen = [float(value) for value in values if value is not None]
-    bounds = bounds_of(scale, min(seen, default=0), max(seen, default=0))
-    if (worst := worst_value(scale, bounds)) is not None and not scorer.is_labels:
-        for position, trial in enumerate(results.trials):
-            if trial.status == "failed":
-                values[position] = bool(worst) if kind == "boolean" else worst
-    return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape)
+    lowest, highest = min(seen, default=0.0), max(seen, default=0.0)
+    bounds, worst = bounds_of(scale, lowest, highest), worst_value(scale, lowest, highest)
+    for position, trial in enumerate(() if scorer.is_labels else results.trials):
+        if trial.status == "failed":
+            values[position] = bool(worst) if kind == "boolean" else worst
+    open_ended = worst not in (0, *(bounds or ())) and not scorer.is_labels
+    return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape, open_ended)
 
 
 def _kind(values: Sequence[ScoreValue]) -> Kind:

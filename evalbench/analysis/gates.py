@@ -66,7 +66,8 @@ def check_gaps(analysis: Analysis, variant: int, scores: Sequence[NumericScore])
         if trials := sum(trial.status == kind for trial in analysis.results.trials_of(name)):
             yield Check(False, f"{name}: {count(trials, 'trial')} {what}")
     for score in scores:
-        if trials := int((analysis.error_gaps(score)[:, variant] & (status != "unavailable")).sum()):
+        gaps = analysis.error_gaps(score) | analysis.unknown_failures(score)
+        if trials := int((gaps[:, variant] & (status != "unavailable")).sum()):
             yield Check(False, f"{name}: errors left {count(trials, 'trial')} without a value for {score.name}")
 
 

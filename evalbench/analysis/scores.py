@@ -138,6 +138,11 @@ class Analysis:
             self._error_gaps[score.name] = self.errors(score) & np.isnan(score.numbers)
         return self._error_gaps[score.name]
 
+    def unknown_failures(self, score: NumericScore) -> Flags:
+        """Failed trials that have the worst value seen, because no worst value is known. They may be worse."""
+        flags: Flags = self.status == "failed"
+        return flags & (score.name in self.scores and self.scores[score.name].open_ended)
+
     def has(self, name: str) -> bool:
         return not np.isnan(self.per_trial(name)).all()
 

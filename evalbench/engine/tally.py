@@ -7,7 +7,7 @@ from time import monotonic
 
 from evalbench.types.progress import Progress
 from evalbench.types.results import Results, Scale, State
-from evalbench.types.scores import bounds_of, worst_value
+from evalbench.types.scores import worst_value
 from evalbench.types.trial import ModelCall, Trial, total
 
 
@@ -26,9 +26,8 @@ class _RunningScore:
             self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
 
     def mean(self, variant: str, failed: int) -> float | None:
-        amount, number = self.sums.get(variant, 0.0), self.counts[variant]
-        if (worst := worst_value(self.scale, bounds_of(self.scale, self.lowest, self.highest))) is not None:
-            amount, number = amount + worst * failed, number + failed
+        amount = self.sums.get(variant, 0.0) + failed * worst_value(self.scale, self.lowest, self.highest)
+        number = self.counts[variant] + failed
         return amount / number if number else None
 
 

@@ -47,8 +47,9 @@ def bounds_of(scale: Scale, lowest: float, highest: float) -> tuple[float, float
     return scale.range or ((0.0, 1.0) if lowest >= 0 and highest <= 1 else None)
 
 
-def worst_value(scale: Scale, bounds: tuple[float, float] | None) -> float | None:
-    if bounds is None:
-        return None
-    worst = bounds[0] if scale.higher_is_better else bounds[1]
-    return worst if math.isfinite(worst) else None
+def worst_value(scale: Scale, lowest: float, highest: float) -> float:
+    """What a failed trial gets: the worse end of the range or, where there is none, the worst of 0 and all seen."""
+    low, high = bounds_of(scale, lowest, highest) or (-math.inf, math.inf)
+    if scale.higher_is_better:
+        return low if math.isfinite(low) else min(lowest, 0.0)
+    return high if math.isfinite(high) else max(highest, 0.0)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from evalbench._util.formats import dollars, one_line
+from evalbench._util.formats import dollars, number, one_line
 from evalbench._util.names import count, listing
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.usage import Usage
@@ -17,6 +17,10 @@ def warnings(analysis: Analysis) -> Iterator[str]:
         variants = {trial.variant for trial in failed}
         where = f" of {variants.pop()}" if len(variants) == 1 < len(results.variants) else ""
         yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(trial.error for trial in failed)}"
+        for score in analysis.directed:
+            worst = score.extremes[score.sign < 0]
+            if worst not in (score.bounds or ()) and not analysis.scores[score.name].scorer.is_labels:
+                yield f"{score.name} declares no worst value, so a failed trial counts as {number(worst)}."
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):

@@ -89,7 +89,7 @@ def test_crashing_does_not_raise_the_score():
     assert "calling.py" not in failed["error.traceback"]
 
 
-def test_a_failed_trial_gets_the_worst_value_only_where_there_is_one():
+def test_a_failed_trial_gets_the_worst_value():
     scorers = {
         "share": lambda: 0.8,
         "declared": eb.scorer(lambda: 2, range=(1, 5), higher_is_better=False),
@@ -98,8 +98,8 @@ def test_a_failed_trial_gets_the_worst_value_only_where_there_is_one():
         "label": lambda: "fine",
     }
     failed = eb.run(questions(2), lambda question: 1 / (question == "q0"), scorers).df.iloc[1]
-    assert failed[["share", "declared", "toxic"]].tolist() == [0, 5, True]
-    assert failed[["unbounded", "label"]].isna().all()
+    assert failed[["share", "declared", "toxic", "unbounded"]].tolist() == [0, 5, True, 0]
+    assert failed[["label"]].isna().all()
 
 
 @pytest.mark.parametrize("error", [SystemExit(1), asyncio.CancelledError(), StopIteration()])
