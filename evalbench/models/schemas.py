@@ -6,8 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from pydantic import ValidationError
+
 from evalbench._util.values import plain, shorten
 from evalbench.errors import ModelError, UsageError
+from evalbench.models.strict_schemas import restored, strict_schema
 
 _MOST_OPENINGS_TRIED = 50
 
@@ -31,36 +34,36 @@ class Schema:
             raise UsageError(f"This is not a valid JSON Schema: {error.message}") from None
         # With an empty registry, a $ref to a URL is an error and not a download.
         self._validator = validator(self.json, registry=Registry())
+        self._strict = strict_schema(self.json)
 
     def problem(self, value: Any) -> str | None:
         """The most telling way in which `value` does not fit, if any."""
         from jsonschema.exceptions import best_match
 
-        error = best_match(self._validator.iter_errors(value))
-        return None if error is None else f"{error.json_path}: {shorten(error.message, 200)}"
+        if (error := best_match(self._validator.iter_errors(value))) is not None:
+            return f"{error.json_path}: {shorten(error.message, 200)}"
+        try:
+            self._built(value)  # A model's validators ask for more than its schema says.
+        except ValidationError as invalid:
+            first = invalid.errors()[0]
+            return f"{'.'.join(['$', *map(str, first['loc'])])}: {shorten(first['msg'], 200)}"
+        return None
 
     def parse(self, text: str) -> Any:
         problem = "it holds no JSON"
-        for position, value in enumerate(json_values(text)):
+        for position, reply in enumerate(json_values(text)):
+            value = restored(reply, self._validator) if self._strict else reply
             if (found := self.problem(value)) is None:
-                return self._pydantic.model_validate_json(json.dumps(value)) if self._pydantic else value
+                return self._built(value)
             if position == 0:
                 problem = found
         raise ModelError(f"The reply does not fit the schema ({problem}): {shorten(text, 500)!r}")
 
+    def _built(self, value: Any) -> Any:
+        return self._pydantic.model_validate_json(json.dumps(value)) if self._pydantic else value
+
     def response_format(self) -> dict[str, Any]:
-        closed = plain(self.json)
-        objects = list(_objects(closed))
-        for node in objects:
-            if "properties" in node:
-                node.setdefault("additionalProperties", False)
-        # OpenAI refuses strict mode unless every object is closed and has no optional property.
-        strict = closed.get("type") == "object" and all(
-            node.get("additionalProperties") is False
-            and set(node.get("required", ())) == set(node.get("properties", ()))
-            for node in objects
-        )
-        shape = {"name": "reply", "strict": strict, "schema": closed if strict else self.json}
+        shape = {"name": "reply", "strict": self._strict is not None, "schema": self._strict or self.json}
         return {"type": "json_schema", "json_schema": shape}
 
     def instruction(self) -> str:
@@ -84,11 +87,3 @@ def json_values(text: str) -> Iterator[Any]:
             return
         else:
             yield value
-
-
-def _objects(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict) and node.get("type") == "object":
-        yield node
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _objects(child)
