@@ -4,18 +4,18 @@ import json
 import re
 from typing import Any
 
-from evalbench._util.values import jsonable, tidy
+from evalbench._util.values import jsonable, plain, tidy
 
 _FENCED = re.compile(r"```[a-zA-Z]*\s(.*)```", re.DOTALL)
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 
 
 def read_json(value: Any, *, allow_fence: bool) -> Any:
-    """Raises `ValueError` with the reason. A structure that is already parsed passes as it is."""
+    """Raises `ValueError` with the reason. A structure that is already parsed keeps its dates and decimals."""
     if value is None:
         raise ValueError("there is no output")
     if not isinstance(value, str):
-        return jsonable(value)
+        return structure(value)
     fenced = _FENCED.fullmatch(value.strip())
     if fenced and not allow_fence:
         raise ValueError("it is in a code fence")
@@ -23,6 +23,11 @@ def read_json(value: Any, *, allow_fence: bool) -> Any:
         return json.loads(fenced[1] if fenced else value, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def structure(value: Any) -> Any:
+    """`value` in dicts and lists, whatever containers it came in."""
+    return jsonable(plain(value), other=lambda item: item)
 
 
 def _refuse_constant(name: str) -> None:

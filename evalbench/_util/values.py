@@ -7,7 +7,7 @@ import json
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -150,20 +150,20 @@ def tidy(value: Any, ignore_case: bool = False) -> str:
     return text.casefold() if ignore_case else text
 
 
-def jsonable(value: Any) -> Any:
-    """`value` as strict JSON data for people and other tools. Unlike the codec, this does not keep types."""
+def jsonable(value: Any, other: Callable[[Any], Any] = str) -> Any:
+    """`value` as strict JSON data for people and other tools. `other` converts what JSON has no type for."""
     match value:
         case float() if not np.isfinite(value):
             return None
         case None | bool() | int() | float() | str():
             return value
         case dict():
-            return {as_text(key): jsonable(item) for key, item in value.items()}
+            return {as_text(key): jsonable(item, other) for key, item in value.items()}
         case list() | tuple():
-            return [jsonable(item) for item in value]
+            return [jsonable(item, other) for item in value]
         case set() | frozenset():
-            return sorted((jsonable(item) for item in value), key=repr)
-    return str(value)
+            return sorted((jsonable(item, other) for item in value), key=repr)
+    return other(value)
 
 
 def printable(text: str) -> str:

@@ -7,32 +7,34 @@ from evalbench._util.formats import dollars, duration
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.fields import OutputScorer
 from evalbench.types.trial import Score
 
 
 @dataclass(repr=False, kw_only=True)
-class length(Scorer):
+class length(OutputScorer):
     """Whether the output's length lies within limits, both of which count as inside.
 
     Args:
         min: The least length.
         max: The greatest length.
         unit: `"characters"`, or `"words"` as separated by spaces.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
     """
 
     min: int | None = None
     max: int | None = None
     unit: Literal["characters", "words"] = "characters"
-    scale, blocks = UNIT, False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.min is None and self.max is None:
             raise UsageError("length needs a limit, as in length(max=200).")
         if self.unit not in ("characters", "words"):
             raise UsageError(f"unit is 'characters' or 'words', not {self.unit!r}.")
 
-    def __call__(self, output: Any) -> Score:
-        text = as_text(output).strip()
+    def check(self, answer: Any, expected: Any) -> Score:
+        text = as_text(answer).strip()
         size = len(text.split() if self.unit == "words" else text)
         if self.min is not None and size < self.min:
             return Score(False, f"{size:,} {self.unit}, below {self.min:,}")

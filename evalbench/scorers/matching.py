@@ -2,23 +2,22 @@
 
 import json
 import re
-import string
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from evalbench._util.values import as_text, jsonable, tidy
+from evalbench._util.parsing import structure
+from evalbench._util.values import as_text, tidy
 from evalbench.errors import UsageError
-from evalbench.scorers.text import TextScorer, compiled, quoted
+from evalbench.scorers.equality import equal
+from evalbench.scorers.text import TextScorer, compiled, field_hint, quoted
+from evalbench.scorers.words import comparable_words, has_words
 from evalbench.types.trial import Score
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
-
-def squad_words(value: Any) -> list[str]:
-    """The words left by SQuAD's normalisation (Rajpurkar et al., 2016): no case, punctuation or articles."""
-    text = tidy(value).lower().translate(_NO_PUNCTUATION)
-    return re.sub(r"\b(a|an|the)\b", " ", text).split()
+def check_normalize(normalize: str | None) -> None:
+    if normalize not in (None, "squad"):
+        raise UsageError(f"normalize is 'squad' or None, not {normalize!r}.")
 
 
 @dataclass(repr=False, kw_only=True)
@@ -26,62 +25,69 @@ class exact(TextScorer):
     """Whether the output equals the expected answer, or any one of a list of them.
 
     Spaces at either end do not count; letter case and punctuation do, so `Paris.` is not `Paris`. The text
-    `42` equals the number 42, and JSON text equals the dict that it spells. A case with a missing or blank
-    expected value gets no grade; `[""]` expects an empty output.
+    `42` equals the number 42, and text equals the dict, date or `Decimal` that it spells. A case with a missing
+    or blank expected value gets no grade; `[""]` expects an empty output.
 
     Args:
         ignore_case: Let `paris` equal `Paris`.
-        normalize: `"squad"` also drops punctuation and the words a, an and the.
+        normalize: `"squad"` also drops punctuation and the words a, an and the, unless they are the whole answer.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the answer out of the output. A regex gives the first
             group of its last match. An output with no answer fails.
     """
 
     ignore_case: bool = False
     normalize: Literal["squad"] | None = None
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.normalize not in (None, "squad"):
-            raise UsageError(f"normalize is 'squad' or None, not {self.normalize!r}.")
+        check_normalize(self.normalize)
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score:
         if answer == accepted or any(self._equal(answer, option) for option in accepted):
             return Score(True)
-        return Score(False, f"got {quoted(answer)}, expected {quoted(*accepted)}")
+        hint = "" if isinstance(accepted[0], dict) else field_hint(answer)
+        return Score(False, f"got {quoted(answer)}, expected {quoted(*accepted)}{hint}")
 
     def _equal(self, answer: Any, option: Any) -> bool:
         if isinstance(answer, bool) or isinstance(option, bool):
             return tidy(answer, ignore_case=True) == tidy(option, ignore_case=True)
-        if isinstance(answer, str) != isinstance(option, str):
+        if not (isinstance(answer, str) and isinstance(option, str)):
+            left, right = structure([answer, option])
+            if equal(left, right, self.ignore_case):
+                return True
             with suppress(ValueError, RecursionError):
-                left, right = (json.loads(side) if isinstance(side, str) else side for side in (answer, option))
-                return bool(jsonable(left) == jsonable(right))
-        elif not isinstance(answer, str):
-            return bool(jsonable(answer) == jsonable(option))
-        # An answer that is all punctuation would be normalised away, and then equal any other such.
-        if self.normalize and (words := squad_words(option)):
-            return squad_words(answer) == words
+                left, right = (json.loads(side) if isinstance(side, str) else side for side in (left, right))
+                return equal(left, right, self.ignore_case)
+        if self.normalize:
+            given, wanted = comparable_words(answer, option, self.normalize)
+            return given == wanted
         return tidy(answer, self.ignore_case) == tidy(option, self.ignore_case)
 
 
 @dataclass(repr=False)
 class contains(TextScorer):
-    """Whether the output holds the expected text, or any one of a list of texts.
+    """Whether the output holds the expected text, or any one of a list of texts, as whole words.
 
-    Letter case is ignored by default. Parts of words count, so `42` holds `4`, unless you ask for whole
-    words. A blank expected value gets no grade, since every output holds it.
+    `no` is not in `I do not know`, `3` is not in `3.5` or `-3`, and the letter `A` is not the article in `a cat`.
+    A unit may follow a number, as in `5kg`. In scripts without spaces, such as Chinese and Thai, any run of
+    characters counts. Korean particles and Arabic and Hebrew prefixes may be attached. A blank expected value
+    gets no grade.
 
     Args:
         text: What to look for in every case, in place of the expected column.
         ignore_case: Let `paris` match `Paris`.
-        whole_words: Match only where no letter or digit touches the text.
+        whole_words: Pass `False` to match any substring, so that `refund` is in `refunded`.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the part of the output to search.
     """
 
     text: str | list[str] | None = None
     _: KW_ONLY
     ignore_case: bool = True
-    whole_words: bool = False
+    whole_words: bool = True
+    version = 2
 
     @property
     def own_target(self) -> Any:
@@ -91,16 +97,15 @@ class contains(TextScorer):
         wanted = [text for text in accepted if tidy(text)]
         if not wanted:
             return None
-        searched = tidy(answer, self.ignore_case)
-        return self.judge(wanted, [text for text in wanted if self._holds(searched, tidy(text, self.ignore_case))])
+        return self.judge(wanted, [text for text in wanted if self._holds(answer, text)])
 
     def judge(self, wanted: list[Any], found: list[Any]) -> Score:
         return Score(True) if found else Score(False, f"does not contain {quoted(*wanted)}")
 
-    def _holds(self, searched: str, text: str) -> bool:
+    def _holds(self, answer: Any, text: Any) -> bool:
         if self.whole_words:
-            return re.search(rf"(?<!\w){re.escape(text)}(?!\w)", searched) is not None
-        return text in searched
+            return has_words(answer, text, self.ignore_case)
+        return tidy(text, self.ignore_case) in tidy(answer, self.ignore_case)
 
 
 @dataclass(repr=False)
@@ -110,6 +115,7 @@ class regex(TextScorer):
     Args:
         pattern: The expression. By default, each case's expected value is one.
         ignore_case: As `re.IGNORECASE`.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the part of the output to search.
     """
 
@@ -150,7 +156,7 @@ class contains_any(contains):
 
 
 class contains_none(contains):
-    """Whether the output holds none of the texts. The arguments are those of `contains`."""
+    """Whether the output holds none of the texts, as whole words. The arguments are those of `contains`."""
 
     def judge(self, wanted: list[Any], found: list[Any]) -> Score:
         return Score(False, f"contains {', '.join(map(quoted, found))}") if found else Score(True)

@@ -8,7 +8,7 @@ from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings, embedder_for
 from evalbench.models.embedding import similarities
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.similarity import at_least, check_fraction
 from evalbench.scorers.text import TextScorer, alternatives, quoted
 from evalbench.types.trial import Score
@@ -26,6 +26,7 @@ class semantic(TextScorer):
         min_similarity: Makes it pass or fail, at this similarity.
         model: `"local"` for all-MiniLM-L6-v2 on this machine (87 MB, English), an OpenAI-compatible model
             such as `"openai/text-embedding-3-small"`, or a function from a list of texts to their vectors.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the answer out of the output.
     """
 
@@ -40,9 +41,6 @@ class semantic(TextScorer):
     def prepare(self) -> None:
         self._embedder.identify()
 
-    def no_answer(self, accepted: list[Any]) -> bool | float:
-        return 0.0 if self.min_similarity is None else False
-
     def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
         options = [text for text in map(tidy, accepted) if text]
         if not options:
@@ -52,7 +50,7 @@ class semantic(TextScorer):
 
 
 @dataclass(repr=False)
-class more_similar(Scorer):
+class more_similar(OutputScorer):
     """Whether the output is nearer in meaning to the expected text than to each of some alternatives.
 
     This needs no threshold, so it carries over between embedding models where `semantic` does not.
@@ -64,33 +62,38 @@ class more_similar(Scorer):
         than: The alternatives, the same for every case.
         column: The data column that holds each case's alternatives.
         model: As for `semantic`.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
     """
 
     than: str | Sequence[str] = ()
     _: KW_ONLY
     column: str | None = None
     model: Embeddings = "local"
-    scale = UNIT
+    blocks = needs_expected = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.than and self.column is None:
             raise UsageError("more_similar needs alternatives: a list of texts, or column=.")
         self._embedder = embedder_for(self.model)
 
     @property
     def fields(self) -> Collection[str]:
-        return ["output", "expected", *filter(None, [self.column])]
+        return [*super().fields, *filter(None, [self.column])]
 
     def prepare(self) -> None:
         self._embedder.identify()
 
-    def __call__(self, /, output: Any, expected: Any, **columns: Any) -> Score | None:
-        right = [text for text in map(tidy, alternatives(expected)) if text]
+    def __call__(self, output: Any, expected: Any = None, logged: Any = None, **columns: Any) -> Any:
         others = [*alternatives(self.than), *alternatives(columns.get(self.column or ""))]
+        return super().__call__(output, expected, logged, others=others)
+
+    def check(self, answer: Any, expected: Any, others: Sequence[Any] = ()) -> Score | None:
+        right = [text for text in map(tidy, alternatives(expected)) if text]
         wrong = [text for text in map(tidy, others) if text and text not in right]
         if not right or not wrong:
             return None
-        nearness = similarities(self._embedder, tidy(output), right + wrong)
+        nearness = similarities(self._embedder, tidy(answer), right + wrong)
         ours, (theirs, rival) = max(nearness[: len(right)]), max(zip(nearness[len(right) :], wrong, strict=True))
         if ours > theirs:
             return Score(True)

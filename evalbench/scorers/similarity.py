@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
-from evalbench.scorers.matching import squad_words
-from evalbench.scorers.text import TextScorer, quoted
+from evalbench.scorers.matching import check_normalize
+from evalbench.scorers.text import TextScorer, alternatives, quoted
+from evalbench.scorers.words import comparable_words
 from evalbench.types.results import Scale
 from evalbench.types.trial import Score
 
@@ -38,6 +39,7 @@ class levenshtein(TextScorer):
     Args:
         min_similarity: Makes it pass or fail, at this similarity.
         ignore_case: Do not count a change of letter case as an edit.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the answer out of the output.
     """
 
@@ -47,9 +49,6 @@ class levenshtein(TextScorer):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fraction("min_similarity", self.min_similarity)
-
-    def no_answer(self, accepted: list[Any]) -> bool | float:
-        return 0.0 if self.min_similarity is None else False
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score:
         from rapidfuzz.distance.Levenshtein import normalized_similarity
@@ -68,6 +67,7 @@ class edit_distance(TextScorer):
         max_distance: Makes it pass or fail: it passes at this distance or less.
         relative: Divide by the longer length, for a distance from 0 to 1.
         ignore_case: Do not count a change of letter case as an edit.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the answer out of the output.
     """
 
@@ -82,10 +82,10 @@ class edit_distance(TextScorer):
         if self.max_distance is None:
             self.scale = Scale(higher_is_better=False, range=(0.0, 1.0 if self.relative else math.inf))
 
-    def no_answer(self, accepted: list[Any]) -> bool | float:
+    def worst(self, like: Any, expected: Any) -> bool | float:
         if self.max_distance is not None:
             return False
-        return 1.0 if self.relative else float(max(len(tidy(option)) for option in accepted))
+        return 1.0 if self.relative else float(max(len(tidy(option)) for option in alternatives(expected)))
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score:
         from rapidfuzz.distance import Levenshtein
@@ -103,24 +103,28 @@ class edit_distance(TextScorer):
 
 @dataclass(repr=False, kw_only=True)
 class token_f1(TextScorer):
-    """SQuAD's F1: how far the output's words overlap with the expected ones, from 0 to 1.
+    """How far the output's words overlap with the expected ones, from 0 to 1.
 
-    Case, punctuation and articles do not count, nor does order. With a list of answers, the best counts.
+    Case, punctuation, English articles and order do not count. A number is one word, so `2.5` is not `25`. In
+    scripts without spaces, such as Chinese, each character is one. With a list of answers, the best counts.
 
     Args:
+        normalize: `"squad"` splits words by SQuAD's own rule, for comparing with published figures.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the answer out of the output.
     """
 
-    def no_answer(self, accepted: list[Any]) -> float:
-        return 0.0
+    normalize: Literal["squad"] | None = None
+    version = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_normalize(self.normalize)
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score:
-        overlap, nearest = max((_word_f1(answer, option), tidy(option)) for option in accepted)
+        overlap, nearest = max((self._f1(answer, option), tidy(option)) for option in accepted)
         return Score(overlap, None if overlap == 1 else f"F1 {overlap:.2f} with {quoted(nearest)}")
 
-
-def _word_f1(answer: Any, option: Any) -> float:
-    given, wanted = Counter(squad_words(answer)), Counter(squad_words(option))
-    if not wanted:
-        return float(tidy(answer) == tidy(option))
-    return 2 * (given & wanted).total() / (given.total() + wanted.total())
+    def _f1(self, answer: Any, option: Any) -> float:
+        given, wanted = map(Counter, comparable_words(answer, option, self.normalize))
+        return 2 * (given & wanted).total() / (given.total() + wanted.total())

@@ -1,33 +1,30 @@
 """What the text scorers share: picking the answer out of an output, and reading `expected`."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from evalbench._util.values import as_text, shorten
 from evalbench.errors import UsageError
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.fields import NoAnswer, OutputScorer, field_of
 from evalbench.types.trial import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 
 
-@dataclass(repr=False)
-class TextScorer(Scorer, ABC):
-    """Grades the output, or the part that `extract` picks, against each accepted answer."""
+@dataclass(repr=False, kw_only=True)
+class TextScorer(OutputScorer):
+    """Grades the output, or the part that `field` and then `extract` pick, against each accepted answer."""
 
-    extract: Extract | None = field(default=None, kw_only=True)
-    scale = UNIT
+    extract: Extract | None = None
 
     def __post_init__(self) -> None:
-        self.blocks = callable(self.extract)
+        super().__post_init__()
+        self.blocks, self.needs_expected = callable(self.extract), self.own_target is None
         self._pattern = None if self.extract is None or callable(self.extract) else compiled(self.extract)
-
-    @property
-    def fields(self) -> Collection[str]:
-        return ["output", "expected"] if self.own_target is None else ["output"]
 
     @property
     def own_target(self) -> Any:
@@ -37,27 +34,28 @@ class TextScorer(Scorer, ABC):
     @abstractmethod
     def grade(self, answer: Any, accepted: list[Any]) -> Score | None: ...
 
-    def no_answer(self, accepted: list[Any]) -> bool | float:
-        """The grade of an output in which `extract` finds nothing."""
-        return False
-
-    def __call__(self, output: Any, expected: Any = None) -> Score | None:
+    def check(self, answer: Any, expected: Any) -> Score | None:
         accepted = alternatives(expected if self.own_target is None else self.own_target)
-        if not accepted:
-            return None
-        answer = self._answer(output)
-        if answer is None and self.extract is not None:
-            return Score(self.no_answer(accepted), "extract= found no answer in the output")
-        return self.grade(answer, accepted)
+        return self.grade(answer, accepted) if accepted else None
 
-    def _answer(self, output: Any) -> Any:
+    def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> Any:
+        answer = whole = super().answer_in(output, logged)
         if callable(self.extract):
-            return self.extract(output)
-        if self._pattern is None:
-            return output
-        # The last match, since a model that thinks aloud gives its answer at the end.
-        *_, last = None, *self._pattern.finditer(as_text(output))
-        return last and next((group for group in last.groups() if group is not None), last[0])
+            answer = self.extract(whole)
+        elif self._pattern is not None:
+            with suppress(NoAnswer):
+                field_of(whole, logged, name := self._pattern.pattern)
+                raise UsageError(f"extract= takes a regex or a function. To grade that field, pass field={name!r}.")
+            # The last match, since a model that thinks aloud gives its answer at the end.
+            *_, last = None, *self._pattern.finditer(as_text(whole))
+            answer = last and next((group for group in last.groups() if group is not None), last[0])
+        if answer is None and self.extract is not None:
+            raise NoAnswer(f"extract= found no answer in the output{field_hint(whole)}")
+        return answer
+
+
+def field_hint(output: Any) -> str:
+    return ". To grade one field of it, pass field=" if isinstance(output, dict) else ""
 
 
 def alternatives(expected: Any) -> list[Any]:

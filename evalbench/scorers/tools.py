@@ -10,9 +10,9 @@ import numpy as np
 
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list, read_arguments
-from evalbench._util.values import as_text, jsonable, shorten
+from evalbench._util.values import as_text, shorten
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.scorers.structured import comparable
+from evalbench.scorers.equality import equal
 from evalbench.types.trial import Score, ToolCall
 
 Calls = Sequence[str | Mapping[str, Any]]
@@ -103,7 +103,7 @@ class tool_arguments(_AgainstExpectedCalls):
 
     _: KW_ONLY
     exact: bool = False
-    checks = "tools"
+    checks, version = "tools", 2
 
     def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
         from scipy.optimize import linear_sum_assignment
@@ -121,11 +121,10 @@ class tool_arguments(_AgainstExpectedCalls):
     def _fits(self, call: ToolCall, goal: ToolCall) -> bool:
         if call.name != goal.name or goal.arguments is None:
             return call.name == goal.name
-        given, wanted = (comparable(jsonable(one.arguments)) for one in (call, goal))
-        return bool(
-            given == wanted
-            or (not self.exact and isinstance(given, frozenset) and isinstance(wanted, frozenset) and given >= wanted)
-        )
+        given, wanted = call.arguments, goal.arguments
+        if not self.exact and isinstance(given, dict) and isinstance(wanted, dict):
+            given = {name: value for name, value in given.items() if name in wanted}
+        return equal(given, wanted)
 
 
 @dataclass(repr=False)

@@ -127,7 +127,7 @@ def test_number_reproduces_every_gsm8k_label(public_data):
 
 
 def test_dprs_published_exact_match_and_f1(public_data):
-    scorers = [s.exact(normalize="squad"), s.token_f1()]
+    scorers = [s.exact(normalize="squad"), s.token_f1(normalize="squad")]
     exp = eb.run(public_data / "nq_open/NQ_DPR.jsonl", eb.recorded("prediction"), scorers, expected="answer")
     assert (exp.summary()["mean"] * 100).round(1).tolist() == [40.9, 47.8]
 

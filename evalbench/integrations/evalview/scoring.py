@@ -41,7 +41,7 @@ class suite_checks(Scorer):
     """Tools, quality and sequence make up the score. Every other declared check must pass by itself."""
 
     model: Model | None = None
-    scale, expected_tools = UNIT, "expected_tools"
+    scale, expected_tools, version = UNIT, "expected_tools", 2
 
     @property
     def scales(self) -> Mapping[str, Scale]:
@@ -75,7 +75,8 @@ class suite_checks(Scorer):
 def _text_checks(row: Fields, output: Any) -> dict[str, Score]:
     checks = {
         "has_expected_text": scorers.contains_all()(output, row.get("contains")),
-        "avoids_text": scorers.contains_none()(output, row.get("not_contains")),
+        # Any substring, as in EvalView: a suite that forbids "error" means "errors" and "ValueError" too.
+        "avoids_text": scorers.contains_none(whole_words=False)(output, row.get("not_contains")),
     }
     if row.get("json_schema") is not None:
         checks["fits_schema"] = scorers.json_schema(row["json_schema"], allow_fence=True)(output)
@@ -93,7 +94,7 @@ def _quality_from(checks: Mapping[str, Score], row: Fields, output: Any) -> Scor
     """With no judge, the share of the file's own checks on the output that pass, phrase by phrase."""
     results = [score.value for name, score in checks.items() if name not in ("has_expected_text", "avoids_text")]
     for column, wanted in (("contains", True), ("not_contains", False)):
-        found = (scorers.contains()(output, phrase) for phrase in row.get(column) or ())
+        found = (scorers.contains(whole_words=wanted)(output, phrase) for phrase in row.get(column) or ())
         results += [score.value == wanted for score in found if score is not None]
     return Score(sum(map(bool, results)) / len(results))
 

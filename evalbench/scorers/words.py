@@ -1,0 +1,98 @@
+"""Where words start and end, in any script."""
+
+import string
+from typing import Any
+
+import regex
+
+from evalbench._util.values import tidy
+from evalbench.scorers.equality import json_data
+from evalbench.scorers.numbers import NUMBER, UNSPACED, value_of
+
+_LETTER = rf"[\p{{L}}\p{{M}}--{UNSPACED}]"
+_WORD = regex.compile(
+    rf"""
+      (?P<number> {NUMBER} ) (?: \.\d+ )*                    # With the rest of a version or an address.
+    | {_LETTER} (?: (?: \.{_LETTER} (?!{_LETTER}) )+ | (?: \+\+? | \# ) (?!\w) )     # U.S.A, e.g, C++
+    | (?: non- )? {_LETTER} (?: {_LETTER} | \d | _ (?={_LETTER}|\d) )* (?: 't\b )?   # B12, not_spam, can't
+    | (?<=\w) ' (?: [sdm] | re | ve | ll ) \b
+    | \p{{Hangul}}+
+    | [\p{{L}}\p{{N}}\p{{So}}\p{{Sm}}] \p{{M}}*                # One character, in a script without spaces.
+    """,
+    regex.VERBOSE | regex.V1,
+)
+# What may be joined to the start or the end of a word, and leave it the same word.
+_PREFIX = regex.compile(
+    r"""
+      (?<= \b (?: [وف]? (?: [بكل] | [بك]?ال | لل )? | [ושהבלמכ]{1,3} ) ) \B (?= \w{3} )   # "and", "in", "the"
+    | (?<= \\[nrt] ) | (?= _ )                               # A line break in JSON text.
+    """,
+    regex.VERBOSE,
+)
+_SUFFIX = regex.compile(
+    r"""
+      (?<= \p{Hangul} )                                      # Korean particles, and forms of "to be" and "to do".
+      (?: [은는이가을를의에와과도만로라랑나야요다인일임입였예들님께하한합했해되된됩]
+        | 으로 | 부터 | 까지 | 보다 | 처럼 )
+    | (?: (?<=\d) \.00? | (?<=\.\d{1,9}) 0+ ) (?! [.,]?\d )  # 12.00 is 12.
+    | (?<= _ )
+    """,
+    regex.VERBOSE,
+)
+# The English words "a" and "I", as opposed to the letters in "A is right" or "option A fits".
+_NOT_A_LETTER = regex.compile(
+    r"""
+    (?: \ba (?= \ ["'*]*\w\w ) | (?: (?<= (?:^|[.!?\n]) [\s"*]{0,9} ) A | \b[Ii] ) (?= \ \p{Ll}{2} | '\w ) )
+    (?! \ (?: is | was | and | or | because | since | as | seems | fits ) \b )
+    """,
+    regex.VERBOSE,
+)
+_CHINESE_NUMBER = regex.compile("[〇零一二三四五六七八九十百千万萬亿億]+")
+# Arabic and Hebrew are written with or without their vowels.
+_OPTIONAL_MARKS = regex.compile(r"[\u0640\u064b-\u0652\u0670\u05b0-\u05bc\u05c1\u05c2\u00ad\ufe0f]")
+_SPACES = regex.compile(r"(?<!\d)\s+|\s+(?!\d)")  # Numbers on two lines must not join as 7 200 does.
+_DOT = regex.compile(r"\.(?!\d)")
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = regex.compile(r"\b(?:a|an|the)\b")
+
+
+def _folded(value: Any, ignore_case: bool) -> str:
+    text = _SPACES.sub(" ", tidy(json_data(value), ignore_case))
+    return text if text.isascii() else _OPTIONAL_MARKS.sub("", text).replace("’", "'")
+
+
+def has_words(value: Any, phrase: Any, ignore_case: bool) -> bool:
+    """Whether the phrase stands in the text without starting or ending inside a word or a number."""
+    wanted = _folded(phrase, ignore_case)
+    if wanted.lower() in ("a", "i"):
+        value = _NOT_A_LETTER.sub("", tidy(value).replace("’", "'"))
+    text = _folded(value, ignore_case)
+    if (start := text.find(wanted)) < 0:
+        return False
+    units = _CHINESE_NUMBER if _CHINESE_NUMBER.fullmatch(wanted) else _WORD
+    inside = {position for word in units.finditer(text) for position in range(word.start() + 1, word.end())}
+    while start >= 0:
+        end = start + len(wanted)
+        if (start not in inside or _PREFIX.match(text, start, end)) and (end not in inside or _SUFFIX.match(text, end)):
+            return True
+        start = text.find(wanted, start + 1)
+    return False
+
+
+def words(value: Any) -> list[str]:
+    """In lower case and without punctuation. Each number is one word, the same however it is written."""
+    found = _WORD.finditer(_folded(value, ignore_case=True).replace("'", ""))
+    return [str(value_of(word)) if word["number"] == word[0] else _DOT.sub("", word[0]) for word in found]
+
+
+def comparable_words(answer: Any, option: Any, normalize: str | None) -> tuple[list[str], list[str]]:
+    """The words of both, less articles. An expected `A` or `) ]` would vanish that way, so it keeps what it has."""
+    if normalize:  # SQuAD's rule (Rajpurkar et al., 2016).
+        texts = [tidy(side).lower().translate(_NO_PUNCTUATION) for side in (answer, option)]
+        every, main = [text.split() for text in texts], [_ARTICLES.sub(" ", text).split() for text in texts]
+    else:
+        every = [words(answer), words(option)]
+        # No article comes last: that is the A of "vitamin A".
+        main = [[word for word in side[:-1] if not _ARTICLES.fullmatch(word)] + side[-1:] for side in every]
+    given, wanted = main if main[1] else every if every[1] else ([tidy(answer)], [tidy(option)])
+    return given, wanted
