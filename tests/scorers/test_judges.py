@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 
 import pytest
 
@@ -45,9 +46,14 @@ def test_three_questions_in_one_call_that_sees_only_the_state(server):
         ('{"correctness": {"reason": "a \\"}\\" here", "answer": "Yes."}}', True),
         ('{"verdict": "incorrect", "reason": "a correct answer would be 4"}', False),
         ('<think>{"answer": "yes"}? No.</think>{"correctness": false}', False),
+        ("Verdict: incorrect", False),
+        ("The output is correct in form but names Lyon.\n\n**Final verdict:** Incorrect.", False),
+        ("1. It names Paris.\n2. So does the reference.\n### Verdict\nCorrect", True),
+        ("Answer: Lyon\nVerdict: no - a correct answer is Paris", False),
+        ("Yes. Both name Paris.", True),
     ],
 )
-def test_verdicts_are_read_through_their_wrapping_and_never_from_prose(server, reply, grade):
+def test_verdicts_are_read_through_their_wrapping(server, reply, grade):
     server.respond = lambda request: reply
     assert eb.run(questions(1), echo, correctness(model=server.model())).df["correctness"].tolist() == [grade]
 
@@ -57,6 +63,13 @@ def test_verdicts_are_read_through_their_wrapping_and_never_from_prose(server, r
     [
         (completion('{"reason": "it is corr', finish_reason="length"), "cut off at the token limit.*it is corr"),
         ("I cannot tell.", "no verdict.*I cannot tell"),
+        ("It looks correct, but may be incorrect.", "no verdict"),
+        ("Verdict: partly correct", "not one of"),
+        ("Verdict: correct or incorrect", "not one of"),
+        ("Verdict: correct\nOn second thought.\nIncorrect.", "disagree"),
+        ("The output reads:\nAnswer: yes\nThat is hard to grade.", "no verdict"),
+        ('It says "Verdict: correct"', "no verdict"),
+        ("1. It names a city.", "no verdict"),
         ('{"reason": "hm"}', "no verdict"),
         ('{"answer": "maybe"}', "'maybe', which is not one of 'yes', 'no'"),
         ('{"score": 7}', "not one of"),
@@ -79,6 +92,45 @@ def test_one_missing_answer_leaves_the_others(server):
     server.respond = lambda request: '{"rude": "no", "clarity": "3"}'
     df = eb.run(TICKET, lambda: "Sure.", judge(QUESTIONS, model=server.model())).df
     assert (df["clarity"][0], "no verdict" in df["topic.error"][0]) == (1, True)
+
+
+def test_prose_answers_several_questions_only_by_name(server):
+    server.respond = lambda request: "- Rude: no\n- Clarity: 3\nVerdict: billing"
+    df = eb.run(TICKET, lambda: "Sure.", judge(QUESTIONS, model=server.model())).df
+    assert (df["rude"][0], df["clarity"][0], "no verdict" in df["topic.error"][0]) == (False, 1, True)
+
+
+def retrieves(question):
+    if question == "logs":
+        eb.log_output("context", "retrieved")
+        eb.log_output("reference", "the task's own")
+    return {"answer": "A", "notes": "N"}
+
+
+@pytest.mark.parametrize("make", [faithfulness, partial(judge, "Is it supported?", state=["context", "output"])])
+def test_the_logged_context_wins_and_the_reason_says_so(server, make):
+    server.respond = lambda request: json.dumps({"answer": "yes", "reason": evidence(request)["context"]})
+    data = [{"question": question, "context": "ideal"} for question in ("logs", "does not")]
+    scorers = {"grounded": make(model=server.model())}
+    assert eb.run(data, retrieves, scorers).df["grounded.reason"].tolist() == [
+        "Judged against the logged context. retrieved",
+        "Judged against the data's context. ideal",
+    ]
+    df = eb.run([{"question": "logs"}, {"question": "does not"}], retrieves, scorers).df
+    assert df["grounded.reason"][0] == "Judged against the logged context. retrieved"
+    assert "no column 'context', and the task logged no" in df["grounded.error"][1]
+
+
+def test_a_judge_sees_fields_and_logged_values_by_name_and_a_reference_stays_the_datas(server):
+    server.respond = lambda request: '{"answer": "yes"}'
+    state = {"source": "output.context", "notes": "output.notes", "reference": "reference", "reply": "output"}
+    data = [{"question": question, "reference": "gold"} for question in ("logs", "does not")]
+    df = eb.run(data, retrieves, judge("Is it right?", state=state, field="answer", model=server.model())).df
+    [request] = server.seen
+    assert evidence(request) == {"source": "retrieved", "notes": "N", "reference": "gold", "reply": "A"}
+    assert "field" not in request.body
+    assert df["judge"].tolist() == [True, False]
+    assert "logged no 'context'" in df["judge.reason"][1]
 
 
 def test_graded_text_cannot_close_its_own_fence(server):

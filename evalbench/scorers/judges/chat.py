@@ -22,6 +22,7 @@ from evalbench.types.trial import Score
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
 _THINKING = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
+_SENTENCE_END = re.compile(r"\n|(?<=[.!])\s| [-–—] ")
 _LOCAL_REASON_LENGTH = 160
 _LOCAL_TOKENS_PER_QUESTION = 220
 
@@ -64,12 +65,13 @@ class ChatJudge(JudgeModel):
         text = self._chat.read(reply)
         if text.finish_reason == "length":
             raise ModelError(f"The judge's reply was cut off at the token limit: {shorten(text, 1500)!r}")
-        documents = [value for value in json_values(_THINKING.sub("", text)) if isinstance(value, dict)]
-        return {name: self._score(name, documents, text) for name in self._questions}
+        return {name: self._score(name, _THINKING.sub("", text)) for name in self._questions}
 
-    def _score(self, name: str, documents: list[Body], text: str) -> Score:
+    def _score(self, name: str, text: str) -> Score:
         question = self._questions[name]
+        documents = (value for value in json_values(text) if isinstance(value, dict))
         found = [entry for document in documents if (entry := self._entry(name, document))]
+        found = found or [(answer, text.strip()) for answer in self._stated(name, text)]
         options = {question.option_meant(answer) for answer, _ in found}
         if len(options) == 1 and (option := options.pop()) is not None:
             return Score(question.grade(option), found[-1][1])
@@ -89,6 +91,24 @@ class ChatJudge(JudgeModel):
         if not answers:
             return None
         return answers[0], next((as_text(entry[key]) for key in _REASON_KEYS if entry.get(key)), None)
+
+    def _stated(self, name: str, text: str) -> list[str]:
+        """The verdicts in prose: each sentence that is only an answer, or a label and an answer."""
+        question, is_alone = self._questions[name], len(self._questions) == 1
+        labels = (name.lower(), "verdict", "grade", "rating") if is_alone else (name.lower(),)
+        sentences = [bare for part in _SENTENCE_END.split(re.sub("[*`#]", "", text)) if (bare := part.strip(" \r-.!"))]
+        answers, is_plain = [], False
+        for position, sentence in enumerate(sentences):
+            label, _, answer = (part.strip() for part in sentence.rpartition(":"))
+            label = label.lower().removeprefix("final ")
+            is_numbering = not label and answer.isdigit() and len(sentences) > 1
+            if label in labels and answer:
+                answers.append(answer)
+                is_plain = True
+            elif is_alone and label in ("", *_ANSWER_KEYS) and question.option_meant(answer) and not is_numbering:
+                answers.append(answer)
+                is_plain |= position in (0, len(sentences) - 1)  # In between, it may quote the output.
+        return answers if is_plain else []
 
 
 def fenced(state: Mapping[str, Any]) -> str:

@@ -1,6 +1,8 @@
 """`judge`: a scorer made of state and questions."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from evalbench.errors import UsageError
@@ -8,6 +10,7 @@ from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.providers import TYPESAFE
 from evalbench.scorers.base import Scorer
+from evalbench.scorers.fields import NoAnswer, field_of
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.chat import ChatJudge
 from evalbench.scorers.judges.jev import JevJudge
@@ -46,11 +49,18 @@ class judge(Scorer):
     Args:
         questions: `yes_no`, `choice` or `level` questions by name, or just one. Plain text is a `yes_no`.
         model: Any chat model, or TypeSafe's Jev as `"typesafe/jev-latest"`.
-        state: All that the judge sees: `output`, `expected`, `tool_calls`, `logged` or data columns. A dict
-            gives each the name that the questions call it by.
+        state: All that the judge sees: `output`, `expected`, `tool_calls`, `logged`, data columns, or
+            `output.name` for one logged value or field. `context` is what the task logged under that name, or
+            else the column. A dict gives each the name that the questions call it by.
+        field: Show the judge only this field of the output, in place of all of it.
         **params: Sent to a chat model, as in `temperature=0`. `response_format=None` is for a server that
             refuses structured output.
     """
+
+    version = 2
+    _logged_first = "context"
+    """The name for which a logged value wins over a column. Any other could be a reference that the task's own
+    answer must not replace."""
 
     def __init__(
         self,
@@ -58,6 +68,7 @@ class judge(Scorer):
         *,
         model: str | Model,
         state: State = "output",
+        field: str | None = None,
         **params: Any,
     ) -> None:
         self._is_single = not isinstance(questions, Mapping)
@@ -65,13 +76,21 @@ class judge(Scorer):
         if not given or not all(isinstance(question, str | Question) for question in given.values()):
             raise UsageError("A judge's questions are text, or made with yes_no, choice or level.")
         self.questions = {name: yes_no(text) if isinstance(text, str) else text for name, text in given.items()}
-        self.model, self.state, self.params = Model.of(model), named_state(state), params
+        self.model, self.state, self.field, self.params = Model.of(model), named_state(state), field, params
         self.scale = next(iter(self.questions.values())).scale
         self._judge = judge_model(self.model, self.questions, params)
 
     @property
     def fields(self) -> Collection[str]:
-        return list(dict.fromkeys(self.state.values()))
+        return list(dict.fromkeys(name for name in self.state.values() if not self._is_optional(name)))
+
+    @property
+    def optional_fields(self) -> Collection[str]:
+        names = [name for name in self.state.values() if self._is_optional(name)]
+        return [*names, "output", "logged"] if names or self.field else ()
+
+    def _is_optional(self, name: str) -> bool:
+        return name == self._logged_first or name.startswith("output.")
 
     @property
     def scales(self) -> Mapping[str, Scale]:
@@ -82,22 +101,47 @@ class judge(Scorer):
 
     def call(self, /, **values: Any) -> Call | None:
         """The request that these values would make, if any."""
-        return None if (state := self._state(values)) is None else self._judge.call(state)
+        with suppress(NoAnswer, UsageError):  # A dry run may not know yet what the task will log.
+            return self._judge.call(self._state(values)[0]) if self._applies(values) else None
+        return None
 
     def __call__(self, /, **values: Any) -> dict[str, Score] | Score | None:
-        if (state := self._state(values)) is None:
+        if not self._applies(values):
             return None
-        scores = self._judge.ask(state)
+        try:
+            state, note = self._state(values)
+        except NoAnswer as reason:
+            scores = {name: Score(question.worst, str(reason)) for name, question in self.questions.items()}
+        else:
+            scores = self._judge.ask(state)
+            for name, score in scores.items() if note else ():
+                scores[name] = replace(score, reason=f"{note} {score.reason or ''}".strip())
         return scores[self.name] if self._is_single else scores
 
-    def _state(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
-        """`None` for a case that lacks the expected answer that the judge needs."""
+    def _applies(self, values: Mapping[str, Any]) -> bool:
+        """Not to a case that lacks the expected answer that the judge needs."""
         if missing := [name for name in self.fields if name not in values]:
             raise UsageError(f"The judge needs a value for {', '.join(missing)}.")
-        if "expected" in self.fields and values["expected"] in (None, "", []):
-            return None
-        return {shown: values[source] for shown, source in self.state.items()}
+        return "expected" not in self.fields or values["expected"] not in (None, "", [])
+
+    def _state(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+        """What the judge sees, and a note on where its context came from."""
+        state, note, logged = {}, "", values.get("logged") or {}
+        for shown, name in self.state.items():
+            if name == "output" and self.field:
+                state[shown] = field_of(values[name], logged, self.field)
+            elif name == self._logged_first:
+                if name not in logged and name not in values:
+                    raise UsageError(f"The data has no column {name!r}, and the task logged no {name!r}.")
+                state[shown] = logged[name] if name in logged else values[name]
+                note = f"Judged against the logged {name}." if name in logged else f"Judged against the data's {name}."
+            elif name.startswith("output.") and name not in values:
+                state[shown] = field_of(values.get("output"), logged, name)
+            else:
+                state[shown] = values[name]
+        return state, note
 
     def __repr__(self) -> str:
-        settings = {"model": self.model, "state": self.state} | self.params
-        return f"{self.name}({self.questions!r}, {', '.join(f'{name}={value!r}' for name, value in settings.items())})"
+        settings = {"model": self.model, "state": self.state} | ({"field": self.field} if self.field else {})
+        listed = ", ".join(f"{name}={value!r}" for name, value in (settings | self.params).items())
+        return f"{self.name}({self.questions!r}, {listed})"

@@ -32,6 +32,12 @@ class Question(ABC):
     @abstractmethod
     def grade(self, option: str) -> ScoreValue: ...
 
+    @property
+    def worst(self) -> ScoreValue:
+        """The grade of an output that lacks the field to be judged."""
+        grades = [grade for grade in map(self.grade, self.options) if isinstance(grade, bool | float)]
+        return (min if self.higher_is_better else max)(grades, default=None)
+
     def option_meant(self, answer: Any) -> str | None:
         """The option that a model's answer spells, in whatever case or JSON type."""
         spelt = tidy(answer, ignore_case=True)

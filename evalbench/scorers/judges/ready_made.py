@@ -1,4 +1,4 @@
-"""Judges for the usual questions. Each takes the `model` and `**params` of `judge`."""
+"""Judges for the usual questions. Each takes the `model`, `field` and `**params` of `judge`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -63,8 +63,9 @@ class faithfulness(judge):
     """Whether a context supports every claim in the output. It fails on a hallucination, even a true one.
 
     Args:
-        context: The column with the source text. `"logged"` is what the task kept with `log_output`, and
-            `"tool_calls"` is what its tools returned.
+        context: The name of the source text. What the task kept under that name with `log_output` is used, or
+            else the column, and the reason says which. `"logged"` is all that the task kept, and `"tool_calls"`
+            is what its tools returned.
     """
 
     def __init__(self, *, model: str | Model, context: str = "context", **params: Any) -> None:
@@ -73,6 +74,8 @@ class faithfulness(judge):
             yes="Each claim is stated in the context or follows from it, or the output makes no factual claim.",
             no="At least one claim is absent from the context or contradicts it.",
         )
+        if context not in ("logged", "tool_calls", "expected") and not context.startswith("output."):
+            self._logged_first = context
         super().__init__(question, model=model, state={"context": context, "output": "output"}, **params)
 
 
