@@ -42,7 +42,9 @@ def test_any_scorer_asserts_by_itself():
 def test_inside_a_run_it_records_a_score_with_its_direction():
     def task(distance):
         async def answer(question):
-            eb.expect(question + "x" * distance).to_be_absolute_close_to(question).to_pass(eb.scorers.contains("q"))
+            eb.expect(question + "x" * distance).to_be_absolute_close_to(question).to_pass(
+                eb.scorers.contains("q", whole_words=False)
+            )
 
         return answer
 

@@ -46,7 +46,7 @@ def test_an_unusable_grade_is_a_scorer_error(scorer, message):
 
 def test_two_scorers_never_share_a_column():
     scorers = [
-        eb.scorers.contains("q"),
+        eb.scorers.contains("q", whole_words=False),
         eb.scorers.contains("z"),
         lambda: 1,
         lambda: 2,
@@ -80,7 +80,7 @@ def test_score_adds_a_saved_column_without_running_the_task():
 
 
 def test_scoring_again_replaces_the_same_scorer_and_no_other():
-    exp = eb.run(questions(1), echo, eb.scorers.contains("q"))
+    exp = eb.run(questions(1), echo, eb.scorers.contains("q", whole_words=False))
     for value in (1, 2):
         exp.score(eb.scorers.contains("z"), mine=lambda value=value: value)
     assert eb.last().summary().set_index("score")["mean"].to_dict() == {"contains": 1, "contains_2": 0, "mine": 2}

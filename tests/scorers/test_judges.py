@@ -262,3 +262,9 @@ def test_a_judge_that_always_picks_the_first_shows_no_preference_and_a_failure_l
     assert (duel.win_rate, duel.order_flips, duel.verdict) == (pytest.approx(0.55), 1, "unclear")
     assert "changed the winner in 100.0%" in repr(duel)
     assert eb.last().df["b vs a"].tolist()[-2:] == [0, 1]
+
+
+def test_a_dry_run_does_not_need_the_context_that_a_task_will_log(server):
+    variants = {"logs": retrieves, "recorded": eb.recorded("question")}
+    eb.dry_run([{"question": "logs"}], variants, faithfulness(model=server.model()))
+    assert server.seen == []
