@@ -112,7 +112,7 @@ def _simplify(value: Any) -> Any:
             return value.to_pytimedelta()
         case float() | np.floating():
             return float(value)
-        case np.ndarray() | np.generic():
+        case np.ndarray() | np.generic() | pd.Index() | pd.api.extensions.ExtensionArray():
             return value.tolist()
         case pd.Series():
             return value.tolist() if isinstance(value.index, pd.RangeIndex) else value.to_dict()
@@ -124,7 +124,7 @@ def _simplify(value: Any) -> Any:
             return int(value)
         case bytearray():
             return bytes(value)
-        case PurePath():
+        case PurePath() | pd.Interval() | pd.Period() | pd.offsets.BaseOffset() | dt.tzinfo():
             return str(value)
     return value
 

@@ -10,6 +10,7 @@ import pandas as pd
 from evalbench._util.frames import frame
 from evalbench._util.names import listing, suggest
 from evalbench._util.values import plain, shorten
+from evalbench.data.cases import cell_values
 from evalbench.data.records import records_frame
 from evalbench.data.text import read_text
 from evalbench.errors import DataError
@@ -44,7 +45,12 @@ def read_parquet(path: Path) -> pd.DataFrame:
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{path.name} is not a readable Parquet file: {error}") from None
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    return frame({name: plain(table[name].to_pylist(maps_as_pydicts="lossy")) for name in names})
+    columns = {name: plain(table[name].to_pylist(maps_as_pydicts="lossy")) for name in names}
+    for column in (table.schema.pandas_metadata or {}).get("columns", ()):
+        # To Arrow, a period is a bare number.
+        if (name := column.get("field_name")) in names and column["numpy_type"].startswith(("period", "interval")):
+            columns[name] = cell_values(pd.read_parquet(path, columns=[name]).reset_index()[name])
+    return frame(columns)
 
 
 def _json_documents(path: Path, encoding: str | None) -> list[Any]:
