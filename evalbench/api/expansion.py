@@ -57,7 +57,8 @@ def expand(
         **params: Sent to the model.
     """
     require_count("count", count)
-    cases = make_cases(load(data))
+    table = load(data)
+    cases = make_cases(table, recorded=["output"] if "output" in table else [])  # It may be rows of `exp.df`.
     varied = main_input(cases) if column is None else require_column(column, cases.columns, "column=")
     if varied is None:
         raise UsageError(f"Say which of {listing(cases.inputs)} to vary, with column=.")

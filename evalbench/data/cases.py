@@ -16,6 +16,7 @@ from evalbench.types.results import Cases
 DEFAULT_EXPECTED = "expected"
 LINK_PREFIX = "langsmith."
 """Columns that start so say where a row came from, and are no part of its case."""
+_TRIAL_COLUMNS = {"case", "variant", "repeat", "status", "output"}
 
 
 def make_cases(
@@ -29,6 +30,12 @@ def make_cases(
     """`recorded` names the columns that hold outputs, which are no part of what a case is."""
     data = _with_named_index(data)
     columns = _column_names(data)
+    if _TRIAL_COLUMNS.issubset(columns) and not recorded:
+        raise DataError(
+            "These rows are an experiment's trials, with its outputs and scores. To run their cases again, use "
+            """exp.cases(query), as in exp.cases("status == 'failed'"), or keep only the columns that you need. """
+            'To score these outputs, use eb.recorded("output") as the task.'
+        )
     if expected == DEFAULT_EXPECTED:
         expected = find_column(expected, columns)
     elif expected is not None:

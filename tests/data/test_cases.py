@@ -92,3 +92,12 @@ def test_periods_and_intervals_read_as_pandas_prints_them():
 def test_ids_are_those_that_version_0_1_saved():
     data = pd.DataFrame({name: PANDAS_VALUES[name] for name in ("categories", "times in a zone", "durations")})
     assert eb.run(data, lambda: 1).df["case"].tolist() == ["85c11969854810cf", "ada2af8e5ce6dcc9", "9d96f5ca3d58ac92"]
+
+
+def test_trials_are_not_taken_for_cases_but_their_outputs_can_be_scored():
+    exp = eb.run(DATA, lambda q: {"a": "x", "b": "?"}[q])
+    exp.df.to_csv("trials.csv")
+    for trials in (exp.df, exp.to_parquet("trials.parquet"), "trials.csv"):
+        with pytest.raises(DataError, match=r"exp\.cases\("):
+            eb.run(trials, lambda q: q)
+        assert eb.run(trials, eb.recorded("output"), [eb.scorers.exact()]).df["exact"].tolist() == [True, False, False]
