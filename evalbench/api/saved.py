@@ -6,6 +6,7 @@ from pathlib import Path
 from evalbench._util.names import listing
 from evalbench.api.experiment import Experiment
 from evalbench.api.history import history
+from evalbench.data.text import refuse_lfs_pointer
 from evalbench.errors import NotFound, UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
@@ -26,7 +27,8 @@ def read_parquet(path: str | os.PathLike[str]) -> Experiment:
     """The experiment that `to_parquet` wrote. It enters the store only if you score it further."""
     from evalbench.export import parquet
 
-    return Experiment(parquet.read(Path(path).expanduser()))
+    refuse_lfs_pointer(file := Path(path).expanduser())
+    return Experiment(parquet.read(file))
 
 
 def open_experiment(source: str) -> Experiment:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench._util.names import count
 from evalbench.data.tables import Line, find_header, table_frame
-from evalbench.data.text import read_text
+from evalbench.data.text import ending, read_text
 from evalbench.errors import DataError, UsageError
 
 _SEPARATORS = (",", "\t", ";", "|")
@@ -25,7 +25,7 @@ def read(path: Path, sep: str | None = None, header: int | None = None, encoding
         text, sep = text[hint.end() :], sep or hint[1]
     if sep is not None and len(sep) != 1:
         raise UsageError(f"sep must be one character, not {sep!r}.")
-    sep = sep or _separator(text, "\t" if path.suffix.lower() == ".tsv" else ",", header or 1)
+    sep = sep or _separator(text, "\t" if ending(path) == ".tsv" else ",", header or 1)
     rows = list(_rows(text, sep, path.name))
     if sep == "\t" and '"' in text:
         rows = _unquoted_if_likelier(rows, text)

@@ -13,6 +13,7 @@ from evalbench._util.names import listing, suggest
 from evalbench.data import delimited, documents, hub, workbooks
 from evalbench.data.conversion import convert
 from evalbench.data.records import records_frame
+from evalbench.data.text import ending, refuse_lfs_pointer
 from evalbench.errors import DataError, UsageError
 
 _READERS: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
@@ -55,9 +56,9 @@ def load(
     which option settles it.
 
     Args:
-        source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a Hugging Face `Dataset` or
-            `DatasetDict`, a folder that one was saved to, or its name on the hub; a folder of YAML tests; a DataFrame;
-            a list of dicts.
+        source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a text file compressed as .gz, .bz2,
+            .xz, .zst or .zip; a Hugging Face `Dataset` or `DatasetDict`, a folder that one was saved to, or its
+            name on the hub; a folder of YAML tests; a DataFrame; a list of dicts.
         limit: Take the first rows only. A hub dataset is then streamed, not downloaded.
         dtype: Columns to convert: `int`, `float`, `bool`, `str`, `"json"` or a pandas dtype. Blank cells
             become gaps.
@@ -95,7 +96,9 @@ def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFra
 
 def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
     path = Path(name).expanduser()
-    suffix = path.suffix.lower()
+    suffix = ending(path)
+    if "://" not in name:
+        refuse_lfs_pointer(path)
     if "://" in name or path.is_dir() or suffix in (".yaml", ".yml"):
         # Other tools' formats register themselves, so that each can keep all of its code in one folder.
         for reader in entry_points(group="evalbench.readers"):
@@ -106,7 +109,7 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.Dat
     if not path.exists():
         if suffix not in _READERS and _HUB_NAME.fullmatch(name) and not path.parent.exists():
             return hub.from_hub(name, limit, **only_options(options, ("split", "config"), "a hub dataset"))
-        nearby = sorted(file.name for file in path.parent.glob("*") if file.suffix.lower() in _READERS)
+        nearby = sorted(file.name for file in path.parent.glob("*") if ending(file) in _READERS)
         raise DataError(f"There is no file {path.absolute()}. {suggest(path.name, nearby) if nearby else ''}".strip())
     if suffix not in _READERS:
         raise DataError(f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}.")

@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from evalbench._util.names import suggest
-from evalbench.data.text import read_text
+from evalbench.data.text import read_text, refuse_lfs_pointer
 from evalbench.data.yaml_reader import Loader, yaml_documents
 from evalbench.errors import DataError
 
@@ -16,6 +16,7 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def read_checked(path: Path, schema: type[Parsed]) -> Parsed:
+    refuse_lfs_pointer(path)
     documents = yaml_documents(read_text(path, None), str(path))
     if len(documents) > 1:
         raise DataError(f"{path} holds several YAML documents. Give each test a file of its own.")
