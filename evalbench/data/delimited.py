@@ -9,31 +9,39 @@ from pathlib import Path
 import pandas as pd
 
 from evalbench._util.names import count
-from evalbench.data.tables import Line, find_header, table_frame
+from evalbench.data.tables import Header, Line, split_header, table_frame
 from evalbench.data.text import ending, read_text
 from evalbench.errors import DataError, UsageError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _ROWS_SAMPLED = 50
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=\r|\n)', re.IGNORECASE)
+_TREC_START = re.compile(r"\s*+[\w.-]++\s++(?:Q0|\d[\d.]*+)\s++\w\S*+\s++-?\d++(?:\s|$)")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def read(path: Path, sep: str | None = None, header: int | None = None, encoding: str | None = None) -> pd.DataFrame:
+def read(path: Path, sep: str | None = None, header: Header = "auto", encoding: str | None = None) -> pd.DataFrame:
     text = read_text(path, encoding)
     if hint := _EXCEL_HINT.match(text):
         text, sep = text[hint.end() :], sep or hint[1]
     if sep is not None and len(sep) != 1:
         raise UsageError(f"sep must be one character, not {sep!r}.")
-    sep = sep or _separator(text, "\t" if ending(path) == ".tsv" else ",", header or 1)
+    if sep is None and _is_trec(text):
+        sep = " "
+    sep = sep or _separator(text, "\t" if ending(path) == ".tsv" else ",", header if isinstance(header, int) else 1)
     rows = list(_rows(text, sep, path.name))
     if sep == "\t" and '"' in text:
         rows = _unquoted_if_likelier(rows, text)
-    position = find_header(rows, header, path.name, "line")
-    head, body = rows[position], rows[position + 1 :]
+    head, body = split_header(rows, header, path.name, "line")
     for row in body:
         _check_length(row, head, sep, path.name)
     return table_frame(head, body, path.name, "line")
+
+
+def _is_trec(text: str) -> bool:
+    """Relevance judgments and runs have four or six fields, with any mix of spaces and tabs between them."""
+    lines = list(filter(str.strip, _LINE_END.split(text, _ROWS_SAMPLED)[:_ROWS_SAMPLED]))
+    return {len(line.split()) for line in lines} in ({4}, {6}) and all(map(_TREC_START.match, lines))
 
 
 def _unquoted_if_likelier(rows: list[Line], text: str) -> list[Line]:
@@ -50,7 +58,7 @@ def _check_length(row: Line, head: Line, sep: str, source: str) -> None:
     if len(row.cells) < head.extent or row.extent > len(head.cells):
         remedy = f"Put a value that holds {sep!r} in quotes" if row.extent > head.extent else "Add the missing ones"
         raise DataError(
-            f"Line {row.number} of {source} has {count(len(row.cells), 'field')}, but the header on line "
+            f"Line {row.number} of {source} has {count(len(row.cells), 'field')}, but line "
             f"{head.number} has {head.extent}, so values could land in the wrong columns. {remedy}, or pass "
             "header= or sep= if those were misjudged."
         )
@@ -74,9 +82,10 @@ def _separator(text: str, usual: str, first_line: int) -> str:
 
 
 def _field(sep: str) -> re.Pattern[str]:
-    """Matches a quoted or a bare value, and what ends it."""
-    mark, pad = re.escape(sep), "[ ]*+" if sep == "\t" else "[ \t]*+"
-    return re.compile(rf'{pad}(?:"((?:[^"]++|"")*+)"{pad}|([^{mark}\r\n]*+))({mark}|\r\n?|\n|\Z)')
+    """Matches a quoted or a bare value, and the separator after it. A space stands for any run of spaces and tabs."""
+    before = "[ ]*+" if sep == "\t" else "[ \t]*+"
+    mark, after = (" \t", "") if sep == " " else (re.escape(sep), before)
+    return re.compile(rf'{before}(?:"((?:[^"]++|"")*+)"{after}|([^{mark}\r\n]*+))(?:([{mark}])|\r\n?|\n|\Z)')
 
 
 def _rows(text: str, sep: str, source: str | None) -> Iterator[Line]:
@@ -87,7 +96,7 @@ def _rows(text: str, sep: str, source: str | None) -> Iterator[Line]:
     cells: list[str] = []
     line = first_line = 1
     for found in _field(sep).finditer(text):
-        quoted, bare, end = found.groups()
+        quoted, bare, separator = found.groups()
         if quoted is not None:
             cells.append(quoted.replace('""', '"'))
             line += len(_LINE_END.findall(quoted))
@@ -95,7 +104,7 @@ def _rows(text: str, sep: str, source: str | None) -> Iterator[Line]:
             raise DataError(f"A quote opens on line {line} of {source} and is not closed where its field ends.")
         else:
             cells.append(bare.strip())
-        if end != sep:
+        if separator is None:
             if any(cells):
                 yield Line(first_line, cells)
             cells = []

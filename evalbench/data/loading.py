@@ -13,6 +13,7 @@ from evalbench._util.names import listing, suggest
 from evalbench.data import delimited, documents, hub, workbooks
 from evalbench.data.conversion import convert
 from evalbench.data.records import records_frame
+from evalbench.data.tables import Header
 from evalbench.data.text import ending, refuse_lfs_pointer
 from evalbench.errors import DataError, UsageError
 
@@ -39,7 +40,7 @@ def load(
     config: str | None = None,
     field: str | None = None,
     sheet: str | int | None = None,
-    header: int | None = None,
+    header: Header = "auto",
     sep: str | None = None,
     encoding: str | None = None,
     **langsmith: Any,
@@ -66,8 +67,10 @@ def load(
         config: The configuration of a hub dataset that has several.
         field: The key that holds the rows, in a JSON or YAML file with several lists.
         sheet: The name or position of the sheet, in a workbook with several tables.
-        header: The line or row that holds the column names, counted from 1.
-        sep: The separator, if not a comma, tab, semicolon or bar.
+        header: The line or row that holds the column names, counted from 1. With `None` there is no such
+            row, and the columns are named `column_1`, `column_2` and so on.
+        sep: The separator, if not a comma, tab, semicolon or bar. `" "` means any run of spaces and tabs.
+            With `sep` or `header`, a file of any other ending is read as a table.
         encoding: For a text file that is not UTF-8, such as `"cp1252"`.
         **langsmith: For a LangSmith dataset, `version`: a tag or a time. For a project: `filter`, in
             LangSmith's query syntax; `since`, a time or a timedelta (by default, one day); and `unscored`, a
@@ -75,9 +78,9 @@ def load(
     """
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UsageError(f"limit must be a whole number above 0, not {limit!r}.")
-    options = {"split": split, "config": config, "field": field, "sheet": sheet, "header": header, "sep": sep}
-    options |= {"encoding": encoding, **langsmith}
-    data = _read(source, limit, {name: value for name, value in options.items() if value is not None})
+    options = {"split": split, "config": config, "field": field, "sheet": sheet, "sep": sep, "encoding": encoding}
+    options = {name: value for name, value in (options | langsmith).items() if value is not None}
+    data = _read(source, limit, options if header == "auto" else options | {"header": header})
     return convert(data.iloc[:limit], dtype or {})
 
 
@@ -111,11 +114,14 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.Dat
             return hub.from_hub(name, limit, **only_options(options, ("split", "config"), "a hub dataset"))
         nearby = sorted(file.name for file in path.parent.glob("*") if ending(file) in _READERS)
         raise DataError(f"There is no file {path.absolute()}. {suggest(path.name, nearby) if nearby else ''}".strip())
-    if suffix not in _READERS:
-        raise DataError(f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}.")
+    if suffix not in _READERS and not options.keys() & {"sep", "header"}:
+        raise DataError(
+            f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}. To read it as a "
+            "table, pass header=1, or header=None if it has no column names."
+        )
     if path.is_file() and path.stat().st_size == 0:
         raise DataError(f"{path.name} is empty.")
-    read, accepted = _READERS[suffix]
+    read, accepted = _READERS.get(suffix, _READERS[".csv"])
     return read(path, **only_options(options, accepted, f"a {suffix} file"))
 
 

@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from evalbench._util.frames import frame
 from evalbench._util.names import listing
+from evalbench._util.values import shorten
 from evalbench.errors import DataError
+
+Header = int | Literal["auto"] | None
 
 _ROWS_SEARCHED = 30
 _NUMBER = re.compile(r"[-+$ ]*\d[\d.,% ]*")
@@ -30,19 +33,56 @@ class Line(NamedTuple):
         return max((position for position, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
-def find_header(rows: Sequence[Line], header: int | None, source: str, unit: str) -> int:
-    """The position of the header among `rows`, none of which is blank.
-
-    Rows above it must look like a title or a note. Otherwise the header could as well be a row with some
-    names missing, and guessing would turn a case into column names.
-    """
+def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -> tuple[Line, Sequence[Line]]:
+    """The column names and the cases among `rows`, none of which is blank."""
     if not rows:
         raise DataError(f"{source} is empty.")
-    if header is not None:
-        position = next((position for position, row in enumerate(rows) if row.number == header), None)
-        if position is None:
-            raise DataError(f"{source} has nothing on {unit} {header}. The first {unit} is number 1.")
-        return position
+    if header is None:
+        widest = max(rows, key=lambda row: row.extent)
+        return Line(widest.number, [f"column_{number + 1}" for number in range(widest.extent)]), rows
+    numbers = [row.number for row in rows]
+    if header != "auto" and header not in numbers:
+        raise DataError(f"{source} has nothing on {unit} {header!r}. The first {unit} is number 1.")
+    head, *body = rows[_find_header(rows, source, unit) if header == "auto" else numbers.index(header) :]
+    if header == "auto" and (value := _value_among_names(head, body[:_ROWS_SEARCHED])):
+        raise DataError(
+            f"The first {unit} of the table in {source} looks like a case, not column names: it has "
+            f"{shorten(value, 60)!r}. Pass header=None if there are no names, or header={head.number} if these are."
+        )
+    if len(body) > 2:
+        _refuse_units(body, source, unit)
+    return head, body
+
+
+def _value_among_names(head: Line, body: Sequence[Line]) -> str | None:
+    """A cell of the header that is just like the values below it, unless another is clearly a name."""
+    if head.cells == [str(number) for number in range(len(head.cells))]:  # pandas' default names.
+        return None
+    alike = []
+    for position, name in enumerate(head.cells):
+        below = [row.cells[position] for row in body if position < row.extent and row.cells[position]]
+        shapes = set(map(_shape, below))
+        if name and shapes == {"0"} and _shape(name) != "0":
+            return None
+        if name and (name in below or (_shape(name) and shapes == {_shape(name)})):
+            alike.append(name)
+    return next(iter(alike), None)
+
+
+def _shape(cell: str) -> str | None:
+    """What numbers, sentences, and codes or dates of one pattern have in common. Other text has no shape."""
+    if _NUMBER.fullmatch(cell):
+        return "0"
+    if " " in cell and cell.endswith((".", "?", "!")):
+        return cell[-1]
+    return re.sub(r"\d+", "0", cell) if re.search(r"\d", cell) else None
+
+
+def _find_header(rows: Sequence[Line], source: str, unit: str) -> int:
+    """Rows above the header must look like a title or a note.
+
+    Otherwise the header could as well be a row with some names missing, and guessing would turn a case into names.
+    """
     start = _after_preamble(rows[:_ROWS_SEARCHED])
     top = rows[start:][:_ROWS_SEARCHED]
     width = _usual_extent(top)
@@ -51,7 +91,7 @@ def find_header(rows: Sequence[Line], header: int | None, source: str, unit: str
         raise DataError(
             f"Cannot tell which {unit} of {source} holds the column names: {unit} {top[0].number} names only "
             f"{top[0].filled} of {width} columns. Pass header={top[full].number} if they are on that {unit}, "
-            f"or header={top[0].number}."
+            f"header={top[0].number}, or header=None if there are no names."
         )
     return start + full
 
@@ -81,7 +121,6 @@ def _names_every_column(row: Line, table: Sequence[Line], width: int) -> bool:
 def table_frame(head: Line, body: Sequence[Line], source: str, unit: str) -> pd.DataFrame:
     """Rows that are too short are filled with blanks, so check their length first where that matters."""
     if len(body) > 2:
-        _refuse_units(body, source, unit)
         _refuse_totals(body, source, unit)
     columns: dict[str, list[str]] = {}
     for position in range(max(len(row.cells) for row in (head, *body))):

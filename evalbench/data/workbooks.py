@@ -11,19 +11,18 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from evalbench._util.names import listing, suggest
-from evalbench.data.tables import Line, find_header, table_frame
+from evalbench.data.tables import Header, Line, split_header, table_frame
 from evalbench.errors import DataError
 
 _ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
 _FORMULA_WITHOUT_VALUE = re.compile(rb'<c r="(\w+)"(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def read(path: Path, sheet: str | int | None = None, header: int | None = None) -> pd.DataFrame:
+def read(path: Path, sheet: str | int | None = None, header: Header = "auto") -> pd.DataFrame:
     sheets = _sheets(path)
     name = _choose(sheets, sheet, path)
     rows, source = sheets[name], path.name if len(sheets) == 1 else f"{path.name} (sheet {name!r})"
-    position = find_header(rows, header, source, "row")
-    return table_frame(rows[position], rows[position + 1 :], source, "row")
+    return table_frame(*split_header(rows, header, source, "row"), source, "row")
 
 
 def _sheets(path: Path) -> dict[str, list[Line]]:

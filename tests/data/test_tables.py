@@ -4,6 +4,7 @@ import csv
 import datetime as dt
 import io
 import json
+from functools import partial
 from pathlib import Path
 
 import openpyxl
@@ -169,3 +170,46 @@ def test_a_formula_that_was_never_worked_out_is_not_read_as_blank():
     workbook.save("a.xlsx")
     with pytest.raises(DataError, match=r"B2 .* no saved value"):
         eb.load("a.xlsx")
+
+
+QRELS = [["301", "0", "FBIS3-1", "1"], ["301", "0", "LA07-22", "0"], ["302", "0", "FR94-3", "2"]]
+
+
+@pytest.mark.parametrize("name", ["qrels.tsv", "qrels.txt", "a.csv"])
+@pytest.mark.parametrize("layout", ["{} {} {} {}", "{}\t{}\t{}\t{}", " {}  {}\t{}   {} ", "{},{},{},{}"])
+def test_trec_judgments_are_read_whole(name, layout):
+    text = "".join(layout.format(*row) + "\n" for row in QRELS)
+    with pytest.raises(DataError, match="header=None"):
+        load_text(text, name)
+    rows = load_text(text, name, header=None)
+    assert rows == [{f"column_{number}": cell for number, cell in enumerate(row, 1)} for row in QRELS]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["I love it", "positive"], ["Awful", "negative"], ["Fine", "positive"]],
+        [["Who wrote Emma?", "Austen"], ["Where is Lima?", "Peru"]],
+        [["q1", "Paris"], ["q2", "Rome"]],
+        [["2 + 2", "4"], ["half of 5", "2.5"]],
+        [["2 + 2"], ["3 + 15"]],
+    ],
+)
+def test_a_first_row_that_looks_like_a_case_does_not_become_the_header(rows):
+    text = "\n".join(map(",".join, rows))
+    for read in (partial(load_text, text), partial(load_sheets, {"Cases": rows})):
+        with pytest.raises(DataError, match="looks like a case.*header=None.*header=1"):
+            read()
+        assert [list(row.values()) for row in read(header=None)] == rows
+        assert list(read(header=1)[0]) == rows[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["0,1\n5,6\n", "id,2025,2026\n1,5,6\n", "Who are you?,gpt-4\nAda,It is 4.\n", "text1,text2\na,b\n"]
+)
+def test_unusual_column_names_are_still_names(text):
+    assert ",".join(load_text(text)[0]) == text.split("\n")[0]
+
+
+def test_a_space_as_the_separator_means_any_run_of_spaces_and_tabs():
+    assert load_text('q  a\n"two words"\t b\n', "a.dat", sep=" ") == [{"q": "two words", "a": "b"}]
