@@ -34,8 +34,6 @@ _ALIASES = {"int64": "int", "float64": "float", "boolean": "bool", "list": "json
 
 
 def convert(data: pd.DataFrame, dtypes: Mapping[str, Any]) -> pd.DataFrame:
-    if not isinstance(dtypes, Mapping):
-        raise DataError(f"dtype maps columns to types, as in dtype={{'year': int}}, not {dtypes!r}.")
     data = data.copy(deep=False)
     for name, dtype in dtypes.items():
         column = require_column(name, list(data.columns), "dtype=")

@@ -53,8 +53,8 @@ def load(
         eb.load("langsmith://projects/production", limit=500)
 
     Cells of a CSV, TSV or xlsx file stay text, so `007`, `NA` and `1.10` are just that; only spaces around
-    them go. JSON, YAML and Parquet keep their types. What could be read in two ways is an error that says
-    which option settles it.
+    them go. A workbook's cells read as they are shown, such as `13%`. JSON, YAML and Parquet keep their types.
+    What could be read in two ways is an error that says which option settles it.
 
     Args:
         source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a text file compressed as .gz, .bz2,
@@ -62,7 +62,7 @@ def load(
             name on the hub; a folder of YAML tests; a DataFrame; a list of dicts.
         limit: Take the first rows only. A hub dataset is then streamed, not downloaded.
         dtype: Columns to convert: `int`, `float`, `bool`, `str`, `"json"` or a pandas dtype. Blank cells
-            become gaps.
+            become gaps. A workbook's numbers are then those that it stores, not the rounded ones that it shows.
         split: The split of a Hugging Face or LangSmith dataset.
         config: The configuration of a hub dataset that has several.
         field: The key that holds the rows, in a JSON or YAML file with several lists.
@@ -76,17 +76,19 @@ def load(
             LangSmith's query syntax; `since`, a time or a timedelta (by default, one day); and `unscored`, a
             feedback key whose runs to skip. A project gives its latest 100 root runs unless you set `limit`.
     """
+    if not isinstance(dtype, Mapping | None):
+        raise DataError(f"dtype maps columns to types, as in dtype={{'year': int}}, not {dtype!r}.")
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UsageError(f"limit must be a whole number above 0, not {limit!r}.")
     options = {"split": split, "config": config, "field": field, "sheet": sheet, "sep": sep, "encoding": encoding}
     options = {name: value for name, value in (options | langsmith).items() if value is not None}
-    data = _read(source, limit, options if header == "auto" else options | {"header": header})
+    data = _read(source, limit, options if header == "auto" else options | {"header": header}, dtype or {})
     return convert(data.iloc[:limit], dtype or {})
 
 
-def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
+def _read(source: Any, limit: int | None, options: dict[str, Any], dtype: Mapping[str, Any]) -> pd.DataFrame:
     if isinstance(source, str | os.PathLike):
-        return _read_named(os.fspath(source), limit, options)
+        return _read_named(os.fspath(source), limit, options, dtype)
     if hub.is_dataset(source):
         return hub.from_dataset(source, limit, **only_options(options, ("split",), "a dataset"))
     only_options(options, (), "data in memory")
@@ -97,7 +99,7 @@ def _read(source: Any, limit: int | None, options: dict[str, Any]) -> pd.DataFra
     raise DataError(f"Cases come as a DataFrame, a list of dicts, a file or a dataset, not {type(source).__name__}.")
 
 
-def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.DataFrame:
+def _read_named(name: str, limit: int | None, options: dict[str, Any], dtype: Mapping[str, Any]) -> pd.DataFrame:
     path = Path(name).expanduser()
     suffix = ending(path)
     if "://" not in name:
@@ -122,7 +124,8 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any]) -> pd.Dat
     if path.is_file() and path.stat().st_size == 0:
         raise DataError(f"{path.name} is empty.")
     read, accepted = _READERS.get(suffix, _READERS[".csv"])
-    return read(path, **only_options(options, accepted, f"a {suffix} file"))
+    only_options(options, accepted, f"a {suffix} file")
+    return read(path, **options, **({"dtype": dtype} if suffix == ".xlsx" else {}))
 
 
 def only_options(options: dict[str, Any], accepted: tuple[str, ...], kind: str) -> dict[str, Any]:

@@ -125,7 +125,7 @@ def table_frame(head: Line, body: Sequence[Line], source: str, unit: str) -> pd.
     columns: dict[str, list[str]] = {}
     for position in range(max(len(row.cells) for row in (head, *body))):
         name = head.cells[position].strip() if position < len(head.cells) else ""
-        values = [row.cells[position] if position < len(row.cells) else "" for row in body]
+        values = [str(row.cells[position]) if position < len(row.cells) else "" for row in body]
         if name in columns:
             raise DataError(f"{source} has two columns named {name!r} on {unit} {head.number}. Rename one.")
         if name or (any(values) and not _is_row_index(position, values)):

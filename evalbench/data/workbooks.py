@@ -2,27 +2,71 @@
 
 import datetime as dt
 import re
+from collections.abc import Mapping
+from decimal import Decimal
 from functools import reduce
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import fromstring
+from xml.etree.ElementTree import ParseError, fromstring, iterparse
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from evalbench._util.names import listing, suggest
+from evalbench._util.names import listing, loosely, suggest
+from evalbench.data.cell_formats import format_number, format_time
 from evalbench.data.tables import Header, Line, split_header, table_frame
 from evalbench.errors import DataError
 
-_ERROR_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]* t="e"[^>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)')
-_FORMULA_WITHOUT_VALUE = re.compile(rb'<c r="(\w+)"(?![^>]* t="str")[^>]*><f[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+# The format codes that a workbook names only by number. Those for short dates, 14 and 22, follow the settings of
+# the reader's computer, so they are given in ISO form.
+_BUILT_IN = {
+    1: "0",
+    2: "0.00",
+    3: "#,##0",
+    4: "#,##0.00",
+    9: "0%",
+    10: "0.00%",
+    11: "0.00E+00",
+    12: "# ?/?",
+    13: "# ??/??",
+    15: "d-mmm-yy",
+    16: "d-mmm",
+    17: "mmm-yy",
+    18: "h:mm AM/PM",
+    19: "h:mm:ss AM/PM",
+    20: "h:mm",
+    21: "h:mm:ss",
+    14: "yyyy-mm-dd",
+    22: "yyyy-mm-dd hh:mm",
+    **dict.fromkeys((37, 38), "#,##0;(#,##0)"),
+    **dict.fromkeys((39, 40), "#,##0.00;(#,##0.00)"),
+    45: "mm:ss",
+    46: "[h]:mm:ss",
+    47: "mm:ss.0",
+    48: "##0.0E+0",
+}
+_TEXT_TYPE = re.compile("str|category|object")
 
 
-def read(path: Path, sheet: str | int | None = None, header: Header = "auto") -> pd.DataFrame:
+class _Formatted(str):
+    """A cell as it is shown, with the text of the value behind it."""
+
+    stored: str
+
+
+def read(
+    path: Path, sheet: str | int | None = None, header: Header = "auto", dtype: Mapping[str, Any] | None = None
+) -> pd.DataFrame:
+    """The columns that `dtype` will turn into numbers or dates get stored values: 0.125 and not 13%."""
     sheets = _sheets(path)
     name = _choose(sheets, sheet, path)
-    rows, source = sheets[name], path.name if len(sheets) == 1 else f"{path.name} (sheet {name!r})"
-    return table_frame(*split_header(rows, header, source, "row"), source, "row")
+    source = path.name if len(sheets) == 1 else f"{path.name} (sheet {name!r})"
+    head, body = split_header(sheets[name], header, source, "row")
+    typed = [loosely(str(column)) for column, kind in (dtype or {}).items() if not _TEXT_TYPE.search(str(kind))]
+    for column in (position for position, cell in enumerate(head.cells) if loosely(cell) in typed):
+        for row in body:
+            row.cells[column] = getattr(row.cells[column], "stored", row.cells[column])
+    return table_frame(head, body, source, "row")
 
 
 def _sheets(path: Path) -> dict[str, list[Line]]:
@@ -31,17 +75,17 @@ def _sheets(path: Path) -> dict[str, list[Line]]:
     try:
         with CalamineWorkbook.from_path(path) as workbook, ZipFile(path) as archive:
             return {
-                name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True), _error_cells(archive, name))
+                name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True), _format_codes(archive, name))
                 for name in workbook.sheet_names
             }
-    except (CalamineError, BadZipFile) as error:
+    except (CalamineError, BadZipFile, ParseError) as error:
         raise DataError(f"{path.name} is not a readable Excel workbook: {error}") from None
 
 
-def _rows(sheet: Any, errors: dict[tuple[int, int], str]) -> list[Line]:
+def _rows(sheet: Any, codes: dict[tuple[int, int], str]) -> list[Line]:
     rows = [
-        Line(number, [_text(cell) or errors.get((number, column), "") for column, cell in enumerate(cells, 1)])
-        for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1)
+        Line(number, [_shown(cell, codes.get((number, column))) for column, cell in enumerate(cells, 1)])
+        for number, cells in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True), 1)
     ]
     # A cell merged downwards, such as a category, holds for each row that it spans.
     for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
@@ -52,34 +96,59 @@ def _rows(sheet: Any, errors: dict[tuple[int, int], str]) -> list[Line]:
     return [Line(row.number, row.cells[margin:]) for row in rows if row.filled]
 
 
-def _error_cells(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
-    """Cells such as #N/A by row and column. calamine reads them as blanks, which would hide them."""
+def _format_codes(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
+    """By row and column, for the cells that have one. calamine does not read them."""
     sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     link = next(
         value for node in sheets if node.get("name") == sheet for key, value in node.items() if key.endswith("}id")
     )
     links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(node.attrib["Target"] for node in links if node.get("Id") == link)
-    xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    if unsaved := _FORMULA_WITHOUT_VALUE.search(xml):
-        raise DataError(
-            f"Cell {unsaved[1].decode()} of the sheet {sheet!r} is a formula with no saved value. Open the workbook "
-            "in a spreadsheet program and save it."
-        )
-    return {
-        (int(row), reduce(lambda number, letter: number * 26 + letter - ord("@"), letters, 0)): error.decode()
-        for letters, row, error in _ERROR_CELL.findall(xml)
+    styles = fromstring(archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else "<none/>")
+    own = {int(node.attrib["numFmtId"]): node.attrib["formatCode"] for node in styles.iterfind("{*}numFmts/*")}
+    known = _BUILT_IN | own
+    by_style = {
+        str(at): known.get(int(node.get("numFmtId", 0))) for at, node in enumerate(styles.iterfind("{*}cellXfs/*"))
     }
+    codes = {}
+    for _, node in iterparse(archive.open(target[1:] if target.startswith("/") else f"xl/{target}")):
+        if node.tag.endswith("}c") and (place := node.get("r")):
+            saved = {child.tag.rpartition("}")[2]: child.text for child in node}
+            if "f" in saved and not saved.get("v") and node.get("t") != "str":
+                raise DataError(
+                    f"Cell {place} of the sheet {sheet!r} is a formula with no saved value. Open the workbook in a "
+                    "spreadsheet program and save it."
+                )
+            if code := by_style.get(node.get("s", "0")):
+                letters = place.rstrip("0123456789")
+                column = reduce(lambda number, letter: number * 26 + ord(letter) - ord("@"), letters, 0)
+                codes[int(place[len(letters) :]), column] = code
+        elif node.tag.endswith("}row"):
+            node.clear()
+    return codes
+
+
+def _shown(cell: Any, code: str | None) -> str:
+    text = None
+    if code and type(cell) in (int, float):
+        text = format_number(cell, code)
+    elif code and isinstance(cell, dt.date | dt.time | dt.timedelta):
+        text = format_time(cell, code)
+    if text is None:
+        return _text(cell)
+    shown = _Formatted(text)
+    shown.stored = _text(cell)
+    return shown
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, float):
-        return f"{cell:.0f}" if cell.is_integer() else f"{cell:.15g}"  # Excel shows 15 digits.
+        return f"{cell:.0f}" if cell.is_integer() else f"{Decimal(f'{cell:.15g}'):f}"  # Excel keeps 15 digits.
     if isinstance(cell, dt.datetime) and cell.time() == dt.time():
         return str(cell.date())
-    return str(cell).strip()
+    return str(getattr(cell, "value", cell)).strip()  # An error, such as #N/A, has a value.
 
 
 def _choose(sheets: dict[str, list[Line]], wanted: str | int | None, path: Path) -> str:
