@@ -1,6 +1,7 @@
 """Reopening and deleting saved experiments."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from evalbench._util.names import listing
@@ -36,11 +37,9 @@ def open_experiment(source: str) -> Experiment:
     return read_parquet(source) if source.lower().endswith(".parquet") else load_experiment(source)
 
 
-def previous_run(experiment: Experiment) -> Experiment | None:
-    """The finished experiment of the same name that came just before this one."""
-    earlier = history(experiment.name).query("state == 'finished'")
-    ids = earlier["id"][earlier["created"] < experiment.created]
-    return load_experiment(ids.iloc[0]) if len(ids) else None
+def finished_runs(name: str) -> Iterator[Experiment]:
+    """The experiments of that name that ran to their end, newest first."""
+    return map(load_experiment, history(name).query("state in ('finished', 'settled')")["id"])
 
 
 def delete_experiment(experiment: Experiment | str) -> None:

@@ -2,17 +2,16 @@
 
 import subprocess
 import sys
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evalbench.api.experiment import Experiment
-from evalbench.api.saved import open_experiment, previous_run
 from evalbench.errors import UsageError
 from evalbench.export.files import write_text
 from evalbench.integrations import outcome_formats
+from evalbench.integrations.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
 from evalbench.integrations.outcomes import SuiteResult
 
 DEFAULT_SUITE = Path("tests/test-cases")
@@ -31,7 +30,7 @@ def run(
     judge_model: Annotated[str | None, typer.Option(envvar="EVAL_MODEL", help="Such as openai/gpt-6-luna.")] = None,
     judge_provider: Annotated[str | None, typer.Option(envvar="EVAL_PROVIDER", help="If the model names none.")] = None,
     config: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="The suite's config.")] = None,
-    summary: Annotated[bool, typer.Option("--summary", help="Compare usage and results with the last run.")] = False,
+    summary: Annotated[bool, typer.Option("--summary", help="Compare with the baseline or the last run.")] = False,
     coverage: Annotated[bool, typer.Option("--coverage", help="Show which behaviour is exercised.")] = False,
     baseline: Annotated[list[str] | None, typer.Option(help="A run or Parquet file to check for regressions.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
@@ -41,49 +40,48 @@ def run(
     langsmith: Annotated[bool, typer.Option("--langsmith", help="Export each suite to LangSmith.")] = False,
 ) -> None:
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
-    from evalbench.integrations.checking import Options, check, hold_to_baselines
+    from evalbench.integrations.checking import Options, check
 
     if watch:
         _watch(path)
-    earlier = [experiment for given in baseline or () for experiment in _baselines(given)]
+    earlier = [experiment for given in baseline or () for experiment in find_baselines(given)]
     judge = _judge(judge_model, judge_provider)
-    suites = check(path, Options(pattern, test or (), 1 if sequential else max_workers, max_retries, judge, config))
+    workers, notes = 1 if sequential else max_workers, [CHECKED_NOTE] if earlier else []
+    suites = check(path, Options(pattern, test or (), workers, max_retries, judge, config, notes))
     if earlier:
-        hold_to_baselines(suites, earlier)
+        check_baselines(suites, earlier)
+    passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)
     for target, write in ((json, outcome_formats.as_json), (junit, outcome_formats.as_junit)):
         if target is not None:
             write_text(target, write(suites))
     experiments = [experiment for suite in suites for experiment in suite.experiments]
+    if (
+        parquet
+        and not passed
+        and parquet.expanduser().resolve() in [Path(one).expanduser().resolve() for one in baseline or ()]
+    ):
+        print(f"Kept {parquet} as it was: it is the baseline, and this run failed.")
+        parquet = None
     for target, export in ((html_report, Experiment.to_html), (parquet, Experiment.to_parquet)):
-        for number, experiment in enumerate(experiments, 1):
-            if target is not None:
-                print("Wrote", export(experiment, _numbered(target, number)))
+        for experiment, file in zip(experiments, numbered(target) if target else (), strict=False):
+            print("Wrote", export(experiment, file))
     for suite in suites if langsmith else ():
         for experiment in suite.experiments:
             print(experiment.to_langsmith(suite.langsmith_project))
     print(outcome_formats.totals(suites))
-    raise typer.Exit(0 if all(outcome.is_good for suite in suites for outcome in suite.outcomes) else 1)
-
-
-def _numbered(path: Path, number: int) -> Path:
-    return path.with_stem(f"{path.stem}-{number}") if number > 1 else path
-
-
-def _baselines(given: str) -> list[Experiment]:
-    """For a file, also those that `--parquet` wrote beside it."""
-    first = open_experiment(given)
-    others = takewhile(Path.is_file, (_numbered(Path(given), number) for number in count(2)))
-    return [first, *(open_experiment(str(file)) for file in others)]
+    raise typer.Exit(0 if passed else 1)
 
 
 def _print(suite: SuiteResult, *, verbose: bool, summary: bool, coverage: bool) -> None:
     parts = [outcome_formats.table(suite, verbose=verbose), *outcome_formats.details(suite, verbose=verbose)]
     for experiment in suite.experiments:
         parts += [repr(experiment)] if suite.name != experiment.name else experiment.notes
+        if baseline := suite.baselines.get(experiment.id):
+            parts.append(f"The baseline is {baseline.id}, started {baseline.created:%Y-%m-%d %H:%M} UTC.")
         if summary:
-            parts.append(outcome_formats.against_last_run(experiment, previous_run(experiment)))
+            parts.append(outcome_formats.against_earlier(experiment, baseline))
         if coverage:
             parts.append(repr(experiment.coverage()))
     print("\n" + "\n\n".join(parts) + "\n")

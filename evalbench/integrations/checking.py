@@ -1,4 +1,4 @@
-"""What `evalbench run` does: YAML suites and eval files, with retries and a baseline."""
+"""What `evalbench run` does: YAML suites and eval files, with retries."""
 
 import traceback
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import pandas as pd
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import imposing
 from evalbench.engine.failures import describe
-from evalbench.errors import GateFailed, UsageError
+from evalbench.errors import UsageError
 from evalbench.integrations.evalview import suites
 from evalbench.integrations.evalview.files import files_under, is_eval_file, is_test_file
 from evalbench.integrations.evalview.reading import read_config, read_suite
@@ -30,6 +30,7 @@ class Options:
     retries: int = 0
     judge: str | None = None
     config: Path | None = None
+    notes: Sequence[str] = ()
 
 
 def check(path: Path, options: Options) -> list[SuiteResult]:
@@ -57,30 +58,15 @@ def check(path: Path, options: Options) -> list[SuiteResult]:
     return results
 
 
-def hold_to_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experiment]) -> None:
-    """Adds an outcome for each experiment. Its baseline is the next of its name, or the only one there is."""
-    every = [(suite, experiment) for suite in results for experiment in suite.experiments]
-    unused = list(baselines)
-    for suite, experiment in every:
-        outcome = Outcome("no regression against the baseline", "passed")
-        matches = [at for at, one in enumerate(unused) if one.name == experiment.name or len(every) == len(unused) == 1]
-        try:
-            if not matches:
-                raise UsageError(f"No baseline is named {experiment.name!r}. Write new ones with --parquet.")
-            experiment.gate(baseline=unused.pop(matches[0]))
-        except (GateFailed, UsageError) as failure:
-            outcome.status, outcome.cause = "failed" if isinstance(failure, GateFailed) else "error", str(failure)
-        suite.outcomes.append(outcome)
-
-
 def _is_chosen(options: Options, *names: str) -> bool:
     return not options.tests or any(wanted.lower() in name.lower() for wanted in options.tests for name in names)
 
 
 def _run_suite(tests: pd.DataFrame, options: Options) -> SuiteResult:
     def attempt(chosen: pd.DataFrame, **settings: str) -> Experiment:
-        return suites.run(
-            chosen, judge=options.judge, config=options.config, concurrency=options.workers or 8, **settings
+        concurrency = options.workers or 8
+        return suites.run_tests(
+            chosen, None, options.judge, options.config, options.notes, concurrency=concurrency, **settings
         )
 
     # The saved experiment keeps the first attempts. Keeping the best of several would flatter the agent.
@@ -111,7 +97,7 @@ def _run_script_once(script: Path, options: Options) -> SuiteResult:
     outcome, began = Outcome(script.name, "passed"), perf_counter()
     defined = {}
     try:
-        with imposing(fresh_tasks=True, concurrency=options.workers, on_finish=experiments.append):
+        with imposing(fresh_tasks=True, concurrency=options.workers, notes=options.notes, on_finish=experiments.append):
             defined = run_file(script, "__main__")
     except AssertionError as failure:
         outcome.status, outcome.cause = "failed", str(failure) or describe(failure)

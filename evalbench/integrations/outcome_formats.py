@@ -11,6 +11,7 @@ from evalbench._util.formats import aligned, dollars, duration, one_line
 from evalbench._util.names import listing
 from evalbench._util.values import as_text, fit_for_xml, jsonable
 from evalbench.api.experiment import Experiment
+from evalbench.api.saved import finished_runs
 from evalbench.errors import UsageError
 from evalbench.integrations.outcomes import SuiteResult
 from evalbench.types.trial import ScoreValue
@@ -49,23 +50,23 @@ def totals(suites: Sequence[SuiteResult]) -> str:
     return f"{counts['passed']} passed, {counts['failed']} failed{extras}"
 
 
-def against_last_run(experiment: Experiment, last: Experiment | None) -> str:
-    """Tokens, latency and cost, and which tests passed then and do not now."""
+def against_earlier(experiment: Experiment, baseline: Experiment | None) -> str:
+    """Tokens, latency, cost and regressions against the baseline or, if there is none, the last run."""
+    label = "baseline" if baseline else "last run"
+    earlier = baseline or next(
+        (run for run in finished_runs(experiment.name) if run.created < experiment.created), None
+    )
     now = _usage(experiment)
-    before = dict.fromkeys(now, "") if last is None else _usage(last)
-    lines = [
-        aligned([["", "this run", "last run" if last else ""], *([name, now[name], before[name]] for name in now)])
-    ]
-    if last is None:
-        return f"{lines[0]}\nThis is the first run of {one_line(experiment.name)}."
+    before = dict.fromkeys(now, "") if earlier is None else _usage(earlier)
+    usage = aligned([["", "this run", label if earlier else ""], *([name, now[name], before[name]] for name in now)])
+    if earlier is None:
+        return f"{usage}\nThis is the first run of {one_line(experiment.name)}."
     try:
-        comparison = experiment.compare(last)
+        comparison = experiment.compare(earlier)
         regressed = comparison.regressions()["case"].unique()
     except UsageError as error:
-        return f"{lines[0]}\nNo comparison with the last run: {error}"
-    return "\n".join(
-        [*lines, f"Regressions since the last run: {listing(list(regressed)) or 'none'}", *comparison.notes]
-    )
+        return f"{usage}\nNo comparison with the {label}: {error}"
+    return "\n".join([usage, f"Regressions since the {label}: {listing(list(regressed)) or 'none'}", *comparison.notes])
 
 
 def as_json(suites: Sequence[SuiteResult]) -> str:

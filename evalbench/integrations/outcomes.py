@@ -34,6 +34,8 @@ class SuiteResult:
     outcomes: list[Outcome]
     experiments: list[Experiment]
     langsmith_project: str | None = None
+    baselines: dict[str, Experiment] = field(default_factory=dict)
+    """By the id of the experiment that was checked against each."""
 
 
 def outcomes_of(experiment: Experiment) -> list[Outcome]:

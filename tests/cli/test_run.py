@@ -198,3 +198,35 @@ def test_a_suite_that_cannot_run_as_written_is_refused(agent, files, message):
         write(f"suite/{name}", test if name.endswith("t.yaml") else content)
     result = evalbench("run", "suite")
     assert (result.code, message in result.text, agent.seen) == (2, True, [])
+
+
+@pytest.mark.parametrize("kind", ["suite", "evals"])
+@pytest.mark.parametrize("baseline", [["suite"], ["main.parquet", "--parquet", "./main.parquet"]])
+def test_a_run_that_fails_its_baseline_does_not_become_the_baseline(agent, kind, baseline):
+    def set_up(is_good):
+        agent.respond = lambda request: REPLY if is_good else {"answer": "5"}
+        write_evals("exact=0", suite="'yes'" if is_good else "'no, never'")
+        sys.modules.pop("own_agent", None)
+
+    for number in range(8):
+        write_test(f"t{number}", {"tools": ["add"]}, {"min_score": 0})
+    set_up(True)
+    evalbench("run", kind, "--parquet", "main.parquet")
+    set_up(False)
+    for _ in range(2):
+        result = evalbench("run", kind, "--summary", "--baseline", *baseline)
+        assert (result.code, "got worse" in result.text, "since the baseline" in result.text) == (1, True, True)
+    set_up(True)
+    assert evalbench("run", kind, "--baseline", *baseline).code == 0
+    assert (eb.read_parquet("main.parquet").id == eb.last().id) == ("--parquet" in baseline)
+    set_up(False)
+    evalbench("run", kind, "--parquet", "main.parquet")
+    assert evalbench("run", kind, "--baseline", *baseline).code == 0
+
+
+def test_the_given_configs_weights_apply_from_python_too(agent):
+    write_test("sum", {"tools": ["other"]})
+    weights = {"tool_accuracy": 0.5, "sequence_correctness": 0}
+    write("other.yaml", {"endpoint": agent.url, "scoring": {"weights": weights}})
+    assert "score 50 is below" in evalbench("run", "suite", "--config", "other.yaml").text
+    assert eb.suites.run("suite", config="other.yaml").df["score"][0] == 50

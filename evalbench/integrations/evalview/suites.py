@@ -5,6 +5,7 @@ eb.suites.run(suite)
 """
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from evalbench.api.running import run as run_experiment
 from evalbench.data.loading import load
 from evalbench.errors import UsageError
 from evalbench.integrations.evalview.agents import SuiteAgent
-from evalbench.integrations.evalview.reading import read_config
+from evalbench.integrations.evalview.files import files_under, is_test_file
+from evalbench.integrations.evalview.reading import read_config, read_suite
 from evalbench.integrations.evalview.scoring import suite_checks
 from evalbench.integrations.evalview.writing import save
 from evalbench.models.model import Model
@@ -49,7 +51,20 @@ def run(
         config: The config file. By default, the nearest `config.yaml` or `.evalview/config.yaml`.
         **options: As for `eb.run`, such as `name`, `repeats` and `concurrency`.
     """
-    tests, config_path = load(suite), None if config is None else Path(config)
+    config_path = None if config is None else Path(config)
+    if config_path is not None and not isinstance(suite, pd.DataFrame):  # Its weights go into the rows.
+        suite = read_suite(list(filter(is_test_file, files_under(Path(suite).expanduser()))), config_path)
+    return run_tests(load(suite), agent, judge, config_path, (), **options)
+
+
+def run_tests(
+    tests: pd.DataFrame,
+    agent: Any,
+    judge: str | Model | None,
+    config_path: Path | None,
+    notes: Sequence[str],
+    **options: Any,
+) -> Experiment:
     if not {"name", "query", "min_score", "file"} <= set(tests.columns) or tests.empty:
         raise UsageError("These are not YAML tests: each needs a name, input.query and thresholds.min_score.")
     files = tests["file"].tolist()
@@ -63,7 +78,7 @@ def run(
     if judge is None and len({read_config(Path(file), config_path)[0].judge for file in files}) > 1:
         raise UsageError("The tests' configs differ in their judge. Run each folder by itself, or name one for all.")
     model = judge or settings.judge
-    with imposing(fresh_tasks=True, notes=() if model else (_NO_JUDGE,)):
+    with imposing(fresh_tasks=True, notes=notes if model else (*notes, _NO_JUDGE)):
         return run_experiment(
             tests, agent, suite_checks(Model.of(model) if model else None), id="name", expected=None, **options
         )
