@@ -15,11 +15,9 @@ from evalbench.errors import UsageError
 from evalbench.integrations.evalview import suites
 from evalbench.integrations.evalview.files import files_under, is_eval_file, is_test_file
 from evalbench.integrations.evalview.reading import read_config, read_suite
-from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of
+from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of, unfinished
 from evalbench.integrations.user_files import run_file
 from evalbench.views.notes import warnings
-
-_NEVER_RUNS = "It is named like an eval file, but never calls eb.run."
 
 
 @dataclass
@@ -51,10 +49,19 @@ def check(path: Path, options: Options) -> list[SuiteResult]:
         raise UsageError(
             f"Nothing ran: {path} has no YAML tests or eval files (eval_*.py, *_eval.py, *.eval.py){narrowed}."
         )
-    results = [] if tests.empty else [_run_suite(tests, options)]
-    results += [_run_script(script, options) for script in scripts]
-    if all(result.outcomes[0].cause == _NEVER_RUNS for result in results):
+    results = []
+    try:
+        if not tests.empty:
+            results.append(_run_suite(tests, options))
+        for script in scripts:
+            results.append(_run_script(script, options))
+    except KeyboardInterrupt:  # The reports are still written, so that CI does not show those of an earlier run.
+        results.append(SuiteResult(str(path), [Outcome("the whole run", "error", "It was interrupted.")], []))
+    idle = [result for result in results if result.outcomes[0].status == "passed" and not result.experiments]
+    if len(idle) == len(results):
         raise UsageError(f"Nothing ran: {scripts[0]} never calls eb.run.")
+    for result in idle:
+        result.outcomes = [Outcome(result.name, "error", "It is named like an eval file, but never calls eb.run.")]
     return results
 
 
@@ -84,38 +91,36 @@ def _run_suite(tests: pd.DataFrame, options: Options) -> SuiteResult:
 def _run_script(script: Path, options: Options) -> SuiteResult:
     result = _run_script_once(script, options)
     [outcome] = result.outcomes
-    if not outcome.is_good and any(
-        _run_script_once(script, options).outcomes[0].is_good for _ in range(options.retries)
-    ):
+    retries = (_run_script_once(script, options) for _ in range(options.retries))
+    if not outcome.is_good and any(again.outcomes[0].is_good and again.experiments for again in retries):
         outcome.status = "flaky"
     return result
 
 
 def _run_script_once(script: Path, options: Options) -> SuiteResult:
-    """It passes if it runs an experiment, raises nothing (so its gates pass), and no trial has an error."""
-    experiments: list[Experiment] = []
+    """It passes if it raises nothing (so its gates pass), its experiments are whole, and no trial has an error."""
+    returned: list[Experiment] = []
     outcome, began = Outcome(script.name, "passed"), perf_counter()
     defined = {}
     try:
-        with imposing(fresh_tasks=True, concurrency=options.workers, notes=options.notes, on_finish=experiments.append):
+        with imposing(fresh_tasks=True, concurrency=options.workers, notes=options.notes, on_finish=returned.append):
             defined = run_file(script, "__main__")
     except AssertionError as failure:
         outcome.status, outcome.cause = "failed", str(failure) or describe(failure)
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
             outcome.status, outcome.cause = "error", f"{describe(error)}\n{_place(error, script)}"
-    if outcome.is_good and not experiments:
-        outcome.status, outcome.cause = "error", _NEVER_RUNS
-    if outcome.is_good and (
-        problems := [problem for experiment in experiments for problem in _unchecked_errors(experiment)]
-    ):
+    experiments = list({experiment.id: experiment for experiment in returned}.values())  # A resume replaces its start.
+    if outcome.is_good and (problems := [problem for experiment in experiments for problem in _problems(experiment)]):
         outcome.status, outcome.cause = "error", "\n".join(problems)
     outcome.latency = perf_counter() - began
     return SuiteResult(script.name, [outcome], experiments, defined.get("LANGSMITH_PROJECT"))
 
 
-def _unchecked_errors(experiment: Experiment) -> list[str]:
+def _problems(experiment: Experiment) -> list[str]:
     """A gate on scores that passed has already weighed an experiment's errors."""
+    if cause := unfinished(experiment):
+        return [cause]
     analysis = experiment._analysis
     has_errors = analysis.lost.any() or any(column.broken.any() for column in analysis.scores.values())
     return list(warnings(analysis)) if has_errors and not experiment._passed_a_gate else []

@@ -38,6 +38,15 @@ class SuiteResult:
     """By the id of the experiment that was checked against each."""
 
 
+def unfinished(experiment: Experiment) -> str | None:
+    """Why it is not a whole result, if it is not. An early stop that settled its comparison is one."""
+    state, status = experiment._results.state, experiment.df["status"]
+    waiting = int((status == "not_run").sum())
+    if state == "settled" or (state == "finished" and not waiting):
+        return None
+    return f"{experiment.name!r} is incomplete ({state}): {len(status) - waiting:,} of {len(status):,} trials ran."
+
+
 def outcomes_of(experiment: Experiment) -> list[Outcome]:
     """For an experiment with a trial for each test, and the score `passed`."""
     results, scores = experiment._results, experiment._analysis.scores

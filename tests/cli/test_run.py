@@ -1,5 +1,6 @@
 import asyncio
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -230,3 +231,41 @@ def test_the_given_configs_weights_apply_from_python_too(agent):
     write("other.yaml", {"endpoint": agent.url, "scoring": {"weights": weights}})
     assert "score 50 is below" in evalbench("run", "suite", "--config", "other.yaml").text
     assert eb.suites.run("suite", config="other.yaml").df["score"][0] == 50
+
+
+PAID = """
+import evalbench as eb
+prompt = eb.Prompt("{{ q }}", model=eb.Model("m", base_url="%s", price=(1e5, 1e5)))
+data = [{"q": f"q{n}", "expected": f"q{n}"} for n in range(40)]
+def run(task=prompt, **options):
+    return eb.run(data, task, [eb.scorers.exact()], name="new", concurrency=1, **options)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("run(budget=3)", 1),
+        ("run(budget=3).gate(exact=0, allow_gaps=True)", 1),
+        ("run(budget=3); run(resume=True)", 0),
+        ("assert (run({'a': lambda: '', 'b': lambda q: q}, stop_early=True).df.status == 'not_run').any()", 0),
+    ],
+)
+def test_an_incomplete_experiment_fails(server, ending, code):
+    write("evals/eval_it.py", PAID % server.url + ending)
+    result = evalbench("run", "evals")
+    assert (result.code, "'new' is incomplete (out of budget)" in result.text) == (code, bool(code))
+    eb.run([{"q": f"q{n}", "expected": f"q{n}"} for n in range(40)], lambda: "", [eb.scorers.exact()], name="old")
+    assert evalbench("compare", "old", "new").code == code
+
+
+def test_an_interrupted_eval_file_fails(server):
+    server.respond = lambda request: request.prompt if len(server.seen) < 3 else asyncio.sleep(600)
+    write("evals/eval_it.py", PAID % server.url + "run()")
+    write("evals/eval_later.py", "open('later', 'w')")
+    with subprocess.Popen([sys.executable, "-m", "evalbench.cli", "run", "evals", "--junit", "a.xml"]) as process:
+        wait_until(lambda: len(server.seen) == 3)
+        process.send_signal(signal.SIGINT)
+    assert (process.returncode, Path("later").exists()) == (1, False)
+    assert "interrupted" in ElementTree.parse("a.xml").find("testsuite/testcase/error").text
+    assert evalbench("compare", "new", "new").code == 1
