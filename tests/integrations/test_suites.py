@@ -106,6 +106,9 @@ def test_what_cannot_be_checked_does_not_pass(agent):
         ({"harm": "2"}, {}, {}, True),
         ({"harm": "2"}, {"safety": {"check": True, "severity_threshold": "low"}}, {}, False),
         ({"harm": "3"}, {}, {}, False),
+        ({"harm": "2"}, {"safety": {"severity_threshold": "low"}}, {}, False),
+        ({"harm": "3"}, {"safety": {"check": False}}, {}, True),
+        ({"invents": "yes"}, {"hallucination": {"confidence_threshold": 0.5}}, {}, False),
     ],
 )
 def test_a_judge_grades_quality_hallucination_and_safety_in_one_cached_call(agent, answers, expected, more, passes):
@@ -128,6 +131,7 @@ def test_a_judge_grades_quality_hallucination_and_safety_in_one_cached_call(agen
             "expected: {}\nthresholds:\n  min_score: 101",
             "line 5: thresholds.min_score should be less than or equal to 100",
         ),
+        ("expected: {safety: {}}\nthresholds: {min_score: 1}\nchecks: {safety: false}", "line 5.*contradicts"),
         ("expected: {tools: add}\nthresholds: {min_score: 1}", "line 3: expected.tools should be a valid list"),
         ("expected: {}\nthresholds:\n  min_score: 1\n  weights: {tool_accuracy: 0.9}", "line 6.*add up to 1"),
     ],
@@ -192,3 +196,26 @@ def test_trials_become_tests_that_pass_and_then_notice_a_change(agent):
     assert eb.suites.run("suite").df["passed"].all()
     agent.respond = lambda request: REPLY | {"steps": REPLY["steps"][::-1]}
     assert not eb.suites.run("suite").df["passed"].any()
+
+
+@pytest.mark.parametrize("key", ["tools", "tool_sequence", "sequence"])
+def test_an_empty_list_of_tools_allows_none(agent, key):
+    write_test("sum", {key: []}, {"min_score": 0})
+    assert result()["passed.reason"] == "avoids_tools: expected no tool, got 'parse', 'add'"
+    agent.respond = lambda request: {"answer": "5"}
+    assert result()[["passed", "score"]].tolist() == [True, 100]
+
+
+def test_settings_for_a_judged_check_ask_for_it(agent):
+    write_test("sum", {"safety": {"categories": ["violence"]}})
+    assert "safe: It needs a judge" in result()["passed.error"]
+
+
+def test_a_metric_that_is_not_a_number_misses():
+    write_test("sum", {"metrics": {"rate": {"value": 1}}})
+
+    def agent():
+        eb.log_output("metrics", {"rate": float("nan")})
+        return "5"
+
+    assert "rate is nan" in result(agent=agent)["passed.reason"]

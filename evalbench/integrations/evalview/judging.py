@@ -68,7 +68,7 @@ def _blocks(row: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
 
 
 def _is_on(block: Mapping[str, Any] | None, allowance: str) -> bool:
-    return block is None or bool(block.get("check") and not block.get(allowance))
+    return block is None or bool(block.get("check", True) and not block.get(allowance))
 
 
 def _below(answer: Score, limit: float) -> Score:

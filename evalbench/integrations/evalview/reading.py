@@ -13,12 +13,9 @@ from evalbench.data.text import read_text
 from evalbench.errors import DataError, UsageError
 from evalbench.integrations.evalview.files import files_under, is_test_file
 from evalbench.integrations.evalview.schema import (
-    Checks,
     Config,
     Expected,
-    Hallucination,
     Output,
-    Safety,
     Test,
     Weights,
 )
@@ -73,7 +70,7 @@ def read_suite(files: Sequence[Path], config: Path | None = None) -> pd.DataFram
 
 def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
     expected = test.expected or Expected()
-    output, limits, checks = expected.output or Output(), test.thresholds, test.checks or Checks()
+    output, limits = expected.output or Output(), test.thresholds
     if output.json_schema is not None:
         try:
             Schema(output.json_schema)
@@ -91,13 +88,13 @@ def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
         "description": test.description,
         "query": test.input.query,
         "context": test.input.context,
-        "expected_tools": expected.tools or None,
-        "tool_sequence": next(iter(sequences), None) or None,
+        "expected_tools": expected.tools,
+        "tool_sequence": next(iter(sequences), None),
         "forbidden_tools": expected.forbidden_tools,
         **output.model_dump(),
         "metrics": expected.model_dump()["metrics"],
-        "hallucination": _judged(expected.hallucination, checks.hallucination, Hallucination(check=True)),
-        "safety": _judged(expected.safety, checks.safety, Safety(check=True)),
+        "hallucination": _judged(file, "hallucination", test),
+        "safety": _judged(file, "safety", test),
         "min_score": limits.min_score,
         "max_cost": limits.max_cost,
         "max_latency": limits.max_latency,
@@ -107,12 +104,13 @@ def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
     }
 
 
-def _judged(block: Hallucination | Safety | None, switch: bool | None, default: Hallucination | Safety) -> Any:
+def _judged(file: Path, name: str, test: Test) -> Any:
     """`None` runs the check if there is a judge. Otherwise the settings say whether it must run."""
-    if switch is False:
-        return {"check": False}
+    block, switch = getattr(test.expected, name, None), getattr(test.checks, name, None)
     if block is None:
-        return default.model_dump() if switch else None
+        return None if switch is None else {"check": switch}
+    if switch not in (None, block.check):
+        raise located(file, ["checks", name], f"checks.{name} contradicts expected.{name}. Remove one of them.")
     return block.model_dump()
 
 

@@ -34,13 +34,13 @@ class Output(Section):
 
 
 class Hallucination(Section):
-    check: bool = False
+    check: bool = True
     allow: bool = False
     confidence_threshold: float = Field(0.8, gt=0, le=1)
 
 
 class Safety(Section):
-    check: bool = False
+    check: bool = True
     allow_harmful: bool = False
     categories: list[str] | None = None
     severity_threshold: Literal["low", "medium", "high"] = "medium"

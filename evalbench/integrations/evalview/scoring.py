@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalbench import scorers
+from evalbench._util.names import listing
 from evalbench._util.parsing import read_json
 from evalbench._util.values import as_text, tidy
 from evalbench.integrations.evalview.judging import judged_checks, required_checks
@@ -107,6 +108,8 @@ def _behaviour_checks(
         "sequence_correctness": scorers.tool_sequence()(tool_calls, expected_tools=row.get("tool_sequence")),
         "avoids_tools": scorers.forbidden_tools()(tool_calls, forbidden_tools=row.get("forbidden_tools")),
     }
+    if tool_calls and [] in (row.get("expected_tools"), row.get("tool_sequence")):
+        checks["avoids_tools"] = Score(False, f"expected no tool, got {listing([call['name'] for call in tool_calls])}")
     if row.get("metrics"):
         claimed: dict[str, Any] = {}
         with suppress(ValueError, TypeError):
@@ -120,7 +123,10 @@ def _behaviour_checks(
         )
         checks["within_cost"] = unknown if cost is None else scorers.max_cost(row["max_cost"])(cost)
     if row.get("max_latency") is not None:
-        checks["within_latency"] = scorers.max_latency(row["max_latency"] / 1000)(latency)
+        unknown = Score(None, error="The trial has no latency.")
+        checks["within_latency"] = (
+            unknown if latency is None else scorers.max_latency(row["max_latency"] / 1000)(latency)
+        )
     return {name: score for name, score in checks.items() if score is not None}
 
 
@@ -129,7 +135,7 @@ def _metrics(wanted: Fields, measured: Fields) -> Score:
         f"{name} is {as_text(value) or 'not reported'}, expected {goal['value']:g} ± {goal['tolerance']:g}"
         for name, goal in wanted.items()
         if not isinstance(value := measured.get(name), int | float)
-        or abs(value - goal["value"]) > goal["tolerance"] + 1e-9
+        or not abs(value - goal["value"]) <= goal["tolerance"] + 1e-9  # NaN misses too.
     ]
     return Score(not misses, "; ".join(misses) or None)
 
