@@ -1,8 +1,9 @@
 """A YAML file checked against a schema, with errors that give the file and the line."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -17,7 +18,13 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 
 def read_checked(path: Path, schema: type[Parsed]) -> Parsed:
     refuse_lfs_pointer(path)
-    documents = yaml_documents(read_text(path, None), str(path))
+    return cast(Parsed, _parse(read_text(path, None), path, schema))
+
+
+@lru_cache(maxsize=1024)
+def _parse(text: str, path: Path, schema: type[BaseModel]) -> BaseModel:
+    """Cached by the text, so that a suite's config is parsed once for all its tests, and an edit is seen."""
+    documents = yaml_documents(text, str(path))
     if len(documents) > 1:
         raise DataError(f"{path} holds several YAML documents. Give each test a file of its own.")
     try:
