@@ -219,3 +219,11 @@ def test_a_metric_that_is_not_a_number_misses():
         return "5"
 
     assert "rate is nan" in result(agent=agent)["passed.reason"]
+
+
+def test_saved_tests_limit_cost_and_latency_only_if_asked(agent):
+    trials = eb.run([{"query": "2 + 3?"}], eb.agents.http(agent.url)).df
+    eb.suites.save(trials, "suite")
+    assert not {"max_cost", "max_latency"} & set(eb.load("suite"))
+    eb.suites.save(trials, "limited", headroom=3)
+    assert eb.load("limited")["max_cost"].tolist() == [0.03]

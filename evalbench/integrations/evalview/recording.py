@@ -22,4 +22,4 @@ def record_queries(queries: Iterable[str], folder: Path, config: Path | None) ->
     for query in queries:
         with imposing(fresh_tasks=True):
             trials = run([{"query": query}], ask, name="recorded", timeout=settings.timeout, progress=False).df
-        yield trials.iloc[0], save(trials, folder)[0] if trials["status"][0] == "ok" else None
+        yield trials.iloc[0], save(trials, folder, headroom=2)[0] if trials["status"][0] == "ok" else None

@@ -20,25 +20,30 @@ from evalbench.integrations.evalview.schema import Test
 from evalbench.integrations.evalview.validation import read_checked
 
 _MIN_SCORE = 80
-_HEADROOM = 2
 _LEAST_LATENCY_MS = 2000
 _MOST_PHRASES = 3
 
 
 def save(
-    trials: pd.DataFrame, folder: str | os.PathLike[str], *, input: str = "query", expected: str | None = None
+    trials: pd.DataFrame,
+    folder: str | os.PathLike[str],
+    *,
+    input: str = "query",
+    expected: str | None = None,
+    headroom: float | None = None,
 ) -> list[Path]:
     """Write trials as YAML tests that hold the agent to what it did. No file is overwritten.
 
         eb.suites.save(table.selection, "tests/test-cases", input="question", expected="answer")
 
-    Each test expects the same tools in the same order, at up to twice the cost and latency.
+    Each test expects the same tools in the same order, or none if the trial called none.
 
     Args:
         trials: Rows of `exp.df`, such as `explore().selection`, all of one variant.
         input: The column with the user's message.
         expected: A column whose value the answer must contain. By default it must contain the numbers that
             it took from its tools' results.
+        headroom: Also limit each test's cost and latency, to this many times the trial's.
     """
     columns = {str(name): cell_values(values) for name, values in trials.items()}
     query, answer = (
@@ -53,7 +58,9 @@ def save(
     if failed := [row for row in rows if row["status"] != "ok"]:
         raise UsageError(f"A trial that ended with an error makes no test: {failed[0]['error'] or 'it did not run'}")
     one_per_case = {row["case"]: row for row in reversed(rows)}
-    return _write(Path(folder), [_from_trial(row, str(query), answer) for row in reversed(one_per_case.values())])
+    return _write(
+        Path(folder), [_from_trial(row, str(query), answer, headroom) for row in reversed(one_per_case.values())]
+    )
 
 
 def save_variations(file: Path, folder: Path, **options: Any) -> list[Path]:
@@ -79,21 +86,21 @@ def save_variations(file: Path, folder: Path, **options: Any) -> list[Path]:
     )
 
 
-def _from_trial(row: dict[str, Any], query: str, answer: str | None) -> dict[str, Any]:
+def _from_trial(row: dict[str, Any], query: str, answer: str | None, headroom: float | None) -> dict[str, Any]:
     tools = [call["name"] for call in row["tool_calls"]]
     phrases = _grounded_numbers(row) if answer is None else _accepted_phrase(row[answer], row["output"])
-    limits = {
-        "min_score": _MIN_SCORE + 5 if tools else _MIN_SCORE,  # Above 80, so that a wrong order fails.
-        "max_cost": row["cost"] and float(f"{row['cost'] * _HEADROOM:.2g}"),
-        "max_latency": max(_LEAST_LATENCY_MS, math.ceil((row["latency"] or 0) * _HEADROOM) * 1000),
-    }
+    limits: dict[str, float] = {"min_score": _MIN_SCORE + 5 if tools else _MIN_SCORE}  # Above 80, a wrong order fails.
+    if headroom and row["cost"]:
+        limits["max_cost"] = float(f"{row['cost'] * headroom:.2g}")
+    if headroom and row["latency"]:
+        limits["max_latency"] = max(_LEAST_LATENCY_MS, math.ceil(row["latency"] * headroom) * 1000)
     context = {"context": row["context"]} if isinstance(row.get("context"), dict) else {}
     return {
         "name": shorten(" ".join(as_text(row[query]).split()), 60),
         "input": {"query": row[query] if isinstance(row[query], list) else as_text(row[query])} | context,
-        "expected": ({"tools": tools, "tool_sequence": list(tools)} if tools else {})
+        "expected": ({"tools": tools, "tool_sequence": list(tools)} if tools else {"tools": []})
         | ({"output": {"contains": phrases}} if phrases else {}),
-        "thresholds": {name: limit for name, limit in limits.items() if limit is not None},
+        "thresholds": limits,
     }
 
 
