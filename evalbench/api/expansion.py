@@ -90,7 +90,7 @@ def expand(
 async def _variations(original: str, count: int, focus: str | None, model: Model, params: dict[str, Any]) -> list[str]:
     found = {_essence(original): original, "": ""}
     is_local = model.provider is LOCAL
-    for _ in range(_ROUNDS * -(-count // _PER_CALL)):
+    for attempt in range(_ROUNDS * -(-count // _PER_CALL)):
         if (wanted := min(count + 2 - len(found), _PER_CALL)) <= 0:
             break
         # A small model has to be held to a length, and made to stray from the example.
@@ -98,7 +98,10 @@ async def _variations(original: str, count: int, focus: str | None, model: Model
         texts |= {"minItems": wanted, "maxItems": wanted} if is_local else {}  # type: ignore[dict-item]
         schema = {"type": "object", "properties": {"variations": texts}, "required": ["variations"]}
         settings = {"temperature": 0.9, "max_tokens": 220 * wanted} if is_local else {}
-        state = {"example": original} | ({"already_written": list(found.values())[2:]} if len(found) > 2 else {})
+        state: dict[str, Any] = {"example": original}
+        state |= {"already_written": list(found.values())[2:]} if len(found) > 2 else {}
+        if attempt:  # Or a round that found nothing new would get the same reply again, from the cache.
+            state["attempt"] = attempt + 1
         system = _INSTRUCTIONS.format(count=wanted, focus=f"Focus on this: {focus}. " if focus else "")
         reply = await achat(fenced(state), model=model, system=system, schema=schema, **settings | params)
         for text in reply["variations"]:

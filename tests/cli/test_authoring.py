@@ -84,4 +84,16 @@ def test_expand_drops_repeats_marks_its_work_and_carries_no_answer_over(server, 
 
 def test_expand_on_the_real_local_model():
     pytest.importorskip("mistralrs")
-    assert eb.expand([{"question": "How do I reset my password?"}], model=SMALL_MODEL, count=1)["generated"].all()
+    # A local model's variations are held to 200 characters, so it cannot just repeat a longer example.
+    example = (
+        "I changed phones last week, and now the app asks for a password that I do not remember. The reset email "
+        "never arrives, even in my spam folder. How can I get back into my account before my trip on Friday?"
+    )
+    [row] = eb.expand([{"question": example}], model=SMALL_MODEL, count=1, temperature=0).to_dict("records")
+    assert row["generated_from"] == example
+    assert 0 < len(row["question"]) <= 200 < len(example)
+
+
+def test_expand_asks_again_when_the_model_only_repeats_the_example(server):
+    server.respond = lambda request: json.dumps({"variations": ["2 + 3?" if len(server.seen) < 3 else "4 + 4?"]})
+    assert eb.expand([{"question": "2 + 3?"}], model=server.model(), count=1)["question"].tolist() == ["4 + 4?"]
