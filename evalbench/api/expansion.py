@@ -25,7 +25,7 @@ _PER_CALL = 10
 _INSTRUCTIONS = (
     "You write test inputs for an AI system. Write {count} new ones of the same kind as the example, as different "
     "users would put them: vary the wording, the details and the difficulty. {focus}Write only the inputs, and do "
-    'not answer them. Reply with JSON only: {{"variations": ["...", "..."]}}'
+    'not answer them. Reply with JSON only: an object with a list of strings named "variations".'
 )
 
 
