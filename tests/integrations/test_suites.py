@@ -227,3 +227,9 @@ def test_saved_tests_limit_cost_and_latency_only_if_asked(agent):
     assert not {"max_cost", "max_latency"} & set(eb.load("suite"))
     eb.suites.save(trials, "limited", headroom=3)
     assert eb.load("limited")["max_cost"].tolist() == [0.03]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_single_file_is_recognised_as_a_test(line_end):
+    write("a.yaml", line_end.join(["name: a", "input: {query: hi}", "expected: {}", '"thresholds" : {min_score: 1}']))
+    assert eb.load("a.yaml")["query"].tolist() == ["hi"]

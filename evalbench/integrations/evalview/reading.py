@@ -1,7 +1,6 @@
 """Finding a suite's files, and reading them into one row for each test."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,7 @@ def read(source: str, limit: int | None, options: dict[str, Any]) -> pd.DataFram
     path = Path(source).expanduser()
     files = [file for file in files_under(path) if is_test_file(file)] if path.exists() and not options else []
     if files and path.is_file():
-        keys = set(re.findall(r"^(\w+):", read_text(path, None), re.MULTILINE))
+        keys = {line.partition(":")[0].rstrip().strip("\"'") for line in read_text(path, None).splitlines()}
         files = files if {"name", "input", "thresholds"} <= keys else []
     return read_suite(files) if files else None
 
