@@ -65,11 +65,12 @@ def difference(
 ) -> Difference:
     clusters = None if analysis.clusters is None else analysis.clusters[cases]
     lowest, highest = score.extremes
+    span, is_bounded = highest - lowest, score.bounds == score.extremes
 
     def test_of(differences: Floats) -> PairedTest:
         if analysis.results.stops_early and len(units := analysis.in_launch_order(differences, cases)):
-            return Anytime(units, highest - lowest or 1.0)
-        return paired_test(differences, clusters, highest - lowest, is_pass_fail=score.is_pass_fail)
+            return Anytime(units, span or 1.0)
+        return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
 
     def filled(column: int, value: float) -> Floats:
         return average_repeats(np.where(gaps[cases, column], value, score.numbers[cases, column]))

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +14,9 @@ from evalbench.analysis.units import Codes, Floats, Units
 
 TIE = 1e-12
 _CHANGES_FOR_T = 10
+_UNSEEN_WITH_REPEATS = 0.75  # Intervals still cover 95% at the worst. A whole case costs about 5 points of power.
 _Z_FOR_POWER = 0.8416  # 80%
 _GAINS_FOR_POWER = 7.9  # Six unanswered gains are significant, and expecting 7.9 gives six 80% of the time.
-_QUANTILES = (np.arange(200) + 0.5) / 200
 
 
 @dataclass
@@ -56,33 +56,72 @@ class TTest(PairedTest):
 
 
 @dataclass
-class GainsAndLosses(PairedTest):
-    """Exact McNemar, where a difference of less than a whole `step` counts as part of a gain or a loss."""
+class Dirichlet(PairedTest):
+    """A Bayesian bootstrap with one unseen unit, at −`step` for the lower bound and +`step` for the upper.
+
+    Where every difference is 0 or ±`step`, this is exact McNemar. Repeats make the differences smaller and steadier,
+    and so add power.
+    """
 
     step: float
-
-    def __post_init__(self) -> None:
-        units, size = self.units, self.units.effective_size
-        self._gains = size * units.average(np.maximum(units.values, 0)) / self.step
-        self._losses = size * units.average(np.maximum(-units.values, 0)) / self.step
-        self._ties = max(size - self._gains - self._losses, 0)
+    unseen: float = 1.0
+    """The unseen unit's Dirichlet parameter. Each seen one has 1."""
 
     @cached_property
     def p_value(self) -> float:
-        from scipy.special import betainc
-
-        more, fewer = max(self._gains, self._losses), min(self._gains, self._losses)
-        return min(1.0, 2 * float(betainc(more, fewer + 1, 0.5))) if more else 1.0
+        return min(1.0, 2 * self._cdf(1 if self.units.mean > 0 else -1)(0.0))
 
     @cached_property
     def interval(self) -> Interval:
-        low = _least_net_gain(self._gains, self._ties, self._losses)
-        high = -_least_net_gain(self._losses, self._ties, self._gains)
-        return low * self.step, high * self.step
+        return self._lower_bound(1), -self._lower_bound(-1)
 
     @property
     def detectable(self) -> float:
-        return max(super().detectable, _GAINS_FOR_POWER * self.step / self.units.effective_size)
+        is_mcnemar = np.isin(np.abs(self.units.values), (0, self.step)).all()
+        return max(super().detectable, is_mcnemar * _GAINS_FOR_POWER * self.step / self.units.effective_size)
+
+    def _cdf(self, sign: int) -> Callable[[float], float]:
+        """The distribution of the mean of `sign` × difference. The unseen unit is as large as the typical one."""
+        units = self.units
+        values = np.append(sign * units.values, -self.step)
+        weights = np.append(units.weights, units.average(units.weights))
+        distinct, kinds = np.unique(values + 1j * weights, return_inverse=True)  # Much faster than pairs with axis=0.
+        counts = np.bincount(kinds, np.append(np.ones(len(units)), self.unseen)).astype(float)
+        return lambda mean: _chance_not_positive((distinct.real - mean) * distinct.imag, counts)
+
+    def _lower_bound(self, sign: int) -> float:
+        from scipy.optimize import brentq
+
+        cdf = self._cdf(sign)
+        # Searching on one side of zero makes the sign agree with the p-value.
+        low, high = (0.0, self.step) if cdf(0.0) < ALPHA / 2 else (-self.step, 0.0)
+        if cdf(low) >= ALPHA / 2:
+            return low
+        return float(brentq(lambda mean: cdf(mean) - ALPHA / 2, low, high, xtol=self.step * 1e-10))
+
+
+@dataclass
+class Widened(PairedTest):
+    """A test that finds small steady changes, with an interval that allows for a rare large one that no case showed.
+
+    Where the test is significant, the end nearer to zero stays as it is.
+    """
+
+    test: PairedTest
+    span: float
+
+    @property
+    def p_value(self) -> float:
+        return self.test.p_value
+
+    @cached_property
+    def interval(self) -> Interval:
+        (low, high), (lowest, highest) = self.test.interval, Dirichlet(self.units, self.span).interval
+        return low if low > 0 else min(low, lowest), high if high < 0 else max(high, highest)
+
+    @property
+    def detectable(self) -> float:
+        return self.test.detectable
 
 
 @dataclass
@@ -109,20 +148,20 @@ class Anytime(PairedTest):
         return confidence_interval(units, (-self.span, self.span), ALPHA)
 
 
-def paired_test(differences: Floats, clusters: Codes | None, span: float, *, is_pass_fail: bool) -> PairedTest:
-    """The test that suits these per-case differences, in a score whose values are at most `span` apart.
-
-    t has far more power on a small steady gain, but its interval is too narrow when few cases changed.
-    """
+def paired_test(
+    differences: Floats, clusters: Codes | None, span: float, *, is_pass_fail: bool, is_bounded: bool = True
+) -> PairedTest:
+    """The test that suits these per-case differences, in a score whose values are at most `span` apart."""
     units = Units.of(np.where(np.abs(differences) < TIE, 0, differences), clusters)
     if len(units) == 0:
         return Untestable(units)
-    if is_pass_fail and (units.weights == 1).all():
-        return GainsAndLosses(units, span)
-    changed = np.count_nonzero(units.values)
-    if changed >= min(_CHANGES_FOR_T, len(units)) and units.stderr > TIE:
-        return TTest(units)
-    return GainsAndLosses(units, float(np.abs(units.values).max()) or span or 1.0)
+    changes = np.abs(units.values[units.values != 0])
+    if ((is_whole := (changes == span).all()) or is_pass_fail) and (units.weights == 1).all():
+        return Dirichlet(units, span or 1.0, 1.0 if is_whole else _UNSEEN_WITH_REPEATS)
+    # t has far more power on a small steady gain, but it cannot be trusted when few units changed.
+    suits_t = len(changes) >= min(_CHANGES_FOR_T, len(units)) and units.stderr > TIE
+    test = TTest(units) if suits_t else Dirichlet(units, float(changes.max(initial=0)) or span or 1.0)
+    return Widened(units, test, span) if is_bounded else test
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -135,19 +174,24 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _least_net_gain(gains: float, ties: float, losses: float) -> float:
-    """The 2.5% point of gain − loss under Dirichlet(gains, ties, losses + 1).
+def _chance_not_positive(scales: Floats, counts: Floats) -> float:
+    """P(Σ scale × Gamma(count) ≤ 0): exact for two terms, and else by the saddlepoint (Barndorff-Nielsen, 1986)."""
+    from scipy.optimize import brentq
+    from scipy.special import betainc, ndtr
 
-    That is changed × (2 × won − 1) for two independent Betas, so at zero its CDF is McNemar's p ÷ 2.
-    """
-    from scipy.special import betainc, betaincinv
+    matters = np.abs(scales) > TIE
+    scales, counts = scales[matters], counts[matters]
+    if not scales.min(initial=0) < 0 < scales.max(initial=0):
+        return float((scales < 0).all())
+    least, most = scales.min(), scales.max()
+    if len(scales) == 2:
+        return float(betainc(counts[scales.argmax()], counts[scales.argmin()], least / (least - most)))
+    scales, inside = scales / -least, 1 - 1e-14
 
-    changed = betaincinv(gains + losses + 1, ties, _QUANTILES) if ties > TIE else np.ones(1)
-    if gains < TIE:
-        return -float(betaincinv(losses + 1, ties, 1 - ALPHA / 2)) if ties > TIE else -1.0
-    low, high = -1.0, 1.0
-    for _ in range(30):  # The first midpoint is zero, so the sign always agrees with the p-value.
-        middle = (low + high) / 2
-        share_below = betainc(gains, losses + 1, np.clip((1 + middle / changed) / 2, 0, 1)).mean()
-        low, high = (middle, high) if share_below < ALPHA / 2 else (low, middle)
-    return (low + high) / 2
+    def total(terms: Floats) -> float:
+        return float((counts * terms).sum())  # `@` starts threads, which is far slower on a busy machine.
+
+    saddle = brentq(lambda point: total(scales / (1 - point * scales)), -inside, inside * -least / most, maxiter=500)
+    root = math.copysign(math.sqrt(max(2 * total(np.log1p(-saddle * scales)), 0)), saddle)
+    wald = saddle * math.sqrt(total((scales / (1 - saddle * scales)) ** 2))
+    return 0.5 if abs(root) < 1e-4 else float(ndtr(root + math.log(wald / root) / root))

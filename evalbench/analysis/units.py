@@ -36,7 +36,7 @@ class Units:
         return len(self.values)
 
     def average(self, values: Floats) -> float:
-        return float(values @ self.weights / self.weights.sum()) if len(self) else math.nan
+        return float((values * self.weights).sum() / self.weights.sum()) if len(self) else math.nan
 
     @property
     def mean(self) -> float:

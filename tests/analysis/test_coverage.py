@@ -49,6 +49,21 @@ CHANGES = {
     "a five-level rubric": lambda random, size: (
         random.choice([-2, -1, 0, 1, 2], size, p=[0.02, 0.08, 0.6, 0.2, 0.1]) / 4
     ),
+    "rare large changes among small ones": lambda random, size: np.where(
+        random.random(size) < 0.07, -0.9, random.normal(0, 0.02, size)
+    ),
+    "rare large changes among a few small ones": lambda random, size: random.choice(
+        [-1, -0.1, 0, 0.1], size, p=[0.07, 0.1, 0.73, 0.1]
+    ),
+    "pairwise wins, draws and split orders": lambda random, size: random.choice(
+        [-1, -0.5, 0, 0.5, 1], size, p=[0.03, 0.07, 0.3, 0.1, 0.5]
+    ),
+    "pass/fail over repeats, where a few cases break": lambda random, size: np.where(
+        random.random(size) < 0.07, -1, (random.binomial(8, 0.98, size) - random.binomial(8, 0.98, size)) / 8
+    ),
+    "pass/fail over one repeat and five": lambda random, size: (
+        random.binomial(1, 0.9, size) - random.binomial(5, 0.9, size) / 5
+    ),
     "pass/fail over three repeats": lambda random, size: (
         (random.binomial(3, 0.95, size) - random.binomial(3, 0.9, size)) / 3
     ),
@@ -62,6 +77,43 @@ def test_other_paired_intervals_cover(size, kind):
     truth = draw(random, 1_000_000).mean()
     tests = (paired_test(draw(random, size), None, 1, is_pass_fail="pass/fail" in kind) for _ in range(500))
     assert np.mean([covers(test.interval, truth) for test in tests]) >= 0.92
+
+
+@pytest.mark.parametrize(("repeats", "least"), [(4, 0.7), (8, 0.9)])
+def test_repeats_add_power(repeats, least):
+    random, found = np.random.default_rng(6), []
+    for _ in range(2000):
+        before, after = (random.binomial(repeats, rate, 50) / repeats for rate in (0.65, 0.5))
+        test = paired_test(after - before, None, 1, is_pass_fail=True)
+        found.append(test.p_value < 0.05 and test.units.mean < 0)
+    assert np.mean(found) >= least
+
+
+@pytest.mark.parametrize("differences", [[-0.1] * 20, [0.25, 0, 1], [0.5] * 9 + [-0.25] * 4 + [0] * 7, [0.01] * 300])
+def test_the_dirichlet_interval_is_the_one_that_sampling_gives(differences):
+    weights = np.random.default_rng(7).dirichlet([1] * len(differences) + [0.75], 40_000)
+    low, high = paired_test(np.array(differences), None, 1, is_pass_fail=True).interval
+    assert np.mean(weights @ [*differences, -1] < low) == pytest.approx(0.025, abs=0.003)
+    assert np.mean(weights @ [*differences, 1] > high) == pytest.approx(0.025, abs=0.003)
+
+
+def test_a_small_steady_fall_in_a_bounded_score_is_found():
+    assert paired_test(np.random.default_rng(8).normal(-0.03, 0.02, 20), None, 1, is_pass_fail=False).interval[1] < 0
+
+
+def test_intervals_cover_where_a_rare_cluster_breaks_whole():
+    random, clusters = np.random.default_rng(9), np.repeat(np.arange(20), np.arange(20) % 8 + 2)
+    noise = random.choice([-1.0, 0, 1], (500, len(clusters)), p=[0.08, 0.84, 0.08])
+    samples = np.where((random.random((500, 20)) < 0.07)[:, clusters], -1, noise)
+    tests = (paired_test(sample, clusters, 1, is_pass_fail=True) for sample in samples)
+    assert np.mean([covers(test.interval, -0.07) for test in tests]) >= 0.92
+
+
+@pytest.mark.parametrize("broken", [0, 0.03, 0.07, 0.15])
+def test_the_interval_of_a_pass_rate_over_repeats_allows_for_rare_broken_cases(broken):
+    random = np.random.default_rng(10)
+    samples = (random.random((1000, 20)) >= broken) * random.binomial(8, 0.98, (1000, 20)) / 8
+    assert np.mean([covers(mean_interval(Units.of(one), (0, 1)), (1 - broken) * 0.98) for one in samples]) >= 0.92
 
 
 @pytest.mark.parametrize("size", SIZES)

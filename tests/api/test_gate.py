@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 import evalbench as eb
@@ -49,6 +51,19 @@ def test_a_regression_fails_and_noise_does_not():
         scored(a=F * 10 + T * 20).gate(baseline=old)
     with pytest.raises(AssertionError, match="may have dropped by more than 5.0%"):
         scored(a=F * 2 + T * 28).gate(baseline=old, max_drop=0.05)
+
+
+def test_a_fall_that_only_repeats_show_fails():
+    tries = Counter()
+
+    def flaky(question):
+        tries[question] += 1
+        return tries[question] > 1
+
+    exp = eb.run(questions(50), {"old": lambda: True, "new": flaky}, lambda output: output, repeats=10, concurrency=1)
+    assert exp.compare().df["verdict"].tolist() == ["worse"]
+    with pytest.raises(AssertionError, match="got worse: −10.0 pts"):
+        exp.gate(baseline="old")
 
 
 def test_a_damaged_slice_fails():
