@@ -66,11 +66,8 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
             yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
     for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
         scores = [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
-        yield (
-            ScorerInfo("logged", scale=Scale(all(score.higher_is_better is not False for score in scores))),
-            key,
-            scores,
-        )
+        scale = Scale(all(score.higher_is_better is not False for score in scores))
+        yield ScorerInfo("logged", scale=scale, columns=[]), key, scores
 
 
 def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:

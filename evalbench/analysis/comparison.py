@@ -32,6 +32,12 @@ class Difference:
     cases: int
     gaps: int
     p_if_gaps_go_against: float
+    left_out: int
+    """Cases that the two sides graded against different labels, or with different scorers."""
+    worst_case: PairedTest
+    """The test if every one of those had gone against the variant."""
+    is_picked: bool
+    """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
     p_adjusted: float = math.nan
     verdict: Verdict = "unclear"
 
@@ -41,7 +47,12 @@ class Difference:
 
     @property
     def is_undone_by_gaps(self) -> bool:
-        return self.verdict == "unclear" and self.p_adjusted < ALPHA
+        return self.verdict == "unclear" and self.p_adjusted < ALPHA and not self.is_picked
+
+    @property
+    def may_hide_a_regression(self) -> bool:
+        worst = self.worst_case
+        return self.left_out > 0 and worst.p_value < ALPHA and worst.units.mean * self.score.sign < 0
 
 
 def against(analysis: Analysis, baseline: int) -> Baselines:
@@ -75,13 +86,18 @@ def difference(
     def filled(column: int, value: float) -> Floats:
         return average_repeats(np.where(gaps[cases, column], value, score.numbers[cases, column]))
 
-    before = score.per_case[cases, baseline]
-    changes = score.per_case[cases, variant] - before
+    before, after = score.per_case[cases, baseline], score.per_case[cases, variant]
+    changes = after - before
     test = cautious = test_of(changes)
     gaps, went_up = analysis.error_gaps(score), test.units.mean > 0
     if gap_count := int(gaps[cases, variant].sum() + gaps[cases, baseline].sum()):
         ours, theirs = (lowest, highest) if went_up else (highest, lowest)
         cautious = test_of(filled(variant, ours) - filled(baseline, theirs))
+    tests, worst_case, stale = [cautious], test, analysis.out_of_date(score)[cases]
+    if left_out := int((stale[:, variant] | stale[:, baseline]).sum()):
+        worst, best = score.extremes[:: score.sign]
+        worst_case = test_of(np.where(stale[:, variant], worst, after) - np.where(stale[:, baseline], best, before))
+        tests += [worst_case] if test.units.mean * score.sign > 0 else []
     paired = ~np.isnan(changes)
     return Difference(
         score,
@@ -93,7 +109,10 @@ def difference(
         regressed=int((changes * score.sign < -TIE).sum()),
         cases=int(paired.sum()),
         gaps=gap_count,
-        p_if_gaps_go_against=cautious.p_value if (cautious.units.mean > 0) == went_up else 1.0,
+        p_if_gaps_go_against=max(one.p_value if (one.units.mean > 0) == went_up else 1.0 for one in tests),
+        left_out=left_out,
+        worst_case=worst_case,
+        is_picked=bool(analysis.picked & {variant, baseline}),
     )
 
 
@@ -103,7 +122,7 @@ def decide(family: Sequence[Difference]) -> None:
     cautious = holm([float(np.maximum(one.test.p_value, one.p_if_gaps_go_against)) for one in family])
     for one, p_adjusted, p_cautious in zip(family, adjusted, cautious, strict=True):
         one.p_adjusted = p_adjusted
-        if p_cautious < ALPHA:
+        if p_cautious < ALPHA and not one.is_picked:
             one.verdict = "better" if one.difference * one.score.sign > 0 else "worse"
 
 
@@ -111,13 +130,13 @@ def differences_table(analysis: Analysis, differences: Sequence[Difference]) -> 
     names = analysis.results.variant_names
     columns = [
         *("variant", "score", "difference", "low", "high", "p_value", "p_adjusted", "verdict", "improved"),
-        *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps"),
+        *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps", "left_out"),
     ]
     rows = [
         (
             *(names[one.variant], one.score.name, one.difference, *one.test.interval, one.test.p_value),
             *(one.p_adjusted, one.verdict, one.improved, one.regressed, one.cases, names[one.baseline]),
-            *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps),
+            *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps, one.left_out),
         )
         for one in differences
     ]

@@ -83,7 +83,7 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         elif one.cases == 0:
             yield Check(score is not primary, f"{who} has no case to compare")
         elif max_drop is not None and score is primary:
-            possible_drop = max(-bound * score.sign for bound in one.test.interval)
+            possible_drop = max(-bound * score.sign for bound in one.worst_case.interval)
             verb = "dropped by at most" if possible_drop <= max_drop else "may have dropped by more than"
             yield Check(
                 possible_drop <= max_drop, f"{who} {verb} {number(max_drop, is_rate=score.is_rate)}: {evidence}"
@@ -94,6 +94,22 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         change = signed(one.difference, is_rate=primary.is_rate)
         where = f"{group.column} = {group.value} ({count(one.cases, 'case')})"
         yield Check(False, f"{names[one.variant]}: {primary.name} got worse on {where}: {change}")
+
+
+def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: bool = False) -> Iterator[Check]:
+    """Yields a failure for each way in which a variant can be worse though no verdict says so."""
+    names = analysis.results.variant_names
+    for variant, baseline in baselines.items():
+        for picker in sorted(analysis.picked & {variant, baseline}):
+            text = f"{names[variant]}: the cases were picked by the results of {names[picker]}. Run all of them"
+            yield Check(False, text)
+    for one in compare(analysis, baselines) if analysis.left_out and not allow_gaps else ():
+        if one.may_hide_a_regression and one.verdict != "worse":
+            yield Check(
+                False,
+                f"{names[one.variant]}: {one.score.name} may have got worse in {count(one.left_out, 'case')} whose "
+                "labels or scorer changed. Run or score the baseline again",
+            )
 
 
 def _cautious_mean(analysis: Analysis, score: NumericScore, variant: int, sign: int) -> float:

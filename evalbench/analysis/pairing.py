@@ -1,15 +1,19 @@
 """Several experiments as one, on the cases and scores that they share."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from evalbench._util.names import count, find_column, listing, require_column, unique
-from evalbench._util.values import as_text
 from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.regrading import Regrading, Side, comparable
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.selection import picked_variants
 from evalbench.data.identity import digests, identities
 from evalbench.errors import UsageError
-from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
+from evalbench.types.results import Cases, Results, ScorerInfo
 from evalbench.types.trial import OWN_NAME, ScorerResult
 
 
@@ -17,7 +21,7 @@ from evalbench.types.trial import OWN_NAME, ScorerResult
 class Paired:
     """`notes` says what was left out or differs."""
 
-    results: Results
+    analysis: Analysis
     baselines: Baselines
     notes: list[str]
 
@@ -25,25 +29,27 @@ class Paired:
 def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Paired:
     """The first is the baseline. A variant is compared with its namesake there, or else with the first one."""
     labels = _labels([one.results for one in experiments])
-    all_cases = [one.results.cases for one in experiments]
-    key = _key_columns(all_cases, on)
-    positions = [_positions(cases, key) for cases in all_cases]
+    key = _key_columns([one.results.cases for one in experiments], on)
+    positions = [_positions(one.results.cases, key) for one in experiments]
     shared = [identity for identity in positions[0] if all(identity in other for other in positions)]
     if not shared:
         raise UsageError(
             f"The experiments have no case in common, going by {listing(key)}. Name the columns that identify "
             "a case with on=."
         )
-    rows = [[own[identity] for identity in shared] for own in positions]
+    sides = [
+        Side(one, [own[identity] for identity in shared], label)
+        for one, own, label in zip(experiments, positions, labels, strict=True)
+    ]
     scores = [name for name in experiments[0].scores if all(name in one.scores for one in experiments)]
     if not scores and any(one.scores for one in experiments):
-        have = "; ".join(
-            f"{label} has {listing(one.scores) or 'none'}" for label, one in zip(labels, experiments, strict=True)
-        )
+        have = "; ".join(f"{side.label} has {listing(side.analysis.scores) or 'none'}" for side in sides)
         raise UsageError(f"The experiments have no score in common: {have}. Add one with .score().")
-    notes = [*_case_notes(all_cases, rows, labels), *_score_notes(experiments, scores, labels)]
-    merged = _merge(experiments, rows, scores, labels)
-    return Paired(merged, _baselines(experiments), notes)
+    newest = max(reversed(sides), key=lambda side: side.analysis.results.created)
+    regradings = [Regrading(side, newest) for side in sides]
+    analysis = _merge(regradings, scores)
+    _carry_over_design(analysis, sides)
+    return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(regradings, scores, analysis))))
 
 
 def _labels(experiments: Sequence[Results]) -> list[str]:
@@ -77,74 +83,83 @@ def _distinct(cases: Cases, columns: Sequence[str]) -> int:
 
 def _positions(cases: Cases, key: Sequence[str]) -> dict[str, int]:
     columns = {name: require_column(name, cases.columns, "on=") for name in key}
-    rows = [{name: _comparable(row[column]) for name, column in columns.items()} for row in cases.rows]
+    rows = [{name: comparable(row[column]) for name, column in columns.items()} for row in cases.rows]
     return {identity: position for position, identity in enumerate(identities(rows, key))}
 
 
-def _comparable(value: object) -> object:
-    """One file may hold an id as 7 and another as "7"."""
-    return as_text(value) if value is None or isinstance(value, int | float) else value
-
-
-def _case_notes(all_cases: Sequence[Cases], rows: list[list[int]], labels: list[str]) -> Iterator[str]:
-    for cases, own_rows, label in zip(all_cases, rows, labels, strict=True):
-        if unpaired := len(cases) - len(own_rows):
-            yield f"{count(unpaired, 'case')} of {label} had no partner, and stayed out."
-    first = all_cases[0]
-    for cases, own_rows, label in zip(all_cases[1:], rows[1:], labels[1:], strict=True):
-        columns = {f"The input {name!r}": (name, find_column(name, cases.inputs)) for name in first.inputs}
-        for what, (old, new) in (columns | {"The expected answer": (first.expected, cases.expected)}).items():
-            if old is not None and new is not None:
-                pairs = zip(_hashes(first, rows[0], old), _hashes(cases, own_rows, new), strict=True)
-                if changed := sum(before != after for before, after in pairs):
-                    yield f"{what} is different in {count(changed, 'case')} of {label}."
-
-
-def _hashes(cases: Cases, rows: list[int], column: str) -> list[str]:
-    return digests([{"": _comparable(cases.rows[row][column])} for row in rows], [""])
-
-
-def _score_notes(experiments: Sequence[Analysis], shared: list[str], labels: list[str]) -> Iterator[str]:
-    for one, label in zip(experiments, labels, strict=True):
-        if own := [name for name in one.scores if name not in shared]:
-            yield f"Left out, as not every experiment has it: {listing(own)} of {label}."
-    for name in shared:
-        if len({one.scores[name].scorer.source for one in experiments}) > 1:
+def _notes(regradings: Sequence[Regrading], scores: list[str], merged: Analysis) -> Iterator[str]:
+    for side in (one.old for one in regradings):
+        if unpaired := len(side.analysis.results.cases) - len(side.rows):
+            yield f"{count(unpaired, 'case')} of {side.label} had no partner, and stayed out."
+    for one in regradings:
+        for name, changed in one.changed_columns.items():
+            what = "The expected answer" if name == one.new.analysis.results.cases.expected else f"The input {name!r}"
+            yield f"{what} is different in {count(int(changed.sum()), 'case')} of {one.new.label}."
+    for one in regradings:
+        if own := [name for name in one.old.analysis.scores if name not in scores]:
+            yield f"Left out, as not every experiment has it: {listing(own)} of {one.old.label}."
+        for name in filter(one.scorer_changed, scores):
             yield f"The scorer behind {name!r} is not the same in all the experiments."
-
-
-def _merge(experiments: Sequence[Analysis], rows: list[list[int]], scores: list[str], labels: list[str]) -> Results:
-    first = experiments[0].results
-    variants: list[VariantInfo] = [
-        replace(
-            variant,
-            repeats=one.results.repeats,
-            name=label if len(one.results.variants) == 1 else f"{label}: {variant.name}",
+    for name, flags in merged.left_out.items():
+        yield (
+            f"{count(int(flags.any(axis=1).sum()), 'case')} stayed out of {name!r}: the labels or the scorer changed, "
+            "and the older outputs have no newer grade."
         )
-        for one, label in zip(experiments, labels, strict=True)
-        for variant in one.results.variants
+
+
+def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
+    """The cases are the baseline's, with the newest expected answers."""
+    sides, newest = [one.old for one in regradings], regradings[0].new
+    first, latest = sides[0].analysis.results, newest.analysis.results.cases
+    variants = [
+        replace(variant, repeats=own.repeats, name=side.label + (f": {variant.name}" if own.variants[1:] else ""))
+        for side in sides
+        for own in [side.analysis.results]
+        for variant in own.variants
     ]
-    cases = first.cases.take(rows[0])
-    cases.cluster_by = next(
-        (name for one in experiments if (name := one.results.cases.cluster_by) in cases.columns), None
-    )
+    cases = first.cases.take(sides[0].rows)
+    if cases.expected is not None and latest.expected in regradings[0].changed_columns:
+        answers = latest.take(newest.rows).column(latest.expected)
+        cases.rows = [row | {cases.expected: answer} for row, answer in zip(cases.rows, answers, strict=True)]
     scorers = [
-        ScorerInfo(name, scale=(column := experiments[0].scores[name]).scale, is_labels=column.scorer.is_labels)
+        ScorerInfo(name, scale=column.scale, is_labels=column.scorer.is_labels, columns=column.scorer.columns)
         for name in scores
+        for column in [newest.analysis.scores[name]]
     ]
-    repeats = max(one.results.repeats for one in experiments)
-    merged = Results("", " vs ".join(labels), first.created, cases, variants, scorers, repeats, "finished")
+    repeats, title = max(side.analysis.results.repeats for side in sides), " vs ".join(side.label for side in sides)
+    merged = Results("", title, first.created, cases, variants, scorers, repeats, "finished")
+    graded = [{score: one.grades(score) for score in scores} for one in regradings]
     names = iter(merged.variant_names)
-    for one, own_rows in zip(experiments, rows, strict=True):
-        for old_name, name in zip(one.results.variant_names, names, strict=False):
-            for case, row in enumerate(own_rows):
-                for repeat in range(one.results.repeats):
-                    position = one.results.position(row, old_name, repeat)
-                    scored = {score: ScorerResult({OWN_NAME: one.scores[score].scores[position]}) for score in scores}
-                    trial = replace(one.results.trials[position], case=case, variant=name, scored=scored)
-                    trial.logged_scores = None
-                    merged.trials[merged.position(case, name, repeat)] = trial
-    return merged
+    for side, grades in zip(sides, graded, strict=True):
+        own = side.analysis.results
+        for old_name, name in zip(own.variant_names, names, strict=False):
+            for case, row in enumerate(side.rows):
+                for repeat in range(own.repeats):
+                    position = own.position(row, old_name, repeat)
+                    trial = merged.trials[merged.position(case, name, repeat)] = copy(own.trials[position])
+                    trial.case, trial.variant, trial.logged_scores = case, name, None
+                    trial.scored = {score: ScorerResult({OWN_NAME: grades[score][0][position]}) for score in scores}
+    analysis = Analysis(merged)
+    left_out = {score: np.hstack([grades[score][1] for grades in graded]) for score in scores}
+    analysis.left_out = {score: flags for score, flags in left_out.items() if flags.any()}
+    return analysis
+
+
+def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
+    """What the tests must know about how the cases were chosen and run: clusters, early stops and picked subsets."""
+    for side in reversed(sides):
+        if (clusters := side.analysis.clusters) is not None:
+            merged.clusters = np.unique(clusters[side.rows], return_inverse=True)[1]
+    if stopping := [side for side in sides if side.analysis.results.stops_early]:
+        soonest = max(stopping, key=lambda side: (side.analysis.status[side.rows] == "not_run").mean())
+        merged.results.stops_early, merged.launch_positions = True, soonest.analysis.launch_positions[soonest.rows]
+    offset, latest = 0, max(side.analysis.results.created for side in sides)
+    for side in sides:
+        results = side.analysis.results
+        if side is sides[0] or results.created < latest:  # A later run that adds hard cases picked nothing.
+            subset = np.isin(np.arange(len(results.cases)), side.rows)
+            merged.picked |= {offset + variant for variant in picked_variants(side.analysis, subset)}
+        offset += len(results.variants)
 
 
 def _baselines(experiments: Sequence[Analysis]) -> Baselines:

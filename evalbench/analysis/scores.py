@@ -62,12 +62,27 @@ class Analysis:
 
     def __init__(self, results: Results) -> None:
         self.results = results
+        self.picked: set[int] = set()
+        """Across experiments: the variants by whose results the shared cases seem to have been picked."""
+        self.left_out: dict[str, Flags] = {}
+        """Across experiments, for each score: the cases × variants whose grades are out of date."""
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
 
     @cached_property
     def scores(self) -> dict[str, ScoreColumn]:
-        return score_columns(self.results)
+        columns = score_columns(self.results)
+        for name, flags in self.left_out.items():
+            for position in np.flatnonzero(flags.repeat(self.results.repeats)):
+                columns[name].values[position] = None
+        return columns
+
+    def with_results(self, results: Results) -> "Analysis":
+        """For the same trials with some data withheld, which must not change any verdict."""
+        other = Analysis(results)
+        other.picked, other.left_out = self.picked, self.left_out
+        other.clusters, other.launch_positions = self.clusters, self.launch_positions
+        return other
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -122,9 +137,14 @@ class Analysis:
         return Units(units.values, units.weights / np.bincount(codes).max())
 
     @cached_property
+    def launch_positions(self) -> Codes:
+        """Each case's place in the order of a run that stops early."""
+        return np.argsort(launch_order(self.results.cases.ids, self.clusters))
+
+    @cached_property
     def _launch_ranks(self) -> Codes:
         """The cases of one cluster share a rank."""
-        ranks = np.argsort(launch_order(self.results.cases.ids, self.clusters))
+        ranks = self.launch_positions
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
     def errors(self, score: NumericScore) -> Flags:
@@ -135,8 +155,12 @@ class Analysis:
     def error_gaps(self, score: NumericScore) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""
         if score.name not in self._error_gaps:
-            self._error_gaps[score.name] = self.errors(score) & np.isnan(score.numbers)
+            gaps = self.errors(score) & np.isnan(score.numbers)
+            self._error_gaps[score.name] = gaps & ~self.out_of_date(score)[:, :, None]
         return self._error_gaps[score.name]
+
+    def out_of_date(self, score: NumericScore) -> Flags:
+        return self.left_out.get(score.name, np.zeros(self.results.shape[:2], dtype=bool))
 
     def unknown_failures(self, score: NumericScore) -> Flags:
         """Failed trials that have the worst value seen, because no worst value is known. They may be worse."""

@@ -34,7 +34,8 @@ class Comparison(Viewable):
         `difference` is the variant's mean minus the baseline's over the paired `cases`, with a 95% interval
         from `low` to `high`. `verdict` is `better`, `worse` or `unclear`: it follows the score's direction,
         goes by `p_adjusted`, and is `unclear` if the `gaps` that errors left could overturn it. `detectable`
-        is about the smallest difference that this many cases can reliably show.
+        is about the smallest difference that this many cases can reliably show. `left_out` counts the cases that
+        two experiments graded against different labels, or with different scorers.
         """
         return differences_table(self._analysis, compare(self._analysis, self._baselines))
 

@@ -356,6 +356,9 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
     Each variant is compared with the baseline's variant of the same name, or else with its first. Cases
     without a partner, and inputs or expected answers that changed, are reported in `.notes` and on display.
 
+    Where labels or a scorer changed, an output that both sides gave gets the newer grade, and the other changed
+    cases are left out and counted. Cases that were picked by one side's results get no verdict.
+
     Args:
         on: The columns that identify a case. By default the `id=` column, or else the shared input columns.
     """
@@ -366,4 +369,4 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
             "exp.compare(name) compares the variants of one."
         )
     paired = pair([experiment._analysis for experiment in experiments], on)
-    return Comparison(Analysis(paired.results), paired.baselines, paired.notes)
+    return Comparison(paired.analysis, paired.baselines, paired.notes)

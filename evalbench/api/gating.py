@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
-from evalbench.analysis.gates import Check, Limits, check_gaps, check_limits, check_regressions
+from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import GateFailed, UsageError
@@ -63,12 +63,13 @@ def _checks(analysis: Analysis, gated: Sequence[int], rules: Rules) -> Iterator[
         baselines = dict.fromkeys(gated, rules.baseline)
     else:
         paired, offset = pair([rules.baseline, analysis], None), len(rules.baseline.results.variants)
-        analysis = Analysis(paired.results)
+        analysis = paired.analysis
         baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
         yield from (Check(True, f"Note: {note}") for note in paired.notes)
-        if (unmatched := len(rules.baseline.results.cases) - len(paired.results.cases)) and not rules.allow_gaps:
+        if (unmatched := len(rules.baseline.results.cases) - len(analysis.results.cases)) and not rules.allow_gaps:
             advice = "Give both runs an id= column, or pass allow_gaps=True"
             yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
     yield from check_regressions(analysis, baselines, rules.max_drop)
+    yield from check_blind_spots(analysis, baselines, allow_gaps=rules.allow_gaps)
     for baseline in () if rules.allow_gaps else set(baselines.values()):
         yield from check_gaps(analysis, baseline, analysis.directed)

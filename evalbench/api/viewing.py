@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from evalbench._util.names import require
-from evalbench.analysis.scores import Analysis
 from evalbench.api.history import history
 from evalbench.export.files import write_text
 from evalbench.export.withholding import only_columns
@@ -80,7 +79,7 @@ class Viewable(ABC):
         display = self._display
         if columns is not None:
             shared = only_columns(display.analysis.results, columns, display.analysis.scores)
-            display = replace(display, analysis=Analysis(shared))
+            display = replace(display, analysis=display.analysis.with_results(shared))
         return write_text(Path(path).expanduser(), report_html(display))
 
     def _repr_html_(self) -> str:

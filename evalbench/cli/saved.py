@@ -8,6 +8,7 @@ import typer
 
 import evalbench as eb
 from evalbench._util.formats import aligned, number, one_line
+from evalbench.analysis.gates import check_blind_spots
 from evalbench.api.saved import open_experiment
 from evalbench.integrations.outcomes import unfinished
 
@@ -35,13 +36,14 @@ def compare(
     on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
 ) -> None:
-    """Compare two experiments. Exits 1 if a score is clearly worse or has gaps from errors, or a run is incomplete."""
+    """Compare two experiments. Exits 1 if a score is clearly worse, or the comparison is incomplete or biased."""
     experiments = [open_experiment(baseline), open_experiment(other)]
-    incomplete = list(filter(None, map(unfinished, experiments)))
     comparison = eb.compare(*experiments, on=on)
-    print(comparison, *map(one_line, incomplete), sep="\n")
+    analysis = comparison._analysis
+    problems = list(filter(None, map(unfinished, experiments)))
+    problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
+    print(comparison, *(one_line(problem, 400) for problem in problems), sep="\n")
     if html_report is not None:
         print(f"\nWrote {comparison.to_html(html_report)}")
-    analysis = comparison._analysis
     has_gaps = any(analysis.error_gaps(score).any() for score in analysis.directed)
-    raise typer.Exit(1 if incomplete or has_gaps or (comparison.df["verdict"] == "worse").any() else 0)
+    raise typer.Exit(1 if problems or has_gaps or (comparison.df["verdict"] == "worse").any() else 0)

@@ -30,19 +30,24 @@ def claim(analysis: Analysis, one: Difference) -> str:
 
 
 def evidence(analysis: Analysis, one: Difference) -> str:
+    left_out = f" Changed labels or a changed scorer left out {count(one.left_out, 'case')}." if one.left_out else ""
     if one.cases == 0:
-        return "No case has a score for both."
+        return f"No case has a score for both.{left_out}"
     rate = one.score.is_rate
     change, low, high = (signed(value, is_rate=rate) for value in (one.difference, *one.test.interval))
     corrected = " after correction" if one.p_adjusted != one.test.p_value else ""
     text = (
         f"{change} (95% interval {low.removesuffix(' pts')} to {high.removesuffix(' pts')}, "
         f"{p_value(one.p_adjusted)}{corrected}); "
-        f"{count(one.improved, 'case')} improved and {one.regressed:,} regressed."
+        f"{count(one.improved, 'case')} improved and {one.regressed:,} regressed.{left_out}"
     )
-    if one.is_undone_by_gaps:
+    if one.is_picked:
+        variant = analysis.results.variant_names[one.variant]
+        whose = "the baseline's results" if one.baseline in analysis.picked else f"the results of {variant}"
+        return f"{text} These cases were picked by {whose}, so chance alone would change them. Run all the cases."
+    if one.is_undone_by_gaps and one.gaps:
         return f"{text} Errors left {count(one.gaps, 'trial')} without a score, enough to overturn that."
-    if one.verdict != "unclear":
+    if one.verdict != "unclear" or one.left_out:
         return text
     lowest, highest = one.score.bounds or (0, float("inf"))
     if one.test.detectable >= highest - lowest:

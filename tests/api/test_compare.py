@@ -114,7 +114,7 @@ def test_experiments_pair_by_their_inputs_and_report_the_rest():
     rows[-1]["expected"] = "relabelled"
     comparison = eb.compare(old, eb.run(rows, echo, eb.scorers.exact(), name="new"))
     assert comparison.df[["variant", "baseline", "cases", "improved", "verdict"]].values.tolist() == [
-        ["new", "old", 9, 8, "better"]
+        ["new", "old", 8, 8, "better"]
     ]
     assert comparison.improvements()[["baseline_output", "output"]].values.tolist()[0] == ["Q2", "q2"]
     assert comparison.notes == [
@@ -122,6 +122,7 @@ def test_experiments_pair_by_their_inputs_and_report_the_rest():
         "1 case of new had no partner, and stayed out.",
         "The expected answer is different in 1 case of new.",
         "Left out, as not every experiment has it: 'contains' of old.",
+        "1 case stayed out of 'exact': the labels or the scorer changed, and the older outputs have no newer grade.",
     ]
     assert "did not run" not in repr(comparison)
 
