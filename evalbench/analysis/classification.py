@@ -1,17 +1,47 @@
 """Outputs as predicted labels: the confusion matrix, precision, recall and F1."""
 
 from collections import Counter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
+from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.groups import LONGEST_VALUE
+from evalbench.analysis.intervals import ALPHA
+from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Codes, Floats
 from evalbench.errors import UsageError
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"
+_PERMUTATIONS = 3999
+_MOST_BLOCKS = 256
+_MOST_CLASSES_TESTED = 1000
+
+
+class Predictions(NamedTuple):
+    """Classes are numbers, and −1 is none of them. The last two are cases × variants × repeats."""
+
+    truth: Codes
+    guesses: Codes
+    weights: Floats
+
+
+_READ: WeakKeyDictionary[Analysis, Predictions | None] = WeakKeyDictionary()
+"""A display tries every variant as the baseline, and should read the outputs once."""
+
+
+class F1Loss(NamedTuple):
+    variant: int
+    baseline: int
+    before: float
+    after: float
+    p_value: float
 
 
 def confusion_matrix(analysis: Analysis, predicted: str | None = None) -> pd.DataFrame:
@@ -54,6 +84,80 @@ def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
         table |= {name: [*values, values.mean()] for name, values in shares.items()}
         tables.append(pd.DataFrame(table | {"trials": [*support, support.sum()]}))
     return pd.concat(tables, ignore_index=True)
+
+
+def macro_f1_losses(analysis: Analysis, baselines: Baselines) -> list[F1Loss]:
+    """The variants whose macro F1 clearly fell. Accuracy can rise while a classifier gives up its rare classes."""
+    if not baselines or analysis.picked:
+        return []
+    if analysis not in _READ:
+        _READ[analysis] = _predictions(analysis)
+    if (predictions := _READ[analysis]) is None:
+        return []
+    tests = [
+        test
+        for variant, baseline in baselines.items()
+        if (test := _test_macro_f1(predictions, analysis.clusters, variant, baseline))
+    ]
+    adjusted = holm([test.p_value for test in tests])
+    return [test._replace(p_value=p) for test, p in zip(tests, adjusted, strict=True) if p < ALPHA]
+
+
+def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: int, baseline: int) -> F1Loss | None:
+    """A paired permutation test, which swaps the two variants' predictions for whole cases or clusters."""
+    truth, guesses, weights = predictions
+    paired = (weights[:, variant].sum(axis=1) > 0) & (weights[:, baseline].sum(axis=1) > 0)
+    if (guesses[paired, baseline] >= 0).sum() * 2 <= (weights[paired, baseline] > 0).sum():
+        return None  # Most of the baseline's outputs are no labels.
+    random, classes = np.random.default_rng(0), int(truth.max()) + 1
+    units = np.arange(len(truth)) if clusters is None else clusters
+    # Swapping random blocks of units is as valid, and takes the same time however many cases there are.
+    blocks = (random.permutation(units.max() + 1) % _MOST_BLOCKS)[units]
+    support = np.bincount(truth[paired], minlength=classes)
+
+    def counts(side: int) -> Floats:
+        """Blocks × (right, predicted) × classes."""
+        table = np.zeros((blocks.max() + 1, 2, classes))
+        case, repeat = np.nonzero(paired[:, None] & (guesses[:, side] >= 0))
+        guess, weight = guesses[case, side, repeat], weights[case, side, repeat]
+        np.add.at(table, (blocks[case], 0, guess), weight * (guess == truth[case]))
+        np.add.at(table, (blocks[case], 1, guess), weight)
+        return table
+
+    def macro_f1(totals: Floats) -> Floats:
+        right, predicted = totals[..., 0, support > 0], totals[..., 1, support > 0]
+        return np.asarray((2 * right / (predicted + support[support > 0])).mean(axis=-1))
+
+    old, new = counts(baseline), counts(variant)
+    before, after = float(macro_f1(old.sum(axis=0))), float(macro_f1(new.sum(axis=0)))
+    if after >= before:
+        return F1Loss(variant, baseline, before, after, 1.0)
+    moved = np.tensordot(random.integers(2, size=(_PERMUTATIONS, len(old))), new - old, axes=1)
+    changes = macro_f1(new.sum(axis=0) - moved) - macro_f1(old.sum(axis=0) + moved)
+    as_low = int((changes <= after - before + TIE).sum())
+    return F1Loss(variant, baseline, before, after, min(1.0, 2 * (as_low + 1) / (_PERMUTATIONS + 1)))
+
+
+def _predictions(analysis: Analysis) -> Predictions | None:
+    """Reads no output unless the expected answers are few, short and repeated."""
+    results, cases = analysis.results, analysis.results.cases
+    expected = [] if cases.expected is None else cases.column(cases.expected)
+    if not all(isinstance(value, str | int | float | None) for value in expected):
+        return None
+    keys = [_key(value) for value in expected]
+    classes = {key: code for code, key in enumerate(dict.fromkeys(filter(None, keys)))}
+    if not 2 <= len(classes) <= min(len(cases) / 2, _MOST_CLASSES_TESTED) or max(map(len, classes)) > LONGEST_VALUE:
+        return None
+    truth = np.array([classes.get(key, -1) for key in keys])
+    guesses = np.array(
+        [classes.get(_key(trial.output), -1) if trial.status == "ok" else -1 for trial in results.trials]
+    ).reshape(results.shape)
+    if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
+        read = analysis.scores[score.name].scorer.columns
+        if read is None or cases.expected in read:  # A right answer in other words is still right.
+            guesses = np.where((guesses < 0) & (score.numbers == score.extremes[1]), truth[:, None, None], guesses)
+    counted = np.isin(analysis.status, ("ok", "failed")) & (truth >= 0)[:, None, None]
+    return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1))
 
 
 def _key(label: object) -> str:

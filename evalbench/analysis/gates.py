@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalbench._util.formats import dollars, duration, number, signed
+from evalbench._util.formats import dollars, duration, number, p_value, signed
 from evalbench._util.names import count
+from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.comparison import Baselines, compare
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, NumericScore
@@ -103,6 +104,9 @@ def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: b
         for picker in sorted(analysis.picked & {variant, baseline}):
             text = f"{names[variant]}: the cases were picked by the results of {names[picker]}. Run all of them"
             yield Check(False, text)
+    for loss in macro_f1_losses(analysis, baselines):
+        change = f"from {number(loss.before)} to {number(loss.after)} ({p_value(loss.p_value)})"
+        yield Check(False, f"{names[loss.variant]}: macro F1 got worse against {names[loss.baseline]}: {change}")
     for one in compare(analysis, baselines) if analysis.left_out and not allow_gaps else ():
         if one.may_hide_a_regression and one.verdict != "worse":
             yield Check(

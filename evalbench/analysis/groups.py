@@ -12,7 +12,7 @@ from evalbench.types.results import Cases
 
 SMALLEST_GROUP = 5
 MOST_VALUES = 100
-_LONGEST_VALUE = 80
+LONGEST_VALUE = 80
 
 
 class Group(NamedTuple):
@@ -37,6 +37,6 @@ def _members(cells: list[Any], *, is_named: bool) -> dict[str, list[int]]:
     for case, cell in enumerate(cells):
         for value in dict.fromkeys(map(as_text, cell if isinstance(cell, list) else [cell])):
             members[value or "(blank)"].append(case)
-            if not is_named and (len(members) > MOST_VALUES or len(value) > _LONGEST_VALUE):
+            if not is_named and (len(members) > MOST_VALUES or len(value) > LONGEST_VALUE):
                 return {}
     return members

@@ -41,9 +41,10 @@ class Comparison(Viewable):
 
     @property
     def verdict(self) -> str:
-        """The result on the primary score, in plain sentences."""
-        finding = self._display.overview.contrast.headlines[self._analysis.score(None).name]
-        return f"{finding.text} {finding.evidence}"
+        """The result on the primary score, and any clear loss in macro F1, in plain sentences."""
+        contrast = self._display.overview.contrast
+        finding = contrast.headlines[self._analysis.score(None).name]
+        return " ".join([finding.text, finding.evidence, *(one.text for one in contrast.alerts if one.column is None)])
 
     @property
     def diff(self) -> str:

@@ -171,8 +171,8 @@ class Experiment(Viewable):
             max_scores: The highest mean allowed for each score.
             max_cost: Dollars for all of a variant's trials together. An unknown cost fails.
             max_latency: Seconds, for the 95th percentile of a variant's trials.
-            baseline: A variant's name or an earlier experiment. It fails if any score, or the primary score
-                on any slice, is clearly worse than there.
+            baseline: A variant's name or an earlier experiment. It fails if any score, the primary score
+                on any slice, or the macro F1 of class labels is clearly worse than there.
             max_drop: Also fail unless the interval rules out a larger drop than this in the primary score.
             variant: The one to check. By default, all but the baseline.
             allow_gaps: Trials that did not run, met an outage or could not be graded fail the gate, and so do

@@ -7,6 +7,7 @@ from itertools import islice
 
 from evalbench._util.formats import MISSING, dollars, duration, number, signed
 from evalbench._util.names import count
+from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.comparison import Baselines, Difference, compare, usage_change
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.slices import damaged, scan
@@ -46,9 +47,11 @@ class Finding:
 
 @dataclass
 class Alert:
+    """`column` and `value` name the slice, if it is about one."""
+
     text: str
-    column: str
-    value: str
+    column: str | None = None
+    value: str | None = None
 
 
 @dataclass
@@ -105,12 +108,13 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)
         changes[one.variant][one.score.name] = Finding(one.verdict, text, verdicts.evidence(analysis, one))
+    losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis, baselines)]
     used = set(baselines.values())
     return Contrast(
         names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
         [baselines.get(variant) for variant in range(len(names))],
         headlines,
-        _alerts(analysis, baselines, differences),
+        [*losses[:_MOST_ALERTS], *_alerts(analysis, baselines, differences)],
         changes,
         [_usage_changes(analysis, variant, baselines.get(variant)) for variant in range(len(names))],
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evalbench._util.formats import number, p_value, signed
 from evalbench._util.names import count
+from evalbench.analysis.classification import F1Loss
 from evalbench.analysis.comparison import Difference
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.slices import Slice
@@ -64,6 +65,13 @@ def damage(analysis: Analysis, found: Slice) -> str:
     return (
         f"{analysis.results.variant_names[one.variant]} is worse where {group.column} is {group.value}: "
         f"{one.score.name} goes from {before} to {after} on {count(one.cases, 'case')} ({p_value(one.p_adjusted)})."
+    )
+
+
+def f1_loss(analysis: Analysis, loss: F1Loss) -> str:
+    return (
+        f"{analysis.results.variant_names[loss.variant]} is worse when every class counts equally: macro F1 goes "
+        f"from {number(loss.before)} to {number(loss.after)} ({p_value(loss.p_value)})."
     )
 
 

@@ -33,7 +33,7 @@ function finding(tone, mark, ...content) {
 
 function sliceAlert(layout, alert, ask) {
   const group = layout.groups.findIndex(([column, value]) => column === alert.column && value === alert.value);
-  const show = h("button.link", { onclick: () => ask({ group, filter: "regressed", search: "" }) }, "Show these cases");
+  const show = group >= 0 && h("button.link", { onclick: () => ask({ group, filter: "regressed", search: "" }) }, "Show these cases");
   return finding("warn", "⚠", alert.text, " ", show);
 }
 
