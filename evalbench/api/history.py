@@ -1,9 +1,10 @@
 """The list of saved experiments."""
 
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalbench.analysis.scores import Analysis
@@ -14,23 +15,16 @@ from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments, Listing
 from evalbench.types.trial import total
 
-_RUN_COLUMNS = [
-    "id",
-    "name",
-    "created",
-    "state",
-    "variants",
-    "cases",
-    "errors",
-    "spent",
-    "score",
-    "best",
-    "mean",
-]
+_RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
+_BEST_COLUMNS = ["score", "best", "mean", "scored"]
 
 
 def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
     """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
+
+    The mean is over `scored` of the `cases`, and `errors` counts the trials that failed, were unavailable or could
+    not be graded. There is no mean where trials failed on a score that has no worst value to give them. An
+    experiment that cannot be read has the `state` `damaged`.
 
     Args:
         name: Only the experiments of this name.
@@ -44,15 +38,28 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
         columns = [*_RUN_COLUMNS[:3], *(field.name for field in fields(Mean))]
         table = pd.DataFrame([overview | mean for overview in overviews for mean in overview["means"]], columns=columns)
     else:
-        table = pd.DataFrame(overviews, columns=_RUN_COLUMNS)
+        table = pd.DataFrame(overviews, columns=_RUN_COLUMNS + _BEST_COLUMNS)
     return table.assign(created=pd.to_datetime(table["created"], utc=True))
 
 
 def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
     if entry.overview is not None:
         return entry.overview
-    analysis = Analysis(results := experiments.load(entry.id))
-    all_means, primary = means(analysis), analysis.primary
+    try:
+        overview = _summarise(Analysis(experiments.load(entry.id)))
+    except (StoreError, ValueError, TypeError):  # A damaged value may load, and fail only when it is used.
+        blank = {"variants": [], "cases": 0, "errors": 0, "means": []}
+        return {"id": entry.id, "name": entry.name, "state": "damaged", **blank}
+    if overview["state"] != "unfinished":
+        with suppress(StoreError):  # A read-only store can still be listed.
+            experiments.save_overview(entry.id, overview)
+    return overview
+
+
+def _summarise(analysis: Analysis) -> dict[str, Any]:
+    results, primary = analysis.results, analysis.primary
+    all_means = [_unless_flattering(analysis, mean) for mean in means(analysis)]
+    errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
         "id": results.id,
@@ -61,14 +68,17 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
         "state": results.state,
         "variants": results.variant_names,
         "cases": len(results.cases),
-        "errors": int(analysis.lost.sum()),
+        "errors": int(errors.sum()),
         "spent": total(paying) if paying else None,
         "means": [asdict(mean) for mean in all_means],
     }
-    if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and mean.scored]):
+    if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):
         best = (max if primary.higher_is_better else min)(ranked, key=lambda mean: mean.mean)
-        overview |= {"score": best.score, "best": best.variant, "mean": best.mean}
-    if results.state != "unfinished":
-        with suppress(StoreError):  # A read-only store can still be listed.
-            experiments.save_overview(results.id, overview)
+        overview |= {"score": best.score, "best": best.variant, "mean": best.mean, "scored": best.scored}
     return overview
+
+
+def _unless_flattering(analysis: Analysis, mean: Mean) -> Mean:
+    """The worst value that one run saw may be better than what another run got on the cases that failed here."""
+    unknown = analysis.unknown_failures(analysis.score(mean.score))[:, analysis.variant(mean.variant)]
+    return replace(mean, mean=np.nan, low=np.nan, high=np.nan, stderr=np.nan) if unknown.any() else mean

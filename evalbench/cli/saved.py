@@ -1,7 +1,7 @@
 """The commands that look at saved experiments."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 import typer
@@ -18,16 +18,21 @@ def history(
     limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
 ) -> None:
     """List the saved experiments, newest first."""
-    rows = [
-        [
-            *(run["id"], one_line(run["name"], 40), f"{run['created']:%Y-%m-%d %H:%M}", run["state"]),
-            *(f"{run['cases']:,}", str(len(run["variants"])), f"{run['errors']:,}"),
-            "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {number(run['mean'])} ({run['best']})", 60),
-        ]
-        for run in eb.history(name).head(limit).to_dict("records")
-    ]
+    rows = [_history_row(run) for run in eb.history(name).head(limit).to_dict("records")]
     header = ["id", "name", "started (UTC)", "state", "cases", "variants", "errors", "best"]
     print(aligned([header, *rows]) if rows else "No experiment has been saved here yet.")
+
+
+def _history_row(run: dict[Any, Any]) -> list[str]:
+    if run["state"] == "damaged":
+        return [run["id"], one_line(run["name"], 40), "", "damaged", "", "", "", ""]
+    best = "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {number(run['mean'])} ({run['best']})", 60)
+    if run["scored"] < run["cases"]:
+        best += f", on {run['scored']:,.0f} of {run['cases']:,} cases"
+    return [
+        *(run["id"], one_line(run["name"], 40), f"{run['created']:%Y-%m-%d %H:%M}", run["state"]),
+        *(f"{run['cases']:,}", str(len(run["variants"])), f"{run['errors']:,}", best),
+    ]
 
 
 def compare(

@@ -27,7 +27,8 @@ class Experiments:
 
     def listings(self) -> list[Listing]:
         """Newest first."""
-        rows = self.database.execute("SELECT id, name, overview FROM experiments ORDER BY created DESC, key DESC")
+        overview = "iif(json_valid(overview), overview, NULL)"  # A damaged one is worked out again.
+        rows = self.database.execute(f"SELECT id, name, {overview} FROM experiments ORDER BY created DESC, key DESC")
         return [Listing(id, name, overview and decode(overview)) for id, name, overview in rows]
 
     def save_overview(self, id: str, overview: serial.Document) -> None:

@@ -1,0 +1,43 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+import evalbench as eb
+from evalbench.cli.main import app
+from tests.support.cases import echo, questions, scored
+
+
+def listed():
+    result = CliRunner().invoke(app, ["history"])
+    assert result.exit_code == 0
+    return [" ".join(line.split()) for line in result.output.splitlines()[1:]]
+
+
+def test_a_judges_failures_are_counted():
+    eb.run(questions(40), echo, {"judge": lambda output: 1 / (output == "q0")})
+    for _ in ("computed", "from the saved overview"):
+        assert eb.history()[["cases", "errors", "mean", "scored"]].values.tolist() == [[40, 39, 1, 1]]
+    assert listed()[0].endswith("40 1 39 judge 1.000 (echo), on 1 of 40 cases")
+
+
+@pytest.mark.parametrize(("higher_is_better", "easy", "hard"), [(True, 5, 2), (False, 2, 9)])
+def test_a_run_that_crashes_on_the_hard_cases_is_never_listed_as_better(higher_is_better, easy, hard):
+    scorer = eb.scorer(lambda output: output, higher_is_better=higher_is_better)
+    scored(a=[easy, hard] * 5, scorer=scorer)
+    scored(a=[easy, KeyError()] * 5, scorer=scorer)
+    for table in (eb.history(), eb.history(scores=True)):
+        assert table["mean"].fillna(-1).tolist() == ([2.5, 3.5] if higher_is_better else [-1, 5.5])
+
+
+def test_a_damaged_experiment_is_listed_with_the_rest():
+    for name in ("first", "second", "third"):
+        eb.run(questions(2), echo, eb.scorers.exact(), name=name)
+    with closing(sqlite3.connect("store/evalbench.db")) as store, store:
+        store.execute("UPDATE experiments SET header = '{' WHERE name = 'second'")
+        store.execute("UPDATE experiments SET overview = '{' WHERE name = 'first'")
+    assert eb.history()["state"].tolist() == ["finished", "damaged", "finished"]
+    assert eb.history(scores=True)["name"].tolist() == ["third", "first"]
+    assert listed()[1].endswith("second damaged")
+    assert len(eb.history("second")) == 1
