@@ -1,13 +1,14 @@
-"""Variants against their baselines: differences, corrected p-values and verdicts."""
+"""Variants against their baselines, overall and in slices: differences, corrected p-values and verdicts."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from evalbench.analysis.groups import Group
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, Anytime, PairedTest, holm, paired_test
 from evalbench.analysis.scores import Analysis, NumericScore
@@ -159,3 +160,31 @@ def usage_changes_table(analysis: Analysis, baselines: Baselines) -> pd.DataFram
     table = pd.DataFrame(rows, columns=["variant", "measure", "baseline_mean", "mean"])
     change = table["mean"] - table["baseline_mean"]
     return table.assign(difference=change, relative=change / table["baseline_mean"].replace(0, np.nan))
+
+
+class Slice(NamedTuple):
+    group: Group
+    change: Difference
+
+
+def scan(analysis: Analysis, score: NumericScore, baselines: Baselines, groups: Sequence[Group]) -> list[Slice]:
+    """Every group for every variant, the greatest loss first, corrected for how many were tried."""
+    slices = [
+        Slice(group, difference(analysis, score, variant, baseline, group.cases))
+        for variant, baseline in baselines.items()
+        for group in groups
+    ]
+    slices = [one for one in slices if one.change.cases]
+    decide([one.change for one in slices])
+    return sorted(slices, key=lambda one: one.change.difference * score.sign)
+
+
+def damaged(slices: Sequence[Slice]) -> list[Slice]:
+    return [one for one in slices if one.change.verdict == "worse"]
+
+
+def slices_table(analysis: Analysis, slices: Sequence[Slice]) -> pd.DataFrame:
+    table = differences_table(analysis, [one.change for one in slices])
+    table.insert(0, "column", [one.group.column for one in slices])
+    table.insert(1, "value", [one.group.value for one in slices])
+    return table

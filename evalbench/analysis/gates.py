@@ -11,10 +11,9 @@ import numpy as np
 from evalbench._util.formats import dollars, duration, number, p_value, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import macro_f1_losses
-from evalbench.analysis.comparison import Baselines, compare
+from evalbench.analysis.comparison import Baselines, compare, damaged, scan
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
 

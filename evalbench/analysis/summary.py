@@ -1,8 +1,9 @@
-"""Each variant's mean on each score, with its interval and counts."""
+"""Each variant's mean on each score, with its interval and counts, and its pass@k."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.intervals import ALPHA, mean_interval
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Codes, Units
+from evalbench.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -76,3 +78,24 @@ def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.Dat
             for values, value in zip(table.values(), [*group, *asdict(mean).values()], strict=True):
                 values.append(value)
     return frame(table)
+
+
+def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
+    """The unbiased estimators of Chen et al. (2021) and Yao et al. (2024), over cases with at least k tries."""
+    if not score.is_pass_fail:
+        raise UsageError(f"pass@k needs a pass/fail score, and {score.name!r} has values in between.")
+    best = score.extremes[score.sign > 0]
+    rows = []
+    for variant, name in enumerate(analysis.results.variant_names):
+        numbers = score.numbers[:, variant]
+        tries, passes = (~np.isnan(numbers)).sum(axis=1), (numbers == best).sum(axis=1)
+        if analysis.results.repeats == 1 and analysis.clusters is not None:
+            tries, passes = (np.bincount(analysis.clusters, counts).astype(int) for counts in (tries, passes))
+        records = Counter(zip(tries.tolist(), passes.tolist(), strict=True))
+        for k in range(1, int(tries.max()) + 1):
+            enough = {record: cases for record, cases in records.items() if record[0] >= k}
+            total = sum(enough.values())
+            none = sum(cases * comb(n - passed, k) / comb(n, k) for (n, passed), cases in enough.items())
+            every = sum(cases * comb(passed, k) / comb(n, k) for (n, passed), cases in enough.items())
+            rows.append((name, score.name, k, 1 - none / total, every / total, total))
+    return pd.DataFrame(rows, columns=["variant", "score", "k", "pass@k", "pass^k", "cases"])

@@ -6,8 +6,16 @@ from functools import cached_property
 import pandas as pd
 
 from evalbench._util.names import require, require_column
-from evalbench.analysis import changes, slices
-from evalbench.analysis.comparison import Baselines, compare, differences_table, usage_changes_table
+from evalbench.analysis import changes
+from evalbench.analysis.comparison import (
+    Baselines,
+    compare,
+    damaged,
+    differences_table,
+    scan,
+    slices_table,
+    usage_changes_table,
+)
 from evalbench.analysis.groups import find_groups
 from evalbench.analysis.scores import Analysis
 from evalbench.api.viewing import Viewable
@@ -82,8 +90,8 @@ class Comparison(Viewable):
         analysis, cases = self._analysis, self._analysis.results.cases
         named = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by or ())]
         groups = find_groups(cases, named) if named else analysis.groups
-        found = slices.scan(analysis, analysis.score(score), self._baselines, groups)
-        return slices.slices_table(analysis, found if all else slices.damaged(found))
+        found = scan(analysis, analysis.score(score), self._baselines, groups)
+        return slices_table(analysis, found if all else damaged(found))
 
     def usage(self) -> pd.DataFrame:
         """The change in cost, tokens and latency: each a mean per trial, in dollars and seconds."""

@@ -17,9 +17,8 @@ from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
-from evalbench.analysis.reliability import pass_rates
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.summary import summary
+from evalbench.analysis.summary import pass_rates, summary
 from evalbench.analysis.usage import usage_table
 from evalbench.api.calibration import Calibration
 from evalbench.api.comparison import Comparison

@@ -11,10 +11,9 @@ import pandas as pd
 from evalbench._util.formats import signed
 from evalbench._util.names import require_column
 from evalbench.analysis.classification import confusion_matrix
-from evalbench.analysis.comparison import Baselines, compare, differences_table
+from evalbench.analysis.comparison import Baselines, compare, differences_table, scan, slices_table
 from evalbench.analysis.groups import find_groups
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.slices import scan, slices_table
 from evalbench.analysis.summary import mean_of
 from evalbench.analysis.units import Units
 from evalbench.errors import UsageError

@@ -8,9 +8,8 @@ from itertools import islice
 from evalbench._util.formats import MISSING, dollars, duration, number, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import macro_f1_losses
-from evalbench.analysis.comparison import Baselines, Difference, compare, usage_change
+from evalbench.analysis.comparison import Baselines, Difference, compare, damaged, scan, usage_change
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.units import Units
 from evalbench.analysis.usage import usages

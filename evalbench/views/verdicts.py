@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from evalbench._util.formats import number, p_value, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import F1Loss
-from evalbench.analysis.comparison import Difference
+from evalbench.analysis.comparison import Difference, Slice
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.slices import Slice
 
 
 def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Difference, str, str]:

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalbench.analysis.comparison import against, compare
+from evalbench.analysis.comparison import against, compare, damaged, scan
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.paired import paired_test
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.slices import damaged, scan
 from evalbench.analysis.units import Units
 from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
 from evalbench.types.trial import Score, ScorerResult
