@@ -40,7 +40,7 @@ def best_threshold(scores: Floats, truth: Flags, costs: Costs) -> float:
 
 
 def held_out_guesses(scores: Floats, truth: Flags, costs: Costs) -> Flags:
-    """Each trial as judged by a threshold that was chosen without it. One's own labels always flatter it."""
+    """Each trial as judged by a threshold that was chosen without it. Otherwise it would be overfitted."""
     folds = np.random.default_rng(0).permutation(len(scores)) % _FOLDS
     guesses = np.zeros(len(scores), dtype=bool)
     for held_out in (folds == fold for fold in range(min(_FOLDS, len(scores)))):
@@ -62,7 +62,7 @@ def corrected_mean(judged: Units, scores: Floats, labels: Floats, span: float) -
     spread = float(scores.var())
     weight = max(0.0, float(np.mean((scores - scores.mean()) * (labels - labels.mean()))) / spread) if spread else 0.0
     residuals = labels - weight * scores
-    # One imagined disagreement, since a few labels can miss a judge's mistakes altogether.
+    # One pseudo-observation of a disagreement, since a few labels can miss a judge's mistakes altogether.
     residual_variance = (residuals.var() * size + span**2) / (size - 1)
     stderr = math.sqrt(residual_variance / size + (weight * judged.stderr) ** 2)
     mean, margin = float(residuals.mean()) + weight * judged.mean, float(stdtrit(size - 2, 1 - ALPHA / 2)) * stderr

@@ -1,8 +1,8 @@
-"""Evidence that stays valid however often it is looked at, by betting (Waudby-Smith and Ramdas, 2024).
+"""E-values and confidence sequences, which stay valid however often they are read (Waudby-Smith and Ramdas, 2024).
 
-Each unit multiplies a gambler's capital by 1 + stake × value, averaged over all stakes from −1 to 1. If the
-true mean is 0, the chance that it ever grows 20-fold is at most 5%. For g gains and l losses on a pass/fail
-score, the capital is 2^(g+l) · B(g+1, l+1).
+The e-value is the product of 1 + λ × value over the units, averaged over all λ from −1 to 1. If the true mean is 0,
+the chance that it ever reaches 20 is at most 5%. For g gains and l losses on a pass/fail score, it is
+2^(g+l) · B(g+1, l+1).
 """
 
 import hashlib
@@ -14,7 +14,7 @@ import numpy as np
 
 from evalbench.analysis.units import Codes, Floats, Units
 
-_STAKES = 128
+_NODES = 128
 _ROWS_AT_ONCE = 4096
 
 
@@ -28,42 +28,42 @@ def launch_order(ids: Sequence[str], clusters: Codes | None) -> Codes:
 
 class EValue:
     def __init__(self) -> None:
-        self._logs = np.zeros(_STAKES)
+        self._logs = np.zeros(_NODES)
 
     def add(self, values: Floats) -> Floats:
-        """The log of the capital after each of these values, which lie within ±1."""
-        stakes, log_weights = _stakes()
+        """The log of the e-value after each of these values, which lie within ±1."""
+        lambdas, log_weights = _quadrature()
         history = []
         for start in range(0, len(values), _ROWS_AT_ONCE):
-            logs = self._logs + np.log1p(np.outer(values[start : start + _ROWS_AT_ONCE], stakes)).cumsum(axis=0)
+            logs = self._logs + np.log1p(np.outer(values[start : start + _ROWS_AT_ONCE], lambdas)).cumsum(axis=0)
             self._logs, peak = logs[-1], logs.max(axis=1)
             history.append(peak + np.log(np.exp(logs - peak[:, None] + log_weights).sum(axis=1)))
         return np.concatenate(history)
 
 
 def confidence_interval(units: Units, extremes: tuple[float, float], alpha: float) -> tuple[float, float]:
-    """The means that betting against would not have paid off. No weight may be above 1."""
-    stakes, log_weights = _stakes()
+    """The means that an e-value of 1 ÷ alpha does not reject. No weight may be above 1."""
+    lambdas, log_weights = _quadrature()
     pairs, counts = np.unique(np.column_stack([units.values, units.weights]).round(12), axis=0, return_counts=True)
 
-    def is_refuted(mean: float) -> bool:
-        reach = max(mean - extremes[0], extremes[1] - mean) or 1.0
-        logs = counts @ np.log1p(np.outer((pairs[:, 0] - mean) * pairs[:, 1] / reach, stakes))
+    def is_rejected(mean: float) -> bool:
+        furthest = max(mean - extremes[0], extremes[1] - mean) or 1.0
+        logs = counts @ np.log1p(np.outer((pairs[:, 0] - mean) * pairs[:, 1] / furthest, lambdas))
         return bool(np.logaddexp.reduce(logs + log_weights) > -math.log(alpha))
 
     def bound(outside: float) -> float:
         inside = units.mean
         if min(inside, outside) < 0 < max(inside, outside):  # So that the side of 0 agrees with the p-value.
-            inside, outside = (inside, 0.0) if is_refuted(0.0) else (0.0, outside)
+            inside, outside = (inside, 0.0) if is_rejected(0.0) else (0.0, outside)
         for _ in range(20):
             middle = (inside + outside) / 2
-            inside, outside = (inside, middle) if is_refuted(middle) else (middle, outside)
+            inside, outside = (inside, middle) if is_rejected(middle) else (middle, outside)
         return (inside + outside) / 2
 
     return bound(extremes[0]), bound(extremes[1])
 
 
 @cache
-def _stakes() -> tuple[Floats, Floats]:
-    stakes, weights = np.polynomial.legendre.leggauss(_STAKES)
-    return stakes, np.log(weights / 2)
+def _quadrature() -> tuple[Floats, Floats]:
+    lambdas, weights = np.polynomial.legendre.leggauss(_NODES)
+    return lambdas, np.log(weights / 2)

@@ -1,4 +1,4 @@
-"""From each trial's gradings to score columns. This is where failures are kept from flattering."""
+"""From each trial's scores to score columns, in which a failed trial has the worst value."""
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ TIE = 1e-12
 _CHANGES_FOR_T = 10
 _UNSEEN_WITH_REPEATS = 0.75  # Intervals still cover 95% at the worst. A whole case costs about 5 points of power.
 _Z_FOR_POWER = 0.8416  # 80%
-_GAINS_FOR_POWER = 7.9  # Six unanswered gains are significant, and expecting 7.9 gives six 80% of the time.
+_GAINS_FOR_POWER = 7.9  # Six gains and no loss are significant, and expecting 7.9 gives six 80% of the time.
 
 
 @dataclass

@@ -58,7 +58,7 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
 
 def _summarise(analysis: Analysis) -> dict[str, Any]:
     results, primary = analysis.results, analysis.primary
-    all_means = [_unless_flattering(analysis, mean) for mean in means(analysis)]
+    all_means = [_if_comparable(analysis, mean) for mean in means(analysis)]
     errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
@@ -78,7 +78,7 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     return overview
 
 
-def _unless_flattering(analysis: Analysis, mean: Mean) -> Mean:
+def _if_comparable(analysis: Analysis, mean: Mean) -> Mean:
     """The worst value that one run saw may be better than what another run got on the cases that failed here."""
     unknown = analysis.unknown_failures(analysis.score(mean.score))[:, analysis.variant(mean.variant)]
     return replace(mean, mean=np.nan, low=np.nan, high=np.nan, stderr=np.nan) if unknown.any() else mean
