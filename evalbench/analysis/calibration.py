@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +37,10 @@ class Labelled:
             raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
         self.is_numeric = self.column.kind != "label"
-        self.extremes = analysis.score(score).extremes if self.is_numeric else (0.0, 1.0)
+        self.extremes = (0.0, 1.0)
+        if self.is_numeric:  # Without a declared range, a failed trial's value may lie outside the judge's scale.
+            graded = np.where(analysis.status == "ok", self.column.numbers, np.nan)
+            self.extremes = replace(analysis.score(score), numbers=graded).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
     @cached_property

@@ -40,3 +40,8 @@ def test_a_logged_score_counts_a_crash_too():
         return 1 / (n % 2)
 
     assert eb.run([{"n": n} for n in range(10)], task).summary()["mean"][0] == 2.5
+
+
+def test_a_crash_does_not_move_the_middle_of_a_judges_scale():
+    exp = scored(a=[1, 2.8, 4, 5] * 5 + CRASH, columns={"label": ["no", "no", "yes", "yes"] * 5 + [None]})
+    assert exp.calibrate("grade", "label").agreement == 1
