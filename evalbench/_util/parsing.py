@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from evalbench._util.literals import as_structure
 from evalbench._util.values import jsonable, plain, tidy
 
 _FENCED = re.compile(r"```[a-zA-Z]*\s(.*)```", re.DOTALL)
@@ -37,7 +38,7 @@ def _refuse_constant(name: str) -> None:
 def as_list(value: Any) -> list[Any]:
     """A list, also from a spreadsheet cell or a model's prose."""
     try:
-        items = read_json(value, allow_fence=True)
+        items = read_json(as_structure(value), allow_fence=True)
     except ValueError:
         text = tidy(value)
         items = [_BULLET.sub("", part).strip() for part in text.split("\n" if "\n" in text else ",") if part.strip()]

@@ -1,6 +1,5 @@
 """The `dtype=` of `load`."""
 
-import json
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.frames import series
+from evalbench._util.literals import read_literal
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
 from evalbench.data.cases import cell_values
@@ -28,7 +28,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "float": float,
     "bool": lambda text: _TRUTH[text.lower()],  # astype(bool) would make "false" true.
     "str": str,
-    "json": json.loads,
+    "json": read_literal,
 }
 _ALIASES = {"int64": "int", "float64": "float", "boolean": "bool", "list": "json", "dict": "json"}
 

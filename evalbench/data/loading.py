@@ -61,8 +61,8 @@ def load(
             .xz, .zst or .zip; a Hugging Face `Dataset` or `DatasetDict`, a folder that one was saved to, or its
             name on the hub; a folder of YAML tests; a DataFrame; a list of dicts.
         limit: Take the first rows only. A hub dataset is then streamed, not downloaded.
-        dtype: Columns to convert: `int`, `float`, `bool`, `str`, `"json"` or a pandas dtype. Blank cells
-            become gaps. A workbook's numbers are then those that it stores, not the rounded ones that it shows.
+        dtype: Columns to convert: `int`, `float`, `bool`, `str`, `list`, `dict`, `"json"` or a pandas dtype.
+            Blank cells become gaps. A workbook's numbers are then those that it stores, not those that it shows.
         split: The split of a Hugging Face or LangSmith dataset.
         config: The configuration of a hub dataset that has several.
         field: The key that holds the rows, in a JSON or YAML file with several lists.

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import read_json
 from evalbench.errors import UsageError
@@ -76,7 +77,7 @@ class OutputScorer(Scorer, ABC):
     def __call__(self, output: Any, expected: Any = None, logged: Mapping[str, Any] | None = None, **more: Any) -> Any:
         if self.field is not None:
             with suppress(NoAnswer):  # The expected value may be a whole record too.
-                expected = field_of(expected, None, self.field)
+                expected = field_of(as_structure(expected), None, self.field)
         try:
             return self.check(self.answer_in(output, logged), expected, **more)
         except NoAnswer as reason:

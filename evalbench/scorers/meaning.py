@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from evalbench._util.literals import as_structure
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings, embedder_for
@@ -85,11 +86,11 @@ class more_similar(OutputScorer):
         self._embedder.identify()
 
     def __call__(self, output: Any, expected: Any = None, logged: Any = None, **columns: Any) -> Any:
-        others = [*alternatives(self.than), *alternatives(columns.get(self.column or ""))]
+        others = [*alternatives(self.than), *alternatives(as_structure(columns.get(self.column or "")))]
         return super().__call__(output, expected, logged, others=others)
 
     def check(self, answer: Any, expected: Any, others: Sequence[Any] = ()) -> Score | None:
-        right = [text for text in map(tidy, alternatives(expected)) if text]
+        right = [text for text in map(tidy, alternatives(as_structure(expected))) if text]
         wrong = [text for text in map(tidy, others) if text and text not in right]
         if not right or not wrong:
             return None

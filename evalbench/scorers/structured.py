@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list, read_json
 from evalbench._util.values import shorten, tidy
@@ -88,7 +89,7 @@ class json_match(OutputScorer):
     def check(self, answer: Any, expected: Any) -> dict[str, Score] | Score | None:
         if expected in (None, ""):
             return None
-        wanted = {path: value for path, value in _leaves(self._read(expected)) if self._checks(path)}
+        wanted = {path: value for path, value in _leaves(self._read(as_structure(expected))) if self._checks(path)}
         if not wanted:
             return None
         try:

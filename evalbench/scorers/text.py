@@ -7,12 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from evalbench._util.values import as_text, shorten
+from evalbench._util.literals import as_structure
+from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, field_of
 from evalbench.types.trial import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
+
+_WRITES_A_LIST = re.compile(r"""\A\s*+\[|\[\s*+['"]""")
 
 
 @dataclass(repr=False, kw_only=True)
@@ -35,8 +38,11 @@ class TextScorer(OutputScorer):
     def grade(self, answer: Any, accepted: list[Any]) -> Score | None: ...
 
     def check(self, answer: Any, expected: Any) -> Score | None:
-        accepted = alternatives(expected if self.own_target is None else self.own_target)
-        return self.grade(answer, accepted) if accepted else None
+        accepted = _accepted(expected, answer) if self.own_target is None else alternatives(self.own_target)
+        score = self.grade(answer, accepted) if accepted else None
+        if score and score.value is False and isinstance(expected, str) and _is_item(answer, as_structure(expected)):
+            return Score(False, f"{score.reason}. To accept any one item, load the data with dtype={{column: list}}")
+        return score
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> Any:
         answer = whole = super().answer_in(output, logged)
@@ -56,6 +62,21 @@ class TextScorer(OutputScorer):
 
 def field_hint(output: Any) -> str:
     return ". To grade one field of it, pass field=" if isinstance(output, dict) else ""
+
+
+def _accepted(expected: Any, answer: Any) -> list[Any]:
+    """A CSV holds a list of accepted answers as text. If the output writes a list too, that text is the answer."""
+    spelt = as_structure(expected)
+    if spelt is expected:
+        return alternatives(expected)
+    if isinstance(answer, dict | list | tuple) or (isinstance(spelt, dict) and expected not in as_text(answer)):
+        return [spelt]
+    is_answers = spelt and isinstance(spelt, list) and all(isinstance(item, str) for item in spelt)
+    return spelt if is_answers and not _WRITES_A_LIST.search(as_text(answer)) else [expected]
+
+
+def _is_item(answer: Any, items: Any) -> bool:
+    return isinstance(items, list) and tidy(answer) in map(as_text, items)
 
 
 def alternatives(expected: Any) -> list[Any]:
