@@ -42,9 +42,10 @@ if TYPE_CHECKING:
     from evalbench.tasks.grid import grid as grid
     from evalbench.tasks.prompt import Prompt as Prompt
     from evalbench.tasks.recorded import recorded as recorded
-    from evalbench.tracing.scope import log_output as log_output
-    from evalbench.tracing.scope import log_score as log_score
-    from evalbench.types.trial import Score as Score
+    from evalbench.tracing.logs import log_output as log_output
+    from evalbench.tracing.logs import log_score as log_score
+    from evalbench.tracing.steps import step as step
+    from evalbench.types.scores import Score as Score
     from evalbench.widgets.labelling import label as label
     from evalbench.widgets.playground import playground as playground
 
@@ -59,8 +60,9 @@ _MEMBERS = {
     "api.running": ["arun", "run"],
     "api.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
     "errors": ["EvalbenchError"],
-    "tracing.scope": ["log_output", "log_score"],
-    "types.trial": ["Score"],
+    "tracing.logs": ["log_output", "log_score"],
+    "tracing.steps": ["step"],
+    "types.scores": ["Score"],
     "data.loading": ["load"],
     "models.chat": ["achat", "chat"],
     "models.model": ["Model"],

@@ -15,7 +15,7 @@ class _Mistake(EvalbenchError):
         own = (
             (frame, line)
             for frame, line in traceback.walk_tb(self.__traceback__)
-            if not frame.f_globals.get("__name__", "").startswith(("evalbench.", "IPython."))
+            if not frame.f_globals.get("__name__", "").startswith(("evalbench.", "IPython.", "contextlib"))
         )
         lines = (f"line {frame.lineno}: {frame.line}" for frame in traceback.StackSummary.extract(own))
         return [*lines, f"\x1b[31m{type(self).__name__}\x1b[0m: {self}", *getattr(self, "__notes__", ())]
@@ -81,6 +81,10 @@ class Unreachable(Unavailable):
     """No connection could be made, or it broke."""
 
 
+class CutOff(Unreachable):
+    """The connection broke after the request was sent, so the call may be billed."""
+
+
 class AgentError(EvalbenchError):
     """A remote agent reported an error, or sent something that is no answer. Its trial fails."""
 
@@ -90,3 +94,7 @@ class Stopped(BaseException):
 
     Like `KeyboardInterrupt`, it passes through a task's `except Exception`.
     """
+
+
+class StoppedInThread(Stopped, Exception):
+    """`Stopped` on a thread that a task started. A pool would never report one that is no `Exception`."""

@@ -1,5 +1,7 @@
 """Every Python example in the README and the manual, run page by page against loopback services."""
 
+import ast
+import inspect
 import json
 import re
 import subprocess
@@ -75,5 +77,15 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_name_has_a_docstring():
-    modules = (eb, eb.scorers, eb.agents, eb.suites)
-    assert [name for module in modules for name in module.__all__ if not getattr(module, name).__doc__] == []
+    """A dataclass makes up a docstring from its signature, and a subclass shows its parent's. Neither counts."""
+    for module in (eb, eb.scorers, eb.agents, eb.suites):
+        for name in module.__all__:
+            definition = ast.parse(inspect.getsource(member := getattr(module, name)))
+            written = ast.get_docstring(definition if inspect.ismodule(member) else definition.body[0])
+            assert len((written or "").split()) >= 5, name
+
+
+def test_the_manual_shows_every_public_name():
+    code = " ".join(part for page in PAGES for part in re.findall(r"```.*?```|`[^`]+`", page.read_text("utf-8"), re.S))
+    names = {name for module in (eb, eb.scorers, eb.agents, eb.suites) for name in module.__all__}
+    assert names - set(re.findall(r"\w+", code)) == set()

@@ -6,6 +6,7 @@ import nbformat
 import pytest
 from nbconvert.preprocessors import ExecutePreprocessor
 
+import evalbench as eb
 from tests.support.cases import SMALL_MODEL
 from tests.support.suites import evalbench
 
@@ -21,6 +22,9 @@ def test_a_copied_notebook_runs(path):
     assert first.source.startswith('MODEL = "local"')
     first.source = first.source.replace('"local"', repr(SMALL_MODEL), 1)
     ExecutePreprocessor(timeout=600).preprocess(notebook, {"metadata": {"path": "evalbench-notebooks"}})
+    ran = eb.history()
+    assert len(ran) > 0
+    assert ran.loc[ran["errors"] > 0, "name"].tolist() == []
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

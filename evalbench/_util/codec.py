@@ -21,12 +21,24 @@ _TAG = "$type"
 _NATIVE = frozenset({type(None), bool, int, str})
 
 
+class Reference(str):
+    """The hash of a value that is kept elsewhere."""
+
+
 def encode(value: Any) -> str:
     return _to_json(pack(value))
 
 
-def decode(text: str) -> Any:
-    return json.loads(text, object_hook=_unpack) if _TAG in text else json.loads(text)
+def decode(text: str, look_up: Callable[[str], Any] | None = None) -> Any:
+    """`look_up` gives the value behind each `Reference`."""
+
+    def unpack(data: dict[str, Any]) -> Any:
+        if _TAG not in data:
+            return data
+        value = _UNPACKERS[data[_TAG]](data["value"])
+        return look_up(value) if look_up is not None and type(value) is Reference else value
+
+    return json.loads(text, object_hook=unpack) if _TAG in text else json.loads(text)
 
 
 def pack(value: Any) -> Any:
@@ -41,10 +53,6 @@ def pack(value: Any) -> Any:
     if kind not in _TAGGED:
         return pack(Unsaved(redact(Unsaved.describe(value))))
     return {_TAG: _TAGGED[kind].name, "value": _TAGGED[kind].pack(value)}
-
-
-def _unpack(data: dict[str, Any]) -> Any:
-    return _UNPACKERS[data[_TAG]](data["value"]) if _TAG in data else data
 
 
 def _pack_each(items: Any) -> list[Any]:
@@ -77,6 +85,7 @@ _TAGGED: dict[type, _Tag] = {
     Decimal: _Tag("decimal", str, Decimal),
     Fraction: _Tag("fraction", str, Fraction),
     UUID: _Tag("uuid", str, UUID),
+    Reference: _Tag("ref", str, Reference),
     Unsaved: _Tag("unsaved", str, Unsaved),
     dt.datetime: _Tag("datetime", str, dt.datetime.fromisoformat),
     dt.date: _Tag("date", str, dt.date.fromisoformat),

@@ -32,6 +32,11 @@ def require(name: str, known: Collection[str], kind: str) -> str:
     return name
 
 
+def require_count(name: str, value: object) -> None:
+    if not isinstance(value, int) or value < 1:
+        raise UsageError(f"{name} must be a whole number above 0, not {value!r}.")
+
+
 def loosely(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip()).casefold()
 

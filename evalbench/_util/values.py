@@ -18,6 +18,8 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
+from evalbench.errors import UsageError
+
 MAX_DEPTH = 100
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -46,31 +48,41 @@ _IMMUTABLE = frozenset(
 )
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` made of built-in types. An object with no plain form is copied as it is."""
+def snapshot(value: Any) -> Any:
+    """`value` as it is now, for the record only. It never raises, and copies no index or client."""
+    try:
+        return plain(value, opaque=Unsaved.describe)
+    except Exception as error:
+        return Unsaved(f"<{type(value).__name__}: {error}>")
+
+
+def _copied(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:  # Locks, sockets and clients cannot be copied.
+        return value
+
+
+def plain(value: Any, depth: int = 0, opaque: Callable[[Any], Any] = _copied) -> Any:
+    """A copy of `value` made of built-in types. An object with no plain form goes through `opaque`."""
     if type(value) in _IMMUTABLE:
         return value
     if depth > MAX_DEPTH:
         raise ValueError(f"the value contains itself, or is nested more than {MAX_DEPTH} levels deep")
     depth += 1
     if isinstance(value, Mapping):
-        items = {_plain_key(key, depth): plain(item, depth) for key, item in value.items()}
+        items = {_plain_key(key, depth): plain(item, depth, opaque) for key, item in value.items()}
         return Record(items) if isinstance(value, Record) else items
     if isinstance(value, list | deque | range):
-        return [plain(item, depth) for item in value]
+        return [plain(item, depth, opaque) for item in value]
     if (fields := _fields(value)) is not None:
-        return Record({name: plain(item, depth) for name, item in fields.items()})
+        return Record({name: plain(item, depth, opaque) for name, item in fields.items()})
     if isinstance(value, tuple):
-        return tuple(plain(item, depth) for item in value)
+        return tuple(plain(item, depth, opaque) for item in value)
     if isinstance(value, set | frozenset):
         return {_plain_key(item, depth) for item in value}
     simpler = _simplify(value)
-    if simpler is not value:
-        return plain(simpler, depth)
-    try:
-        return copy.deepcopy(value)
-    except Exception:  # Locks, sockets and clients cannot be copied.
-        return value
+    return opaque(value) if simpler is value else plain(simpler, depth, opaque)
 
 
 def _plain_key(key: Any, depth: int) -> Any:
@@ -164,6 +176,23 @@ def jsonable(value: Any, other: Callable[[Any], Any] = str) -> Any:
         case set() | frozenset():
             return sorted((jsonable(item, other) for item in value), key=repr)
     return other(value)
+
+
+def require_text(value: Any, where: str) -> Any:
+    """`value`, unless it holds something whose only text is its `repr`. That would be sent and paid for in vain."""
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            require_text(item, where)
+    elif isinstance(value, bytes | Unsaved) or not (type(value) in _IMMUTABLE or _has_own_text(type(value))):
+        raise UsageError(
+            f"{where} holds {shorten(Unsaved.describe(value), 60)}, which has no text to send to a model. "
+            "Pass text, numbers, lists or dicts."
+        )
+    return value
+
+
+def _has_own_text(kind: type) -> bool:
+    return any("__str__" in vars(ancestor) for ancestor in kind.__mro__[:-1])
 
 
 def printable(text: str) -> str:

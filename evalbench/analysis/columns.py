@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench._util.names import unique
-from evalbench.types.results import Results, Scale, ScorerInfo
-from evalbench.types.scores import bounds_of, worst_value
-from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Score, ScoreValue, Trial
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.scores import OWN_NAME, Scale, Score, ScoreValue, bounds_of, worst_value
+from evalbench.types.trial import TRIAL_COLUMNS, Trial
 
 NOT_SCORED = "Not scored: the run stopped first."
 _NO_SCORE = Score(None)

@@ -61,7 +61,7 @@ class Coverage:
 
 def coverage(analysis: Analysis, tools: Collection[str] | None) -> Coverage:
     results = analysis.results
-    called = {call.name for trial in results.trials for call in trial.tool_calls}
+    called = {call["name"] for trial in results.trials for call in trial.tool_calls}
     known = set(_expected_tools(analysis) if tools is None else tools)
     graded: dict[str, dict[int, bool]] = {}
     for scorer in results.scorers:

@@ -1,7 +1,6 @@
 """Results as flat DataFrames."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -12,6 +11,20 @@ from evalbench.types.results import Results
 
 Columns = dict[str, list[Any]]
 
+_SPAN_FIELDS = (
+    "parent",
+    "kind",
+    "name",
+    "start",
+    "end",
+    "seconds",
+    "wait",
+    "input",
+    "output",
+    "error",
+    "finish_reason",
+)
+_USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens", "cost")
 _TRIAL_DTYPES = {
     "error": "str",
     "latency": "float64",
@@ -45,12 +58,44 @@ def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Colum
                 columns.setdefault(f"{name}.{part}", values)
     for name in ("latency", "input_tokens", "output_tokens", "cost", "cached"):
         columns[name] = [getattr(trial, name) for trial in trials]
-    columns["tool_calls"] = [[asdict(call) for call in trial.tool_calls] for trial in trials]
-    for name in dict.fromkeys(name for trial in trials for name in trial.logged_outputs or ()):
-        columns.setdefault(f"output.{name}", [(trial.logged_outputs or {}).get(name) for trial in trials])
-    if any(trial.traceback for trial in trials):
-        columns.setdefault("error.traceback", [trial.traceback for trial in trials])
+    columns["tool_calls"] = [trial.tool_calls for trial in trials]
+    logged = [trial.logged for trial in trials]
+    for name in dict.fromkeys(name for values in logged for name in values):
+        columns.setdefault(f"output.{name}", [values.get(name) for values in logged])
+    optional: Columns = {
+        "output.reasoning": [trial.reasoning for trial in trials],
+        "output.finish_reason": [(reply := trial.last_reply) and reply.finish_reason for trial in trials],
+        "latency.wait": [sum(span.wait for span in trial.spans) if trial.usage else None for trial in trials],
+        "error.traceback": [trial.details.traceback for trial in trials],
+    }
+    for name, values in optional.items():
+        if any(value is not None for value in values):
+            columns.setdefault(name, values)
     return columns
+
+
+def spans_frame(results: Results) -> pd.DataFrame:
+    rows = [
+        {
+            "case": results.cases.ids[trial.case],
+            "variant": trial.variant,
+            "repeat": trial.repeat,
+            "span": span.id,
+            **{name: getattr(span, name) for name in _SPAN_FIELDS},
+            **{name: span.usage and getattr(span.usage, name) for name in _USAGE_FIELDS},
+            "cached": bool(span.usage and span.usage.cached_calls),
+        }
+        for trial in results.trials
+        for span in trial.spans
+    ]
+    table = pd.DataFrame(
+        rows, columns=["case", "variant", "repeat", "span", *_SPAN_FIELDS, *_USAGE_FIELDS, "cached"], dtype=object
+    )
+    dtypes = dict.fromkeys(table.columns.drop(["input", "output"]), "Int64")
+    dtypes |= dict.fromkeys(["case", "variant", "kind", "name", "error", "finish_reason"], "str")
+    dtypes |= dict.fromkeys(["start", "end", "seconds", "wait", "cost"], "float64")
+    table = table.astype(dtypes | {"repeat": "int64", "span": "int64", "cached": "bool"})
+    return table.assign(**{name: pd.to_datetime(table[name], unit="s", utc=True) for name in ("start", "end")})
 
 
 def data_names(results: Results, ours: Collection[str], *, ignore_case: bool = False) -> dict[str, str]:

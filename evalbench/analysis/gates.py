@@ -47,7 +47,7 @@ def check_limits(analysis: Analysis, variant: int, limits: Limits) -> Iterator[C
             yield Check(passed, f"{name}: {score} is {shown}; the {'minimum' if sign > 0 else 'maximum'} is {bound}")
     if limits.max_cost is not None:
         trials = analysis.results.trials_of(name)
-        costs = [trial.cost for trial in trials if trial.status == "ok" or trial.calls]
+        costs = [trial.cost for trial in trials if trial.status == "ok" or trial.usage]
         cost = math.nan if None in costs or not costs else sum(filter(None, costs))
         text = f"{name}: the cost is {dollars(cost)}; the maximum is {dollars(limits.max_cost)}"
         yield Check(cost <= limits.max_cost + TIE, text)

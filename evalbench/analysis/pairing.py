@@ -14,7 +14,7 @@ from evalbench.analysis.selection import picked_variants
 from evalbench.data.identity import digests, identities
 from evalbench.errors import UsageError
 from evalbench.types.results import Cases, Results, ScorerInfo
-from evalbench.types.trial import OWN_NAME, ScorerResult
+from evalbench.types.scores import OWN_NAME, ScorerResult
 
 
 @dataclass

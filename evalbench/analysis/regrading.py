@@ -11,7 +11,8 @@ from evalbench._util.names import find_column
 from evalbench._util.values import as_text
 from evalbench.analysis.scores import Analysis, Flags
 from evalbench.data.identity import digests
-from evalbench.types.trial import OWN_NAME, Score, Trial
+from evalbench.types.scores import OWN_NAME, Score
+from evalbench.types.trial import Trial
 
 
 def comparable(value: object) -> object:
@@ -122,5 +123,5 @@ class Regrading:
 
 def _behaviour(trial: Trial) -> str:
     """All of a trial that a scorer may have graded, apart from its time and cost."""
-    tools = [(call.name, call.arguments, call.result, call.error) for call in trial.tool_calls]
-    return digests([{"": (trial.output, tools, dict(trial.logged_outputs or {}))}], [""])[0]
+    tools = [(call["name"], call["arguments"], call["result"], call["error"]) for call in trial.tool_calls]
+    return digests([{"": (trial.output, tools, dict(trial.logged))}], [""])[0]

@@ -1,19 +1,19 @@
 """Calls, tokens, money and time: for each variant, and apart from those for each scorer that calls a model."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 
-from evalbench.tracing.scope import Role
-from evalbench.types.results import Results
-from evalbench.types.trial import ModelCall, spent, total
+from evalbench.types.messages import Usage, total_usage
+from evalbench.types.results import Results, Role
 
 
 @dataclass(frozen=True)
-class Usage:
+class UsageRow:
     """`cost` counts cache hits at their first price, and `spent` is what was paid. NaN is unknown."""
 
     role: Role
@@ -29,19 +29,22 @@ class Usage:
     latency_p95: float = math.nan
 
 
-def usages(results: Results) -> list[Usage]:
+def usages(results: Results) -> list[UsageRow]:
+    """Calls that no trial holds, such as those of a thread that served many, get rows of their own."""
+    paid: dict[tuple[Role, str], list[Usage]] = defaultdict(list)
+    for payer, usage in results.spent.items():
+        paid[payer.role, payer.name].append(usage)
     rows = []
     for variant in results.variant_names:
         trials = results.trials_of(variant)
-        calls = [call for trial in trials for call in trial.calls]
         latencies = [trial.latency for trial in trials if trial.latency is not None]
-        rows.append(_usage(results, "task", variant, sum(trial.finished for trial in trials), calls, latencies))
-    for scorer in dict.fromkeys([*(info.name for info in results.scorers), *results.earlier_spend.get("scorer", ())]):
-        gradings = [trial.scored[scorer] for trial in results.trials if scorer in trial.scored]
-        calls = [call for grading in gradings for call in grading.calls]
-        if calls or scorer in results.earlier_spend.get("scorer", ()):
-            rows.append(_usage(results, "scorer", scorer, len(gradings), calls, []))
-    return rows
+        used, finished = [trial.usage for trial in trials], sum(trial.finished for trial in trials)
+        rows.append(_row("task", variant, finished, used, paid.pop(("task", variant), []), latencies))
+    for scorer in results.scorers:
+        used = [trial.scored[scorer.name].usage for trial in results.trials if scorer.name in trial.scored]
+        if any(used) or ("scorer", scorer.name) in paid:
+            rows.append(_row("scorer", scorer.name, len(used), used, paid.pop(("scorer", scorer.name), [])))
+    return rows + [_row(role, name, 0, payments, payments) for (role, name), payments in paid.items()]
 
 
 def usage_table(results: Results) -> pd.DataFrame:
@@ -49,27 +52,19 @@ def usage_table(results: Results) -> pd.DataFrame:
     return table.astype({"input_tokens": "Int64", "output_tokens": "Int64"})
 
 
-def _usage(
-    results: Results,
-    role: Role,
-    name: str,
-    trials: int,
-    calls: Sequence[ModelCall],
-    latencies: Sequence[float],
-) -> Usage:
-    def known(amount: float | None) -> float:
-        # A function that made no call through evalbench may well have made some of its own.
-        return amount if amount is not None and (calls or role == "scorer") else math.nan
-
-    return Usage(
+def _row(
+    role: Role, name: str, trials: int, used: Iterable[Usage | None], paid: list[Usage], latencies: Sequence[float] = ()
+) -> UsageRow:
+    # A function that made no call through evalbench may well have made some of its own.
+    usage = total_usage(used) or (Usage(0, 0, 0.0, calls=0) if role == "scorer" else Usage(calls=0))
+    spent = total_usage(paid) or Usage(cost=0.0 if usage.calls else None)
+    amounts = (usage.input_tokens, usage.output_tokens, usage.cost, spent.cost)
+    return UsageRow(
         role,
         name,
         trials,
-        len(calls),
-        sum(call.cached for call in calls),
-        known(total(call.input_tokens for call in calls)),
-        known(total(call.output_tokens for call in calls)),
-        known(total(call.cost for call in calls)),
-        known(total([spent(calls), results.earlier_spend.get(role, {}).get(name, 0.0)])),
+        usage.calls,
+        usage.cached_calls,
+        *(math.nan if amount is None else amount for amount in amounts),
         *(np.percentile(latencies, [50, 95]).tolist() if latencies else ()),
     )

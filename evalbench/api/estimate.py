@@ -1,6 +1,5 @@
 """`dry_run`: the bill, before the run."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +7,11 @@ import pandas as pd
 
 from evalbench._util.formats import dollars
 from evalbench._util.names import count, listing
-from evalbench.api.running import Scorers, Tasks, run
+from evalbench.api.running import Scorers, Tasks, run, with_parameters_of
 from evalbench.data.loading import load
-from evalbench.engine.estimating import Forecast
-from evalbench.engine.planning import plan_forecast
+from evalbench.engine.estimating import Forecast, Forecaster
+from evalbench.engine.plan import Plan, Settings
+from evalbench.store.database import Database
 from evalbench.views.tables import sheet_html, sheet_text
 
 
@@ -49,26 +49,13 @@ class Estimate:
         return sheet_text(self._sentences(), self._tables())
 
 
-def dry_run(
-    data: Any,
-    task_or_variants: Tasks,
-    scorers: Scorers = (),
-    *,
-    expected: str | None = "expected",
-    id: str | None = None,
-    repeats: int = 1,
-    cache: bool = True,
-    **other_run_options: Any,
-) -> Estimate:
+@with_parameters_of(run)
+def dry_run(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options: Any) -> Estimate:
     """How many model calls `run` would take from the cache, how many it would make, and their rough cost.
 
     It takes the arguments of `run`, checks them as `run` does, and calls nothing. It counts the calls of
     prompts and judges, not those inside your own functions. Input is put at four characters a token, and a
     reply at the mean of the cached ones, or else 200 tokens; reasoning models can take many times that.
     """
-    inspect.signature(run).bind(data, task_or_variants, **other_run_options)
-    return Estimate(
-        plan_forecast(
-            load(data), task_or_variants, scorers, expected=expected, id_column=id, repeats=repeats, cache=cache
-        )
-    )
+    plan = Plan.of(load(data), task_or_variants, scorers, Settings(**options))
+    return Estimate(Forecaster(plan, Database()).forecast())

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.names import listing, require_column
+from evalbench._util.names import listing, require_column, require_count
 from evalbench._util.values import as_text, tidy
 from evalbench.api.running import run
 from evalbench.api.saved import delete_experiment
@@ -13,7 +13,6 @@ from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
 from evalbench.data.records import records_frame
 from evalbench.engine.arguments import main_input
-from evalbench.engine.settings import require_count
 from evalbench.errors import ModelError, UsageError
 from evalbench.models.chat import achat
 from evalbench.models.model import Model

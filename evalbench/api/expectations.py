@@ -7,13 +7,13 @@ from typing import Any
 from evalbench import scorers
 from evalbench._util.names import unique
 from evalbench._util.values import as_text, plain
-from evalbench.engine.one_off import grade_once
+from evalbench.engine.one_off import score_once
 from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings
 from evalbench.scorers.similarity import check_fraction
 from evalbench.scorers.text import quoted
-from evalbench.tracing.scope import current
-from evalbench.types.trial import Score
+from evalbench.tracing.trace import current_trace
+from evalbench.types.scores import Score
 
 _ROUNDING = 1e-9
 
@@ -71,7 +71,7 @@ class expect:
             **values: What else the scorer asks for, such as `expected="Paris"` or `context=...`.
         """
         __tracebackhide__ = True
-        scores = grade_once(scorer, self.value, values)
+        scores = score_once(scorer, self.value, values)
         for name, score in scores.items():
             self._record(name, score)
         for name, score in scores.items():
@@ -85,9 +85,9 @@ class expect:
         return self
 
     def _record(self, name: str, score: Score) -> None:
-        if (scope := current.get()) is not None:
-            scope.logged_scores[unique(name, scope.logged_scores)] = score
-            scope.examined = self.value if scope.examined is None else scope.examined
+        if (trace := current_trace()) is not None:
+            trace.scores[unique(name, trace.scores)] = score
+            trace.output = self.value if trace.output is None else trace.output
 
     def _assert(self, name: str, score: Score, least: float | None, most: float | None) -> None:
         __tracebackhide__ = True

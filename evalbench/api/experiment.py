@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,13 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.frames import frame
+from evalbench._util.names import listing
 from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.comparison import against
 from evalbench.analysis.coverage import Coverage, coverage
+from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
@@ -27,17 +30,18 @@ from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
 from evalbench.api.viewing import Viewable
 from evalbench.engine.driving import drive, require_sync_context
-from evalbench.engine.planning import plan_scoring
-from evalbench.engine.scorers import split_scorers
-from evalbench.engine.settings import Settings
+from evalbench.engine.plan import Plan, Settings
+from evalbench.engine.runner import Runner
+from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.errors import UsageError
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.export.withholding import only_columns
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
-from evalbench.store.database import Database, default_path
-from evalbench.store.serial import same_results
+from evalbench.store.database import Database
+from evalbench.store.documents import same_results
+from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
@@ -81,6 +85,33 @@ class Experiment(Viewable):
         does not change the experiment.
         """
         return self._analysis.frame.copy(deep=False)
+
+    @property
+    def spans(self) -> pd.DataFrame:
+        """One row for each model call, tool call and step in each trial.
+
+        `case`, `variant` and `repeat` say which trial. `span` numbers a trial's spans, and `parent` is the one that it
+        happened in. `start` and `end` are in UTC, and empty for what an agent only reported afterwards. `seconds`
+        leaves out the `wait` for rate limits. A model's `input` is a list of messages, and its `output` a message.
+        """
+        return spans_frame(self._results)
+
+    def cases(self, query: str | None = None) -> pd.DataFrame:
+        """The original data rows of the trials that match a pandas query on `df`, each once, ready for `run`.
+
+            hard = exp.cases("variant == 'new' and not exact")
+
+        With no query, it gives all of them.
+        """
+        results, trials = self._results, self.df
+        try:
+            chosen = trials if query is None else trials.query(query, level=1)
+        except Exception as error:
+            raise UsageError(
+                f"Cannot use the query {query!r}: {error}. The columns are {listing(trials.columns)}."
+            ) from None
+        rows = results.cases.take(sorted({results.trials[position].case for position in chosen.index}))
+        return frame({name: rows.column(name) for name in rows.columns})
 
     @property
     def variants(self) -> pd.DataFrame:
@@ -207,10 +238,13 @@ class Experiment(Viewable):
         Scoring again under the same name, or with a new version of the same function, replaces that column.
         The other arguments are those of `run`.
         """
-        unnamed, in_dict = split_scorers(scorers[0] if len(scorers) == 1 else scorers)
-        self._score(
-            unnamed, in_dict | named, Settings(concurrency, timeout, budget=budget, executor=executor), progress
+        given = [*name_scorers(scorers[0] if len(scorers) == 1 else scorers), *named.items()]
+        settings = Settings(
+            concurrency=concurrency, timeout=timeout, budget=budget, executor=executor, progress=progress
         )
+        if not given:
+            raise UsageError("score needs a scorer, as in exp.score(eb.scorers.exact()).")
+        self._score(given, settings)
         return self
 
     def pairwise(
@@ -236,9 +270,10 @@ class Experiment(Viewable):
         """
         if self._analysis.variant(variant) == self._analysis.variant(baseline):
             raise UsageError("pairwise needs two different variants.")
+        self._take(self._saved().load())
         judge = PairwiseJudge(self._results, (variant, baseline), criteria, Model.of(model), state, params)
         name = f"{variant} vs {baseline}"
-        self._score([], {name: judge}, Settings(concurrency), progress)
+        self._score([(name, judge)], Settings(concurrency=concurrency, progress=progress))
         return Pairwise(self._analysis, name, variant, baseline)
 
     def calibrate(
@@ -310,26 +345,35 @@ class Experiment(Viewable):
             project, dataset
         )
 
-    def _score(self, unnamed: Sequence[Any], named: Mapping[str, Any], settings: Settings, progress: bool) -> None:
+    def _score(self, scorers: NamedScorers, settings: Settings) -> None:
         require_sync_context()
+        saved = self._saved()
+        plan = Plan(self._results.cases, {}, scorers, replace(settings, experiment=self.id), self._results.scorers)
+        runner = Runner(plan, saved.database, progress_listener(settings.progress))
+        self._take(runner.results)
         try:
-            drive(
-                plan_scoring(
-                    self._results,
-                    unnamed,
-                    named,
-                    settings=settings,
-                    store=self._home(),
-                    listener=progress_listener(progress),
-                )
-            )
+            drive(runner)
         finally:
             self._changed()
 
-    def _home(self) -> Path:
-        """The store that it is in or, if it came from a file, is about to enter."""
-        self._store = self._store or default_path()
-        return self._store
+    def _saved(self) -> SavedExperiment:
+        """The experiment in its store. One that came from a file enters the store now."""
+        experiments, is_from_file = Experiments(Database(self._store)), self._store is None
+        self._store = experiments.database.path
+        if experiments.find(self.id) != self.id:
+            return experiments.add(self._results)
+        saved = experiments.open(self.id)
+        if is_from_file:
+            saved.merge(self._results)
+        return saved
+
+    def _take(self, newer: Results) -> None:
+        """Go on with what the store has by now. Outputs that are in memory stay, since only a repr may be saved."""
+        in_memory = {trial.row: trial.source for trial in self._results.trials if trial.row}
+        for trial in newer.trials:
+            trial.source = in_memory.get(trial.row, trial.source)
+        self._results = newer
+        self._changed()
 
     def _changed(self) -> None:
         self._analysis = Analysis(self._results)

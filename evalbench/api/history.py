@@ -13,7 +13,6 @@ from evalbench.analysis.usage import usages
 from evalbench.errors import StoreError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments, Listing
-from evalbench.types.trial import total
 
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
 _BEST_COLUMNS = ["score", "best", "mean", "scored"]
@@ -69,7 +68,7 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "variants": results.variant_names,
         "cases": len(results.cases),
         "errors": int(errors.sum()),
-        "spent": total(paying) if paying else None,
+        "spent": sum(paying) if paying else None,
         "means": [asdict(mean) for mean in all_means],
     }
     if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):

@@ -1,43 +1,40 @@
 """`run` and `arun`."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar
 
 from evalbench._util.collector import collecting_seldom
 from evalbench.api.experiment import Experiment
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
-from evalbench.engine.labelling import inherit_labels
-from evalbench.engine.planning import plan_run
+from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
-from evalbench.engine.settings import Settings
-from evalbench.store.database import default_path
+from evalbench.store.database import Database
 from evalbench.tasks.base import Task
 from evalbench.views.progress import progress_listener
 
+P = ParamSpec("P")
+T = TypeVar("T")
 AnyTask = Task | Callable[..., Any]
 Tasks = AnyTask | Sequence[AnyTask] | Mapping[str, AnyTask]
 Scorers = Callable[..., Any] | Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 
-@dataclass(frozen=True)
-class _Imposed:
-    fresh_tasks: bool = False
-    concurrency: int | None = None
-    notes: Sequence[str] = ()
-    on_finish: Callable[[Experiment], object] | None = None
-
-
-_imposed = ContextVar("evalbench_imposed", default=_Imposed())  # noqa: B039
+_imposed: ContextVar[Mapping[str, Any]] = ContextVar("evalbench_imposed")
 
 
 @contextmanager
 def imposing(**settings: Any) -> Iterator[None]:
-    """What a gate imposes on the runs inside the block, which may be in a user's script."""
-    token = _imposed.set(replace(_imposed.get(), **settings))
+    """Settings that override those of the runs inside the block, which may be in a user's script.
+
+    `on_finish` is called with each of their experiments, also one that was stopped.
+    A setting of `None` is left to the run.
+    """
+    token = _imposed.set({**_imposed.get({}), **{name: value for name, value in settings.items() if value is not None}})
     try:
         yield
     finally:
@@ -73,8 +70,8 @@ def run(
         )
 
     Parameters of tasks and scorers are filled by name. A task may ask for any column but the expected one,
-    or for `row`. A scorer may also ask for `output`, `expected`, `tool_calls`, `logged`, `latency` and
-    `cost`, and returns a bool, a number, a label, a `Score`, a dict of those, or `None`.
+    or for `row`. A scorer may also ask for `output`, `expected`, `tool_calls`, `trace`, `logged`, `latency`
+    and `cost`, and returns a bool, a number, a label, a `Score`, a dict of those, or `None`.
 
     A task that raises or times out gets the worst score. After an interrupt, `eb.last()` has what was done.
 
@@ -90,7 +87,8 @@ def run(
         concurrency: How many tasks run at once. As many outputs can be scored meanwhile.
         timeout: Seconds allowed for each call of a task or scorer, not counting rate limits.
         cache: Reuse the replies to identical model calls. Your own code is never cached.
-        resume: Take up the latest experiment of this name, if there is one, and run only what it lacks.
+        resume: Take up the latest experiment of this name, if there is one, and run only what it lacks. Cases
+            may be added, removed or corrected, and variants and repeats added.
         cluster_by: A column whose equal values mark cases that are not independent, such as questions on
             one document. Intervals and verdicts then count the clusters.
         budget: The most dollars to spend on tasks and judges. The run then stops, with everything saved.
@@ -99,75 +97,59 @@ def run(
         executor: A `dask.distributed.Client`, to run your own tasks and scorers on its workers.
         progress: Show progress while running.
     """
-    arguments = locals()
     require_sync_context()
-    with collecting_seldom():
-        runner = _plan(**arguments)
+    settings = Settings(
+        expected=expected,
+        name=name,
+        id=id,
+        repeats=repeats,
+        concurrency=concurrency,
+        timeout=timeout,
+        cache=cache,
+        resume=resume,
+        cluster_by=cluster_by,
+        budget=budget,
+        stop_early=stop_early,
+        executor=executor,
+        progress=progress,
+    )
+    with _running(data, task_or_variants, scorers, settings) as (runner, experiment):
         drive(runner)
-    return _finished(runner)
+    return experiment
 
 
-async def arun(
-    data: Any,
-    task_or_variants: Tasks,
-    scorers: Scorers = (),
-    *,
-    expected: str | None = "expected",
-    name: str | None = None,
-    id: str | None = None,
-    repeats: int = 1,
-    concurrency: int = Settings.concurrency,
-    timeout: float | None = Settings.timeout,
-    cache: bool = True,
-    resume: bool = False,
-    cluster_by: str | None = None,
-    budget: float | None = None,
-    stop_early: bool = False,
-    executor: Any = None,
-    progress: bool = True,
-) -> Experiment:
+def with_parameters_of(source: Callable[P, Any]) -> Callable[[Callable[..., T]], Callable[P, T]]:
+    """Shows type checkers and Shift-Tab the parameters that a function takes as `**options`."""
+
+    def copy(function: Any) -> Any:
+        returns = inspect.signature(function).return_annotation
+        function.__signature__ = inspect.signature(source).replace(return_annotation=returns)
+        return function
+
+    return copy
+
+
+@with_parameters_of(run)
+async def arun(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options: Any) -> Experiment:
     """`run`, to be awaited, with the same arguments.
 
     Async tasks and scorers run on the caller's event loop, so they can use clients and locks that belong to
     it. Cancelling it stops the run as an interrupt does.
     """
-    arguments = locals()
-    with collecting_seldom():
-        runner = _plan(**arguments)
+    with _running(data, task_or_variants, scorers, Settings(**options)) as (runner, experiment):
         await adrive(runner)
-    return _finished(runner)
-
-
-def _finished(runner: Runner) -> Experiment:
-    inherit_labels(runner.results, runner.store)
-    experiment = Experiment(runner.results, runner.store)
-    if (on_finish := _imposed.get().on_finish) is not None:
-        on_finish(experiment)
     return experiment
 
 
-def _plan(
-    data: Any,
-    task_or_variants: Tasks,
-    *,
-    id: str | None,
-    concurrency: int,
-    timeout: float | None,
-    cache: bool,
-    budget: float | None,
-    executor: Any,
-    progress: bool,
-    **design: Any,
-) -> Runner:
-    imposed = _imposed.get()
-    settings = Settings(imposed.concurrency or concurrency, timeout, cache, imposed.fresh_tasks, budget, executor)
-    return plan_run(
-        load(data),
-        task_or_variants,
-        id_column=id,
-        notes=imposed.notes,
-        settings=settings,
-        store=default_path(),
-        listener=progress_listener(progress),
-        **design,
-    )
+@contextmanager
+def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Iterator[tuple[Runner, Experiment]]:
+    imposed = dict(_imposed.get({}))
+    on_finish = imposed.pop("on_finish", lambda experiment: None)
+    with collecting_seldom():
+        plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
+        runner = Runner(plan, Database(), progress_listener(settings.progress))
+        experiment = Experiment(runner.results, runner.store)
+        try:
+            yield runner, experiment
+        finally:
+            on_finish(experiment)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from evalbench._util.names import listing
 from evalbench.api.experiment import Experiment
 from evalbench.api.history import history
 from evalbench.data.text import refuse_lfs_pointer
-from evalbench.errors import NotFound, UsageError
+from evalbench.errors import NotFound, StoreError, UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
@@ -53,6 +54,9 @@ def delete_experiment(experiment: Experiment | str) -> None:
     namesakes = [entry.id for entry in experiments.listings() if entry.name == wanted]
     if len(namesakes) > 1:
         raise UsageError(f"Several experiments are called {wanted!r}. Give an id: {listing(namesakes)}.")
+    if isinstance(experiment, Experiment):
+        with suppress(StoreError):
+            experiment._results.read_details()  # The object goes on working.
     experiments.delete(experiments.require(str(wanted)))
 
 

@@ -1,20 +1,25 @@
 """Where each argument of a task or a scorer can come from."""
 
+import copy
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from evalbench._util.names import find_column
+from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import Record
-from evalbench.types.results import Cases, Scale, ScorerInfo
-from evalbench.types.scores import bounds_of
-from evalbench.types.trial import OWN_NAME, Score, Trial
+from evalbench.types.results import Case, Cases, ScorerInfo
+from evalbench.types.scores import OWN_NAME, Scale, Score, bounds_of
+from evalbench.types.spans import Span
+from evalbench.types.trial import Trial
 
-Row = dict[str, Any]
-Source = Callable[[Row, Trial], Any]
+Source = Callable[[Case, Trial], Any]
 
 _USUAL_INPUTS = ("question", "query", "prompt", "instruction", "message", "text")
+
+
+class Spans(list[Span]):
+    """A trial's spans, which a scorer gets as they are and not as plain values."""
 
 
 def column(name: str) -> Source:
@@ -28,12 +33,12 @@ def columns(names: Collection[str]) -> Source:
 def about_the_trial(cases: Cases, scorers: Sequence[ScorerInfo]) -> dict[str, Source]:
     """What a scorer may ask for. These win over data columns of the same name."""
     sources: dict[str, Source] = {
-        "output": lambda row, trial: trial.output,
-        "outputs": lambda row, trial: _as_dict("output", trial.output),
-        "tool_calls": lambda row, trial: [asdict(call) for call in trial.tool_calls],
+        "output": lambda row, trial: _answer(trial),
+        "outputs": lambda row, trial: _as_dict("output", _answer(trial)),
+        "tool_calls": lambda row, trial: trial.tool_calls,
         "latency": lambda row, trial: trial.latency,
         "cost": lambda row, trial: trial.cost,
-        "logged": lambda row, trial: trial.logged_outputs or {},
+        "logged": lambda row, trial: trial.logged,
         "scores": lambda row, trial: _scores_so_far(trial, scorers),
         "case": lambda row, trial: cases.ids[trial.case],
         "variant": lambda row, trial: trial.variant,
@@ -47,13 +52,14 @@ def conventional(cases: Cases) -> dict[str, Source]:
     """Names that scorers use by convention. A data column of the same name wins over these."""
     inputs, expected = columns(cases.inputs), cases.expected
 
-    def reference(row: Row, trial: Trial) -> dict[str, Any]:
+    def reference(row: Case, trial: Trial) -> dict[str, Any]:
         return {} if expected is None else _as_dict(expected, row[expected])
 
     sources: dict[str, Source] = {
         "inputs": inputs,
+        "trace": lambda row, trial: Spans(copy.deepcopy(trial.spans)),
         "run": lambda row, trial: Record(
-            inputs=inputs(row, trial), outputs=_as_dict("output", trial.output), error=None
+            inputs=inputs(row, trial), outputs=_as_dict("output", _answer(trial)), error=None
         ),
         "example": lambda row, trial: Record(inputs=inputs(row, trial), outputs=reference(row, trial), metadata={}),
     }
@@ -66,7 +72,7 @@ def conventional(cases: Cases) -> dict[str, Source]:
 
 def unwrapped(cases: Cases) -> dict[str, Source]:
     """openevals uses LangSmith's names, but wants the values themselves."""
-    sources: dict[str, Source] = {"outputs": lambda row, trial: trial.output}
+    sources: dict[str, Source] = {"outputs": lambda row, trial: _answer(trial)}
     return sources if cases.expected is None else sources | {"reference_outputs": column(cases.expected)}
 
 
@@ -80,6 +86,11 @@ def main_input(cases: Cases) -> str | None:
     return likely[0] if len(likely) == 1 else None
 
 
+def _answer(trial: Trial) -> Any:
+    """Outputs that were saved or checked outside a run may still hold reasoning."""
+    return split_reasoning(output)[1] if type(output := trial.output) is str else output
+
+
 def _as_dict(key: str, value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {key: value}
 
@@ -87,10 +98,10 @@ def _as_dict(key: str, value: Any) -> dict[str, Any]:
 def _scores_so_far(trial: Trial, scorers: Sequence[ScorerInfo]) -> dict[str, Record]:
     found: dict[str, Record] = {}
     for scorer in scorers:
-        if (grading := trial.scored.get(scorer.name)) is None:
+        if (result := trial.scored.get(scorer.name)) is None:
             continue
-        unanswered = dict.fromkeys(scorer.scales or [OWN_NAME], Score(None, error=grading.error))
-        for key, score in (grading.scores or unanswered).items():
+        unanswered = dict.fromkeys(scorer.scales or [OWN_NAME], Score(None, error=result.error))
+        for key, score in (result.scores or unanswered).items():
             found.setdefault(key or scorer.name, _described(score, scorer.scales.get(key, scorer.scale)))
     logged: Mapping[str, Score] = trial.logged_scores or {}
     return {name: _described(score, Scale()) for name, score in logged.items()} | found

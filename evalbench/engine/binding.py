@@ -9,9 +9,9 @@ from typing import Any
 from evalbench._util.names import find_column, listing, loosely, suggest
 from evalbench._util.values import plain
 from evalbench.engine import arguments
-from evalbench.engine.arguments import Row, Source
+from evalbench.engine.arguments import Source, Spans
 from evalbench.errors import UsageError
-from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.results import Case, Cases, ScorerInfo
 from evalbench.types.trial import Trial
 
 
@@ -64,8 +64,9 @@ class Bound:
     def __post_init__(self) -> None:
         self.is_async = inspect.iscoroutinefunction(self.function)
 
-    def for_trial(self, row: Row, trial: Trial) -> "partial[Any]":
-        values = {name: plain(source(row, trial)) for name, source in self.sources.items()}
+    def for_trial(self, row: Case, trial: Trial) -> "partial[Any]":
+        values = {name: source(row, trial) for name, source in self.sources.items()}
+        values = {name: value if type(value) is Spans else plain(value) for name, value in values.items()}
         leading = [values.pop(name) for name in self.positional] if self.positional else ()
         return partial(self.function, *leading, **values)
 

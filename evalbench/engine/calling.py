@@ -1,14 +1,17 @@
-"""Calling user code, sync or async, inside its scope and under a time limit."""
+"""Calling user code, sync or async, inside its trace and under a time limit."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, closing
 from contextvars import copy_context
 from functools import partial
-from math import inf
 from typing import Any, NamedTuple
 
 from evalbench._util.background import Threads
-from evalbench.tracing.scope import Scope, current
+from evalbench.errors import Unavailable
+from evalbench.store.writer import MAX_TRIAL_BYTES
+from evalbench.tracing.threads import trace_threads
+from evalbench.tracing.trace import Place, Trace, current
 
 _FINAL = frozenset({str, bool, float, int, dict, list, type(None)})
 
@@ -21,89 +24,114 @@ class Outcome(NamedTuple):
 class Caller:
     """Sync code runs on threads. Code that overruns is left behind, since it cannot be made to stop."""
 
-    def __init__(self, timeout: float | None) -> None:
-        self.timeout = timeout
+    def __init__(self) -> None:
+        trace_threads()
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
-        self._pending: dict[Scope, asyncio.Future[Outcome]] = {}
+        self._pending: dict[Trace, asyncio.Future[Outcome]] = {}
 
-    async def call(self, job: Callable[[], Any], scope: Scope, *, is_async: bool, blocks: bool = True) -> Outcome:
+    async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool, blocks: bool = True) -> Outcome:
         context = copy_context()
-        context.run(current.set, scope)
+        context.run(current.set, Place(trace))
         if not is_async and not blocks:
-            return context.run(_run, job, scope)
+            return context.run(_run, job, trace)
         try:
             if not is_async:
-                self._pending[scope] = self._threads.submit(partial(context.run, _run, job, scope))
-                outcome = await self._pending[scope]
-                # A lambda may return a coroutine.
-                if is_async := type(started := outcome.value) not in _FINAL and isinstance(
-                    started, Awaitable | AsyncGenerator
-                ):
-                    job = lambda: started  # noqa: E731
+                self._pending[trace] = self._threads.submit(partial(context.run, _run, job, trace))
+                outcome = await self._pending[trace]
+                started = outcome.value
+                if is_async := type(started) not in _FINAL and isinstance(started, Awaitable | AsyncGenerator):
+                    job = lambda: started  # noqa: E731  A lambda may return a coroutine.
             if is_async:
-                pending = self._pending[scope] = self._loop.create_future()
-                task = self._loop.create_task(_await(job, scope, pending), context=context)
+                pending = self._pending[trace] = self._loop.create_future()
+                task = self._loop.create_task(_await(job, trace, pending), context=context)
                 try:
                     outcome = await pending
                 finally:
                     task.cancel()
         finally:
-            del self._pending[scope]
+            del self._pending[trace]
+        if trace.state == "running":
+            trace.state = "ended"
         # A cache hit takes no time, but counts as long as the call that it replays.
-        return self._timed_out(scope) if outcome.error is None and self._is_overdue(scope) else outcome
+        return Outcome(error=_timeout(trace)) if outcome.error is None and trace.clock.is_overdue else outcome
 
     async def untimed(self, job: Callable[[], Outcome]) -> Outcome:
         return await self._threads.submit(job)
 
-    def enforce_timeout(self) -> None:
-        for scope, pending in self._pending.items():
-            if not pending.done() and self._is_overdue(scope):
-                scope.timed_out = True
-                pending.set_result(self._timed_out(scope))
-                for abort in list(scope.on_timeout):
-                    abort()
+    def enforce_timeouts(self) -> None:
+        for trace, pending in self._pending.items():
+            if not pending.done() and trace.clock.is_overdue:
+                trace.state = "abandoned"
+                pending.set_result(Outcome(error=_timeout(trace)))
+                for call in trace.clock.pending:
+                    call.abort()
 
     def close(self) -> None:
+        for trace in self._pending:
+            trace.state = "abandoned"
         self._threads.close()
 
-    def _is_overdue(self, scope: Scope) -> bool:
-        return scope.clock.elapsed() > self._limit(scope)
 
-    def _limit(self, scope: Scope) -> float:
-        return min(self.timeout or inf, scope.own_timeout or inf)
+def _timeout(trace: Trace) -> Exception:
+    """The provider's fault if one unanswered call took most of the time, and not a task that never stops calling."""
+    limit = trace.clock.limit or 0
+    for call in trace.clock.pending:
+        if call.model is not None and call.seconds() > limit / 2:
+            return Unavailable(f"{call.model} had not answered when the trial timed out, after {limit:g} seconds.")
+    return TimeoutError(f"timed out after {limit:g} seconds")
 
-    def _timed_out(self, scope: Scope) -> Outcome:
-        return Outcome(error=TimeoutError(f"timed out after {self._limit(scope):g} seconds"))
 
-
-def _run(job: Callable[[], Any], scope: Scope) -> Outcome:
-    scope.clock.start()
+def _run(job: Callable[[], Any], trace: Trace) -> Outcome:
+    trace.clock.start()
     try:
-        value = job()
-        return Outcome(_joined(list(value)) if isinstance(value, Generator) else value)
+        if not isinstance(value := job(), Generator):
+            return Outcome(value)
+        stream = _Stream(trace)
+        with closing(value):
+            for piece in value:
+                stream.add(piece)
+        return Outcome(stream.output())
     except BaseException as error:
         return Outcome(error=error)
     finally:
-        scope.clock.stop()
+        trace.clock.stop()
 
 
-async def _await(job: Callable[[], Any], scope: Scope, pending: asyncio.Future[Outcome]) -> None:
-    scope.clock.start()
+async def _await(job: Callable[[], Any], trace: Trace, pending: asyncio.Future[Outcome]) -> None:
+    trace.clock.start()
     try:
         value = job()
         while isinstance(value, Awaitable):  # The second round mends a forgotten `await`.
             value = await value
         if isinstance(value, AsyncGenerator):
-            value = _joined([piece async for piece in value])
+            stream = _Stream(trace)
+            async with aclosing(value):
+                async for piece in value:
+                    stream.add(piece)
+            value = stream.output()
         outcome = Outcome(value)
     except BaseException as error:
         outcome = Outcome(error=error)
-    scope.clock.stop()
+    trace.clock.stop()
     if not pending.done():
         pending.set_result(outcome)
 
 
-def _joined(pieces: list[Any]) -> Any:
-    """A task that streams text has that text as its output."""
-    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+class _Stream:
+    """What a generator yields, for as long as it keeps within the trial's time and size."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._pieces, self._size = trace, list[Any](), 0
+
+    def add(self, piece: Any) -> None:
+        self._pieces.append(piece)
+        self._size += len(piece) + 1 if isinstance(piece, str | bytes) else 8
+        if self._trace.state == "abandoned" or self._trace.clock.is_overdue:
+            raise _timeout(self._trace)
+        if self._size > MAX_TRIAL_BYTES:
+            raise ValueError(f"the output cannot be saved: the generator went on past {MAX_TRIAL_BYTES >> 20} MiB")
+
+    def output(self) -> Any:
+        """A task that streams text has that text as its output."""
+        return "".join(self._pieces) if all(isinstance(piece, str) for piece in self._pieces) else self._pieces

@@ -7,27 +7,38 @@ import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache, partial
 from typing import Any
 
 from evalbench._util.background import BackgroundLoop
+from evalbench._util.tracebacks import describe, format_traceback
 from evalbench._util.values import plain
 from evalbench.engine.calling import Caller, Outcome
-from evalbench.engine.failures import describe, format_traceback
+from evalbench.engine.plan import Plan
 from evalbench.errors import ClusterError, UsageError
 from evalbench.models.faults import provider_fault
-from evalbench.tasks.agents.logs import absorb
-from evalbench.tracing.scope import ReplyCache, Role, RunScope, Scope
+from evalbench.scorers.base import Scorer
+from evalbench.tasks.agents.frameworks import output_of
+from evalbench.tasks.base import Task
+from evalbench.tracing.clock import PendingCall
+from evalbench.tracing.run import RunContext
+from evalbench.tracing.trace import Origin, Trace
+from evalbench.types.messages import Usage
+from evalbench.types.results import Payer
 
-_RETURNED = ("sent", "calls", "tool_calls", "logged_outputs", "logged_scores", "output")
 _CACHE_SECONDS = 120
 _worker_loop = BackgroundLoop("evalbench-cluster")
 
 
 class Cluster:
-    def __init__(self, client: Any, functions: list[tuple[str, Callable[..., Any]]]) -> None:
-        """Each function comes with the name that an error should call it by."""
+    def __init__(self, plan: Plan) -> None:
+        client = plan.settings.executor
+        # Prompts, agents and built-in scorers mostly wait, and gain more from staying beside the cache and the limits.
+        functions = [(variant.name, variant.task) for variant in plan.variants if not isinstance(variant.task, Task)]
+        functions += [
+            (one.name, one.bound.function) for one in plan.scorers if not isinstance(one.scorer.unwrapped, Scorer)
+        ]
         try:
             import cloudpickle
             import distributed
@@ -48,13 +59,13 @@ class Cluster:
         self._channel = f"evalbench-{uuid.uuid4()}"
         self._pending: set[Any] = set()
 
-    def open(self, cache: ReplyCache | None) -> None:
+    def open(self, run: RunContext) -> None:
         from distributed import Queue
 
         # As a task and not scattered data, so that it can be made again if the worker that holds it dies.
         self._functions = {key: self._client.submit(bytes, data, pure=False) for key, data in self._pickles.items()}
         self._requests = Queue(self._channel, self._client)
-        threading.Thread(target=self._serve, args=[cache], name="evalbench-cache", daemon=True).start()
+        threading.Thread(target=self._serve, args=[run], name="evalbench-cache", daemon=True).start()
 
     def close(self) -> None:
         with suppress(Exception):  # The cluster may be gone.
@@ -64,39 +75,39 @@ class Cluster:
     def runs(self, function: Callable[..., Any]) -> bool:
         return id(function) in self._functions
 
-    def call(self, job: "partial[Any]", function: Callable[..., Any], scope: Scope, timeout: float | None) -> Outcome:
-        """Blocks until a worker is done, then copies what it recorded into `scope`."""
+    def call(self, job: "partial[Any]", function: Callable[..., Any], trace: Trace) -> Outcome:
+        """Blocks until a worker is done, then copies what it recorded into `trace`."""
         from distributed import KilledWorker
 
-        channel = None if scope.cache is None else self._channel
         # partial() merges with a partial of the user's, whose own arguments the worker's copy already has.
         args = job.args[len(function.args) :] if isinstance(function, partial) else job.args
-        order = _Order(args, job.keywords, scope.role, scope.sample(), scope.sent, timeout, channel)
+        order = pickle.dumps(
+            _Order(args, job.keywords, trace.origin, trace.clock.limit, self._channel, trace.cache is not None)
+        )
         try:
-            self._pending.add(
-                future := self._client.submit(_work, self._functions[id(function)], pickle.dumps(order), pure=False)
-            )
+            self._pending.add(future := self._client.submit(_work, self._functions[id(function)], order, pure=False))
             outcome, seconds, recorded = pickle.loads(future.result())
             self._pending.discard(future)
         except KilledWorker as error:
             return Outcome(error=RuntimeError(f"it killed {error.allowed_failures + 1} workers in a row"))
         except (Exception, asyncio.CancelledError) as error:
             return Outcome(error=ClusterError(f"The cluster could not run this: {describe(error)}"))
-        scope.sent[:] = recorded.pop("sent")
-        for name, value in recorded.items():
-            setattr(scope, name, value)
-        with scope.clock.calling(lambda: seconds):
-            scope.clock.stop()
+        trace.origin.sent[:], trace.spans[:], trace.scores, trace.paid, trace.was_denied = recorded
+        with trace.clock.waiting_for(PendingCall(lambda: seconds)):
+            trace.clock.stop()
         return Outcome(*outcome)
 
-    def _serve(self, cache: ReplyCache | None) -> None:
+    def _serve(self, run: RunContext) -> None:
         from distributed import Variable
 
+        def pay(payer: list[Any], usage: list[Any]) -> bool:
+            run.pay(Payer(*payer), Usage(*usage))
+            return run.stopping or (run.budget is not None and run.budget.spent >= run.budget.dollars)
+
         with suppress(Exception):  # Workers then time out waiting, and the run stops with that.
-            for reply_to, key, entry in map(json.loads, iter(self._requests.get, "")):
-                if cache is not None and entry is not None:
-                    cache.put(key, entry)
-                Variable(reply_to, self._client).set(json.dumps(cache.get(key) if cache and entry is None else None))
+            for reply_to, method, *arguments in map(json.loads, iter(self._requests.get, "")):
+                answer = (pay if method == "pay" else getattr(run.cache, method))(*arguments)
+                Variable(reply_to, self._client).set(json.dumps(answer))
             self._requests.close()
 
 
@@ -104,33 +115,39 @@ class Cluster:
 class _Order:
     args: tuple[Any, ...]
     keywords: dict[str, Any]
-    role: Role
-    sample: tuple[int, int]
-    sent: list[str]
+    origin: Origin
     timeout: float | None
-    channel: str | None
+    channel: str
+    is_cached: bool
 
 
-class _CallersCache:
-    """Asks the caller's process, by way of the scheduler."""
+class _CallersRun:
+    """The reply cache and the spending of the caller's process, reached by way of the scheduler."""
 
-    def __init__(self, channel: str) -> None:
+    def __init__(self, channel: str, *, is_cached: bool) -> None:
         from distributed import get_client
 
-        self._channel, self._client = channel, get_client()
+        self.location, self._client = channel, get_client()
+        self.context = RunContext(self if is_cached else None, on_payment=self._pay)
+
+    def key_for(self, request: str, case: str) -> str:
+        return str(self._ask("key_for", request, case))
 
     def get(self, key: str) -> Any | None:
-        return self._ask(key, None)
+        return self._ask("get", key)
 
-    def put(self, key: str, entry: Any) -> None:
-        self._ask(key, entry)
+    def put(self, key: str, entry: Any, case: str | None = None) -> None:
+        self._ask("put", key, entry, case)
 
-    def _ask(self, key: str, entry: Any) -> Any:
+    def _pay(self, payer: Payer, usage: Usage) -> None:
+        self.context.stopping = self._ask("pay", payer, astuple(usage))
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
         from distributed import Queue, Variable
 
-        reply = Variable(f"{self._channel}-{uuid.uuid4()}", self._client)
+        reply = Variable(f"{self.location}-{uuid.uuid4()}", self._client)
         try:
-            Queue(self._channel, self._client).put(json.dumps([reply.name, key, entry]))
+            Queue(self.location, self._client).put(json.dumps([reply.name, method, *arguments]))
             return json.loads(reply.get(timeout=_CACHE_SECONDS))
         except TimeoutError:
             raise ClusterError("A worker could not reach the caller's cache.") from None
@@ -141,18 +158,16 @@ class _CallersCache:
 def _work(pickled_function: bytes, pickled_order: bytes) -> bytes:
     """On a worker. The clock and the timeout start here, so waiting for a worker counts for neither."""
     function, order = _load(pickled_function), pickle.loads(pickled_order)
-    cache = None if order.channel is None else _CallersCache(order.channel)
-    scope = Scope(RunScope(cache), order.role, lambda: order.sample, order.sent)
-    value, error = _worker_loop.submit(
-        _call(partial(function, *order.args, **order.keywords), scope, order.timeout)
-    ).result()
+    trace = Trace(_CallersRun(order.channel, is_cached=order.is_cached).context, order.origin, order.timeout)
+    value, error = _worker_loop.submit(_call(partial(function, *order.args, **order.keywords), trace)).result()
     try:
         if error is None:
-            value = plain(absorb(value, scope)) if order.role == "task" else value
-            return _pack(Outcome(value), scope)
+            if order.origin.role == "task":
+                value = plain(output_of(trace.output if value is None else value, trace))
+            return _pack(Outcome(value), trace)
     except Exception as unsendable:
         error = unsendable
-    return _pack(Outcome(error=_sendable(error)), scope)
+    return _pack(Outcome(error=_sendable(error)), trace)
 
 
 @lru_cache(maxsize=32)
@@ -161,21 +176,20 @@ def _load(pickled_function: bytes) -> Any:
     return pickle.loads(pickled_function)
 
 
-async def _call(job: Callable[[], Any], scope: Scope, timeout: float | None) -> Outcome:
-    caller = Caller(timeout)
-    calling = asyncio.create_task(caller.call(job, scope, is_async=False))
+async def _call(job: Callable[[], Any], trace: Trace) -> Outcome:
+    caller = Caller()
+    calling = asyncio.create_task(caller.call(job, trace, is_async=False))
     while not (await asyncio.wait([calling], timeout=0.05))[0]:
-        caller.enforce_timeout()
+        caller.enforce_timeouts()
     caller.close()
     return calling.result()
 
 
-def _pack(outcome: Outcome, scope: Scope) -> bytes:
+def _pack(outcome: Outcome, trace: Trace) -> bytes:
     import cloudpickle
 
-    return bytes(
-        cloudpickle.dumps((outcome, scope.clock.elapsed(), {name: getattr(scope, name) for name in _RETURNED}))
-    )
+    recorded = trace.origin.sent, trace.finished_spans(), trace.scores, trace.paid, trace.was_denied
+    return bytes(cloudpickle.dumps((outcome, trace.clock.elapsed(), recorded)))
 
 
 def _sendable(error: BaseException) -> BaseException:

@@ -40,7 +40,7 @@ def _raise_if_stopped(runner: Runner) -> None:
         return
     results = runner.results
     saved = sum(trial.finished for trial in results.trials)
-    way_on = "call score() again" if runner.only_scores else "run it again with resume=True"
+    way_on = "run it again with resume=True" if runner.plan.tasks else "call score() again"
     advice = (
         f"{saved:,} of {len(results.trials):,} trials of {results.name!r} are saved. "
         f"eb.last() opens them. To go on, {way_on}."

@@ -9,9 +9,8 @@ import numpy as np
 from evalbench.analysis.anytime import EValue, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
-from evalbench.errors import UsageError
 from evalbench.types.progress import ProgressListener
-from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
 Span = tuple[float, float]
@@ -32,7 +31,7 @@ class EarlyStop:
         self._largest = max(map(len, self._units))
         self._open = {variant: _Contest() for variant in others}
         self._needed = math.log(len(others) / ALPHA)
-        self._done = {results.position(t.case, t.variant, t.repeat) for t in results.trials if t.status == "failed"}
+        self._done: set[int] = set()
         self._key: str | None = None
         self._can_stop = True
 
@@ -113,13 +112,6 @@ class EarlyStop:
             self._listener.notice(
                 f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run."
             )
-
-
-def check_can_stop(variants: int, scorers: list[ScorerInfo]) -> None:
-    if variants < 2 or not scorers:
-        raise UsageError("stop_early needs two or more variants to compare, and a scorer.")
-    if not np.isfinite(scorers[0].scale.range or 0).all():
-        raise UsageError(f"stop_early needs a primary score with a range, and {scorers[0].name} has no upper end.")
 
 
 class _Contest:

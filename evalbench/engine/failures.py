@@ -1,35 +1,13 @@
-"""Describing what user code raised, and noticing when it will raise on every case."""
+"""Noticing when user code will raise on every case."""
 
-import os
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
-from evalbench._util.secrets import redact
-from evalbench._util.values import printable, shorten
 from evalbench.errors import RepeatedFailure
 from evalbench.types.trial import Trial
 
 ALIKE_TO_STOP = 20
-_LONGEST_ERROR = 2_000
-_LONGEST_TRACEBACK = 20_000
-_OUR_CODE = f"{Path(__file__).parents[1]}{os.sep}"
-
-
-def describe(error: BaseException) -> str:
-    text = "".join(traceback.format_exception_only(error)).strip()
-    # format_exception_only puts the module in front, which is noise in a table cell.
-    text = text.removeprefix(f"{type(error).__module__}.")
-    return printable(shorten(redact(text), _LONGEST_ERROR))
-
-
-def format_traceback(error: BaseException) -> str | None:
-    if error.__traceback__ is None:
-        return getattr(error, "worker_traceback", None)
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_CODE)]
-    return printable(redact("".join(report.format()))[-_LONGEST_TRACEBACK:])
 
 
 class RepeatGuard:

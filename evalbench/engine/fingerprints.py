@@ -3,7 +3,9 @@
 import dis
 import hashlib
 import inspect
+import json
 import os
+import re
 import sys
 import sysconfig
 from argparse import Namespace
@@ -12,20 +14,30 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from re import Pattern
 from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from evalbench._util.codec import encode
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import is_secret_name, redact
 from evalbench._util.values import plain
+from evalbench.errors import SetupError
+from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
 
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{PurePath(__file__).parents[1]}{os.sep}", "<frozen")
 _MOST_ITEMS_TOLD_APART = 50
+_MOST_ITEMS_COPIED = 50_000
 _DEEPEST = 40
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
+_SETTINGS = (
+    *("model", "model_name", "deployment_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
+    *("instructions", "system_prompt", "prompt", "template"),
+)
 
 
 def fingerprint(task: Any) -> dict[str, str]:
@@ -55,12 +67,12 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
     """What `value` is by itself, and the named values that it holds or refers to."""
     match value:
         case Task():
-            return (value.source, encode(value.parameters)), [("its code", value.code)]
+            return (value.source, encode(value.parameters)), [("its code", value.code), *_route("its", value.route)]
         case Model():
-            return value.describe(), []
+            return value.describe(), _route(f"{name}'s", _model_route(value))
         case str():
             return redact(value), []  # A new key is not a new task.
-        case Pattern() | PurePath():
+        case re.Pattern() | PurePath():
             return repr(value), []
         case partial():
             return "partial", [
@@ -84,11 +96,11 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
         case _ if callable(value) and inspect.getattr_static(value, "__wrapped__", None):
             return "decorated", [(name, value.__wrapped__)]
         case FunctionType():
-            return value.__qualname__, []
+            return value.__qualname__, _library_settings(name, dict(_closure(value)))
         case _ if isinstance(value, SimpleNamespace | Namespace | Template) or _is_users_class(type(value)):
             attributes = [(f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items()]
             return "object", [(type(value).__name__, type(value)), *attributes]
-    return _plain_form(value), []
+    return _plain_form(value), _library_settings(name, getattr(value, "__dict__", {})) + _client_route(name, value)
 
 
 def _plain_form(value: Any) -> str:
@@ -101,9 +113,55 @@ def _plain_form(value: Any) -> str:
         "numpy",
         "pandas",
     ):
-        with suppress(ValueError):
-            return encode(plain(value))
+        with suppress(ValueError, TypeError):
+            return _large_form(value) if _size(value) > _MOST_ITEMS_COPIED else encode(plain(value))
     return type(value).__qualname__
+
+
+def _size(value: Any) -> int:
+    """Roughly how many values it holds."""
+    if isinstance(value, dict | list | tuple) and value:
+        return len(value) * _size(next(iter(value.values() if isinstance(value, dict) else value)))
+    return int(value.size) if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) else 1
+
+
+def _large_form(value: Any) -> str:
+    """Without a Python object for each number."""
+
+    def default(part: Any) -> Any:
+        if isinstance(part, pd.DataFrame | pd.Series):
+            return [part.index.to_numpy(), *((str(name), one.to_numpy()) for name, one in pd.DataFrame(part).items())]
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            return [str(part.dtype), part.shape, hashlib.sha256(part.tobytes()).hexdigest()]
+        return part.tolist() if isinstance(part, np.ndarray) else encode(plain(part))
+
+    try:
+        return json.dumps(value, default=default)
+    except TypeError:  # Keys that JSON cannot have.
+        return json.dumps([(repr(key), item) for key, item in value.items()], default=default)
+
+
+def _route(owner: str, route: object) -> list[tuple[str, Any]]:
+    """As a hash, which redaction leaves alone."""
+    return [(f"{owner} address or headers", hashlib.sha256(ascii(route).encode()).digest())] if route else []
+
+
+def _model_route(model: Model) -> str | None:
+    with suppress(SetupError):
+        return endpoint_identity(model.url(), model.headers)
+    return None
+
+
+def _client_route(name: str, client: Any) -> list[tuple[str, Any]]:
+    if type(client).__module__.partition(".")[0] not in ("openai", "anthropic") or not hasattr(client, "base_url"):
+        return []
+    headers = {header: value for header, value in client.default_headers.items() if isinstance(value, str)}
+    return _route(f"{name}'s", endpoint_identity(str(client.base_url), headers))
+
+
+def _library_settings(name: str, attributes: Any) -> list[tuple[str, Any]]:
+    """The few attributes of a library's object that say which model it asks, and what."""
+    return [(f"{name}.{key}", attributes[key]) for key in _SETTINGS if attributes.get(key) is not None]
 
 
 def _instructions(code: CodeType) -> list[Any]:
@@ -134,17 +192,26 @@ def _names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
         for step in steps
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__
     }
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # Not assigned yet.
-            outside[name] = cell.cell_contents
+    outside.update(_closure(function))
     attributes = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
     for name, value in outside.items():
         yield name, value
         if isinstance(value, ModuleType) and _is_users(getattr(value, "__file__", None)):
             yield from ((f"{name}.{key}", vars(value)[key]) for key in attributes if key in vars(value))
+    if {"environ", "getenv"} & {*attributes, *outside}:
+        texts = [step.argval for step in steps if step.opname == "LOAD_CONST"] + list(outside.values())
+        for text in texts:
+            if isinstance(text, str) and _VARIABLE.fullmatch(text) and not is_secret_name(text):
+                yield f"the environment variable {text}", os.environ.get(text)
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         if parameter.default is not parameter.empty:
             yield f"the default of {name}", parameter.default
+
+
+def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # Not assigned yet.
+            yield name, cell.cell_contents
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

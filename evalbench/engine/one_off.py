@@ -1,7 +1,6 @@
 """Scoring a single trial outside a run, for `expect` and the pytest plugin."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,48 +10,54 @@ from evalbench._util.background import BackgroundLoop
 from evalbench._util.values import plain
 from evalbench.data.cases import make_cases
 from evalbench.engine.calling import Caller
-from evalbench.engine.scorers import BoundScorer, make_graders
-from evalbench.engine.steps import Steps
+from evalbench.engine.plan import Plan, Settings
+from evalbench.engine.scorers import name_scorers
+from evalbench.engine.trials import TrialRunner
 from evalbench.errors import Stopped
-from evalbench.tracing.scope import RunScope, current
-from evalbench.types.results import Cases
-from evalbench.types.trial import OWN_NAME, Score, Trial
+from evalbench.tracing.run import RunContext
+from evalbench.tracing.trace import paying_trace
+from evalbench.types.messages import total_usage
+from evalbench.types.scores import OWN_NAME, Score
+from evalbench.types.trial import Details, Trial
 
 # Not the runs' loop, which an async task that calls `expect` would be blocking.
 _loop = BackgroundLoop("evalbench-checks")
 
 
-def grade_trial(trial: Trial, cases: Cases, graders: Sequence[BoundScorer], run: RunScope) -> None:
-    """Fills in the trial's gradings. A fault that would stop a run is raised."""
+def plan_one_case(row: Mapping[str, Any], scorers: Any) -> Plan:
+    """The column `test` has the case's id."""
+    plan = Plan(make_cases(pd.DataFrame([row], dtype=object), id_column="test"), {}, name_scorers(scorers), Settings())
+    plan.check()
+    return plan
 
-    async def grade() -> None:
-        caller, sent = Caller(timeout=None), list[str]()
+
+def score_trial(trial: Trial, plan: Plan, run: RunContext) -> None:
+    """Fills in the trial's scores. A fault that would stop a run is raised."""
+
+    async def score() -> None:
+        caller, sent = Caller(), list[str]()
         try:
-            for grader in graders:
-                grading, error = await Steps(cases, caller, run).grade(grader, trial, sent)
-                if grading is None:
+            for scorer in plan.scorers:
+                result, error, _ = await TrialRunner(plan.cases, caller, run).score(scorer, trial, sent)
+                if result is None:
                     raise error or Stopped
-                trial.scored[grader.name] = grading
+                trial.scored[scorer.name] = result
         finally:
             caller.close()
 
-    for grader in graders:
-        grader.scorer.prepare()
-    _loop.submit(grade()).result()
+    _loop.submit(score()).result()
 
 
-def grade_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str, Score]:
+def score_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str, Score]:
     """One scorer's scores by name. Inside a trial, its time and its calls are kept apart from the task's."""
-    scope = current.get()
-    cases = make_cases(pd.DataFrame([{"test": "one", **values}], dtype=object), id_column="test")
-    [grader] = make_graders([scorer], {}, cases)
-    trial = Trial(0, "test", 0, "ok", plain(output), tool_calls=scope.tool_calls if scope else ())
-    with scope.clock.calling(lambda: 0.0) if scope else nullcontext():
-        grade_trial(trial, cases, [grader], scope.run if scope else RunScope())
-    grading, info = trial.scored[grader.name], grader.info
-    if scope is not None:
-        scope.judge_calls += grading.calls
+    trace = paying_trace()
+    trial = Trial(0, "test", trace.origin.repeat, "ok", source=Details(plain(output), trace.finished_spans()))
+    with trace.clock.waiting_for():
+        plan = plan_one_case({"test": trace.origin.case or "one", **values}, [scorer])
+        score_trial(trial, plan, trace.run)
+    [(name, result)], info = trial.scored.items(), plan.scorers[0].info
+    trace.scorer_usage = total_usage([trace.scorer_usage, result.usage])
     return {
-        key or grader.name: replace(score, higher_is_better=info.scales.get(key, info.scale).higher_is_better)
-        for key, score in (grading.scores or {OWN_NAME: Score(None, error=grading.error)}).items()
+        key or name: replace(score, higher_is_better=info.scales.get(key, info.scale).higher_is_better)
+        for key, score in (result.scores or {OWN_NAME: Score(None, error=result.error)}).items()
     }

@@ -1,86 +1,153 @@
-"""Writing trials and their grades to the store as they come."""
+"""Opening the experiment that a plan is for, and writing its trials and scores as they come."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+import secrets
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
-from evalbench.store.writer import Row, Writer
-from evalbench.tracing.scope import Role
-from evalbench.types.results import ScorerInfo
-from evalbench.types.trial import ModelCall, ScorerResult, Trial, spent, total
+from evalbench._util.names import count
+from evalbench.engine.plan import Plan
+from evalbench.engine.resume import grow
+from evalbench.errors import StoreError
+from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments, SavedExperiment
+from evalbench.store.labels import attach_labels
+from evalbench.store.writer import EncodedTrial, encode_trial
+from evalbench.types.messages import Usage
+from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
+from evalbench.types.scores import ScorerResult
+from evalbench.types.trial import Trial
 
 
 class Recorder:
-    """Outputs are committed at once. Grades can wait for the next flush: judges' replies are in the cache by then."""
+    """Outputs are committed at once. Scores can wait for the next flush: judges' replies are in the cache by then.
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
-        self.results, self.database = writer.results, writer.database
-        self._uncommitted: list[tuple[Trial, Row]] = []
-        self._unsaved: list[tuple[Trial, str]] = []
+    A new version of a scorer takes over its column only once it has scored all that the old one had. So the column
+    never mixes the two, and a rescoring that fails costs no saved score.
+    """
 
-    def begin(self, scorers: Sequence[ScorerInfo], keep_paid: Collection[str] = (), *, lead: bool = False) -> None:
-        """Make room for these scorers' grades, in place of any of the same name. With `lead`, they come first.
+    def __init__(self, plan: Plan, database: Database, notice: Callable[[str], None]) -> None:
+        self._notice = notice
+        self._uncommitted: list[EncodedTrial] = []
+        self._unsaved: list[tuple[Trial, ScorerInfo]] = []
+        self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
+        with ExitStack() as self._locks:
+            self.plan, self.saved, self.results = self._open(plan, Experiments(database))
+            self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
+            self._add_scorers([one.info for one in self.plan.scorers])
+            self._locks = self._locks.pop_all()
 
-        The scorers named in `keep_paid` keep the grades that took a model call.
-        """
-        results = self.results
-        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
-        merged = (new if lead else {}) | old | new
-        results.scorers = sorted(merged.values(), key=lambda scorer: scorer.is_labels)
-        with self._writer.database.transaction():
-            for name in old.keys() & new.keys():
-                self._writer.delete_gradings(name)
-                self._writer.save_gradings([(trial, name) for trial in self._clear(name, name in keep_paid)])
-            self._writer.save_scorers()
-            self._writer.save_header()
-
-    async def record_trial(self, trial: Trial) -> None:
+    async def add_trial(self, trial: Trial) -> None:
         """Returns once it is committed. Raises `ValueError` if it cannot be saved."""
-        self._uncommitted.append((trial, self._writer.trial_row(trial)))
+        self._uncommitted.append(encode_trial(trial, self.results.cases.ids[trial.case]))
         await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
         self._commit_trials()
 
-    def record_grading(self, trial: Trial, scorer: str, grading: ScorerResult) -> None:
-        if (earlier := trial.scored.get(scorer)) is not None:
-            self._write_off("scorer", scorer, earlier.calls)
-        trial.scored[scorer] = grading
-        self._unsaved.append((trial, scorer))
+    def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
+        """An error never replaces a score, and the same score is not written again."""
+        earlier = trial.scored.get(scorer.name)
+        if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
+            trial.scored[scorer.name] = result
+            self._unsaved.append((trial, scorer))
+
+    def add_payment(self, payer: Payer, usage: Usage) -> None:
+        """From any thread, and also after the run has ended."""
+        with suppress(StoreError), self.saved.writing() as writer:  # The next trial meets that error, and reports it.
+            writer.add_payment(payer, usage)
 
     def flush(self) -> None:
         self._commit_trials()
         if self._unsaved:
-            self._writer.save_gradings(self._unsaved)
+            with self.saved.writing() as writer:
+                writer.add_scores(self._unsaved)
+                writer.mark_changed()
             self._unsaved = []
 
     def finish(self) -> None:
-        self.flush()
-        self._writer.save_header()
+        with self._locks:
+            self.flush()
+            for old, scored in self._being_replaced:
+                self._replace_if_complete(old, scored)
+            if self.plan.tasks:
+                with self.saved.writing() as writer:
+                    writer.save_header(self.results)
+            self.results.spent = self.saved.payments()
+            attach_labels(self.saved.database, self.saved.key, self.results)
+            self.saved.database.sync()
 
-    def _clear(self, scorer: str, keep_paid: bool) -> list[Trial]:
-        """Returns the trials that still have a grade from it."""
-        kept = []
-        for trial in self.results.trials:
-            if (grading := trial.scored.get(scorer)) is None:
-                continue
-            if keep_paid and grading.calls and grading.error is None:
-                kept.append(trial)
+    def _open(self, plan: Plan, experiments: Experiments) -> tuple[Plan, SavedExperiment, Results]:
+        settings, variants, results = plan.settings, [variant.info for variant in plan.variants], None
+        # In one transaction, so that of two processes that resume the same name only one starts it.
+        with experiments.database.transaction():
+            if found := settings.experiment or (
+                experiments.find(plan.name, settings.resume_since) if settings.resume else None
+            ):
+                saved = experiments.open(found)
             else:
-                self._write_off("scorer", scorer, trial.scored.pop(scorer).calls)
-        return kept
+                created = timestamp()
+                results = Results(
+                    secrets.token_hex(6), plan.name, created, plan.cases, variants, repeats=settings.repeats
+                )
+                results.notes, results.stops_early = list(settings.notes), settings.stop_early
+                saved = experiments.add(results)
+            self._locks.enter_context(saved.lock(["the trials"] if plan.tasks else []))
+        if results is not None:
+            if settings.resume:
+                self._notice(f"No experiment is named {plan.name!r}, so there is nothing to resume. Starting it.")
+            return plan, saved, results
+
+        cases = grow(saved, plan) if plan.tasks else None
+        results = saved.load()
+        results.cases = cases or results.cases  # Today's rows may hold objects of which only a repr is saved.
+        if plan.tasks:
+            reused = sum(trial.finished for trial in results.trials)
+            left = sum(not trial.finished and trial.variant in plan.tasks for trial in results.trials)
+            self._notice(f"Resuming {plan.name!r}: {count(reused, 'output')} reused, {left:,} to run.")
+        earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
+        return replace(plan, cases=results.cases, earlier_scorers=earlier), saved, results
+
+    def _add_scorers(self, scorers: list[ScorerInfo]) -> None:
+        """Those of a run come first, so that its first is the primary score."""
+        results = self.results
+        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
+        edited = [new[name] for name in new if name in old and old[name].version != new[name].version]
+        for scorer in edited:
+            results_before = ((trial, trial.scored.get(scorer.name)) for trial in results.trials)
+            if scored := [trial for trial, result in results_before if result is not None and result.is_complete]:
+                self._being_replaced.append((old[scorer.name], scored))
+        if edited:
+            self.saved.load_scores(results, edited)
+        results.scorers = list(((new if self.plan.tasks else {}) | old | new).values())
+        waiting = {scorer.name for scorer, _ in self._being_replaced}
+        with self.saved.writing() as writer:
+            writer.save_scorers([scorer for scorer in scorers if scorer.name not in waiting])
+            writer.put_scorers_first(list(new) if self.plan.tasks else [])
+
+    def _replace_if_complete(self, old: ScorerInfo, scored: list[Trial]) -> None:
+        position = [scorer.name for scorer in self.results.scorers].index(old.name)
+        new = [trial.scored.get(old.name) for trial in scored]
+        missing = sum(result is None or result.is_unavailable for result in new)
+        if not missing and any(result is not None and result.is_complete for result in new):
+            with self.saved.writing() as writer:
+                return writer.save_scorers([self.results.scorers[position]])
+        errors = (
+            result.error or next(iter(result.scores.values())).error
+            for result in new
+            if result and not result.is_complete
+        )
+        self.results.scorers[position] = old
+        self.saved.load_scores(self.results, [old])
+        return self._notice(
+            f"{old.name!r} keeps its earlier scores, because its new version could not score {missing or len(new):,} "
+            f"of {count(len(new), 'trial')}. {next(errors, '')}".strip()
+        )
 
     def _commit_trials(self) -> None:
         if not self._uncommitted:
             return
-        self._writer.save_trials([row for _, row in self._uncommitted])
-        for trial, _ in self._uncommitted:
-            position = self.results.position(trial.case, trial.variant, trial.repeat)
-            earlier, self.results.trials[position] = self.results.trials[position], trial
-            if earlier.calls:
-                self._write_off("task", trial.variant, earlier.calls)
+        with self.saved.writing() as writer:
+            writer.add_trials(self._uncommitted)
+        for trial, _, _ in self._uncommitted:
+            self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
         self._uncommitted = []
-
-    def _write_off(self, role: Role, name: str, calls: Iterable[ModelCall]) -> None:
-        """The record of these calls is about to go, but the money stays spent."""
-        if (amount := spent(calls)) != 0:
-            ledger = self.results.earlier_spend.setdefault(role, {})
-            ledger[name] = total([ledger.get(name, 0.0), amount])

@@ -1,83 +1,106 @@
-"""Checking that a saved experiment is the one being asked for again, and catching up with the store."""
+"""Growing a saved experiment into the one that a plan asks for, without ever mixing two versions of a task."""
 
-from collections.abc import Sequence
-from dataclasses import fields, is_dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 
-from evalbench._util.names import count, listing
-from evalbench.data.identity import digests
-from evalbench.engine.fingerprints import fingerprint
-from evalbench.engine.scorers import BoundScorer
-from evalbench.errors import ResumeError, UsageError
-from evalbench.types.results import Cases, Results, VariantInfo
-
-
-def cases_to_resume(saved: Results, cases: Cases) -> Cases:
-    """Today's cases in the saved order. Raises unless they are the saved ones."""
-    old = saved.cases
-    if set(old.columns) != set(cases.columns):
-        raise _refusal(saved, f"the data's columns differ in {listing(set(old.columns) ^ set(cases.columns))}")
-    for argument, then, now in (
-        ("expected", old.expected, cases.expected),
-        ("id", old.id_column, cases.id_column),
-    ):
-        if then != now:
-            raise _refusal(saved, f"it was run with {argument}={then!r}")
-    before = dict(zip(old.ids, digests(old.rows, old.columns), strict=True))
-    after = dict(zip(cases.ids, digests(cases.rows, cases.columns), strict=True))
-    if before != after:
-        differing = max(len(before.items() - after.items()), len(after.items() - before.items()))
-        raise _refusal(saved, f"the data has changed in {count(differing, 'case')}")
-    rows = dict(zip(cases.ids, cases.rows, strict=True))
-    return replace(old, rows=[rows[id] for id in old.ids], cluster_by=cases.cluster_by)
+from evalbench._util.names import listing, unique
+from evalbench.data.identity import digests, identities
+from evalbench.engine.plan import Plan
+from evalbench.errors import ResumeError
+from evalbench.store.experiments import SavedExperiment
+from evalbench.store.writer import Writer, encode_trial
+from evalbench.types.results import Case, Cases, Results, VariantInfo
+from evalbench.types.trial import Trial
 
 
-def check_variants(saved: Results, variants: Sequence[VariantInfo], repeats: int) -> None:
-    today = {variant.name: variant for variant in variants}
-    if set(today) != set(saved.variant_names):
-        raise _refusal(saved, f"its variants were {listing(saved.variant_names)}")
-    if repeats != saved.repeats:
+def grow(saved: SavedExperiment, plan: Plan) -> Cases:
+    """Save the plan's cases and variants, and drop what changed data has outdated. Returns the cases as saved."""
+    old = saved.load()
+    variants = _variants(old, plan)
+    earlier = dict(zip(old.cases.ids, old.cases.rows, strict=True)) | saved.removed_cases()
+    cases = _with_saved_ids(old, earlier, plan.cases)
+    new = replace(
+        old,
+        cases=cases,
+        variants=variants,
+        repeats=plan.settings.repeats,
+        stops_early=plan.settings.stop_early and old.state not in ("settled", "finished"),
+        state="unfinished",
+        notes=list(plan.settings.notes),
+        trials=[],
+    )
+    with saved.writing() as writer:
+        writer.save_header(new)
+        writer.save_cases(cases)
+        for columns, positions in _changed_cases(earlier, cases).items():
+            _drop_outdated(writer, new, plan, columns, positions)
+    return cases
+
+
+def _variants(saved: Results, plan: Plan) -> list[VariantInfo]:
+    """Those that the plan leaves out stay as they are."""
+    if plan.settings.repeats < saved.repeats:
         raise _refusal(saved, f"it was run with repeats={saved.repeats}")
-    for variant in saved.variants:
-        now = today[variant.name].fingerprint
-        if changed := [name for name, part in variant.fingerprint.items() if now.get(name) != part]:
-            raise _refusal(saved, f"in the variant {variant.name!r}, {changed[0]} has changed")
+    before, today = ({info.name: info for info in group} for group in (saved.variants, [v.info for v in plan.variants]))
+    for name in before.keys() & today.keys():
+        now = today[name].fingerprint
+        if changed := [part for part, digest in before[name].fingerprint.items() if now.get(part) != digest]:
+            raise _refusal(saved, f"in the variant {name!r}, {changed[0]} has changed", "Give the variant a new name")
+    return list((today if today.keys() >= before.keys() else before | today).values())
 
 
-def keep_paid_grades(graders: Sequence[BoundScorer], results: Results) -> None:
-    """With no cache to replay them from, grading again with an unchanged scorer would pay a second time."""
-    for grader in graders:
-        inner = grader.scorer.unwrapped
-        settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
-        grader.info.fingerprint = fingerprint([inner, settings])
-        grader.keeps_paid = grader.info in results.scorers
+def _with_saved_ids(saved: Results, earlier: dict[str, Case], cases: Cases) -> Cases:
+    """A column that was added or dropped changes every hash, so cases are matched on the inputs that both have."""
+    old = saved.cases
+    for argument, then, now in (("expected", old.expected, cases.expected), ("id", old.id_column, cases.id_column)):
+        if then != now and (then is not None or argument == "id"):
+            raise _refusal(saved, f"it was run with {argument}={then!r}")
+    if cases.id_column is None:
+        shared = [name for name in cases.inputs if name in old.inputs]
+        if not shared and old.inputs:
+            raise _refusal(saved, f"the data has none of its input columns, {listing(old.inputs)}")
+        rows = [{name: row.get(name) for name in shared} for row in earlier.values()]
+        known = dict(zip(identities(rows, shared), earlier, strict=True))
+        matches = [known.get(identity) for identity in identities(cases.rows, shared)]
+        taken, ids = set(earlier), []
+        for match, own in zip(matches, cases.ids, strict=True):
+            taken.add(id := match or unique(own, taken))
+            ids.append(id)
+        cases = replace(cases, ids=ids)
+    if earlier.keys().isdisjoint(cases.ids):
+        raise _refusal(saved, "the data has none of its cases")
+    return cases
 
 
-def catch_up(results: Results, stored: Results) -> None:
-    """Take over what was saved since `results` was read, by another `Experiment` object or process."""
-    if stored.variant_names != results.variant_names:
-        raise UsageError(f"{results.name!r} has other variants in the store by now. Open it anew with load_experiment.")
-    stored_scorers = {scorer.name: scorer for scorer in stored.scorers}
-    for position, (ours, theirs) in enumerate(zip(results.trials, stored.trials, strict=True)):
-        if theirs.finished and not ours.finished:
-            results.trials[position] = theirs
-        elif theirs.finished:
-            own = {name: grading for name, grading in ours.scored.items() if name not in stored_scorers}
-            ours.scored = own | theirs.scored
-    results.scorers = list(({scorer.name: scorer for scorer in results.scorers} | stored_scorers).values())
-    results.variants, results.earlier_spend = stored.variants, stored.earlier_spend
+def _changed_cases(earlier: dict[str, Case], cases: Cases) -> dict[frozenset[str], list[int]]:
+    """For each set of columns, the cases in which just those have a value that they did not have."""
+    changed = defaultdict(list)
+    for position, (id, row) in enumerate(zip(cases.ids, cases.rows, strict=True)):
+        if (before := earlier.get(id, row)) is not row and not _same(before, row, [*before]):
+            changed[frozenset(name for name in before if not _same(before, row, [name]))].append(position)
+    return changed
 
 
-def with_variants(results: Results, variants: Sequence[VariantInfo]) -> Results:
-    """The same experiment, with room for those of `variants` that it lacks."""
-    new = [variant for variant in variants if variant.name not in results.variant_names]
-    wider = replace(results, variants=[*results.variants, *new], state="unfinished", trials=[])
-    for trial in results.trials:
-        wider.trials[wider.position(trial.case, trial.variant, trial.repeat)] = trial
-    return wider
+def _same(before: Case, now: Case, columns: list[str]) -> bool:
+    """A column that was dropped outdates nothing."""
+    return len(set(digests([before, now], [name for name in columns if name in now]))) == 1
 
 
-def _refusal(saved: Results, cause: str) -> ResumeError:
+def _drop_outdated(writer: Writer, results: Results, plan: Plan, columns: frozenset[str], positions: list[int]) -> None:
+    """An output is outdated if its task reads one of the changed columns, and so is a score."""
+    ids, reads = results.cases.ids, {variant.name: variant.bound.columns for variant in plan.variants}
+    everything = set(results.cases.columns) - {results.cases.expected}
+    for variant in results.variants:
+        if columns & reads.get(variant.name, set(variant.columns or everything)):
+            blanks = (Trial(case, variant.name, repeat) for case in positions for repeat in range(results.repeats))
+            writer.add_trials(encode_trial(trial, ids[trial.case]) for trial in blanks)
+    unaffected = [one for one in results.scorers if one.columns is not None and columns.isdisjoint(one.columns)]
+    writer.delete_scores([ids[case] for case in positions], keeping=unaffected)
+
+
+def _refusal(saved: Results, cause: str, remedy: str | None = None) -> ResumeError:
+    anew = f"{remedy} to add it, or leave" if remedy else "Leave"
     return ResumeError(
-        f"Cannot resume {saved.name!r}: {cause}. Its outputs would be mixed with different ones. Leave out "
-        "resume=True to start anew; model calls that have not changed will come from the cache."
+        f"Cannot resume {saved.name!r}: {cause}. {anew} out resume=True to start anew. Model calls that have not "
+        "changed will come from the cache."
     )

@@ -1,79 +1,86 @@
-"""The pipeline of one run: workers that run tasks, feeding workers that score their outputs."""
+"""Carrying out a plan: workers that run tasks, feeding workers that score their outputs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from itertools import chain
 from time import monotonic
 
+from evalbench._util.names import listing
+from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.early_stop import EarlyStop
 from evalbench.engine.failures import RepeatGuard
 from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.plan import Plan
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.scorers import BoundScorer
-from evalbench.engine.settings import Settings
-from evalbench.engine.steps import Steps, mark_failed, stops_run
 from evalbench.engine.tally import Tally
-from evalbench.engine.variants import Variant
-from evalbench.errors import StoreError
+from evalbench.engine.trials import TrialRunner, mark_failed, stops_run
+from evalbench.errors import Stopped, StoreError
+from evalbench.store.database import Database
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
-from evalbench.tracing.scope import RunScope
+from evalbench.tracing.run import RunContext
+from evalbench.tracing.trace import active_runs
+from evalbench.types.messages import Usage
 from evalbench.types.progress import ProgressListener
-from evalbench.types.results import State
-from evalbench.types.trial import Trial
+from evalbench.types.results import Payer, State
+from evalbench.types.trial import Details, Trial
 
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05
 
 
 class Runner:
-    """Runs whichever trials of `variants` are unfinished, and has `graders` score every output.
-
-    Given `chosen`, it looks at no other trials.
+    """Runs the plan's unfinished trials, and scores every output that lacks a score.
 
     Once it is told to stop, nothing new starts, and what is under way has a moment to finish and be saved.
     """
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        variants: Sequence[Variant],
-        graders: Sequence[BoundScorer],
-        settings: Settings,
-        listener: ProgressListener,
-        cluster: Cluster | None,
-        chosen: Sequence[Trial] | None = None,
-    ) -> None:
-        self.results = results = recorder.results
+    def __init__(self, plan: Plan, database: Database, listener: ProgressListener) -> None:
+        plan.check()
+        self._cluster = None if plan.settings.executor is None else Cluster(plan)
+        self._recorder = Recorder(plan, database, listener.notice)
+        self.plan, self.results, self.listener = self._recorder.plan, self._recorder.results, listener
+        self.store = database.path
         self.reason_to_stop: BaseException | None = None
-        self.listener, self.store, self.only_scores = listener, recorder.database.path, not variants
-        self._recorder, self._graders, self._settings, self._cluster = recorder, graders, settings, cluster
-        self._variants = {variant.name: variant for variant in variants}
-        self._early_stop = EarlyStop(results, listener) if variants and results.stops_early else None
-        chosen = results.trials if chosen is None else chosen
-        to_run = [trial for trial in chosen if variants and not trial.finished]
-        self._to_run = iter(to_run) if self._early_stop is None else self._early_stop.trials()
-        self._to_rescore = [trial for trial in chosen if graders and trial.status == "ok"]
-        self._total = len(to_run) + len(self._to_rescore)
-        self._scope = RunScope(
-            Replies(recorder.database) if settings.cache else None, settings.fresh_tasks, stop=self.stop
+        self._give_up_at = float("inf")
+
+        plan, results, settings = self.plan, self.results, plan.settings
+        self._variants = {variant.name: variant for variant in plan.variants}
+        self._early_stop = EarlyStop(results, listener) if plan.tasks and results.stops_early else None
+        self._run = RunContext(
+            cache=Replies(database, results.cases.ids) if settings.cache else None,
+            fresh_tasks=settings.fresh_tasks,
+            on_payment=self._count_payment,
+            stop=self.stop,
+            budget=None if settings.budget is None else Budget(settings.budget, self._wind_down),
         )
-        self._scope.budget = None if settings.budget is None else Budget(settings.budget, self._wind_down)
+        chosen = results.trials[
+            : settings.first_cases and settings.first_cases * len(results.variants) * results.repeats
+        ]
+        self._to_run = [trial for trial in chosen if trial.variant in plan.tasks and not trial.finished]
+        self._to_score: list[Trial] = []
+        self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
+        for trial in (trial for trial in chosen if trial.finished):
+            if trial.status == "ok" and self._scorers_for(trial):
+                self._to_score.append(trial)
+            else:
+                self._count(trial, is_new=False)
+        self._tally.total = len(self._to_run) + len(self._to_score)
         # Failures that a user has chosen to resume past are not a reason to stop again.
         has_record = {trial.variant for trial in results.trials if trial.finished}
-        in_order = to_run if self._early_stop is None else self._early_stop.trials()
-        self._guard = RepeatGuard(trial for trial in in_order if trial.variant not in has_record)
-        self._tally = Tally(results, self._total, [grader.name for grader in graders])
-        self._give_up_at = float("inf")
+        self._guard = RepeatGuard(trial for trial in self._in_launch_order() if trial.variant not in has_record)
 
     @property
     def state(self) -> State:
         """How it ended, once it has."""
         if self.reason_to_stop is not None:
             return "stopped" if isinstance(self.reason_to_stop, Exception) else "interrupted"
-        if self._scope.stopping:
+        if self._run.stopping:
             return "out of budget"
         skipped = self._early_stop is not None and any(trial.status == "not_run" for trial in self.results.trials)
         return "settled" if skipped else "finished"
@@ -87,8 +94,10 @@ class Runner:
 
     async def run(self) -> None:
         """Returns normally even when stopped: see `reason_to_stop`."""
-        caller = Caller(self._settings.timeout)
-        pipeline = asyncio.create_task(self._pipeline(Steps(self.results.cases, caller, self._scope, self._cluster)))
+        caller = Caller()
+        self._trials = TrialRunner(self.results.cases, caller, self._run, self.plan.settings.timeout, self._cluster)
+        active_runs.append(self._run)
+        pipeline = asyncio.create_task(self._pipeline())
         try:
             try:
                 await self._supervise(pipeline, caller)
@@ -100,14 +109,15 @@ class Runner:
         finally:
             pipeline.cancel()
             caller.close()
+            active_runs.remove(self._run)
             self._finish()
 
     def _wind_down(self) -> None:
-        self._scope.stopping = True
+        self._run.stopping = True
 
     async def _supervise(self, pipeline: asyncio.Task[None], caller: Caller) -> None:
         while not pipeline.done() and monotonic() < self._give_up_at:
-            caller.enforce_timeout()
+            caller.enforce_timeouts()
             self._recorder.flush()
             self.listener.update(self._tally.snapshot())
             await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
@@ -117,33 +127,58 @@ class Runner:
     def _finish(self) -> None:
         if self._cluster is not None:
             self._cluster.close()
-        if not self.only_scores:
+        if self.plan.tasks:
             self.results.state = self.state
-        self._forget_changing_state()
+            self._note_unseen_costs()
+        # A global that the run itself changed, such as a counter, is no reason to refuse a resume.
+        for info in (info for info in self.results.variants if info.name in self._variants):
+            now = fingerprint(self._variants[info.name].task)
+            info.fingerprint = {name: part for name, part in info.fingerprint.items() if now.get(name) == part}
         try:
             self._recorder.finish()
         except StoreError as error:
             self.stop(error)
         self.listener.update(self._tally.snapshot(self.state))
 
-    def _forget_changing_state(self) -> None:
-        """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
-        for info in self.results.variants:
-            if (variant := self._variants.get(info.name)) is not None:
-                now = fingerprint(variant.task)
-                info.fingerprint = {name: part for name, part in info.fingerprint.items() if now.get(name) == part}
+    def _note_unseen_costs(self) -> None:
+        if self._run.budget is None:
+            return
+        unseen = [
+            name
+            for name, variant in self._variants.items()
+            if variant.is_timed
+            if (done := [trial for trial in self.results.trials_of(name) if trial.status == "ok"])
+            if not any(trial.usage for trial in done)
+        ]
+        if unseen:
+            self.results.notes.append(
+                f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
+                "through eb.chat and eb.wrap, a framework's result that the task returns, and log_usage."
+            )
+            self.listener.notice(self.results.notes[-1])
 
-    async def _pipeline(self, steps: Steps) -> None:
+    def _in_launch_order(self) -> Iterator[Trial]:
+        if self._early_stop is None:
+            return iter(self._to_run)
+        return (trial for trial in self._early_stop.trials() if trial.variant in self._variants)
+
+    async def _pipeline(self) -> None:
         if self._cluster is not None:
-            self._cluster.open(self._scope.cache)
-        workers = range(min(self._settings.concurrency, self._total))
+            self._cluster.open(self._run)
+        workers = range(min(self.plan.settings.concurrency, self._tally.total))
+        to_run, to_score = self._in_launch_order(), iter(self._to_score)
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
+                if (budget := self._run.budget) is not None:
+                    trials, turn = chain(to_score, to_run), asyncio.Lock()
+                    for _ in workers:
+                        group.create_task(self._work_within(budget, trials, turn))
+                    return
                 for _ in workers:
-                    group.create_task(self._score_outputs(steps, outputs))
-                feeders = [group.create_task(self._run_tasks(steps, outputs)) for _ in workers]
-                for trial in self._to_rescore:
+                    group.create_task(self._score_outputs(outputs))
+                feeders = [group.create_task(self._run_tasks(to_run, outputs)) for _ in workers]
+                for trial in to_score:
                     if self.reason_to_stop is None:
                         await outputs.put(trial)
                 await asyncio.gather(*feeders)
@@ -152,45 +187,91 @@ class Runner:
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 
-    async def _run_tasks(self, steps: Steps, outputs: asyncio.Queue[Trial | None]) -> None:
-        while not self._scope.stopping and (plan := next(self._to_run, None)) is not None:
-            trial, error = await steps.run_task(self._variants[plan.variant], plan)
-            try:
-                await self._recorder.record_trial(trial)
-            except ValueError as unsavable:
-                trial.calls = [replace(call, prompt=None, reply=None) for call in trial.calls]
-                trial.tool_calls, trial.logged_outputs = (), None
-                mark_failed(trial, error := ValueError(f"the output cannot be saved: {unsavable}"))
-                await self._recorder.record_trial(trial)
-            self._tally.count_calls(trial.calls)
-            if trial.status == "not_run":
-                self._stop_if_fatal(error)
-                continue
-            if (repeated := self._guard.check(trial, error)) is not None:
-                self.stop(repeated)
-            if trial.status == "ok" and self._graders:
+    async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
+        while not self._run.stopping and (planned := next(to_run, None)) is not None:
+            trial, _ = await self._run_task(planned)
+            if trial.status == "ok":
                 await outputs.put(trial)
-            else:
-                self._count(trial)
 
-    async def _score_outputs(self, steps: Steps, outputs: asyncio.Queue[Trial | None]) -> None:
+    async def _score_outputs(self, outputs: asyncio.Queue[Trial | None]) -> None:
         while (trial := await outputs.get()) is not None:
-            sent: list[str] = []
-            for grader in self._graders:
-                if grader.keeps_paid and grader.name in trial.scored:
-                    continue
-                grading, error = await steps.grade(grader, trial, sent)
-                if grading is None:
-                    self._stop_if_fatal(error)
-                else:
-                    self._tally.count_calls(grading.calls)
-                    self._recorder.record_grading(trial, grader.name, grading)
-            self._count(trial)
+            await self._score(trial)
 
-    def _count(self, trial: Trial) -> None:
-        self._tally.count_trial(trial)
+    async def _work_within(self, budget: Budget, trials: Iterator[Trial], turn: asyncio.Lock) -> None:
+        """One worker sees a trial through to its scores, since the budget reserves money for all of it."""
+        while True:
+            async with AsyncExitStack() as reservation:
+                async with turn:  # So that trials start in their order.
+                    if self._run.stopping or (trial := next(trials, None)) is None:
+                        return
+                    kind = "" if trial.finished else trial.variant
+                    with suppress(Stopped):
+                        await reservation.enter_async_context(budget.reserve(kind, is_call=False))
+                if self._run.stopping:
+                    return
+                usages, paid = [], 0.0
+                if not trial.finished:
+                    trial, paid = await self._run_task(trial)
+                    usages.append(trial.usage)
+                if trial.status == "ok":
+                    paid += await self._score(trial)
+                    usages += [result.usage for name, result in trial.scored.items() if name in self._tally.scorers]
+                if trial.status == "ok" or paid:
+                    budget.observe_trial(kind, sum(usage.cost or 0.0 for usage in usages if usage), paid)
+
+    async def _run_task(self, planned: Trial) -> tuple[Trial, float]:
+        trial, error, paid = await self._trials.run_task(self._variants[planned.variant], planned)
+        try:
+            await self._recorder.add_trial(trial)
+        except StoreError:
+            raise
+        except Exception as unsavable:
+            trial.details = Details(
+                None, [replace(span, input=None, output=None) for span in trial.spans if span.usage]
+            )
+            cause = unsavable if type(unsavable) is ValueError else describe(unsavable)
+            mark_failed(trial, error := ValueError(f"the output cannot be saved: {cause}"))
+            await self._recorder.add_trial(trial)
+        self._tally.count_cached(trial.usage)
+        if trial.status == "not_run":
+            self._stop_if_fatal(error)
+            return trial, paid
+        if (repeated := self._guard.check(trial, error)) is not None:
+            self.stop(repeated)
+        if trial.status != "ok":
+            self._count(trial)
+        return trial, paid
+
+    async def _score(self, trial: Trial) -> float:
+        """Returns what it paid."""
+        sent, paid = list[str](), 0.0
+        for scorer in self._scorers_for(trial):
+            result, error, cost = await self._trials.score(scorer, trial, sent)
+            paid += cost
+            if result is None:
+                self._stop_if_fatal(error)
+            else:
+                self._tally.count_cached(result.usage)
+                self._recorder.add_result(trial, scorer.info, result)
+        self._count(trial)
+        return paid
+
+    def _scorers_for(self, trial: Trial) -> list[BoundScorer]:
+        """A resume leaves alone what is scored. `score` asks afresh, since a scorer may read what nobody can see."""
+        scorers, scored = self.plan.scorers, trial.scored
+        if not scored or not self.plan.tasks:
+            return scorers
+        lacking = [one for one in scorers if one.name not in scored or not scored[one.name].is_complete]
+        return [one for one in scorers if one in lacking or (lacking and "scores" in one.bound.sources)]
+
+    def _count(self, trial: Trial, *, is_new: bool = True) -> None:
+        self._tally.count_trial(trial, is_new=is_new)
         if self._early_stop is not None:
             self._early_stop.count(trial)
+
+    def _count_payment(self, payer: Payer, usage: Usage) -> None:
+        self._tally.count_payment(usage)
+        self._recorder.add_payment(payer, usage)
 
     def _stop_if_fatal(self, error: BaseException | None) -> None:
         if (reason := stops_run(error)) is not None:

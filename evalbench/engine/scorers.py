@@ -1,9 +1,10 @@
-"""From what a user passes as scorers to graders that are ready to run."""
+"""From what a user passes as scorers to ones that are ready to run."""
 
 import hashlib
 import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from evalbench._util.names import listing, unique
@@ -14,10 +15,14 @@ from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.scorers.base import Declared, Scorer
-from evalbench.types.results import Cases, ScorerInfo
-from evalbench.types.trial import OWN_NAME, TRIAL_COLUMNS, Trial
+from evalbench.types.results import Cases, ScorerInfo, scorer_version
+from evalbench.types.scores import OWN_NAME
+from evalbench.types.trial import TRIAL_COLUMNS, Trial
 
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
+
+NamedScorers = Sequence[tuple[str | None, Any]]
+"""Each scorer as it was given, with the name that the user chose for it, if any."""
 
 
 class BoundScorer:
@@ -25,7 +30,6 @@ class BoundScorer:
         self, scorer: Scorer, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo], is_named: bool
     ) -> None:
         self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
-        self.keeps_paid = False
         wanted = (
             Parameters.of(scorer.function)
             if scorer.fields is None
@@ -41,35 +45,35 @@ class BoundScorer:
         info.columns = None if "scores" in self.bound.sources else sorted(row)
 
 
-def make_graders(
-    unnamed: Sequence[Any], named: Mapping[str, Any], cases: Cases, existing: Sequence[ScorerInfo] = ()
-) -> list[BoundScorer]:
+def name_scorers(given: Any) -> NamedScorers:
+    """From one scorer, a list, or a dict by name."""
+    if isinstance(given, Mapping):
+        return [(str(name), scorer) for name, scorer in given.items()]
+    return [(None, scorer) for scorer in ([given] if callable(given) or isinstance(given, str) else given or ())]
+
+
+def bind_scorers(scorers: NamedScorers, cases: Cases, existing: Sequence[ScorerInfo] = ()) -> list[BoundScorer]:
     """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
-    if clash := named.keys() & set(TRIAL_COLUMNS):
+    used = {name for name, _ in scorers if name}
+    if clash := used & set(TRIAL_COLUMNS):
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
-    if labels := [info.name for info in existing if info.is_labels and info.name in named]:
+    if labels := [info.name for info in existing if info.is_labels and info.name in used]:
         raise UsageError(f"{labels[0]!r} holds people's labels, which a scorer cannot replace. Choose another name.")
-    graders: list[BoundScorer] = []
-    used = set(named)
-    for name, given in [*((None, given) for given in unnamed), *named.items()]:
+    bound: list[BoundScorer] = []
+    for name, given in scorers:
         scorer = _as_scorer(given)
         source, identity = _describe(scorer)
         is_named = bool(name) or scorer.is_named
         if not name:
             others = {info.name for info in existing if info.identity != identity}
-            name = unique(scorer.name, {*TRIAL_COLUMNS, *used, *others})
-            used.add(name)
+            used.add(name := unique(scorer.name, {*TRIAL_COLUMNS, *used, *others}))
         info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))
-        earlier = {one.name: one for one in (*existing, *(grader.info for grader in graders))}
-        graders.append(BoundScorer(scorer, info, cases, list(earlier.values()), is_named))
-    return graders
-
-
-def split_scorers(given: Any) -> tuple[list[Any], dict[str, Any]]:
-    """The `scorers` argument of `run`, as those without and those with a name."""
-    if isinstance(given, Mapping):
-        return [], {str(name): scorer for name, scorer in given.items()}
-    return [given] if callable(given) or isinstance(given, str) else list(given or ()), {}
+        inner = scorer.unwrapped
+        settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
+        info.version = scorer_version(info, fingerprint([inner, settings]))
+        earlier = {one.name: one for one in (*existing, *(one.info for one in bound))}
+        bound.append(BoundScorer(scorer, info, cases, list(earlier.values()), is_named))
+    return bound
 
 
 def _as_scorer(given: Any) -> Scorer:

@@ -1,14 +1,16 @@
 """Running counts and means, for progress reports."""
 
+import threading
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from time import monotonic
 
+from evalbench.types.messages import Usage
 from evalbench.types.progress import Progress
-from evalbench.types.results import Results, Scale, State
-from evalbench.types.scores import worst_value
-from evalbench.types.trial import ModelCall, Trial, total
+from evalbench.types.results import Results, State
+from evalbench.types.scores import Scale, worst_value
+from evalbench.types.trial import Trial
 
 
 @dataclass
@@ -32,42 +34,40 @@ class _RunningScore:
 
 
 class Tally:
-    def __init__(self, results: Results, trials_to_do: int, scorers: Collection[str]) -> None:
-        self._results, self._total = results, trials_to_do
-        self._scorers = [info for info in results.scorers if info.name in scorers]
-        self._began = monotonic()
-        self._done = self._errors = self._new_calls = self._cached_calls = 0
+    def __init__(self, results: Results, scorers: Collection[str]) -> None:
+        self.total = 0
+        self.scorers = {info.name: info for info in results.scorers if info.name in scorers}
+        self._results, self._began = results, monotonic()
+        self._done = self._errors = self._cached_calls = 0
         self._last_error: str | None = None
-        self._failed = Counter(trial.variant for trial in results.trials if trial.status == "failed")
+        self._failed = Counter[str]()
         self._scores: dict[tuple[str, str], _RunningScore] = {}
-        self.spent: float | None = 0.0
+        self._paid, self._lock = Usage(0, 0, 0.0, calls=0), threading.Lock()
 
-    def count_calls(self, calls: Iterable[ModelCall]) -> None:
-        for call in calls:
-            if call.cached:
-                self._cached_calls += 1
-            else:
-                self._new_calls += 1
-                self.spent = total([self.spent, call.cost])
+    def count_payment(self, usage: Usage) -> None:
+        with self._lock:
+            self._paid += usage
 
-    def count_trial(self, trial: Trial) -> None:
-        """Once for each trial that is through with both its task and its scorers."""
-        self._done += 1
+    def count_cached(self, usage: Usage | None) -> None:
+        self._cached_calls += usage.cached_calls if usage else 0
+
+    def count_trial(self, trial: Trial, *, is_new: bool) -> None:
+        """Once for each trial that is through with both its task and its scorers. Earlier runs' count in the means."""
+        self._done += is_new
         error = trial.error
         if trial.status == "failed":
             self._failed[trial.variant] += 1
-        for info in self._scorers:
-            scorer = info.name
-            if (grading := trial.scored.get(scorer)) is None:
+        for scorer, info in self.scorers.items():
+            if (result := trial.scored.get(scorer)) is None:
                 continue
-            error = error or grading.error
-            for key, score in grading.scores.items():
+            error = error or result.error
+            for key, score in result.scores.items():
                 error = error or score.error
                 if isinstance(score.value, bool | float):
                     if (scorer, key) not in self._scores:
                         self._scores[scorer, key] = _RunningScore(info.scales.get(key, info.scale))
                     self._scores[scorer, key].add(trial.variant, score.value)
-        if error:
+        if error and is_new:
             self._errors += 1
             self._last_error = error
 
@@ -84,12 +84,12 @@ class Tally:
             name=self._results.name,
             state=state,
             done=self._done,
-            total=self._total,
+            total=self.total,
             errors=self._errors,
             last_error=self._last_error,
             seconds=monotonic() - self._began,
-            new_calls=self._new_calls,
+            new_calls=self._paid.calls,
             cached_calls=self._cached_calls,
-            spent=self.spent,
+            spent=self._paid.cost,
             means=means,
         )

@@ -6,7 +6,6 @@ from typing import Any
 
 from evalbench._util.names import name_of, unique
 from evalbench._util.values import printable, shorten
-from evalbench.data.identity import digests, occurrences
 from evalbench.engine.binding import Parameters, bind_task
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
@@ -37,28 +36,17 @@ def recorded_columns(tasks: Mapping[str, Any]) -> list[str]:
 
 class Variant:
     def __init__(self, name: str, task: Any, cases: Cases) -> None:
-        self.name, self.task, self._cases = name, task, cases
+        self.name, self.task = name, task
         self.is_timed = not (isinstance(task, Task) and task.replays)
-        who = f"The task {name!r}"
         if isinstance(task, Task):
-            self.bound = bind_task(task.run, Parameters(list(task.variables), finds_input=task.finds_input), cases, who)
+            function, wanted = task.run, Parameters(list(task.variables), finds_input=task.finds_input)
         else:
-            self.bound = bind_task(task, Parameters.of(task), cases, who)
+            function, wanted = task, Parameters.of(task)
+        self.bound = bind_task(function, wanted, cases, f"The task {name!r}")
 
-    def prepare(self) -> None:
-        if isinstance(self.task, Task):
-            self.task.prepare(self._cases.columns)
-
-    def describe(self) -> VariantInfo:
+    @cached_property
+    def info(self) -> VariantInfo:
         task = self.task
         source, parameters = (task.source, task.parameters) if isinstance(task, Task) else (source_of(task), {})
         columns = [] if "row" in self.bound.sources else sorted(self.bound.columns)
         return VariantInfo(self.name, source, parameters, fingerprint(task), columns=columns)
-
-    def occurrence(self, case: int) -> int:
-        """How many earlier cases look the same to this task. Each of them needs a reply of its own."""
-        return self._occurrences[case]
-
-    @cached_property
-    def _occurrences(self) -> list[int]:
-        return occurrences(digests(self._cases.rows, self.bound.columns))

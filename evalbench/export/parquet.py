@@ -1,11 +1,13 @@
 """An experiment as one flat Parquet file: `exp.df` for any reader, and the rest for `read_parquet`.
 
 A column whose values are not all of one simple type is written as JSON text. The file's metadata lists those
-columns, and the column `_evalbench` holds each trial's calls, traceback and grades as recorded.
+columns, and the column `_evalbench` holds each trial's spans, traceback and scores as recorded.
 """
 
 import datetime as dt
 from collections.abc import Mapping
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,11 @@ from evalbench.analysis.columns import ScoreColumn
 from evalbench.analysis.frames import data_names, result_columns
 from evalbench.errors import DataError
 from evalbench.export.files import replacing
-from evalbench.store import serial
+from evalbench.store import documents
+from evalbench.store.migrations import results_from_format_1
 from evalbench.types.results import Results
-from evalbench.types.trial import Trial
 
-FORMAT = 1
+FORMAT = 2
 _METADATA_KEY = b"evalbench"
 _RECORD = "_evalbench"
 _ROWS_PER_GROUP = 10_000
@@ -39,7 +41,9 @@ _TYPES_IF_EMPTY = {"latency": float, "cost": float, "input_tokens": int, "output
 
 
 def write(results: Results, scores: Mapping[str, ScoreColumn], path: Path) -> None:
-    ours = result_columns(results, scores) | {_RECORD: [_record(trial) for trial in results.trials]}
+    ours = result_columns(results, scores) | {
+        _RECORD: [encode(documents.dump_record(trial)) for trial in results.trials]
+    }
     ours.pop("error.traceback", None)
     names = data_names(results, ours, ignore_case=True)  # As SQL does.
     rows = [results.cases.rows[trial.case] for trial in results.trials]
@@ -48,8 +52,9 @@ def write(results: Results, scores: Mapping[str, ScoreColumn], path: Path) -> No
     types = {name: _arrow_type(values, if_empty.get(name, str)) for name, values in columns.items()}
     metadata = {
         "format": FORMAT,
-        "experiment": serial.dump_header(results),
-        "scorers": [serial.dump_scorer(scorer) for scorer in results.scorers],
+        "experiment": documents.dump_header(results),
+        "scorers": [asdict(scorer) for scorer in results.scorers],
+        "payments": documents.dump_payments(results),
         "data_columns": names,
         "json_columns": [name for name, kind in types.items() if kind is None],
     }
@@ -77,25 +82,21 @@ def read(path: Path) -> Results:
     ids = column("case")
     data = [column(shown)[::trials_per_case] for shown in names.values()]
     rows = [dict(zip(names, values, strict=True)) for values in zip(*data, strict=True)]
-    scorers = [serial.load_scorer(scorer) for scorer in metadata["scorers"]]
-    results = serial.load_header(header, ids[::trials_per_case], rows, scorers)
-    expected_order = [(results.cases.ids[trial.case], trial.variant, trial.repeat) for trial in results.trials]
-    if list(zip(ids, column("variant"), column("repeat"), strict=True)) != expected_order:
+    case_ids, keys = ids[::trials_per_case], list(zip(ids, column("variant"), column("repeat"), strict=True))
+    if keys != list(product(case_ids, [variant["name"] for variant in header["variants"]], range(header["repeats"]))):
         raise _altered(path)
-    for name in ("status", "output", "error", "latency"):
-        for trial, value in zip(results.trials, column(name), strict=True):
-            setattr(trial, name, value)
-    for trial, text in zip(results.trials, column(_RECORD), strict=True):
-        record = decode(text)
-        trial.started = record["started"]
-        trial.scored = {scorer: serial.load_grading(grading) for scorer, grading in record["gradings"].items()}
-        serial.load_details(trial, record)
+    own = ("status", "output", "error", "latency")
+    records = [
+        decode(text) | dict(zip(own, values, strict=True))
+        for text, *values in zip(column(_RECORD), *map(column, own), strict=True)
+    ]
+    if metadata["format"] == 1:
+        return results_from_format_1(header, case_ids, rows, metadata["scorers"], dict(enumerate(records)))
+    results = documents.load_header(header, case_ids, rows, [*map(documents.load_scorer, metadata["scorers"])])
+    results.spent = documents.load_payments(metadata["payments"])
+    for trial, record in zip(results.trials, records, strict=True):
+        documents.load_record(trial, record["output"], record)
     return results
-
-
-def _record(trial: Trial) -> str:
-    gradings = {scorer: serial.dump_grading(grading) for scorer, grading in trial.scored.items()}
-    return encode({"started": trial.started, "gradings": gradings, **serial.dump_details(trial)})
 
 
 def _as_json(values: list[Any]) -> list[str | None]:

@@ -7,11 +7,14 @@ from dataclasses import replace
 from evalbench._util.names import find_column, require_column
 from evalbench._util.values import as_text
 from evalbench.types.results import Cases, Results
-from evalbench.types.trial import TRIAL_COLUMNS, Score, Trial
+from evalbench.types.scores import Score
+from evalbench.types.spans import Span
+from evalbench.types.trial import TRIAL_COLUMNS, Details, Trial
 
 QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
 """What can quote any column, and so goes out only if it is named or no column is withheld."""
 
+_SPANS_NAMED = {"model": "prompt", "tool": "tool_calls", "step": "logged"}
 _ERROR_TYPE = re.compile(r"\w*(Error|Exception)(?=:|$)")
 
 
@@ -62,16 +65,32 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
             for name, score in given.items()
         }
 
+    def span(one: Span) -> Span:
+        if _SPANS_NAMED[one.kind] in named:
+            return replace(one, error=error(one.error))
+        # A step's name can be made from the data too.
+        return replace(
+            one, name=one.name if one.kind == "model" else "step", input=None, output=None, error=error(one.error)
+        )
+
+    details = trial.details
+    spans = [
+        span(one)
+        for one in details.spans
+        if _SPANS_NAMED[one.kind] in named or not (one.kind == "tool" or one.is_logged)
+    ]
     return replace(
         trial,
         error=error(trial.error),
-        traceback=trial.traceback if "error" in named else None,
-        calls=[call if "prompt" in named else replace(call, prompt=None, reply=None) for call in trial.calls],
-        tool_calls=trial.tool_calls if "tool_calls" in named else (),
-        logged_outputs=trial.logged_outputs if "logged" in named else None,
+        source=Details(
+            details.output,
+            spans,
+            details.traceback if "error" in named else None,
+            details.reasoning if "prompt" in named else None,
+        ),
         logged_scores=scores(trial.logged_scores or {}),
         scored={
-            name: replace(grading, scores=scores(grading.scores), error=error(grading.error))
-            for name, grading in trial.scored.items()
+            name: replace(result, scores=scores(result.scores), error=error(result.error))
+            for name, result in trial.scored.items()
         },
     )

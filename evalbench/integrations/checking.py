@@ -8,15 +8,16 @@ from time import perf_counter
 
 import pandas as pd
 
+from evalbench._util.tracebacks import describe
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import imposing
-from evalbench.engine.failures import describe
 from evalbench.errors import UsageError
 from evalbench.integrations.evalview import suites
 from evalbench.integrations.evalview.files import files_under, is_eval_file, is_test_file
 from evalbench.integrations.evalview.reading import read_config, read_suite
 from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of, unfinished
 from evalbench.integrations.user_files import run_file
+from evalbench.types.results import timestamp
 from evalbench.views.notes import warnings
 
 
@@ -103,7 +104,13 @@ def _run_script_once(script: Path, options: Options) -> SuiteResult:
     outcome, began = Outcome(script.name, "passed"), perf_counter()
     defined = {}
     try:
-        with imposing(fresh_tasks=True, concurrency=options.workers, notes=options.notes, on_finish=returned.append):
+        with imposing(
+            fresh_tasks=True,
+            resume_since=timestamp(),
+            concurrency=options.workers,
+            notes=options.notes,
+            on_finish=returned.append,
+        ):
             defined = run_file(script, "__main__")
     except AssertionError as failure:
         outcome.status, outcome.cause = "failed", str(failure) or describe(failure)

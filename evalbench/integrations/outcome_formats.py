@@ -14,7 +14,7 @@ from evalbench.api.experiment import Experiment
 from evalbench.api.saved import finished_runs
 from evalbench.errors import UsageError
 from evalbench.integrations.outcomes import SuiteResult
-from evalbench.types.trial import ScoreValue
+from evalbench.types.scores import ScoreValue
 
 _MOST_SCORES = 4
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalbench.api.experiment import Experiment
-from evalbench.types.trial import ScoreValue
+from evalbench.types.scores import ScoreValue
 
 Status = Literal["passed", "flaky", "failed", "error"]
 
@@ -59,7 +59,7 @@ def outcomes_of(experiment: Experiment) -> list[Outcome]:
         )
         cause = trial.error or verdict.error or verdict.reason
         shown = {name: value for name, value in values.items() if name != "passed"} if trial.status == "ok" else {}
-        tools = [call.name for call in trial.tool_calls]
+        tools = [call["name"] for call in trial.tool_calls]
         outcomes.append(
             Outcome(results.cases.ids[trial.case], status, cause, trial.latency, trial.cost, shown, trial.output, tools)
         )

@@ -1,11 +1,13 @@
 """What the gateway needs from anything that answers requests."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body, read_usage_only
+from evalbench.types.messages import Completion, Message
 
 
 class Backend(ABC):
@@ -13,7 +15,6 @@ class Backend(ABC):
 
     identity: str | None = None
     """All that decides the reply apart from the request itself. `identify` sets it, if it is not known."""
-
     most_at_once = float("inf")
 
     def identify(self) -> None:  # noqa: B027
@@ -27,13 +28,29 @@ class Backend(ABC):
         """The reply, or a `ModelError`."""
 
 
+class Answer(NamedTuple):
+    """`reply` is as it came over the wire, and `seconds` is how long the attempt that answered took."""
+
+    reply: Body
+    completion: Completion
+    seconds: float
+    cost: float | None
+
+
 @dataclass
 class Call:
-    """One request. A reply that `check` raises on is not cached."""
+    """One request. `messages` are those in its body, and `read` is its protocol's reader of replies.
+
+    A reply that `check` raises on is not cached. `is_wrapped` marks a call by the user's own client, and an agent's
+    endpoint is not `is_billed`.
+    """
 
     model: Model
     backend: Backend
     path: str
     body: Body
-    check: Callable[[Body], object] | None = None
+    messages: Sequence[Message] = ()
+    read: Callable[[Body], Completion] = read_usage_only
+    check: Callable[[Answer], object] | None = None
+    is_wrapped: bool = False
     is_billed: bool = True

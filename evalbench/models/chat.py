@@ -1,28 +1,33 @@
 """`chat` and `achat`, and the chat request that prompts and judges share with them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from evalbench._util.values import jsonable, plain, shorten
+from evalbench._util.secrets import without_values
+from evalbench._util.values import as_text, jsonable, plain, require_text, shorten
 from evalbench.errors import ModelError, UsageError
-from evalbench.models import replies
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.local import check_parameters, local_backend
 from evalbench.models.model import Model
+from evalbench.models.protocols import chat as protocol
+from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL, TYPESAFE
-from evalbench.models.replies import Body
 from evalbench.models.schemas import Schema
-from evalbench.types.trial import ToolCall
+from evalbench.types.messages import Completion, ToolCall
+
+_EXTRAS = ("extra_headers", "extra_query", "extra_body")
 
 Messages = str | Sequence[Mapping[str, Any]]
 
 
 class Reply(str):
-    """The text of a reply. `message` is the whole assistant message, ready to append to a conversation."""
+    """The answer in a reply. `message` is the whole assistant message, ready to append to a conversation."""
 
     message: dict[str, Any]
+    reasoning: str | None
     tool_calls: list[ToolCall]
     finish_reason: str | None
 
@@ -41,11 +46,27 @@ class Chat:
                 raise UsageError(f"{name} belongs to the model: model=Model({self.model.name!r}, {name}=...).")
         if self.parameters.pop("stream", False):
             raise UsageError("Replies are read whole, so leave out stream=True.")
+        headers = self.parameters.get("extra_headers")
+        self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
         self._options = self._wire_options()
+
+    @property
+    def description(self) -> Body:
+        """What an experiment records. Headers, query strings and extra fields can hold keys."""
+        schema = {"schema": self.schema.json} if self.schema else {}
+        extras = {name: without_values(self.parameters[name]) for name in _EXTRAS if name in self.parameters}
+        return self.model.describe() | self.parameters | extras | schema
+
+    @property
+    def route(self) -> object:
+        """What decides who answers and how, beyond the description."""
+        if self.model.provider is LOCAL:
+            return None
+        return self._backend().identity, as_text(self.parameters.get("extra_body"))
 
     def prepare(self) -> None:
         """Meet a missing key or a download now, and not in the middle of a run."""
-        self.model.key()
+        self._endpoint.key()
         self._backend().identify()
 
     def call(self, messages: Messages, system: str | None = None) -> Call:
@@ -55,30 +76,30 @@ class Chat:
         if system:
             turns.insert(0, {"role": "system", "content": system})
         body = {"model": self.model.id, "messages": turns, **self._options}
-        return Call(self.model, self._backend(), "chat/completions", body)
-
-    def read(self, body: Body) -> Any:
-        message, name = replies.read_message(body), self.model.name
-        reply = Reply(replies.read_text(body))
-        reply.message = plain(message)
-        reply.tool_calls, reply.finish_reason = (
-            replies.read_tool_calls(body),
-            replies.read_finish_reason(body),
+        return Call(
+            self._endpoint, self._backend(), protocol.PATH, body, protocol.read_request(body), protocol.read_reply
         )
-        if message.get("refusal"):
-            raise ModelError(f"{name} refused: {message['refusal']}")
-        if reply.finish_reason == "content_filter":
-            raise ModelError(f"The content filter of {name} withheld the reply.")
-        if reply.finish_reason == "length" and (self.schema is not None or not reply):
+
+    def read(self, completion: Completion) -> Any:
+        message, reason, name = completion.message, completion.finish_reason, self.model.name
+        reply = Reply(message.text)
+        reply.message, reply.reasoning = plain(message.original), message.reasoning or None
+        reply.tool_calls, reply.finish_reason = message.only(ToolCall), reason
+        require_answer(completion, name)
+        if reason == "length" and self.schema is not None:
             raise ModelError(f"The reply of {name} was cut off at the token limit: {shorten(reply, 500)!r}")
         return reply if self.schema is None else self.schema.parse(reply)
 
     def _backend(self) -> Backend:
-        return local_backend(self.model.id) if self.model.provider is LOCAL else Hosted(self.model)
+        return (
+            local_backend(self.model.id)
+            if self.model.provider is LOCAL
+            else Hosted(self._endpoint, self.parameters.get("extra_query"))
+        )
 
     def _wire_options(self) -> Body:
-        options = dict(self.parameters)
-        options |= options.pop("extra_body", {})
+        options = {name: value for name, value in self.parameters.items() if name not in _EXTRAS}
+        options |= self.parameters.get("extra_body", {})
         for spelling in ("max_tokens", "max_completion_tokens"):
             if spelling in options:
                 options[self.model.provider.length_parameter] = options.pop(spelling)
@@ -89,10 +110,23 @@ class Chat:
         return options
 
 
+def require_answer(completion: Completion, name: str) -> None:
+    """Raises for a reply that is the model's own failure to answer."""
+    message, reason = completion.message, completion.finish_reason or "none given"
+    if completion.refusal:
+        raise ModelError(f"{name} refused: {completion.refusal}")
+    if reason.startswith("content_filter"):
+        raise ModelError(f"The content filter of {name} withheld the reply.")
+    has_thought = message.reasoning or completion.usage.reasoning_tokens
+    if not message.text and not message.only(ToolCall) and (has_thought or reason == "length"):
+        cause = "it was cut off at the token limit" if reason == "length" else "it only reasoned"
+        raise ModelError(f"{name} gave no answer: {cause} (finish reason: {reason}).")
+
+
 def _turns(messages: Messages) -> list[Body]:
     if isinstance(messages, str):
         return [{"role": "user", "content": str(messages)}]
-    turns = jsonable(plain(messages))
+    turns = jsonable(require_text(plain(messages), "A message"))
     if not isinstance(turns, list) or not all(isinstance(turn, dict) and "role" in turn for turn in turns):
         raise UsageError(
             f"Messages are text, or a list of dicts with a role and content, not {shorten(repr(messages), 200)}."
@@ -125,14 +159,14 @@ def chat(
         **params: Sent to the provider, as in `temperature=0`, `max_tokens=200` or `tools=[...]`.
 
     Returns:
-        The reply as a `str` that also has `.message`, `.tool_calls` and `.finish_reason`, or, with a
+        The reply as a `str` that also has `.message`, `.reasoning`, `.tool_calls` and `.finish_reason`, or, with a
         `schema`, the parsed value.
 
     Raises:
-        ModelError: The model refused, ran out of tokens before it said anything, or missed the schema.
+        ModelError: The model refused, gave reasoning but no answer, or missed the schema.
     """
     request = Chat(model, schema, params)
-    return request.read(fetch(request.call(messages, system)))
+    return request.read(fetch(request.call(messages, system)).completion)
 
 
 async def achat(
@@ -145,4 +179,4 @@ async def achat(
 ) -> Any:
     """`chat` for async functions, with the same arguments and result."""
     request = Chat(model, schema, params)
-    return request.read(await afetch(request.call(messages, system)))
+    return request.read((await afetch(request.call(messages, system))).completion)

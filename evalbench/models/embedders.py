@@ -3,9 +3,11 @@
 import asyncio
 import inspect
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -17,10 +19,9 @@ from evalbench.models.downloads import find_model
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
-from evalbench.models.replies import read_tokens
 from evalbench.models.requests import SharedRequest
-from evalbench.tracing.scope import RunScope
-from evalbench.types.trial import ModelCall
+from evalbench.tracing.trace import Trace
+from evalbench.types.spans import Span
 
 Embeddings = str | Model | Callable[[list[str]], Any]
 
@@ -39,8 +40,8 @@ class Embedder(ABC):
         return [text]
 
     @abstractmethod
-    async def embed(self, texts: list[str], run: RunScope) -> tuple[Sequence[Any], ModelCall | None]:
-        """A vector for each text, and what that used if it is billed."""
+    async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], Span | None]:
+        """A vector for each text, and the call if it is billed."""
 
 
 def embedder_for(model: Embeddings) -> Embedder:
@@ -60,7 +61,7 @@ class _Function(Embedder):
             raise UsageError(f"Embeddings come from a model's name or a function, not {function!r}.")
         self._function = function
 
-    async def embed(self, texts: list[str], run: RunScope) -> tuple[Sequence[Any], None]:
+    async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], None]:
         vectors = await in_thread(lambda: self._function(texts))
         return list(await vectors if inspect.isawaitable(vectors) else vectors), None
 
@@ -77,15 +78,16 @@ class _Hosted(Embedder):
         size = _HOSTED_BYTES if text.isascii() else _HOSTED_BYTES // 4
         return [text[start : start + size] for start in range(0, len(text), size)]
 
-    async def embed(self, texts: list[str], run: RunScope) -> tuple[Sequence[Any], ModelCall]:
+    async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], Span]:
         body = {"model": self._model.id, "input": texts, "encoding_format": "float"}
-        flight = SharedRequest(Call(self._model, Hosted(self._model), "embeddings", body), run, None)
-        answer = await asyncio.wrap_future(flight.answer)
-        items = answer["reply"].get("data")
+        start = time.time()
+        request = SharedRequest(Call(self._model, Hosted(self._model), "embeddings", body), payer)
+        answer = await asyncio.wrap_future(request.answer)
+        items = answer.reply.get("data")
         if not isinstance(items, list):
             raise ModelError(f"{self._model.name} answered with no embeddings.")
-        tokens = read_tokens(answer["reply"])
-        used = ModelCall(self._model.name, answer["seconds"], tokens.input if tokens else None, 0, answer["cost"])
+        usage = replace(answer.completion.usage, cost=answer.cost)
+        used = Span("model", self._model.name, start=start, end=time.time(), usage=usage)
         return [item["embedding"] for item in sorted(items, key=lambda item: item.get("index") or 0)], used
 
 
@@ -105,7 +107,7 @@ class _MiniLM(Embedder):
         cuts = [0, *starts[_MINILM_TOKENS::_MINILM_TOKENS], len(text)]
         return [text[start:end] for start, end in pairwise(cuts)]
 
-    async def embed(self, texts: list[str], run: RunScope) -> tuple[Sequence[Any], None]:
+    async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], None]:
         return await in_thread(lambda: list(self._model.embed(texts, batch_size=32))), None
 
     def _load(self) -> str:

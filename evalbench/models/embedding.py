@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from evalbench._util.values import printable
 from evalbench.errors import ModelError, Stopped
 from evalbench.models.embedders import Embedder
-from evalbench.models.gateway import current_scope
 from evalbench.models.requests import model_loop
-from evalbench.tracing.scope import RunScope, Scope
-from evalbench.types.trial import ModelCall
+from evalbench.tracing.run import RunContext
+from evalbench.tracing.trace import Trace, paying_trace
+from evalbench.types.messages import Usage
+from evalbench.types.spans import Span
 
 Vector = NDArray[np.float32]
 
@@ -34,15 +35,15 @@ def similarities(embedder: Embedder, text: str, others: Sequence[str]) -> list[f
 
 def _embed(embedder: Embedder, texts: Sequence[str]) -> list[Vector]:
     """Unit vectors. A long text's is the mean of its pieces', by their length."""
-    scope = current_scope()
-    with scope.clock.calling(lambda: 0.0):
+    trace = paying_trace()
+    with trace.clock.waiting_for():
         identity = embedder.identify()
     pieces = [embedder.split(text) for text in texts]
-    batcher = scope.run.shared.setdefault(identity or embedder, _Batcher(embedder, identity, scope.run))
+    batcher = trace.run.shared.setdefault(identity or embedder, _Batcher(embedder, identity, trace.run))
     try:
-        vectors = model_loop.submit(batcher.vectors({piece for parts in pieces for piece in parts}, scope)).result()
+        vectors = model_loop.submit(batcher.vectors({piece for parts in pieces for piece in parts}, trace)).result()
     except Stopped:
-        scope.cut_short = True
+        trace.was_denied = True
         raise
     return [_unit(sum(len(piece) * _unit(vectors[piece]) for piece in parts)) for parts in pieces]
 
@@ -54,25 +55,25 @@ def _unit(vector: Any) -> Vector:
 @dataclass
 class _Request:
     text: str
-    payer: Scope
+    caller: Trace
     vector: asyncio.Future[Vector]
 
 
 class _Batcher:
     """Lives on the models' loop for one run. With no `identity` nothing is cached, as for any user code."""
 
-    def __init__(self, embedder: Embedder, identity: str | None, run: RunScope) -> None:
-        self._embedder, self._identity, self._run = embedder, identity, run
+    def __init__(self, embedder: Embedder, identity: str | None, run: RunContext) -> None:
+        self._embedder, self._identity = embedder, identity
         self._cache = run.cache if identity else None
         self._known: dict[str, asyncio.Future[Vector]] = {}
         self._waiting: list[_Request] = []
         self._senders: set[asyncio.Task[None]] = set()
 
-    async def vectors(self, texts: set[str], scope: Scope) -> dict[str, Vector]:
-        found = await asyncio.gather(*(self._vector(text, scope) for text in texts))
+    async def vectors(self, texts: set[str], trace: Trace) -> dict[str, Vector]:
+        found = await asyncio.gather(*(self._vector(text, trace) for text in texts))
         return dict(zip(texts, found, strict=True))
 
-    def _vector(self, text: str, scope: Scope) -> asyncio.Future[Vector]:
+    def _vector(self, text: str, trace: Trace) -> asyncio.Future[Vector]:
         if text in self._known:
             return self._known[text]
         vector: asyncio.Future[Vector] = asyncio.get_running_loop().create_future()
@@ -82,7 +83,7 @@ class _Batcher:
         if len(self._waiting) % _LARGEST_BATCH == 0:
             self._senders.add(sender := asyncio.create_task(self._send()))
             sender.add_done_callback(self._senders.discard)
-        self._waiting.append(_Request(text, scope, vector))
+        self._waiting.append(_Request(text, trace, vector))
         self._known[text] = vector
         return vector
 
@@ -90,7 +91,7 @@ class _Batcher:
         await asyncio.sleep(_GATHERING_SECONDS)
         batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
         try:
-            rows, used = await self._embedder.embed([request.text for request in batch], self._run)
+            rows, used = await self._embedder.embed([request.text for request in batch], batch[0].caller)
             vectors = _checked(rows, len(batch))
             if used is not None:
                 _share_out(used, batch)
@@ -115,11 +116,11 @@ def _checked(rows: Sequence[Any], count: int) -> Vector:
     return vectors
 
 
-def _share_out(used: ModelCall, batch: Sequence[_Request]) -> None:
-    """Books one call to the trials that it served, by the length of their texts."""
-    length = sum(len(request.text) for request in batch)
-    for request in batch:
+def _share_out(call: Span, batch: Sequence[_Request]) -> None:
+    """Gives each trial that one call served its share of it, by the length of their texts."""
+    length, whole = sum(len(request.text) for request in batch), call.usage or Usage()
+    for position, request in enumerate(batch):
         share = len(request.text) / length
-        tokens = None if used.input_tokens is None else round(used.input_tokens * share)
-        request.payer.calls.append(replace(used, input_tokens=tokens, cost=used.cost and used.cost * share))
-        request.payer.metered += (used.cost or 0) * share
+        tokens = whole.input_tokens and round(whole.input_tokens * share)
+        usage = Usage(tokens, 0, whole.cost and whole.cost * share, calls=int(position == 0))
+        request.caller.add(replace(call, usage=usage))

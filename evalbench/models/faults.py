@@ -11,7 +11,7 @@ from typing import Any
 
 from evalbench._util.secrets import redact
 from evalbench._util.values import shorten
-from evalbench.errors import ModelError, SetupError, Throttled, Unavailable, Unreachable
+from evalbench.errors import CutOff, ModelError, SetupError, Throttled, Unavailable, Unreachable
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too low"
@@ -21,6 +21,7 @@ _WRONG_SETUP = re.compile(
     r"api[ _]key|model_not_found|not a valid model|model not found|unsupported_(parameter|value)|unknown_parameter",
     re.IGNORECASE,
 )
+_AFTER_SENDING = re.compile(r"Disconnected|Payload|Read|RemoteProtocol|ClientOSError")
 _ABOUT_THIS_INPUT = re.compile(r"moderation|flagged|request too large", re.IGNORECASE)
 
 
@@ -64,6 +65,13 @@ def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) ->
     if status in (404, 405):
         return SetupError(f"{message} (Check the model's name and the address.)")
     return SetupError(message) if _WRONG_SETUP.search(everything) else ModelError(message)
+
+
+def connection_fault(message: str, error: BaseException | None) -> Unreachable:
+    """Whether the request can have arrived shows only in the names of the HTTP libraries' errors."""
+    while error is not None and not _AFTER_SENDING.search(type(error).__name__):
+        error = error.__cause__
+    return (Unreachable if error is None else CutOff)(redact(message))
 
 
 def provider_fault(error: BaseException | None) -> SetupError | Unavailable | None:

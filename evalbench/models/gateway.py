@@ -1,159 +1,173 @@
-"""The one way to a model. It replays cached replies and books each call to the current trial."""
+"""The one way to a model. It replays cached replies, and records each call as a span of the current trial."""
 
 import asyncio
 import hashlib
 import json
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 
 from evalbench._util.background import in_thread
-from evalbench.errors import Stopped
-from evalbench.models import replies
-from evalbench.models.backend import Call
+from evalbench._util.tracebacks import describe
+from evalbench.errors import Stopped, StoppedInThread
+from evalbench.models.backend import Answer, Call
 from evalbench.models.prices import cost_of_reply
-from evalbench.models.replies import Body
-from evalbench.models.requests import Answer, SharedRequest
-from evalbench.tracing.scope import RunScope, Scope, current
-from evalbench.types.trial import ModelCall
+from evalbench.models.protocols.base import Body
+from evalbench.models.requests import SharedRequest
+from evalbench.tracing.clock import PendingCall
+from evalbench.tracing.run import ReplyCache
+from evalbench.tracing.trace import Origin, Trace, add_tool_calls, is_unanswered, paying_trace
+from evalbench.types.messages import Message
+from evalbench.types.spans import Span
 
-_boarding = threading.RLock()
+# For the whole process, so that a run which resumes at once joins the requests that the interrupted one has sent.
+_under_way: dict[tuple[str, str], SharedRequest] = {}
+_lock = threading.RLock()
 
 
-def fetch(call: Call) -> Body:
-    scope = current_scope()
+def fetch(call: Call) -> Answer:
+    trace = paying_trace()
     if call.backend.identity is None:
-        with scope.clock.calling(lambda: 0.0):
+        with trace.clock.waiting_for():
             call.backend.identify()
-    with _request(call, scope) as answer:
-        return answer.result()["reply"]
+    try:
+        with _recorded(call, trace) as answer:
+            return answer.result()
+    except Stopped:
+        if threading.current_thread().name.startswith("evalbench"):
+            raise
+        raise StoppedInThread("The run is stopping, so no new model call is made.") from None
 
 
-async def afetch(call: Call) -> Body:
-    scope = current_scope()
+async def afetch(call: Call) -> Answer:
+    trace = paying_trace()
     if call.backend.identity is None:
-        with scope.clock.calling(lambda: 0.0):
+        with trace.clock.waiting_for():
             await in_thread(call.backend.identify)
-    with _request(call, scope) as answer:
+    with _recorded(call, trace) as answer:
         if answer.done():
             await asyncio.sleep(0)  # Lets cache hits that were gathered overlap, as their calls did.
         else:
             await _until_done(answer)
-        return answer.result()["reply"]
+        return answer.result()
 
 
 async def asend(call: Call) -> Body:
-    """Limited, retried and timed like a model call, but neither cached nor booked as one."""
-    scope = current_scope()
-    flight = SharedRequest(call, scope.run, None)
-    with _riding(flight, scope):
-        await _until_done(flight.answer)
-        return flight.answer.result()["reply"]
+    """Limited, retried and timed like a model call, but neither cached nor recorded as one."""
+    trace = paying_trace()
+    request = SharedRequest(call, trace)
+    with _waiting_for(request, trace):
+        await _until_done(request.answer)
+        return request.answer.result().reply
 
 
-def current_scope() -> Scope:
-    """Outside a run nothing tells a rerun from a wish for another sample, so nothing is cached."""
-    return current.get() or Scope(RunScope(), "task", lambda: (0, 0))
-
-
-@contextmanager
-def _request(call: Call, scope: Scope) -> Iterator[Future[Answer]]:
-    """Yields the coming answer, and books it once the block has waited for it."""
-    source, paid = _cached_or_flying(call, scope)
-    if isinstance(source, SharedRequest):
-        with _riding(source, scope):
-            yield source.answer
-        answer = source.answer.result()
-    else:
-        answer = source
-        replayed: Future[Answer] = Future()
-        replayed.set_result(answer)
-        with scope.clock.calling(lambda: answer["seconds"]):
-            yield replayed
-        if answer["cost"] is None or call.model.price is not None:
-            answer["cost"] = cost_of_reply(call.model, answer["reply"])
-    _book(call, answer, scope, cached=not paid)
-
-
-def _cached_or_flying(call: Call, scope: Scope) -> tuple[Answer | SharedRequest, bool]:
-    """Where the answer will come from, and whether this trial is the one that pays for it."""
-    run = scope.run
-    if scope.timed_out:
-        raise Stopped
-    if (cache := scope.cache) is None:
-        return SharedRequest(call, run, None), True
-    with _boarding:
-        key = cache_key(call, scope)
-        if (flight := run.shared.get(key)) is not None and flight.riders > 0:
-            flight.riders += 1
-            return flight, False
-        if (answer := cache.get(key)) is not None:
-            return answer, False
-        run.shared[key] = flight = SharedRequest(call, run, key)
-    flight.answer.add_done_callback(lambda _: run.shared.pop(key, None))
-    return flight, True
-
-
-def cache_key(call: Call, scope: Scope) -> str:
+def cache_key(call: Call, origin: Origin, cache: ReplyCache) -> str:
     """Also counts the request as sent by this trial."""
     # Only the top level is sorted: the order of a schema's properties changes the reply.
     request = json.dumps([call.backend.identity, call.path, sorted(call.body.items())])
     digest = hashlib.sha256(request.encode()).hexdigest()
-    times_sent = scope.sent.count(digest)
-    scope.sent.append(digest)
-    repeat, occurrence = scope.sample()
-    return f"{digest}:{scope.role}:{repeat}:{occurrence}:{times_sent}"
+    with _lock:
+        times_sent = origin.sent.count(digest)
+        origin.sent.append(digest)
+    return cache.key_for(f"{digest}:{origin.role}:{origin.repeat}:{times_sent}", origin.case or "")
+
+
+def replay(call: Call, entry: Body) -> Answer:
+    completion, cost = call.read(entry["reply"]), entry["cost"]
+    if cost is None or call.model.price is not None:
+        cost = cost_of_reply(call.model, entry["reply"], completion)
+    return Answer(entry["reply"], completion, entry["seconds"], cost)
 
 
 @contextmanager
-def _riding(flight: SharedRequest, scope: Scope) -> Iterator[None]:
-    abort = partial(_abort_if_alone, flight)
-    scope.on_timeout.append(abort)
+def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
+    """Yields the coming answer, and completes its span once the block has waited for it."""
+    if trace.state == "abandoned":
+        raise Stopped
+    messages = _without_copies(call, trace)
+    span = trace.add(Span("model", call.model.name, start=time.time(), input=messages))
+    for message in reversed(messages if any(map(is_unanswered, trace.spans)) else ()):
+        if message.role == "assistant":
+            break
+        add_tool_calls(trace.spans, message)
     try:
-        with scope.clock.calling(flight.answering_time):
+        source, is_paid = _find_or_send(call, trace)
+        if isinstance(source, SharedRequest):
+            with _waiting_for(source, trace):
+                yield source.answer
+            answer = source.answer.result()
+        else:
+            answer, replayed = source, Future[Answer]()
+            replayed.set_result(answer)
+            with trace.clock.waiting_for(PendingCall(lambda: answer.seconds)):
+                yield replayed
+    except BaseException as error:
+        span.end, span.error = time.time(), describe(error)
+        raise
+    _complete(span, answer, is_paid=is_paid)
+    if call.is_wrapped:
+        trace.unreported.append(span)
+    for tool_call in add_tool_calls([], answer.completion.message):
+        trace.add(tool_call)
+
+
+def _complete(span: Span, answer: Answer, *, is_paid: bool) -> None:
+    completion, span.end = answer.completion, time.time()
+    span.output, span.finish_reason = completion.message, completion.finish_reason
+    span.usage = replace(completion.usage, cost=answer.cost, cached_calls=int(not is_paid))
+    span.wait = max(span.end - (span.start or 0) - answer.seconds, 0.0)
+    span.duration = None if is_paid else answer.seconds
+
+
+def _without_copies(call: Call, trace: Trace) -> list[Message]:
+    """Each turn of a conversation sends all the earlier ones again. The trace holds them once."""
+    earlier: list[Message] = next(
+        (span.input for span in reversed(trace.spans) if span.kind == "model" and span.input), []
+    )
+    return [earlier[at] if at < len(earlier) and earlier[at] == new else new for at, new in enumerate(call.messages)]
+
+
+def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, bool]:
+    """Where the answer will come from, and whether this trial is the one that pays for it."""
+    if (cache := trace.cache) is None:
+        return SharedRequest(call, trace), True
+    key = cache_key(call, trace.origin, cache)
+    with _lock:
+        if (request := _under_way.get((cache.location, key))) is not None and request.join(trace):
+            return request, False
+        if (entry := cache.get(key)) is None:
+            _under_way[cache.location, key] = sent = SharedRequest(call, trace, key)
+            sent.answer.add_done_callback(lambda _: _forget(sent, (cache.location, key)))
+            return sent, True
+    return replay(call, entry), False
+
+
+def _forget(request: SharedRequest, key: tuple[str, str]) -> None:
+    with _lock:
+        if _under_way.get(key) is request:
+            del _under_way[key]
+
+
+@contextmanager
+def _waiting_for(request: SharedRequest, trace: Trace) -> Iterator[None]:
+    model = request.call.model.name if request.call.is_billed else None
+    try:
+        with trace.clock.waiting_for(
+            PendingCall(request.answering_time, lambda: request.leave(trace, abort=True), model)
+        ):
             yield
     except Stopped:
-        scope.cut_short = True
-        raise
-    except BaseException:
-        if not flight.lands_in_cache:
-            abort()  # With no cache to land in, nobody would ever see the reply.
+        trace.was_denied = True
         raise
     finally:
-        scope.on_timeout.remove(abort)
-        with _boarding:
-            flight.riders -= 1
-
-
-def _abort_if_alone(flight: SharedRequest) -> None:
-    with _boarding:
-        if flight.riders == 1:
-            flight.answer.cancel()
+        request.leave(trace, abort=False)
 
 
 async def _until_done(answer: Future[Answer]) -> None:
-    """Unlike `asyncio.wrap_future`, being cancelled here does not cancel the flight."""
-    loop, landed = asyncio.get_running_loop(), asyncio.Event()
-    answer.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(landed.set))
-    await landed.wait()
-
-
-def _book(call: Call, answer: Answer, scope: Scope, *, cached: bool) -> None:
-    reply = answer["reply"]
-    record = ModelCall(call.model.name, answer["seconds"], cost=answer["cost"], cached=cached)
-    if (tokens := replies.read_tokens(reply)) is not None:
-        record.input_tokens, record.output_tokens = tokens.input, tokens.output
-    record.finish_reason = replies.read_finish_reason(reply)
-    scope.calls.append(record)
-    scope.metered += 0 if cached else record.cost or 0
-    if scope.role == "task":
-        record.prompt = call.body.get("messages") or call.body.get("input")
-        record.reply = replies.read_text(reply)
-        if scope.tool_calls:
-            results = replies.read_tool_results(call.body)
-            for tool_call in scope.tool_calls:
-                if tool_call.result is None and tool_call.id is not None:
-                    tool_call.result = results.get(tool_call.id)
-        scope.tool_calls += replies.read_tool_calls(reply)
+    """Unlike `asyncio.wrap_future`, being cancelled here does not cancel the request."""
+    loop, done = asyncio.get_running_loop(), asyncio.Event()
+    answer.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
+    await done.wait()

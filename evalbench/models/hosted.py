@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 from evalbench._util.background import in_thread
-from evalbench._util.secrets import redact
-from evalbench.errors import Unreachable
+from evalbench._util.secrets import without_query
 from evalbench.models.backend import Backend
-from evalbench.models.faults import read_response
+from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body
 from evalbench.models.requests import model_loop
 
 if TYPE_CHECKING:
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 # A run's own timeout is what ends a slow call. Retrying one would pay for it twice.
 _READ_SECONDS = 3600
+# Whole names only: `x-portkey-provider` and `accept-language` do change the reply.
 _NO_BEARING_ON_REPLY = re.compile(
-    r"authorization|key|token|secret|cookie|stainless|trace|baggage|request-id|user-agent|content-length|accept",
+    r"(.+-)?(authorization|api-?key|subscription-key|token|secret|request-id|trace(-?id)?)|x-stainless-.+"
+    r"|cookie|traceparent|tracestate|baggage|user-agent|content-length|accept|accept-encoding",
     re.IGNORECASE,
 )
 
@@ -33,17 +35,21 @@ _clients: dict[tuple[Any, ...], "AsyncOpenAI"] = {}
 
 def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
     """Headers can route a request or turn on a feature. A new key changes nothing."""
-    telling = {name.lower(): value for name, value in headers.items() if not _NO_BEARING_ON_REPLY.search(name)}
+    telling = {name.lower(): value for name, value in headers.items() if not _NO_BEARING_ON_REPLY.fullmatch(name)}
     return json.dumps([url, sorted(telling.items())]) if telling else url
 
 
 class Hosted(Backend):
     _client: "AsyncOpenAI"
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, query: Mapping[str, Any] | None = None) -> None:
         self._model = model
-        self._url = model.url()
-        self.identity = endpoint_identity(self._url, model.headers)
+        self._url, _, own_query = model.url().partition("?")
+        self._query = "&".join(filter(None, [own_query, urlencode(query or {}, doseq=True)]))
+        self.identity = endpoint_identity(self._address(), model.headers)
+
+    def _address(self, path: str = "") -> str:
+        return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
         key = self._model.key()
@@ -60,12 +66,12 @@ class Hosted(Backend):
         source = self._model.name
         try:
             # As bytes in and out, which skips the SDK's costly walk over both sides' types.
-            reply = await self._client.post(f"{self._url}/{path}", cast_to=bytes, content=json.dumps(body).encode())
+            reply = await self._client.post(self._address(path), cast_to=bytes, content=json.dumps(body).encode())
         except openai.APIStatusError as error:
             status, text, headers = error.status_code, error.response.text, error.response.headers
         except openai.APIConnectionError as error:
             cause = str(error.__cause__ or "") or error.message
-            raise Unreachable(redact(f"Cannot reach {source} at {self._url}: {cause}")) from None
+            raise connection_fault(f"Cannot reach {source} at {without_query(self._url)}: {cause}", error) from None
         else:
             return read_response(source, 200, reply.decode("utf-8-sig", "replace"), {})
         return read_response(source, status, text, headers)

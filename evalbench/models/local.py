@@ -13,7 +13,7 @@ from evalbench._util.names import suggest
 from evalbench.errors import ModelError, SetupError
 from evalbench.models.backend import Backend
 from evalbench.models.downloads import ModelFiles, find_model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body
 
 _QUANTISATION = "Q8_0"
 # Small models ramble, and with no stated temperature mistralrs samples at 1.

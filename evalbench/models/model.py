@@ -12,6 +12,7 @@ from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Provider, provider_at
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+Price = tuple[float, ...]
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +32,8 @@ class Model:
             environment is never sent to another provider's address.
         headers: Extra HTTP headers.
         price: Dollars per million input tokens and per million output tokens, for a model whose price is
-            not known or is not the one that you pay.
+            not known or is not the one that you pay. A third and a fourth figure are for input tokens read from and
+            written to the provider's cache.
         requests_per_minute: Spaces calls evenly. Without it, the rate adapts to the server's 429s.
         retries: How often to try again when the provider is down or throttles.
     """
@@ -41,7 +43,7 @@ class Model:
     base_url: str | None = None
     api_key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, hash=False)
-    price: tuple[float, float] | None = None
+    price: Price | None = None
     requests_per_minute: float | None = None
     retries: int = 6
 
@@ -58,7 +60,10 @@ class Model:
         if not self.id:
             raise UsageError(f"Name a model after the provider: '{self.provider.name}/<model>'.")
         if self.price is not None and not _is_price(self.price):
-            raise UsageError(f"price is (input, output) in dollars per million tokens, not {self.price!r}.")
+            raise UsageError(
+                f"price is (input, output) in dollars per million tokens, not {self.price!r}. Rates for cache reads "
+                "and writes may follow."
+            )
         if self.requests_per_minute is not None and self.requests_per_minute <= 0:
             raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
 
@@ -104,8 +109,8 @@ class Model:
         return key or None
 
     def describe(self) -> dict[str, Any]:
-        """What an experiment records about the model: no key and no headers."""
-        address = {"base_url": secrets.redact(str(self.base_url))} if self.base_url else {}
+        """What an experiment records about the model: no key, headers or query string."""
+        address = {"base_url": secrets.without_query(str(self.base_url))} if self.base_url else {}
         return {"model": self.name} | address
 
     def __repr__(self) -> str:
@@ -116,6 +121,6 @@ class Model:
 def _is_price(price: Any) -> bool:
     return (
         isinstance(price, tuple | list)
-        and len(price) == 2
+        and 2 <= len(price) <= 4
         and all(isinstance(rate, int | float) and rate >= 0 for rate in price)
     )

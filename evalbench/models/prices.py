@@ -3,73 +3,111 @@
 import json
 import math
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from evalbench.errors import SetupError
-from evalbench.models.model import Model
+from evalbench.models.model import Model, Price
+from evalbench.models.protocols.base import Body, get
 from evalbench.models.providers import CUSTOM, LOCAL
-from evalbench.models.replies import Body, Tokens, read_tokens
+from evalbench.types.messages import Completion, Usage
 
 USUAL_REPLY_TOKENS = 200
 _CHARACTERS_PER_TOKEN = 4
-
+_TOKENS_PER_IMAGE = 1000
+_INLINE_MEDIA = re.compile(r"[A-Za-z0-9+/]{4000,}")
 # Nobody else can host these, so an unknown address that serves one is a proxy and the list price applies.
 _CLOSED_WEIGHTS = re.compile(r"gpt-(?!oss|2|j|neo)|o\d|claude-|gemini-|grok-")
 
 
-def cost_of_reply(model: Model, reply: Body) -> float | None:
-    billed = (reply.get("usage") or {}).get("cost")
+def cost_of_reply(model: Model, reply: Body, completion: Completion) -> float | None:
+    billed = get(reply.get("usage"), "cost")
     if model.price is None and model.provider.name == "openrouter" and isinstance(billed, int | float):
         return float(billed)
-    return cost_of(model, read_tokens(reply), reply.get("model"))
+    return cost_of(model, completion.usage, completion.model, reply)
 
 
-def cost_of(model: Model, tokens: Tokens | None, answered_by: str | None = None) -> float | None:
+def cost_of(model: Model, usage: Usage, answered_by: str | None = None, reply: object = None) -> float | None:
     """`answered_by` is the model named in the reply, which resolves aliases and Azure deployments."""
-    if model.price is None and model.provider is LOCAL:
-        return 0.0
-    if tokens is None:
-        return None
     if model.price is not None:
-        return (tokens.input * model.price[0] + tokens.output * model.price[1]) / 1e6
+        return cost_at(model.price, usage)
+    if model.provider is LOCAL:
+        return 0.0
     price_list, names = model.provider.price_list, [answered_by, model.id]
     if price_list == "huggingface":
         name, _, backend = model.id.partition(":")
         price_list, names = f"huggingface_{backend}", [name]
     elif price_list is None and model.provider is not CUSTOM:
         return None
-    for candidate in filter(None, names):
-        if (cost := _listed_cost(str(candidate), price_list, model.url(), tokens)) is not None:
-            return cost
-    return None
+    costs = (_listed_cost(str(name), price_list, model.url(), usage, *_terms(reply)) for name in names if name)
+    return next((cost for cost in costs if cost is not None), None)
 
 
-def size_of_request(model: Model, body: Body) -> tuple[int, float]:
-    """Roughly its input tokens, and its limit on output tokens."""
-    tokens = len(json.dumps(body, ensure_ascii=False)) // _CHARACTERS_PER_TOKEN
-    return tokens, body.get(model.provider.length_parameter) or math.inf
+def cost_at(price: Price, usage: Usage) -> float | None:
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    given, written, read, stored = (*price, price[0], price[0])[:4]
+    fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
+    cached = usage.cache_read_tokens * read + usage.cache_write_tokens * stored
+    return (fresh * given + cached + usage.output_tokens * written) / 1e6
+
+
+def priced_by_name(name: str, usage: Usage, reply: object = None) -> Usage:
+    """For a call that an agent reports, to some endpoint of its own."""
+    if usage.cost is not None or not _CLOSED_WEIGHTS.match(name):
+        return usage
+    return replace(usage, cost=_listed_cost(name, None, "", usage, *_terms(reply)))
+
+
+def estimate_usage(model: Model, body: Body, usual_reply: float = USUAL_REPLY_TOKENS) -> Usage:
+    """Roughly what a request will take, before any reply tells."""
+    text, images = _INLINE_MEDIA.subn("", json.dumps(body, ensure_ascii=False))
+    limit = get(body, "max_tokens", "max_completion_tokens", "max_output_tokens") or math.inf
+    usage = Usage(len(text) // _CHARACTERS_PER_TOKEN + images * _TOKENS_PER_IMAGE, round(min(usual_reply, limit)))
+    return replace(usage, cost=cost_of(model, usage))
 
 
 def require_price(model: Model) -> None:
-    if cost_of(model, Tokens(1, 1)) is None:
+    if cost_of(model, Usage(1, 1)) is None:
         raise SetupError(
             f"No price is known for {model.name}, so a budget cannot be kept. Give one with Model(..., price=)."
         )
 
 
-def cost_by_name(name: str, tokens: Tokens) -> float | None:
-    """For a call that an agent reports, to some endpoint of its own."""
-    return _listed_cost(name, None, "", tokens) if _CLOSED_WEIGHTS.match(name) else None
+def _terms(reply: object) -> tuple[str | None, tuple[tuple[str, int], ...]]:
+    """What else sets a reply's price: its service tier, and the tokens that have rates of their own."""
+    usage = get(reply, "usage")
+    counts = {
+        "cache_write_1h_tokens": get(get(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
+        "input_audio_tokens": get(get(usage, "prompt_tokens_details"), "audio_tokens"),
+        "output_audio_tokens": get(get(usage, "completion_tokens_details"), "audio_tokens"),
+    }
+    tier = get(reply, "service_tier") or get(usage, "service_tier")
+    return tier, tuple((kind, tokens) for kind, tokens in counts.items() if tokens)
 
 
 @lru_cache(maxsize=4096)
-def _listed_cost(name: str, price_list: str | None, url: str, tokens: Tokens) -> float | None:
-    from genai_prices import Usage, calc_price
+def _listed_cost(
+    name: str, price_list: str | None, url: str, usage: Usage, tier: str | None, others: tuple[tuple[str, int], ...]
+) -> float | None:
+    import genai_prices
 
-    usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output, cache_read_tokens=tokens.cached)
+    if usage.input_tokens is None:
+        return None
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_reasoning_tokens=usage.reasoning_tokens,
+        **dict(others),
+    )
+    context = {"service_tier": tier} if tier else None
     try:
         if price_list is not None or _CLOSED_WEIGHTS.match(name):
-            return float(calc_price(usage, name, provider_id=price_list).total_price)
-        return float(calc_price(usage, name, provider_api_url=url).total_price)
-    except LookupError:
+            return float(
+                genai_prices.calc_price(tokens, name, provider_id=price_list, price_context=context).total_price
+            )
+        return float(genai_prices.calc_price(tokens, name, provider_api_url=url, price_context=context).total_price)
+    except (LookupError, ValueError):  # The second is for counts that contradict each other.
         return None

@@ -2,20 +2,21 @@
 
 import asyncio
 import random
-from contextlib import suppress
+import threading
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import cache
 from time import perf_counter
-from typing import TypedDict
 
 from evalbench._util.background import BackgroundLoop, in_thread
-from evalbench.errors import Stopped, Throttled, Unavailable, Unreachable
-from evalbench.models.backend import Call
+from evalbench.errors import CutOff, Stopped, Throttled, Unavailable, Unreachable
+from evalbench.models.backend import Answer, Call
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
-from evalbench.models.prices import USUAL_REPLY_TOKENS, cost_of, cost_of_reply, require_price, size_of_request
-from evalbench.models.replies import Body, Tokens
-from evalbench.tracing.budget import Budget
-from evalbench.tracing.scope import RunScope
+from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, require_price
+from evalbench.models.protocols.base import Body
+from evalbench.tracing.trace import Trace
+from evalbench.types.messages import Usage
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8.0
@@ -25,61 +26,75 @@ _RETRIES_IF_NEVER_REACHED = 2
 model_loop = BackgroundLoop("evalbench-models")
 
 
-class Answer(TypedDict):
-    """A reply as the cache keeps it."""
-
-    reply: Body
-    seconds: float
-    cost: float | None
-
-
 class SharedRequest:
-    """Trials that need the same reply ride one flight. Once sent, it lands in the cache even with no riders."""
+    """One request for all the callers that need its reply. The first of them pays.
 
-    def __init__(self, call: Call, run: RunScope, key: str | None) -> None:
-        self.riders, self.lands_in_cache = 1, key is not None
-        self._call, self._run, self._key = call, run, key
+    Once it is sent, its reply is paid for and cached under `key` even if no caller is left.
+    """
+
+    def __init__(self, call: Call, payer: Trace, key: str | None = None) -> None:
+        self.call, self._payer, self._key = call, payer, key
+        self._callers, self._lock = [payer], threading.Lock()
         self._sent_at: float | None = None
-        self._seconds, self._was_cut_off = 0.0, False
-        self.answer = model_loop.submit(self._fly())
+        self._seconds, self._is_given_up = 0.0, False
+        self.answer = model_loop.submit(self._run())
 
     def answering_time(self) -> float:
         sent_at = self._sent_at
         return self._seconds if sent_at is None else perf_counter() - sent_at
 
-    async def _fly(self) -> Answer:
-        call = self._call
+    def join(self, caller: Trace) -> bool:
+        """False if the request will not be answered. Another run can join only one that has been sent."""
+        with self._lock:
+            if self._is_given_up or (
+                caller.run is not self._payer.run and self._payer.run.stopping and not self._sent_at
+            ):
+                return False
+            self._callers.append(caller)
+            return True
+
+    def leave(self, caller: Trace, *, abort: bool) -> None:
+        """When the last caller leaves, the request is cut off if that one says so, or if no cache waits for it."""
+        with self._lock:
+            if caller not in self._callers:
+                return
+            self._callers.remove(caller)
+            if self._callers or self.answer.done() or not (abort or self._key is None):
+                return
+            self._is_given_up, was_sent = True, self._sent_at is not None
+        if self.answer.cancel() and was_sent:
+            self._pay_estimate()
+
+    async def _run(self) -> Answer:
+        call, budget = self.call, self._payer.run.budget if self.call.is_billed else None
         await call.backend.get_ready()
         await _price_list_loaded(call.model)
-        answer = await (
-            self._within_budget(budget) if (budget := self._run.budget) and call.is_billed else self._answer()
-        )
-        reply = answer["reply"]
-        if self._run.cache is not None and self._key is not None and _passes_check(call, reply):
-            # A price that the user gave is applied anew on each replay, since they may correct it.
-            self._run.cache.put(self._key, answer if call.model.price is None else answer | {"cost": None})
+        if budget is not None:
+            require_price(call.model)
+        async with nullcontext() if budget is None else budget.reserve(call.model.name, is_call=True):
+            reply = await self._send_with_retries()
+            completion = call.read(reply)
+            cost = cost_of_reply(call.model, reply, completion)
+            answer = Answer(reply, completion, self._seconds, cost)
+            if self._key is not None and (cache := self._payer.cache) is not None and _passes_check(call, answer):
+                # A price that the user gave is applied anew on each replay, since they may correct it.
+                entry = {"reply": reply, "seconds": self._seconds, "cost": None if call.model.price else cost}
+                cache.put(self._key, entry, self._payer.origin.case)
+            if call.is_billed:
+                self._payer.pay(call.model.name, replace(completion.usage, cost=cost))
         return answer
 
-    async def _answer(self) -> Answer:
-        reply = await self._send_with_retries()
-        return Answer(reply=reply, seconds=self._seconds, cost=cost_of_reply(self._call.model, reply))
-
-    async def _within_budget(self, budget: Budget) -> Answer:
-        require_price(model := self._call.model)
-        async with budget.reserved(model.name, is_call=True):
-            try:
-                answer = await self._answer()
-            except asyncio.CancelledError:
-                if self._was_cut_off:  # The provider may bill it all the same.
-                    given, limit = size_of_request(model, self._call.body)
-                    budget.pay_unseen(model.name, cost_of(model, Tokens(given, round(min(limit, USUAL_REPLY_TOKENS)))))
-                raise
-            budget.pay(model.name, answer["cost"] or 0.0)  # The trial stops the run if it is unknown.
-            return answer
+    def _pay_estimate(self) -> None:
+        """For a call that was cut off before it told its cost. The provider may bill it all the same."""
+        if self.call.is_billed:
+            model, budget = self.call.model, self._payer.run.budget
+            usage = estimate_usage(model, self.call.body)
+            highest = None if budget is None else budget.highest_cost(model.name)
+            self._payer.pay(model.name, usage if highest is None else replace(usage, cost=highest))
 
     async def _send_with_retries(self) -> Body:
-        model = self._call.model
-        limiter = _limiter(model.url(), self._call.backend.most_at_once)
+        model = self.call.model
+        limiter = _limiter(model.url(), self.call.backend.most_at_once)
         failures = 0
         while True:
             answers_before = limiter.answers
@@ -97,15 +112,17 @@ class SharedRequest:
                     failures += 1
 
     async def _send(self) -> Body:
-        if self._run.stopping or self.riders == 0:
-            raise Stopped
-        self._sent_at = sent_at = perf_counter()
+        with self._lock:
+            if all(caller.run.stopping for caller in self._callers):
+                self._is_given_up = True
+                raise Stopped
+            self._sent_at = sent_at = perf_counter()
         try:
-            reply = await self._call.backend.post(self._call.path, self._call.body)
+            reply = await self.call.backend.post(self.call.path, self.call.body)
             self._seconds = perf_counter() - sent_at
             return reply
-        except asyncio.CancelledError:
-            self._was_cut_off = True
+        except CutOff:
+            self._pay_estimate()
             raise
         finally:
             self._sent_at = None
@@ -120,10 +137,10 @@ def _backoff(failures: int) -> float:
     return min(FIRST_BACKOFF * 2.0**failures, _LONGEST_BACKOFF) * random.SystemRandom().uniform(0.75, 1)
 
 
-def _passes_check(call: Call, reply: Body) -> bool:
+def _passes_check(call: Call, answer: Answer) -> bool:
     with suppress(Exception):  # The caller reads the reply again, and gets the error then.
         if call.check is not None:
-            call.check(reply)
+            call.check(answer)
         return True
     return False
 
@@ -134,5 +151,5 @@ _priced: set[str] = set()
 async def _price_list_loaded(model: Model) -> None:
     """Loading it takes most of a second, which would count as latency for every call then in flight."""
     if model.name not in _priced:
-        await in_thread(lambda: cost_of(model, Tokens(1, 1)))
+        await in_thread(lambda: cost_of(model, Usage(1, 1)))
         _priced.add(model.name)

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
-
 from evalbench._util.values import plain, shorten
 from evalbench.errors import ModelError, UsageError
 from evalbench.models.strict_schemas import restored, strict_schema
@@ -42,6 +40,8 @@ class Schema:
 
         if (error := best_match(self._validator.iter_errors(value))) is not None:
             return f"{error.json_path}: {shorten(error.message, 200)}"
+        from pydantic import ValidationError
+
         try:
             self._built(value)  # A model's validators ask for more than its schema says.
         except ValidationError as invalid:

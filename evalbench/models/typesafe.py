@@ -9,7 +9,7 @@ from evalbench.models.backend import Backend
 from evalbench.models.faults import classify
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body
 
 _TIMEOUT_SECONDS = 120
 _clients: dict[tuple[Any, ...], Any] = {}

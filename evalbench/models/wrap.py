@@ -8,14 +8,15 @@ from typing import Any, TypeVar, cast
 
 from evalbench._util import secrets
 from evalbench._util.background import in_thread
-from evalbench.errors import ModelError, Unreachable, UsageError
+from evalbench.errors import ModelError, UsageError
 from evalbench.models.backend import Backend, Call
-from evalbench.models.faults import read_response
+from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import endpoint_identity
-from evalbench.models.model import Model
-from evalbench.models.replies import Body
-from evalbench.models.streams import EVENTS, read_stream
+from evalbench.models.model import Model, Price
+from evalbench.models.protocols import chat, responses
+from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.streams import EVENTS, read_stream
 
 Client = TypeVar("Client")
 
@@ -25,7 +26,7 @@ _MODEL_PATHS = ("/completions", "/responses", "/embeddings")
 def wrap(
     client: Client,
     *,
-    price: tuple[float, float] | None = None,
+    price: Price | None = None,
     requests_per_minute: float | None = None,
     retries: int = Model.retries,
 ) -> Client:
@@ -68,7 +69,7 @@ class _Transport:
         if (call := self._call(request, lambda: in_thread(lambda: self.inner.send(request)))) is None:
             return self.inner.send(request, stream=True)
         try:
-            return self._success(fetch(call))
+            return self._success(fetch(call).reply)
         except ModelError as error:
             return self._failure(error)
 
@@ -81,7 +82,7 @@ class _Transport:
         if (call := self._call(request, send_on_own_loop)) is None:
             return await self.inner.send(request, stream=True)
         try:
-            return self._success(await afetch(call))
+            return self._success((await afetch(call)).reply)
         except ModelError as error:
             return self._failure(error)
 
@@ -102,7 +103,9 @@ class _Transport:
         name = str(body.get("model") or "unnamed")
         model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
         backend = _Relay(name, request, send, self._httpx.TransportError)
-        return Call(model, backend, "", body)
+        if protocol := next((one for one in (chat, responses) if address.endswith(one.PATH)), None):
+            return Call(model, backend, "", body, protocol.read_request(body), protocol.read_reply, is_wrapped=True)
+        return Call(model, backend, "", body, is_wrapped=True)
 
     def _success(self, reply: Body) -> Any:
         if EVENTS in reply:
@@ -131,7 +134,7 @@ class _Relay(Backend):
         try:
             response = await self._send()
         except self._transport_error as error:
-            raise Unreachable(secrets.redact(f"Cannot reach {self._name}: {error!r}")) from None
+            raise connection_fault(f"Cannot reach {self._name}: {error!r}", error) from None
         try:
             if body.get("stream") and response.is_success:
                 return read_stream(self._name, response.text)

@@ -7,8 +7,7 @@ from typing import Any, overload
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
-from evalbench.types.results import Scale
-from evalbench.types.trial import OWN_NAME
+from evalbench.types.scores import OWN_NAME, Scale
 
 UNIT = Scale(range=(0.0, 1.0))
 

@@ -7,7 +7,7 @@ from typing import Any
 from evalbench._util.names import suggest
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 @dataclass(repr=False)

@@ -1,19 +1,22 @@
 """When two values are the same, although one has a type that JSON lacks."""
 
 import datetime as dt
-from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from typing import Any
 from uuid import UUID
 
-from pydantic import TypeAdapter
-
 from evalbench._util.values import jsonable, tidy
 
 _WRITTEN_AS_TEXT = (Decimal, Fraction, dt.date, dt.time, dt.timedelta, UUID)
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
 
 
 def equal(left: Any, right: Any, ignore_case: bool = False) -> bool:

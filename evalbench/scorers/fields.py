@@ -11,7 +11,7 @@ from evalbench._util.names import listing
 from evalbench._util.parsing import read_json
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 Scores = Score | dict[str, Score] | None
 

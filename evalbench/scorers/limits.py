@@ -8,7 +8,7 @@ from evalbench._util.values import as_text
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.fields import OutputScorer
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 @dataclass(repr=False, kw_only=True)

@@ -12,7 +12,7 @@ from evalbench.errors import UsageError
 from evalbench.scorers.equality import equal
 from evalbench.scorers.text import TextScorer, compiled, field_hint, quoted
 from evalbench.scorers.words import comparable_words, has_words
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 def check_normalize(normalize: str | None) -> None:

@@ -12,7 +12,7 @@ from evalbench.models.embedding import similarities
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.similarity import at_least, check_fraction
 from evalbench.scorers.text import TextScorer, alternatives, quoted
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 @dataclass(repr=False, kw_only=True)

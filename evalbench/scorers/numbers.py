@@ -12,7 +12,7 @@ import regex
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
 from evalbench.scorers.text import TextScorer, quoted
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 """The scripts in which a letter may touch the next word or number."""

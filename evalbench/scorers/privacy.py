@@ -8,7 +8,7 @@ from typing import Any
 from evalbench._util.names import require
 from evalbench._util.values import tidy
 from evalbench.scorers.fields import OutputScorer
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 def _passes_luhn(text: str) -> bool:

@@ -10,8 +10,7 @@ from evalbench.errors import UsageError
 from evalbench.scorers.matching import check_normalize
 from evalbench.scorers.text import TextScorer, alternatives, quoted
 from evalbench.scorers.words import comparable_words
-from evalbench.types.results import Scale
-from evalbench.types.trial import Score
+from evalbench.types.scores import Scale, Score
 
 _ROUNDING = 1e-9
 

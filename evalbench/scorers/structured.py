@@ -14,8 +14,7 @@ from evalbench.models.schemas import Schema
 from evalbench.scorers.base import UNIT
 from evalbench.scorers.equality import equal, json_data
 from evalbench.scorers.fields import OutputScorer
-from evalbench.types.results import Scale
-from evalbench.types.trial import OWN_NAME, Score
+from evalbench.types.scores import OWN_NAME, Scale, Score
 
 _ABSENT = object()
 

@@ -11,7 +11,7 @@ from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, field_of
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 

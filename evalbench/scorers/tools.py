@@ -13,7 +13,8 @@ from evalbench._util.parsing import as_list, read_arguments
 from evalbench._util.values import as_text, shorten
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.equality import equal
-from evalbench.types.trial import Score, ToolCall
+from evalbench.types.messages import ToolCall
+from evalbench.types.scores import Score
 
 Calls = Sequence[str | Mapping[str, Any]]
 _ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "input", "inputParameters")

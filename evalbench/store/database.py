@@ -6,15 +6,15 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.resources import files
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from evalbench.errors import StoreError
+from evalbench.store.migrations import FORMAT, migrate
 
-FORMAT = 1
 _BUSY_SECONDS = 60
+_SYNC_SECONDS = 0.5
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space; what was saved before is intact.",
     "SQLITE_IOERR": "The disk may be full or failing. What was saved before is intact.",
@@ -22,6 +22,7 @@ _ADVICE = {
     "SQLITE_CANTOPEN": "Check the folder's permissions, or set EVALBENCH_HOME to another folder.",
     "SQLITE_BUSY": f"Another process has kept it locked for {_BUSY_SECONDS} seconds.",
     "SQLITE_CORRUPT": "It is damaged. Move it aside to start anew; sqlite3's .recover may rescue its rows.",
+    "SQLITE_CONSTRAINT_FOREIGNKEY": "The experiment was deleted while this was writing to it.",
     "SQLITE_NOTADB": "It is damaged or is another kind of file. Move it aside to start anew.",
 }
 
@@ -35,6 +36,7 @@ class Database:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or default_path()
         self._lock = threading.RLock()
+        self._sync_is_due = False
         try:
             _make_folder(self.path.parent)
             self._connection = sqlite3.connect(
@@ -42,19 +44,22 @@ class Database:
             )
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
+        self._prepare()
         # Replies that arrive after an interrupt still need the connection, so its last user closes it.
         weakref.finalize(self, self._connection.close).atexit = False
-        self._prepare()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """Run one statement. Outside `transaction`, a write is committed when this returns."""
+        """The rows of one query."""
         try:
             with self._lock:
                 return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        self.write_many(sql, [parameters])
+
+    def write_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self.transaction() as connection:
             connection.executemany(sql, rows)
 
@@ -69,23 +74,68 @@ class Database:
                 with self._connection:
                     self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield self._connection
+                if write and not self._sync_is_due:
+                    self._sync_is_due = True
+                    timer = threading.Timer(_SYNC_SECONDS, self.sync)
+                    timer.name, timer.daemon = "evalbench-sync", True
+                    timer.start()
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    def sync(self) -> None:
+        """Flush the commits so far to the disk, where a power cut cannot take them. Doing so at each is too slow."""
+        self._sync_is_due = False
+        with suppress(OSError), Path(f"{self.path}-wal").open("r+b") as log:
+            os.fsync(log.fileno())
+
     def _prepare(self) -> None:
+        if (found := self._format()) == 0:
+            self._switch_to_wal()
+        if found < FORMAT:
+            try:
+                self._upgrade()
+            except StoreError as error:
+                if found == 0 or "READONLY" not in getattr(error.__cause__, "sqlite_errorname", ""):
+                    raise
+                self._read_from_a_copy()
+        self.execute("PRAGMA synchronous = NORMAL")
+        self.execute("PRAGMA foreign_keys = ON")
+
+    def _format(self) -> int:
         [(found,)] = self.execute("PRAGMA user_version")
         if found > FORMAT:
             raise StoreError(
                 f"The store at {self.path} has format {found}, and this evalbench reads up to {FORMAT}. "
                 "Upgrade evalbench, or set EVALBENCH_HOME to another folder."
             )
-        self.execute("PRAGMA synchronous = NORMAL")
-        if found == 0:
-            self._switch_to_wal()
-            with self.transaction() as connection:
-                for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
-                    connection.execute(statement)
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
+        return int(found)
+
+    def _upgrade(self) -> None:
+        with self.transaction() as connection:
+            found = self._format()  # Another process may have been quicker.
+            connection.execute(f"PRAGMA user_version = {FORMAT}")  # Where a read-only store says so.
+            if 0 < found < FORMAT:
+                self._copy_aside(self.path.with_suffix(f".format-{found}.db"))
+            migrate(connection, found)
+
+    def _copy_aside(self, target: Path) -> None:
+        """Through a second connection, which sees the store as it was before this transaction."""
+        draft = target.with_suffix(".part")
+        draft.unlink(missing_ok=True)
+        with closing(sqlite3.connect(self.path)) as source:
+            source.execute("VACUUM INTO ?", [str(draft)])
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+    def _read_from_a_copy(self) -> None:
+        """An older store that cannot be written is migrated in a temporary file, which is read-only in turn."""
+        with closing(self._connection) as source:
+            self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            source.backup(self._connection)
+        with self.transaction() as connection:
+            migrate(connection, self._format())
+        self.execute("PRAGMA query_only = ON")
 
     def _switch_to_wal(self) -> None:
         # When two processes create the store at once, SQLite refuses one of them without waiting.

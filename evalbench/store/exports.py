@@ -14,5 +14,5 @@ class SentItems:
 
     def add(self, items: Mapping[str, str]) -> None:
         rows = [(self._target, item, note) for item, note in items.items()]
-        self._database.execute_many("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", rows)
+        self._database.write_many("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", rows)
         self.notes |= items

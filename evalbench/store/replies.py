@@ -1,22 +1,54 @@
 """The cache of model replies."""
 
+import itertools
 import json
+import threading
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from evalbench.store.database import Database
 
 
 class Replies:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """Cases that send the same request each get a sample of their own, and get the same one again on a rerun.
+
+    A sample whose case is not among `cases` is free for another to take, so a reply still hits after its case's id
+    has changed. With no `cases`, all are left to their owners. A dry run writes nothing.
+    """
+
+    def __init__(self, database: Database, cases: Collection[str] | None = None, *, is_dry_run: bool = False) -> None:
+        self.location = str(database.path)
+        self._database, self._is_dry_run = database, is_dry_run
+        self._cases = None if cases is None else frozenset(cases)
+        self._lock = threading.Lock()
+        self._samples: dict[str, tuple[dict[str, str], Iterator[str]]] = {}
+
+    def key_for(self, request: str, case: str) -> str:
+        with self._lock:
+            owned, free = self._samples.get(request) or self._samples.setdefault(request, self._find_samples(request))
+            if case not in owned:
+                owned[case] = key = next(free)
+                if not self._is_dry_run and self.get(key) is not None:
+                    self._database.write("UPDATE replies SET case_id = ? WHERE key = ?", [case, key])
+            return owned[case]
 
     def get(self, key: str) -> Any | None:
         rows = self._database.execute("SELECT entry FROM replies WHERE key = ?", [key])
         return json.loads(rows[0][0]) if rows else None
 
-    def put(self, key: str, entry: Any) -> None:
-        self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", [key, json.dumps(entry)])
+    def put(self, key: str, entry: Any, case: str | None = None) -> None:
+        self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, json.dumps(entry), case])
 
     def clear(self) -> int:
         with self._database.transaction() as connection:
             return connection.execute("DELETE FROM replies").rowcount
+
+    def _find_samples(self, request: str) -> tuple[dict[str, str], Iterator[str]]:
+        """The key of each case that has a sample, and the other keys: first those with a reply, then new ones."""
+        rows = self._database.execute(
+            "SELECT key, case_id FROM replies WHERE key > ? AND key < ?", [f"{request}:", f"{request};"]
+        )
+        owned = {case: key for key, case in rows if case is not None and (self._cases is None or case in self._cases)}
+        saved = {key for key, _ in rows}
+        new = (key for number in itertools.count() if (key := f"{request}:{number}") not in saved)
+        return owned, itertools.chain(sorted(saved - set(owned.values())), new)

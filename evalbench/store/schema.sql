@@ -1,4 +1,4 @@
-CREATE TABLE IF NOT EXISTS experiments (
+CREATE TABLE experiments (
     key      INTEGER PRIMARY KEY AUTOINCREMENT,
     id       TEXT NOT NULL UNIQUE,
     name     TEXT NOT NULL,
@@ -7,51 +7,104 @@ CREATE TABLE IF NOT EXISTS experiments (
     overview TEXT
 );
 
-CREATE TABLE IF NOT EXISTS cases (
-    experiment INTEGER NOT NULL,
-    position   INTEGER NOT NULL,
+-- A case that was removed from its experiment has no position. Its trials stay, in case it comes back.
+CREATE TABLE cases (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
     id         TEXT NOT NULL,
+    position   INTEGER,
     data       TEXT NOT NULL,
-    PRIMARY KEY (experiment, position)
+    PRIMARY KEY (experiment, id)
 );
 
-CREATE TABLE IF NOT EXISTS scorers (
-    experiment INTEGER NOT NULL,
+-- Rows are only ever added. Of those with one experiment, variant, case and repeat, the latest counts.
+-- The large columns come last, where a query that leaves them out does not have to read them.
+CREATE TABLE trials (
+    id         INTEGER PRIMARY KEY,
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    variant    TEXT NOT NULL,
+    case_id    TEXT NOT NULL,
+    repeat     INTEGER NOT NULL,
+    status     TEXT NOT NULL,
+    started    REAL,
+    ended      REAL,
+    latency    REAL,
+    error      TEXT,
+    summary    TEXT,
+    output     TEXT NOT NULL,
+    details    TEXT
+);
+CREATE INDEX trials_by_experiment ON trials (experiment);
+
+-- The version of each scorer whose scores count.
+CREATE TABLE scorers (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
     name       TEXT NOT NULL,
+    position   INTEGER NOT NULL,
     definition TEXT NOT NULL,
     PRIMARY KEY (experiment, name)
 );
 
--- id is experiment * 2^32 + the trial's position, so a commit touches no index.
-CREATE TABLE IF NOT EXISTS trials (
-    id            INTEGER PRIMARY KEY,
-    experiment    INTEGER NOT NULL,
-    case_position INTEGER NOT NULL,
-    variant       TEXT NOT NULL,
-    repeat        INTEGER NOT NULL,
-    status        TEXT NOT NULL,
-    started       REAL,
-    latency       REAL,
-    error         TEXT,
-    output        TEXT NOT NULL,
-    details       TEXT
-);
-
-CREATE TABLE IF NOT EXISTS gradings (
-    trial   INTEGER NOT NULL,
-    scorer  TEXT NOT NULL,
-    grading TEXT NOT NULL,
-    PRIMARY KEY (trial, scorer)
+CREATE TABLE scores (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    trial      INTEGER NOT NULL,
+    scorer     TEXT NOT NULL,
+    version    TEXT NOT NULL,
+    result     TEXT NOT NULL,
+    PRIMARY KEY (experiment, trial, scorer, version)
 ) WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS replies (
-    key   TEXT PRIMARY KEY,
-    entry TEXT NOT NULL
+-- A label holds in every experiment of its name. One that came from an import also names the trial that it was given to.
+CREATE TABLE labels (
+    id              INTEGER PRIMARY KEY,
+    experiment_name TEXT NOT NULL,
+    name            TEXT NOT NULL,
+    question        TEXT NOT NULL,
+    case_id         TEXT NOT NULL,
+    output_hash     TEXT NOT NULL,
+    label           TEXT NOT NULL,
+    is_random       INTEGER NOT NULL DEFAULT 1,
+    experiment      INTEGER,
+    trial           INTEGER
+);
+CREATE INDEX labels_by_output ON labels (experiment_name, case_id, output_hash);
+
+-- Messages, media and other long values, each once in the whole store.
+CREATE TABLE contents (
+    hash  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
 );
 
-CREATE TABLE IF NOT EXISTS exports (
+CREATE TABLE content_uses (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    hash       TEXT NOT NULL,
+    PRIMARY KEY (experiment, hash)
+) WITHOUT ROWID;
+
+CREATE TABLE payments (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    role       TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    model      TEXT NOT NULL,
+    usage      TEXT NOT NULL,
+    PRIMARY KEY (experiment, role, name, model)
+) WITHOUT ROWID;
+
+CREATE TABLE replies (
+    key     TEXT PRIMARY KEY,
+    entry   TEXT NOT NULL,
+    case_id TEXT
+);
+
+CREATE TABLE exports (
     target TEXT NOT NULL,
     item   TEXT NOT NULL,
     note   TEXT NOT NULL,
     PRIMARY KEY (target, item)
 ) WITHOUT ROWID;
+
+CREATE TABLE widgets (
+    kind  TEXT NOT NULL,
+    name  TEXT NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (kind, name)
+);

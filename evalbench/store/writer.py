@@ -1,87 +1,155 @@
 """Writing to one saved experiment."""
 
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
 
-from evalbench._util.codec import encode
-from evalbench.store import serial
-from evalbench.store.database import Database
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.trial import FAILED, PASSED, ScorerResult, Trial
-
-Row = tuple[object, ...]
+from evalbench._util.codec import decode, encode
+from evalbench.store import documents
+from evalbench.store.documents import Contents
+from evalbench.types.messages import Usage
+from evalbench.types.results import Cases, Payer, Results, ScorerInfo
+from evalbench.types.scores import FAILED, PASSED, ScorerResult
+from evalbench.types.trial import Trial
 
 MAX_TRIAL_BYTES = 32 * 2**20
-_IDS_PER_EXPERIMENT = 2**32
-
-_ENCODED = {id(grading): encode(serial.dump_grading(grading)) for grading in (PASSED, FAILED)}
+_ENCODED = {id(result): encode(documents.dump_result(result)) for result in (PASSED, FAILED)}
 
 
-def trial_ids(key: int) -> tuple[int, int]:
-    """The first and last trial id that belong to an experiment."""
-    return key * _IDS_PER_EXPERIMENT, (key + 1) * _IDS_PER_EXPERIMENT - 1
+class EncodedTrial(NamedTuple):
+    trial: Trial
+    columns: tuple[object, ...]
+    contents: Contents | None
+
+
+def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
+    """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
+    details, summary = trial.details, documents.dump_summary(trial)
+    output, contents, rest = encode(details.output), None, None
+    size = len(output)
+    if details.spans or details.traceback or details.reasoning:
+        rest = encode(documents.dump_details(details, contents := Contents()))
+        size += len(rest) + sum(map(len, contents.values()))
+    if size > MAX_TRIAL_BYTES:
+        raise ValueError(f"it takes {size >> 20} MiB with its spans, and the limit is {MAX_TRIAL_BYTES >> 20}")
+    own = (trial.status, trial.started, trial.ended, trial.latency, trial.error, encode(summary) if summary else None)
+    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents)
 
 
 class Writer:
-    def __init__(self, database: Database, key: int, results: Results) -> None:
-        self.results = results
-        self.database = database
-        self._key = key
-        self._first_id, self._last_id = trial_ids(key)
+    """The statements for one experiment, inside a transaction that the caller has opened."""
 
-    def trial_row(self, trial: Trial) -> Row:
-        """A trial without its gradings, ready to save. Raises `ValueError` if it cannot be."""
-        output, details = encode(trial.output), serial.dump_details(trial)
-        details_text = encode(details) if details else None
-        if (size := len(output) + len(details_text or "")) > MAX_TRIAL_BYTES:
-            raise ValueError(
-                f"it takes {size >> 20} MiB with its prompts and logs, and the limit is {MAX_TRIAL_BYTES >> 20}"
-            )
-        place = (self._id(trial), self._key, trial.case, trial.variant, trial.repeat)
-        return (*place, trial.status, trial.started, trial.latency, trial.error, output, details_text)
+    def __init__(self, connection: sqlite3.Connection, key: int) -> None:
+        self._connection, self.key = connection, key
 
-    def save_trials(self, rows: Iterable[Row]) -> None:
-        self.database.execute_many("INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-
-    def save_gradings(self, graded: Iterable[tuple[Trial, str]]) -> None:
-        """Commit what each named scorer made of each trial."""
-        rows = [(self._id(trial), scorer, _encoded(trial.scored[scorer])) for trial, scorer in graded]
-        self.database.execute_many("INSERT OR REPLACE INTO gradings VALUES (?, ?, ?)", rows)
-
-    def save_header(self) -> None:
-        self.database.execute(
-            "UPDATE experiments SET header = ?, overview = NULL WHERE key = ?",
-            [encode(serial.dump_header(self.results)), self._key],
+    @classmethod
+    def create(cls, connection: sqlite3.Connection, results: Results) -> "Writer":
+        """Save new results whole, with any labels that they hold."""
+        [(key,)] = connection.execute(
+            "INSERT INTO experiments (id, name, created, header) VALUES (?, ?, ?, '') RETURNING key",
+            [results.id, results.name, results.created],
         )
+        writer, ids = cls(connection, key), results.cases.ids
+        writer.save_header(results)
+        writer.save_cases(results.cases)
+        writer.save_scorers(results.scorers)
+        begun = [trial for trial in results.trials if trial.started is not None]
+        writer.add_trials(encode_trial(trial, ids[trial.case]) for trial in begun)
+        for scorer in results.scorers:
+            writer.import_scores(results, scorer, [trial for trial in begun if scorer.name in trial.scored])
+        for payer, usage in results.spent.items():
+            writer.add_payment(payer, usage)
+        return writer
+
+    def save_header(self, results: Results) -> None:
+        header = encode(documents.dump_header(results))
+        self._connection.execute("UPDATE experiments SET header = ? WHERE key = ?", [header, self.key])
+        self.mark_changed()
 
     def mark_changed(self) -> None:
-        self.database.execute("UPDATE experiments SET overview = NULL WHERE key = ?", [self._key])
+        self._connection.execute("UPDATE experiments SET overview = NULL WHERE key = ?", [self.key])
 
-    def add_scorer(self, scorer: ScorerInfo) -> None:
-        row = [self._key, scorer.name, encode(serial.dump_scorer(scorer))]
-        self.database.execute("INSERT OR REPLACE INTO scorers VALUES (?, ?, ?)", row)
+    def save_cases(self, cases: Cases) -> None:
+        """Writes the cases that are new, have changed or have moved. The experiment's others lose their position."""
+        saved = self._connection.execute("SELECT id FROM cases WHERE experiment = ? AND position NOT NULL", [self.key])
+        removed = [(self.key, id) for id in {id for (id,) in saved} - set(cases.ids)]
+        self._connection.executemany("UPDATE cases SET position = NULL WHERE experiment = ? AND id = ?", removed)
+        contents = Contents()
+        self._connection.executemany(
+            "INSERT INTO cases VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET position = excluded.position, "
+            "data = excluded.data WHERE position IS NOT excluded.position OR data != excluded.data",
+            ((self.key, cases.ids[at], at, encode(contents.shared(row))) for at, row in enumerate(cases.rows)),
+        )
+        self._add_contents(contents)
 
-    def save_scorers(self) -> None:
-        with self.database.transaction() as connection:
-            connection.execute("DELETE FROM scorers WHERE experiment = ?", [self._key])
-            for scorer in self.results.scorers:
-                self.add_scorer(scorer)
+    def save_scorers(self, scorers: Sequence[ScorerInfo]) -> None:
+        """Makes these the versions that count, in this order, after the experiment's others."""
+        self._connection.executemany(
+            "INSERT INTO scorers VALUES (?1, ?2, (SELECT count(*) FROM scorers WHERE experiment = ?1), ?3) "
+            "ON CONFLICT DO UPDATE SET definition = excluded.definition",
+            [(self.key, scorer.name, encode(asdict(scorer))) for scorer in scorers if not scorer.is_labels],
+        )
+        self.mark_changed()
 
-    def delete_gradings(self, scorer: str) -> None:
-        self.database.execute(
-            "DELETE FROM gradings WHERE trial BETWEEN ? AND ? AND scorer = ?",
-            [self._first_id, self._last_id, scorer],
+    def put_scorers_first(self, names: Sequence[str]) -> None:
+        saved = self._connection.execute("SELECT name FROM scorers WHERE experiment = ? ORDER BY position", [self.key])
+        order = dict.fromkeys([*names, *(name for (name,) in saved)])
+        self._connection.executemany(
+            "UPDATE scorers SET position = ? WHERE experiment = ? AND name = ?",
+            [(position, self.key, name) for position, name in enumerate(order)],
         )
 
-    def save_everything(self) -> None:
-        with self.database.transaction():
-            self.save_scorers()
-            begun = [trial for trial in self.results.trials if trial.started is not None]
-            self.save_trials(map(self.trial_row, begun))
-            self.save_gradings((trial, scorer) for trial in begun for scorer in trial.scored)
+    def add_trials(self, encoded: Iterable[EncodedTrial]) -> None:
+        for trial, columns, contents in encoded:
+            sql = "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            trial.row = self._connection.execute(sql, (self.key, *columns)).lastrowid or 0
+            if contents:
+                self._add_contents(contents)
 
-    def _id(self, trial: Trial) -> int:
-        return self._first_id + self.results.position(trial.case, trial.variant, trial.repeat)
+    def add_scores(self, scored: Iterable[tuple[Trial, ScorerInfo]]) -> None:
+        self._connection.executemany(
+            "INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?, ?)",
+            [(self.key, trial.row, one.name, one.version, _encoded(trial.scored[one.name])) for trial, one in scored],
+        )
+
+    def import_scores(self, results: Results, scorer: ScorerInfo, trials: Sequence[Trial]) -> None:
+        """Scores or labels that were given elsewhere."""
+        if not scorer.is_labels:
+            return self.add_scores((trial, scorer) for trial in trials)
+        question = (results.name, scorer.name, scorer.source)
+        self._connection.executemany(
+            "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, 1, ?, ?)",
+            [
+                (*question, results.cases.ids[trial.case], trial.output_hash, label, self.key, trial.row)
+                for trial in trials
+                for label in [_encoded(trial.scored[scorer.name])]
+            ],
+        )
+        return None
+
+    def delete_scores(self, case_ids: Collection[str], keeping: Collection[ScorerInfo]) -> None:
+        """For cases whose data has changed: all their scores but those of these versions."""
+        self._connection.execute(
+            "DELETE FROM scores WHERE experiment = ?1 AND scorer || ' ' || version NOT IN (SELECT value FROM "
+            "json_each(?2)) AND trial IN (SELECT id FROM trials WHERE experiment = ?1 AND case_id IN (SELECT value "
+            "FROM json_each(?3)))",
+            [self.key, encode([f"{one.name} {one.version}" for one in keeping]), encode(list(case_ids))],
+        )
+
+    def add_payment(self, payer: Payer, usage: Usage) -> None:
+        where = "experiment = ? AND role = ? AND name = ? AND model = ?"
+        for (earlier,) in self._connection.execute(f"SELECT usage FROM payments WHERE {where}", [self.key, *payer]):
+            usage = Usage(**decode(earlier)) + usage
+        row = [self.key, *payer, encode(documents.dump(usage))]
+        self._connection.execute("INSERT OR REPLACE INTO payments VALUES (?, ?, ?, ?, ?)", row)
+        self.mark_changed()
+
+    def _add_contents(self, contents: Contents) -> None:
+        self._connection.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents.items())
+        uses = [(self.key, reference) for reference in contents]
+        self._connection.executemany("INSERT OR IGNORE INTO content_uses VALUES (?, ?)", uses)
 
 
-def _encoded(grading: ScorerResult) -> str:
-    return _ENCODED.get(id(grading)) or encode(serial.dump_grading(grading))
+def _encoded(result: ScorerResult) -> str:
+    return _ENCODED.get(id(result)) or encode(documents.dump_result(result))

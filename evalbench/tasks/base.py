@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Any
 
+from evalbench.types.results import Cases
+
 
 class Task(ABC):
     replays = False
@@ -32,11 +34,16 @@ class Task(ABC):
         return {}
 
     @property
+    def route(self) -> object:
+        """Its address and headers, which are never saved. A resume notices when they change."""
+        return None
+
+    @property
     def code(self) -> Any:
         """Any functions of the user's that it calls, so that a resume notices when they change."""
         return None
 
-    def prepare(self, columns: Collection[str]) -> None:  # noqa: B027
+    def prepare(self, cases: Cases) -> None:  # noqa: B027
         """Called before a run starts, to meet a mistake, a missing key or a download early."""
 
     @abstractmethod

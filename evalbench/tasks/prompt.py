@@ -6,18 +6,21 @@ from functools import partial
 from typing import Any
 
 from evalbench._util.names import find_column
-from evalbench._util.values import as_text, plain, shorten
+from evalbench._util.values import as_text, plain, require_text, shorten
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
 from evalbench.tasks.base import Task
+from evalbench.types.messages import Completion
+from evalbench.types.results import Cases
 
 PromptTemplate = str | Sequence[Mapping[str, Any] | str]
 
 _LONE_VARIABLE = re.compile(r"\s*\{\{\s*(\w+)\s*\}\}\s*")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_TURN_KEYS = {"content", "tool_calls"}
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{\s*(\w[\w ]*?)\s*\}(?!\})")
 
 
@@ -32,7 +35,8 @@ class Prompt(Task):
 
     Args:
         template: The user message, or a list of `{"role": ..., "content": ...}` dicts whose contents are
-            templates. In a list, the item `"{{ history }}"` stands for the messages in that column.
+            templates. In a list, the item `"{{ history }}"` stands for the messages in that column, and
+            so does a template that is only `"{{ history }}"`.
         model: A name such as `"openai/gpt-6-luna"` or `"local"`, or a `Model`.
         system: A template for the system message.
         schema: A JSON Schema or a pydantic model. The output is then the parsed reply, and a reply that
@@ -55,6 +59,8 @@ class Prompt(Task):
         self._chat = Chat(model, schema, params)
         self.model = self._chat.model
         self._turns = _turns(template, system)
+        lone = _LONE_VARIABLE.fullmatch(template) if isinstance(template, str) else None
+        self._lone_variable = lone[1] if lone else None
         self._template = Template([turn if isinstance(turn, dict) else None for turn in self._turns])
 
     @property
@@ -74,8 +80,11 @@ class Prompt(Task):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        schema = {"schema": self._chat.schema.json} if self._chat.schema else {}
-        return self.model.describe() | self._chat.parameters | schema
+        return self._chat.description
+
+    @property
+    def route(self) -> object:
+        return self._chat.route
 
     def replace(self, **changes: Any) -> "Prompt":
         """A copy with other settings: `prompt.replace(model="local", temperature=1)`."""
@@ -92,6 +101,8 @@ class Prompt(Task):
         values = plain(values)
         if missing := [name for name in self.variables if name not in values]:
             raise UsageError(f"The prompt needs a value for {', '.join(missing)}.")
+        if self._lone_variable and _is_conversation(conversation := values[self._lone_variable]):
+            return [*self._template.render(values)[:-1], *conversation]
         messages = []
         for turn, rendered in zip(self._turns, self._template.render(values), strict=True):
             if not isinstance(turn, str):
@@ -102,27 +113,39 @@ class Prompt(Task):
                 raise UsageError(f"{turn!r} must hold a list of messages, not {shorten(repr(history), 80)}.")
         return messages
 
-    def prepare(self, columns: Collection[str]) -> None:
+    def prepare(self, cases: Cases) -> None:
         if not self.variables:
             for name in _SINGLE_BRACES.findall(self.source):
-                if find_column(name, columns):
+                if find_column(name, cases.columns):
                     raise UsageError(
                         f"The prompt has {{{name}}}, which is plain text, so every case would get the same "
                         f"prompt. Write {{{{ {name.replace(' ', '_')} }}}}."
                     )
+        self._refuse_what_has_no_text(cases)
         self._chat.prepare()
+
+    def _refuse_what_has_no_text(self, cases: Cases) -> None:
+        """A template may use only a part of such a value, so rendering it is what tells."""
+        columns = {name: column for name in self.variables if (column := find_column(name, cases.columns))}
+        for row in cases.rows if len(columns) == len(self.variables) else ():
+            values = {name: row[column] for name, column in columns.items()}
+            try:
+                require_text(values, "")
+            except UsageError:
+                self.call(**values)
+                return
 
     def call(self, /, **values: Any) -> Call:
         return self._chat.call(self.render(**values))
 
-    def read(self, reply: Body) -> Any:
-        return self._chat.read(reply)
+    def read(self, completion: Completion) -> Any:
+        return self._chat.read(completion)
 
     async def run(self, /, **values: Any) -> Any:
-        return self.read(await afetch(self.call(**values)))
+        return self.read((await afetch(self.call(**values))).completion)
 
     def __call__(self, /, **values: Any) -> Any:
-        return self.read(fetch(self.call(**values)))
+        return self.read(fetch(self.call(**values)).completion)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled templates cannot be pickled, and a function that calls a prompt may go to a cluster."""
@@ -131,9 +154,18 @@ class Prompt(Task):
         ), ()
 
     def __repr__(self) -> str:
-        settings = {"model": self.model.name, "system": self.system} | self.params
+        settings = {"model": self.model.name, "system": self.system}
+        settings |= {name: value for name, value in self.parameters.items() if name in self.params}
         given = "".join(f", {name}={value!r}" for name, value in settings.items() if value is not None)
         return f"Prompt({self.template!r}{given})"
+
+
+def _is_conversation(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(turn, dict) and turn.get("role") in _ROLES and turn.keys() & _TURN_KEYS for turn in value)
+    )
 
 
 def _turns(template: PromptTemplate, system: str | None) -> list[dict[str, Any] | str]:

@@ -8,8 +8,10 @@ import jinja2
 from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, meta
 from jinja2.sandbox import SandboxedEnvironment
 
-from evalbench._util.values import as_text, jsonable, shorten
+from evalbench._util.values import as_text, jsonable, require_text, shorten
 from evalbench.errors import UsageError
+
+_WHERE = "The prompt"
 
 
 class _Environment(SandboxedEnvironment):
@@ -23,19 +25,21 @@ class _Environment(SandboxedEnvironment):
 def _show(value: Any) -> str:
     if isinstance(value, float | Undefined):
         return str(value)
-    return as_text(value)
+    return as_text(require_text(value, _WHERE))
 
 
 class _JsonDict(dict[Any, Any]):
-    __str__ = as_text
+    __str__ = _show
 
 
 class _JsonList(list[Any]):
-    __str__ = as_text
+    __str__ = _show
 
 
 def _reading_as_json(value: Any) -> Any:
     """Filters and `~` call `str` on a value before `finalize` sees it."""
+    if isinstance(value, bytes):
+        require_text(value, _WHERE)
     if isinstance(value, dict):
         return _JsonDict({key: _reading_as_json(item) for key, item in value.items()})
     return _JsonList(map(_reading_as_json, value)) if isinstance(value, list) else value
@@ -43,7 +47,7 @@ def _reading_as_json(value: Any) -> Any:
 
 def _to_json(value: Any, indent: int | None = None) -> str:
     """Jinja's own is for HTML: it sorts keys and escapes <, > and '."""
-    return json.dumps(jsonable(value), ensure_ascii=False, indent=indent)
+    return json.dumps(jsonable(require_text(value, _WHERE)), ensure_ascii=False, indent=indent)
 
 
 _environment = _Environment(undefined=StrictUndefined, finalize=_show, keep_trailing_newline=True)

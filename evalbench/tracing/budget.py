@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from evalbench.errors import Stopped
@@ -12,54 +12,79 @@ _POLL_SECONDS = 0.005
 _ROUNDING = 1e-12
 
 
-class Budget:
-    """Work starts only if the dearest of its kind so far would still fit, beside all that is under way.
+class _Reservations:
+    """Work under way, each piece counted at the highest cost that its kind has had so far."""
 
-    So the first of each kind goes alone, and the limit is passed only by work that costs more than any before it.
-    Tasks and model calls wait here from different event loops, which is why it polls.
+    def __init__(self) -> None:
+        self.highest: dict[str, float] = {}
+        self.under_way: Counter[str] = Counter()
+
+    def observe(self, kind: str, cost: float) -> None:
+        self.highest[kind] = max(cost, self.highest.get(kind, 0.0))
+
+    def needed_for(self, kind: str) -> float:
+        """What one more of this kind would bring the reservations to."""
+        return sum(
+            self.highest.get(other, 0.0) * number for other, number in (self.under_way + Counter([kind])).items()
+        )
+
+
+class Budget:
+    """Before a trial or a model call starts, the cost of the most expensive one so far is reserved for it.
+
+    If that would exceed the budget, the run stops. Trials are reserved whole, with their scorers, so that the money
+    goes to finished ones. The first of each kind runs alone, since nothing is known about its cost.
     """
 
     def __init__(self, dollars: float, on_exhausted: Callable[[], None]) -> None:
         self.dollars, self.spent = dollars, 0.0
         self._on_exhausted = on_exhausted
         self._lock = threading.Lock()
-        self._dearest: dict[Hashable, float] = {}
-        self._under_way: Counter[Hashable] = Counter()
-        self._calls_under_way = 0
+        self._calls, self._trials = _Reservations(), _Reservations()
+        self._paid_for_trial: dict[str, float] = {}
+
+    def pay(self, model: str, cost: float) -> None:
+        with self._lock:
+            self.spent += cost
+            self._calls.observe(model, cost)
+
+    def highest_cost(self, model: str) -> float | None:
+        return self._calls.highest.get(model)
+
+    def observe_trial(self, kind: str, cost: float, paid: float) -> None:
+        """`cost` counts replies from the cache too, since the next trial may not find its own there."""
+        with self._lock:
+            self._trials.observe(kind, max(cost, paid))
+            self._paid_for_trial[kind] = max(paid, self._paid_for_trial.get(kind, 0.0))
 
     @asynccontextmanager
-    async def reserved(self, kind: Hashable, *, is_call: bool) -> AsyncIterator[None]:
-        """Raises `Stopped` if it cannot fit. A call waits only for other calls, since its own trial waits for it."""
-        while not self._try_to_reserve(kind, is_call):
+    async def reserve(self, kind: str, *, is_call: bool) -> AsyncIterator[None]:
+        """Raises `Stopped` if it cannot fit. Callers wait here from different event loops, which is why it polls."""
+        reservations = self._calls if is_call else self._trials
+        while not self._try_to_reserve(reservations, kind):
             await asyncio.sleep(_POLL_SECONDS)
         try:
             yield
         finally:
             with self._lock:
-                self._under_way[kind] -= 1
-                self._calls_under_way -= is_call
+                reservations.under_way[kind] -= 1
 
-    def pay(self, kind: Hashable, cost: float) -> None:
+    def _try_to_reserve(self, reservations: _Reservations, kind: str) -> bool:
         with self._lock:
-            self.spent += cost
-            self._dearest[kind] = max(cost, self._dearest.get(kind, 0.0))
-
-    def pay_unseen(self, kind: Hashable, estimate: float | None) -> None:
-        """For work that was given up on before it told its cost."""
-        self.pay(kind, self._dearest.get(kind, estimate or 0.0))
-
-    def _try_to_reserve(self, kind: Hashable, is_call: bool) -> bool:
-        with self._lock:
-            if kind not in self._dearest and self._under_way[kind]:
-                return False
-            held = sum(self._dearest.get(other, 0.0) * number for other, number in self._under_way.items())
-            price = self._dearest.get(kind)
-            fits = self.spent + held + (price or 0) <= self.dollars + _ROUNDING
-            if price == 0 or (fits and (price is not None or not is_call or self.spent < self.dollars)):
-                self._under_way[kind] += 1
-                self._calls_under_way += is_call
-                return True
-            if self._calls_under_way if is_call else held:
-                return False
-        self._on_exhausted()
-        raise Stopped
+            left, highest = self.dollars - self.spent + _ROUNDING, reservations.highest.get(kind)
+            if highest == 0:
+                fits = True
+            elif reservations.under_way.total():
+                fits = reservations.needed_for(kind) <= left and not (highest is None and reservations.under_way[kind])
+                if not fits:
+                    return False
+            elif reservations is self._trials:
+                # A trial that the cache answers needs no money, and its calls are checked one by one if it does.
+                fits = self._paid_for_trial.get(kind, 0.0) <= max(left, 0.0)
+            else:
+                fits = self.spent < self.dollars if highest is None else highest <= left
+            reservations.under_way[kind] += fits
+        if not fits:
+            self._on_exhausted()
+            raise Stopped
+        return True

@@ -4,8 +4,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
+from typing import NamedTuple
 
 _lock = threading.Lock()
+
+
+class PendingCall(NamedTuple):
+    """`seconds` gives how long the other side has been answering. `abort` gives the call up.
+
+    `model` is set if the other side is a provider, and not the system under test.
+    """
+
+    seconds: Callable[[], float] = float
+    abort: Callable[[], None] = lambda: None
+    model: str | None = None
 
 
 class Clock:
@@ -16,13 +28,22 @@ class Clock:
     Calls made side by side overlap, as they would on a wall clock.
     """
 
-    __slots__ = ("_answering", "_own", "_pending", "_since", "_stopped")
+    __slots__ = ("_answering", "_own", "_pending", "_since", "_stopped", "limit")
 
-    def __init__(self) -> None:
+    def __init__(self, limit: float | None = None) -> None:
+        self.limit = limit
         self._own = self._answering = 0.0
         self._since: float | None = None
         self._stopped = False
-        self._pending: list[Callable[[], float]] = []
+        self._pending: list[tuple[float, PendingCall]] = []
+
+    @property
+    def pending(self) -> list[PendingCall]:
+        return [call for _, call in self._pending]
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.limit is not None and self.elapsed() > self.limit
 
     def start(self) -> None:
         self._since, self._stopped = perf_counter(), False
@@ -37,27 +58,21 @@ class Clock:
             return self._own + self._answering
         with _lock:
             own = self._own if self._since is None else self._own + perf_counter() - self._since
-            if self._pending:
-                return own + max(self._answering, *(finish() for finish in self._pending))
-            return own + self._answering
+            return own + max([self._answering, *(began + call.seconds() for began, call in self._pending)])
 
     @contextmanager
-    def calling(self, answering_time: Callable[[], float]) -> Iterator[None]:
-        """Count the block as `answering_time()` seconds, however long it really takes."""
-
-        def finish() -> float:
-            return began + answering_time()
-
+    def waiting_for(self, call: PendingCall = PendingCall()) -> Iterator[None]:  # noqa: B008
+        """Count the block as `call.seconds()`, however long it really takes. By default that is no time at all."""
         with _lock:
-            began = self._answering
+            entry = self._answering, call
             self._hold()
-            self._pending.append(finish)
+            self._pending.append(entry)
         try:
             yield
         finally:
             with _lock:
-                self._pending.remove(finish)
-                self._answering = max(self._answering, finish())
+                self._pending.remove(entry)
+                self._answering = max(self._answering, entry[0] + call.seconds())
                 if not self._pending and not self._stopped:
                     self.start()
 

@@ -1,26 +1,25 @@
 """An experiment as plain data: what the engine fills, the store keeps and everything else reads."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
 
 from evalbench._util.values import as_text
+from evalbench.types.messages import Usage
+from evalbench.types.scores import Scale
 from evalbench.types.trial import Trial
 
 State = Literal["unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How to read a score's numbers."""
-
-    higher_is_better: bool = True
-    range: tuple[float, float] | None = None
+Role = Literal["task", "scorer"]
+Case = dict[str, Any]
+"""A row of the data, as plain values."""
 
 
 @dataclass
 class ScorerInfo:
-    """A scorer as recorded. `identity` tells a new version of it from another scorer of the same name.
+    """A scorer as recorded. `identity` tells it from another scorer of the same name, and `version` from an edit.
 
     `scales` is for those of its several scores that `scale` does not describe. For coverage, `checks` says what
     each score looks at, and `tools` has the tools that it expects or the column that lists them.
@@ -29,15 +28,21 @@ class ScorerInfo:
     name: str
     source: str = ""
     identity: str = ""
-    scale: Scale = Scale()
+    scale: Scale = field(default_factory=Scale)
     scales: dict[str, Scale] = field(default_factory=dict)
     checks: dict[str, str] = field(default_factory=dict)
     tools: str | list[str] = field(default_factory=list)
-    fingerprint: dict[str, str] = field(default_factory=dict)
+    version: str = ""
     is_labels: bool = False
     """People's labels for a sample: most trials have none, and nothing could make them again."""
-    columns: list[str] | None = field(default=None, compare=False)
+    columns: list[str] | None = None
     """The data columns that its grades depend on, where that is known."""
+
+
+def scorer_version(scorer: ScorerInfo, fingerprint: dict[str, str]) -> str:
+    """`fingerprint` has a hash for each piece of code and each value that the scorer names."""
+    essence = scorer.source, scorer.scale, scorer.scales, fingerprint
+    return hashlib.sha256(ascii(essence).encode()).hexdigest()[:12]
 
 
 @dataclass
@@ -64,7 +69,7 @@ class Cases:
     """The data as plain values, and the part that each column plays."""
 
     ids: list[str]
-    rows: list[dict[str, Any]]
+    rows: list[Case]
     columns: list[str]
     inputs: list[str]
     expected: str | None = None
@@ -81,12 +86,24 @@ class Cases:
         return replace(self, ids=[self.ids[at] for at in positions], rows=[self.rows[at] for at in positions])
 
 
+class Payer(NamedTuple):
+    """The variant or scorer that called a model."""
+
+    role: Role
+    name: str
+    model: str
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
 @dataclass
 class Results:
     """Everything known about one experiment.
 
-    `trials` has no holes and is ordered by case, then variant, then repeat. `earlier_spend` holds the
-    dollars paid for work that has since been replaced, by role and then by variant or scorer.
+    `trials` has no holes and is ordered by case, then variant, then repeat. `spent` has every call that was
+    paid for, also those that no trial holds: late replies, calls cut off, and work that has since been replaced.
     """
 
     id: str
@@ -97,9 +114,10 @@ class Results:
     scorers: list[ScorerInfo] = field(default_factory=list)
     repeats: int = 1
     state: State = "unfinished"
-    earlier_spend: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    spent: dict[Payer, Usage] = field(default_factory=dict)
     stops_early: bool = False
     notes: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -121,6 +139,11 @@ class Results:
 
     def position(self, case: int, variant: str, repeat: int = 0) -> int:
         return (case * len(self.variants) + self._variant_positions[variant]) * self.repeats + repeat
+
+    def read_details(self) -> None:
+        """Bring every trial's output and spans from the store into memory."""
+        for trial in self.trials:
+            trial.source = trial.details
 
     def trials_of(self, variant: str) -> list[Trial]:
         repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats

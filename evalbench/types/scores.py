@@ -1,16 +1,66 @@
-"""Checking a score's value, and the ends of its scale."""
+"""A score, its scale, and all that one scorer made of one trial."""
 
 import math
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from evalbench._util.values import plain, printable, shorten
-from evalbench.types.results import Scale
-from evalbench.types.trial import Score, ScoreValue
+from evalbench.types.messages import Usage
+
+ScoreValue = bool | float | str | None
+
+OWN_NAME = ""
+"""The key in `ScorerResult.scores` of a lone score, which takes its scorer's name."""
 
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How to read a score's numbers."""
+
+    higher_is_better: bool = True
+    range: tuple[float, float] | None = None
+
+
+@dataclass(slots=True)
+class Score:
+    """A grade with the reason for it. Return one from a scorer: `Score(False, "names the wrong city")`.
+
+    Args:
+        value: A bool, a number, a label, or `None` for "does not apply".
+        reason: Shown beside the grade, and in the column `<name>.reason`.
+        metadata: Anything else worth keeping, such as a judge's probabilities.
+        error: Why there is no grade. It leaves a gap, as when the scorer raises.
+        higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
+    """
+
+    value: ScoreValue
+    reason: str | None = None
+    metadata: dict[str, Any] | None = None
+    error: str | None = None
+    higher_is_better: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ScorerResult:
+    """What one scorer made of one trial. `is_unavailable` says that the error was a provider's outage."""
+
+    scores: dict[str, Score]
+    error: str | None = None
+    usage: Usage | None = None
+    is_unavailable: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        return self.error is None and not any(score.error for score in self.scores.values())
+
+
+PASSED, FAILED = (ScorerResult({OWN_NAME: Score(value)}) for value in (True, False))
+"""Most results are a bare pass or fail, so those two are shared."""
 
 
 def read_score(grade: Any, scale: Scale) -> Score:

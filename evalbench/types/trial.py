@@ -1,97 +1,68 @@
 """One trial and everything recorded about it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from evalbench._util.codec import encode
+from evalbench.types.messages import Usage, total_usage
+from evalbench.types.scores import Score, ScorerResult
+from evalbench.types.spans import Span
+
 Status = Literal["ok", "failed", "unavailable", "not_run"]
-ScoreValue = bool | float | str | None
 
 TRIAL_COLUMNS = (
     *("case", "variant", "repeat", "status", "output", "error"),
     *("latency", "input_tokens", "output_tokens", "cost", "cached", "tool_calls"),
 )
-OWN_NAME = ""
-"""The key in `ScorerResult.scores` of a lone grade, which takes its scorer's name."""
 
 
-@dataclass(slots=True)
-class Score:
-    """A grade with the reason for it. Return one from a scorer: `Score(False, "names the wrong city")`.
+@dataclass(frozen=True, slots=True)
+class Details:
+    """The large parts of a trial. `reasoning` is what stood between reasoning tags in the output."""
 
-    Args:
-        value: A bool, a number, a label, or `None` for "does not apply".
-        reason: Shown beside the grade, and in the column `<name>.reason`.
-        metadata: Anything else worth keeping, such as a judge's probabilities.
-        error: Why there is no grade. It leaves a gap, as when the scorer raises.
-        higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
-    """
-
-    value: ScoreValue
-    reason: str | None = None
-    metadata: dict[str, Any] | None = None
-    error: str | None = None
-    higher_is_better: bool | None = None
-
-
-@dataclass(slots=True)
-class ToolCall:
-    """One use of a tool by the system under test."""
-
-    name: str
-    arguments: Any = None
-    result: Any = None
-    error: str | None = None
-    id: str | None = None
-
-
-@dataclass(slots=True)
-class ModelCall:
-    """One answered request to a model. A cache hit carries the first call's time and cost."""
-
-    model: str
-    seconds: float = 0.0
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost: float | None = None
-    cached: bool = False
-    finish_reason: str | None = None
-    prompt: Any = None
-    reply: str | None = None
-    cached_tokens: int | None = None
-
-
-@dataclass(slots=True)
-class ScorerResult:
-    """What one scorer made of one trial."""
-
-    scores: dict[str, Score]
-    error: str | None = None
-    calls: Sequence[ModelCall] = ()
-
-
-PASSED, FAILED = (ScorerResult({OWN_NAME: Score(value)}) for value in (True, False))
-"""Most gradings are a bare pass or fail, and no grading is changed once it is made, so those are shared."""
+    output: Any = None
+    spans: Sequence[Span] = ()
+    traceback: str | None = None
+    reasoning: str | None = None
 
 
 @dataclass(slots=True)
 class Trial:
-    """One case × one variant × one repeat. `case` is a position in the experiment's cases."""
+    """One case × one variant × one repeat. `case` is a position in the experiment's cases.
+
+    The fields are all that a verdict needs. A saved trial's details stay in the store until something asks for
+    them: `source` is then the function that reads them, given the trial's `row` there.
+    """
 
     case: int
     variant: str
     repeat: int
     status: Status = "not_run"
-    output: Any = None
     error: str | None = None
-    traceback: str | None = None
     started: float | None = None
+    ended: float | None = None
     latency: float | None = None
-    calls: Sequence[ModelCall] = ()
-    tool_calls: Sequence[ToolCall] = ()
-    logged_outputs: Mapping[str, Any] | None = None
+    usage: Usage | None = None
+    is_cut_off: bool = False
     logged_scores: Mapping[str, Score] | None = None
     scored: dict[str, ScorerResult] = field(default_factory=dict)
+    source: Details | Callable[[int], Details] = Details()
+    row: int = 0
+
+    @property
+    def details(self) -> Details:
+        if not isinstance(self.source, Details):
+            self.source = self.source(self.row)
+        return self.source
+
+    @details.setter
+    def details(self, details: Details) -> None:
+        self.source = details
+        if details.spans:
+            self.usage = total_usage(span.usage for span in details.spans)
+            self.is_cut_off = any(span.finish_reason == "length" for span in details.spans)
 
     @property
     def finished(self) -> bool:
@@ -99,36 +70,57 @@ class Trial:
         return self.status in ("ok", "failed")
 
     @property
-    def input_tokens(self) -> float | None:
-        return total(call.input_tokens for call in self.calls) if self.calls else None
+    def output(self) -> Any:
+        return self.details.output
 
     @property
-    def output_tokens(self) -> float | None:
-        return total(call.output_tokens for call in self.calls) if self.calls else None
+    def spans(self) -> Sequence[Span]:
+        return self.details.spans
 
     @property
-    def tokens(self) -> float | None:
-        return total([self.input_tokens, self.output_tokens])
+    def tool_calls(self) -> list[dict[str, Any]]:
+        return [
+            {"name": span.name, "arguments": span.input, "result": span.output, "error": span.error, "id": span.call_id}
+            for span in self.spans
+            if span.kind == "tool"
+        ]
+
+    @property
+    def logged(self) -> dict[str, Any]:
+        return {span.name: span.output for span in self.spans if span.is_logged}
+
+    @property
+    def last_reply(self) -> Span | None:
+        return next((span for span in reversed(self.spans) if span.kind == "model" and span.output is not None), None)
+
+    @property
+    def reasoning(self) -> str | None:
+        """What the model thought on its way to the output."""
+        return self.details.reasoning or ((reply := self.last_reply) and reply.output.reasoning) or None
+
+    @property
+    def output_hash(self) -> str:
+        """Stands for what a person who labels the trial sees: its output, and the tools that it called."""
+        seen = [self.output, [[call["name"], call["arguments"]] for call in self.tool_calls]]
+        return hashlib.sha256(encode(seen).encode()).hexdigest()[:32]
+
+    @property
+    def input_tokens(self) -> int | None:
+        return self.usage.input_tokens if self.usage else None
+
+    @property
+    def output_tokens(self) -> int | None:
+        return self.usage.output_tokens if self.usage else None
+
+    @property
+    def tokens(self) -> int | None:
+        given, written = self.input_tokens, self.output_tokens
+        return None if given is None or written is None else given + written
 
     @property
     def cost(self) -> float | None:
-        return total(call.cost for call in self.calls) if self.calls else None
+        return self.usage.cost if self.usage else None
 
     @property
     def cached(self) -> bool:
-        return bool(self.calls) and all(call.cached for call in self.calls)
-
-
-def total(amounts: Iterable[float | None]) -> float | None:
-    """The sum, which is unknown if any part is."""
-    result: float = 0
-    for amount in amounts:
-        if amount is None:
-            return None
-        result += amount
-    return result
-
-
-def spent(calls: Iterable[ModelCall]) -> float | None:
-    """The dollars really paid for these calls."""
-    return total(call.cost for call in calls if not call.cached)
+        return self.usage is not None and self.usage.cached_calls == self.usage.calls > 0

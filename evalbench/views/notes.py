@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from evalbench._util.formats import dollars, number, one_line
 from evalbench._util.names import count, listing
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.usage import Usage
+from evalbench.analysis.usage import UsageRow
 from evalbench.types.results import Results
-from evalbench.types.trial import total
 
 
 def warnings(analysis: Analysis) -> Iterator[str]:
@@ -38,20 +37,22 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
-    if cut := sum(any(call.finish_reason == "length" for call in trial.calls) for trial in results.trials):
+    if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
 
 
-def spending(results: Results, usages: list[Usage]) -> str | None:
+def spending(results: Results, usages: list[UsageRow]) -> str | None:
     calls, cached = sum(usage.calls for usage in usages), sum(usage.cached_calls for usage in usages)
     if not calls:
         return None
     split = f": {calls - cached:,} new, {cached:,} from the cache" if cached else ""
-    unpriced = {call.model for trial in results.trials for call in trial.calls if call.cost is None}
+    if calls > cached and not results.spent:  # A comparison of experiments, which has paid for nothing itself.
+        return f"{count(calls, 'model call')}{split}."
+    unpriced = {payer.model for payer, usage in results.spent.items() if usage.cost is None}
     if unpriced:
         money = f"No price is known for {listing(sorted(unpriced))}; Model(..., price=...) gives one"
     else:
-        money = f"Spent: {dollars(total(usage.spent for usage in usages if usage.calls or usage.role == 'scorer'))}"
+        money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
     return f"{count(calls, 'model call')}{split}. {money}."
 
 

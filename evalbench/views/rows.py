@@ -8,7 +8,8 @@ from typing import Any
 from evalbench._util.formats import dollars, duration
 from evalbench._util.values import as_text, jsonable, printable
 from evalbench.analysis.scores import Analysis
-from evalbench.types.trial import ModelCall, Trial
+from evalbench.types.messages import Message
+from evalbench.types.trial import Trial
 
 Json = dict[str, Any]
 
@@ -40,29 +41,28 @@ class Rows:
         optional = {
             "output": self._text(trial.output),
             "error": self._text(trial.error),
-            "traceback": self._text(trial.traceback),
+            "traceback": self._text(trial.details.traceback),
             "usage": " · ".join(_usage(trial)),
             "reasons": {name: self._text(score.reason) for name, score in scores.items() if score.reason},
             "faults": {name: self._text(score.error) for name, score in scores.items() if score.error},
             "messages": list(self._messages(trial)),
             "tools": [
-                [call.name, *map(self._text, (call.arguments, call.result, call.error))] for call in trial.tool_calls
+                [call["name"], *(self._text(call[part]) for part in ("arguments", "result", "error"))]
+                for call in trial.tool_calls
             ],
-            "logged": [[name, self._text(value)] for name, value in (trial.logged_outputs or {}).items()],
+            "logged": [[name, self._text(value)] for name, value in trial.logged.items()],
         }
         always = {"status": trial.status, "scores": [column.values[position] for column in columns]}
         return always | {name: part for name, part in optional.items() if part}
 
     def _messages(self, trial: Trial) -> Iterator[list[str]]:
         """The conversation with the model. Turns that an earlier call already sent are not repeated."""
-        earlier: list[Any] = []
-        for call in trial.calls:
-            turns = _turns(call)
+        earlier: list[Message] = []
+        for span in (span for span in trial.spans if span.kind == "model"):
+            turns = [*(span.input or ()), *filter(None, [span.output])]
             for turn in turns[len(earlier) :] if turns[: len(earlier)] == earlier else turns:
-                if turn.get("role") != "assistant" or not earlier:
-                    yield [str(turn.get("role", "input")), self._text(turn.get("content", turn))]
-            if call.reply and call.reply != trial.output:
-                yield ["assistant", self._text(call.reply)]
+                if turn.text and (turn is not span.output or turn.text != trial.output):
+                    yield [turn.role, self._text(turn.text)]
             earlier = turns
 
     def _text(self, value: Any) -> str:
@@ -73,12 +73,6 @@ class Rows:
             half = self._longest // 2
             text = f"{text[:half]}\n[… {excess:,} characters left out …]\n{text[-half:]}"
         return printable(text)
-
-
-def _turns(call: ModelCall) -> list[Json]:
-    if isinstance(call.prompt, list):
-        return [turn if isinstance(turn, dict) else {"content": turn} for turn in call.prompt]
-    return [{"role": "user", "content": call.prompt}] if call.prompt else []
 
 
 def _usage(trial: Trial) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The playground without its panel: attempts at a prompt, and a part of the data that is kept from them."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,15 +9,15 @@ from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
 from evalbench.data.cases import make_cases
-from evalbench.engine.planning import plan_attempt
+from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
-from evalbench.engine.scorers import make_graders, split_scorers
-from evalbench.engine.settings import Settings
+from evalbench.engine.scorers import bind_scorers, name_scorers
 from evalbench.errors import UsageError
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.progress import ProgressListener
+from evalbench.types.results import Cases
 
 _FEWEST_TO_HOLD_OUT = 5
 
@@ -28,7 +29,7 @@ class Attempts:
         if not 0 <= holdout < 1:
             raise UsageError(f"holdout is a share of the data, from 0 to below 1, not {holdout!r}.")
         everything = make_cases(data, expected=expected)
-        make_graders(*split_scorers(scorers), everything)  # To meet a mistake now, and not at the first click.
+        bind_scorers(scorers := name_scorers(scorers), everything)  # To meet a mistake now, and not at the first click.
         order = launch_order(everything.ids, None).tolist()
         held = round(len(order) * holdout) if len(order) * holdout >= _FEWEST_TO_HOLD_OUT else 0
         self.cases, self.held_out = (everything.take(part) for part in (order[held:], order[:held]))
@@ -48,9 +49,9 @@ class Attempts:
 
     def plan(self, prompt: Prompt, cases: int, listener: ProgressListener) -> Runner:
         """For the first `cases`, which are in a random order, so every attempt gets the same sample."""
-        name, earlier = self.name_of(prompt), None if self.experiment is None else self.experiment._results
-        runner = plan_attempt(
-            earlier, self._name, self.cases, {name: prompt}, self._scorers, cases, self._settings, self._store, listener
+        name, earlier = self.name_of(prompt), None if self.experiment is None else self.experiment.id
+        runner = self._runner(
+            self.cases, {name: prompt}, listener, name=self._name, experiment=earlier, first_cases=cases
         )
         self.prompts[name], self.experiment = prompt, Experiment(runner.results, self._store)
         return runner
@@ -59,12 +60,13 @@ class Attempts:
         """The first attempt against this prompt, on cases that none of the attempts has seen."""
         first = next(iter(self.prompts))
         variants = {first: self.prompts[first], self.name_of(prompt): prompt}
-        name, cases = f"{self._name}, held out", self.held_out
-        runner = plan_attempt(
-            None, name, cases, variants, self._scorers, len(cases), self._settings, self._store, listener
-        )
+        runner = self._runner(self.held_out, variants, listener, name=f"{self._name}, held out")
         self.final_check = Experiment(runner.results, self._store)
         return runner
+
+    def _runner(self, cases: Cases, prompts: dict[str, Prompt], listener: ProgressListener, **settings: Any) -> Runner:
+        plan = Plan(cases, prompts, self._scorers, replace(self._settings, **settings))
+        return Runner(plan, Database(self._store), listener)
 
     def looks(self) -> int:
         """How often these held-out cases have been run, also before a restart."""

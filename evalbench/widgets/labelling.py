@@ -6,14 +6,13 @@ from typing import Any
 import anywidget
 import traitlets
 
-from evalbench._util.names import require_column
+from evalbench._util.names import require_column, require_count
 from evalbench._util.values import as_text, printable
 from evalbench.api.experiment import Experiment
-from evalbench.engine.labelling import LabelBook
-from evalbench.engine.settings import require_count
 from evalbench.errors import EvalbenchError, UsageError
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 from evalbench.views.assets import script
+from evalbench.widgets.label_sample import LabelSample
 
 _MOST_LABELS = 9
 
@@ -25,11 +24,11 @@ class Labeller(anywidget.AnyWidget):
     # The page only ever gets the one trial on show, with neither its variant nor its scores.
     item = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, experiment: Experiment, book: LabelBook, labels: dict[str, Any], columns: list[str]) -> None:
+    def __init__(self, sample: LabelSample, labels: dict[str, Any], columns: list[str]) -> None:
         super().__init__()
-        self._experiment, self._book = experiment, book
+        self._sample = sample
         self._labels, self._columns = labels, columns
-        unlabelled = (index for index, trial in enumerate(book.sample) if book.get(trial).value is None)
+        unlabelled = (index for index, trial in enumerate(sample.trials) if sample.get(trial).value is None)
         self._show(next(unlabelled, 0))
         self.on_msg(self._act)
 
@@ -38,34 +37,34 @@ class Labeller(anywidget.AnyWidget):
         correction = {"correction": message["correction"]} if message["correction"] else None
         score = Score(self._labels.get(message["label"]), message["note"] or None, correction)
         try:
-            if score != self._book.get(trial := self._book.sample[index]):
-                self._book.put(trial, score)
-                self._experiment._changed()
+            if score != self._sample.get(trial := self._sample.trials[index]):
+                self._sample.put(trial, score)
         except EvalbenchError as error:
             self.item = self.item | {"problem": f"Not saved. {error}"}
         else:
-            self._show(min(max(index + message["step"], 0), len(self._book.sample) - 1))
+            self._show(min(max(index + message["step"], 0), len(self._sample.trials) - 1))
 
     def _show(self, index: int) -> None:
-        book = self._book
-        trial, score = book.sample[index], book.get(book.sample[index])
-        row = self._experiment._results.cases.rows[trial.case]
+        sample = self._sample
+        trial, score = sample.trials[index], sample.get(sample.trials[index])
+        row = sample.results.cases.rows[trial.case]
         tools = [
             [
                 "tool calls",
                 "\n".join(
-                    f"{call.name} {as_text(call.arguments)} → {as_text(call.result)}" for call in trial.tool_calls
+                    f"{call['name']} {as_text(call['arguments'])} → {as_text(call['result'])}"
+                    for call in trial.tool_calls
                 ),
             ]
         ]
         fields = [[column, as_text(row[column])] for column in self._columns] + (tools if trial.tool_calls else [])
         self.item = {
-            "question": book.question,
+            "question": sample.question,
             "labels": list(self._labels),
             "index": index,
             "shown": self.item.get("shown", 0) + 1,  # So that the page hears back even if nothing else changed.
-            "size": len(book.sample),
-            "done": sum(book.get(one).value is not None for one in book.sample),
+            "size": len(sample.trials),
+            "done": sum(sample.get(one).value is not None for one in sample.trials),
             "fields": [[printable(text) for text in field] for field in fields],
             "output": printable(as_text(trial.output)),
             "label": next((name for name, value in self._labels.items() if value == score.value), None),
@@ -92,7 +91,7 @@ def label(
         exp.calibrate("solves", "human")    # in a later cell
 
     Each label is saved at once, as the score `name`, with your note as its reason and any corrected answer in
-    its metadata. Call it again to go on where you left off.
+    its metadata. Call it again to go on where you left off. A label stays with its output, in every run of this name.
 
     Args:
         question: What you are judging. Ask yourself what the judge was asked.
@@ -108,6 +107,5 @@ def label(
     usual = [*cases.inputs, *filter(None, [cases.expected])]
     shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
     choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
-    book = LabelBook(experiment._results, experiment._home(), name, question, n)
-    experiment._changed()
-    return Labeller(experiment, book, choices, shown)
+    sample = LabelSample(experiment, name, question, n)
+    return Labeller(sample, choices, shown)

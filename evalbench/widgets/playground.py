@@ -8,12 +8,13 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from evalbench._util.names import require_count
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
 from evalbench.data.loading import load
 from evalbench.engine.driving import drive
+from evalbench.engine.plan import Settings
 from evalbench.engine.runner import Runner
-from evalbench.engine.settings import Settings, require_count
 from evalbench.errors import Stopped, UsageError
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
@@ -224,6 +225,6 @@ def playground(
     if not isinstance(prompt, Prompt):
         raise UsageError("The playground starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
     require_count("sample", sample)
-    settings = Settings(concurrency, budget=budget)
+    settings = Settings(concurrency=concurrency, budget=budget)
     attempts = Attempts(load(data), scorers, expected=expected, name=name, holdout=holdout, settings=settings)
     return Playground(attempts, PromptEditor(prompt, attempts.cases, models), sample)

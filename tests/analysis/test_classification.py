@@ -9,6 +9,7 @@ from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.scores import Analysis
 from evalbench.cli.main import app
 from evalbench.types.results import Cases, Results, VariantInfo
+from evalbench.types.trial import Details
 from tests.support.cases import scored
 
 TRUTH = [f"rare {n // 2}" for n in range(38)] + ["common"] * 962
@@ -56,7 +57,7 @@ def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
         results = results_for(truth, repeats)
         guesses = random.choice(11, len(results.trials), p=shares).tolist()
         for trial, guess in zip(results.trials, guesses, strict=True):
-            trial.status, trial.output = "ok", truth[trial.case] if random.random() < 0.7 else guess
+            trial.status, trial.details = "ok", Details(truth[trial.case] if random.random() < 0.7 else guess)
         flags.append(bool(macro_f1_losses(Analysis(results), {1: 0})))
     assert np.mean(flags) <= 0.05
 

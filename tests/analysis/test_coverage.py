@@ -12,7 +12,7 @@ from evalbench.analysis.paired import paired_test
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Units
 from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.types.trial import Score, ScorerResult
+from evalbench.types.scores import Score, ScorerResult
 
 SIZES = [20, 50, 200]
 

@@ -269,3 +269,12 @@ def test_an_interrupted_eval_file_fails(server):
     assert (process.returncode, Path("later").exists()) == (1, False)
     assert "interrupted" in ElementTree.parse("a.xml").find("testsuite/testcase/error").text
     assert evalbench("compare", "new", "new").code == 1
+
+
+def test_an_eval_file_that_resumes_still_calls_the_model_afresh(server):
+    prompt = f"eb.Prompt('{{{{ q }}}}', model=eb.Model('m', base_url='{server.url}'))"
+    run = f"eb.run([dict(q='a', expected='a')], {prompt}, eb.scorers.exact(), resume=True)"
+    write("eval_it.py", f"import evalbench as eb\n{run}.gate(exact=1)")
+    assert evalbench("run", "eval_it.py").code == 0
+    server.respond = lambda request: "broken"
+    assert (evalbench("run", "eval_it.py").code, len(server.seen)) == (1, 2)

@@ -1,10 +1,17 @@
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 
+import openai
 import pytest
 
 import evalbench as eb
 from evalbench.errors import SetupError
-from tests.support.cases import questions
+from evalbench.tracing.trace import current_trace
+from tests.support.cases import questions, wait_until
+from tests.support.server import completion
 
 
 @pytest.fixture
@@ -71,11 +78,112 @@ def test_a_dry_run_prices_by_length_and_calls_no_function(server):
     assert "unknown price" in repr(eb.dry_run(long, prompt.replace(model=server.model())))
 
 
-def test_calls_that_time_out_count_against_the_budget(server, dime):
-    server.respond = lambda request: asyncio.Event().wait()
-    exp = eb.run(questions(18), eb.Prompt("{{ question }}", model=dime), timeout=0.2, budget=0.01)
+def test_a_call_that_is_cut_off_counts_as_spent_and_against_the_budget(server, dime):
+    def hang_up(request):
+        request.raw.transport.close()
+        return "never arrives"
+
+    server.respond = hang_up
+    exp = eb.run(questions(18), eb.Prompt("{{ question }}", model=replace(dime, retries=0)), budget=0.01)
     assert len(server.seen) == 1
-    assert exp.df["status"].value_counts().to_dict() == {"not_run": 17, "failed": 1}
+    assert exp.df["status"].value_counts().to_dict() == {"not_run": 17, "unavailable": 1}
+    assert exp.usage()["spent"][0] > 0.01
+
+
+def test_a_call_that_times_out_counts_as_spent(server, dime):
+    def task():
+        asking = pool.submit(eb.chat, "hi", model=dime)
+        arrived.wait()
+        current_trace().clock.limit = 0  # The time is up only once the server has the call.
+        return asking.result()
+
+    arrived = threading.Event()
+    server.respond = lambda request: arrived.set() or asyncio.Event().wait()
+    with ThreadPoolExecutor() as pool:
+        exp = eb.run(questions(1), task)
+    assert exp.df["status"][0] == "unavailable"
+    assert exp.usage()["spent"][0] > 0
+
+
+def test_the_budget_goes_to_finished_trials(server, dime):
+    judge = eb.scorers.safety(model=dime)
+    df = eb.run(questions(100), eb.Prompt("{{ question }}", model=dime), judge, budget=2).df
+    assert ((df["status"] == "ok").sum(), df["safety"].sum()) == (10, 10)
+
+
+def test_calls_from_a_tasks_own_threads_are_cached_counted_and_stopped(server, dime):
+    def task(question):
+        with ThreadPoolExecutor(3) as pool:
+            return list(pool.map(lambda n: eb.chat(f"{question} {n}", model=dime), range(3)))
+
+    exp = eb.run(questions(100), task, budget=2)
+    assert (len(server.seen), exp.usage()["spent"][0]) == (18, pytest.approx(1.8))
+    assert exp.df["cost"].dropna().tolist() == pytest.approx([0.3] * 6)
+    assert eb.run(questions(6), task).df["cached"].all()
+
+
+def test_the_run_pays_for_calls_whose_trial_cannot_be_told(server, dime):
+    with ThreadPool(2) as started_earlier:
+        exp = eb.run(
+            questions(100), lambda question: started_earlier.apply(eb.chat, [question], {"model": dime}), budget=2
+        )
+    assert len(server.seen) == 20
+    assert exp.usage().set_index("name")["spent"]["(outside any trial)"] == pytest.approx(2)
+    assert eb.history()["state"][0] == "out of budget"
+    assert "failed" not in set(exp.df["status"])
+
+
+def test_a_returned_result_counts_beside_the_calls_that_were_seen(server, dime):
+    client = openai.OpenAI(base_url=server.url, api_key="k")
+    server.respond = lambda request: completion("a") | {"model": "gpt-6-luna"}
+
+    def task(question):
+        eb.chat(question, model=dime)
+        return client.chat.completions.create(model="gpt-6-luna", messages=[])
+
+    exp = eb.run(questions(1), task)
+    assert exp.usage().loc[0, ["calls", "input_tokens", "spent"]].tolist() == [2, 20, pytest.approx(0.1 + 3.5e-6)]
+
+
+def test_a_returned_result_with_no_price_stops_the_run_with_everything_saved(server):
+    client = openai.OpenAI(base_url=server.url, api_key="k")
+    server.respond = lambda request: completion("q0") | {"model": "my-7b"}
+    with pytest.raises(SetupError, match="'my-7b' in 'task' is unknown, so the budget cannot be kept"):
+        eb.run(
+            questions(50), lambda: client.chat.completions.create(model="m", messages=[]), eb.scorers.exact(), budget=1
+        )
+    assert len(server.seen) == 1
+    assert eb.last().df.loc[0, ["status", "output", "exact"]].tolist() == ["ok", "q0", True]
+
+
+def test_a_budget_that_saw_nothing_says_so(dime):
+    exp = eb.run(questions(2), {"silent": lambda: "x", "seen": eb.Prompt("{{ question }}", model=dime)}, budget=1)
+    assert "The budget saw nothing of what 'silent' cost" in repr(eb.last())
+    assert "budget saw nothing" in exp._repr_html_()
+
+
+def test_a_resume_right_after_an_interrupt_joins_the_calls_under_way(server, dime, monkeypatch):
+    async def respond(request):
+        while not resumed.is_set():
+            await asyncio.sleep(0.01)
+        return request.prompt
+
+    async def task(question):
+        if question == "q8" and not interrupted.is_set():
+            await asyncio.to_thread(wait_until, lambda: len(server.seen) == 8)
+            interrupted.set()
+            raise KeyboardInterrupt
+        if question == "q15":
+            resumed.set()
+        return await eb.achat(question, model=dime)
+
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    interrupted, resumed, server.respond = threading.Event(), threading.Event(), respond
+    with pytest.raises(KeyboardInterrupt):
+        eb.run(questions(16), task, concurrency=9)
+    exp = eb.run(questions(16), task, resume=True)
+    assert exp.df["output"].tolist() == [f"q{n}" for n in range(16)]
+    assert (len(server.seen), exp.usage()["spent"][0]) == (16, pytest.approx(1.6))
 
 
 def test_with_no_cache_a_resume_keeps_the_grades_of_an_unchanged_judge(server, dime):

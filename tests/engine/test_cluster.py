@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -39,7 +40,7 @@ def test_results_equal_a_local_runs_and_the_cache_is_the_callers(client, server)
     arguments = (questions(6), partial(task, "?"), [judge, eb.scorers.contains()])
     remote, again, local = (eb.run(*arguments, executor=executor) for executor in (client, client, None))
     assert len(server.seen) == 10
-    same = remote.df.columns.difference(["latency", "cached", "output.pid", "error.traceback"])
+    same = remote.df.columns.difference(["latency", "latency.wait", "cached", "output.pid", "error.traceback"])
     assert remote.df[same].equals(local.df[same])
     assert (remote.usage()["spent"].sum(), again.usage()["spent"].sum()) == (pytest.approx(150e-6), 0)
     assert os.getpid() not in set(remote.df["output.pid"])
@@ -51,10 +52,31 @@ def test_the_caller_keeps_the_concurrency_limit_the_timeout_and_the_budget(clien
     server.respond = lambda request: asyncio.sleep(0.05, "done")
     eb.run(questions(20), lambda question: eb.chat(question, model=model), executor=client, concurrency=1, budget=5)
     assert (server.most_in_flight, len(server.seen)) == (1, 5)
-    df = eb.run(
-        questions(12), lambda question: time.sleep(60 if question == "q0" else 0.4), executor=client, timeout=1
-    ).df
-    assert df["status"].tolist() == ["failed"] + ["ok"] * 11
+    stalled = eb.run(questions(1), lambda: threading.Event().wait(60), executor=client, timeout=0.2).df
+    assert stalled["error"][0] == "TimeoutError: timed out after 0.2 seconds"
+
+
+def test_waiting_for_a_worker_is_no_latency(client):
+    def task():
+        with eb.step("work"):
+            time.sleep(0.2)
+
+    exp = eb.run(questions(16), task, executor=client)
+    spans = exp.spans
+    waited = (spans["start"] - spans["start"].min()).dt.total_seconds()
+    assert (exp.df["latency"] - spans["seconds"])[waited.idxmax()] < waited.max()
+
+
+def test_spans_nest_on_a_worker_and_across_its_threads(client, server):
+    model = server.model()
+
+    def task(question):
+        with eb.step("outer"), ThreadPoolExecutor() as pool:
+            return pool.submit(eb.chat, question, model=model).result()
+
+    spans = eb.run(questions(1), task, executor=client).spans
+    assert spans[["span", "kind"]].values.tolist() == [[1, "step"], [2, "model"]]
+    assert (spans["parent"][1], spans["output"][1].text) == (1, "q0")
 
 
 def test_nothing_is_lost_when_a_worker_is_killed(client, tmp_path):

@@ -1,3 +1,6 @@
+import numpy as np
+import openai
+import pandas as pd
 import pytest
 
 import evalbench as eb
@@ -98,15 +101,14 @@ def test_comments_and_layout_are_no_change():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"data": questions(3)}, "changed in 1 case"),
-        ({"data": [*questions(1), {"question": "q1", "expected": "other"}]}, "changed in 1 case"),
-        ({"data": [row | {"topic": "a"} for row in questions(2)]}, "columns differ in 'topic'"),
-        ({"repeats": 2}, "repeats=1"),
-        ({"task_or_variants": {"other": echo}}, "variants were 'echo'"),
+        ({"data": questions(4)[2:]}, "none of its cases"),
+        ({"data": [{"text": "q0", "expected": "q0"}], "task_or_variants": {"a": lambda: 1}}, "none of its input"),
+        ({"repeats": 1}, "repeats=2"),
+        ({"id": "question"}, "id=None"),
     ],
 )
 def test_resume_refuses_another_design(changes, message):
-    arguments = {"data": questions(2), "task_or_variants": echo, "name": "run"}
+    arguments = {"data": questions(2), "task_or_variants": echo, "name": "run", "repeats": 2}
     first = eb.run(**arguments)
     with pytest.raises(ResumeError, match=message):
         eb.run(**arguments | changes, resume=True)
@@ -124,8 +126,8 @@ def test_money_spent_before_a_resume_stays_spent(server):
     model = server.model(price=(1e5, 0))
     arguments = (questions(2), echo, {"judge": lambda output: eb.chat(output, model=model)})
     eb.run(*arguments)
-    judge = eb.run(*arguments, resume=True).usage().iloc[-1]
-    assert (judge["cached_calls"], judge["spent"]) == (2, 2.0)
+    assert eb.run(*arguments, resume=True).usage()["spent"].iloc[-1] == 2.0
+    assert eb.last().score(judge=lambda output: eb.chat(output + "!", model=model)).usage()["spent"].iloc[-1] == 4.0
 
 
 def test_scores_added_later_outlive_a_resume():
@@ -143,3 +145,58 @@ def test_a_change_inside_a_holder_of_settings_is_seen(holder):
     eb.run(questions(1), define(source % "old"))
     with pytest.raises(ResumeError, match="SETTINGS"):
         eb.run(questions(1), define(source % "new"), resume=True)
+
+
+def test_resume_refuses_a_changed_route_but_not_a_new_key(server):
+    def prompt(**settings):
+        return eb.Prompt("{{ question }}", model=server.model(**settings))
+
+    first = eb.run(questions(1), prompt(headers={"x-portkey-provider": "a"}))
+    with pytest.raises(ResumeError, match="address or headers has changed"):
+        eb.run(questions(2), prompt(headers={"x-portkey-provider": "b"}), resume=True)
+    rotated = prompt(headers={"x-portkey-provider": "a", "x-portkey-api-key": "new"}, api_key="new")
+    assert eb.run(questions(2), rotated, resume=True).id == first.id
+
+
+@pytest.mark.parametrize("reading", ['os.environ["MODEL"]', 'os.getenv("MODEL", "x")', "os.environ.get(NAME)"])
+def test_resume_refuses_a_model_that_the_environment_has_changed(monkeypatch, reading):
+    task = define(f"import os\nNAME = 'MODEL'\ndef task(): return {reading}")
+    monkeypatch.setenv("MODEL", "small")
+    eb.run(questions(1), task)
+    monkeypatch.setenv("MODEL", "large")
+    with pytest.raises(ResumeError, match="the environment variable MODEL has changed"):
+        eb.run(questions(2), task, resume=True)
+
+
+def test_resume_refuses_a_client_or_a_frameworks_model_that_has_changed(server):
+    from langchain_openai import ChatOpenAI
+
+    def task_with(held):
+        return lambda: str(type(held))
+
+    clients = (openai.OpenAI(base_url=server.url, api_key="k", default_headers={"x-route": to}) for to in "ab")
+    models = (ChatOpenAI(model=name, api_key="k") for name in "ab")
+    for old, new in (clients, models):
+        eb.run(questions(1), task_with(old))
+        with pytest.raises(ResumeError, match="held"):
+            eb.run(questions(1), task_with(new), resume=True)
+
+
+@pytest.mark.parametrize("holder", [np.asarray, pd.DataFrame, list])
+def test_a_large_array_is_fingerprinted_by_its_bytes(holder, monkeypatch):
+    def task_with(values):
+        index = holder(values)
+        return lambda: len(index)
+
+    values = np.zeros((1000, 1900))
+    monkeypatch.setattr("evalbench.engine.fingerprints.encode", lambda value: short(value))
+
+    def short(value):
+        assert len(repr(value)) < 10_000, "it made a Python object of every number"
+        return repr(value)
+
+    first = eb.run(questions(1), task_with(values))
+    assert eb.run(questions(1), task_with(values.copy()), resume=True).id == first.id
+    values[500, 500] = 1
+    with pytest.raises(ResumeError, match="index has changed"):
+        eb.run(questions(1), task_with(values), resume=True)

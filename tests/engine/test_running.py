@@ -233,8 +233,9 @@ def test_an_experiment_records_what_was_run(server):
 
 def test_importing_loads_little_and_changes_nothing():
     code = (
-        "import sys, asyncio, threading; run = asyncio.run; import evalbench; "
-        "assert asyncio.run is run and threading.active_count() == 1; "
+        "import sys, asyncio, threading; before = asyncio.run, threading.Thread.start; import evalbench as eb; "
+        "eb.run, eb.Prompt, eb.scorers.exact(), eb.step; assert 'evalbench.engine.runner' in sys.modules; "
+        "assert (asyncio.run, threading.Thread.start) == before and threading.active_count() == 1; "
         "print({'openai', 'scipy', 'jinja2', 'datasets', 'pydantic', 'altair', 'IPython', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -95,11 +95,38 @@ def test_a_cache_hit_has_the_first_calls_latency_and_parallel_ones_overlap(serve
         await eb.achat("sum up", model=server.model())
 
     server.respond = slow
-    first, second = (eb.run(questions(1), fan_out).df for _ in range(2))
-    assert second["cached"][0]
-    assert 0.6 <= second["latency"][0] < 2.4
-    assert second["latency"][0] == pytest.approx(first["latency"][0], abs=0.2)
+    first, second = (eb.run(questions(1), fan_out) for _ in range(2))
+    assert second.df["cached"][0]
+    calls = second.spans["seconds"]
+    assert calls.tolist() == pytest.approx(first.spans["seconds"].tolist(), abs=1e-3)
+    assert calls[:8].max() + calls[8] <= second.df["latency"][0] < calls.sum()
 
 
 def test_a_task_without_model_calls_has_no_known_cost():
     assert eb.run(questions(1), echo).usage()[["cost", "spent"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("role", ["task", "scorer"])
+def test_different_cases_that_send_one_request_each_keep_a_sample_of_their_own(server, prompt, role):
+    def ask(question):
+        return str(eb.chat("the same", model=prompt.model))
+
+    def samples(data, **options):
+        df = eb.run(data, *([ask] if role == "task" else [echo, {"asked": ask}]), **options).df
+        return dict(zip(df["question"], df["output" if role == "task" else "asked"], strict=True))
+
+    first = samples(questions(100))
+    assert len(set(first.values())) == 100
+    assert samples(questions(100)[::-1]) == first
+    assert samples(questions(100)[40:50]).items() <= first.items()
+    assert set(samples([row | {"topic": "a"} for row in questions(100)]).values()) == set(first.values())
+    assert len(server.seen) == 100
+    assert len(set(samples([row | {"topic": "a"} for row in questions(110)]).values())) == len(server.seen) == 110
+
+
+@pytest.mark.parametrize("header", ["x-portkey-provider", "accept-language", "x-portkey-virtual-key", "x-trace-mode"])
+def test_headers_that_can_change_the_reply_each_get_their_own(server, prompt, header):
+    variants = {to: prompt.replace(model=server.model(headers={header: to})) for to in "ab"}
+    variants["c"] = prompt.replace(extra_headers={header: "c"})
+    assert eb.run(questions(1), variants).df["output"].nunique() == 3
+    assert sorted(request.headers[header] for request in server.seen) == ["a", "b", "c"]

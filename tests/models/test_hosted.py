@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+import genai_prices
 import openai
 import pydantic
 import pytest
@@ -234,3 +235,75 @@ def test_chat_works_from_async_code_with_or_without_await(server):
 def test_mistakes_in_a_model_are_named(make, message):
     with pytest.raises(UsageError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        completion("<think>Paris or Lyon?</think>Lyon"),
+        completion("Paris or Lyon?</think>\n\nLyon"),
+        completion("Lyon", reasoning_content="Paris or Lyon?"),
+        completion("Lyon", reasoning="Paris or Lyon?"),
+        completion([{"type": "thinking", "thinking": "Paris or Lyon?"}, {"type": "text", "text": "Lyon"}]),
+    ],
+)
+def test_reasoning_is_kept_apart_and_never_graded(server, reply):
+    server.respond = lambda request: reply
+    eb.run([{"expected": "Paris", "q": "?"}], eb.Prompt("{{ q }}", model=server.model()), eb.scorers.contains())
+    [row] = eb.last().df.to_dict("records")
+    assert (row["output"], row["output.reasoning"], row["contains"]) == ("Lyon", "Paris or Lyon?", False)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [(completion("", reasoning_content="q0"), "stop"), (completion("<think>q0", finish_reason="length"), "length")],
+)
+def test_reasoning_alone_is_visibly_no_answer(server, reply, reason):
+    server.respond = lambda request: reply
+    [row] = ask(server.model()).df.to_dict("records")
+    assert (row["status"], row["output.reasoning"], row["output.finish_reason"]) == ("failed", "q0", reason)
+    assert "gave no answer" in row["error"]
+    assert f"finish reason: {reason}" in row["error"]
+
+
+def test_a_call_that_is_never_answered_is_a_gap_that_a_resume_fills(server):
+    server.respond = lambda request: asyncio.Event().wait()
+    arguments = (questions(1), eb.Prompt("{{ question }}", model=server.model()), eb.scorers.exact())
+    assert eb.run(*arguments, timeout=0.3).df["status"][0] == "unavailable"
+    server.respond = lambda request: request.prompt
+    assert eb.run(*arguments, resume=True).df["exact"][0]
+
+
+def test_a_task_that_never_stops_calling_is_still_its_own_failure(server):
+    def task():
+        while True:
+            eb.chat("again", model=server.model())
+
+    assert eb.run(questions(1), task, timeout=2, cache=False).df["status"][0] == "failed"
+
+
+def test_cache_reads_and_writes_and_the_service_tier_are_priced(server):
+    details = {"cached_tokens": 600, "cache_write_tokens": 100}
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": details}
+    server.respond = lambda request: completion("a", usage=usage) | {"service_tier": request.body.get("service_tier")}
+    assert ask(server.model(price=(1, 2, 0.1, 1.25))).df["cost"][0] == pytest.approx((300 + 20 + 60 + 125) / 1e6)
+    assert ask(server.model(price=(1, 2))).df["cost"][0] == pytest.approx(1020 / 1e6)
+    listed = genai_prices.Usage(input_tokens=1000, output_tokens=10, cache_read_tokens=600, cache_write_tokens=100)
+    standard, flex = (
+        ask(server.model("openai/gpt-6-luna"), service_tier=tier).df["cost"][0] for tier in ("default", "flex")
+    )
+    assert standard == pytest.approx(float(genai_prices.calc_price(listed, "gpt-6-luna").total_price))
+    assert flex == pytest.approx(standard / 2)
+
+
+def test_extra_headers_and_queries_are_sent_as_such_and_not_saved(server):
+    extras = {
+        "extra_headers": {"Helicone-Auth": "hush-1"},
+        "extra_query": {"code": "hush-2"},
+        "extra_body": {"k": "hush-3"},
+    }
+    ask(eb.Model("m", base_url=f"{server.url}?sig=hush-4"), **extras)
+    [request] = server.seen
+    assert (request.headers["Helicone-Auth"], request.body["k"]) == ("hush-1", "hush-3")
+    assert (request.path, dict(request.raw.query)) == ("/v1/chat/completions", {"sig": "hush-4", "code": "hush-2"})
+    assert not any(b"hush" in file.read_bytes() for file in Path("store").iterdir())

@@ -24,7 +24,7 @@ def test_a_server_that_takes_20_at_once_loses_no_row(server):
     server.respond = respond
     df = ask(server.model(), 600, concurrency=64)
     assert df["exact"].sum() == 600
-    assert df["latency"].max() < 1
+    assert df["latency.wait"].max() >= 1
     assert len(server.seen) < 750
 
 
@@ -56,5 +56,5 @@ def test_a_stalled_call_times_out_and_frees_its_place(server):
         return request.prompt
 
     server.respond = respond
-    assert ask(server.model(), 3, timeout=1, concurrency=1)["status"].tolist() == ["failed", "ok", "ok"]
+    assert ask(server.model(), 3, timeout=1, concurrency=1)["status"].tolist() == ["unavailable", "ok", "ok"]
     assert server.in_flight == 0

@@ -1,9 +1,11 @@
 import asyncio
+import itertools
 import os
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -65,7 +67,7 @@ def test_a_damaged_or_newer_store_is_named_and_left_alone():
     eb.run(questions(1), echo)
     execute("UPDATE trials SET output = '{'")
     with pytest.raises(StoreError, match="is damaged"):
-        eb.last()
+        eb.last().df.head()
     execute("PRAGMA user_version = 99")
     with pytest.raises(StoreError, match="format 99.*Upgrade"):
         eb.run(questions(1), echo)
@@ -126,4 +128,48 @@ def test_dropped_connections_are_retried_and_a_stalled_reply_times_out(server):
 
     server.respond = respond
     df = eb.run(questions(3), eb.Prompt("{{ question }}", model=server.model()), timeout=1).df
-    assert df["status"].tolist() == ["ok", "unavailable", "failed"]
+    assert df["status"].tolist() == ["ok", "unavailable", "unavailable"]
+
+
+def test_an_output_whose_repr_raises_fails_only_its_trial():
+    class Odd:
+        def __repr__(self):
+            raise RuntimeError("no repr")
+
+    df = eb.run(questions(1), [lambda: Odd(), lambda: eb.log_output("odd", Odd()), echo]).df
+    assert df["status"].tolist() == ["failed", "failed", "ok"]
+    assert "no repr" in df["error"][0]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_generator_that_never_ends_is_closed(is_async):
+    closed = threading.Event()
+
+    def endless():
+        try:
+            yield from itertools.repeat("more")
+        finally:
+            closed.set()
+
+    async def endless_async():
+        with closing(endless()) as pieces:
+            for piece in pieces:
+                yield piece
+
+    assert eb.run(questions(1), endless_async if is_async else endless, timeout=0.1).df["status"][0] == "failed"
+    assert closed.wait(60)
+
+
+def test_a_paid_reply_is_flushed_to_disk_while_the_run_goes_on(server, monkeypatch):
+    flushed, fsync = threading.Event(), os.fsync
+
+    def watch(descriptor):
+        fsync(descriptor)
+        with closing(sqlite3.connect(STORE)) as store:
+            is_log = os.path.samestat(os.fstat(descriptor), os.stat(f"{STORE}-wal"))  # noqa: PTH116
+            if is_log and store.execute("SELECT * FROM replies").fetchall():
+                flushed.set()
+
+    monkeypatch.setattr(os, "fsync", watch)
+    exp = eb.run(questions(1), lambda: eb.chat("hi", model=server.model()) and flushed.wait(60))
+    assert exp.df["output"][0]

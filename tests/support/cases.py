@@ -1,5 +1,7 @@
 """Small data and experiments that many tests share."""
 
+import time
+
 import evalbench as eb
 
 SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -7,6 +9,14 @@ SMALL_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def questions(count):
     return [{"question": f"q{number}", "expected": f"q{number}"} for number in range(count)]
+
+
+def wait_until(condition):
+    """The limit only keeps a broken test from hanging."""
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.005)
 
 
 def echo(question):

@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -98,7 +100,9 @@ def test_the_agents_sdk(server, wrap):
 
 def test_crewai_as_captured_from_the_real_package():
     captured = json.loads((Path(__file__).parents[1] / "fixtures/crewai_result.json").read_text())
-    assert_read(lambda: captured["result"], priced=False)
+    # CrewAI cannot be installed beside openai 3, so its class is rebuilt around what it returned.
+    crew_output = type("CrewOutput", (SimpleNamespace,), {"__module__": "crewai.crews.crew_output"})
+    assert_read(lambda: crew_output(**captured["result"]), priced=False)
 
 
 def test_single_replies_from_openai_and_anthropic(server, model):
@@ -142,3 +146,62 @@ def test_tau_benchs_tool_calls_are_read(public_data):
     assert all(call["result"] is not None and isinstance(call["arguments"], dict) for call in calls)
     assert df["output"][0] == df["traj"][0]
     assert isinstance(eb.agents.final_answer(df["output"][0]), str)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"type": "response", "id": 7, "text": "hi"},
+        {"type": "ai", "content": "essay", "confidence": 0.9},
+        {"object": "chat.completion", "id": "x", "choices": []},
+        {"tasks_output": [], "raw": "mine"},
+        {"messages": [{"type": "ai", "content": "a"}], "more": 1},
+        [{"type": "ai", "content": "a"}],
+    ],
+)
+def test_a_users_own_dict_is_saved_whole(own):
+    eb.run(SUM, lambda: own)
+    assert eb.last().df["output"][0] == own
+
+
+def test_a_returned_completion_that_refuses_fails_and_its_reasoning_is_no_answer(server):
+    client = openai.OpenAI(base_url=server.url, api_key="k")
+    replies = {"refuse": completion(None, refusal="no"), "think": completion("<think>4?</think>5")}
+    server.respond = lambda request: replies[request.body["model"]]
+    tasks = {name: partial(client.chat.completions.create, model=name, messages=[]) for name in replies}
+    df = eb.run(SUM, {name: lambda task=task: task() for name, task in tasks.items()}).df
+    assert df["status"].tolist() == ["failed", "ok"]
+    assert df.loc[1, ["output", "output.reasoning", "input_tokens"]].tolist() == ["5", "4?", 10]
+
+
+def test_a_tool_that_logs_itself_inside_a_framework_counts_once(model):
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        eb.agents.log_tool_call("add", {"a": a, "b": b}, a + b)
+        return a + b
+
+    graph = create_agent(ChatOpenAI(**model, use_responses_api=False), [add])
+    assert_read(lambda question: graph.invoke({"messages": [("user", question)]}), priced=True)
+
+
+def test_an_agents_sdk_run_is_priced_request_by_request(server):
+    """Together its two requests would pass the size at which a request costs more."""
+    import agents
+
+    def large(request):
+        reply = responses_api(request)
+        return reply | {"usage": reply["usage"] | {"input_tokens": 200_000, "total_tokens": 200_005}}
+
+    server.respond = large
+    client = openai.AsyncOpenAI(base_url=server.url, api_key="none")
+    agent = agents.Agent(
+        "a", model=agents.OpenAIResponsesModel("gpt-6-luna", client), tools=[agents.function_tool(add)]
+    )
+    exp = eb.run(
+        SUM, lambda question: agents.Runner.run(agent, question, run_config=agents.RunConfig(tracing_disabled=True))
+    )
+    assert exp.spans["kind"].tolist() == ["model", "tool", "model"]
+    assert exp.df["cost"][0] == pytest.approx(2 * (200_000 * 0.10 + 5 * 0.50) / 1e6)

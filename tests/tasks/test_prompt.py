@@ -62,3 +62,32 @@ def test_grid_names_variants_after_what_varies():
         "ollama/llama3:8b",
     ]
     assert list(eb.grid(["x", "y"], model="local")) == ["prompt 1", "prompt 2"]
+
+
+def test_a_template_that_is_only_a_column_of_messages_sends_the_conversation(server):
+    turns = [
+        {"role": "user", "content": "hi"},
+        {"role": "assistant", "content": "yes?"},
+        {"role": "user", "content": "?"},
+    ]
+    eb.run([{"messages": turns}], eb.Prompt("{{ messages }}", system="Be brief.", model=server.model()))
+    assert server.seen[0].body["messages"] == [{"role": "system", "content": "Be brief."}, *turns]
+
+
+@pytest.mark.parametrize("value", [b"\x89PNG", len, lambda: 1, object(), [{"deep": b"x"}]])
+def test_what_has_only_a_repr_is_never_sent(server, value):
+    model, data = server.model(), [{"thing": "fine"}, {"thing": value}]
+    with pytest.raises(eb.errors.UsageError, match="no text to send"):
+        eb.run(data, eb.Prompt("Look: {{ thing }}", model=model))
+    with pytest.raises(eb.errors.UsageError, match="no text to send"):
+        eb.chat([{"role": "user", "content": value}], model=model)
+    judged = eb.run(data[1:], lambda: "x", eb.scorers.judge("Good?", state="thing", model=model))
+    assert "no text to send" in judged.df["judge.error"][0]
+    assert server.seen == []
+
+
+def test_a_template_may_read_the_attributes_of_such_a_value(server):
+    class Page:
+        title = "Home"
+
+    assert eb.run([{"page": Page()}], eb.Prompt("{{ page.title }}", model=server.model())).df["output"][0] == "Home"

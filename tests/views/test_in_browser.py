@@ -107,7 +107,7 @@ def test_the_page_and_python_answer_queries_alike(page):
         + script("query.js")
         + "window.ask = inlineSource(JSON.parse(document.querySelector('[type*=json]').text))}"
     )
-    selector = Selector(display.measured)
+    selector = Selector(display.analysis)
     options = (
         [None, 2],
         ["all", "regressed", "improved", "failed"],

@@ -7,13 +7,17 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from evalbench._util.values import jsonable, printable, shorten
+from evalbench.types.messages import Usage
 from evalbench.types.results import Cases
-from evalbench.types.trial import ModelCall, Score, ScoreValue, Trial
+from evalbench.types.scores import Score, ScoreValue
+from evalbench.types.spans import Span
+from evalbench.types.trial import Trial
 
 Payload = dict[str, Any]
 
 LARGEST_SCORE = 99_999.9999
 _LONGEST_KEY = 180
+_RUN_TYPES = {"model": "llm", "tool": "tool", "step": "chain"}
 _OLDEST = timedelta(hours=20)
 _SHIFT = timedelta(hours=12)
 
@@ -50,25 +54,25 @@ def acceptable_start(trial: Trial) -> datetime:
 
 
 def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payload]:
-    """The trial's run, then a child for each of its model and tool calls. Usage is on the children only."""
+    """The trial's run, then one for each span, under its parent. Usage is on the model calls only."""
     start = acceptable_start(trial)
-    metadata = {"repeat": trial.repeat, "started": datetime.fromtimestamp(trial.started or 0, UTC).isoformat()}
+    started = trial.started or 0
+    ended = trial.ended or started + (trial.latency or 0)
+
+    def moment(seconds: float) -> datetime:
+        return start + timedelta(seconds=seconds - started)
+
+    metadata = {"repeat": trial.repeat, "started": datetime.fromtimestamp(started, UTC).isoformat()}
     output = {"outputs": _as_object(trial.output, "output")} if trial.status == "ok" else {}
-    root = _run(id, None, trial.variant, "chain", start, trial.latency or 0) | links | output
-    root |= {"inputs": inputs, "error": strict(trial.traceback or trial.error), "extra": {"metadata": metadata}}
-    children: list[Payload] = []
-
-    def add_child(name: str, kind: str, seconds: float, details: Payload) -> None:
-        begin = start + timedelta(microseconds=len(children) + 1)  # Only their order is known.
-        child = _run(uuid5(id, str(len(children))), root, name, kind, begin, seconds)
-        children.append(child | {"session_id": links["session_id"]} | strict(details))
-
-    for call in trial.calls:
-        add_child(call.model, "llm", call.seconds, _model_call(call))
-    for tool in trial.tool_calls:
-        details = {"inputs": _as_object(tool.arguments, "input"), "outputs": _as_object(tool.result, "output")}
-        add_child(tool.name, "tool", 0, details | {"error": tool.error})
-    return [root, *children]
+    root = _run(id, None, trial.variant, "chain", start, moment(ended)) | links | output
+    root |= {"inputs": inputs, "error": strict(trial.details.traceback or trial.error), "extra": {"metadata": metadata}}
+    by_span: dict[int | None, Payload] = {None: root}
+    for span in trial.spans:
+        parent = by_span.get(span.parent, root)
+        times = moment(span.start or ended), moment(span.end or ended)
+        run = _run(uuid5(id, str(span.id - 1)), parent, span.name, _RUN_TYPES[span.kind], *times)
+        by_span[span.id] = run | {"session_id": links["session_id"]} | strict(_details(span))
+    return list(by_span.values())
 
 
 def feedback(name: str, value: ScoreValue, score: Score) -> Payload | None:
@@ -89,28 +93,35 @@ def fingerprint(payload: Payload | None) -> str:
     return "" if payload is None else hashlib.sha256(json.dumps(payload, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _run(id: UUID, parent: Payload | None, name: str, kind: str, start: datetime, seconds: float) -> Payload:
+def _run(id: UUID, parent: Payload | None, name: str, kind: str, start: datetime, end: datetime) -> Payload:
     order = f"{start:%Y%m%dT%H%M%S%fZ}{id}"
     family = {"trace_id": id, "dotted_order": order}
     if parent is not None:
         family = {
-            "trace_id": parent["id"],
+            "trace_id": parent["trace_id"],
             "parent_run_id": parent["id"],
             "dotted_order": f"{parent['dotted_order']}.{order}",
         }
-    end = start + timedelta(seconds=seconds)
     return {"id": id, "name": printable(name), "run_type": kind, "start_time": start, "end_time": end} | family
 
 
-def _model_call(call: ModelCall) -> Payload:
-    usage: Payload = {} if call.cost is None else {"total_cost": call.cost}
-    if call.input_tokens is not None and call.output_tokens is not None:
-        tokens = {"input_tokens": call.input_tokens, "output_tokens": call.output_tokens}
+def _details(span: Span) -> Payload:
+    if span.kind != "model":
+        return {
+            "inputs": _as_object(span.input, "input"),
+            "outputs": _as_object(span.output, "output"),
+            "error": span.error,
+        }
+    used = span.usage or Usage()
+    usage: Payload = {} if used.cost is None else {"total_cost": used.cost}
+    if used.input_tokens is not None and used.output_tokens is not None:
+        tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
         usage |= tokens | {"total_tokens": sum(tokens.values())}
     return {
-        "inputs": {"messages": call.prompt} if call.prompt else {},
-        "outputs": {"role": "assistant", "content": call.reply} if call.reply else {},
-        "extra": {"metadata": {"ls_model_name": call.model, "cached": call.cached, "usage_metadata": usage}},
+        "inputs": {"messages": [{"role": one.role, "content": one.text} for one in span.input]} if span.input else {},
+        "outputs": {"role": "assistant", "content": span.output.text} if span.output else {},
+        "error": span.error,
+        "extra": {"metadata": {"ls_model_name": span.name, "cached": bool(used.cached_calls), "usage_metadata": usage}},
     }
 
 

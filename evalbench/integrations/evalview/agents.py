@@ -11,9 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from evalbench._util.names import suggest
+from evalbench._util.tracebacks import describe
 from evalbench._util.values import plain
-from evalbench.engine.failures import describe
-from evalbench.engine.settings import Settings
+from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
 from evalbench.integrations.evalview.http import http
 from evalbench.integrations.evalview.reading import read_config
@@ -21,16 +21,15 @@ from evalbench.integrations.evalview.schema import Connection, ModelSettings, Te
 from evalbench.integrations.evalview.tool_loop import ToolLoop
 from evalbench.integrations.evalview.validation import read_checked
 from evalbench.integrations.user_files import run_file
-from evalbench.models.gateway import current_scope
-from evalbench.models.model import Model
-from evalbench.models.prices import cost_by_name
+from evalbench.models.model import Model, Price
+from evalbench.models.prices import cost_at, priced_by_name
 from evalbench.models.providers import PROVIDERS
-from evalbench.models.replies import Tokens
 from evalbench.tasks.agents.dify import dify
 from evalbench.tasks.agents.langgraph import langgraph
-from evalbench.tasks.agents.traces import Trace
 from evalbench.tasks.agents.turns import Agent, Conversation, turns
 from evalbench.tasks.base import Task
+from evalbench.tracing.trace import paying_trace
+from evalbench.types.messages import Usage
 
 _STREAMING = ("streaming", "jsonl", "tapescope")
 _ADAPTERS = ("http", *_STREAMING, "langgraph", "crewai", "dify", "python", "anthropic", "openai")
@@ -61,11 +60,12 @@ class SuiteAgent(Task):
         limits = [connection.timeout for connection, _ in self._connections.values()]
         return max(limit or Settings.timeout or 0 for limit in limits)
 
-    async def run(self, /, **values: Any) -> Trace:
+    async def run(self, /, **values: Any) -> Any:
         row = values["row"]
         connection, _ = self._connections[row["file"]]
-        current_scope().own_timeout = connection.timeout
-        return priced(await self._agents[row["file"]].converse(row["query"], row.get("context")), connection)
+        clock = paying_trace().clock
+        clock.limit = min(filter(None, [clock.limit, connection.timeout]), default=None)
+        return await self._agents[row["file"]].converse(row["query"], row.get("context"), pricing(connection))
 
 
 def connection_for(file: Path, config_path: Path | None) -> tuple[Connection, Path]:
@@ -112,19 +112,17 @@ def make_agent(connection: Connection, folder: Path, where: str) -> Agent:
     return http(url, headers=headers, stream=adapter in _STREAMING)
 
 
-def priced(trace: Trace, connection: Connection) -> Trace:
-    """Fills in the cost of tokens that the agent did not price, from the config's model."""
+def pricing(connection: Connection) -> Callable[[Usage], float | None]:
+    """The cost of tokens that the agent did not price, from the config's model."""
     model = _model_settings(connection)
-    for call in trace.calls:
-        if call.cost is None and call.input_tokens is not None:
-            tokens = Tokens(call.input_tokens, call.output_tokens or 0, call.cached_tokens or 0)
-            if (rates := model.pricing) is not None:
-                cached_rate = rates.input_per_1m if rates.cached_per_1m is None else rates.cached_per_1m
-                fresh = (tokens.input - tokens.cached) * rates.input_per_1m + tokens.output * rates.output_per_1m
-                call.cost = (fresh + tokens.cached * cached_rate) / 1e6
-            elif model.name is not None:
-                call.cost = cost_by_name(model.name, tokens)
-    return trace
+    price = _price(model)
+    return lambda usage: cost_at(price, usage) if price else priced_by_name(model.name or "", usage).cost
+
+
+def _price(model: ModelSettings) -> Price | None:
+    if (rates := model.pricing) is None:
+        return None
+    return rates.input_per_1m, rates.output_per_1m, *([] if rates.cached_per_1m is None else [rates.cached_per_1m])
 
 
 class _PythonAgent(turns):
@@ -143,8 +141,7 @@ def _tool_loop(connection: Connection, adapter: str, url: str, headers: dict[str
     if settings.name is None:
         raise UsageError(f"{where} calls a model directly, so it must name one with model:.")
     name = f"{adapter if adapter in PROVIDERS else 'custom'}/{settings.name}"
-    price = None if (rates := settings.pricing) is None else (rates.input_per_1m, rates.output_per_1m)
-    model = Model(name, base_url=url or None, headers=headers, price=price)
+    model = Model(name, base_url=url or None, headers=headers, price=_price(settings))
     return ToolLoop(model, connection.tools or [], connection.system_prompt, connection.max_tokens)
 
 

@@ -10,12 +10,13 @@ from evalbench._util.names import listing
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, shorten
 from evalbench.errors import AgentError
-from evalbench.models.replies import Tokens
-from evalbench.tasks.agents.frameworks import read_result
+from evalbench.models.protocols.base import get, read_usage
+from evalbench.tasks.agents.frameworks import read_json_result
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
-from evalbench.tasks.agents.traces import Trace, get, usage_tokens
+from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.turns import Conversation
-from evalbench.types.trial import ToolCall
+from evalbench.types.messages import Usage
+from evalbench.types.spans import Span
 
 Picker = str | Callable[[Any], Any]
 
@@ -70,16 +71,17 @@ class http(RemoteAgent):
         history = {"session_id": conversation.id, "messages": conversation.messages[:-1]}
         context = conversation.context | history if conversation.turns > 1 else conversation.context
         text = await self.post(self.url, self._request(conversation.query, context))
-        return _read_lines(text, conversation.trace) if self._stream else self._read(parse(text), conversation.trace)
+        return _read_lines(text, conversation.report) if self._stream else self._read(parse(text), conversation)
 
-    def _read(self, reply: Any, trace: Trace) -> Any:
-        if self._answer is None and (known := read_result(reply)) is not None:
-            return trace.extend(known)
+    def _read(self, reply: Any, conversation: Conversation) -> Any:
+        if self._answer is None and (known := read_json_result(reply)) is not None:
+            return conversation.take(known)
+        report = conversation.report
         steps = get(reply, *_STEP_KEYS) if self._tool_calls is None else _pick(reply, self._tool_calls)
-        trace.tool_calls += [_tool_call(step) for step in steps or ()]
-        _add_usage(reply, steps or (), trace)
+        report.spans += [_tool_call(step) for step in steps or ()]
+        _add_usage(reply, steps or (), report)
         if metrics := get(reply, "metrics"):
-            trace.extras["metrics"] = metrics
+            report.logged["metrics"] = metrics
         if get(reply, "error") or get(reply, "success") is False or get(reply, "status") in ("error", "failed"):
             raise reported(get(reply, "error", "message") or reply)
         if self._answer is not None:
@@ -113,16 +115,17 @@ def _pick(reply: Any, picker: Picker) -> Any:
     return reply
 
 
-def _tool_call(step: Any) -> ToolCall:
+def _tool_call(step: Any) -> Span:
     if isinstance(step, str):
-        return ToolCall(step, {})
+        return Span("tool", step, input={})
     if isinstance(step, list) and len(step) == 2:  # LangChain's pair of an action and what it returned.
-        return replace(_tool_call(step[0]), result=step[1])
+        return replace(_tool_call(step[0]), output=step[1])
     call = get(step, "function") or step
     arguments = read_arguments(get(call, "parameters", "params", "arguments", "args", "input", "tool_input") or {})
     if (name := get(call, *_NAME_KEYS)) is None:
         raise AgentError(f"A step names no tool under {listing(_NAME_KEYS)}: {shorten(as_text(step), 200)}")
-    return ToolCall(str(name), arguments, get(step, "output", "result"), _error_of(step), get(step, "id"))
+    result = get(step, "output", "result")
+    return Span("tool", str(name), input=arguments, output=result, error=_error_of(step), call_id=get(step, "id"))
 
 
 def _error_of(step: Any) -> str | None:
@@ -130,38 +133,42 @@ def _error_of(step: Any) -> str | None:
     return error and as_text(error)
 
 
-def _add_usage(reply: Any, steps: Any, trace: Trace) -> None:
+def _add_usage(reply: Any, steps: Any, report: Report) -> None:
     meta = get(reply, "metadata", "meta")
     stated = next((cost for cost in (get(reply, "cost"), get(meta, "cost")) if cost is not None), None)
     of_steps = [cost for step in steps if (cost := get(step, "cost")) is not None]
     cost = sum(map(float, of_steps)) if stated is None and of_steps else stated
-    tokens = _tokens(get(reply, "tokens") or get(meta, "tokens")) or usage_tokens(get(reply, "usage"))
-    trace.add_usage(tokens, get(reply, "model") or get(meta, "model"), None if cost is None else float(cost))
+    usage = (
+        _tokens(tokens) if (tokens := get(reply, "tokens") or get(meta, "tokens")) else read_usage(get(reply, "usage"))
+    )
+    report.add_usage(
+        replace(usage, cost=None if cost is None else float(cost)), get(reply, "model") or get(meta, "model")
+    )
 
 
-def _tokens(given: Any) -> Tokens | None:
+def _tokens(given: Any) -> Usage:
     """EvalView counts cached tokens apart from the input, and takes a bare number as output."""
     if not isinstance(given, dict):
-        return Tokens(0, int(given)) if given else None
+        return Usage(0, int(given))
     fresh, written, cached = (int(get(given, kind, f"{kind}_tokens") or 0) for kind in ("input", "output", "cached"))
-    return Tokens(fresh + cached, written, cached)
+    return Usage(fresh + cached, written, cache_read_tokens=cached)
 
 
-def _read_lines(text: str, trace: Trace) -> str:
+def _read_lines(text: str, report: Report) -> str:
     answer = ""
     for kind, data in _events(text):
         if kind == "tool_call":
-            trace.tool_calls.append(_tool_call(data))
+            report.spans.append(_tool_call(data))
         elif kind == "step_narration" and get(data, "toolName"):
-            trace.tool_calls.append(ToolCall(data["toolName"], {}, get(data, "text")))
-        elif kind == "tool_result" and trace.tool_calls:
-            trace.tool_calls[-1].result, trace.tool_calls[-1].error = get(data, "output", "result"), _error_of(data)
+            report.add_tool_call(data["toolName"], {}, get(data, "text"))
+        elif kind == "tool_result" and (calls := [span for span in report.spans if span.kind == "tool"]):
+            calls[-1].output, calls[-1].error = get(data, "output", "result"), _error_of(data)
         elif kind == "token":
             answer += get(data, "token") or ""
         elif kind in ("final_message", "message_complete"):
             answer = get(data, "text", "content") or ""
         elif kind == "usage":
-            trace.add_usage(_tokens(data), get(data, "model"), get(data, "cost"))
+            report.add_usage(replace(_tokens(data), cost=get(data, "cost")), get(data, "model"))
         elif kind == "error":
             raise reported(get(data, "error") or data)
     return answer

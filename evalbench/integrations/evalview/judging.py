@@ -7,7 +7,7 @@ from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import judge_model
 from evalbench.scorers.judges.questions import Question, level, yes_no
 from evalbench.scorers.judges.ready_made import HARMS
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 _QUALITY = level(
     "How good is the output as an answer to the query?",

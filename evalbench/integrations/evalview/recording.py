@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from evalbench.api.running import imposing, run
-from evalbench.integrations.evalview.agents import make_agent, priced
+from evalbench.integrations.evalview.agents import make_agent, pricing
 from evalbench.integrations.evalview.reading import read_config
 from evalbench.integrations.evalview.writing import save
-from evalbench.tasks.agents.traces import Trace
 
 
 def record_queries(queries: Iterable[str], folder: Path, config: Path | None) -> Iterator[tuple[Any, Path | None]]:
@@ -16,8 +15,8 @@ def record_queries(queries: Iterable[str], folder: Path, config: Path | None) ->
     settings, root = read_config(folder / "test.yaml", config)
     agent = make_agent(settings, root, str(folder))
 
-    async def ask(query: str) -> Trace:
-        return priced(await agent.converse(query, None), settings)
+    async def ask(query: str) -> Any:
+        return await agent.converse(query, None, pricing(settings))
 
     for query in queries:
         with imposing(fresh_tasks=True):

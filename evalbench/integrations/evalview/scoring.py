@@ -15,8 +15,7 @@ from evalbench.integrations.evalview.reading import DEFAULT_WEIGHTS
 from evalbench.models.model import Model
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.judges.judge import judge
-from evalbench.types.results import Scale
-from evalbench.types.trial import Score
+from evalbench.types.scores import Scale, Score
 
 Fields = Mapping[str, Any]
 

@@ -5,33 +5,35 @@ import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from unittest import SkipTest
 
-import pandas as pd
 import pytest
 
 from evalbench._util.codec import encode
 from evalbench._util.names import find_column, suggest
+from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain, shorten
 from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
 from evalbench.engine.arguments import main_input
+from evalbench.engine.calling import Outcome
 from evalbench.engine.driving import run_loop
-from evalbench.engine.failures import describe
-from evalbench.engine.one_off import grade_trial
-from evalbench.engine.scorers import BoundScorer, make_graders, split_scorers
-from evalbench.engine.steps import collect, mark_failed
+from evalbench.engine.one_off import plan_one_case, score_trial
+from evalbench.engine.scorers import BoundScorer
+from evalbench.engine.trials import finish_trial, mark_failed
 from evalbench.errors import UsageError
 from evalbench.integrations.pytest.plugin import MARKER, RECORD
-from evalbench.store import serial
+from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.replies import Replies
-from evalbench.tasks.agents.logs import absorb
-from evalbench.tracing.scope import RunScope, Scope, current
-from evalbench.types.results import Scale, ScorerInfo
-from evalbench.types.trial import OWN_NAME, Score, ScorerResult, ScoreValue, Trial
+from evalbench.tracing.run import RunContext
+from evalbench.tracing.trace import Origin, Place, Trace, current
+from evalbench.types.messages import Usage
+from evalbench.types.results import Payer, ScorerInfo
+from evalbench.types.scores import OWN_NAME, Scale, Score, ScorerResult, ScoreValue
+from evalbench.types.trial import Trial
 
 _CASE = f"{MARKER}_case"
 
@@ -101,16 +103,21 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
 
 @contextmanager
 def recording(item: pytest.Function) -> Iterator[None]:
-    """Runs the test inside a trial's scope, scores it, and leaves the record on the item."""
+    """Runs the test inside a trial's trace, scores it, and leaves the record on the item."""
     __tracebackhide__ = True
     marking, body = Marking.of(item), item.obj
     row = _row(item, marking)
-    cases = make_cases(pd.DataFrame([row], dtype=object), id_column="test")
-    graders = make_graders(*split_scorers(marking.scorers), cases)
-    run = RunScope(Replies(Database()), fresh_tasks=True)
-    scope, trial = Scope(run, "task", lambda: (0, 0)), Trial(0, "test", 0, "ok", started=time.time())
+    plan = plan_one_case(row, marking.scorers)
+    paid: list[Any] = []
+
+    def pay(payer: Payer, usage: Usage) -> None:
+        is_own = payer.role == "task" or any(scorer.name == payer.name for scorer in plan.scorers)
+        paid.append([*(payer if is_own else payer._replace(name="passed")), documents.dump(usage)])
+
+    run = RunContext(Replies(Database()), fresh_tasks=True, on_payment=pay)
+    trace, trial = Trace(run, Origin("task", "test", item.nodeid)), Trial(0, "test", 0, "ok", started=time.time())
     raised: list[Exception] = []
-    item.obj = _within(scope, body, item, raised)
+    item.obj = _within(trace, body, item, raised)
     failure: BaseException | None = None
     try:
         yield
@@ -125,21 +132,19 @@ def recording(item: pytest.Function) -> Iterator[None]:
     if is_reported and isinstance(failure := raised[0], SkipTest):
         return
 
-    trial.output = plain(absorb(scope.examined if scope.output is None else scope.output, scope))
-    trial.latency = scope.clock.elapsed()
-    collect(scope, trial)
+    finish_trial(trial, trace, Outcome())
     causes = [] if failure is None else [describe(failure)]
     if failure is not None and not isinstance(failure, AssertionError | pytest.fail.Exception):
         mark_failed(trial, failure)
-    elif graders and trial.output is None:
+    elif plan.scorers and trial.output is None:
         causes.append("The marker's scorers have nothing to grade. Return the output, or call eb.log_output(output).")
     else:
-        grade_trial(trial, cases, graders, run)
-        causes += _failed_scores(trial, graders, marking.min_scores)
+        score_trial(trial, plan, run)
+        causes += _failed_scores(trial, plan.scorers, marking.min_scores)
     trial.scored["passed"] = ScorerResult(
-        {OWN_NAME: Score(not causes, "\n".join(causes) or None)}, calls=scope.judge_calls
+        {OWN_NAME: Score(not causes, "\n".join(causes) or None)}, usage=trace.scorer_usage
     )
-    setattr(item, RECORD, _record(item, marking, cases.rows[0], trial, [grader.info for grader in graders]))
+    setattr(item, RECORD, _record(item, marking, plan.cases.rows[0], trial, [one.info for one in plan.scorers], paid))
     if failure is not None and not is_reported:
         raise failure
     if causes and not is_reported:
@@ -158,25 +163,25 @@ def _row(item: pytest.Function, marking: Marking) -> dict[str, Any]:
 
 
 def _within(
-    scope: Scope, body: Callable[..., Any], item: pytest.Function, raised: list[Exception]
+    trace: Trace, body: Callable[..., Any], item: pytest.Function, raised: list[Exception]
 ) -> Callable[..., Any]:
-    """The scope is set inside the call, since async plugins run tests in contexts of their own."""
+    """The trace is set inside the call, since async plugins run tests in contexts of their own."""
 
     @contextmanager
     def timed() -> Iterator[None]:
-        token = current.set(scope)
-        scope.clock.start()
+        token = current.set(Place(trace))
+        trace.clock.start()
         try:
             yield
         except Exception as error:
             raised.append(error)
             raise
         finally:
-            scope.clock.stop()
+            trace.clock.stop()
             current.reset(token)
 
     def keep(returned: Any) -> None:
-        scope.output = scope.output if returned is None else returned
+        trace.output = trace.output if returned is None else returned
 
     @functools.wraps(body)
     async def asynchronous(*args: Any, **kwargs: Any) -> None:
@@ -214,14 +219,21 @@ def _is_worst(grade: ScoreValue, scale: Scale) -> bool:
 
 
 def _record(
-    item: pytest.Function, marking: Marking, row: dict[str, Any], trial: Trial, scorers: list[ScorerInfo]
+    item: pytest.Function,
+    marking: Marking,
+    row: dict[str, Any],
+    trial: Trial,
+    scorers: list[ScorerInfo],
+    paid: list[Any],
 ) -> str:
     return encode(
         {
             "suite": marking.suite or item.path.stem,
             "row": row,
-            "trial": serial.dump_trial(trial),
-            "scorers": [serial.dump_scorer(scorer) for scorer in scorers],
+            "output": trial.output,
+            "trial": documents.dump_record(trial),
+            "paid": paid,
+            "scorers": [asdict(scorer) for scorer in scorers],
             "min_scores": dict(marking.min_scores),
             "langsmith_project": marking.langsmith_project,
         }

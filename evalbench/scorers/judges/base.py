@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from evalbench.errors import ModelError
-from evalbench.models.backend import Call
+from evalbench.models.backend import Answer, Call
 from evalbench.models.gateway import fetch
-from evalbench.models.replies import Body
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 class JudgeModel(ABC):
@@ -22,13 +21,13 @@ class JudgeModel(ABC):
     def call(self, state: Mapping[str, Any]) -> Call: ...
 
     @abstractmethod
-    def read(self, reply: Body) -> dict[str, Score]:
+    def read(self, answer: Answer) -> dict[str, Score]:
         """A score for each question, with an error where it got no usable answer."""
 
     def ask(self, state: Mapping[str, Any]) -> dict[str, Score]:
         return self.read(fetch(replace(self.call(state), check=self._require_every_answer)))
 
-    def _require_every_answer(self, reply: Body) -> None:
-        for score in self.read(reply).values():
+    def _require_every_answer(self, answer: Answer) -> None:
+        for score in self.read(answer).values():
             if score.error:
                 raise ModelError(score.error)

@@ -7,21 +7,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalbench._util.names import listing
-from evalbench._util.values import as_text, printable, shorten
+from evalbench._util.values import as_text, printable, require_text, shorten
 from evalbench.errors import ModelError
-from evalbench.models.backend import Call
+from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
 from evalbench.models.model import Model
+from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
-from evalbench.models.replies import Body
 from evalbench.models.schemas import Schema, json_values
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
-_THINKING = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
 _SENTENCE_END = re.compile(r"\n|(?<=[.!])\s| [-–—] ")
 _LOCAL_REASON_LENGTH = 160
 _LOCAL_TOKENS_PER_QUESTION = 220
@@ -61,11 +60,11 @@ class ChatJudge(JudgeModel):
     def call(self, state: Mapping[str, Any]) -> Call:
         return self._chat.call(fenced(state), system=self._instructions)
 
-    def read(self, reply: Body) -> dict[str, Score]:
-        text = self._chat.read(reply)
+    def read(self, answer: Answer) -> dict[str, Score]:
+        text = self._chat.read(answer.completion)
         if text.finish_reason == "length":
             raise ModelError(f"The judge's reply was cut off at the token limit: {shorten(text, 1500)!r}")
-        return {name: self._score(name, _THINKING.sub("", text)) for name in self._questions}
+        return {name: self._score(name, text) for name in self._questions}
 
     def _score(self, name: str, text: str) -> Score:
         question = self._questions[name]
@@ -113,7 +112,10 @@ class ChatJudge(JudgeModel):
 
 def fenced(state: Mapping[str, Any]) -> str:
     """The tags' suffix is a hash of what they enclose, so the graded text cannot contain its own closing tag."""
-    texts = {re.sub(r"\W+", "_", name): printable(as_text(value)) for name, value in state.items()}
+    texts = {
+        re.sub(r"\W+", "_", name): printable(as_text(require_text(value, f"The judge's {name}")))
+        for name, value in state.items()
+    }
     suffix = hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
     return "\n\n".join(f"<{name}-{suffix}>\n{text}\n</{name}-{suffix}>" for name, text in texts.items())
 

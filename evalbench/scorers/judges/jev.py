@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evalbench._util.values import jsonable, shorten
+from evalbench._util.values import jsonable, require_text, shorten
 from evalbench.errors import UsageError
-from evalbench.models.backend import Call
+from evalbench.models.backend import Answer, Call
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question, level, yes_no
-from evalbench.types.trial import Score
+from evalbench.types.scores import Score
 
 
 class JevJudge(JudgeModel):
@@ -26,10 +26,15 @@ class JevJudge(JudgeModel):
 
     def call(self, state: Mapping[str, Any]) -> Call:
         questions = {name: _on_the_wire(question) for name, question in self._questions.items()}
-        body = {"model": self._model.id, "state": jsonable(dict(state)), "questions": questions}
+        body = {
+            "model": self._model.id,
+            "state": jsonable(require_text(dict(state), "The judge's state")),
+            "questions": questions,
+        }
         return Call(self._model, TypeSafe(self._model), "systemone", body)
 
-    def read(self, reply: Body) -> dict[str, Score]:
+    def read(self, answer: Answer) -> dict[str, Score]:
+        reply = answer.reply
         answers = reply.get("answers") or {}
         return {name: _score(question, answers.get(name), reply) for name, question in self._questions.items()}
 

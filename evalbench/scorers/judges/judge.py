@@ -15,8 +15,7 @@ from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.chat import ChatJudge
 from evalbench.scorers.judges.jev import JevJudge
 from evalbench.scorers.judges.questions import Question, yes_no
-from evalbench.types.results import Scale
-from evalbench.types.trial import Score
+from evalbench.types.scores import Scale, Score
 
 State = str | Sequence[str] | Mapping[str, str]
 

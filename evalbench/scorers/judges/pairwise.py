@@ -10,7 +10,8 @@ from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.judges.judge import State, judge_model, named_state
 from evalbench.scorers.judges.questions import choice
 from evalbench.types.results import Results
-from evalbench.types.trial import Score, Trial
+from evalbench.types.scores import Score
+from evalbench.types.trial import Trial
 
 DEFAULT_CRITERIA = "Prefer the one that does what was asked, accurately and honestly."
 

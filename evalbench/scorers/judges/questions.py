@@ -7,8 +7,7 @@ from typing import Any
 
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
-from evalbench.types.results import Scale
-from evalbench.types.trial import ScoreValue
+from evalbench.types.scores import Scale, ScoreValue
 
 # TypeSafe's limits. They hold for chat models too, so that a judge can move between the two.
 MOST_LABELS = 255

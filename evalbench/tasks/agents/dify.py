@@ -1,16 +1,17 @@
 """A Dify app."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from evalbench._util.parsing import read_arguments
 from evalbench.errors import AgentError
-from evalbench.models.replies import Body, Tokens
-from evalbench.models.streams import read_events
+from evalbench.models.protocols.base import Body, get, read_usage
+from evalbench.models.protocols.streams import read_events
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
-from evalbench.tasks.agents.traces import Trace, get, usage_tokens
+from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.turns import Conversation
-from evalbench.types.trial import ToolCall
+from evalbench.types.messages import Usage
 
 
 class dify(RemoteAgent):
@@ -55,10 +56,10 @@ class dify(RemoteAgent):
         text = await self.post(f"{self.url.rstrip('/')}/{path}", body)
         events = [parse(event.data) for event in read_events(text)] or [_as_event(parse(text))]
         conversation.memory = next(filter(None, (event.get("conversation_id") for event in events)), None)
-        _add_tool_calls(events, conversation.trace)
-        return self._answer(events, conversation.trace)
+        _add_tool_calls(events, conversation.report)
+        return self._answer(events, conversation.report)
 
-    def _answer(self, events: list[Body], trace: Trace) -> Any:
+    def _answer(self, events: list[Body], report: Report) -> Any:
         answer = ""
         for event in events:
             kind, data = event.get("event"), event.get("data") or {}
@@ -67,13 +68,13 @@ class dify(RemoteAgent):
             if kind in ("message", "agent_message", "message_replace"):
                 answer = ("" if kind == "message_replace" else answer) + (event.get("answer") or "")
             if kind == "workflow_finished" and self._workflow:
-                trace.add_usage(Tokens(0, data["total_tokens"]) if data.get("total_tokens") else None)
+                report.add_usage(Usage(0, data.get("total_tokens")))
                 outputs = data.get("outputs") or {}
                 return next(iter(outputs.values())) if len(outputs) == 1 else outputs
             if kind == "message_end" or (kind == "message" and "metadata" in event):
                 usage = get(get(event, "metadata"), "usage")
                 price = get(usage, "total_price") if get(usage, "currency") in (None, "USD") else None
-                trace.add_usage(usage_tokens(usage), cost=float(price or 0) or None)  # Dify says 0 for unknown.
+                report.add_usage(replace(read_usage(usage), cost=float(price or 0) or None))  # Dify says 0 for unknown.
                 return answer
         raise AgentError("Dify's stream ended before its answer did.")
 
@@ -82,18 +83,16 @@ def _as_event(blocking_reply: Body) -> Body:
     return {"event": "workflow_finished" if "data" in blocking_reply else "message"} | blocking_reply
 
 
-def _add_tool_calls(events: list[Body], trace: Trace) -> None:
+def _add_tool_calls(events: list[Body], report: Report) -> None:
     # A thought is sent again each time that it grows.
     thoughts = {event.get("id"): event for event in events if event.get("event") == "agent_thought"}
     for thought in thoughts.values():
         for name in filter(None, (thought.get("tool") or "").split(";")):
             arguments, result = (_part(thought.get(key), name) for key in ("tool_input", "observation"))
-            trace.tool_calls.append(ToolCall(name, arguments, result))
+            report.add_tool_call(name, arguments, result)
     for node in (event.get("data") or {} for event in events if event.get("event") == "node_finished"):
         if node.get("node_type") == "tool":
-            trace.tool_calls.append(
-                ToolCall(node.get("title", ""), node.get("inputs"), node.get("outputs"), node.get("error"))
-            )
+            report.add_tool_call(node.get("title", ""), node.get("inputs"), node.get("outputs"), node.get("error"))
 
 
 def _part(text: Any, tool: str) -> Any:

@@ -1,100 +1,176 @@
-"""Telling each agent framework's result by its shape, without importing the framework."""
+"""Reading each agent framework's result. It is known by its class's module, so no framework is imported."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from evalbench._util.parsing import read_arguments
-from evalbench.tasks.agents.traces import Trace, get, usage_tokens
-from evalbench.types.trial import ToolCall
+from evalbench._util.values import as_text, plain
+from evalbench.models.chat import require_answer
+from evalbench.models.protocols import chat, messages, read_messages, responses
+from evalbench.models.protocols.base import get, read_usage
+from evalbench.tasks.agents.reports import Report
+from evalbench.tracing.trace import Trace
+from evalbench.types.messages import Completion, Message, Part, ToolCall, ToolResult
+
+Reader = Callable[[Any], Report]
+_LANGCHAIN_ROLES = {"ai": "assistant", "AIMessageChunk": "assistant", "human": "user", "ToolMessageChunk": "tool"}
 
 
-def read_result(result: Any) -> Trace | None:
-    """`None` if it is no framework's result."""
-    if result is None or isinstance(result, str | int | float):
+def output_of(returned: Any, trace: Trace) -> Any:
+    """The output to save: a framework's final answer, or else just what the task returned. Its calls are recorded."""
+    if returned is None or type(returned) is str:
+        return returned
+    result = read_result(returned)
+    if (report := result or _read_transcript(returned)) is not None:
+        report.record(trace)
+    if isinstance(result, _ModelReply):
+        require_answer(result.completion, result.completion.model or "The model")
+    return returned if result is None else result.answer
+
+
+def final_answer(result: Any) -> Any:
+    """The last thing an agent said, from a framework's result or a list of messages. Anything else, as it is.
+
+    A task that returns a plain list of messages keeps that as its output, so score its answer with
+    `eb.scorers.contains(extract=eb.agents.final_answer)`.
+    """
+    report = read_result(result) or _read_transcript(result)
+    return result if report is None else report.answer
+
+
+def read_result(result: Any) -> Report | None:
+    """`None` if it is no framework's result. A user's own dict never is one, whatever its keys."""
+    listed = result.get("messages") if isinstance(result, Mapping) else result
+    if isinstance(listed, list):
+        return _langchain(result) if any("langchain_core.AIMessage" in _classes(one) for one in listed) else None
+    return next((_READERS[name](result) for name in _classes(result) if name in _READERS), None)
+
+
+def read_json_result(reply: Any) -> Report | None:
+    """A framework's result that came over HTTP, where only its shape is left to tell it by."""
+    listed = reply.get("messages", [reply]) if isinstance(reply, dict) else reply
+    if isinstance(listed, list) and any(get(one, "type") == "ai" and "content" in one for one in listed):
+        return _langchain(reply)
+    if isinstance(get(reply, "tasks_output"), list):
+        return _crewai(reply)
+    kind = get(reply, "object", "type") if get(reply, "id") and get(reply, "choices", "output", "content") else None
+    protocol = {"chat.completion": chat, "response": responses, "message": messages}.get(str(kind))
+    return (
+        None if protocol is None or isinstance(get(reply, "output", "content"), str) else _ModelReply(protocol, reply)
+    )
+
+
+def _classes(value: Any) -> list[str]:
+    return [f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__]
+
+
+def _read_transcript(value: Any) -> Report | None:
+    """A plain list of messages, alone or under `messages`. It stays the output, and only its tool calls are read."""
+    listed = value.get("messages") if isinstance(value, Mapping) else value
+    if not isinstance(listed, list) or not any(get(message, "role") == "assistant" for message in listed):
         return None
-    trace = Trace()
-    return trace if any(read(result, trace) for read in _READERS) else None
+    report = Report()
+    report.add_messages(read_messages(plain(listed)))
+    return report
 
 
-def read_transcript(value: Any) -> Trace | None:
-    """A plain list of messages, alone or under `messages`. It may well be a task's real output."""
-    messages = value.get("messages") if isinstance(value, Mapping) else value
-    if not isinstance(messages, list) or not any(get(message, "role") == "assistant" for message in messages):
-        return None
-    trace = Trace()
-    trace.add_messages(messages)
-    return trace
+class _ModelReply(Report):
+    def __init__(self, protocol: Any, reply: Any) -> None:
+        super().__init__()
+        body = plain(reply)
+        self.completion = protocol.read_reply(body)
+        self.add_completion(self.completion, reply=body)
+        first = get(next(iter(get(reply, "choices") or ()), None), "message")
+        self.answer = get(reply, "output_parsed", "parsed_output") or get(first, "parsed") or self.answer
 
 
-def _model_reply(result: Any, trace: Trace) -> bool:
-    """OpenAI's Chat Completions and Responses, and Anthropic's Messages."""
-    kind = get(result, "object", "type")
-    if not isinstance(kind, str) or get(result, "id") is None:
-        return False
-    if kind == "chat.completion":
-        messages = [get(choice, "message") for choice in get(result, "choices") or ()][:1]
-    elif kind == "response":
-        messages = get(result, "output") or []
-    elif kind == "message" and get(result, "stop_reason"):
-        messages = [result]
-    else:
-        return False
-    trace.add_messages(messages)
-    trace.answer = get(result, "output_parsed") or get(next(iter(messages), None), "parsed") or trace.answer
-    trace.add_usage(usage_tokens(get(result, "usage")), get(result, "model"))
-    return True
+def _agents_sdk(result: Any) -> Report:
+    """Each request is priced by itself, since rates can rise with a request's size."""
+    report, model = Report(), get(get(result, "last_agent"), "model")
+    name = get(model, "model") or model
+    for response in result.raw_responses:
+        completion = responses.read_reply({"output": plain(response.output)})
+        report.add_completion(
+            replace(completion, usage=read_usage(response.usage), model=name if isinstance(name, str) else None)
+        )
+    results = (item.raw_item for item in result.new_items if item.type.endswith("output_item"))
+    report.add_messages(read_messages(plain(list(results))))
+    report.answer = result.final_output
+    return report
 
 
-def _agents_sdk(result: Any, trace: Trace) -> bool:
-    if not (hasattr(result, "new_items") and hasattr(result, "final_output")):
-        return False
-    trace.add_messages(item.raw_item for item in result.new_items)
-    trace.answer, model = result.final_output, get(get(result, "last_agent"), "model")
-    trace.add_usage(usage_tokens(get(get(result, "context_wrapper"), "usage")), get(model, "model") or model)
-    return True
-
-
-def _langchain(result: Any, trace: Trace) -> bool:
+def _langchain(result: Any) -> Report:
     """One message, a list of them, or a LangGraph state; as objects, or as a LangGraph server's JSON."""
     state = result if isinstance(result, Mapping) and "messages" in result else {}
-    messages = state.get("messages", result if isinstance(result, list) else [result])
-    if not isinstance(messages, list) or not any(map(_is_langchain_reply, messages)):
-        return False
-    trace.add_messages(messages)
-    trace.answer = state.get("structured_response", trace.answer)
-    trace.extras = {key: value for key, value in state.items() if key not in ("messages", "structured_response")}
-    return True
+    report, conversation = Report(), list[Message]()
+    for given in plain(state.get("messages", result if isinstance(result, list) else [result])):
+        message, about = _langchain_message(given), get(given, "response_metadata")
+        if (usage := read_usage(get(given, "usage_metadata"))).input_tokens is None:
+            report.add_messages([message])
+        else:
+            completion = Completion(message, get(about, "finish_reason"), usage, get(about, "model_name", "model"))
+            report.add_completion(completion, list(conversation), about)
+        conversation.append(message)
+    report.answer = state.get("structured_response", report.answer)
+    report.logged = {key: value for key, value in state.items() if key not in ("messages", "structured_response")}
+    return report
 
 
-def _is_langchain_reply(message: Any) -> bool:
-    kind = get(message, "type")
-    return isinstance(kind, str) and kind == "ai" and ("content" in message if isinstance(message, Mapping) else True)
+def _langchain_message(given: Any) -> Message:
+    if not isinstance(given, dict):
+        return Message("user", chat.read_message({"content": as_text(given)}).parts)
+    kind = str(get(given, "role", "type"))
+    role, content = _LANGCHAIN_ROLES.get(kind, kind), given.get("content")
+    blocks = (
+        [block for block in content if isinstance(block, str) or get(block, "text", "thinking", "image_url")]
+        if isinstance(content, list)
+        else content
+    )
+    reasoning = get(given.get("additional_kwargs"), "reasoning_content")
+    turn = {"role": role, "content": blocks, "reasoning": reasoning, "tool_call_id": given.get("tool_call_id")}
+    parts: list[Part] = [*chat.read_message(turn | {"tool_calls": given.get("tool_calls")}).parts]
+    if given.get("status") == "error":
+        parts = [replace(part, is_error=True) for part in parts if isinstance(part, ToolResult)]
+    for call in given.get("invalid_tool_calls") or ():
+        parts += [ToolCall(str(call["name"]), call["args"], call["id"]), ToolResult(call["id"], call["error"], True)]
+    return Message(role, tuple(parts))
 
 
-def _autogen(result: Any, trace: Trace) -> bool:
-    if not (hasattr(result, "stop_reason") and isinstance(messages := getattr(result, "messages", None), list)):
-        return False
-    for message in messages:
-        kind, content = get(message, "type"), get(message, "content")
+def _autogen(result: Any) -> Report:
+    report = Report()
+    for message in result.messages:
+        report.add_usage(read_usage(get(message, "models_usage")))
+        kind, content = str(get(message, "type")), get(message, "content")
         if kind == "ToolCallRequestEvent":
-            trace.tool_calls += [ToolCall(call.name, read_arguments(call.arguments), id=call.id) for call in content]
+            calls = (ToolCall(call.name, read_arguments(call.arguments), call.id) for call in content)
+            report.add_messages([Message("assistant", tuple(calls))])
         elif kind == "ToolCallExecutionEvent":
-            for done in content:
-                trace.answer_call(done.call_id, done.content, bool(done.is_error))
-        elif str(kind).endswith("Message") or str(kind).startswith("StructuredMessage"):
-            trace.answer = content
-        trace.add_usage(usage_tokens(get(message, "models_usage")))
-    return True
+            results = (ToolResult(done.call_id, done.content, bool(done.is_error)) for done in content)
+            report.add_messages([Message("tool", tuple(results))])
+        elif kind.endswith("Message") or kind.startswith("StructuredMessage"):
+            report.answer = content
+    return report
 
 
-def _crewai(result: Any, trace: Trace) -> bool:
-    if not isinstance(tasks := get(result, "tasks_output"), list):
-        return False
-    for task in tasks:
-        trace.add_messages(get(task, "messages") or ())
-    trace.answer = get(result, "pydantic", "json_dict", "raw")
-    trace.add_usage(usage_tokens(get(result, "token_usage")))
-    return True
+def _crewai(result: Any) -> Report:
+    report = Report()
+    for task in get(result, "tasks_output") or ():
+        report.add_messages(read_messages(plain(get(task, "messages") or [])))
+    report.answer = get(result, "pydantic", "json_dict", "raw")
+    report.add_usage(read_usage(get(result, "token_usage")))
+    return report
 
 
-_READERS: tuple[Callable[[Any, Trace], bool], ...] = (_model_reply, _agents_sdk, _crewai, _autogen, _langchain)
+_READERS: dict[str, Reader] = {
+    "openai.ChatCompletion": lambda reply: _ModelReply(chat, reply),
+    "openai.Response": lambda reply: _ModelReply(responses, reply),
+    "anthropic.Message": lambda reply: _ModelReply(messages, reply),
+    "anthropic.BetaMessage": lambda reply: _ModelReply(messages, reply),
+    "litellm.ModelResponse": lambda reply: _ModelReply(chat, reply),
+    "groq.ChatCompletion": lambda reply: _ModelReply(chat, reply),
+    "agents.RunResultBase": _agents_sdk,
+    "langchain_core.AIMessage": _langchain,
+    "autogen_agentchat.TaskResult": _autogen,
+    "crewai.CrewOutput": _crewai,
+}

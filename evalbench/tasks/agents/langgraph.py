@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalbench.errors import AgentError
-from evalbench.tasks.agents.frameworks import read_result
+from evalbench.models.protocols.base import get
+from evalbench.tasks.agents.frameworks import read_json_result
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
-from evalbench.tasks.agents.traces import get
 from evalbench.tasks.agents.turns import Conversation
 
 
@@ -48,6 +48,6 @@ class langgraph(RemoteAgent):
         last_said = max(
             (at for at, message in enumerate(conversation.memory) if get(message, "type") == "human"), default=-1
         )
-        if (done := read_result(state | {"messages": conversation.memory[last_said + 1 :]})) is None:
+        if (done := read_json_result(state | {"messages": conversation.memory[last_said + 1 :]})) is None:
             raise AgentError("The graph's final state has no new message from the assistant.")
-        return conversation.trace.extend(done)
+        return conversation.take(done)

@@ -12,8 +12,9 @@ from evalbench.errors import AgentError, SetupError, Unreachable
 from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import classify
 from evalbench.models.gateway import asend
+from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body
 from evalbench.tasks.agents.turns import Agent
 
 MAX_REPLY_BYTES = 32 * 2**20
@@ -33,7 +34,11 @@ class RemoteAgent(Agent):
 
     @property
     def source(self) -> str:
-        return f"{type(self).__name__}({secrets.redact(self.url)!r})"
+        return f"{type(self).__name__}({secrets.without_query(self.url)!r})"
+
+    @property
+    def route(self) -> object:
+        return endpoint_identity(self.url, self._endpoint.headers)
 
     async def post(self, url: str, body: Any) -> str:
         self._endpoint.key()  # Has the headers' values redacted from errors.
@@ -66,7 +71,7 @@ class _Post(Backend):
     async def post(self, path: str, body: Body) -> Body:
         import aiohttp
 
-        who = secrets.redact(f"The agent at {path}")
+        who = f"The agent at {secrets.without_query(path)}"
         options: dict[str, Any] = {"allow_redirects": False, "timeout": aiohttp.ClientTimeout(sock_connect=10)}
         try:
             # A session of its own, so that no cookie passes from one trial to another.

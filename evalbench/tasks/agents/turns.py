@@ -5,19 +5,21 @@ import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Collection
 from contextvars import copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from evalbench._util.background import in_thread
 from evalbench._util.names import name_of
-from evalbench._util.values import as_text, plain
+from evalbench._util.values import as_text, plain, require_text
 from evalbench.errors import UsageError
 from evalbench.tasks.agents.frameworks import read_result
-from evalbench.tasks.agents.logs import absorb
-from evalbench.tasks.agents.traces import Trace
+from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.base import Task
-from evalbench.tracing.scope import current
+from evalbench.tracing.logs import log_output
+from evalbench.tracing.steps import step
+from evalbench.tracing.trace import paying_trace
+from evalbench.types.messages import Usage
 
 
 @dataclass
@@ -27,13 +29,18 @@ class Conversation:
     context: dict[str, Any]
     turns: int
     messages: list[dict[str, Any]] = field(default_factory=list)
-    trace: Trace = field(default_factory=Trace)
+    report: Report = field(default_factory=Report)
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     memory: Any = None
 
     @property
     def query(self) -> str:
         return str(self.messages[-1]["content"])
+
+    def take(self, report: Report) -> Any:
+        """Make a framework's result this turn's report, and return its answer."""
+        self.report = report
+        return report.answer
 
 
 class Agent(Task):
@@ -50,29 +57,32 @@ class Agent(Task):
 
     @abstractmethod
     async def reply(self, conversation: Conversation) -> Any:
-        """The answer to the last message. What was done on the way goes in `conversation.trace`."""
+        """The answer to the last message. What was done on the way goes in `conversation.report`."""
 
-    async def run(self, /, **values: Any) -> Trace:
+    async def run(self, /, **values: Any) -> Any:
         return await self.converse(values[self._input], values.get(self._context or ""))
 
-    async def converse(self, given: Any, context: Any) -> Trace:
+    async def converse(self, given: Any, context: Any, price: Callable[[Usage], float | None] | None = None) -> Any:
+        """`price` gives the cost of a call that the agent reports without one."""
         if not isinstance(context or {}, dict):
             raise UsageError(f"An agent's context must be a dict, not {type(context).__name__}.")
         said = given if isinstance(given, list) else [given]
-        conversation = Conversation(context or {}, len(said))
-        trace = conversation.trace
-        try:
-            for turn in said:
-                conversation.messages.append({"role": "user", "content": as_text(turn)})
-                trace.answer = await self.reply(conversation)
-                conversation.messages.append({"role": "assistant", "content": as_text(plain(trace.answer))})
-        except Exception:
-            if (scope := current.get()) is not None:  # What it did before it failed shows why, and was paid for.
-                absorb(trace, scope)
-            raise
+        conversation, trace, answer = Conversation(context or {}, len(said)), paying_trace(), None
+        for number, turn in enumerate(said, 1):
+            conversation.messages.append({"role": "user", "content": as_text(require_text(turn, "The user's turn"))})
+            conversation.report, first_span = Report(), len(trace.spans)
+            with step(f"turn {number}" if len(said) > 1 else self.name, conversation.query) as this_turn:
+                try:
+                    this_turn.output = answer = await self.reply(conversation)
+                finally:  # What it did before it failed shows why, and was paid for.
+                    for span in conversation.report.spans:
+                        if price and span.usage is not None and span.usage.cost is None:
+                            span.usage = replace(span.usage, cost=price(span.usage))
+                    conversation.report.record(trace, since=first_span)
+            conversation.messages.append({"role": "assistant", "content": as_text(plain(answer))})
         if len(said) > 1:
-            trace.extras["conversation"] = conversation.messages
-        return trace
+            log_output("conversation", conversation.messages)
+        return answer
 
 
 class turns(Agent):
@@ -108,4 +118,4 @@ class turns(Agent):
     async def reply(self, conversation: Conversation) -> Any:
         result = await in_thread(partial(copy_context().run, self.job(conversation)))
         result = await result if inspect.isawaitable(result) else result
-        return result if (done := read_result(result)) is None else conversation.trace.extend(done)
+        return result if (done := read_result(result)) is None else conversation.take(done)

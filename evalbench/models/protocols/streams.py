@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from evalbench.errors import Unavailable
+from evalbench.errors import CutOff
 from evalbench.models.faults import read_response
-from evalbench.models.replies import Body
+from evalbench.models.protocols.base import Body, get
 
 EVENTS = "evalbench.events"
 """The key under which an assembled reply keeps the stream that it came from."""
@@ -36,14 +36,16 @@ def read_stream(source: str, text: str) -> Body:
     choices = [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
     finish_reason = next(filter(None, (choice.get("finish_reason") for choice in choices)), None)
     if finish_reason is None:
-        raise Unavailable(f"The stream from {source} ended before its reply did.")
+        raise CutOff(f"The stream from {source} ended before its reply did.")
     deltas = [choice.get("delta") or {} for choice in choices]
     message = {
         "content": "".join(delta.get("content") or "" for delta in deltas),
+        "reasoning_content": "".join(get(delta, "reasoning_content", "reasoning") or "" for delta in deltas),
         "tool_calls": _tool_calls(deltas),
     }
     return {
         "model": chunks[-1].get("model"),
+        "service_tier": chunks[-1].get("service_tier"),
         "usage": next(filter(None, (chunk.get("usage") for chunk in reversed(chunks))), None),
         "choices": [{"message": message, "finish_reason": finish_reason}],
         EVENTS: text,

@@ -1,0 +1,119 @@
+"""The plan of a run: one frozen value that says what to run, on what, and how."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from evalbench._util.names import require_count
+from evalbench._util.values import printable, shorten
+from evalbench.data.cases import make_cases
+from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
+from evalbench.engine.variants import Variant, name_tasks, recorded_columns
+from evalbench.errors import UsageError
+from evalbench.models.model import Model
+from evalbench.models.prices import require_price
+from evalbench.scorers.base import Scorer
+from evalbench.tasks.base import Task
+from evalbench.types.results import Cases, ScorerInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `run`, and a few that only evalbench's own callers set."""
+
+    expected: str | None = "expected"
+    name: str | None = None
+    id: str | None = None
+    repeats: int = 1
+    concurrency: int = 16
+    timeout: float | None = 600.0
+    cache: bool = True
+    resume: bool = False
+    cluster_by: str | None = None
+    budget: float | None = None
+    stop_early: bool = False
+    executor: Any = None
+    progress: bool = True
+
+    experiment: str | None = None
+    """The id of the saved experiment to go on with."""
+    resume_since: str = ""
+    """Resume no experiment that was created before this time."""
+    first_cases: int | None = None
+    """Run only this many of the cases."""
+    fresh_tasks: bool = False
+    """Only scorers use the cache."""
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        require_count("repeats", self.repeats)
+        require_count("concurrency", self.concurrency)
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise UsageError(f"timeout is a number of seconds above 0, or None, not {self.timeout!r}.")
+        if self.budget is not None and not (isinstance(self.budget, int | float) and self.budget >= 0):
+            raise UsageError(f"budget is a number of dollars, not {self.budget!r}.")
+        for name in ("cache", "resume", "stop_early", "progress"):
+            if (value := getattr(self, name)) not in (True, False, None):
+                hint = " To give a scorer that name, pass it in a dict." if callable(value) else ""
+                raise UsageError(f"{name} is True or False, not {shorten(repr(value), 80)}.{hint}")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With no `tasks`, it scores the outputs that are saved. `earlier_scorers` are those that the experiment has."""
+
+    cases: Cases
+    tasks: Mapping[str, Any]
+    given_scorers: NamedScorers
+    settings: Settings
+    earlier_scorers: Sequence[ScorerInfo] = ()
+
+    @classmethod
+    def of(cls, data: pd.DataFrame, tasks: Any, scorers: Any, settings: Settings) -> "Plan":
+        """From the arguments of `run`."""
+        named = name_tasks(tasks)
+        cases = make_cases(
+            data,
+            expected=settings.expected,
+            id_column=settings.id,
+            recorded=recorded_columns(named),
+            cluster_by=settings.cluster_by,
+        )
+        return cls(cases, named, name_scorers(scorers), settings)
+
+    @property
+    def name(self) -> str:
+        return printable(str(self.settings.name)) if self.settings.name else shorten(" vs ".join(self.tasks), 60)
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        return [Variant(name, task, self.cases) for name, task in self.tasks.items()]
+
+    @cached_property
+    def scorers(self) -> list[BoundScorer]:
+        return bind_scorers(self.given_scorers, self.cases, self.earlier_scorers)
+
+    def check(self) -> None:
+        """Meet every mistake, unknown price, missing key and download before anything is saved or called."""
+        parts = [*(variant.task for variant in self.variants), *(one.scorer.unwrapped for one in self.scorers)]
+        if self.settings.stop_early:
+            _check_can_stop(len(self.variants), [scorer.info for scorer in self.scorers])
+        for part in parts if self.settings.budget is not None else ():
+            if isinstance(part, Task | Scorer) and isinstance(model := getattr(part, "model", None), str | Model):
+                require_price(Model.of(model))
+        for variant in self.variants:
+            if isinstance(variant.task, Task):
+                variant.task.prepare(self.cases)
+        for one in self.scorers:
+            one.scorer.prepare()
+
+
+def _check_can_stop(variants: int, scorers: list[ScorerInfo]) -> None:
+    if variants < 2 or not scorers:
+        raise UsageError("stop_early needs two or more variants to compare, and a scorer.")
+    if not all(map(math.isfinite, scorers[0].scale.range or ())):
+        raise UsageError(f"stop_early needs a primary score with a range, and {scorers[0].name} has no upper end.")

@@ -1,0 +1,51 @@
+"""What the protocols share, among it the one reader of token counts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalbench._util.reasoning import split_reasoning
+from evalbench.types.messages import Completion, Message, Part, Reasoning, Text, Usage
+
+Body = dict[str, Any]
+
+
+def get(source: Any, *names: str) -> Any:
+    """The first of these keys or attributes that has a value. SDKs and frameworks hand out both dicts and objects."""
+    for name in names:
+        value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+        if value is not None and not (isinstance(value, str | list | dict) and not value):
+            return value
+    return None
+
+
+def read_usage(usage: Any) -> Usage:
+    """One call's tokens, as any provider or framework spells them. Its cost is left to `prices`."""
+    given, written = get(usage, "prompt_tokens", "input_tokens"), get(usage, "completion_tokens", "output_tokens")
+    if not isinstance(given or written or given, int):
+        return Usage()
+    given, written = given or 0, written or 0
+    inputs = get(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
+    outputs = get(usage, "completion_tokens_details", "output_tokens_details", "output_token_details")
+    read = (
+        get(inputs, "cached_tokens", "cache_read") or get(usage, "cached_prompt_tokens", "prompt_cache_hit_tokens") or 0
+    )
+    stored = get(inputs, "cache_write_tokens", "cache_creation") or 0
+    if get(usage, "prompt_tokens") is None and not inputs:  # Anthropic alone counts its cache apart from the input.
+        read, stored = (get(usage, f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        given += read + stored
+    # xAI leaves reasoning out of completion_tokens, but not out of the total or the bill.
+    written = max(written, (get(usage, "total_tokens") or 0) - given)
+    read = min(read, given)
+    reasoning = get(outputs, "reasoning_tokens", "reasoning") or get(usage, "reasoning_tokens") or 0
+    return Usage(given, written, None, read, min(stored, given - read), min(reasoning, written))
+
+
+def text_parts(role: str, text: str) -> list[Part]:
+    """Many open models write their reasoning into the text, between tags."""
+    reasoning, answer = split_reasoning(text) if role == "assistant" else (None, text)
+    return [*([Reasoning(reasoning)] if reasoning else []), *([Text(answer)] if answer else [])]
+
+
+def read_usage_only(reply: Body) -> Completion:
+    """For a reply that is no message, such as embeddings."""
+    return Completion(Message("assistant"), usage=read_usage(reply.get("usage")), model=reply.get("model"))

@@ -1,0 +1,185 @@
+"""Results as JSON documents. The store and Parquet files share these, so they are part of both formats."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, fields
+from functools import cache
+from itertools import starmap, zip_longest
+from operator import eq
+from typing import Any
+
+from evalbench._util.codec import Reference, decode, encode
+from evalbench.types.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from evalbench.types.results import Case, Cases, Payer, Results, ScorerInfo, VariantInfo
+from evalbench.types.scores import Scale, Score, ScorerResult
+from evalbench.types.spans import Span
+from evalbench.types.trial import Details, Trial
+
+Document = dict[str, Any]
+
+_LONG_TEXT = 16_384
+_PARTS = {"text": Text, "reasoning": Reasoning, "media": Media, "tool_call": ToolCall, "tool_result": ToolResult}
+_PART_NAMES = {kind: name for name, kind in _PARTS.items()}
+_TRIAL_FIELDS = ("status", "error", "started", "ended", "latency")
+
+
+class Contents(dict[str, str]):
+    """Encoded values by their hash. Messages and long texts go here, and documents only refer to them."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, Reference]] = {}
+
+    def shared(self, value: Any) -> Any:
+        """`value`, with a reference in place of each message and each long text or bytes inside it."""
+        kind = type(value)
+        if kind is Message or (kind in (str, bytes) and len(value) >= _LONG_TEXT):
+            if id(value) not in self._known:
+                text = encode(self._message(value) if kind is Message else value)
+                reference = Reference(hashlib.sha256(text.encode()).hexdigest()[:32])
+                self[reference], self._known[id(value)] = text, (value, reference)
+            return self._known[id(value)][1]
+        if isinstance(value, dict):
+            return kind({key: self.shared(item) for key, item in value.items()})
+        return kind(map(self.shared, value)) if kind in (list, tuple) else value
+
+    def _message(self, message: Message) -> Document:
+        parts = [{"type": _PART_NAMES[type(part)], **self.shared(dump(part))} for part in message.parts]
+        return {"role": message.role, "parts": parts}
+
+
+def resolver(encoded: Callable[[str], str]) -> Callable[[str], Any]:
+    """The `look_up` for `decode`, given a function from a hash to its encoded value. Each is decoded once."""
+
+    @cache
+    def look_up(reference: str) -> Any:
+        value = decode(encoded(reference), look_up)
+        if isinstance(value, dict):
+            return Message(value["role"], tuple(_PARTS[part.pop("type")](**part) for part in value["parts"]))
+        return value
+
+    return look_up
+
+
+def dump(record: Any) -> Document:
+    """A dataclass without the fields that are at their defaults."""
+    values = ((name, getattr(record, name), default) for name, default in _defaults(record.__class__))
+    return {name: value for name, value, default in values if type(value) is not type(default) or value != default}
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind)]
+
+
+def dump_header(results: Results) -> Document:
+    """All but the rows, the trials, the scorers and the payments."""
+    own = ("id", "name", "created", "state", "repeats", "stops_early", "notes", "metadata")
+    roles = ("columns", "inputs", "expected", "id_column", "cluster_by")
+    return {name: getattr(results, name) for name in own} | {
+        "variants": [asdict(variant) for variant in results.variants],
+        "cases": {name: getattr(results.cases, name) for name in roles},
+    }
+
+
+def load_header(header: Document, ids: list[str], rows: list[Case], scorers: list[ScorerInfo]) -> Results:
+    """Results whose trials have yet to be filled in."""
+    parts: Document = {
+        "cases": Cases(ids, rows, **header["cases"]),
+        "variants": [VariantInfo(**variant) for variant in header["variants"]],
+        "scorers": scorers,
+    }
+    return Results(**header | parts)
+
+
+def load_scorer(document: Document) -> ScorerInfo:
+    scales = {name: Scale(**part) for name, part in document["scales"].items()}
+    parts: Document = {"scale": Scale(**document["scale"]), "scales": scales}
+    return ScorerInfo(**document | parts)
+
+
+def dump_payments(results: Results) -> list[Any]:
+    return [[*payer, dump(usage)] for payer, usage in sorted(results.spent.items())]
+
+
+def load_payments(rows: list[Any]) -> dict[Payer, Usage]:
+    return {Payer(*payer): Usage(**usage) for *payer, usage in rows}
+
+
+def dump_summary(trial: Trial) -> Document:
+    """What a verdict needs and most trials lack, each part only if it is there."""
+    summary: Document = {} if trial.usage is None else {"usage": dump(trial.usage)}
+    if trial.is_cut_off:
+        summary["is_cut_off"] = True
+    if trial.logged_scores:
+        summary["logged_scores"] = {name: dump(score) for name, score in trial.logged_scores.items()}
+    return summary
+
+
+def load_summary(trial: Trial, summary: Document) -> None:
+    trial.usage, trial.is_cut_off = _load_usage(summary), summary.get("is_cut_off", False)
+    trial.logged_scores = _load_scores(summary.get("logged_scores", {})) or None
+
+
+def dump_details(details: Details, contents: Contents) -> Document:
+    """All but the output."""
+    document: Document = {name: text for name in ("traceback", "reasoning") if (text := getattr(details, name))}
+    if details.spans:
+        document["spans"] = [_dump_span(span, contents) for span in details.spans]
+    return document
+
+
+def load_details(output: Any, document: Document) -> Details:
+    spans = tuple(Span(**span | {"usage": _load_usage(span)}) for span in document.get("spans", ()))
+    return Details(output, spans, document.get("traceback"), document.get("reasoning"))
+
+
+def dump_result(result: ScorerResult) -> Document:
+    scores = {name: dump(score) for name, score in result.scores.items()}
+    return dump(result) | {"scores": scores} | ({"usage": dump(result.usage)} if result.usage else {})
+
+
+def load_result(document: Document) -> ScorerResult:
+    parts: Document = {"scores": _load_scores(document["scores"]), "usage": _load_usage(document)}
+    return ScorerResult(**document | parts)
+
+
+def dump_record(trial: Trial) -> Document:
+    """A trial that stands by itself, apart from its key and its output. `contents` holds what it refers to."""
+    contents = Contents()
+    details = dump_details(trial.details, contents)
+    scored = {name: dump_result(trial.scored[name]) for name in sorted(trial.scored)}
+    own = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
+    return own | dump_summary(trial) | {"scored": scored, "details": details, "contents": dict(contents)}
+
+
+def load_record(trial: Trial, output: Any, record: Document) -> Trial:
+    for name in _TRIAL_FIELDS:
+        setattr(trial, name, record[name])
+    load_summary(trial, record)
+    trial.scored = {name: load_result(result) for name, result in record["scored"].items()}
+    trial.source = load_details(output, decode(encode(record["details"]), resolver(record["contents"].__getitem__)))
+    return trial
+
+
+def same_results(left: Results, right: Results) -> bool:
+    """Whether both would be saved alike. Unlike `==`, this takes NaN to equal NaN."""
+    return all(starmap(eq, zip_longest(_as_saved(left), _as_saved(right))))
+
+
+def _as_saved(results: Results) -> Iterator[str]:
+    yield encode([dump_header(results), [*map(asdict, results.scorers)], dump_payments(results), results.cases.ids])
+    yield from map(encode, results.cases.rows)
+    yield from (encode([trial.output, dump_record(trial)]) for trial in results.trials)
+
+
+def _dump_span(span: Span, contents: Contents) -> Document:
+    document = dump(span) | ({"usage": dump(span.usage)} if span.usage else {})
+    return document | {name: contents.shared(document[name]) for name in ("input", "output") if name in document}
+
+
+def _load_usage(document: Document) -> Usage | None:
+    return Usage(**document["usage"]) if "usage" in document else None
+
+
+def _load_scores(documents: dict[str, Document]) -> dict[str, Score]:
+    return {name: Score(**{"value": None} | score) for name, score in documents.items()}

@@ -1,0 +1,55 @@
+"""People's labels. Each belongs to a question, a case and an output, in every experiment of one name."""
+
+from collections import defaultdict
+
+from evalbench._util.codec import decode, encode
+from evalbench._util.names import unique
+from evalbench.store import documents
+from evalbench.store.database import Database
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.scores import OWN_NAME, Score, ScorerResult
+from evalbench.types.trial import Trial
+
+
+def save_label(database: Database, results: Results, labels: ScorerInfo, trial: Trial, label: Score) -> None:
+    """It takes the place of any earlier label for that output. A label with nothing in it only removes those."""
+    key = [results.name, labels.name, labels.source, results.cases.ids[trial.case], trial.output_hash]
+    with database.transaction() as connection:
+        connection.execute(
+            "DELETE FROM labels WHERE (experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)", key
+        )
+        if label != Score(None):
+            connection.execute(
+                "INSERT INTO labels (experiment_name, name, question, case_id, output_hash, label) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                [*key, encode(documents.dump_result(ScorerResult({OWN_NAME: label})))],
+            )
+        connection.execute("UPDATE experiments SET overview = NULL WHERE name = ?", [results.name])
+
+
+def attach_labels(database: Database, key: int, results: Results) -> None:
+    """Give `results` a score for each question that people have answered about its outputs."""
+    for scorer in [scorer for scorer in results.scorers if scorer.is_labels]:
+        results.scorers.remove(scorer)
+        for trial in results.trials:
+            trial.scored.pop(scorer.name, None)
+
+    rows = database.execute(
+        "SELECT name, question, case_id, output_hash, label, CASE experiment WHEN ? THEN trial END FROM labels "
+        "WHERE experiment_name = ? ORDER BY id",
+        [key, results.name],
+    )
+    outputs, labelled_cases = defaultdict(list), {row[2] for row in rows}
+    for trial in results.trials if rows else ():
+        if trial.status == "ok" and (case_id := results.cases.ids[trial.case]) in labelled_cases:
+            outputs[case_id, trial.output_hash].append(trial)
+
+    columns: dict[tuple[str, str], ScorerInfo] = {}
+    # A label that was imported with this experiment stays with its own trial, and wins there.
+    for name, question, case_id, output_hash, label, own_trial in sorted(rows, key=lambda row: row[-1] is not None):
+        for trial in (trial for trial in outputs[case_id, output_hash] if own_trial in (None, trial.row)):
+            if (name, question) not in columns:
+                free_name = unique(name, [scorer.name for scorer in results.scorers])
+                columns[name, question] = ScorerInfo(free_name, question, is_labels=True)
+                results.scorers.append(columns[name, question])
+            trial.scored[columns[name, question].name] = documents.load_result(decode(label))

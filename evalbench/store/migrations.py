@@ -1,0 +1,188 @@
+"""Bringing what an earlier evalbench saved up to today's format. Each format has one function that leads from it."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+from evalbench._util.codec import decode
+from evalbench._util.parsing import read_arguments
+from evalbench._util.values import as_text
+from evalbench.store import documents
+from evalbench.store.documents import Document
+from evalbench.store.writer import Writer
+from evalbench.types.messages import Media, Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
+from evalbench.types.results import Case, Payer, Results, Role, scorer_version
+from evalbench.types.scores import ScorerResult
+from evalbench.types.spans import Span
+from evalbench.types.trial import Details, Trial
+
+FORMAT = 2
+
+
+def migrate(connection: sqlite3.Connection, found: int) -> None:
+    """Inside the caller's transaction, so that it happens whole or not at all."""
+    if found < FORMAT:
+        _MIGRATIONS[found](connection)
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
+        connection.execute(statement)
+
+
+def _from_format_1(connection: sqlite3.Connection) -> None:
+    tables = ("experiments", "cases", "scorers", "trials", "gradings", "replies", "exports")
+    for table in tables:
+        connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
+    _create(connection)
+    for key, *listing in connection.execute(
+        "SELECT key, id, name, created FROM old_experiments ORDER BY key"
+    ).fetchall():
+        try:
+            results = _read_format_1(connection, key)
+        except (ValueError, TypeError, LookupError, AttributeError):
+            # It could not be opened before either. It stays listed as damaged, and the copy of the store has its rows.
+            connection.execute("INSERT INTO experiments (id, name, created, header) VALUES (?, ?, ?, '')", listing)
+        else:
+            Writer.create(connection, results)
+    connection.executemany(
+        "INSERT INTO replies (key, entry) VALUES (?, ?)",
+        ((_reply_key(key), entry) for key, entry in connection.execute("SELECT key, entry FROM old_replies")),
+    )
+    connection.execute("INSERT INTO exports SELECT * FROM old_exports")
+    for table in tables:
+        connection.execute(f"DROP TABLE old_{table}")
+
+
+_MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {0: _create, 1: _from_format_1}
+
+
+def _reply_key(key: str) -> str:
+    """The number of the sample moves from before the count of earlier sends to the end. Embeddings have neither."""
+    *request, sample, times_sent = key.split(":") if ":" in key else ("", "")
+    return ":".join([*request, times_sent, sample]) if request else key
+
+
+def _read_format_1(connection: sqlite3.Connection, key: int) -> Results:
+    def select(sql: str) -> list[Any]:
+        return connection.execute(sql, [key]).fetchall()
+
+    # A trial's id was its experiment's key times 2^32, plus its position.
+    own = "BETWEEN ?1 << 32 AND ((?1 + 1) << 32) - 1"
+    records: dict[int, Document] = defaultdict(lambda: {"gradings": {}})
+    for id, *columns, output, details in select(
+        f"SELECT id, status, started, latency, error, output, details FROM old_trials WHERE id {own}"
+    ):
+        records[id % 2**32] |= dict(zip(("status", "started", "latency", "error"), columns, strict=True))
+        records[id % 2**32] |= {"output": decode(output), **decode(details or "{}")}
+    for id, scorer, grading in select(f"SELECT * FROM old_gradings WHERE trial {own}"):
+        records[id % 2**32]["gradings"][scorer] = decode(grading)
+    [(header,)] = select("SELECT header FROM old_experiments WHERE key = ?")
+    cases = select("SELECT id, data FROM old_cases WHERE experiment = ? ORDER BY position")
+    scorers = [
+        decode(text) for (text,) in select("SELECT definition FROM old_scorers WHERE experiment = ? ORDER BY rowid")
+    ]
+    return results_from_format_1(
+        decode(header), [id for id, _ in cases], [decode(data) for _, data in cases], scorers, records
+    )
+
+
+def results_from_format_1(
+    header: Document, ids: list[str], rows: list[Case], scorers: list[Document], records: dict[int, Document]
+) -> Results:
+    """From the documents of a store or a Parquet file. `records` has the trials by their position."""
+    earlier_spend = header.pop("earlier_spend")
+    fingerprints = [scorer.pop("fingerprint") for scorer in scorers]
+    results = documents.load_header(header, ids, rows, [documents.load_scorer(scorer) for scorer in scorers])
+    for scorer, fingerprint in zip(results.scorers, fingerprints, strict=True):
+        scorer.version = scorer_version(scorer, fingerprint) if fingerprint else ""
+
+    def pay(role: Role, name: str, model: str, usage: Usage) -> None:
+        payer = Payer(role, name, model)
+        results.spent[payer] = results.spent[payer] + usage if payer in results.spent else usage
+
+    for position, record in sorted(records.items()):
+        trial = results.trials[position]
+        _fill_trial(trial, record)
+        callers: list[tuple[Role, str, Document]] = [("scorer", name, one) for name, one in record["gradings"].items()]
+        callers.append(("task", trial.variant, record))
+        for role, name, caller in callers:
+            for call in caller.get("calls", ()):
+                if not call["cached"]:
+                    pay(role, name, call["model"], _usage(call))
+    for role, amounts in earlier_spend.items():
+        for name, amount in amounts.items():
+            pay(role, name, "", Usage(0, 0, amount, calls=0))
+    return results
+
+
+def _fill_trial(trial: Trial, record: Document) -> None:
+    """Format 1 knew how long each model call took, but not when anything happened."""
+    trial.status, trial.started, trial.latency, trial.error = (
+        record[name] for name in ("status", "started", "latency", "error")
+    )
+    documents.load_summary(trial, record)
+    spans = [_model_span(call) for call in record.get("calls", ())]
+    spans += [
+        Span(
+            "tool",
+            call["name"],
+            input=call.get("arguments"),
+            output=call.get("result"),
+            error=call.get("error"),
+            call_id=call.get("id"),
+        )
+        for call in record.get("tool_calls", ())
+    ]
+    spans += [
+        Span("step", name, output=value, is_logged=True) for name, value in record.get("logged_outputs", {}).items()
+    ]
+    for number, span in enumerate(spans, 1):
+        span.id = number
+    trial.details = Details(record["output"], tuple(spans), record.get("traceback"))
+    for name, grading in record["gradings"].items():
+        scores = documents.load_result({"scores": grading["scores"]}).scores
+        trial.scored[name] = ScorerResult(
+            scores, grading.get("error"), total_usage(map(_usage, grading.get("calls", ())))
+        )
+
+
+def _usage(call: Document) -> Usage:
+    given, written, cost = (call.get(name) for name in ("input_tokens", "output_tokens", "cost"))
+    return Usage(given, written, cost, call.get("cached_tokens", 0), cached_calls=int(call["cached"]))
+
+
+def _model_span(call: Document) -> Span:
+    prompt, reply = call.get("prompt"), call.get("reply")
+    return Span(
+        "model",
+        call["model"],
+        input=None
+        if prompt is None
+        else [_message(turn) for turn in (prompt if isinstance(prompt, list) else [prompt])],
+        output=None if reply is None else Message("assistant", (Text(reply),)),
+        usage=_usage(call),
+        finish_reason=call.get("finish_reason"),
+        duration=call["seconds"] or None,
+    )
+
+
+def _message(turn: Any) -> Message:
+    """Prompts were kept as they were sent. What is not a plain Chat Completions message stays, as its JSON."""
+    if not isinstance(turn, dict) or "role" not in turn:
+        return Message("user", (Text(as_text(turn)),))
+    content = turn.get("content")
+    if turn["role"] == "tool":
+        return Message("tool", (ToolResult(turn.get("tool_call_id"), content),))
+    parts: list[Part] = []
+    for part in content if isinstance(content, list) else filter(None, [content]):
+        known = part if isinstance(part, dict) else {"text": part}
+        image = known.get("image_url")
+        url = image.get("url") if isinstance(image, dict) else image
+        parts.append(Media(url) if url else Text(as_text(known.get("text", part))))
+    for call in turn.get("tool_calls") or ():
+        function = call.get("function", call)
+        parts.append(ToolCall(function.get("name", ""), read_arguments(function.get("arguments")), call.get("id")))
+    return Message(turn["role"], tuple(parts))

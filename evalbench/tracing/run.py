@@ -1,0 +1,52 @@
+"""What the model calls of one run have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from evalbench.errors import SetupError
+from evalbench.tracing.budget import Budget
+from evalbench.types.messages import Usage
+from evalbench.types.results import Payer
+
+
+class ReplyCache(Protocol):
+    location: str
+    """The same for all the runs that share these replies."""
+
+    def key_for(self, request: str, case: str) -> str:
+        """Where this case's own sample of the reply to a request is, or is to go."""
+
+    def get(self, key: str) -> Any | None: ...
+
+    def put(self, key: str, entry: Any, case: str | None = None) -> None: ...
+
+
+@dataclass(eq=False)
+class RunContext:
+    """With `fresh_tasks`, as in a regression gate, only scorers use the cache.
+
+    `stop` ends the run for a reason. Once it is `stopping`, no new call is sent. `shared` is for what lasts as long
+    as the run, such as batches of embeddings.
+    """
+
+    cache: ReplyCache | None = None
+    fresh_tasks: bool = False
+    on_payment: Callable[[Payer, Usage], None] = lambda payer, usage: None
+    stop: Callable[[BaseException], None] = lambda reason: None
+    budget: Budget | None = None
+    stopping: bool = False
+    shared: dict[Any, Any] = field(default_factory=dict)
+
+    def pay(self, payer: Payer, usage: Usage) -> None:
+        """Once for each call that cost money, as soon as that is known, whatever becomes of its trial."""
+        self.on_payment(payer, usage)
+        if self.budget is not None and usage.cost is not None:
+            self.budget.pay(payer.model, usage.cost)
+        elif self.budget is not None:
+            self.stop(
+                SetupError(
+                    f"The cost of a call to {payer.model!r} in {payer.name!r} is unknown, so the budget cannot be "
+                    "kept. Give a price with Model(price=) or eb.wrap(client, price=), or a cost with log_usage(cost=)."
+                )
+            )

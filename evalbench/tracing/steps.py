@@ -1,0 +1,130 @@
+"""`step`: a span around your own code."""
+
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
+
+from evalbench._util.secrets import HIDDEN, is_secret_name
+from evalbench._util.tracebacks import describe
+from evalbench._util.values import printable, snapshot
+from evalbench.errors import UsageError
+from evalbench.tracing.trace import Place, current
+from evalbench.types.spans import Span
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class step:
+    """Record a part of your task as a span. Steps, model calls and tool calls inside it nest under it.
+
+        with eb.step("retrieve", input=question) as retrieval:
+            retrieval.output = documents = search(question)
+
+        @eb.step("rerank")
+        async def rerank(documents): ...
+
+    As a decorator, it records the function's arguments and what it returns or yields. An error is recorded and
+    raised on. Steps show in each case's trace and in `exp.spans`, and a scorer gets them as `trace`. Outside a run
+    nothing is recorded, so the code still works when you call it yourself.
+
+    Args:
+        name: What the trace calls it.
+        input: What it was given.
+    """
+
+    def __init__(self, name: str, input: Any = None) -> None:
+        if not isinstance(name, str):
+            raise UsageError('A step needs a name, as in @eb.step("retrieve").')
+        self.name, self.input = name, input
+        self.output: Any = None
+        self._span: Span | None = None
+        self._outside: Place | None = None
+
+    def __enter__(self) -> Self:
+        self._begin()
+        current.set(self._inside)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        current.set(self._outside)
+        self._end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: Function) -> Function:
+        def one(args: Any, kwargs: Any) -> step:
+            return step(self.name, _arguments(function, args, kwargs) if self.input is None else self.input)
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with one(args, kwargs) as call:
+                call.output = function(*args, **kwargs)
+                return call.output
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with one(args, kwargs) as call:
+                call.output = await function(*args, **kwargs)
+                return call.output
+
+        def generator(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            with one(args, kwargs) as call:
+                call.output = []
+                for piece in function(*args, **kwargs):
+                    with call._yielding(piece):
+                        yield piece
+
+        async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            with one(args, kwargs) as call:
+                call.output = []
+                async for piece in function(*args, **kwargs):
+                    with call._yielding(piece):
+                        yield piece
+
+        wrappers: dict[Callable[[Any], bool], Callable[..., Any]] = {
+            inspect.iscoroutinefunction: coroutine,
+            inspect.isgeneratorfunction: generator,
+            inspect.isasyncgenfunction: async_generator,
+        }
+        wrapper = next((wrapper for fits, wrapper in wrappers.items() if fits(function)), plain)
+        return cast(Function, wraps(function)(wrapper))
+
+    def _begin(self) -> None:
+        self._outside = self._inside = place = current.get()
+        if place is not None:
+            span = Span("step", printable(self.name), start=time.time(), input=snapshot(self.input))
+            self._span, self._inside = span, Place(place.trace, place.trace.add(span).id)
+
+    def _end(self, error: BaseException | None) -> None:
+        if (span := self._span) is not None:
+            span.output, span.end = snapshot(self.output), time.time()
+            span.error = None if error is None or isinstance(error, GeneratorExit) else describe(error)
+
+    @contextmanager
+    def _yielding(self, piece: Any) -> Iterator[None]:
+        """What the caller does between two pieces is no part of the step."""
+        self.output.append(piece)
+        inside = current.get()
+        current.set(self._outside)
+        try:
+            yield
+        finally:
+            self._outside = current.get()
+            current.set(inside)
+
+
+def _arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
+    with suppress(TypeError, ValueError):  # The call itself will say what is wrong.
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
+        given |= given.pop("kwargs", {})
+        return {
+            name: HIDDEN if is_secret_name(name) else value
+            for name, value in given.items()
+            if name not in ("self", "cls")
+        }
+    return None

@@ -1,0 +1,47 @@
+"""Carrying the current trial into the threads that a task starts.
+
+Python hands context variables on to async tasks, but not to threads. So, like other tracing libraries, this wraps the
+two ways to start work on a thread. It passes on evalbench's own variable and no other.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial, wraps
+from typing import Any
+
+from evalbench.tracing.trace import Place, current
+
+
+@cache
+def trace_threads() -> None:
+    """Takes effect from the first run on, and only for work that is started inside a trial."""
+    start: Any = threading.Thread.start
+    submit: Any = ThreadPoolExecutor.submit
+
+    @wraps(start)
+    def traced_start(thread: Any) -> None:
+        if (place := current.get()) is not None and not thread.name.startswith("evalbench"):
+            thread.run = partial(_run_in, place, thread.run)
+        start(thread)
+
+    @wraps(submit)
+    def traced_submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        place = current.get()
+        if place is None:
+            return submit(pool, function, *args, **kwargs)
+        token = current.set(None)  # The pool may start a worker now, which will go on to serve others.
+        try:
+            return submit(pool, partial(_run_in, place, function), *args, **kwargs)
+        finally:
+            current.reset(token)
+
+    threading.Thread.start, ThreadPoolExecutor.submit = traced_start, traced_submit  # type: ignore[method-assign,assignment]
+
+
+def _run_in(place: Place, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = current.set(place)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        current.reset(token)

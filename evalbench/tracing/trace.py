@@ -1,0 +1,141 @@
+"""The spans of one call of a task or a scorer, and how running code finds them."""
+
+import itertools
+import threading
+import time
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from evalbench.tracing.clock import Clock
+from evalbench.tracing.run import ReplyCache, RunContext
+from evalbench.types.messages import Message, ToolCall, ToolResult, Usage
+from evalbench.types.results import Payer, Role
+from evalbench.types.scores import Score
+from evalbench.types.spans import Span
+
+OUTSIDE_TRIALS = "(outside any trial)"
+
+
+@dataclass(slots=True)
+class Origin:
+    """Who is calling: a variant or a scorer, on which case and repeat. It is what tells one sample from another.
+
+    `sent` lists the requests made so far, since the same one made twice asks for a second sample.
+    """
+
+    role: Role
+    name: str
+    case: str | None = None
+    repeat: int = 0
+    sent: list[str] = field(default_factory=list)
+
+
+class Trace:
+    """Collects what one call of a task or a scorer does. Any thread may add to it."""
+
+    __slots__ = (
+        "_ids",
+        "clock",
+        "origin",
+        "output",
+        "paid",
+        "run",
+        "scorer_usage",
+        "scores",
+        "spans",
+        "state",
+        "unreported",
+        "was_denied",
+    )
+
+    def __init__(self, run: RunContext, origin: Origin, timeout: float | None = None) -> None:
+        self.run, self.origin, self.clock = run, origin, Clock(timeout)
+        self.spans: list[Span] = []
+        self.scores: dict[str, Score] = {}
+        self.output: Any = None
+        self.paid = 0.0
+        self.scorer_usage: Usage | None = None  # Of the judges that it asked through `expect`.
+        # Calls through a wrapped client, which a framework's result may report once more.
+        self.unreported: list[Span] = []
+        # An abandoned call has timed out or outlived its run, and may make no more model calls.
+        self.state: Literal["running", "ended", "abandoned"] = "running"
+        # Whether the run was stopping, and refused it a model call.
+        self.was_denied = False
+        self._ids = itertools.count(1)
+
+    @property
+    def cache(self) -> ReplyCache | None:
+        """Where no case is known, nothing tells a rerun from a wish for another sample, so nothing is cached."""
+        is_fresh = self.origin.case is None or (self.run.fresh_tasks and self.origin.role == "task")
+        return None if is_fresh else self.run.cache
+
+    def add(self, span: Span) -> Span:
+        """Number the span, and put it inside the step that the calling code is in."""
+        place = current.get()
+        span.id = next(self._ids)
+        if span.parent is None and place is not None and place.trace is self:
+            span.parent = place.parent
+        self.spans.append(span)
+        return span
+
+    def pay(self, model: str, usage: Usage) -> None:
+        self.paid += usage.cost or 0.0
+        self.run.pay(Payer(self.origin.role, self.origin.name, model), usage)
+
+    def finished_spans(self) -> tuple[Span, ...]:
+        """Code that timed out may still be running, so its open spans are closed in a copy."""
+        return tuple(
+            replace(span, end=time.time(), error="It had not finished when the trial ended.")
+            if span.start is not None and span.end is None
+            else span
+            for span in self.spans
+        )
+
+
+def add_tool_calls(spans: list[Span], message: Message) -> list[Span]:
+    """Give the message's tool results to the calls among `spans`, and return new spans for the calls that it makes."""
+    new: list[Span] = []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            new.append(Span("tool", part.name, input=part.arguments, call_id=part.id))
+        elif isinstance(part, ToolResult):
+            # Some models give every call the same id, so it goes to the first that is still waiting.
+            for span in (*spans, *new):
+                if is_unanswered(span) and span.call_id == part.id:
+                    span.output, span.error = (None, str(part.content)) if part.is_error else (part.content, None)
+                    break
+    return new
+
+
+def is_unanswered(span: Span) -> bool:
+    """Whether it is a tool call that a model asked for, and of which nothing more is known."""
+    return span.kind == "tool" and span.start is None and span.output is None and span.error is None
+
+
+class Place(NamedTuple):
+    """Where running code is: in which trace, and inside which of its spans."""
+
+    trace: Trace
+    parent: int | None = None
+
+
+current: ContextVar[Place | None] = ContextVar("evalbench_place", default=None)
+active_runs: list[RunContext] = []
+
+
+def current_trace() -> Trace | None:
+    return None if (place := current.get()) is None else place.trace
+
+
+def paying_trace() -> Trace:
+    """The trace that a model call belongs to. Outside a trial it is one that nobody reads.
+
+    A thread that was started before the trial, such as a queue's worker, cannot be traced to it. The run that is under
+    way pays for its calls all the same.
+    """
+    trace = current_trace()
+    if trace is not None and trace.state != "ended":
+        return trace
+    runs = [] if threading.current_thread() is threading.main_thread() else active_runs[-1:]
+    return Trace(runs[0] if runs else RunContext(), Origin("task", OUTSIDE_TRIALS))
