@@ -1,0 +1,46 @@
+import evalbench as eb
+from tests.support.cases import echo, questions
+
+
+def label_all(exp, question=None, label="pass"):
+    panel = eb.label(exp, question)
+    for index in range(panel.item["size"]):
+        panel._act(None, {"index": index, "label": label, "note": "", "correction": "", "step": 1}, [])
+    return panel.item["size"]
+
+
+def test_labels_follow_unchanged_outputs_into_every_experiment_of_the_name():
+    earlier = eb.run(questions(4), echo, name="a")
+    assert label_all(eb.run(questions(4), echo, name="a", repeats=2), "Kind?") == 4
+
+    def changed(question):
+        return question.upper() if question in ("q1", "q2") else question
+
+    later = eb.run(questions(5)[::-1], {"new": changed, "other": lambda: "x"}, name="a")
+    assert later.df.dropna(subset="human")["output"].tolist() == ["q3", "q0"]
+    assert (eb.label(later).item["question"], eb.label(later).item["done"]) == ("Kind?", 2)
+    assert eb.last() == later
+    assert eb.load_experiment(earlier.id).df["human"].all()
+    assert "human" not in eb.run(questions(4), echo, name="b").df
+
+
+def test_the_same_answer_by_way_of_other_tools_is_another_output():
+    label_all(eb.run(questions(1), lambda: "done", name="a"))
+    assert "human" not in eb.run(questions(1), lambda: eb.agents.log_tool_call("delete") or "done", name="a").df
+
+
+def test_a_handle_from_before_the_experiment_grew_still_saves_labels():
+    first = eb.run(questions(2), {"a": echo}, name="a")
+    panel = eb.label(first)
+    eb.run(questions(3), {"b": lambda: "x"}, name="a", resume=True)
+    panel._act(None, {"index": 0, "label": "fail", "note": "", "correction": "", "step": 1}, [])
+    assert eb.last().df["human"].dropna().tolist() == [False]
+
+
+def test_labels_travel_in_a_file_and_go_with_the_last_experiment_of_their_name():
+    label_all(exp := eb.run(questions(2), echo, name="a"))
+    exp.to_parquet("a.parquet")
+    eb.delete_experiment(exp)
+    assert "human" not in eb.run(questions(2), echo, name="a").df
+    eb.read_parquet("a.parquet").score(more=lambda: 1)
+    assert eb.load_experiment(exp.id).df["human"].tolist() == [True, True]
