@@ -1,6 +1,7 @@
 """When two values are the same, although one has a type that JSON lacks."""
 
 import datetime as dt
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
@@ -12,11 +13,13 @@ from evalbench._util.values import jsonable, tidy
 _WRITTEN_AS_TEXT = (Decimal, Fraction, dt.date, dt.time, dt.timedelta, UUID)
 
 
-@cache
-def _adapter(kind: Any) -> Any:
-    from pydantic import TypeAdapter
+def _new_adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # Slow to load, and seldom needed.
 
     return TypeAdapter(kind)
+
+
+_adapter: Callable[[Any], Any] = cache(_new_adapter)
 
 
 def equal(left: Any, right: Any, ignore_case: bool = False) -> bool:
