@@ -61,6 +61,10 @@ class ModelError(EvalbenchError):
     """One model call gave no usable answer."""
 
 
+class Rejected(ModelError):
+    """The provider refused a request, and did not say whether that is about this one case."""
+
+
 class SetupError(ModelError):
     """Every call to this model would fail: a bad key, no credit, an unknown name. It stops the run."""
 

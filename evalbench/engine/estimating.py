@@ -83,13 +83,13 @@ class Forecaster:
             forecast.new.append(call)
             return None
         origin = Origin(forecast.role, forecast.name, self._plan.cases.ids[trial.case], trial.repeat, sent)
-        entry = self._cache.get(key := cache_key(call, origin, self._cache))
-        if entry is None and key not in self._planned:
+        answer = replay(call, self._cache.get(key := cache_key(call, origin, self._cache)))
+        if answer is None and key not in self._planned:
             self._planned.add(key)
             forecast.new.append(call)
             return None
         forecast.cached += 1
-        completion = None if entry is None else replay(call, entry).completion
+        completion = None if answer is None else answer.completion
         if completion is not None and completion.usage.output_tokens is not None:
             forecast.cached_reply_tokens.append(completion.usage.output_tokens)
         return completion

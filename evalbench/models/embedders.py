@@ -13,11 +13,12 @@ from itertools import pairwise
 from typing import Any
 
 from evalbench._util.background import in_thread
-from evalbench.errors import ModelError, UsageError
+from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.downloads import find_model
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
+from evalbench.models.protocols.base import read_embeddings
 from evalbench.models.providers import LOCAL
 from evalbench.models.requests import SharedRequest
 from evalbench.tracing.trace import Trace
@@ -81,11 +82,9 @@ class _Hosted(Embedder):
     async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], Span]:
         body = {"model": self._model.id, "input": texts, "encoding_format": "float"}
         start = time.time()
-        request = SharedRequest(Call(self._model, Hosted(self._model), "embeddings", body), payer)
+        request = SharedRequest(Call(self._model, Hosted(self._model), "embeddings", body, read=read_embeddings), payer)
         answer = await asyncio.wrap_future(request.answer)
-        items = answer.reply.get("data")
-        if not isinstance(items, list):
-            raise ModelError(f"{self._model.name} answered with no embeddings.")
+        items = answer.reply["data"]
         usage = replace(answer.completion.usage, cost=answer.cost)
         used = Span("model", self._model.name, start=start, end=time.time(), usage=usage)
         return [item["embedding"] for item in sorted(items, key=lambda item: item.get("index") or 0)], used

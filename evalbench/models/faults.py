@@ -11,27 +11,30 @@ from typing import Any
 
 from evalbench._util.secrets import redact
 from evalbench._util.values import shorten
-from evalbench.errors import CutOff, ModelError, SetupError, Throttled, Unavailable, Unreachable
+from evalbench.errors import CutOff, ModelError, Rejected, SetupError, Throttled, Unavailable, Unreachable
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too low"
 )
+# These come with a 400, from Anthropic and Dify among others. With a 429 the same words may only mean "slow down".
+_SPENDING_CAP = re.compile(r"quota|billing|budget|(usage|spend\w*)[ _](limit|cap)", re.IGNORECASE)
 # Gemini and xAI answer a bad key with 400, and OpenRouter does the same for a bad model name.
 _WRONG_SETUP = re.compile(
-    r"api[ _]key|model_not_found|not a valid model|model not found|unsupported_(parameter|value)|unknown_parameter",
+    r"api[ _]key|model_not_found|not a valid model|model not found|(unsupported|unknown|unrecognized)[ _]"
+    r"(parameter|value|request argument|field)|does not support|invalid schema|extra inputs"
+    r"|\b(temperature|top_[pk]|response_format|reasoning_effort|tool_choice|logprobs|seed|service_tier)\b",
+    re.IGNORECASE,
+)
+_ABOUT_THIS_INPUT = re.compile(
+    r"moderation|flagged|content[ _](filter|policy|management)|safety|(request|payload|image) too large|too (long|many tokens)"
+    r"|context[ _](length|window|size|limit)|input (length|token)|maximum.{,30}(length|tokens allowed)",
     re.IGNORECASE,
 )
 _AFTER_SENDING = re.compile(r"Disconnected|Payload|Read|RemoteProtocol|ClientOSError")
-_ABOUT_THIS_INPUT = re.compile(r"moderation|flagged|request too large", re.IGNORECASE)
 
 
-def read_response(
-    source: str, status: int, text: str, headers: Mapping[str, str], *, whole: bool = True
-) -> dict[str, Any]:
-    """The JSON body of a response that holds an answer. Anything else raises, whatever its status.
-
-    Only a `whole` reply, and not a chunk of a stream, must have a choice.
-    """
+def read_response(source: str, status: int, text: str, headers: Mapping[str, str]) -> dict[str, Any]:
+    """The JSON body of a response. One that is or holds an error raises, whatever its status."""
     try:
         body = json.loads(text)
     except ValueError:
@@ -44,27 +47,29 @@ def read_response(
     if error := body.get("error") or choice.get("error"):
         code = str(error.get("code")) if isinstance(error, dict) else ""
         raise classify(source, int(code) if re.fullmatch(r"[45]\d\d", code) else 502, error, headers)
-    if whole and not choice and ("choices" in body or not body):
-        raise Unavailable(f"{source} answered with no choices.")
     return body
 
 
 def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
     everything = str(body)
     message = redact(f"{source} answered {status}: {shorten(_message(body), 500)}")
-    if status == 402 or _NO_CREDIT.search(everything):
+    if status == 402 or _NO_CREDIT.search(everything) or (status in (400, 403) and _SPENDING_CAP.search(everything)):
         return SetupError(f"{message} (The account is out of credit or quota.)")
-    if status < 500 and _ABOUT_THIS_INPUT.search(everything):
+    if status == 413 or (
+        status < 500 and _ABOUT_THIS_INPUT.search(everything) and (status != 429 or "too large" in everything)
+    ):
         return ModelError(message)
     if status == 429:
         return Throttled(message, _retry_after(headers))
+    if status == 501:
+        return SetupError(message)
     if status >= 500 or status in (408, 409):
         return Unavailable(message, _retry_after(headers))
     if status in (401, 403):
         return SetupError(f"{message} (Check the API key, and that it may use this model.)")
     if status in (404, 405):
         return SetupError(f"{message} (Check the model's name and the address.)")
-    return SetupError(message) if _WRONG_SETUP.search(everything) else ModelError(message)
+    return SetupError(message) if _WRONG_SETUP.search(everything) else Rejected(message)
 
 
 def connection_fault(message: str, error: BaseException | None) -> Unreachable:

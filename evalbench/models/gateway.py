@@ -12,10 +12,11 @@ from dataclasses import replace
 
 from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
-from evalbench.errors import Stopped, StoppedInThread
+from evalbench.errors import Stopped, StoppedInThread, Unavailable
 from evalbench.models.backend import Answer, Call
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.protocols.base import Body
+from evalbench.models.rejections import Rejections
 from evalbench.models.requests import SharedRequest
 from evalbench.tracing.clock import PendingCall
 from evalbench.tracing.run import ReplyCache
@@ -75,8 +76,14 @@ def cache_key(call: Call, origin: Origin, cache: ReplyCache) -> str:
     return cache.key_for(f"{digest}:{origin.role}:{origin.repeat}:{times_sent}", origin.case or "")
 
 
-def replay(call: Call, entry: Body) -> Answer:
-    completion, cost = call.read(entry["reply"]), entry["cost"]
+def replay(call: Call, entry: Body | None) -> Answer | None:
+    """`None` if the cache has nothing, or only a reply that holds no answer."""
+    if entry is None:
+        return None
+    try:
+        completion, cost = call.read(entry["reply"]), entry["cost"]
+    except Unavailable:
+        return None
     if cost is None or call.model.price is not None:
         cost = cost_of_reply(call.model, entry["reply"], completion)
     return Answer(entry["reply"], completion, entry["seconds"], cost)
@@ -138,11 +145,12 @@ def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, boo
     with _lock:
         if (request := _under_way.get((cache.location, key))) is not None and request.join(trace):
             return request, False
-        if (entry := cache.get(key)) is None:
+        if (answer := replay(call, cache.get(key))) is None:
             _under_way[cache.location, key] = sent = SharedRequest(call, trace, key)
             sent.answer.add_done_callback(lambda _: _forget(sent, (cache.location, key)))
             return sent, True
-    return replay(call, entry), False
+    Rejections.of(call, trace.run).was_accepted = True
+    return answer, False
 
 
 def _forget(request: SharedRequest, key: tuple[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""One adaptive limit on the calls in flight to an endpoint."""
+"""One adaptive limit on the calls in flight to a model."""
 
 import asyncio
 import math
@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from time import monotonic
 
 from evalbench.errors import Throttled
+from evalbench.models.queueing import Queueing
 
 LONGEST_WAIT = 120.0
 _LEAST_GROWTH = 0.1
@@ -21,7 +22,7 @@ class Limiter:
     """
 
     def __init__(self, most: float = math.inf) -> None:
-        self.answers = 0
+        self.answers, self.queueing = 0, Queueing()
         self._most = self._limit = most
         self._in_flight = 0
         self._queue: deque[asyncio.Future[None]] = deque()
@@ -45,8 +46,13 @@ class Limiter:
         finally:
             self._leave()
 
+    @property
+    def _has_room(self) -> bool:
+        """A serial server gets one call beside the one that it is answering. That also shows if it is not serial."""
+        return self._in_flight + 1 <= (min(self._limit, 2) if self.queueing.is_serial else self._limit)
+
     async def _enter(self) -> None:
-        if not self._queue and self._in_flight + 1 <= self._limit:
+        if not self._queue and self._has_room:
             self._in_flight += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -60,7 +66,7 @@ class Limiter:
 
     def _leave(self) -> None:
         self._in_flight -= 1
-        while self._queue and self._in_flight + 1 <= self._limit:
+        while self._queue and self._has_room:
             if not (turn := self._queue.popleft()).cancelled():
                 self._in_flight += 1
                 turn.set_result(None)

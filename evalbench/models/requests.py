@@ -6,7 +6,6 @@ import threading
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache
-from time import perf_counter
 
 from evalbench._util.background import BackgroundLoop, in_thread
 from evalbench.errors import CutOff, Stopped, Throttled, Unavailable, Unreachable
@@ -15,8 +14,10 @@ from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
 from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, require_price
 from evalbench.models.protocols.base import Body
+from evalbench.models.providers import LOCAL
+from evalbench.models.rejections import Rejections
 from evalbench.tracing.trace import Trace
-from evalbench.types.messages import Usage
+from evalbench.types.messages import Completion, Usage
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8.0
@@ -35,19 +36,25 @@ class SharedRequest:
     def __init__(self, call: Call, payer: Trace, key: str | None = None) -> None:
         self.call, self._payer, self._key = call, payer, key
         self._callers, self._lock = [payer], threading.Lock()
-        self._sent_at: float | None = None
+        # Local models share the machine's cores, and so one limit.
+        self._limiter = _limiter(
+            call.model.url(), None if call.model.provider is LOCAL else call.model.id, call.backend.most_at_once
+        )
         self._seconds, self._is_given_up = 0.0, False
         self.answer = model_loop.submit(self._run())
 
     def answering_time(self) -> float:
-        sent_at = self._sent_at
-        return self._seconds if sent_at is None else perf_counter() - sent_at
+        return self._limiter.queueing.seconds_so_far(self) or self._seconds
+
+    @property
+    def _is_sent(self) -> bool:
+        return self._limiter.queueing.seconds_so_far(self) is not None
 
     def join(self, caller: Trace) -> bool:
         """False if the request will not be answered. Another run can join only one that has been sent."""
         with self._lock:
             if self._is_given_up or (
-                caller.run is not self._payer.run and self._payer.run.stopping and not self._sent_at
+                caller.run is not self._payer.run and self._payer.run.stopping and not self._is_sent
             ):
                 return False
             self._callers.append(caller)
@@ -61,7 +68,7 @@ class SharedRequest:
             self._callers.remove(caller)
             if self._callers or self.answer.done() or not (abort or self._key is None):
                 return
-            self._is_given_up, was_sent = True, self._sent_at is not None
+            self._is_given_up, was_sent = True, self._is_sent
         if self.answer.cancel() and was_sent:
             self._pay_estimate()
 
@@ -72,8 +79,8 @@ class SharedRequest:
         if budget is not None:
             require_price(call.model)
         async with nullcontext() if budget is None else budget.reserve(call.model.name, is_call=True):
-            reply = await self._send_with_retries()
-            completion = call.read(reply)
+            async with Rejections.of(call, self._payer.run).watching(call):
+                reply, completion = await self._send_with_retries()
             cost = cost_of_reply(call.model, reply, completion)
             answer = Answer(reply, completion, self._seconds, cost)
             if self._key is not None and (cache := self._payer.cache) is not None and _passes_check(call, answer):
@@ -92,9 +99,8 @@ class SharedRequest:
             highest = None if budget is None else budget.highest_cost(model.name)
             self._payer.pay(model.name, usage if highest is None else replace(usage, cost=highest))
 
-    async def _send_with_retries(self) -> Body:
-        model = self.call.model
-        limiter = _limiter(model.url(), self.call.backend.most_at_once)
+    async def _send_with_retries(self) -> tuple[Body, Completion]:
+        model, limiter = self.call.model, self._limiter
         failures = 0
         while True:
             answers_before = limiter.answers
@@ -111,25 +117,25 @@ class SharedRequest:
                 if not (isinstance(error, Throttled) and limiter.answers > answers_before):
                     failures += 1
 
-    async def _send(self) -> Body:
+    async def _send(self) -> tuple[Body, Completion]:
         with self._lock:
             if all(caller.run.stopping for caller in self._callers):
                 self._is_given_up = True
                 raise Stopped
-            self._sent_at = sent_at = perf_counter()
+            self._limiter.queueing.sent(self)
         try:
             reply = await self.call.backend.post(self.call.path, self.call.body)
-            self._seconds = perf_counter() - sent_at
-            return reply
+            self._seconds = self._limiter.queueing.answered(self)
+            return reply, self.call.read(reply)
         except CutOff:
             self._pay_estimate()
             raise
         finally:
-            self._sent_at = None
+            self._limiter.queueing.ended(self)
 
 
 @cache
-def _limiter(endpoint: str, most_at_once: float) -> Limiter:
+def _limiter(address: str, model: str | None, most_at_once: float) -> Limiter:
     return Limiter(most_at_once)
 
 

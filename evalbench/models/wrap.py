@@ -15,7 +15,7 @@ from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model, Price
 from evalbench.models.protocols import chat, responses
-from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.base import Body, read_embeddings, read_usage_only
 from evalbench.models.protocols.streams import EVENTS, read_stream
 
 Client = TypeVar("Client")
@@ -105,7 +105,8 @@ class _Transport:
         backend = _Relay(name, request, send, self._httpx.TransportError)
         if protocol := next((one for one in (chat, responses) if address.endswith(one.PATH)), None):
             return Call(model, backend, "", body, protocol.read_request(body), protocol.read_reply, is_wrapped=True)
-        return Call(model, backend, "", body, is_wrapped=True)
+        read = read_embeddings if address.endswith("/embeddings") else read_usage_only
+        return Call(model, backend, "", body, read=read, is_wrapped=True)
 
     def _success(self, reply: Body) -> Any:
         if EVENTS in reply:

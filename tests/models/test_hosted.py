@@ -91,7 +91,12 @@ def test_no_key_reaches_the_store_or_a_parquet_file(server):
 @pytest.mark.parametrize(
     ("reply", "status", "message"),
     [
-        (lambda: {"choices": []}, "unavailable", "no choices"),
+        (lambda: {"choices": []}, "unavailable", "no answer"),
+        (lambda: {"message": "upstream busy"}, "unavailable", "upstream busy"),
+        (lambda: {"choices": [{"message": None, "finish_reason": "stop"}]}, "unavailable", "no answer"),
+        (lambda: completion("ha", finish_reason="error"), "unavailable", "no answer"),
+        (lambda: completion("ha", finish_reason="abort"), "unavailable", "no answer"),
+        (lambda: refusal(400, "input length and max_tokens exceed context limit"), "failed", "context limit"),
         (lambda: {"error": {"message": "upstream fell over"}}, "unavailable", "upstream fell over"),
         (lambda: {"error": {"code": 400, "message": "too long"}}, "failed", "too long"),
         (
@@ -118,6 +123,7 @@ def test_odd_replies(server, reply, status, message):
     [row] = ask(server.model(retries=1)).df.to_dict("records")
     assert row["status"] == status
     assert message in row["error"]
+    assert status == "failed" or eb.clear_cache() == 0
 
 
 def test_empty_content_and_missing_usage_are_still_a_reply(server):
@@ -141,6 +147,11 @@ def test_text_cut_at_the_users_own_limit_is_kept_and_reported(server):
         lambda: refusal(402, "no credit"),
         lambda: refusal(404, "no such model"),
         lambda: refusal(400, "API key not valid"),
+        lambda: refusal(400, "temperature must be between 0 and 2"),
+        lambda: refusal(400, "You have reached your specified API usage limits."),
+        lambda: refusal(400, "Your quota has been exhausted."),
+        lambda: refusal(400, "max_tokens is too large: 900000."),
+        lambda: refusal(422, "Etwas stimmt nicht."),
         lambda: refusal(429, type="insufficient_quota"),
         lambda: refusal(429, code="project_spend_limit_exceeded"),
         lambda: {"error": {"code": 402, "message": "no credit"}},
@@ -307,3 +318,10 @@ def test_extra_headers_and_queries_are_sent_as_such_and_not_saved(server):
     assert (request.headers["Helicone-Auth"], request.body["k"]) == ("hush-1", "hush-3")
     assert (request.path, dict(request.raw.query)) == ("/v1/chat/completions", {"sig": "hush-4", "code": "hush-2"})
     assert not any(b"hush" in file.read_bytes() for file in Path("store").iterdir())
+
+
+@pytest.mark.parametrize(("message", "rejected"), [("Etwas stimmt nicht.", 5), ("prompt is too long", 9)])
+def test_rejections_that_are_about_their_cases_fail_only_those_also_on_a_rerun(server, message, rejected):
+    server.respond = lambda request: refusal(400, message) if int(request.prompt[1:]) < rejected else request.prompt
+    for _ in range(2):
+        assert ask(server.model(), 9).df["status"].tolist() == ["failed"] * rejected + ["ok"] * (9 - rejected)

@@ -1,7 +1,12 @@
 import asyncio
+import heapq
 from itertools import pairwise
+from random import Random
+
+import pytest
 
 import evalbench as eb
+from evalbench.models.queueing import Queueing
 from tests.support.cases import questions
 from tests.support.server import refusal
 
@@ -58,3 +63,50 @@ def test_a_stalled_call_times_out_and_frees_its_place(server):
     server.respond = respond
     assert ask(server.model(), 3, timeout=1, concurrency=1)["status"].tolist() == ["unavailable", "ok", "ok"]
     assert server.in_flight == 0
+
+
+def test_two_models_at_one_address_have_a_limit_each(server):
+    async def respond(request):
+        if request.body["model"] == "busy":
+            return refusal(429)
+        while server.most_in_flight < 8:  # Under the other model's limit of one, this would never end.
+            await asyncio.sleep(0.01)
+        return request.prompt
+
+    server.respond = respond
+    ask(server.model("busy", retries=1), 1)
+    assert ask(server.model("free"), 8, timeout=60)["exact"].all()
+
+
+def test_a_serial_servers_queue_is_neither_latency_nor_a_reason_to_time_out(server):
+    turn, waiting = asyncio.Lock(), []
+
+    async def respond(request):
+        waiting.append(server.in_flight)
+        async with turn:
+            await asyncio.sleep(0.2)
+        return request.prompt
+
+    server.respond = respond
+    df = ask(server.model(), 24, timeout=2)  # The sixteenth call is answered after more than three seconds.
+    assert df["exact"].all()
+    assert df["latency"].sum() < df["latency.wait"].sum() / 3
+    assert (max(waiting), max(waiting[-6:])) == (16, 2)
+
+
+@pytest.mark.parametrize("spread", [0, 0.1, 1])
+def test_a_parallel_servers_latency_is_left_as_it_is(spread, monkeypatch):
+    """Simulated: sixteen callers, each of which sends its next call when the last is answered."""
+    random, now, wrong = Random(0), [0.0], 0
+    monkeypatch.setattr("evalbench.models.queueing.perf_counter", lambda: now[0])
+    for _ in range(200):
+        queueing, due = Queueing(), []
+        for number in range(60):
+            if len(due) == 16:
+                now[0], seconds, call = heapq.heappop(due)
+                wrong += queueing.answered(call) != pytest.approx(seconds)
+                queueing.ended(call)
+            now[0] += 0.001
+            queueing.sent(call := f"call {number}")
+            heapq.heappush(due, (now[0] + (seconds := random.lognormvariate(0, spread)), seconds, call))
+    assert wrong <= 2

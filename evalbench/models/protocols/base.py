@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalbench._util.reasoning import split_reasoning
+from evalbench._util.secrets import redact
+from evalbench._util.values import as_text, shorten
+from evalbench.errors import Unavailable
 from evalbench.types.messages import Completion, Message, Part, Reasoning, Text, Usage
 
 Body = dict[str, Any]
@@ -46,6 +49,17 @@ def text_parts(role: str, text: str) -> list[Part]:
     return [*([Reasoning(reasoning)] if reasoning else []), *([Text(answer)] if answer else [])]
 
 
+def no_answer(reply: Body) -> Unavailable:
+    """For a 200 from a gateway or a server that has not really answered."""
+    return Unavailable(redact(f"The server sent no answer: {shorten(as_text(reply), 300)}"))
+
+
+def read_embeddings(reply: Body) -> Completion:
+    if not isinstance(reply.get("data"), list) or not reply["data"]:
+        raise no_answer(reply)
+    return read_usage_only(reply)
+
+
 def read_usage_only(reply: Body) -> Completion:
-    """For a reply that is no message, such as embeddings."""
+    """For a reply that is no message."""
     return Completion(Message("assistant"), usage=read_usage(reply.get("usage")), model=reply.get("model"))

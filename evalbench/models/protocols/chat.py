@@ -4,10 +4,11 @@ from typing import Any
 
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
-from evalbench.models.protocols.base import Body, get, read_usage, text_parts
+from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "chat/completions"
+_FAILURES = ("error", "abort", "insufficient_system_resource")
 
 
 def read_request(body: Body) -> list[Message]:
@@ -16,7 +17,9 @@ def read_request(body: Body) -> list[Message]:
 
 def read_reply(body: Body) -> Completion:
     choice: Body = next(iter(body.get("choices") or ()), {})
-    message = {"role": "assistant", **(choice.get("message") or {"content": choice.get("text")})}
+    if not isinstance(choice.get("message"), dict) or choice.get("finish_reason") in _FAILURES:
+        raise no_answer(body)
+    message = {"role": "assistant", **choice["message"]}
     return Completion(
         read_message(message),
         choice.get("finish_reason"),

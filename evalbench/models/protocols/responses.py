@@ -2,7 +2,7 @@
 
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
-from evalbench.models.protocols.base import Body, get, read_usage, text_parts
+from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "responses"
@@ -23,7 +23,8 @@ def read_request(body: Body) -> list[Message]:
 
 
 def read_reply(body: Body) -> Completion:
-    items = body.get("output") or []
+    if not isinstance(items := body.get("output"), list) or body.get("status") in ("failed", "cancelled"):
+        raise no_answer(body)
     message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), items)
     refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
     reason = get(body.get("incomplete_details"), "reason") or ("tool_calls" if message.only(ToolCall) else "stop")

@@ -28,9 +28,7 @@ def read_events(text: str) -> Iterator[Event]:
 
 def read_stream(source: str, text: str) -> Body:
     """The reply that the same request would have got unstreamed, so that it is counted alike."""
-    chunks = [
-        read_response(source, 200, event.data, {}, whole=False) for event in read_events(text) if event.data != "[DONE]"
-    ]
+    chunks = [read_response(source, 200, event.data, {}) for event in read_events(text) if event.data != "[DONE]"]
     if chunks and chunks[-1].get("type") in ("response.completed", "response.incomplete"):
         return dict(chunks[-1]["response"]) | {EVENTS: text}
     choices = [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
