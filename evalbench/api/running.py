@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, ParamSpec, TypeVar
 
 from evalbench._util.collector import collecting_seldom
+from evalbench.analysis.early_stop import EarlyStop
 from evalbench.api.experiment import Experiment
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
@@ -147,7 +148,7 @@ def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> I
     on_finish = imposed.pop("on_finish", lambda experiment: None)
     with collecting_seldom():
         plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
-        runner = Runner(plan, Database(), progress_listener(settings.progress))
+        runner = Runner(replace(plan, stop_rule=EarlyStop), Database(), progress_listener(settings.progress))
         experiment = Experiment(runner.results, runner.store)
         try:
             yield runner, experiment

@@ -1,10 +1,10 @@
 """The plan of a run: one frozen value that says what to run, on what, and how."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -18,7 +18,8 @@ from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
 from evalbench.tasks.base import Task
-from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.results import Cases, Results, ScorerInfo
+from evalbench.types.trial import Trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,14 @@ class Settings:
                 raise UsageError(f"{name} is True or False, not {shorten(repr(value), 80)}.{hint}")
 
 
+class StopRule(Protocol):
+    """Chooses the next trials from the results so far."""
+
+    def trials(self) -> Iterator[Trial]: ...
+
+    def count(self, trial: Trial) -> None: ...
+
+
 @dataclass(frozen=True)
 class Plan:
     """With no `tasks`, it scores the outputs that are saved. `earlier_scorers` are those that the experiment has."""
@@ -71,6 +80,7 @@ class Plan:
     given_scorers: NamedScorers
     settings: Settings
     earlier_scorers: Sequence[ScorerInfo] = ()
+    stop_rule: Callable[[Results, Callable[[str], None]], StopRule] | None = None
 
     @classmethod
     def of(cls, data: pd.DataFrame, tasks: Any, scorers: Any, settings: Settings) -> "Plan":

@@ -11,7 +11,6 @@ from evalbench._util.names import listing
 from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
-from evalbench.engine.early_stop import EarlyStop
 from evalbench.engine.failures import RepeatGuard
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
@@ -51,7 +50,7 @@ class Runner:
 
         plan, results, settings = self.plan, self.results, plan.settings
         self._variants = {variant.name: variant for variant in plan.variants}
-        self._early_stop = EarlyStop(results, listener) if plan.tasks and results.stops_early else None
+        self._early_stop = plan.stop_rule(results, listener.notice) if plan.stop_rule and results.stops_early else None
         self._run = RunContext(
             cache=Replies(database, results.cases.ids) if settings.cache else None,
             fresh_tasks=settings.fresh_tasks,

@@ -26,7 +26,8 @@ _WRONG_SETUP = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_THIS_INPUT = re.compile(
-    r"moderation|flagged|content[ _](filter|policy|management)|safety|(request|payload|image) too large|too (long|many tokens)"
+    r"moderation|flagged|content[ _](filter|policy|management)|safety"
+    r"|(request|payload|image) too large|too (long|many tokens)"
     r"|context[ _](length|window|size|limit)|input (length|token)|maximum.{,30}(length|tokens allowed)",
     re.IGNORECASE,
 )

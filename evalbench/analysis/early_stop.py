@@ -1,7 +1,7 @@
 """Deciding, while a run goes on, that a variant's comparison with the first is settled."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 import numpy as np
@@ -9,19 +9,18 @@ import numpy as np
 from evalbench.analysis.anytime import EValue, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
-from evalbench.types.progress import ProgressListener
 from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
-Span = tuple[float, float]
+Bounds = tuple[float, float]
 """The least and the most that a value can be, as a share of the score's range. They differ where it is a gap."""
 
 
 class EarlyStop:
     """Reads the evidence in launch order, since the trials that finish first are not a random few."""
 
-    def __init__(self, results: Results, listener: ProgressListener) -> None:
-        self._results, self._listener, self._scorer = results, listener, results.scorers[0]
+    def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
+        self._results, self._notice, self._scorer = results, notice, results.scorers[0]
         self._baseline, *others = results.variant_names
         clusters = cluster_codes(results.cases)
         order = launch_order(results.cases.ids, clusters).tolist()
@@ -29,7 +28,7 @@ class EarlyStop:
             list(cases) for _, cases in groupby(order, lambda case: case if clusters is None else clusters[case])
         ]
         self._largest = max(map(len, self._units))
-        self._open = {variant: _Contest() for variant in others}
+        self._open = {variant: _SequentialTest() for variant in others}
         self._needed = math.log(len(others) / ALPHA)
         self._done: set[int] = set()
         self._key: str | None = None
@@ -50,13 +49,11 @@ class EarlyStop:
     def count(self, trial: Trial) -> None:
         """Once for each trial that is through with its task and its scorers."""
         self._done.add(self._results.position(trial.case, trial.variant, trial.repeat))
-        for variant, contest in list(self._open.items()):
+        for variant, test in list(self._open.items()):
             while (
-                self._can_stop
-                and contest.read < len(self._units)
-                and self._is_complete(self._units[contest.read], variant)
+                self._can_stop and test.read < len(self._units) and self._is_complete(self._units[test.read], variant)
             ):
-                if contest.add(self._difference(self._units[contest.read], variant)) > self._needed and self._can_stop:
+                if test.add(self._difference(self._units[test.read], variant)) > self._needed and self._can_stop:
                     del self._open[variant]
                     break
 
@@ -71,22 +68,22 @@ class EarlyStop:
     def _repeats(self, case: int, variant: str) -> range:
         return range(first := self._results.position(case, variant), first + self._results.repeats)
 
-    def _difference(self, cases: list[int], variant: str) -> Span:
+    def _difference(self, cases: list[int], variant: str) -> Bounds:
         least = most = 0.0
         for case in cases:
             if (ours := self._mean(case, variant)) and (theirs := self._mean(case, self._baseline)):
                 least, most = least + ours[0] - theirs[1], most + ours[1] - theirs[0]
         return least / self._largest, most / self._largest
 
-    def _mean(self, case: int, variant: str) -> Span | None:
+    def _mean(self, case: int, variant: str) -> Bounds | None:
         spans = [
-            span for position in self._repeats(case, variant) if (span := self._span(self._results.trials[position]))
+            span for position in self._repeats(case, variant) if (span := self._bounds(self._results.trials[position]))
         ]
         return (
             (sum(low for low, _ in spans) / len(spans), sum(high for _, high in spans) / len(spans)) if spans else None
         )
 
-    def _span(self, trial: Trial) -> Span | None:
+    def _bounds(self, trial: Trial) -> Bounds | None:
         grading = trial.scored.get(self._scorer.name)
         if self._key is None and grading is not None:
             self._key = next(
@@ -109,24 +106,22 @@ class EarlyStop:
     def _give_up(self) -> None:
         if self._can_stop:
             self._can_stop = self._results.stops_early = False
-            self._listener.notice(
-                f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run."
-            )
+            self._notice(f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run.")
 
 
-class _Contest:
-    """Two gamblers, who take each gap as the worst for the side that they are on."""
+class _SequentialTest:
+    """An e-value for each direction, which takes every gap as the worst for that direction."""
 
     def __init__(self) -> None:
         self.read = 0
-        self._capitals, self._totals = (EValue(), EValue()), [0.0, 0.0]
+        self._e_values, self._totals = (EValue(), EValue()), [0.0, 0.0]
 
-    def add(self, difference: Span) -> float:
+    def add(self, difference: Bounds) -> float:
         """The log of the evidence for a lead that no gap could explain."""
         self.read += 1
         evidence = 0.0
         for side, value in enumerate((difference[0], -difference[1])):
             self._totals[side] += value
-            [capital] = self._capitals[side].add(np.array([value]))
-            evidence = max(evidence, capital if self._totals[side] > 0 else 0.0)
+            [log_e] = self._e_values[side].add(np.array([value]))
+            evidence = max(evidence, log_e if self._totals[side] > 0 else 0.0)
         return evidence
