@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from evalbench._util.codec import decode, encode
 from evalbench._util.names import listing, unique
 from evalbench.data.identity import digests, identities
 from evalbench.engine.plan import Plan
@@ -62,6 +63,11 @@ def _with_saved_ids(saved: Results, earlier: dict[str, Case], cases: Cases) -> C
         rows = [{name: row.get(name) for name in shared} for row in earlier.values()]
         known = dict(zip(identities(rows, shared), earlier, strict=True))
         matches = [known.get(identity) for identity in identities(cases.rows, shared)]
+        # A cell with no plain form was saved as its repr, so only its own id can tell it.
+        matches = [
+            own if own in earlier and shared == old.inputs else match
+            for match, own in zip(matches, cases.ids, strict=True)
+        ]
         taken, ids = set(earlier), []
         for match, own in zip(matches, cases.ids, strict=True):
             taken.add(id := match or unique(own, taken))
@@ -82,8 +88,10 @@ def _changed_cases(earlier: dict[str, Case], cases: Cases) -> dict[frozenset[str
 
 
 def _same(before: Case, now: Case, columns: list[str]) -> bool:
-    """A column that was dropped outdates nothing."""
-    return len(set(digests([before, now], [name for name in columns if name in now]))) == 1
+    """As given, or as it would be saved. A column that was dropped outdates nothing."""
+    shared = [name for name in columns if name in now]
+    [saved] = digests([before], shared)
+    return [saved] == digests([now], shared) or [saved] == digests([decode(encode(now))], shared)
 
 
 def _drop_outdated(writer: Writer, results: Results, plan: Plan, columns: frozenset[str], positions: list[int]) -> None:

@@ -186,3 +186,15 @@ def test_scoring_a_colleagues_file_keeps_what_either_side_added(monkeypatch):
 def test_a_scorer_named_like_an_option_is_a_clear_error(option):
     with pytest.raises(UsageError, match=option):
         eb.run(questions(1), echo).score(eb.scorers.exact(), **{option: lambda output: 1})
+
+
+class Page:
+    def __init__(self, text):
+        self.text = text
+
+
+def test_cases_that_hold_objects_are_known_again():
+    for size in (2, 3):
+        exp = eb.run([{"page": Page(f"q{n}")} for n in range(size)], lambda page: counted(page.text), resume=True)
+    assert exp.df["output"].tolist() == ["q0", "q1", "q2"]
+    assert set(CALLS.values()) == {1}
