@@ -171,10 +171,17 @@ class Analysis:
         return not np.isnan(self.per_trial(name)).all()
 
     def per_trial(self, name: str) -> Floats:
-        """A number that every trial has a place for, such as its latency."""
+        """A number that every trial has a place for, such as its latency.
+
+        A trial that failed is left out where it is below the mean of its variant's others, or crashing would look fast.
+        """
         if name not in self._per_trial:
-            values = [getattr(trial, name) for trial in self.results.trials]
-            self._per_trial[name] = np.array(values, dtype=float).reshape(self.results.shape)
+            values = np.array([getattr(trial, name) for trial in self.results.trials], float).reshape(
+                self.results.shape
+            )
+            answered = np.where(self.status == "ok", values, np.nan)
+            usual = average_repeats(answered.transpose(1, 0, 2).reshape(values.shape[1], -1))
+            self._per_trial[name] = np.where((self.status != "ok") & ~(values >= usual[:, None]), np.nan, values)
         return self._per_trial[name]
 
 

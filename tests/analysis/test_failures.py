@@ -45,3 +45,15 @@ def test_a_logged_score_counts_a_crash_too():
 def test_a_crash_does_not_move_the_middle_of_a_judges_scale():
     exp = scored(a=[1, 2.8, 4, 5] * 5 + CRASH, columns={"label": ["no", "no", "yes", "yes"] * 5 + [None]})
     assert exp.calibrate("grade", "label").agreement == 1
+
+
+def test_a_crash_does_not_make_a_variant_look_cheap():
+    def works(n):
+        eb.agents.log_usage(100, 0, cost=1)
+
+    def crashes_early(n):
+        eb.agents.log_usage(100 if n % 2 else 1, 0, cost=1 if n % 2 else 0.01)
+        return 1 / (n % 2)
+
+    usage = eb.run([{"n": n} for n in range(10)], [works, crashes_early]).compare().usage().set_index("measure")
+    assert usage.loc[["cost", "input_tokens"], "difference"].tolist() == [0, 0]
