@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval
 from evalbench.analysis.scores import Flags
-from evalbench.analysis.units import Floats, Units
+from evalbench.analysis.units import Codes, Floats, Units
 
 _FOLDS = 5
 
@@ -39,24 +39,24 @@ def best_threshold(scores: Floats, truth: Flags, costs: Costs) -> float:
     return float(cuts[cheapest[len(cheapest) // 2]])
 
 
-def held_out_guesses(scores: Floats, truth: Flags, costs: Costs) -> Flags:
-    """Each trial as judged by a threshold that was chosen without it. Otherwise it would be overfitted."""
-    folds = np.random.default_rng(0).permutation(len(scores)) % _FOLDS
+def held_out_guesses(scores: Floats, truth: Flags, sources: Codes, costs: Costs) -> Flags:
+    """Each trial as judged by a threshold that was chosen without its label. Otherwise it would be overfitted."""
+    labels = int(sources.max()) + 1
+    folds = np.random.default_rng(0).permutation(labels)[sources] % _FOLDS
     guesses = np.zeros(len(scores), dtype=bool)
-    for held_out in (folds == fold for fold in range(min(_FOLDS, len(scores)))):
+    for held_out in (folds == fold for fold in range(min(_FOLDS, labels))):
         guesses[held_out] = scores[held_out] >= best_threshold(scores[~held_out], truth[~held_out], costs)
     return guesses
 
 
-def corrected_mean(judged: Units, scores: Floats, labels: Floats, span: float) -> tuple[float, Interval]:
+def corrected_mean(judged: Units, scores: Floats, labels: Floats, size: float, span: float) -> tuple[float, Interval]:
     """What people's mean over all trials would be, from the judge's and from a random few that have both.
 
     This is prediction-powered inference with a tuned weight (Angelopoulos et al., 2023, PPI++). The weight
-    falls to zero for a useless judge, which leaves the labels' own mean.
+    falls to zero for a useless judge, which leaves the labels' own mean. `size` is how many independent labels these are worth.
     """
     from scipy.special import stdtrit
 
-    size = len(labels)
     if size < 3:
         return math.nan, UNKNOWN
     spread = float(scores.var())

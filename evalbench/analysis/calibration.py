@@ -27,13 +27,18 @@ _BINS = 10
 class Labelled:
     """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes."""
 
-    def __init__(self, analysis: Analysis, score: str, labels: Labels, threshold: float | None) -> None:
+    def __init__(
+        self, analysis: Analysis, score: str, labels: Labels, threshold: float | None, *, is_shared: bool
+    ) -> None:
         self.analysis, self.column = analysis, analysis.scores[require(score, analysis.scores, "score")]
         trials = analysis.results.trials
         self.positions = [
             at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
         ]
-        if len(self.positions) < 2:
+        # People's labels hold for every trial of a case with the same output, but each was given only once.
+        given = [(trials[at].case, trials[at].output_hash) if is_shared else at for at in self.positions]
+        self.sources = pd.factorize(pd.Series(given, dtype=object))[0]
+        if len(set(given)) < 2:
             raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
         self.is_numeric = self.column.kind != "label"
@@ -42,6 +47,10 @@ class Labelled:
             graded = np.where(analysis.status == "ok", self.column.numbers, np.nan)
             self.extremes = replace(analysis.score(score), numbers=graded).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
+
+    @property
+    def effective_size(self) -> float:
+        return Units.of(np.zeros(len(self.sources)), self.sources).effective_size
 
     @cached_property
     def scores(self) -> Floats:
@@ -106,8 +115,9 @@ class Labelled:
         numbers, failed = self.column.numbers[:, variant], analysis.status[:, variant] == "failed"
         own = np.unravel_index(self.positions, self.column.shape)[1] == variant
         judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
-        corrected, interval = corrected_mean(judged, self.scores[own], self.values[own], highest - lowest)
-        alone = Units.of(self.values[own])
+        alone = Units.of(self.values[own], self.sources[own])
+        size = alone.effective_size if len(alone) else 0
+        corrected, interval = corrected_mean(judged, self.scores[own], self.values[own], size, highest - lowest)
         # A failed trial is the worst by anyone's judgement, so it needs no label.
         worst = Units.of(numbers[failed])
         share = len(worst) / max(int((~np.isnan(numbers)).sum()), 1)
@@ -118,7 +128,7 @@ class Labelled:
             ]
 
         labels_alone = overall(alone.mean, *mean_interval(alone, self.column.bounds))
-        return *overall(judged.mean, corrected, *interval), int(own.sum()), *labels_alone
+        return *overall(judged.mean, corrected, *interval), len(alone), *labels_alone
 
     def _as_number(self, label: Any) -> float:
         text, (lowest, highest) = tidy(label, ignore_case=True), self.extremes

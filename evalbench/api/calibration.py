@@ -40,7 +40,7 @@ class Calibration:
         self.df = labelled.estimates()
         self.threshold = self.threshold_accuracy = self.threshold_cost = math.nan
         if labelled.is_numeric:
-            guesses = held_out_guesses(labelled.scores, labelled.truth, costs)
+            guesses = held_out_guesses(labelled.scores, labelled.truth, labelled.sources, costs)
             self.threshold = best_threshold(labelled.scores, labelled.truth, costs)
             self.threshold_accuracy = float((guesses == labelled.truth).mean())
             self.threshold_cost = costs.mean(guesses, labelled.truth)
@@ -60,7 +60,7 @@ class Calibration:
         return offline(charts.reliability(self._labelled.reliability(), self._labelled.extremes))
 
     def _sentences(self) -> Iterator[str]:
-        low, high = wilson(self.agreement, self.labelled)
+        low, high = wilson(self.agreement, self._labelled.effective_size)
         yield (
             f"{self._labelled.column.name} agrees with people on {self.agreement:.1%} of {self.labelled:,} trials "
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."

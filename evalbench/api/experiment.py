@@ -299,7 +299,8 @@ class Experiment(Viewable):
             false_positive_cost: What a wrong yes costs, for choosing the best threshold.
             false_negative_cost: What a wrong no costs.
         """
-        labelled = Labelled(self._analysis, score, align_labels(self._analysis, labels), threshold)
+        is_shared = any(scorer.is_labels and scorer.name == str(labels) for scorer in self._results.scorers)
+        labelled = Labelled(self._analysis, score, align_labels(self._analysis, labels), threshold, is_shared=is_shared)
         return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
 
     def to_parquet(self, path: str | os.PathLike[str]) -> Path:

@@ -1,3 +1,5 @@
+import pytest
+
 import evalbench as eb
 from tests.support.cases import echo, questions
 
@@ -44,3 +46,12 @@ def test_labels_travel_in_a_file_and_go_with_the_last_experiment_of_their_name()
     assert "human" not in eb.run(questions(2), echo, name="a").df
     eb.read_parquet("a.parquet").score(more=lambda: 1)
     assert eb.load_experiment(exp.id).df["human"].tolist() == [True, True]
+
+
+def test_a_label_that_holds_for_many_repeats_is_still_one_label():
+    def estimate(repeats):
+        exp = eb.run(questions(10), echo, {"judge": lambda output: output < "q7"}, name=f"{repeats}", repeats=repeats)
+        assert label_all(exp) == 10
+        return exp.calibrate("judge", "human").df.loc[0, ["labels", "mean", "low", "labels_low"]].tolist()
+
+    assert estimate(8) == pytest.approx(estimate(1))
