@@ -11,10 +11,10 @@ from evalbench.analysis.agreement import Costs, best_threshold, held_out_guesses
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.intervals import wilson
 from evalbench.errors import UsageError
-from evalbench.views.tables import sheet_html, sheet_text
+from evalbench.views.tables import Sheet
 
 
-class Calibration:
+class Calibration(Sheet):
     """A score against people's labels. Get one from `Experiment.calibrate`.
 
     Attributes:
@@ -84,9 +84,3 @@ class Calibration:
             title = "The judge's mean, and people's over all trials (mean, low, high) if the labelled ones are random"
             tables[title] = self.df.set_index("variant").round(3)
         return tables
-
-    def _repr_html_(self) -> str:
-        return sheet_html(self._sentences(), self._tables())
-
-    def __repr__(self) -> str:
-        return sheet_text(self._sentences(), self._tables())

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evalbench.views.tables import sheet_html, sheet_text
+from evalbench.views.tables import Sheet
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Confusion:
+class Confusion(Sheet):
     """How a task's labels line up with the expected ones.
 
     Attributes:
@@ -21,9 +21,3 @@ class Confusion:
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}
-
-    def _repr_html_(self) -> str:
-        return sheet_html([], self._tables())
-
-    def __repr__(self) -> str:
-        return sheet_text([], self._tables())

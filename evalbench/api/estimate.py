@@ -12,10 +12,10 @@ from evalbench.data.loading import load
 from evalbench.engine.estimating import Forecast, Forecaster
 from evalbench.engine.plan import Plan, Settings
 from evalbench.store.database import Database
-from evalbench.views.tables import sheet_html, sheet_text
+from evalbench.views.tables import Sheet
 
 
-class Estimate:
+class Estimate(Sheet):
     """What a run would call and pay. Get one from `dry_run`.
 
     Attributes:
@@ -41,12 +41,6 @@ class Estimate:
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"By variant and judge": self.df.set_index(["role", "name"])}
-
-    def _repr_html_(self) -> str:
-        return sheet_html(self._sentences(), self._tables())
-
-    def __repr__(self) -> str:
-        return sheet_text(self._sentences(), self._tables())
 
 
 @with_parameters_of(run)

@@ -10,10 +10,10 @@ from evalbench._util.frames import frame
 from evalbench._util.names import count
 from evalbench.analysis.comparison import decide, difference
 from evalbench.analysis.scores import Analysis
-from evalbench.views.tables import sheet_html, sheet_text
+from evalbench.views.tables import Sheet
 
 
-class Pairwise:
+class Pairwise(Sheet):
     """A judge's preference between two variants. Get one from `Experiment.pairwise`.
 
     Attributes:
@@ -49,12 +49,6 @@ class Pairwise:
         ]
         unjudged = self.df["error"].dropna()
         return [*sentences, *(f"{count(len(unjudged), 'pair')} could not be judged: {error}" for error in unjudged[:1])]
-
-    def _repr_html_(self) -> str:
-        return sheet_html(self._sentences(), {})
-
-    def __repr__(self) -> str:
-        return sheet_text(self._sentences(), {})
 
 
 def _pairs(analysis: Analysis, score: str, variant: str, baseline: str) -> pd.DataFrame:

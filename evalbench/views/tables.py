@@ -6,15 +6,21 @@ from html import escape
 import pandas as pd
 
 
-def sheet_html(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame]) -> str:
-    parts = [f"<p>{escape(sentence)}</p>" for sentence in sentences]
-    parts += [
-        f"<p><strong>{escape(title)}</strong></p>{table.to_html(max_rows=60, max_cols=30)}"
-        for title, table in tables.items()
-    ]
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+class Sheet:
+    """Shows its sentences and then its tables, in a notebook and in a terminal."""
 
+    def _sentences(self) -> Iterable[str]:
+        return ()
 
-def sheet_text(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame]) -> str:
-    shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in tables.items())
-    return "\n\n".join(filter(None, ["\n".join(sentences), *shown]))
+    def _tables(self) -> Mapping[str, pd.DataFrame]:
+        return {}
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p>{escape(sentence)}</p>" for sentence in self._sentences()]
+        for title, table in self._tables().items():
+            parts.append(f"<p><strong>{escape(title)}</strong></p>{table.to_html(max_rows=60, max_cols=30)}")
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def __repr__(self) -> str:
+        shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in self._tables().items())
+        return "\n\n".join(filter(None, ["\n".join(self._sentences()), *shown]))
