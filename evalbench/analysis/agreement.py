@@ -53,7 +53,8 @@ def corrected_mean(judged: Units, scores: Floats, labels: Floats, size: float, s
     """What people's mean over all trials would be, from the judge's and from a random few that have both.
 
     This is prediction-powered inference with a tuned weight (Angelopoulos et al., 2023, PPI++). The weight
-    falls to zero for a useless judge, which leaves the labels' own mean. `size` is how many independent labels these are worth.
+    falls to zero for a useless judge, which leaves the labels' own mean.
+    `size` is how many independent labels these are worth.
     """
     from scipy.special import stdtrit
 
