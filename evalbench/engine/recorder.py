@@ -35,14 +35,45 @@ class Recorder:
         with ExitStack() as self._locks:
             self.plan, self.saved, self.results = self._open(plan, Experiments(database))
             self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
-            self._add_scorers([one.info for one in self.plan.scorers])
+            self.add_scorers([one.info for one in self.plan.scorers])
             self._locks = self._locks.pop_all()
+
+    def add_scorers(self, scorers: list[ScorerInfo]) -> None:
+        """Those of a run come first, so that its first is the primary score."""
+        results = self.results
+        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
+        edited = [new[name] for name in new if name in old and old[name].version != new[name].version]
+        for scorer in edited:
+            results_before = ((trial, trial.scored.get(scorer.name)) for trial in results.trials)
+            if scored := [trial for trial, result in results_before if result is not None and result.is_complete]:
+                self._being_replaced.append((old[scorer.name], scored))
+        if edited:
+            self.saved.load_scores(results, edited)
+        results.scorers = list(((new if self.plan.tasks else {}) | old | new).values())
+        waiting = {scorer.name for scorer, _ in self._being_replaced}
+        with self.saved.writing() as writer:
+            writer.save_scorers([scorer for scorer in scorers if scorer.name not in waiting])
+            writer.put_scorers_first(list(new) if self.plan.tasks else [])
 
     async def add_trial(self, trial: Trial) -> None:
         """Returns once it is committed. Raises `ValueError` if it cannot be saved."""
         self._uncommitted.append(encode_trial(trial, self.results.cases.ids[trial.case]))
         await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
         self._commit_trials()
+
+    def add_scored_trial(self, trial: Trial, scorers: list[ScorerInfo]) -> None:
+        """Commits a trial that was run and scored elsewhere, by scorers of its own. They apply to no other trial."""
+        results, known = self.results, {scorer.name for scorer in self.results.scorers}
+        with self.saved.writing():
+            if new := [scorer for scorer in scorers if scorer.name not in known]:
+                self.add_scorers([*results.scorers, *new])
+            for scorer in new:
+                for earlier in (earlier for earlier in results.trials if earlier.row):
+                    self.add_result(earlier, scorer, ScorerResult({}))
+            trial.scored = {scorer.name: ScorerResult({}) for scorer in results.scorers} | trial.scored
+            self._uncommitted.append(encode_trial(trial, results.cases.ids[trial.case]))
+            self._unsaved += [(trial, scorer) for scorer in results.scorers]
+            self.flush()
 
     def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
         """An error never replaces a score, and the same score is not written again."""
@@ -106,23 +137,6 @@ class Recorder:
             self._notice(f"Resuming {plan.name!r}: {count(reused, 'output')} reused, {left:,} to run.")
         earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
         return replace(plan, cases=results.cases, earlier_scorers=earlier), saved, results
-
-    def _add_scorers(self, scorers: list[ScorerInfo]) -> None:
-        """Those of a run come first, so that its first is the primary score."""
-        results = self.results
-        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
-        edited = [new[name] for name in new if name in old and old[name].version != new[name].version]
-        for scorer in edited:
-            results_before = ((trial, trial.scored.get(scorer.name)) for trial in results.trials)
-            if scored := [trial for trial, result in results_before if result is not None and result.is_complete]:
-                self._being_replaced.append((old[scorer.name], scored))
-        if edited:
-            self.saved.load_scores(results, edited)
-        results.scorers = list(((new if self.plan.tasks else {}) | old | new).values())
-        waiting = {scorer.name for scorer, _ in self._being_replaced}
-        with self.saved.writing() as writer:
-            writer.save_scorers([scorer for scorer in scorers if scorer.name not in waiting])
-            writer.put_scorers_first(list(new) if self.plan.tasks else [])
 
     def _replace_if_complete(self, old: ScorerInfo, scored: list[Trial]) -> None:
         position = [scorer.name for scorer in self.results.scorers].index(old.name)

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from itertools import chain
 from time import monotonic
 
 from evalbench._util.names import listing
-from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import RepeatGuard
@@ -17,7 +15,7 @@ from evalbench.engine.plan import Plan
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.tally import Tally
-from evalbench.engine.trials import TrialRunner, mark_failed, stops_run
+from evalbench.engine.trials import TrialRunner, mark_unsavable, stops_run
 from evalbench.errors import Stopped, StoreError
 from evalbench.store.database import Database
 from evalbench.store.replies import Replies
@@ -27,7 +25,7 @@ from evalbench.tracing.trace import active_runs
 from evalbench.types.messages import Usage
 from evalbench.types.progress import ProgressListener
 from evalbench.types.results import Payer, State
-from evalbench.types.trial import Details, Trial
+from evalbench.types.trial import Trial
 
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05
@@ -225,11 +223,7 @@ class Runner:
         except StoreError:
             raise
         except Exception as unsavable:
-            trial.details = Details(
-                None, [replace(span, input=None, output=None) for span in trial.spans if span.usage]
-            )
-            cause = unsavable if type(unsavable) is ValueError else describe(unsavable)
-            mark_failed(trial, error := ValueError(f"the output cannot be saved: {cause}"))
+            error = mark_unsavable(trial, unsavable)
             await self._recorder.add_trial(trial)
         self._tally.count_cached(trial.usage)
         if trial.status == "not_run":

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -100,6 +100,14 @@ def mark_failed(trial: Trial, error: BaseException) -> None:
         trial.status = "failed"
     else:
         trial.status, trial.latency = "unavailable", None
+
+
+def mark_unsavable(trial: Trial, cause: Exception) -> ValueError:
+    """Fails the trial, and keeps only what it cost. Returns its error."""
+    trial.details = Details(None, [replace(span, input=None, output=None) for span in trial.spans if span.usage])
+    error = ValueError(f"the output cannot be saved: {cause if type(cause) is ValueError else describe(cause)}")
+    mark_failed(trial, error)
+    return error
 
 
 def stops_run(error: BaseException | None) -> BaseException | None:

@@ -73,8 +73,7 @@ class Writer:
     def save_cases(self, cases: Cases) -> None:
         """Writes the cases that are new, have changed or have moved. The experiment's others lose their position."""
         saved = self._connection.execute("SELECT id FROM cases WHERE experiment = ? AND position NOT NULL", [self.key])
-        removed = [(self.key, id) for id in {id for (id,) in saved} - set(cases.ids)]
-        self._connection.executemany("UPDATE cases SET position = NULL WHERE experiment = ? AND id = ?", removed)
+        self.remove_cases({id for (id,) in saved} - set(cases.ids))
         contents = Contents()
         self._connection.executemany(
             "INSERT INTO cases VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET position = excluded.position, "
@@ -82,6 +81,10 @@ class Writer:
             ((self.key, cases.ids[at], at, encode(contents.shared(row))) for at, row in enumerate(cases.rows)),
         )
         self._add_contents(contents)
+
+    def remove_cases(self, ids: Iterable[str]) -> None:
+        removed = [(self.key, id) for id in ids]
+        self._connection.executemany("UPDATE cases SET position = NULL WHERE experiment = ? AND id = ?", removed)
 
     def save_scorers(self, scorers: Sequence[ScorerInfo]) -> None:
         """Makes these the versions that count, in this order, after the experiment's others."""
