@@ -1,10 +1,21 @@
-"""Keeps credentials out of what evalbench writes down by itself: source code, errors and addresses."""
+"""Keeps credentials out of what evalbench saves, shows and exports.
 
+`without_keys` is for users' data, so it takes out only the keys that are known to be in use. `redact` is for errors and
+source code, where it does no harm to take out too much.
+"""
+
+import hashlib
+import html
+import json
 import os
 import re
-from collections.abc import Mapping
-from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass, replace
+from operator import is_not
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, quote, urlsplit, urlunsplit
+
+T = TypeVar("T")
 
 HIDDEN = "[redacted]"
 _SHORTEST_SECRET = 8
@@ -23,7 +34,46 @@ _PATTERNS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_in_use: set[str] = set()
+_CREDENTIAL = re.compile(rf"auth|cookie|sig|(code|{_SECRET_NAME})$", re.IGNORECASE)
+# Settings and placeholders, which data may hold too: postgres, not-needed, 2024-10-21, data/train.csv, <|endoftext|>.
+_ORDINARY = re.compile(r"(?=.{,15}$)[A-Z]?[a-z]+([-_][a-z]+)?|[\d.-]+(preview)?|[~<].*|/[a-z]+/.*|.*\.[a-z]{2,5}")
+_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Key|Api-?Key) +(?=\S+$)", re.IGNORECASE)
+_PRESETS = re.compile(r"(?<=\n# with )[\s\S]*")  # Comments in a function are indented.
+_PRESETS_IN_A_REPR = re.compile(r"(extra_(?:headers|query|body)(?:=|': )|functools\.partial\()(.*)(?=\))")
+_DIGEST = re.compile(r"#[0-9a-f]{16}")
+_SEALED = re.compile(r"\[redacted (#[0-9a-f]{16})\]")
+
+
+class _InUse:
+    """`keys` has each spelling of every key, the longest first. `values` also has what may be no secret."""
+
+    def __init__(self) -> None:
+        self.values: set[str] = set()
+        self.given: set[str] = set()
+        self._variables: Any = None
+        self._keys: list[str] = []
+
+    def add(self, key: str) -> None:
+        if key not in self.given:
+            self.given.add(key)
+            self._variables = None
+
+    @property
+    def keys(self) -> list[str]:
+        variables = vars(os.environ).get("_data", os.environ)  # Decoding them all would take longer than a trial.
+        if variables != self._variables:
+            seen, keys = dict(variables), [key.strip() for key in self.given | _from_environment()]
+            spellings = {
+                spelling
+                for key in keys
+                if len(key) >= _SHORTEST_SECRET and not _ORDINARY.fullmatch(key)
+                for spelling in (key, json.dumps(key)[1:-1], html.escape(key), quote(key, "", errors="replace"))
+            }
+            self._keys, self._variables = sorted(spellings, key=len, reverse=True), seen
+        return self._keys
+
+
+_in_use = _InUse()
 
 
 def is_secret_name(name: str) -> bool:
@@ -31,28 +81,108 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_VARIABLE.search(name) is not None and name.lower() not in ("key", "token")
 
 
-def remember(secret: str) -> None:
-    """Have `redact` hide this exact text, whatever it looks like."""
-    if len(secret) >= _SHORTEST_SECRET:
-        _in_use.add(secret)
+def remember(key: str) -> None:
+    """Have this text hidden from now on."""
+    _in_use.values.add(key)
+    _in_use.add(key)
 
 
-def without_credentials(text: str, headers: Mapping[str, str]) -> str:
-    """For a reply that may echo its request. Anything else that looks like a key stays, for scorers to find."""
-    for name, value in headers.items():
-        secret = value.rpartition(" ")[2]
-        if re.search(f"auth|cookie|{_SECRET_NAME}", name, re.IGNORECASE) and len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, HIDDEN)
+def remember_request(url: str, *settings: Mapping[str, Any] | None) -> None:
+    """Have the credentials hidden that are in an address, or in headers, query parameters or fields of a body."""
+    parts = urlsplit(url)
+    for key in (parts.password or "", parts.query, *(value for _, value in parse_qsl(parts.query) if len(value) >= 24)):
+        remember(key)
+    for name, value in (*parse_qsl(parts.query), *(item for group in settings for item in _texts(group))):
+        _in_use.values.add(value)
+        if scheme := _SCHEME.match(value):
+            remember(value[scheme.end() :])
+        elif _CREDENTIAL.search(name):
+            remember(value)
+
+
+def _texts(settings: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
+    for name, value in (settings or {}).items():
+        yield from _texts(value) if isinstance(value, Mapping) else [(str(name), value)] * isinstance(value, str)
+
+
+def _from_environment() -> set[str]:
+    return {value for name, value in os.environ.copy().items() if _SECRET_VARIABLE.search(name)}
+
+
+def without_keys(value: T) -> T:
+    """`value` with no key in use in any text inside it. It is the same object if it held none."""
+    keys = _in_use.keys
+    return _map_texts(value, lambda text: _replace(text, keys), {}) if keys else value
+
+
+def _replace(text: str, keys: list[str], stand_in: Callable[[str], str] = lambda key: HIDDEN) -> str:
+    for key in keys:
+        if key in text:
+            text = type(text)(text.replace(key, stand_in(key)))
+    return text
+
+
+def _map_texts(value: Any, change: Callable[[str], str], done: dict[int, Any]) -> Any:
+    """`done` spares the messages that each turn of a conversation repeats."""
+    if isinstance(value, str):
+        return change(value)
+    if value is None or isinstance(value, int | float):
+        return value
+    if id(value) not in done:
+        rebuild: Callable[[list[Any]], Any] = type(value)
+        parts = list(value) if type(value) in (list, tuple, set, frozenset) else []
+        if isinstance(value, dict):
+            parts, rebuild = (
+                [*value, *value.values()],
+                lambda new: type(value)(zip(new, new[len(value) :], strict=False)),
+            )
+        elif is_dataclass(value) and type(value).__module__.startswith("evalbench.types"):
+            names = list(value.__dataclass_fields__)
+            parts = [getattr(value, name) for name in names]
+            rebuild = lambda new: replace(value, **dict(zip(names, new, strict=True)))  # type: ignore[type-var]  # noqa: E731
+        new = [_map_texts(part, change, done) for part in parts]
+        done[id(value)] = rebuild(new) if any(map(is_not, new, parts)) else value
+    return done[id(value)]
+
+
+def seal(text: str) -> str:
+    """`text` with a digest in place of each key in use, so that `unseal` can put it back."""
+    return _replace(text, _in_use.keys, lambda key: f"[redacted {digest(key)}]")
+
+
+def unseal(text: str) -> str | None:
+    """`None` if one of its keys is no longer in use."""
+    for sealed in set(_SEALED.findall(text)):
+        if (key := next((key for key in _in_use.keys if digest(key) == sealed), None)) is None:
+            return None
+        text = text.replace(f"[redacted {sealed}]", key)
     return text
 
 
 def redact(text: str) -> str:
-    """`text` without keys in use, values of variables such as `*_API_KEY`, or anything shaped like a key."""
-    from_environment = {os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)}
-    for secret in _in_use | from_environment:
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, HIDDEN)
+    """`text` without keys in use, values of headers and of variables such as `*_KEY`, or what looks like a key."""
+    secrets = [one for one in {*_in_use.keys, *_in_use.values, *_from_environment()} if len(one) >= _SHORTEST_SECRET]
+    text = _replace(text, sorted(secrets, key=len, reverse=True))
+    for key in _in_use.keys if "…" in text else ():  # It was cut short in the middle of a key.
+        text = _replace(text, [f"{key[:end]}…" for end in range(len(key), _SHORTEST_SECRET, -1)])
     return _PATTERNS.sub(lambda found: (found["lead"] or found["scheme"] or "") + HIDDEN, text)
+
+
+def digest(text: str) -> str:
+    """Tells texts apart without telling what they are. A digest stands for itself."""
+    return text if _DIGEST.fullmatch(text) else f"#{hashlib.sha256(ascii(text).encode()).hexdigest()[:16]}"
+
+
+def without_presets(source: str) -> str:
+    """A task's or scorer's source with a digest in place of the arguments and request settings that were preset."""
+    if "\n" in source:
+        return _PRESETS.sub(lambda found: digest(found[0]), source)
+    return _PRESETS_IN_A_REPR.sub(lambda found: found[1] + digest(found[2]), source)
+
+
+def without_dict_keys(fingerprint: dict[str, str]) -> dict[str, str]:
+    """A part that is an item of a dict has its key in its name, and a key can be data."""
+    return {digest(name) if re.search("\\[['\"]", name) else name: part for name, part in fingerprint.items()}
 
 
 def without_query(url: str) -> str:

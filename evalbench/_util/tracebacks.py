@@ -14,6 +14,8 @@ _OUR_CODE = f"{Path(__file__).parents[1]}{os.sep}"
 
 def describe(error: BaseException) -> str:
     text = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, SyntaxError):  # It would quote the line.
+        text = f"{type(error).__name__}: {error}"
     # format_exception_only puts the module in front, which is noise in a table cell.
     text = text.removeprefix(f"{type(error).__module__}.")
     return printable(shorten(redact(text), _LONGEST_ERROR))

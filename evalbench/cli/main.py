@@ -2,9 +2,11 @@
 
 import sys
 from io import TextIOWrapper
+from typing import Any, TextIO
 
 import typer
 
+from evalbench._util.secrets import without_keys
 from evalbench.cli.authoring import connect, expand, quickstart, record
 from evalbench.cli.demo import demo
 from evalbench.cli.notebooks import notebooks
@@ -26,10 +28,25 @@ def _about() -> None:
     """Evaluate LLM prompts and agents."""
 
 
+class _Redacting:
+    """An output stream that shows no key in use, whether evalbench or the user's own code prints it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(without_keys(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="replace")  # A log in a legacy encoding has no ✓ or →.
+    sys.stdout, sys.stderr = _Redacting(sys.stdout), _Redacting(sys.stderr)
     try:
         app()
     except (EvalbenchError, OSError) as error:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from evalbench._util.names import count
+from evalbench._util.secrets import without_keys
 from evalbench.engine.plan import Plan
 from evalbench.engine.resume import grow
 from evalbench.errors import StoreError
@@ -30,6 +31,7 @@ class Recorder:
     def __init__(self, plan: Plan, database: Database, notice: Callable[[str], None]) -> None:
         self._notice = notice
         self._uncommitted: list[EncodedTrial] = []
+        self._redacted: list[EncodedTrial] = []
         self._unsaved: list[tuple[Trial, ScorerInfo]] = []
         self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
         with ExitStack() as self._locks:
@@ -77,7 +79,7 @@ class Recorder:
 
     def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
         """An error never replaces a score, and the same score is not written again."""
-        earlier = trial.scored.get(scorer.name)
+        earlier, result = trial.scored.get(scorer.name), without_keys(result)
         if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
             trial.scored[scorer.name] = result
             self._unsaved.append((trial, scorer))
@@ -98,6 +100,8 @@ class Recorder:
     def finish(self) -> None:
         with self._locks:
             self.flush()
+            for one in self._redacted:  # Only now, so that scorers could see a key that leaked.
+                one.trial.source = one.details
             for old, scored in self._being_replaced:
                 self._replace_if_complete(old, scored)
             if self.plan.tasks:
@@ -162,6 +166,7 @@ class Recorder:
             return
         with self.saved.writing() as writer:
             writer.add_trials(self._uncommitted)
-        for trial, _, _ in self._uncommitted:
+        self._redacted += [one for one in self._uncommitted if one.details is not one.trial.details]
+        for trial, *_ in self._uncommitted:
             self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
         self._uncommitted = []

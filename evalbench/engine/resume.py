@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.names import listing, unique
+from evalbench._util.secrets import digest
 from evalbench.data.identity import digests, identities
+from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
 from evalbench.errors import ResumeError
 from evalbench.store.experiments import SavedExperiment
@@ -44,9 +46,12 @@ def _variants(saved: Results, plan: Plan) -> list[VariantInfo]:
         raise _refusal(saved, f"it was run with repeats={saved.repeats}")
     before, today = ({info.name: info for info in group} for group in (saved.variants, [v.info for v in plan.variants]))
     for name in before.keys() & today.keys():
-        now = today[name].fingerprint
-        if changed := [part for part, digest in before[name].fingerprint.items() if now.get(part) != digest]:
-            raise _refusal(saved, f"in the variant {name!r}, {changed[0]} has changed", "Give the variant a new name")
+        now = today[name].fingerprint | today[name].folded_fingerprint
+        then = before[name].fingerprint or before[name].folded_fingerprint
+        if changed := [part for part, value in then.items() if now.get(part) != value]:
+            names = {digest(part): part for part in fingerprint(plan.tasks[name])}
+            part = names.get(changed[0], "a dict that it names") if changed[0].startswith("#") else changed[0]
+            raise _refusal(saved, f"in the variant {name!r}, {part} has changed", "Give the variant a new name")
     return list((today if today.keys() >= before.keys() else before | today).values())
 
 

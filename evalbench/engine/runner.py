@@ -7,6 +7,7 @@ from itertools import chain
 from time import monotonic
 
 from evalbench._util.names import listing
+from evalbench._util.secrets import without_dict_keys
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import RepeatGuard
@@ -129,7 +130,7 @@ class Runner:
             self._note_unseen_costs()
         # A global that the run itself changed, such as a counter, is no reason to refuse a resume.
         for info in (info for info in self.results.variants if info.name in self._variants):
-            now = fingerprint(self._variants[info.name].task)
+            now = without_dict_keys(fingerprint(self._variants[info.name].task))
             info.fingerprint = {name: part for name, part in info.fingerprint.items() if now.get(name) == part}
         try:
             self._recorder.finish()

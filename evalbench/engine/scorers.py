@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from evalbench._util.names import listing, unique
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import redact, without_presets
 from evalbench._util.values import printable, shorten
 from evalbench.engine.binding import Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
@@ -92,7 +92,7 @@ def _describe(scorer: Scorer) -> tuple[str, str]:
     inner = scorer.unwrapped
     if isinstance(inner, Scorer):
         essence = redact(repr(inner))
-        source = essence if inner.version == 1 else f"{essence}  # version {inner.version}"
+        source = without_presets(essence) + ("" if inner.version == 1 else f"  # version {inner.version}")
     else:
         source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")
         made_to_order = qualified.endswith(">") or getattr(inner, "__closure__", None)

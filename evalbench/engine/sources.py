@@ -10,16 +10,19 @@ from types import CodeType
 from typing import Any
 
 from evalbench._util.names import name_of
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import redact, without_presets
 from evalbench._util.values import Unsaved, shorten
 
 
 def source_of(function: Callable[..., Any]) -> str:
-    """Falls back on the name where there is no source, as for built-ins or a plain Python prompt."""
+    """Falls back on the name where there is no source, as for built-ins or a plain Python prompt.
+
+    Preset arguments can be keys or data, so only their digest is kept.
+    """
     if isinstance(function, partial):
         presets: list[str] = [*map(Unsaved.describe, function.args)]
         presets += [f"{name}={Unsaved.describe(value)}" for name, value in function.keywords.items()]
-        return source_of(function.func) + redact(f"\n# with {shorten(', '.join(presets), 2000)}")
+        return without_presets(source_of(function.func) + redact(f"\n# with {shorten(', '.join(presets), 2000)}"))
     target: Any = inspect.unwrap(function)
     with suppress(OSError, TypeError, SyntaxError, ValueError):
         if getattr(target, "__name__", None) == "<lambda>":

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from evalbench._util.names import name_of, unique
+from evalbench._util.secrets import without_dict_keys
 from evalbench._util.values import printable, shorten
 from evalbench.engine.binding import Parameters, bind_task
 from evalbench.engine.fingerprints import fingerprint
@@ -48,5 +49,6 @@ class Variant:
     def info(self) -> VariantInfo:
         task = self.task
         source, parameters = (task.source, task.parameters) if isinstance(task, Task) else (source_of(task), {})
-        columns = [] if "row" in self.bound.sources else sorted(self.bound.columns)
-        return VariantInfo(self.name, source, parameters, fingerprint(task), columns=columns)
+        columns = None if "row" in self.bound.sources else sorted(self.bound.columns)
+        parts = without_dict_keys(fingerprint(task))
+        return VariantInfo(self.name, source, parameters, parts, columns=columns, is_code=not isinstance(task, Task))

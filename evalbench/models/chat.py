@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalbench._util.secrets import without_values
+from evalbench._util.secrets import remember_request, without_values
 from evalbench._util.values import as_text, jsonable, plain, require_text, shorten
 from evalbench.errors import ModelError, UsageError
 from evalbench.models.backend import Backend, Call
@@ -46,6 +46,7 @@ class Chat:
                 raise UsageError(f"{name} belongs to the model: model=Model({self.model.name!r}, {name}=...).")
         if self.parameters.pop("stream", False):
             raise UsageError("Replies are read whole, so leave out stream=True.")
+        remember_request("", *map(self.parameters.get, _EXTRAS))
         headers = self.parameters.get("extra_headers")
         self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
         self._options = self._wire_options()

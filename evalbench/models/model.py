@@ -66,6 +66,8 @@ class Model:
             )
         if self.requests_per_minute is not None and self.requests_per_minute <= 0:
             raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
+        secrets.remember(self.api_key or "")
+        secrets.remember_request(str(self.base_url or ""), self.headers)
 
     @classmethod
     def of(cls, model: "str | Model") -> "Model":
@@ -104,8 +106,8 @@ class Model:
             key = os.environ.get(variable, "").strip()
             if not key and self.url().startswith("https://"):
                 raise SetupError(f"{self.name} needs a key. Set {variable}, or pass Model(..., api_key=...).")
-        for secret in (key or "", *self.headers.values()):
-            secrets.remember(secret)
+        secrets.remember(key or "")
+        secrets.remember_request(self.url())
         return key or None
 
     def describe(self) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def wrap(
     if isinstance(earlier := getattr(inner, "_transport", None), _Transport):
         inner = earlier.inner
     secrets.remember(str(sdk.api_key))
+    secrets.remember_request(str(sdk.base_url), sdk._custom_headers, sdk.default_query)
     settings = {"price": price, "requests_per_minute": requests_per_minute, "retries": retries}
     transport = _Transport(inner, settings)
     outer = transport.http_class(transport=transport, headers=transport.inner.headers, trust_env=False)

@@ -1,5 +1,6 @@
 """Bringing what an earlier evalbench saved up to today's format. Each format has one function that leads from it."""
 
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 from evalbench._util.codec import decode
 from evalbench._util.parsing import read_arguments
+from evalbench._util.secrets import without_dict_keys, without_presets, without_values
 from evalbench._util.values import as_text
 from evalbench.store import documents
 from evalbench.store.documents import Document
@@ -19,6 +21,7 @@ from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
 
 FORMAT = 2
+_QUERY = re.compile(r"\?[^\s']*=[^\s']*'\)$", re.MULTILINE)
 
 
 def migrate(connection: sqlite3.Connection, found: int) -> None:
@@ -96,7 +99,14 @@ def results_from_format_1(
     earlier_spend = header.pop("earlier_spend")
     fingerprints = [scorer.pop("fingerprint") for scorer in scorers]
     results = documents.load_header(header, ids, rows, [documents.load_scorer(scorer) for scorer in scorers])
+    for variant in results.variants:
+        variant.is_code = "its code" not in variant.fingerprint  # Only a `Task` has that part.
+        variant.fingerprint = without_dict_keys(variant.fingerprint)
+        variant.source = without_presets(variant.source) if variant.is_code else _QUERY.sub("')", variant.source)
+        extras = {name: value for name, value in variant.parameters.items() if name.startswith("extra_")}
+        variant.parameters |= without_values(extras)
     for scorer, fingerprint in zip(results.scorers, fingerprints, strict=True):
+        scorer.source = without_presets(scorer.source)
         scorer.version = scorer_version(scorer, fingerprint) if fingerprint else ""
 
     def pay(role: Role, name: str, model: str, usage: Usage) -> None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from evalbench._util.secrets import seal, unseal
 from evalbench.store.database import Database
 
 
@@ -14,6 +15,8 @@ class Replies:
 
     A sample whose case is not among `cases` is free for another to take, so a reply still hits after its case's id
     has changed. With no `cases`, all are left to their owners. A dry run writes nothing.
+
+    A key that a reply echoes is not saved, but is put back on a replay, so that a scorer finds the leak again.
     """
 
     def __init__(self, database: Database, cases: Collection[str] | None = None, *, is_dry_run: bool = False) -> None:
@@ -34,10 +37,10 @@ class Replies:
 
     def get(self, key: str) -> Any | None:
         rows = self._database.execute("SELECT entry FROM replies WHERE key = ?", [key])
-        return json.loads(rows[0][0]) if rows else None
+        return json.loads(entry) if rows and (entry := unseal(rows[0][0])) else None
 
     def put(self, key: str, entry: Any, case: str | None = None) -> None:
-        self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, json.dumps(entry), case])
+        self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, seal(json.dumps(entry)), case])
 
     def clear(self) -> int:
         with self._database.transaction() as connection:

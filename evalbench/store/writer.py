@@ -6,12 +6,13 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from evalbench._util.codec import decode, encode
+from evalbench._util.secrets import without_keys
 from evalbench.store import documents
 from evalbench.store.documents import Contents
 from evalbench.types.messages import Usage
 from evalbench.types.results import Cases, Payer, Results, ScorerInfo
 from evalbench.types.scores import FAILED, PASSED, ScorerResult
-from evalbench.types.trial import Trial
+from evalbench.types.trial import Details, Trial
 
 MAX_TRIAL_BYTES = 32 * 2**20
 _ENCODED = {id(result): encode(documents.dump_result(result)) for result in (PASSED, FAILED)}
@@ -21,11 +22,13 @@ class EncodedTrial(NamedTuple):
     trial: Trial
     columns: tuple[object, ...]
     contents: Contents | None
+    details: Details
+    """As they are saved, without the keys in use."""
 
 
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
-    details, summary = trial.details, documents.dump_summary(trial)
+    details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial))
     output, contents, rest = encode(details.output), None, None
     size = len(output)
     if details.spans or details.traceback or details.reasoning:
@@ -33,8 +36,15 @@ def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
         size += len(rest) + sum(map(len, contents.values()))
     if size > MAX_TRIAL_BYTES:
         raise ValueError(f"it takes {size >> 20} MiB with its spans, and the limit is {MAX_TRIAL_BYTES >> 20}")
-    own = (trial.status, trial.started, trial.ended, trial.latency, trial.error, encode(summary) if summary else None)
-    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents)
+    own = (
+        trial.status,
+        trial.started,
+        trial.ended,
+        trial.latency,
+        without_keys(trial.error),
+        encode(summary) if summary else None,
+    )
+    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents, details)
 
 
 class Writer:
@@ -55,7 +65,9 @@ class Writer:
         writer.save_cases(results.cases)
         writer.save_scorers(results.scorers)
         begun = [trial for trial in results.trials if trial.started is not None]
-        writer.add_trials(encode_trial(trial, ids[trial.case]) for trial in begun)
+        for trial in begun:
+            writer.add_trials([encoded := encode_trial(trial, ids[trial.case])])
+            trial.source = encoded.details  # Its labels go by the output that is saved.
         for scorer in results.scorers:
             writer.import_scores(results, scorer, [trial for trial in begun if scorer.name in trial.scored])
         for payer, usage in results.spent.items():
@@ -63,7 +75,7 @@ class Writer:
         return writer
 
     def save_header(self, results: Results) -> None:
-        header = encode(documents.dump_header(results))
+        header = encode(without_keys(documents.dump_header(results)))
         self._connection.execute("UPDATE experiments SET header = ? WHERE key = ?", [header, self.key])
         self.mark_changed()
 
@@ -104,7 +116,7 @@ class Writer:
         )
 
     def add_trials(self, encoded: Iterable[EncodedTrial]) -> None:
-        for trial, columns, contents in encoded:
+        for trial, columns, contents, _ in encoded:
             sql = "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             trial.row = self._connection.execute(sql, (self.key, *columns)).lastrowid or 0
             if contents:
@@ -155,4 +167,4 @@ class Writer:
 
 
 def _encoded(result: ScorerResult) -> str:
-    return _ENCODED.get(id(result)) or encode(documents.dump_result(result))
+    return _ENCODED.get(id(result)) or encode(documents.dump_result(without_keys(result)))

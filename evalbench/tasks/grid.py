@@ -75,4 +75,5 @@ def _label(name: str, value: Any, number: int) -> str:
     if name == "model":
         return Model.of(value).name
     text = "none" if value is None else as_text(value)
-    return f"{name}={text}" if len(text) <= _LONGEST_LABEL and text.isprintable() else f"{name} {number}"
+    fits = len(text) <= _LONGEST_LABEL and text.isprintable() and name not in ("extra_headers", "extra_query")
+    return f"{name}={text}" if fits else f"{name} {number}"

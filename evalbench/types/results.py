@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+from evalbench._util.secrets import digest
 from evalbench._util.values import as_text
 from evalbench.types.messages import Usage
 from evalbench.types.scores import Scale
@@ -15,6 +16,7 @@ State = Literal["unfinished", "finished", "settled", "out of budget", "interrupt
 Role = Literal["task", "scorer"]
 Case = dict[str, Any]
 """A row of the data, as plain values."""
+WHOLE_TASK = "its code, or a value that it names,"
 
 
 @dataclass
@@ -57,6 +59,13 @@ class VariantInfo:
     """Set where it has fewer than the others, as it may when experiments are compared."""
     columns: list[str] | None = None
     """The data columns that the task asks for, other than as the whole row, where that is known."""
+    is_code: bool = False
+    """Whether `source` is a function's, and not a template or a line that describes the task."""
+
+    @property
+    def folded_fingerprint(self) -> dict[str, str]:
+        """One hash for all the parts, which is what leaves the machine."""
+        return {WHOLE_TASK: self.fingerprint.get(WHOLE_TASK) or digest(ascii(sorted(self.fingerprint.items())))}
 
     @property
     def description(self) -> str:

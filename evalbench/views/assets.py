@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from evalbench._util.secrets import without_keys
+
 _TABLE = Path(__file__).with_name("table")
 TEMPLATES = Path(__file__).with_name("templates")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
@@ -30,11 +32,13 @@ def script(entry: str) -> str:
 
 def inline_json(data: Any) -> str:
     """With no `<` left in it, nothing inside can close the script element."""
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return without_keys(json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)).replace(
+        "<", "\\u003c"
+    )
 
 
 def render(template: str, **values: Any) -> str:
-    return str(_environment().get_template(template).render(values))
+    return without_keys(str(_environment().get_template(template).render(values)))
 
 
 @cache

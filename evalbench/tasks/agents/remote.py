@@ -41,9 +41,8 @@ class RemoteAgent(Agent):
         return endpoint_identity(self.url, self._endpoint.headers)
 
     async def post(self, url: str, body: Any) -> str:
-        self._endpoint.key()  # Has the headers' values redacted from errors.
         reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body), is_billed=False))
-        return secrets.without_credentials(reply["text"], self._endpoint.headers)
+        return str(reply["text"])
 
 
 def parse(text: str) -> Any:
