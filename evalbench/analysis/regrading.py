@@ -8,6 +8,7 @@ from operator import or_
 import numpy as np
 
 from evalbench._util.names import find_column
+from evalbench._util.secrets import digest
 from evalbench._util.values import as_text
 from evalbench.analysis.scores import Analysis, Flags
 from evalbench.data.identity import digests
@@ -63,7 +64,7 @@ class Regrading:
         old, new = self.old.analysis.scores[score], self.new.analysis.scores[score]
         if new.scorer.is_labels or not (old.scorer.identity or new.scorer.identity):
             return False
-        if old.scale != new.scale or len({old.scorer.source, new.scorer.source} - {""}) > 1:
+        if old.scale != new.scale or len({digest(one.scorer.source) for one in (old, new) if one.scorer.source}) > 1:
             return True
         # The same code with other values around it. Those may be only a counter or a client, so the grades decide.
         return old.scorer.identity != new.scorer.identity and any(

@@ -35,6 +35,7 @@ from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.errors import UsageError
 from evalbench.export.langsmith.receipt import Receipt
+from evalbench.export.sharing import shareable
 from evalbench.export.withholding import only_columns
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
@@ -303,14 +304,17 @@ class Experiment(Viewable):
         labelled = Labelled(self._analysis, score, align_labels(self._analysis, labels), threshold, is_shared=is_shared)
         return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
 
-    def to_parquet(self, path: str | os.PathLike[str]) -> Path:
+    def to_parquet(self, path: str | os.PathLike[str], *, code: bool = False) -> Path:
         """Write `df` as one flat file that pandas or DuckDB can read, and `read_parquet` gives back whole.
 
-        A column of mixed or nested values is written as JSON text.
+        A column of mixed or nested values is written as JSON text. Keys and addresses stay out of the file.
+
+        Args:
+            code: Include the source of functions and scorers, and tracebacks.
         """
         from evalbench.export import parquet
 
-        parquet.write(self._results, self._analysis.scores, target := Path(path).expanduser())
+        parquet.write(shareable(self._results, code=code), target := Path(path).expanduser())
         return target
 
     def to_langsmith(
@@ -319,6 +323,7 @@ class Experiment(Viewable):
         *,
         dataset: str | None = None,
         columns: Sequence[str] | None = None,
+        code: bool = False,
         extend_retention: bool = False,
         api_key: str | None = None,
         api_url: str | None = None,
@@ -333,6 +338,7 @@ class Experiment(Viewable):
             project: What the experiments' names start with. By default, this one's name.
             dataset: The dataset to create or add to. By default it is named like the project.
             columns: The data columns that may leave this machine, as for `to_html`.
+            code: Include the source of functions, and tracebacks.
             extend_retention: Let feedback move traces to LangSmith's longer and dearer retention.
             api_key: By default, `LANGSMITH_API_KEY`.
             api_url: By default, `LANGSMITH_ENDPOINT` or the hosted service.
@@ -340,7 +346,7 @@ class Experiment(Viewable):
         from evalbench.export.langsmith.client import LangSmith
         from evalbench.export.langsmith.upload import Upload
 
-        shared = only_columns(self._results, columns, self._analysis.scores)
+        shared = only_columns(shareable(self._results, code=code), columns, self._analysis.scores)
         service, database = LangSmith(api_key, api_url), Database(self._store)
         return Upload(service, self._results, shared, database, progress_listener(progress), extend_retention).send(
             project, dataset
@@ -380,7 +386,8 @@ class Experiment(Viewable):
         self._analysis = Analysis(self._results)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Experiment) and same_results(self._results, other._results)
+        """Whether both would be exported alike."""
+        return isinstance(other, Experiment) and same_results(shareable(self._results), shareable(other._results))
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from evalbench._util.names import require
+from evalbench._util.secrets import without_keys
 from evalbench.api.history import history
-from evalbench.export.files import write_text
+from evalbench.export.files import require_replaceable, write_text
+from evalbench.export.sharing import shareable
 from evalbench.export.withholding import only_columns
 from evalbench.views.display import Display
 from evalbench.views.text import overview_text
@@ -66,24 +68,26 @@ class Viewable(ABC):
         }
         return offline(drawings[require(kind, get_args(ChartKind), "chart")]())
 
-    def to_html(self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None) -> Path:
+    def to_html(
+        self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, code: bool = False
+    ) -> Path:
         """Write a report: one file with the interactive table and charts, which needs no network.
 
         Args:
             columns: The data columns to include; by default, all. Outputs and scores always go in. Once a
                 column is left out, so is all that could quote it, unless you also list `"prompt"`, `"reason"`,
                 `"error"`, `"tool_calls"` or `"logged"`.
+            code: Include tracebacks, and the source of functions as it is written.
         """
         from evalbench.views.report import report_html
 
         display = self._display
-        if columns is not None:
-            shared = only_columns(display.analysis.results, columns, display.analysis.scores)
-            display = replace(display, analysis=display.analysis.with_results(shared))
-        return write_text(Path(path).expanduser(), report_html(display))
+        require_replaceable(target := Path(path).expanduser())
+        shared = only_columns(shareable(display.analysis.results, code=code), columns, display.analysis.scores)
+        return write_text(target, report_html(replace(display, analysis=display.analysis.with_results(shared))))
 
     def _repr_html_(self) -> str:
         return self._display.html()
 
     def __repr__(self) -> str:
-        return overview_text(self._display.overview)
+        return without_keys(overview_text(self._display.overview))

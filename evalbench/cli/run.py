@@ -9,7 +9,7 @@ import typer
 
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
-from evalbench.export.files import write_text
+from evalbench.export.files import require_replaceable, write_text
 from evalbench.integrations import outcome_formats
 from evalbench.integrations.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
 from evalbench.integrations.outcomes import SuiteResult
@@ -42,6 +42,13 @@ def run(
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
     from evalbench.integrations.checking import Options, check
 
+    targets = [target.expanduser().resolve() for target in (html_report, parquet, json, junit) if target]
+    if len(set(targets)) < len(targets):
+        raise UsageError("Two reports would be written to the same file. Give each a name of its own.")
+    for file in filter(None, [html_report, junit]):
+        require_replaceable(file)
+    if json:
+        require_replaceable(json, outcome_formats.is_json_report)
     if watch:
         _watch(path)
     earlier = [experiment for given in baseline or () for experiment in find_baselines(given)]

@@ -1,14 +1,31 @@
-"""Writing a file without ever leaving half of one."""
+"""Writing a file without ever leaving half of one, or destroying an input."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from evalbench.errors import UsageError
+
+_INPUTS = (
+    *(".ipynb", ".py", ".yaml", ".yml", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".gz"),
+    *(".xlsx", ".parquet", ".db", ".db-wal", ".db-shm"),
+)
+
+
+def require_replaceable(path: Path, is_earlier_export: Callable[[Path], bool] = lambda path: False) -> None:
+    """An export never takes the place of a notebook, code, data or a store."""
+    if path.is_file() and path.stat().st_size and path.suffix.lower() in _INPUTS and not is_earlier_export(path):
+        raise UsageError(
+            f"Will not overwrite {path}, which is not an earlier export of this kind. Choose another name."
+        )
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` if the block succeeds."""
+    if path.name.startswith("evalbench.db"):
+        raise UsageError(f"Will not write to {path}: that name is the store's.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:

@@ -5,7 +5,7 @@ columns, and the column `_evalbench` holds each trial's spans, traceback and sco
 """
 
 import datetime as dt
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.values import printable
-from evalbench.analysis.columns import ScoreColumn
+from evalbench.analysis.columns import score_columns
 from evalbench.analysis.frames import data_names, result_columns
 from evalbench.errors import DataError
-from evalbench.export.files import replacing
+from evalbench.export.files import replacing, require_replaceable
 from evalbench.store import documents
 from evalbench.store.migrations import results_from_format_1
 from evalbench.types.results import Results
@@ -40,7 +40,9 @@ _ARROW_TYPES = {
 _TYPES_IF_EMPTY = {"latency": float, "cost": float, "input_tokens": int, "output_tokens": int}
 
 
-def write(results: Results, scores: Mapping[str, ScoreColumn], path: Path) -> None:
+def write(results: Results, path: Path) -> None:
+    require_replaceable(path, _is_ours)
+    scores = score_columns(results)
     ours = result_columns(results, scores) | {
         _RECORD: [encode(documents.dump_record(trial)) for trial in results.trials]
     }
@@ -131,6 +133,12 @@ def _open(path: Path) -> tuple[Any, dict[str, Any]]:
             f"{path.name} has format {metadata['format']}, and this evalbench reads up to {FORMAT}. Upgrade it."
         )
     return file, metadata
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(DataError):
+        return bool(_open(path))
+    return False
 
 
 def _altered(path: Path) -> DataError:

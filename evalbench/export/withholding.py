@@ -74,11 +74,15 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
         )
 
     details = trial.details
-    spans = [
-        span(one)
+    left_out = {
+        one.id: one.parent
         for one in details.spans
-        if _SPANS_NAMED[one.kind] in named or not (one.kind == "tool" or one.is_logged)
-    ]
+        if _SPANS_NAMED[one.kind] not in named and (one.kind == "tool" or one.is_logged)
+    }
+    spans = [span(one) for one in details.spans if one.id not in left_out]
+    for one in spans:
+        while one.parent in left_out:
+            one.parent = left_out[one.parent]
     return replace(
         trial,
         error=error(trial.error),

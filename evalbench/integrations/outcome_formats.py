@@ -5,15 +5,18 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import aligned, dollars, duration, one_line
 from evalbench._util.names import listing
+from evalbench._util.secrets import redact, without_keys
 from evalbench._util.values import as_text, fit_for_xml, jsonable
 from evalbench.api.experiment import Experiment
 from evalbench.api.saved import finished_runs
 from evalbench.errors import UsageError
-from evalbench.integrations.outcomes import SuiteResult
+from evalbench.integrations.outcomes import Outcome, SuiteResult
 from evalbench.types.scores import ScoreValue
 
 _MOST_SCORES = 4
@@ -32,7 +35,7 @@ def table(suite: SuiteResult, *, verbose: bool = False) -> str:
 def details(suite: SuiteResult, *, verbose: bool) -> Iterator[str]:
     for one in suite.outcomes:
         if one.status != "passed" or verbose:
-            lines = (one.cause or "").splitlines()[:20]
+            lines = redact(one.cause or "").splitlines()[:20]
             if verbose:
                 lines += [f"tools: {' → '.join(one.tools) or 'none'}", f"output: {as_text(one.output)}"]
             yield "\n".join(
@@ -74,12 +77,12 @@ def as_json(suites: Sequence[SuiteResult]) -> str:
         {
             "name": suite.name,
             "experiments": [one.id for one in suite.experiments],
-            "tests": [*map(asdict, suite.outcomes)],
+            "tests": [asdict(one) | {"cause": _cause(one)} for one in suite.outcomes],
         }
         for suite in suites
     ]
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
-    return json.dumps(jsonable({"passed": passed, "suites": report}), indent=2)
+    return json.dumps(without_keys(jsonable({"passed": passed, "suites": report})), indent=2)
 
 
 def as_junit(suites: Sequence[SuiteResult]) -> str:
@@ -91,8 +94,17 @@ def as_junit(suites: Sequence[SuiteResult]) -> str:
         for one in suite.outcomes:
             case = SubElement(node, "testcase", name=one.name, classname=suite.name, time=f"{one.latency or 0:.3f}")
             if tag := {"failed": "failure", "error": "error", "flaky": "flakyFailure"}.get(one.status):
-                SubElement(case, tag, message=one_line(one.cause or one.status)).text = one.cause
-    return fit_for_xml(tostring(root, "unicode", xml_declaration=True))
+                SubElement(case, tag, message=one_line(_cause(one) or one.status)).text = _cause(one)
+    return fit_for_xml(without_keys(tostring(root, "unicode", xml_declaration=True)))
+
+
+def is_json_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(20).split()[:2] == [b"{", b'"passed":']
+
+
+def _cause(outcome: Outcome) -> str | None:
+    return outcome.cause and without_addresses(redact(outcome.cause))
 
 
 def _grade(value: ScoreValue) -> str:

@@ -68,7 +68,9 @@ def test_columns_limits_what_goes_into_a_report(server):
     assert "PRIVATE" in exp.to_html("all.html").read_text("utf-8")
     html = exp.compare().to_html("some.html", columns=["question"]).read_text("utf-8")
     assert "PRIVATE" not in html
-    assert inline_data(html)["rows"] == inline_data(exp._repr_html_())["rows"]
+    assert [row["cells"] for row in inline_data(html)["rows"]] == [
+        row["cells"] for row in inline_data(exp._repr_html_())["rows"]
+    ]
     assert "q9 PRIVATE1" in exp.to_html("some.html", columns=["question", "prompt"]).read_text("utf-8")
 
 

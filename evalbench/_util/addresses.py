@@ -1,0 +1,31 @@
+"""Taking addresses out of text. Nothing tells a company's own host from a public one, so all of them go."""
+
+import re
+from collections.abc import Collection
+
+HIDDEN = "[address]"
+URL = re.compile(r"\b[a-z][a-z0-9+]{1,20}://(?:[^\s/@'\"]{1,200}@)?(?P<host>[\w.-]*)[^\s'\"<>]*(?<![.,:;)])")
+_HOST = re.compile(
+    r"""
+    (?:(?<=host=')|(?<=host\ ')|(?<=resolve\ ')|(?<=host\ name\ ")|(?<=server\ at\ ")|(?<=valid\ for\ '))[\w.:-]+
+    | (?<=host\ )[\w.:-]{1,255}:\d+
+    | (?<![\w.-])(?:\d{1,3}(?:\.\d{1,3}){3}|localhost|[\w.-]{1,255}\.(?:internal|local|corp|lan))\b(?!\.\w)(?::\d+)?
+    | (?<![\w.-])[a-z][\w.-]{0,255}\.(?:com|net|org|io|ai|dev|cloud|app):\d{2,5}\b
+    | (?<=\(')[\da-f]{0,4}(?::[\da-f]{0,4}){2,7}(?=',\ \d)
+    """,
+    re.VERBOSE,
+)
+
+
+def hosts_in(text: str) -> set[str]:
+    """Those of its URLs that cannot be taken for a word."""
+    return {found["host"] for found in URL.finditer(text) if re.search(r"\w[.-]\w|\d", found["host"])}
+
+
+def without_addresses(text: str, hosts: Collection[str] = ()) -> str:
+    """`text` without URLs, IP addresses, these `hosts`, or a host as the usual network libraries name it."""
+    named = sorted({*hosts, *hosts_in(text)}, key=len, reverse=True)
+    text = _HOST.sub(HIDDEN, URL.sub(HIDDEN, text))
+    for host in named:
+        text = re.sub(rf"(?<![\w.-]){re.escape(host)}(:\d+)?(?![\w-])", HIDDEN, text)
+    return text
