@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import secrets
 import threading
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -53,5 +54,7 @@ class Replies:
         )
         owned = {case: key for key, case in rows if case is not None and (self._cases is None or case in self._cases)}
         saved = {key for key, _ in rows}
-        new = (key for number in itertools.count() if (key := f"{request}:{number}") not in saved)
+        # With no `cases`, other processes such as xdist's workers may be choosing keys for this request too.
+        first = secrets.randbits(62) if self._cases is None else 0
+        new = (key for number in itertools.count(first) if (key := f"{request}:{number}") not in saved)
         return owned, itertools.chain(sorted(saved - set(owned.values())), new)
