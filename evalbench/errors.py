@@ -1,5 +1,6 @@
 """Every error that evalbench raises on purpose."""
 
+import threading
 import traceback
 
 
@@ -102,3 +103,9 @@ class Stopped(BaseException):
 
 class StoppedInThread(Stopped, Exception):
     """`Stopped` on a thread that a task started. A pool would never report one that is no `Exception`."""
+
+
+def stopped_here() -> Stopped:
+    """The kind of `Stopped` that suits the calling thread."""
+    is_ours = threading.current_thread().name.startswith("evalbench")
+    return (Stopped if is_ours else StoppedInThread)("The run is stopping, so no new model call is made.")

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
-from evalbench.errors import Stopped, StoppedInThread, Unavailable
+from evalbench.errors import Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.protocols.base import Body
@@ -38,9 +38,7 @@ def fetch(call: Call) -> Answer:
         with _recorded(call, trace) as answer:
             return answer.result()
     except Stopped:
-        if threading.current_thread().name.startswith("evalbench"):
-            raise
-        raise StoppedInThread("The run is stopping, so no new model call is made.") from None
+        raise stopped_here() from None
 
 
 async def afetch(call: Call) -> Answer:
