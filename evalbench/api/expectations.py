@@ -6,6 +6,7 @@ from typing import Any
 
 from evalbench import scorers
 from evalbench._util.names import unique
+from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, plain
 from evalbench.engine.one_off import score_once
 from evalbench.errors import UsageError
@@ -26,6 +27,7 @@ class expect:
         eb.expect(answer).to_pass(eb.scorers.token_f1(), expected="Paris", min=0.5)
 
     Each matcher raises an `AssertionError` that says why, or else returns this, so that they can be chained.
+    Reasoning between tags such as `<think>` is no part of what is checked.
     """
 
     value: Any
@@ -36,7 +38,7 @@ class expect:
 
         __tracebackhide__ = True
         check_fraction("max_distance", max_distance)
-        distance = normalized_distance(as_text(plain(self.value)), as_text(expected))
+        distance = normalized_distance(as_text(self._answer()), as_text(expected))
         return self._check("relative_distance", _distance(distance, expected), None, max_distance)
 
     def to_be_absolute_close_to(self, expected: Any, *, max_distance: int = 3) -> "expect":
@@ -44,7 +46,7 @@ class expect:
         from rapidfuzz.distance.Levenshtein import distance
 
         __tracebackhide__ = True
-        edits = distance(as_text(plain(self.value)), as_text(expected))
+        edits = distance(as_text(self._answer()), as_text(expected))
         return self._check("edit_distance", _distance(edits, expected), None, max_distance)
 
     def to_be_semantic_close_to(
@@ -71,12 +73,19 @@ class expect:
             **values: What else the scorer asks for, such as `expected="Paris"` or `context=...`.
         """
         __tracebackhide__ = True
-        scores = score_once(scorer, self.value, values)
+        scores = score_once(scorer, self._answer(), values)
         for name, score in scores.items():
             self._record(name, score)
         for name, score in scores.items():
             self._assert(name, score, min, max)
         return self
+
+    def _answer(self) -> Any:
+        __tracebackhide__ = True
+        reasoning, answer = split_reasoning(value) if type(value := plain(self.value)) is str else (None, value)
+        if reasoning is not None and not answer:
+            raise AssertionError("There is no answer: the output is all reasoning.")
+        return answer
 
     def _check(self, name: str, score: Score, least: float | None, most: float | None) -> "expect":
         __tracebackhide__ = True
@@ -91,24 +100,26 @@ class expect:
 
     def _assert(self, name: str, score: Score, least: float | None, most: float | None) -> None:
         __tracebackhide__ = True
-        value = score.value
-        if value is None:
-            problem = f"has no grade: {score.error or 'the scorer does not apply'}"
-        elif isinstance(value, bool) and least is None and most is None:
-            problem = "" if value == (score.higher_is_better is not False) else "failed"
-        elif isinstance(value, str) or (least is None and most is None):
+        if isinstance(value := score.value, str) or (isinstance(value, float) and least is None and most is None):
             raise UsageError(f"{name} gives {value!r}, which is no pass or fail. Bound a number with min= or max=.")
-        elif least is not None and value < least - _ROUNDING:
-            problem = f"is {value:.3g}, below the minimum of {least:g}"
-        else:
-            problem = (
-                f"is {value:.3g}, above the maximum of {most:g}"
-                if most is not None and value > most + _ROUNDING
-                else ""
-            )
-        if problem:
+        if problem := shortfall(score, least, most):
             reason = f"\n  reason: {score.reason}" if score.reason else ""
-            raise AssertionError(f"{name} {problem}\n  output: {quoted(plain(self.value))}{reason}")
+            raise AssertionError(f"{name} {problem}\n  output: {quoted(self._answer())}{reason}")
+
+
+def shortfall(score: Score, least: float | None, most: float | None) -> str | None:
+    """How the score misses its bounds or, where it has none, that it is a fail."""
+    if (value := score.value) is None:
+        return f"has no grade: {score.error or 'the scorer does not apply'}"
+    if isinstance(value, str):
+        return f"is {value!r}, which is no number"
+    if least is None and most is None:
+        return None if value == (score.higher_is_better is not False) else "failed"
+    if least is not None and value < least - _ROUNDING:
+        return f"is {value:.3g}, below the minimum of {least:g}"
+    if most is not None and value > most + _ROUNDING:
+        return f"is {value:.3g}, above the maximum of {most:g}"
+    return None
 
 
 def _distance(distance: float, expected: Any) -> Score:

@@ -1,6 +1,7 @@
-"""Scoring a single trial outside a run, for `expect` and the pytest plugin."""
+"""Tracing and scoring one trial that no runner schedules: a marked test, or a call of `expect`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,10 @@ from evalbench.engine.calling import Caller
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.scorers import name_scorers
 from evalbench.engine.trials import TrialRunner
-from evalbench.errors import Stopped
-from evalbench.tracing.run import RunContext
-from evalbench.tracing.trace import paying_trace
-from evalbench.types.messages import total_usage
+from evalbench.errors import Stopped, stopped_here
+from evalbench.tracing.threads import trace_threads
+from evalbench.tracing.trace import Place, Trace, active_runs, current, paying_trace
+from evalbench.types.results import Cases
 from evalbench.types.scores import OWN_NAME, Score
 from evalbench.types.trial import Details, Trial
 
@@ -24,40 +25,67 @@ from evalbench.types.trial import Details, Trial
 _loop = BackgroundLoop("evalbench-checks")
 
 
-def plan_one_case(row: Mapping[str, Any], scorers: Any) -> Plan:
-    """The column `test` has the case's id."""
-    plan = Plan(make_cases(pd.DataFrame([row], dtype=object), id_column="test"), {}, name_scorers(scorers), Settings())
+def plan_one_case(id: str, row: Mapping[str, Any], scorers: Any) -> Plan:
+    cases = make_cases(pd.DataFrame([row], dtype=object)) if row else Cases([], [{}], [], [])
+    plan = Plan(replace(cases, ids=[id]), {}, name_scorers(scorers), Settings())
     plan.check()
     return plan
 
 
-def score_trial(trial: Trial, plan: Plan, run: RunContext) -> None:
-    """Fills in the trial's scores. A fault that would stop a run is raised."""
+@contextmanager
+def tracing(trace: Trace) -> Iterator[None]:
+    """Runs the block as a trial's task, on the caller's own thread or loop."""
+    trace_threads()
+    active_runs.append(trace.run)
+    token = current.set(Place(trace))
+    trace.clock.start()
+    try:
+        yield
+    finally:
+        trace.clock.stop()
+        trace.state = "ended"
+        current.reset(token)
+        active_runs.remove(trace.run)
 
-    async def score() -> None:
-        caller, sent = Caller(), list[str]()
-        try:
-            for scorer in plan.scorers:
-                result, error, _ = await TrialRunner(plan.cases, caller, run).score(scorer, trial, sent)
-                if result is None:
-                    raise error or Stopped
-                trial.scored[scorer.name] = result
-        finally:
-            caller.close()
 
-    _loop.submit(score()).result()
+async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> None:
+    """Fills in the scores, on behalf of `trace`: a request that it has made before gets a new sample.
+
+    A fault that would stop a run is raised.
+    """
+    runner = TrialRunner(plan.cases, Caller(), trace.run)
+    try:
+        for scorer in plan.scorers:
+            result, error, paid = await runner.score(scorer, trial, trace.origin.sent)
+            trace.paid += paid
+            if result is None:
+                raise error or Stopped
+            trial.scored[scorer.name] = result
+    finally:
+        runner.caller.close()
+
+
+def scores_by_name(trial: Trial, plan: Plan) -> dict[str, Score]:
+    """Each with its direction."""
+    return {
+        key or one.name: replace(score, higher_is_better=one.info.scales.get(key, one.info.scale).higher_is_better)
+        for one in plan.scorers
+        for result in [trial.scored[one.name]]
+        for key, score in (result.scores or {OWN_NAME: Score(None, error=result.error)}).items()
+    }
 
 
 def score_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str, Score]:
-    """One scorer's scores by name. Inside a trial, its time and its calls are kept apart from the task's."""
+    """Inside a trial, the scorer's time and its calls are kept apart from the task's."""
     trace = paying_trace()
+    if trace.state == "abandoned":
+        raise stopped_here()
     trial = Trial(0, "test", trace.origin.repeat, "ok", source=Details(plain(output), trace.finished_spans()))
     with trace.clock.waiting_for():
-        plan = plan_one_case({"test": trace.origin.case or "one", **values}, [scorer])
-        score_trial(trial, plan, trace.run)
-    [(name, result)], info = trial.scored.items(), plan.scorers[0].info
-    trace.scorer_usage = total_usage([trace.scorer_usage, result.usage])
-    return {
-        key or name: replace(score, higher_is_better=info.scales.get(key, info.scale).higher_is_better)
-        for key, score in (result.scores or {OWN_NAME: Score(None, error=result.error)}).items()
-    }
+        plan = plan_one_case(trace.origin.case or "", values, [scorer])
+        try:
+            _loop.submit(score_trial(trial, plan, trace)).result()
+        except Stopped:
+            trace.was_denied = True
+            raise stopped_here() from None
+    return scores_by_name(trial, plan)

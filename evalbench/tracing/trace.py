@@ -41,7 +41,6 @@ class Trace:
         "output",
         "paid",
         "run",
-        "scorer_usage",
         "scores",
         "spans",
         "state",
@@ -55,7 +54,6 @@ class Trace:
         self.scores: dict[str, Score] = {}
         self.output: Any = None
         self.paid = 0.0
-        self.scorer_usage: Usage | None = None  # Of the judges that it asked through `expect`.
         # Calls through a wrapped client, which a framework's result may report once more.
         self.unreported: list[Span] = []
         # An abandoned call has timed out or outlived its run, and may make no more model calls.
@@ -67,7 +65,7 @@ class Trace:
     @property
     def cache(self) -> ReplyCache | None:
         """Where no case is known, nothing tells a rerun from a wish for another sample, so nothing is cached."""
-        is_fresh = self.origin.case is None or (self.run.fresh_tasks and self.origin.role == "task")
+        is_fresh = not self.origin.case or (self.run.fresh_tasks and self.origin.role == "task")
         return None if is_fresh else self.run.cache
 
     def add(self, span: Span) -> Span:

@@ -1,13 +1,16 @@
 """The pytest plugin's entry point. It loads the rest, and pandas with it, only for tests that are marked."""
 
+import sys
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
-MARKER = "evalbench"
-RECORD = "evalbench_record"
-"""The attribute of a test's report that carries its trial, also from an xdist worker to the controller."""
+from evalbench.errors import EvalbenchError
+from evalbench.integrations.pytest import MARKER
+
+_SUITES = "evalbench-suites"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -15,58 +18,59 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    signature = "inputs=, expected=, cases=, scorers=, suite=, min_scores=, langsmith_project="
+    signature = "inputs=, expected=, cases=, scorers=, min=, max=, suite=, min_scores=, langsmith_project="
     config.addinivalue_line("markers", f"{MARKER}({signature}): record this test as a trial of an experiment.")
     config.addinivalue_line("markers", f"{MARKER}_case(row): set by evalbench on each of a test's cases.")
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(_Collector())
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if metafunc.definition.get_closest_marker(MARKER):
-        from evalbench.integrations.pytest.marked_tests import parametrize
+        from evalbench.integrations.pytest.marker import parametrize
 
         parametrize(metafunc)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if items := [one for one in session.items if isinstance(one, pytest.Function) and one.get_closest_marker(MARKER)]:
+        from evalbench.integrations.pytest.marked_tests import MarkedTests
+
+        channel = getattr(session.config, "workerinput", {}).get(MARKER)
+        send = channel.send if channel else _suites(session.config).receive
+        session.config.pluginmanager.register(MarkedTests(items, send))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """xdist's controller collects nothing, so each worker gets a channel to tell it the cases, and the payments."""
+    node.workerinput[MARKER] = node.gateway.newchannel()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node: Any) -> None:
+    channel = node.workerinput[MARKER]
+    with suppress(channel.TimeoutError, EOFError):  # A worker that has marked tests has listed them by now.
+        tests, suites = channel.receive(timeout=0), _suites(node.config)
+        suites.receive(tests)
+        suites.open()
+        channel.setcallback(suites.receive)
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    if not (isinstance(item, pytest.Function) and item.get_closest_marker(MARKER)):
-        return (yield)
-    from evalbench.integrations.pytest.marked_tests import recording
-
-    with recording(item):
-        return (yield)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[Any]) -> Generator[None, Any, Any]:
-    report = yield
-    if call.when == "call" and hasattr(item, RECORD):
-        setattr(report, RECORD, getattr(item, RECORD))
-    return report
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    try:
+        try:
+            return (yield)
+        finally:
+            if suites := session.config.pluginmanager.get_plugin(_SUITES):
+                suites.finish(session, "interrupted" if sys.exc_info()[0] is KeyboardInterrupt else "stopped")
+    except EvalbenchError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
-class _Collector:
-    def __init__(self) -> None:
-        self._records: dict[str, str] = {}
-        self._lines: list[str] = []
+def _suites(config: pytest.Config) -> Any:
+    from evalbench.integrations.pytest.suites import Suites
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, RECORD):
-            self._records.setdefault(report.nodeid, getattr(report, RECORD))  # A rerun would be best-of-two.
-
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._records:
-            from evalbench.integrations.pytest.suites import save_suites
-
-            self._lines, passed = save_suites(
-                self._records.values(), export=session.config.getoption("evalbench_langsmith")
-            )
-            if not passed and session.exitstatus == pytest.ExitCode.OK:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._lines:
-            terminalreporter.section("evalbench")
-            terminalreporter.line("\n\n".join(self._lines))
+    if not config.pluginmanager.has_plugin(_SUITES):
+        config.pluginmanager.register(Suites(), _SUITES)
+    return config.pluginmanager.get_plugin(_SUITES)

@@ -1,82 +1,158 @@
-"""The trials of a pytest run, saved as one experiment for each suite."""
+"""Saving each suite as an experiment while its tests run. Under xdist, only the controller does this."""
 
-import secrets
+import time
 from collections import defaultdict
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
+
+import pytest
 
 from evalbench._util.codec import decode
 from evalbench.api.experiment import Experiment
-from evalbench.data.cases import make_cases
 from evalbench.data.records import records_frame
+from evalbench.engine.plan import Plan, Settings
+from evalbench.engine.recorder import Recorder
+from evalbench.engine.trials import mark_failed
 from evalbench.errors import EvalbenchError
 from evalbench.integrations.outcome_formats import table
-from evalbench.integrations.outcomes import SuiteResult, outcomes_of
+from evalbench.integrations.outcomes import SuiteResult, outcomes_of, unfinished
+from evalbench.integrations.pytest import RECORD
 from evalbench.scorers.base import UNIT
 from evalbench.store import documents
-from evalbench.store.database import Database, default_path
+from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
-from evalbench.types.results import Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import ScorerResult
+from evalbench.types.results import ScorerInfo, State
+from evalbench.types.scores import FAILED, OWN_NAME
 from evalbench.types.trial import Trial
 
 
-def save_suites(records: Iterable[str], *, export: bool) -> tuple[list[str], bool]:
-    """What to print, and whether every suite met its `min_scores` and was exported if that was asked for."""
-    suites: dict[str, list[Any]] = defaultdict(list)
-    for record in map(decode, records):
-        suites[record["suite"]].append(record)
-    lines, passed = [], True
-    for name, tests in sorted(suites.items()):
-        tests.sort(key=lambda test: test["row"]["test"])  # Workers finish in any order.
-        results, store = _results(name, tests), default_path()
-        Experiments(Database(store)).add(results)
-        experiment = Experiment(results, store)
-        outcomes = outcomes_of(experiment)
-        for outcome in outcomes:
-            outcome.name = outcome.name.partition("::")[2]
-        lines.append(table(SuiteResult(f"{name} (saved as {experiment.id})", outcomes, [experiment])))
-        try:
-            # Sorted, so that of two minimums for one score the higher stays.
-            if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
-                lines.append(repr(experiment.gate(minimums)))
-        except EvalbenchError as error:
-            lines.append(str(error))
-            passed = False
-        try:
-            if export:
-                project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
-                lines.append(repr(experiment.to_langsmith(project, progress=False)))
-        except EvalbenchError as error:
-            lines.append(str(error))
-            passed = False
-    return lines, passed
+class Suites:
+    """A plugin that hands each marked test's reports and payments to its suite."""
+
+    def __init__(self) -> None:
+        self._tests: dict[str, Any] = {}
+        self._suite_of: dict[str, _Suite] = {}
+        self._lines: list[str] = []
+
+    def receive(self, text: str) -> None:
+        """A message from `MarkedTests`. Payments come from any thread."""
+        message = decode(text)
+        self._tests = self._tests or message["tests"]
+        for payer, usage in documents.load_payments(message.get("paid", [])).items():
+            self._suite_of[message["test"]].recorder.add_payment(payer, usage)
+
+    def open(self) -> None:
+        if not self._suite_of:
+            database, suites = Database(), defaultdict[str, dict[str, Any]](dict)
+            for id, test in sorted(self._tests.items()):
+                suites[test["suite"]][id] = test
+            for name, tests in sorted(suites.items()):
+                self._suite_of |= dict.fromkeys(tests, _Suite(name, tests, database))
+
+    def pytest_runtest_logstart(self) -> None:
+        self.open()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if suite := self._suite_of.get(report.nodeid):
+            suite.add_report(report)
+
+    def finish(self, session: pytest.Session, state: State) -> None:
+        """`state` is for the suites that have tests left."""
+        for suite in dict.fromkeys(self._suite_of.values()):
+            if (experiment := suite.finish(state)) is None:
+                continue
+            outcomes = zip(outcomes_of(experiment), experiment._results.trials, strict=True)
+            ran = [replace(one, name=one.name.partition("::")[2]) for one, trial in outcomes if trial.started]
+            self._lines.append(table(SuiteResult(f"{experiment.name} (saved as {experiment.id})", ran, [experiment])))
+            if incomplete := unfinished(experiment):
+                self._lines.append(incomplete)
+                continue
+            for name, step in suite.last_steps(experiment, export=session.config.getoption("evalbench_langsmith")):
+                try:
+                    self._lines.append(repr(step()))
+                except EvalbenchError as error:
+                    _report_failure(session, experiment.name, name, str(error))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            terminalreporter.section("evalbench")
+            terminalreporter.line("\n\n".join(self._lines))
 
 
-def _results(name: str, tests: list[Any]) -> Results:
-    cases = make_cases(records_frame([test["row"] for test in tests], name), id_column="test")
-    scorers = {"passed": ScorerInfo("passed", "the test's own assertions", scale=UNIT)}
-    for scorer in (documents.load_scorer(scorer) for test in tests for scorer in test["scorers"]):
-        scorers.setdefault(scorer.name, scorer)
-    trials = [
-        documents.load_record(Trial(case, "test", 0), test["output"], test["trial"]) for case, test in enumerate(tests)
-    ]
-    for trial in trials:
-        # Another test's scorer does not apply to this one.
-        trial.scored = {scorer: ScorerResult({}) for scorer in scorers} | trial.scored
-    variants = [VariantInfo("test", "pytest")]
-    results = Results(
-        secrets.token_hex(6),
-        name,
-        datetime.now(UTC).isoformat(timespec="microseconds"),
-        cases,
-        variants,
-        list(scorers.values()),
-        state="finished",
-        trials=trials,
-    )
-    for payment in (payment for test in tests for payment in test["paid"]):
-        [(payer, usage)] = documents.load_payments([payment]).items()
-        results.spent[payer] = results.spent[payer] + usage if payer in results.spent else usage
-    return results
+class _Suite:
+    def __init__(self, name: str, tests: dict[str, Any], database: Database) -> None:
+        data = records_frame([{"test": id, **test["row"]} for id, test in tests.items()], name)
+        plan = Plan.of(data, {"test": _marked_test}, [], Settings(name=name, id="test"))
+        self.recorder = Recorder(plan, database, lambda notice: None)
+        self.recorder.add_scorers([ScorerInfo("passed", "the test's own assertions", scale=UNIT)])
+        self._tests, self._positions = tests, {id: position for position, id in enumerate(tests)}
+
+    def add_report(self, report: pytest.TestReport) -> None:
+        """A test's worst result stands: a teardown may spoil a pass, and a rerun would be best-of-two."""
+        if report.nodeid not in self._tests:
+            return
+        saved = self.recorder.results.trials[case := self._positions[report.nodeid]]
+        if record := vars(report).pop(RECORD, None):
+            output, document, scorers = decode(record)
+            trial = documents.load_record(Trial(case, "test", 0), output, document)
+        elif _is_crash(report):
+            trial, scorers = (
+                replace(saved, started=saved.started or time.time(), scored=saved.scored | {"passed": FAILED}),
+                [],
+            )
+            mark_failed(trial, RuntimeError(report.longreprtext))
+        else:
+            if report.when == "teardown" and saved.status == "not_run":  # It was skipped.
+                self._remove(report.nodeid)
+            return
+        if saved.status == "not_run" or _merit(trial) < _merit(saved):
+            self.recorder.add_scored_trial(trial, [documents.load_scorer(scorer) for scorer in scorers])
+
+    def finish(self, state: State) -> Experiment | None:
+        results, saved = self.recorder.results, self.recorder.saved
+        is_complete = all(results.trials[self._positions[id]].status != "not_run" for id in self._tests)
+        results.state = "finished" if is_complete else state
+        self.recorder.finish()
+        return Experiment(saved.load(), saved.database.path) if self._tests else None
+
+    def last_steps(self, experiment: Experiment, *, export: bool) -> Iterator[tuple[str, Callable[[], object]]]:
+        tests = self._tests.values()
+        # Sorted, so that of two minimums for one score the higher stays.
+        if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
+            yield "min_scores", lambda: experiment.gate(minimums)
+        if export:
+            project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
+            yield "langsmith", lambda: experiment.to_langsmith(project, progress=False)
+
+    def _remove(self, id: str) -> None:
+        del self._tests[id]
+        with self.recorder.saved.writing() as writer:
+            writer.remove_cases([id])
+            if not self._tests:
+                Experiments(self.recorder.saved.database).delete(self.recorder.saved.id)
+
+
+def _marked_test(inputs: dict[str, Any]) -> None:
+    """Each case is a test, which pytest runs."""
+
+
+def _merit(trial: Trial) -> tuple[bool, bool]:
+    return trial.status == "ok", bool(trial.scored["passed"].scores[OWN_NAME].value)
+
+
+def _is_crash(report: Any) -> bool:
+    """xdist reports a worker that was interrupted as it does one that died, but only the first leaves its output."""
+    return report.when == "???" and not hasattr(getattr(report, "node", None), "workeroutput")
+
+
+def _report_failure(session: pytest.Session, suite: str, name: str, cause: str) -> None:
+    """As one more test, so that JUnit, the last line and the exit code all have it."""
+    session.testscollected += 1
+    id, location = f"{suite}::{name}", (suite, None, name)
+    for report in (
+        pytest.TestReport(id, location, {}, "passed", None, "setup"),
+        pytest.TestReport(id, location, {}, "failed", cause, "call"),
+        pytest.TestReport(id, location, {}, "passed", None, "teardown"),
+    ):
+        session.config.hook.pytest_runtest_logreport(report=report)
