@@ -26,7 +26,7 @@ def script(entry: str) -> str:
             sources[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
 
     add(entry)
-    style = inline_json((_TABLE / "table.css").read_text("utf-8"))
+    style = inline_json("".join(sheet.read_text("utf-8") for sheet in sorted(_TABLE.glob("*.css"))))
     return "\n".join([f"const STYLE = {style};", *sources.values()])
 
 

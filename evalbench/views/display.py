@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -12,13 +13,16 @@ from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
 from evalbench.analysis.scores import Analysis
 from evalbench.views.assets import inline_json, render, script
+from evalbench.views.conversations import preview
 from evalbench.views.overview import Overview, contrast, overview
-from evalbench.views.rows import Json, Rows
+from evalbench.views.pool import Json
+from evalbench.views.rows import Rows
 from evalbench.views.selection import Query, Selector
 
 NOTEBOOK_BYTES = 900_000
 _MOST_VARIANTS_AS_BASELINE = 8
 _MOST_STATIC_ROWS = 5
+_MOST_SPANS_WHEN_SHORT_OF_ROOM = 100
 _LONGEST_SOURCE = 20_000
 
 
@@ -87,21 +91,28 @@ class Display:
         }
         data = self.layout | {"pageSize": page_size}
         room = budget - _stored_size(render("display.html", data=inline_json(data), **parts))
-        data["cases"] = sorted(self._cases_that_fit(telling, room), key=lambda case: case["position"])
+        data |= self._cases_that_fit(telling, room)
         return printable(render("display.html", data=inline_json(data), **parts))
 
-    def _cases_that_fit(self, telling: list[int], room: int) -> list[Json]:
-        """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases."""
-        for longest in (max(room, 2), 2_000, 200):
-            rows, cases, left = Rows(self.analysis, longest), [], room
+    def _cases_that_fit(self, telling: list[int], room: int) -> Json:
+        """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases.
+
+        Long traces are cut only where too few cases would be left.
+        """
+        limits = [(max(room, 2), sys.maxsize), (2_000, sys.maxsize), (200, sys.maxsize)]
+        for attempt, (longest, most) in enumerate([*limits, (200, _MOST_SPANS_WHEN_SHORT_OF_ROOM)]):
+            rows, left = Rows(self.analysis, longest, most), room
+            cases: list[Json] = []
+            pool: list[Any] = []
             for position in telling:
-                case = rows.case(position)
-                if (left := left - _stored_size(inline_json(case))) < 0:
+                case, added = rows.case(position), rows.pool.entries[len(pool) :]
+                if (left := left - _stored_size(inline_json([case, added]))) < 0:
                     break
                 cases.append(case)
-            if len(cases) == len(telling) or (longest == 2_000 and len(cases) >= _MOST_STATIC_ROWS):
+                pool += added
+            if len(cases) == len(telling) or (attempt > 0 and len(cases) >= _MOST_STATIC_ROWS):
                 break
-        return cases
+        return {"cases": sorted(cases, key=lambda case: case["position"]), "pool": pool}
 
     def _examples(self, cases: list[int]) -> list[list[str]]:
         """A header and a few rows, for where scripts do not run."""
@@ -110,8 +121,9 @@ class Display:
         table = [[*columns, *results.variant_names]]
         for case in cases:
             trials = (results.trials[results.position(case, variant)] for variant in results.variant_names)
-            cells = [*(results.cases.rows[case][column] for column in columns), *(t.error or t.output for t in trials)]
-            table.append([shorten(as_text(cell), 160) for cell in cells])
+            cells = [preview(results.cases.rows[case][column], "user") for column in columns]
+            cells += [trial.error or preview(trial.output, "assistant") for trial in trials]
+            table.append([shorten(cell, 160) for cell in cells])
         return table
 
 

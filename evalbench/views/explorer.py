@@ -27,7 +27,7 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, display: Display) -> None:
         super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}))
         self._display, self._query = display, display.first_query
-        self._selector, self._rows = Selector(display.analysis), Rows(display.analysis, _LONGEST_TEXT)
+        self._selector = Selector(display.analysis)
         self.on_msg(self._answer)
 
     @property
@@ -42,7 +42,9 @@ class Explorer(anywidget.AnyWidget):
         self._query = Query(**message["query"])
         cases, counts = self._selector.select(self._query)
         shown = cases[message["offset"] :][: message["limit"]].tolist()
-        self.send({"id": message["id"], "page": _sendable({"counts": counts, "cases": [*map(self._rows.case, shown)]})})
+        rows = Rows(self._display.analysis, _LONGEST_TEXT)
+        page = {"counts": counts, "cases": [*map(rows.case, shown)], "pool": rows.pool.entries}
+        self.send({"id": message["id"], "page": _sendable(page)})
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         """With the self-contained table alongside, for exports and viewers that have no widgets."""

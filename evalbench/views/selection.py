@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from evalbench._util.values import as_text
 from evalbench.analysis.changes import gains, is_flaky
 from evalbench.analysis.scores import Analysis, Flags
 from evalbench.analysis.units import Codes, Floats
+from evalbench.views.conversations import searchable
 
 
 @dataclass
@@ -85,8 +85,8 @@ class Selector:
     def _searchable(self) -> list[str]:
         results = self._analysis.results
         texts = [
-            [id, *map(as_text, row.values())] for id, row in zip(results.cases.ids, results.cases.rows, strict=True)
+            [id, *map(searchable, row.values())] for id, row in zip(results.cases.ids, results.cases.rows, strict=True)
         ]
         for trial in results.trials:
-            texts[trial.case] += [as_text(trial.output), trial.error or ""]
+            texts[trial.case] += [searchable(trial.output), trial.error or ""]
         return ["\n".join(parts).lower() for parts in texts]

@@ -92,6 +92,7 @@ def test_an_open_case_shows_all_that_is_known(page, server):
     page.keyboard.press("d")
     expect(new.locator("del")).to_have_text("q0")
     new.get_by_role("button", name="2").click()
+    new.get_by_text("Prompt", exact=True).click()
     for text in ("Say: q0", 'search {"q": "cats"}', "got 'the big cat'", "15 tokens"):
         expect(new).to_contain_text(text)
     expect(bad).to_contain_text('raise KeyError("lost")')

@@ -80,6 +80,7 @@ export class Table {
       ArrowLeft: () => this.step(-stride),
       Escape: () => this.setOpen(false),
       d: () => this.setDiffMode(modes[(modes.indexOf(this.diffMode) + 1) % modes.length]),
+      f: () => this.panel.querySelector(".differences button")?.click(),
       x: () => (this.picks?.toggle(this.page.cases[this.cursor - this.offset]?.position), this.draw()),
       "/": () => this.search.focus(),
       Enter: event.target === this.panel && (() => this.setOpen(!this.isOpen)),
@@ -101,11 +102,11 @@ export class Table {
     fill(parts.choices, listChoices(layout, query, this.ask));
     const row = this.cursor - this.offset;
     if (this.isOpen) {
-      fill(parts.body, this.caseBar(page.cases[row]), caseView(layout, query, page.cases[row], this.diffMode));
+      fill(parts.body, this.caseBar(page.cases[row]), caseView(layout, query, page.pool, page.cases[row], this.diffMode));
     } else {
       const scrolled = parts.body.querySelector(".scroll")?.scrollLeft ?? 0;
       const open = (index) => this.setOpen(true, this.offset + index);
-      fill(parts.body, h("div.scroll", null, casesTable(layout, query, page.cases, row, open, this.picks)));
+      fill(parts.body, h("div.scroll", null, casesTable(layout, query, page, row, open, this.picks)));
       parts.body.firstChild.scrollLeft = scrolled;
     }
     fill(parts.footer, this.footer());
@@ -140,7 +141,8 @@ export class Table {
 
   footer() {
     const { cases, total, pageSize } = this.layout;
-    const keys = this.isOpen ? "↑↓ other cases · d diff · Esc back" : `↑↓ move · Enter open · / search${this.picks ? " · x select" : ""}`;
+    const jump = this.panel.querySelector(".differences button") ? " · f first difference" : "";
+    const keys = this.isOpen ? `↑↓ other cases · d diff${jump} · Esc back` : `↑↓ move · Enter open · / search${this.picks ? " · x select" : ""}`;
     const cut = cases?.length < total && `This holds the ${thousands(cases.length)} most telling of ${thousands(total)} cases; .explore() reaches all.`;
     return [h("span.small", null, keys), cut && h("span.warn", null, cut), !this.isOpen && this.total > 0 && this.pager(this.offset, pageSize)];
   }

@@ -1,7 +1,9 @@
-import { wordDiff } from "./diff.js";
-import { fill, h, segments } from "./dom.js";
+import { chatView } from "./chat.js";
+import { differencesView } from "./differences.js";
+import { fill, h, namedTexts, segments } from "./dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex } from "./grades.js";
-import { outputText, shownVariants, tellingRepeat } from "./list.js";
+import { shownVariants, tellingRepeat } from "./list.js";
+import { trialView } from "./trial.js";
 
 /** The ways to show outputs, as [value, label]. */
 export function diffModes(layout, query) {
@@ -13,59 +15,42 @@ export function diffModes(layout, query) {
 }
 
 /** One case in full, with a card for each variant. */
-export function caseView(layout, query, item, diffMode) {
+export function caseView(layout, query, pool, item, diffMode) {
+  const differences = h("div.differences");
+  const compare = () => fill(differences, cards.map((card) => differencesView(pool, cards.find(({ variant }) => variant === query.baselines[card.variant]), card)));
+  const cards = shownVariants(layout, query).map((variant) => variantCard(layout, query, pool, item, variant, diffMode, compare));
+  compare();
+  return [dataView(layout, pool, item), differences, h("div.cards", null, cards.map((card) => card.element))];
+}
+
+/** The case's data, without the columns that the cards show as outputs. */
+function dataView(layout, pool, item) {
   const columns = [...new Set([...layout.inputs, ...layout.columns.keys()])].filter((column) => column !== layout.expected);
-  const outputs = new Set(item.trials.flat().map((trial) => trial.output));
-  const fields = columns.filter((column) => layout.inputs.includes(column) || !outputs.has(item.data[column]));
+  const outputs = new Set(item.trials.flat().map((trial) => trial.conversation ?? trial.output));
+  const fields = columns.filter((column) => layout.inputs.includes(column) || !outputs.has(item.conversations[column] ?? item.data[column]));
   if (layout.expected !== null) fields.push(layout.expected);
-  return [
-    namedTexts(fields.map((column) => [layout.columns[column], item.data[column]])),
-    h("div.cards", null, shownVariants(layout, query).map((variant) => variantCard(layout, query, item, variant, diffMode))),
-  ];
+  const cell = (column) => (column in item.conversations ? chatView(pool, item.conversations[column]) : item.data[column]);
+  return namedTexts(fields.map((column) => [layout.columns[column], cell(column)]));
 }
 
-export function namedTexts(pairs) {
-  return h("dl", null, pairs.map(([name, text]) => [h("dt", null, name), h("dd", null, h("div.text", null, text))]));
-}
-
-function variantCard(layout, query, item, variant, diffMode) {
+/** The card's `trial` is the repeat on show. `onRepeat` is called when the user picks another. */
+function variantCard(layout, query, pool, item, variant, diffMode, onRepeat) {
   const grade = gradeIndex(layout, query.score);
   const [trials, baseline] = [item.trials[variant], query.baselines[variant]];
   const isBaseline = query.baselines.includes(variant);
   const baselineTrial = item.trials[baseline]?.[tellingRepeat(layout, item.trials[baseline], grade, true)];
   const against = { baseline: baselineTrial?.output, expected: item.data[layout.expected] }[diffMode];
-  const card = h("section.card");
+  const card = { variant, name: layout.rows[variant].variant, element: h("section.card") };
   const show = (repeat) => {
     const tabs = trials.map((trial, index) => [index, `${index + 1} `, grade >= 0 && gradeBadge(layout, [trial], grade)]);
+    card.trial = trials[repeat];
     fill(
-      card,
-      h("h4", null, layout.rows[variant].variant, isBaseline && h("span.tag", null, "baseline"), changeBadge(gainOf(layout, item, variant, baseline, grade))),
-      trials.length > 1 && segments("Repeat", tabs, repeat, show),
-      trialView(layout, trials[repeat], against),
+      card.element,
+      h("h4", null, card.name, isBaseline && h("span.tag", null, "baseline"), changeBadge(gainOf(layout, item, variant, baseline, grade))),
+      trials.length > 1 && segments("Repeat", tabs, repeat, (other) => (show(other), onRepeat())),
+      trialView(layout, pool, card.trial, against),
     );
   };
   show(tellingRepeat(layout, trials, grade, isBaseline));
   return card;
-}
-
-function trialView(layout, trial, against) {
-  const folded = (title, content, open) => content && h("details", { open }, h("summary", null, title), content);
-  const grades = layout.grades.map(({ name }, index) => {
-    const remark = trial.faults?.[name] ?? trial.reasons?.[name];
-    return [h("dt", null, name), h("dd", null, gradeBadge(layout, [trial], index), remark && h("span.reason", null, remark))];
-  });
-  return [
-    h("div.text.output", null, against !== undefined && trial.output ? wordDiff(against, trial.output) : outputText(trial)),
-    grades.length > 0 && h("dl", null, grades),
-    folded(`Tool calls (${trial.tools?.length})`, trial.tools && h("ol", null, trial.tools.map(toolCall)), true),
-    folded("Prompt", trial.messages && namedTexts(trial.messages)),
-    folded("Logged", trial.logged && namedTexts(trial.logged)),
-    folded("Traceback", trial.traceback && h("pre", null, trial.traceback), true),
-    trial.usage && h("div.small", null, trial.usage),
-  ];
-}
-
-function toolCall([name, input, result, error]) {
-  const outcome = error ? h("span.error", null, `\n✗ ${error}`) : result && h("span.muted", null, `\n→ ${result}`);
-  return h("li", null, h("pre", null, h("strong", null, name), ` ${input}`, outcome));
 }

@@ -38,4 +38,20 @@ export function segments(label, options, chosen, choose) {
   return h("div.segments", { role: "group", "aria-label": label }, options.map(button));
 }
 
+/** Labelled values. `pairs` are [name, content], and a plain string keeps its line breaks. */
+export function namedTexts(pairs) {
+  const value = (content) => (typeof content === "string" ? h("div.text", null, content) : content);
+  return h("dl", null, pairs.map(([name, content]) => [h("dt", null, name), h("dd", null, value(content))]));
+}
+
+/** A folded section. `build` makes its content when it first opens, so that long traces draw quickly. */
+export function folded(tag, summary, build, attributes = {}) {
+  const complete = () => element.children.length === 1 && fill(element.appendChild(h("div")), build());
+  const element = h(tag, { ...attributes, ontoggle: complete }, h("summary", null, summary));
+  if (element.open) complete();
+  return element;
+}
+
+export const counted = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+
 export const thousands = (number) => number.toLocaleString("en-US");

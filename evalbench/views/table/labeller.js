@@ -1,5 +1,4 @@
-import { namedTexts } from "./detail.js";
-import { fill, h } from "./dom.js";
+import { fill, h, namedTexts } from "./dom.js";
 
 /** The labelling panel. It moves on only once the kernel has saved, so what it shows is what is stored. */
 function render({ model, el }) {

@@ -1,3 +1,4 @@
+import { conversationSize, noAnswer, openingLine } from "./chat.js";
 import { dropdown, h, segments, thousands } from "./dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex, meanGrade } from "./grades.js";
 
@@ -44,11 +45,11 @@ export function tellingRepeat(layout, trials, grade, isBaseline) {
 export function outputText(trial, longest = Infinity) {
   if (trial.error) return h("span.error", null, `${trial.status}: ${trial.error.slice(0, longest)}`);
   if (trial.status === "not_run") return h("span.absent", null, "not run");
-  return trial.output?.slice(0, longest) ?? h("span.absent", null, "empty");
+  return trial.output?.slice(0, longest) ?? (trial.finish ? noAnswer(trial.finish) : h("span.absent", null, "empty"));
 }
 
 /** One page of cases. `picks` is there only when the selection can go back to Python. */
-export function casesTable(layout, query, cases, cursor, open, picks) {
+export function casesTable(layout, query, { cases, pool }, cursor, open, picks) {
   if (!cases.length) return h("p.nothing.muted", null, "No case matches.");
   const variants = shownVariants(layout, query);
   const head = [
@@ -64,9 +65,9 @@ export function casesTable(layout, query, cases, cursor, open, picks) {
       { "aria-selected": index === cursor, onclick: () => open(index) },
       picks && h("td.pick", { onclick: (event) => event.stopPropagation() }, pickBox(item, picks)),
       h("td.position.muted", null, String(item.position + 1)),
-      inputCell(layout, item),
+      inputCell(layout, pool, item),
       layout.expected !== null && h("td", null, h("div.preview", null, item.data[layout.expected].slice(0, LONGEST_PREVIEW))),
-      variants.map((variant) => outputCell(layout, query, item, variant)),
+      variants.map((variant) => outputCell(layout, query, pool, item, variant)),
     );
   const minWidth = `${(60 + variants.length * 110) / 0.65}px`;
   return h("table.cases", { style: { minWidth } }, h("thead", null, h("tr", null, head)), h("tbody", null, cases.map(row)));
@@ -77,15 +78,16 @@ function pickBox(item, picks) {
   return h("input", { type: "checkbox", "aria-label": label, checked: picks.has(item.position), onchange: () => picks.toggle(item.position) });
 }
 
-function inputCell(layout, item) {
+function inputCell(layout, pool, item) {
   const [main, ...others] = layout.inputs;
   const brief = others.filter((column) => item.data[column] && item.data[column].length <= 30).slice(0, 3);
   const tags = [layout.hasIds && main !== undefined && item.id, ...brief.map((column) => `${layout.columns[column]}: ${item.data[column]}`)];
+  if (main in item.conversations) tags.push(conversationSize(pool, item.conversations[main]));
   const text = main === undefined ? item.id : item.data[main].replace(layout.preamble, layout.preamble && "… ");
   return h("td", null, h("div.preview", null, text.slice(0, LONGEST_PREVIEW)), h("div.small", null, tags.filter(Boolean).join(" · ")));
 }
 
-function outputCell(layout, query, item, variant) {
+function outputCell(layout, query, pool, item, variant) {
   const grade = gradeIndex(layout, query.score);
   const trials = item.trials[variant];
   const gain = gainOf(layout, item, variant, query.baselines[variant], grade);
@@ -95,6 +97,8 @@ function outputCell(layout, query, item, variant) {
     `td.${gain > 0 ? "gained" : gain < 0 ? "lost" : ""}`,
     null,
     badges.length > 0 && h("div.badges", null, badges.slice(0, 3).map((index) => gradeBadge(layout, trials, index)), changeBadge(gain, shownVariants(layout, query).length > 3)),
+    openingLine(pool, trial.conversation),
     h("div.preview", null, outputText(trial, LONGEST_PREVIEW)),
+    "conversation" in trial && h("div.small", null, conversationSize(pool, trial.conversation)),
   );
 }

@@ -1,4 +1,5 @@
 import { gainOf, gradeIndex, isFlaky, meanGrade } from "./grades.js";
+import { messagesOf } from "./pool.js";
 
 const FILTERS = {
   all: () => true,
@@ -20,12 +21,13 @@ export function inlineSource(layout) {
     const needle = query.search.trim().toLowerCase();
     const within = layout.cases
       .filter((row) => query.group === null || row.groups.includes(query.group))
-      .filter((row) => !needle || searchable(row).includes(needle))
+      .filter((row) => !needle || searchable(layout.pool, row).includes(needle))
       .map((row) => traitsOf(layout, row, query));
     const order = ORDERS[query.sort];
     const matching = within.filter(FILTERS[query.filter]).sort((a, b) => order(a) - order(b) || 0);
     const counts = Object.entries(FILTERS).map(([name, matches]) => [name, within.filter(matches).length]);
-    return { counts: Object.fromEntries(counts), cases: matching.slice(offset, offset + limit).map(({ row }) => row) };
+    const cases = matching.slice(offset, offset + limit).map(({ row }) => row);
+    return { counts: Object.fromEntries(counts), cases, pool: layout.pool };
   };
 }
 
@@ -36,9 +38,13 @@ function changesFirst(wanted, other, lowest) {
   return lowest === Infinity ? 3 : 2;
 }
 
-function searchable(row) {
+function searchable(pool, row) {
+  if (row.searchable) return row.searchable;
   const outputs = row.trials.flat().flatMap((trial) => [trial.output, trial.error]);
-  return (row.searchable ??= [row.id, ...row.data, ...outputs].join("\n").toLowerCase());
+  const conversations = [...Object.values(row.conversations), ...row.trials.flat().map((trial) => trial.conversation)];
+  const parts = conversations.flatMap((last) => messagesOf(pool, last)).flatMap((message) => message.parts);
+  const said = parts.flatMap((part) => part.texts.map((text) => pool[text]));
+  return (row.searchable = [row.id, ...row.data, ...outputs, ...said].join("\n").toLowerCase());
 }
 
 function traitsOf(layout, row, query) {

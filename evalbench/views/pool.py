@@ -1,0 +1,65 @@
+"""The texts and messages of a page, each stored once. `table/pool.js` reads them."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from evalbench._util.values import as_text, printable
+from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult
+from evalbench.views.conversations import as_conversation, texts_of
+
+Json = dict[str, Any]
+
+
+class Pool:
+    """Values are referred to by their position in `entries`.
+
+    A message refers to the one before it, so a conversation is the position of its last message, and a history that is
+    sent again takes no room. Texts over `longest` characters and conversations over `most` messages lose their middle,
+    since an answer is often at the very end.
+    """
+
+    def __init__(self, longest: int, most: int) -> None:
+        self.entries: list[Any] = []
+        self._longest, self._most = longest, most
+        self._positions: dict[Hashable, int] = {}
+
+    def add(self, value: Any) -> int | None:
+        if value is None:
+            return None
+        if messages := as_conversation(value):
+            return self.add_conversation(messages)
+        if isinstance(value, dict) and any(map(as_conversation, value.values())):
+            fields = tuple((as_text(name), self.add(item)) for name, item in value.items())
+            return self._position(fields, {"fields": fields})
+        return self._add_text(as_text(value))
+
+    def add_conversation(self, messages: list[Message]) -> int | None:
+        if (excess := len(messages) - self._most) > 0:
+            gap, half = Message("…", (Text(f"[… {excess:,} messages left out …]"),)), self._most // 2
+            messages = [*messages[:half], gap, *messages[-half:]]
+        last = None
+        for message in messages:
+            parts = tuple(map(self._part, message.parts))
+            last = self._position((last, message.role, parts), {"after": last, "role": message.role, "parts": parts})
+        return last
+
+    def cut(self, text: str) -> str:
+        if (excess := len(text) - self._longest) > 0:
+            half = self._longest // 2
+            text = f"{text[:half]}\n[… {excess:,} characters left out …]\n{text[-half:]}"
+        return printable(text)
+
+    def _part(self, part: Part) -> tuple[Any, ...]:
+        kind = "ToolError" if isinstance(part, ToolResult) and part.is_error else type(part).__name__
+        call_id = as_text(part.id) if isinstance(part, ToolCall | ToolResult) else ""
+        return kind, call_id, *map(self._add_text, texts_of(part))
+
+    def _add_text(self, text: str) -> int:
+        """Texts that differ only in what is cut still get different positions."""
+        return self._positions[text] if text in self._positions else self._position(text, self.cut(text))
+
+    def _position(self, key: Hashable, entry: Any) -> int:
+        position = self._positions.setdefault(key, len(self.entries))
+        if position == len(self.entries):
+            self.entries.append(entry)
+        return position
