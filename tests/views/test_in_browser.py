@@ -84,7 +84,7 @@ def test_an_open_case_shows_all_that_is_known(page, server):
         "new": eb.Prompt("Say: {{ question }}", model=server.model()),
         "bad": crashes,
     }
-    visit(page, eb.run(questions(1), variants, eb.scorers.exact(), repeats=2).to_html("report.html"))
+    visit(page, eb.run(questions(1), variants, eb.scorers.exact(), repeats=2).to_html("report.html", code=True))
     page.locator(".panel").press("Enter")
     page.keyboard.press("d")
     new, bad = page.locator(".panel .card").nth(1), page.locator(".panel .card").nth(2)
