@@ -16,6 +16,8 @@ from evalbench.types.results import Cases
 DEFAULT_EXPECTED = "expected"
 LINK_PREFIX = "langsmith."
 """Columns that start so say where a row came from, and are no part of its case."""
+RECORDED_ERROR = f"{LINK_PREFIX}error"
+"""The error that a traced run ended with, in place of an `output`."""
 _TRIAL_COLUMNS = {"case", "variant", "repeat", "status", "output"}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from evalbench._util.names import name_of, unique
 from evalbench._util.secrets import without_dict_keys
 from evalbench._util.values import printable, shorten
+from evalbench.data.cases import RECORDED_ERROR
 from evalbench.engine.binding import Parameters, bind_task
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
@@ -40,7 +41,8 @@ class Variant:
         self.name, self.task = name, task
         self.is_timed = not (isinstance(task, Task) and task.replays)
         if isinstance(task, Task):
-            function, wanted = task.run, Parameters(list(task.variables), finds_input=task.finds_input)
+            optional = [RECORDED_ERROR] if task.replays and RECORDED_ERROR in cases.columns else []
+            function, wanted = task.run, Parameters(list(task.variables), optional, finds_input=task.finds_input)
         else:
             function, wanted = task, Parameters.of(task)
         self.bound = bind_task(function, wanted, cases, f"The task {name!r}")

@@ -4,8 +4,10 @@ import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from typing import Any
+from uuid import UUID, uuid5
 
 from evalbench._util.codec import decode
 from evalbench._util.parsing import read_arguments
@@ -13,6 +15,7 @@ from evalbench._util.secrets import without_dict_keys, without_presets, without_
 from evalbench._util.values import as_text
 from evalbench.store import documents
 from evalbench.store.documents import Document
+from evalbench.store.sent_runs import SHIFT, run_item
 from evalbench.store.writer import Writer
 from evalbench.types.messages import Media, Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
 from evalbench.types.results import Case, Payer, Results, Role, scorer_version
@@ -21,6 +24,7 @@ from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
 
 FORMAT = 2
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _QUERY = re.compile(r"\?[^\s']*=[^\s']*'\)$", re.MULTILINE)
 
 
@@ -40,6 +44,10 @@ def _from_format_1(connection: sqlite3.Connection) -> None:
     for table in tables:
         connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     _create(connection)
+    connection.execute("INSERT INTO exports SELECT * FROM old_exports")
+    sent_runs = defaultdict(list)
+    for target, id, start in connection.execute("SELECT * FROM exports WHERE note LIKE '%+00:00'"):
+        sent_runs[(datetime.fromisoformat(start) - _EPOCH) % SHIFT].append((target, id, start))
     for key, *listing in connection.execute(
         "SELECT key, id, name, created FROM old_experiments ORDER BY key"
     ).fetchall():
@@ -50,16 +58,26 @@ def _from_format_1(connection: sqlite3.Connection) -> None:
             connection.execute("INSERT INTO experiments (id, name, created, header) VALUES (?, ?, ?, '')", listing)
         else:
             Writer.create(connection, results)
+            _rename_sent_runs(connection, results, sent_runs)
     connection.executemany(
         "INSERT INTO replies (key, entry) VALUES (?, ?)",
         ((_reply_key(key), entry) for key, entry in connection.execute("SELECT key, entry FROM old_replies")),
     )
-    connection.execute("INSERT INTO exports SELECT * FROM old_exports")
     for table in tables:
         connection.execute(f"DROP TABLE old_{table}")
 
 
 _MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {0: _create, 1: _from_format_1}
+
+
+def _rename_sent_runs(connection: sqlite3.Connection, results: Results, sent: dict[timedelta, list[Any]]) -> None:
+    """Format 1 listed a run under an id made from its case's position, and only its start tells the experiment."""
+    for trial in results.trials if sent else ():
+        for target, id, start in sent.get((datetime.fromtimestamp(trial.started or 0, UTC) - _EPOCH) % SHIFT, ()):
+            if id == str(uuid5(UUID(target), f"{trial.case} {trial.repeat}")):
+                row = [target, run_item(results, trial), f"{id} {start}"]
+                connection.execute("INSERT OR REPLACE INTO exports VALUES (?, ?, ?)", row)
+                connection.execute("DELETE FROM exports WHERE target = ? AND item = ?", [target, id])
 
 
 def _reply_key(key: str) -> str:

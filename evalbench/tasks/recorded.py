@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from evalbench.data.cases import RECORDED_ERROR
+from evalbench.errors import AgentError
 from evalbench.tasks.base import Task
 
 
@@ -32,4 +34,6 @@ class recorded(Task):
         return f"recorded({self.name!r})"
 
     async def run(self, /, **values: Any) -> Any:
+        if self.name == "output" and (error := values.get(RECORDED_ERROR)):
+            raise AgentError(error)
         return values[self.name]

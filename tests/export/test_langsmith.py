@@ -1,8 +1,14 @@
 """The real SDK against a loopback stand-in."""
 
+import gzip
 import math
+import sqlite3
 import time
 from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from uuid import UUID, uuid5
 
 import pytest
 
@@ -41,6 +47,7 @@ def test_everything_about_a_trial_arrives(smith, server, monkeypatch):
         "total_tokens": 15,
         "total_cost": 15e-6,
     }
+    assert len(smith.visible) == 8
     assert "ZeroDivisionError" in smith.roots[-1]["error"]
     assert Counter(one["score"] for one in feedback_of(smith, "exact")) == {True: 2, False: 6}
     assert {(one["value"], one["comment"], one["correction"]["output"]) for one in feedback_of(smith, "tone")} == {
@@ -197,3 +204,111 @@ def test_production_traffic_is_scored_and_written_back_once(smith):
         )
     assert (len(smith.feedback), smith.datasets) == (120, {})
     assert len(eb.load("langsmith://projects/live", filter="name:chat", unscored="short")) == 9
+
+
+def test_the_span_tree_arrives_with_its_times_messages_and_tokens(smith, server):
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 4}}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 3}
+    asking = completion(None, tool_calls=[tool_call("search", {"q": 1})], reasoning_content="Hm.", usage=usage)
+    server.respond = lambda request: asking if len(request.body["messages"]) == 1 else "done"
+
+    def agent(question):
+        messages = [{"role": "user", "content": question}]
+        with eb.step("plan"):
+            messages.append(eb.chat(messages, model=server.model()).message)
+        return eb.chat(
+            [*messages, {"role": "tool", "tool_call_id": "call_1", "content": "found"}], model=server.model()
+        )
+
+    eb.run(questions(1), agent)
+    exp = eb.run(questions(1), agent)
+    exp.to_langsmith()
+    root, plan, first, tool, second = sorted(smith.runs.values(), key=lambda run: run["dotted_order"])
+    assert [run["parent_run_id"] for run in (plan, first, tool, second)] == [root["id"], *[plan["id"]] * 2, root["id"]]
+    for run, span in zip((plan, first, second), exp.spans.query("kind != 'tool'").itertuples(), strict=True):
+        for sent, real in ((run["start_time"], span.start), (run["end_time"], span.end)):
+            assert abs(datetime.fromisoformat(sent) - real) < timedelta(microseconds=2)
+    reply = {"role": "assistant", "content": [{"type": "reasoning", "reasoning": "Hm."}]}
+    reply["tool_calls"] = [tool_call("search", {"q": 1})]
+    assert first["outputs"]["choices"][0]["message"] == reply
+    assert second["inputs"]["messages"][1]["tool_calls"] == reply["tool_calls"]
+    assert second["inputs"]["messages"][2] == {"role": "tool", "tool_call_id": "call_1", "content": "found"}
+    metadata = first["extra"]["metadata"]
+    assert (metadata["cached"], "times_recorded" in metadata) == (True, False)
+    assert metadata["usage_metadata"]["input_token_details"]["cache_read"] == 4
+    assert metadata["usage_metadata"]["output_token_details"] == {"reasoning": 3}
+
+
+def test_spans_with_no_times_are_marked_and_keep_their_order(smith, server):
+    names = [f"tool {n}" for n in range(12)]
+    server.respond = lambda request: {"response": "ok", "steps": [{"tool": name} for name in names]}
+    eb.run(questions(1), eb.agents.http(server.url)).to_langsmith()
+    _root, _turn, *tools = sorted(smith.runs.values(), key=lambda run: run["dotted_order"])
+    assert [(run["name"], run["extra"]["metadata"]["times_recorded"]) for run in tools] == [(n, False) for n in names]
+
+
+def scores_on_show(smith):
+    """Each scored run's output, with its example's expected answer and its score."""
+    runs = {run["id"]: run for run in smith.visible}
+    return sorted(
+        (run["outputs"]["output"], smith.examples[run["reference_example_id"]]["outputs"]["expected"], one["score"])
+        for one in feedback_of(smith, "exact")
+        for run in [runs[one["run_id"]]]
+    )
+
+
+def test_scores_stay_on_their_runs_as_an_experiment_grows(smith):
+    def export(*rows):
+        data = [dict(zip(("id", "question", "expected"), row, strict=True)) for row in rows]
+        return eb.run(data, echo, eb.scorers.exact(), id="id", name="grown", resume=True).to_langsmith().runs
+
+    assert export("1aa", "2bx", "3cc", "4dx", "5ee") == 5
+    assert export("6ff", "5ee", "4dd", "3gc", "2bx") == 3  # One added, one corrected and one edited.
+    expected = [("b", "x", False), ("d", "d", True), ("e", "e", True), ("f", "f", True), ("g", "c", False)]
+    assert scores_on_show(smith) == expected
+    assert export("1aa", "6ff", "5ee", "4dd", "3gc", "2bx") == 0
+    assert scores_on_show(smith) == [("a", "a", True), *expected]
+
+
+def test_what_the_released_version_exported_is_not_sent_again(smith):
+    fixture = Path(__file__).parents[1] / "fixtures" / "format-1.larger.db.gz"
+    Path("store").mkdir()
+    Path("store/evalbench.db").write_bytes(gzip.decompress(fixture.read_bytes()))
+    dataset = smith.add(smith.datasets, name="finished")["id"]
+    with closing(sqlite3.connect("store/evalbench.db")) as store, store:
+        [(key, id)] = store.execute("SELECT key, id FROM experiments WHERE name = 'finished'")
+        names = [f"finished: {variant} ({uuid5(UUID(dataset), id).hex[:8]})" for variant in ("prompt", "agent")]
+        projects = [smith.add(smith.projects, name=name, reference_dataset_id=dataset)["id"] for name in names]
+        for number, started in store.execute("SELECT id, started FROM trials WHERE experiment = ?", [key]).fetchall():
+            case, variant, repeat = number % 2**32 // 4, number % 4 // 2, number % 2
+            run = str(uuid5(UUID(projects[variant]), f"{case} {repeat}"))
+            start = datetime.fromtimestamp(started, UTC) + timedelta(hours=12 * (case % 3))
+            store.execute("INSERT INTO exports VALUES (?, ?, ?)", [projects[variant], run, start.isoformat()])
+            smith.add(smith.runs, id=run, session_id=projects[variant], question=f"q{case} é")
+
+    data = eb.load_experiment("finished").cases().to_dict("records")
+    grown = eb.run(
+        [{"question": "new", "topic": "a", "expected": "new"}, *data[::-1]],
+        {"echo": echo},
+        name="finished",
+        repeats=2,
+        resume=True,
+    )
+    assert grown.score(asked=lambda question: question).to_langsmith().runs == 62  # Only the new variant's.
+    labels = [(smith.runs[one["run_id"]].get("question"), one["value"]) for one in feedback_of(smith, "asked")]
+    assert Counter(question == label for question, label in labels if question) == {True: 118}
+
+
+def test_production_runs_that_failed_are_failed_trials_and_have_their_childrens_usage(smith):
+    project = smith.add(smith.projects, name="live", reference_dataset_id=None)["id"]
+    for status, error in (("SUCCESS", None), ("ERROR", "Boom"), ("CANCELLED", None)):
+        fields = {"inputs": {"question": status}, "outputs": {"answer": "partial"}, "status": status, "error": error}
+        root = smith.add(smith.runs, session_id=project, name="chat", start_time=now(), **fields)["id"]
+        smith.add(smith.runs, parent_run_id=root, trace_id=root, total_cost=0.5, total_tokens=7)
+    data = eb.load("langsmith://projects/live", since=datetime.now() - timedelta(minutes=5))
+    assert data[["langsmith.cost", "langsmith.tokens"]].values.tolist() == [[0.5, 7]] * 3
+    exp = eb.run(data, eb.recorded("output"), {"fine": lambda output: True})
+    assert exp.df["status"].tolist() == ["ok", "failed", "failed"]
+    assert "Boom" in exp.df["error"][1]
+    exp.to_langsmith()
+    assert [(one["score"], one["extend_trace_retention"]) for one in smith.feedback.values()] == [(True, False)]

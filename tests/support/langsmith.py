@@ -45,6 +45,22 @@ class LangSmithStandIn:
     def roots(self):
         return [run for run in self.runs.values() if not run.get("parent_run_id")]
 
+    @property
+    def visible(self):
+        """The roots that an experiment's page shows: since its start, and on examples of its dataset's version."""
+
+        def shows(project, run):
+            version = project["extra"]["metadata"].get("dataset_version") or now()
+            times = [
+                project["start_time"],
+                run["start_time"],
+                self.examples[run["reference_example_id"]]["modified_at"],
+            ]
+            begun, started, made = map(datetime.fromisoformat, times)
+            return begun <= started and made <= datetime.fromisoformat(version)
+
+        return [run for run in self.roots if shows(self.projects[run["session_id"]], run)]
+
     def add(self, table, **fields):
         record = {"id": str(uuid4()), "created_at": now(), "modified_at": now(), "tenant_id": TENANT} | fields
         table[record["id"]] = record
@@ -84,6 +100,9 @@ class LangSmithStandIn:
     def get_datasets_one(self, request, id):
         return self.datasets[id]
 
+    def get_datasets_one_version(self, request, id):
+        return {"tags": ["latest"], "as_of": max(one["modified_at"] for one in self.examples.values())}
+
     def post_datasets(self, request, id):
         require(all(one["name"] != request.body["name"] for one in self.datasets.values()), 409, "Name taken")
         return self.add(self.datasets, name=request.body["name"])
@@ -121,7 +140,11 @@ class LangSmithStandIn:
     def post_sessions(self, request, id):
         same = [one for one in self.projects.values() if one["name"] == request.body["name"]]
         require(not same or request.raw.query.get("upsert") == "True", 409, "Name taken")
-        return same[0] if same else self.add(self.projects, **request.body)
+        return same[0] if same else self.add(self.projects, **{"start_time": now()} | request.body)
+
+    def patch_sessions_one(self, request, id):
+        self.projects[id] |= {name: value for name, value in request.body.items() if value is not None}
+        return self.projects[id]
 
     def post_runs_batch(self, request, id):
         runs = request.body["post"]
@@ -130,25 +153,42 @@ class LangSmithStandIn:
             require(abs(start - datetime.now(UTC)) < timedelta(hours=24), 422, "start_time is over 24 hours from now")
             require(run["dotted_order"].endswith(f"{start:%Y%m%dT%H%M%S%fZ}{run['id']}"), 422, "Bad dotted_order")
             require(run["dotted_order"].split(".")[0].endswith(run["trace_id"]), 422, "Bad trace_id")
+            require(datetime.fromisoformat(run["end_time"]) >= start, 422, "It ends before it starts")
             require(run["session_id"] in self.projects, 404, "No such project")
             require(run.get("parent_run_id") or run["reference_example_id"] in self.examples, 422, "No such example")
         require(not any(run["id"] in self.runs for run in runs), 409, "Run exists")
         self.runs |= {run["id"]: run for run in runs}
         return {}
 
-    def post_v2_runs_query(self, request, id):
+    def post_v2_traces_query(self, request, id):
         body, start = request.body, int(request.body.get("cursor") or 0)
+        since = datetime.fromisoformat(body["min_start_time"])
+        require(since.tzinfo, 422, "min_start_time is not RFC 3339")
         found = [
             run
             for run in self.roots
-            if run["session_id"] in body["project_ids"] and body.get("filter") in (None, f"name:{run['name']}")
+            if run["session_id"] == body["project_id"]
+            and body.get("trace_filter") in (None, f"name:{run['name']}")
+            and datetime.fromisoformat(run["start_time"]) >= since
         ]
         page = [
             run
             | {"feedback_stats": {one["key"]: {"n": 1} for one in self.feedback.values() if one["run_id"] == run["id"]}}
             for run in found[start : start + body["page_size"]]
         ]
-        selected = [{key: value for key, value in run.items() if key.upper() in body["selects"]} for run in page]
+        selected = [
+            {
+                "root_run": {key: value for key, value in run.items() if key.upper() in body["selects"]},
+                "trace_aggregates": {
+                    key: sum(
+                        one.get(key, 0) for one in self.runs.values() if run["id"] in (one["id"], one.get("trace_id"))
+                    )
+                    for key in ("total_cost", "total_tokens")
+                    if key.upper() in body["selects"]
+                },
+            }
+            for run in page
+        ]
         return {"items": selected, "next_cursor": str(start + len(page)) if start + len(page) < len(found) else None}
 
     def post_feedback(self, request, id):

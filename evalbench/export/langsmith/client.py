@@ -18,14 +18,17 @@ from evalbench.errors import ServiceError
 T = TypeVar("T")
 
 PAUSES: Sequence[float] = (1, 2, 4, 8, 16, 32)
-_HOSTED = "https://api.smith.langchain.com"
+_REFUSED = (
+    "LangSmith refused the key; check LANGSMITH_API_KEY. A key works in one region only: for the EU, set "
+    "LANGSMITH_ENDPOINT to https://eu.api.smith.langchain.com."
+)
 _QUOTA = re.compile(r"monthly|usage limit|quota", re.IGNORECASE)
 
 
 class LangSmith:
     def __init__(self, api_key: str | None = None, api_url: str | None = None) -> None:
         # The SDK caches these variables for the process, and notebooks set them late.
-        api_key, api_url = api_key or _setting("API_KEY"), api_url or _setting("ENDPOINT") or _HOSTED
+        api_key, api_url = api_key or _setting("API_KEY"), api_url or _setting("ENDPOINT")
         if not api_key:
             raise ServiceError("LangSmith needs a key. Set LANGSMITH_API_KEY.")
         secrets.remember(api_key)
@@ -83,7 +86,7 @@ def explained(outcome: Callable[[], str] = str) -> Iterator[None]:
         if not type(error).__module__.startswith("langsmith") and not isinstance(error, ServiceError):
             raise
         is_key = isinstance(error, utils.LangSmithAuthError) or re.search(r"\b40[13]\b", str(error))
-        lead = "LangSmith refused the key; check LANGSMITH_API_KEY." if is_key else "LangSmith failed."
+        lead = _REFUSED if is_key else "LangSmith failed."
         raise ServiceError(f"{lead} {one_line(secrets.redact(str(error)), 700)} {outcome()}".strip()) from None
 
 

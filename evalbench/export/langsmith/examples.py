@@ -35,6 +35,11 @@ def named_dataset(service: LangSmith, name: str) -> Any:
     return client.read_dataset(dataset_name=name)
 
 
+def latest_version(service: LangSmith, dataset_id: UUID) -> str:
+    version = service.patiently(lambda: service.client.read_dataset_version(dataset_id=dataset_id, tag="latest"))
+    return version.as_of.isoformat()
+
+
 def ensure_examples(service: LangSmith, dataset_id: UUID, cases: Cases) -> list[str]:
     """Each case's example id, which follows from its content. What is there already is never changed."""
     examples = [payloads.example(cases, case) for case in range(len(cases))]

@@ -21,9 +21,9 @@ _BETWEEN_SAVES = 64
 
 @dataclass(frozen=True)
 class RemoteRun:
-    """Where one trial is in LangSmith. `position` is the trial's."""
+    """Where one trial is in LangSmith. `position` is the trial's, unless the experiment no longer has it."""
 
-    position: int
+    position: int | None
     id: UUID
     project: UUID
     start: datetime
@@ -41,8 +41,8 @@ class Change:
 
 def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], sent: SentItems) -> Iterable[Change]:
     for name, column in scores.items():
-        id = uuid5(run.id, name)
-        payload = payloads.feedback(name, column.values[run.position], column.scores[run.position])
+        id, at = uuid5(run.id, name), run.position
+        payload = None if at is None else payloads.feedback(name, column.values[at], column.scores[at])
         if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
             yield Change(run, id, payload, bool(before))
 

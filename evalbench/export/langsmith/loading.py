@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.background import BackgroundLoop
+from evalbench.data.cases import RECORDED_ERROR
 from evalbench.data.loading import only_options
 from evalbench.data.records import records_frame
 from evalbench.errors import DataError, UsageError
@@ -24,6 +25,7 @@ _SELECTS = (
     "INPUTS",
     "OUTPUTS",
     "TOTAL_COST",
+    "TOTAL_TOKENS",
     "FEEDBACK_STATS",
 )
 _loop = BackgroundLoop("evalbench-langsmith")
@@ -71,28 +73,29 @@ def read_project(
     since: timedelta | datetime | None = None,
     unscored: str | None = None,
 ) -> pd.DataFrame:
-    start = since if isinstance(since, datetime) else datetime.now(UTC) - (since or timedelta(days=1))
+    start = since.astimezone(UTC) if isinstance(since, datetime) else datetime.now(UTC) - (since or timedelta(days=1))
     with explained():
         client = LangSmith().client
         project = str(client.read_project(project_name=name).id)
-        query = {"project_ids": [project], "is_root": True, "min_start_time": start} | (
-            {"filter": filter} if filter else {}
-        )
-        runs = _loop.submit(_finished_runs(client.runs, query, limit or DEFAULT_RUNS, unscored)).result()
+        query = {"project_id": project, "min_start_time": start} | ({"trace_filter": filter} if filter else {})
+        traces = _loop.submit(_finished_traces(client.traces, query, limit or DEFAULT_RUNS, unscored)).result()
+    runs = [trace.root_run for trace in traces]
     if not runs:
         raise DataError(
-            f"The LangSmith project {name!r} has no matching runs since {start:%Y-%m-%d %H:%M}. See since=."
+            f"The LangSmith project {name!r} has no matching runs since {start:%Y-%m-%d %H:%M} UTC. See since=."
         )
     own = [
         {
             links.RUN_ID: run.id,
             links.PROJECT_ID: project,
             links.START_TIME: run.start_time.isoformat(),
-            f"{links.PREFIX}error": run.error,
+            RECORDED_ERROR: run.error or (None if run.status in (None, "SUCCESS") else f"Its status is {run.status}."),
             f"{links.PREFIX}latency": run.latency_seconds,
-            f"{links.PREFIX}cost": run.total_cost,
+            # A root run has no usage of its own unless it is a model call.
+            f"{links.PREFIX}cost": trace.trace_aggregates and trace.trace_aggregates.total_cost,
+            f"{links.PREFIX}tokens": trace.trace_aggregates and trace.trace_aggregates.total_tokens,
         }
-        for run in runs
+        for run, trace in zip(runs, traces, strict=True)
     ]
     outputs = [
         {"output": next(iter(run.outputs.values())) if len(run.outputs or {}) == 1 else run.outputs or None}
@@ -101,14 +104,14 @@ def read_project(
     return _flat({"outputs": outputs, "inputs": [run.inputs or {} for run in runs], "link": own})
 
 
-async def _finished_runs(resource: Any, query: dict[str, Any], limit: int, unscored: str | None) -> list[Any]:
-    runs = []
-    async for run in resource.query(**query, selects=list(_SELECTS), page_size=_PAGE):
-        if str(run.status).upper() != "PENDING" and unscored not in (run.feedback_stats or {}):
-            runs.append(run)
-        if len(runs) == limit:
+async def _finished_traces(resource: Any, query: dict[str, Any], limit: int, unscored: str | None) -> list[Any]:
+    traces = []
+    async for trace in resource.query(**query, selects=list(_SELECTS), page_size=_PAGE):
+        if trace.root_run.status != "PENDING" and unscored not in (trace.root_run.feedback_stats or {}):
+            traces.append(trace)
+        if len(traces) == limit:
             break
-    return runs
+    return traces
 
 
 def _flat(parts: Mapping[str, list[dict[str, Any]]]) -> pd.DataFrame:

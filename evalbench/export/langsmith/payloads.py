@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid5
 
 from evalbench._util.values import jsonable, printable, shorten
+from evalbench.export.langsmith.messages import chat_messages
+from evalbench.models.providers import PROVIDERS
+from evalbench.store.sent_runs import SHIFT
 from evalbench.types.messages import Usage
 from evalbench.types.results import Cases
 from evalbench.types.scores import Score, ScoreValue
@@ -19,7 +23,7 @@ LARGEST_SCORE = 99_999.9999
 _LONGEST_KEY = 180
 _RUN_TYPES = {"model": "llm", "tool": "tool", "step": "chain"}
 _OLDEST = timedelta(hours=20)
-_SHIFT = timedelta(hours=12)
+_TICK = timedelta(microseconds=1)
 
 
 def strict(value: Any) -> Any:
@@ -50,29 +54,37 @@ def acceptable_start(trial: Trial) -> datetime:
     """LangSmith refuses runs over a day old. Moving them by whole half days gives a retry the same times."""
     start = datetime.fromtimestamp(trial.started or 0, UTC)
     overdue = datetime.now(UTC) - _OLDEST - start
-    return start + _SHIFT * max(0, -(-overdue // _SHIFT))
+    return start + SHIFT * max(0, -(-overdue // SHIFT))
 
 
 def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payload]:
-    """The trial's run, then one for each span, under its parent. Usage is on the model calls only."""
-    start = acceptable_start(trial)
-    started = trial.started or 0
-    ended = trial.ended or started + (trial.latency or 0)
+    """The trial's run, then one for each span, after its parent. Usage is on the model calls only."""
+    start, started = acceptable_start(trial), datetime.fromtimestamp(trial.started or 0, UTC)
 
     def moment(seconds: float) -> datetime:
-        return start + timedelta(seconds=seconds - started)
+        return datetime.fromtimestamp(seconds, UTC) + (start - started)
 
-    metadata = {"repeat": trial.repeat, "started": datetime.fromtimestamp(started, UTC).isoformat()}
+    end = moment(trial.ended) if trial.ended else start + timedelta(seconds=trial.latency or 0)
+    metadata = {"repeat": trial.repeat, "started": started.isoformat()}
     output = {"outputs": _as_object(trial.output, "output")} if trial.status == "ok" else {}
-    root = _run(id, None, trial.variant, "chain", start, moment(ended)) | links | output
+    root = _run(id, None, trial.variant, "chain", start, end) | links | output
     root |= {"inputs": inputs, "error": strict(trial.details.traceback or trial.error), "extra": {"metadata": metadata}}
-    by_span: dict[int | None, Payload] = {None: root}
+    known, children = {span.id for span in trial.spans}, defaultdict(list)
     for span in trial.spans:
-        parent = by_span.get(span.parent, root)
-        times = moment(span.start or ended), moment(span.end or ended)
-        run = _run(uuid5(id, str(span.id - 1)), parent, span.name, _RUN_TYPES[span.kind], *times)
-        by_span[span.id] = run | {"session_id": links["session_id"]} | strict(_details(span))
-    return list(by_span.values())
+        children[span.parent if span.parent in known else None].append(span)
+    tree: list[tuple[int | None, Payload]] = [(None, root)]
+    for parent_id, parent in tree:
+        latest = parent["start_time"]
+        for span in children[parent_id]:
+            if span.start is None:  # LangSmith needs a time, and orders by it.
+                begin = latest + _TICK
+                finish = begin + timedelta(seconds=span.duration or 0)
+            else:
+                begin, finish = moment(span.start), moment(span.end) if span.end else end
+            latest = max(latest, begin)
+            run = _run(uuid5(id, str(span.id)), parent, span.name, _RUN_TYPES[span.kind], begin, max(begin, finish))
+            tree.append((span.id, run | {"session_id": links["session_id"]} | strict(_details(span))))
+    return [run for _, run in tree]
 
 
 def feedback(name: str, value: ScoreValue, score: Score) -> Payload | None:
@@ -106,23 +118,33 @@ def _run(id: UUID, parent: Payload | None, name: str, kind: str, start: datetime
 
 
 def _details(span: Span) -> Payload:
-    if span.kind != "model":
-        return {
-            "inputs": _as_object(span.input, "input"),
-            "outputs": _as_object(span.output, "output"),
-            "error": span.error,
-        }
+    metadata: Payload = {"times_recorded": False} if span.start is None else {}
+    if span.kind == "model":
+        inputs = {"messages": [one for message in span.input for one in chat_messages(message)]} if span.input else {}
+        replies = chat_messages(span.output) if span.output else []
+        outputs = {"choices": [{"message": reply, "finish_reason": span.finish_reason} for reply in replies]}
+        metadata |= _model_metadata(span)
+    else:
+        inputs, outputs = _as_object(span.input, "input"), _as_object(span.output, "output")
+        metadata |= {"tool_call_id": span.call_id} if span.call_id else {}
+    return {"inputs": inputs, "outputs": outputs, "error": span.error, "extra": {"metadata": metadata}}
+
+
+def _model_metadata(span: Span) -> Payload:
+    """A reply from the cache has the tokens and cost of its first call, as everywhere in evalbench."""
     used = span.usage or Usage()
     usage: Payload = {} if used.cost is None else {"total_cost": used.cost}
     if used.input_tokens is not None and used.output_tokens is not None:
         tokens = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
         usage |= tokens | {"total_tokens": sum(tokens.values())}
-    return {
-        "inputs": {"messages": [{"role": one.role, "content": one.text} for one in span.input]} if span.input else {},
-        "outputs": {"role": "assistant", "content": span.output.text} if span.output else {},
-        "error": span.error,
-        "extra": {"metadata": {"ls_model_name": span.name, "cached": bool(used.cached_calls), "usage_metadata": usage}},
-    }
+    if used.cache_read_tokens or used.cache_write_tokens:
+        usage["input_token_details"] = {"cache_read": used.cache_read_tokens, "cache_creation": used.cache_write_tokens}
+    if used.reasoning_tokens:
+        usage["output_token_details"] = {"reasoning": used.reasoning_tokens}
+    provider, _, name = span.name.partition("/")
+    model = {"ls_provider": provider, "ls_model_name": name} if name and provider in PROVIDERS else {}
+    times = {"seconds": span.seconds, "wait": span.wait, "cached": bool(used.cached_calls)}
+    return {"ls_model_name": span.name, "usage_metadata": usage} | model | times
 
 
 def _as_object(value: Any, key: str) -> Payload:

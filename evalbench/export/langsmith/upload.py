@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 from time import monotonic
-from typing import Any
 from uuid import UUID, uuid5
 
+from evalbench._util.values import printable
 from evalbench.analysis.columns import ScoreColumn, score_columns
 from evalbench.export.langsmith import examples, links, payloads
 from evalbench.export.langsmith.client import LangSmith, explained
@@ -14,6 +16,7 @@ from evalbench.export.langsmith.feedback import RemoteRun, changes_for, send_fee
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.store.database import Database
 from evalbench.store.exports import SentItems
+from evalbench.store.sent_runs import RUN, run_item
 from evalbench.types.progress import Progress, ProgressListener
 from evalbench.types.results import Results, State, VariantInfo
 from evalbench.types.trial import Trial
@@ -51,64 +54,78 @@ class Upload:
         return self.receipt
 
     def _export(self, name: str, dataset_name: str | None) -> None:
-        example_ids = self._column(links.EXAMPLE_ID) if dataset_name is None else None
+        example_ids, version = self._column(links.EXAMPLE_ID) if dataset_name is None else None, {}
         if example_ids is not None:
             dataset = examples.source_dataset(self.service, example_ids)
         else:
             dataset = examples.named_dataset(self.service, dataset_name or name)
             example_ids = examples.ensure_examples(self.service, dataset.id, self.shared.cases)
+            version = {"dataset_version": examples.latest_version(self.service, dataset.id)}
         project_ids = []
         for variant in self.shared.variants:
-            project = self._project(name, variant, dataset.id)
-            project_ids.append(str(project.id))
-            self.receipt.links[variant.name] = f"{dataset.url}/compare?selectedSessions={project.id}"
-            sent = SentItems(self.database, str(project.id))
             trials = [trial for trial in self.shared.trials_of(variant.name) if trial.finished]
-            for start in range(0, len(trials), _TRIALS_PER_BATCH):
-                batch = trials[start : start + _TRIALS_PER_BATCH]
-                self._send_scores(self._send_runs(batch, project.id, example_ids, sent), sent)
+            project = self._project(name, variant, dataset.id, trials, version)
+            project_ids.append(str(project))
+            self.receipt.links[variant.name] = f"{dataset.url}/compare?selectedSessions={project}"
+            sent, items = SentItems(self.database, str(project)), {run_item(self.whole, one): one for one in trials}
+            pending = iter(items.items())
+            while batch := dict(islice(pending, _TRIALS_PER_BATCH)):
+                self._send_scores(self._send_runs(batch, project, example_ids, sent), sent)
+            # A run cannot be taken back, but without its scores it no longer counts in LangSmith's means.
+            outdated = [
+                _remote(None, project, sent.notes[one]) for one in sent.notes.keys() - items if one.startswith(RUN)
+            ]
+            self._send_scores(outdated, sent)
         self.receipt.url = f"{dataset.url}/compare?selectedSessions={','.join(project_ids)}"
 
-    def _project(self, name: str, variant: VariantInfo, dataset_id: UUID) -> Any:
+    def _project(
+        self, name: str, variant: VariantInfo, dataset_id: UUID, trials: Sequence[Trial], version: dict[str, str]
+    ) -> UUID:
         about = {"evalbench_id": self.whole.id, "variant": variant.name, "created": self.whole.created}
-        return self.service.patiently(
-            lambda: self.service.client.create_project(
-                # With the dataset in the name, an export to another dataset is another experiment.
-                f"{name}: {variant.name} ({uuid5(dataset_id, self.whole.id).hex[:8]})",
-                description=payloads.strict(variant.source),
-                metadata=payloads.strict(about | variant.parameters),
-                reference_dataset_id=dataset_id,
-                num_examples=len(self.shared.cases),
-                num_repetitions=self.shared.repeats,
-                upsert=True,
-            )
-        )
+        metadata, description = payloads.strict([about | variant.parameters | version, variant.source])
+        body = {
+            # With the dataset in the name, an export to another dataset is another experiment.
+            "name": printable(f"{name}: {variant.name} ({uuid5(dataset_id, self.whole.id).hex[:8]})"),
+            "description": description,
+            "extra": {"metadata": metadata},
+            # LangSmith looks for no run before this time, and the SDK's `create_project` cannot set it.
+            "start_time": min(map(payloads.acceptable_start, trials), default=datetime.now(UTC)).isoformat(),
+            "reference_dataset_id": str(dataset_id),
+            "num_examples": len(self.shared.cases),
+            "num_repetitions": self.shared.repeats,
+        }
+        client, request = self.service.client, {"params": {"upsert": True}, "json": body}
+        create = partial(client.request_with_retries, "POST", "/sessions", request_kwargs=request)
+        project = self.service.patiently(create).json()
+        earlier = (project.get("extra") or {}).get("metadata") or {}
+        if earlier | version != earlier:  # The experiment has grown, and the old version lacks the new examples.
+            changes = {"description": description, "metadata": earlier | metadata}
+            self.service.patiently(lambda: client.update_project(project["id"], **changes))
+        return UUID(project["id"])
 
     def _send_runs(
-        self, trials: Sequence[Trial], project: UUID, example_ids: list[str], sent: SentItems
+        self, trials: Mapping[str, Trial], project: UUID, example_ids: list[str], sent: SentItems
     ) -> list[RemoteRun]:
-        ids = [uuid5(project, f"{trial.case} {trial.repeat}") for trial in trials]
-        traces = [
-            payloads.runs(
+        traces = {
+            item: payloads.runs(
                 trial,
-                id,
+                uuid5(project, item),
                 payloads.inputs_of(self.shared.cases, trial.case),
                 {"session_id": project, "reference_example_id": example_ids[trial.case]},
             )
-            for trial, id in zip(trials, ids, strict=True)
-            if str(id) not in sent.notes
-        ]
-        runs = [run for trace in traces for run in trace]
+            for item, trial in trials.items()
+            if item not in sent.notes
+        }
+        runs = [run for trace in traces.values() for run in trace]
         if runs and not self.service.ingest(runs):
             # Some were there already, and nothing says what became of the others in that batch.
             for run in runs:
                 self.service.ingest([run])
-        sent.add({str(root["id"]): root["start_time"].isoformat() for root, *_ in traces})
+        sent.add({item: f"{root['id']} {root['start_time'].isoformat()}" for item, (root, *_) in traces.items()})
         self.receipt.runs += len(traces)
-        positions = (self.shared.position(trial.case, trial.variant, trial.repeat) for trial in trials)
         return [
-            RemoteRun(at, id, project, datetime.fromisoformat(sent.notes[str(id)]))
-            for at, id in zip(positions, ids, strict=True)
+            _remote(self.shared.position(trial.case, trial.variant, trial.repeat), project, sent.notes[item])
+            for item, trial in trials.items()
         ]
 
     def _scores_traces(self) -> bool:
@@ -120,11 +137,14 @@ class Upload:
         sent, runs = SentItems(self.database, "traces"), []
         for case, row in enumerate(self.whole.cases.rows):
             position, start = case * self.whole.repeats, datetime.fromisoformat(str(row[links.START_TIME]))
-            runs.append(RemoteRun(position, UUID(row[links.RUN_ID]), UUID(row[links.PROJECT_ID]), start))
+            project = UUID(row[links.PROJECT_ID])
+            if self.whole.trials[position].status == "ok":  # No scorer has seen a run that ended with an error.
+                runs.append(RemoteRun(position, UUID(row[links.RUN_ID]), project, start))
+        self._total = len(runs)
         for first in range(0, len(runs), _TRIALS_PER_BATCH // 2):  # The ids go in a URL.
             batch = runs[first : first + _TRIALS_PER_BATCH // 2]
             self._send_scores(batch, sent, skipping=self._already_scored(batch))
-        self.receipt.url = self.service.client.read_project(project_id=str(runs[0].project)).url
+        self.receipt.url = self.service.client.read_project(project_id=str(project)).url
 
     def _already_scored(self, runs: Sequence[RemoteRun]) -> set[UUID]:
         """The ids that our feedback would have, for each run and key that has some from anyone."""
@@ -140,7 +160,7 @@ class Upload:
             change for run in runs for change in changes_for(run, self._scores, sent) if change.id not in skipping
         )
         send_feedback(self.service, changes, sent, count, extend_retention=self.extend_retention)
-        self._done += len(runs)
+        self._done += sum(run.position is not None for run in runs)
         self._report("unfinished")
 
     def _column(self, name: str) -> list[str] | None:
@@ -149,3 +169,8 @@ class Upload:
 
     def _report(self, state: State) -> None:
         self.listener.update(Progress("To LangSmith", state, self._done, self._total, monotonic() - self._began))
+
+
+def _remote(position: int | None, project: UUID, note: str) -> RemoteRun:
+    id, start = note.split()
+    return RemoteRun(position, UUID(id), project, datetime.fromisoformat(start))
