@@ -168,5 +168,6 @@ class Recorder:
             writer.add_trials(self._uncommitted)
         self._redacted += [one for one in self._uncommitted if one.details is not one.trial.details]
         for trial, *_ in self._uncommitted:
+            trial.logged_scores = trial.logged_scores and without_keys(trial.logged_scores)
             self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
         self._uncommitted = []

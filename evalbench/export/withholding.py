@@ -32,6 +32,10 @@ def only_columns(results: Results, columns: Sequence[str] | None, scores: Collec
     return replace(results, cases=_cases(results.cases, kept), trials=trials)
 
 
+def error_type(text: str) -> str:
+    return kind[0] if (kind := _ERROR_TYPE.match(text)) else "Error"
+
+
 def _cases(cases: Cases, kept: set[str]) -> Cases:
     columns = [name for name in cases.columns if name in kept]
     rows = [{name: row[name] for name in columns} for row in cases.rows]
@@ -55,9 +59,7 @@ def _cases(cases: Cases, kept: set[str]) -> Cases:
 
 def _trial(trial: Trial, named: Collection[str]) -> Trial:
     def error(text: str | None) -> str | None:
-        if "error" in named or text is None:
-            return text
-        return kind[0] if (kind := _ERROR_TYPE.match(text)) else "Error"
+        return text if "error" in named or text is None else error_type(text)
 
     def scores(given: Mapping[str, Score]) -> dict[str, Score]:
         return {

@@ -52,8 +52,8 @@ class Display:
     def layout(self) -> Json:
         """All that the table needs apart from its rows."""
         analysis, cases, view = self.analysis, self.analysis.results.cases, asdict(self.overview)
-        for row in view["rows"]:
-            row["source"] = shorten(row["source"], _LONGEST_SOURCE)
+        for row, variant in zip(view["rows"], analysis.results.variants, strict=True):
+            row |= {"source": shorten(row["source"], _LONGEST_SOURCE), "isCode": variant.is_code}
         others = [against(analysis, baseline) for baseline in range(len(view["rows"]))]
         if len(others) > _MOST_VARIANTS_AS_BASELINE:
             others = []  # The number of tests grows with its square.
@@ -70,6 +70,8 @@ class Display:
             "inputs": [cases.columns.index(name) for name in _telling_inputs(analysis)],
             "expected": None if cases.expected is None else cases.columns.index(cases.expected),
             "preamble": _preamble(analysis),
+            "usedColumns": analysis.results.used_columns,  # `export/saved_tables.py` edits all this JSON.
+            "idColumn": cases.id_column,
             "hasIds": cases.id_column is not None,
             "groups": [[group.column, group.value] for group in analysis.groups],
             "grades": [

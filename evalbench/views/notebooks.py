@@ -1,20 +1,30 @@
 """A notebook as one offline page."""
 
+import json
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import nbformat
 from nbconvert import HTMLExporter
 from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import one_line
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import redact, without_keys
 from evalbench.errors import DataError, EvalbenchError
-from evalbench.views.assets import TEMPLATES
+from evalbench.views.assets import TEMPLATES, inline_json
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_TABLE = re.compile(
+    r'(<div class="evalbench [^>]*>\s*<div>.*?</table>).*?</div>\s*<script type="application/json">(.*?)</script>',
+    re.DOTALL,
+)
 
 
-def notebook_html(path: Path, *, execute: bool, keep_code: bool) -> str:
+def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, execute: bool, keep_code: bool) -> str:
+    """`share_table` edits the data of each of evalbench's tables."""
     try:
         notebook = nbformat.read(path, as_version=4)
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as error:
@@ -25,12 +35,27 @@ def notebook_html(path: Path, *, execute: bool, keep_code: bool) -> str:
             ExecutePreprocessor(store_widget_state=False).preprocess(notebook, resources)
         except CellExecutionError as error:
             raise EvalbenchError(f"A cell of {path.name} raised {error.ename}: {error.evalue}") from None
-    # A widget needs a kernel and a CDN. Without its view, nbconvert shows the HTML that came with it.
+
+    def shared(found: re.Match[str]) -> str:
+        """Of the static part, the verdict and the means stay. The rest quotes the data, and the script replaces it."""
+        share_table(table := json.loads(found[2]))
+        summary = re.sub(r"<p>⚠[^<]*</p>", "", found[1])
+        return f'{summary}</div><script type="application/json">{inline_json(table)}</script>'
+
     notebook.metadata.pop("widgets", None)
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        output.get("data", {}).pop(_WIDGET_VIEW, None)
-        if "traceback" in output and not keep_code:  # It quotes the code.
-            output["traceback"] = [redact(f"{output['ename']}: {output['evalue']}")]
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        cell.source = redact(cell.source)
+        # Warnings and tracebacks quote the code.
+        cell.outputs = [output for output in cell.outputs if keep_code or output.get("name") != "stderr"]
+        for output in cell.outputs:
+            data = output.get("data", {})
+            # A widget needs a kernel and a CDN. Without its view, nbconvert shows the HTML that came with it.
+            if data.pop(_WIDGET_VIEW, None):
+                data.pop("text/plain", None)
+            if "text/html" in data:
+                data["text/html"] = _TABLE.sub(shared, data["text/html"])
+            if "traceback" in output and not keep_code:
+                output["traceback"] = [without_addresses(redact(f"{output['ename']}: {output['evalue']}"))]
     exporter = HTMLExporter(
         template_file="notebook.html.j2",
         extra_template_paths=[str(TEMPLATES)],
@@ -39,4 +64,4 @@ def notebook_html(path: Path, *, execute: bool, keep_code: bool) -> str:
         exclude_output_prompt=True,
         embed_images=True,
     )
-    return str(exporter.from_notebook_node(notebook, resources)[0])
+    return without_keys(str(exporter.from_notebook_node(notebook, resources)[0]))

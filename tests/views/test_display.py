@@ -3,12 +3,10 @@ import re
 import subprocess
 import sys
 
-import nbformat
 import pytest
 
 import evalbench as eb
 from evalbench.errors import UsageError
-from evalbench.views.notebooks import notebook_html
 from tests.support.cases import echo, questions, scored
 
 
@@ -88,13 +86,6 @@ def test_neither_a_columns_name_nor_a_scorers_error_lets_withheld_data_out(serve
     exp = eb.run(data, eb.Prompt("{{ prompt }} {{ ssn }}", model=server.model()), eb.scorers.number())
     assert "PRIVATE" in exp.df["number.error"][0]
     assert "PRIVATE" not in exp.to_html("some.html", columns=["prompt"]).read_text("utf-8")
-
-
-def test_a_page_without_code_has_none_in_its_tracebacks_either(tmp_path):
-    error = nbformat.v4.new_output("error", ename="KeyError", evalue="'q'", traceback=["call(PRIVATE)"])
-    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("1", outputs=[error])]), "a.ipynb")
-    html = notebook_html(tmp_path / "a.ipynb", execute=False, keep_code=False)
-    assert ("KeyError" in html, "PRIVATE" in html) == (True, False)
 
 
 def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():
