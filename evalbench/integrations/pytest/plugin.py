@@ -23,6 +23,17 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{MARKER}_case(row): set by evalbench on each of a test's cases.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """Takes the keys in use out of a marked test's report, before it reaches the terminal or JUnit."""
+    if MARKER in report.keywords:
+        from evalbench._util.secrets import without_keys
+
+        report.sections = without_keys(report.sections)
+        if report.failed and (text := without_keys(report.longreprtext)) != report.longreprtext:
+            report.longrepr = text
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if metafunc.definition.get_closest_marker(MARKER):
         from evalbench.integrations.pytest.marker import parametrize
