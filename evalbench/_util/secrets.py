@@ -36,7 +36,9 @@ _PATTERNS = re.compile(
 )
 _CREDENTIAL = re.compile(rf"auth|cookie|sig|(code|{_SECRET_NAME})$", re.IGNORECASE)
 # Settings and placeholders, which data may hold too: postgres, not-needed, 2024-10-21, data/train.csv, <|endoftext|>.
-_ORDINARY = re.compile(r"(?=.{,15}$)[A-Z]?[a-z]+([-_][a-z]+)?|[\d.-]+(preview)?|[~<].*|/[a-z]+/.*|.*\.[a-z]{2,5}")
+_ORDINARY = re.compile(
+    r"(?=.{,15}$)(?!.*secret)[A-Z]?[a-z]+([-_][a-z]+)?|[\d.-]+(preview)?|[~<].*|/[a-z]+/.*|.*\.[a-z]{2,5}"
+)
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Key|Api-?Key) +(?=\S+$)", re.IGNORECASE)
 _PRESETS = re.compile(r"(?<=\n# with )[\s\S]*")  # Comments in a function are indented.
 _PRESETS_IN_A_REPR = re.compile(r"(extra_(?:headers|query|body)(?:=|': )|functools\.partial\()(.*)(?=\))")
@@ -87,13 +89,14 @@ def remember(key: str) -> None:
     _in_use.add(key)
 
 
-def remember_request(url: str, *settings: Mapping[str, Any] | None) -> None:
+def remember_request(url: str, *settings: Mapping[str, Any] | None, body: Mapping[str, Any] | None = None) -> None:
     """Have the credentials hidden that are in an address, or in headers, query parameters or fields of a body."""
     parts = urlsplit(url)
     for key in (parts.password or "", parts.query, *(value for _, value in parse_qsl(parts.query) if len(value) >= 24)):
         remember(key)
-    for name, value in (*parse_qsl(parts.query), *(item for group in settings for item in _texts(group))):
-        _in_use.values.add(value)
+    sent = [*parse_qsl(parts.query), *(item for group in settings for item in _texts(group))]
+    _in_use.values.update(value for _, value in sent)
+    for name, value in (*sent, *_texts(body)):
         if scheme := _SCHEME.match(value):
             remember(value[scheme.end() :])
         elif _CREDENTIAL.search(name):
@@ -111,7 +114,7 @@ def _from_environment() -> set[str]:
 
 def without_keys(value: T) -> T:
     """`value` with no key in use in any text inside it. It is the same object if it held none."""
-    keys = _in_use.keys
+    keys = [] if value is None else _in_use.keys
     return _map_texts(value, lambda text: _replace(text, keys), {}) if keys else value
 
 
@@ -165,6 +168,11 @@ def redact(text: str) -> str:
     text = _replace(text, sorted(secrets, key=len, reverse=True))
     for key in _in_use.keys if "…" in text else ():  # It was cut short in the middle of a key.
         text = _replace(text, [f"{key[:end]}…" for end in range(len(key), _SHORTEST_SECRET, -1)])
+    return without_key_shapes(text)
+
+
+def without_key_shapes(text: str) -> str:
+    """Unlike `redact`, this gives the same before and after a key has been used."""
     return _PATTERNS.sub(lambda found: (found["lead"] or found["scheme"] or "") + HIDDEN, text)
 
 

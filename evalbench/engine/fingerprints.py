@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.codec import encode
-from evalbench._util.secrets import is_secret_name, redact
+from evalbench._util.secrets import is_secret_name, redact, without_key_shapes, without_keys
 from evalbench._util.values import plain
 from evalbench.errors import SetupError
 from evalbench.models.hosted import endpoint_identity
@@ -71,7 +71,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
         case Model():
             return value.describe(), _route(f"{name}'s", _model_route(value))
         case str():
-            return redact(value), []  # A new key is not a new task.
+            return without_key_shapes(without_keys(value)), []  # A new key is not a new task.
         case re.Pattern() | PurePath():
             return repr(value), []
         case partial():
@@ -179,7 +179,8 @@ def _instructions(code: CodeType) -> list[Any]:
             return _instructions(step.argval)
         if isinstance(step.argval, frozenset):
             return sorted(map(repr, step.argval))
-        return redact(step.argval) if step.opname == "LOAD_CONST" and isinstance(step.argval, str) else step.argval
+        is_text = step.opname == "LOAD_CONST" and isinstance(step.argval, str)
+        return without_key_shapes(step.argval) if is_text else step.argval
 
     return [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
 

@@ -17,7 +17,7 @@ from evalbench.store.labels import attach_labels
 from evalbench.store.writer import EncodedTrial, encode_trial
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
-from evalbench.types.scores import ScorerResult
+from evalbench.types.scores import FAILED, PASSED, ScorerResult
 from evalbench.types.trial import Trial
 
 
@@ -79,7 +79,8 @@ class Recorder:
 
     def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
         """An error never replaces a score, and the same score is not written again."""
-        earlier, result = trial.scored.get(scorer.name), without_keys(result)
+        earlier = trial.scored.get(scorer.name)
+        result = result if result is PASSED or result is FAILED else without_keys(result)
         if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
             trial.scored[scorer.name] = result
             self._unsaved.append((trial, scorer))

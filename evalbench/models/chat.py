@@ -46,7 +46,7 @@ class Chat:
                 raise UsageError(f"{name} belongs to the model: model=Model({self.model.name!r}, {name}=...).")
         if self.parameters.pop("stream", False):
             raise UsageError("Replies are read whole, so leave out stream=True.")
-        remember_request("", *map(self.parameters.get, _EXTRAS))
+        remember_request("", *map(self.parameters.get, _EXTRAS[:2]), body=self.parameters.get("extra_body"))
         headers = self.parameters.get("extra_headers")
         self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
         self._options = self._wire_options()

@@ -28,7 +28,7 @@ class EncodedTrial(NamedTuple):
 
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
-    details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial))
+    details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial) or None)
     output, contents, rest = encode(details.output), None, None
     size = len(output)
     if details.spans or details.traceback or details.reasoning:

@@ -1,6 +1,9 @@
 import pytest
 
+import evalbench as eb
 from evalbench._util.secrets import redact
+from evalbench.errors import ResumeError
+from tests.support.cases import questions
 
 
 @pytest.mark.parametrize(
@@ -26,3 +29,20 @@ def test_values_of_secret_variables_are_hidden(monkeypatch):
 def test_ordinary_code_is_left_alone():
     code = 'sorted(rows, key="question_text"); max_tokens = 100000000; task-specific-instructions-here'
     assert redact(code) == code
+
+
+def test_a_key_that_was_cut_short_is_hidden(monkeypatch):
+    monkeypatch.setenv("ACME_TOKEN", "0a1b2c3d4e5f6a7b8c9d")
+    assert redact("sent 0a1b2c3d4e5f…") == "sent [redacted]"
+
+
+def test_a_header_in_a_tasks_code_does_not_hide_an_edit_from_a_resume(server):
+    def before(question):
+        return eb.chat(question, model=server.model(), extra_headers={"X-Route": "first-route-1"})
+
+    def after(question):
+        return eb.chat(question, model=server.model(), extra_headers={"X-Route": "other-route-2"})
+
+    eb.run(questions(1), {"task": before}, name="a")
+    with pytest.raises(ResumeError, match="has changed"):
+        eb.run(questions(2), {"task": after}, name="a", resume=True)
