@@ -8,7 +8,8 @@ def exported_error(message):
         raise OSError(message)
 
     exp = eb.run([{"n": 1}], task)
-    assert (back := eb.read_parquet(exp.to_parquet("a.parquet"))) == exp
+    back = eb.read_parquet(exp.to_parquet("a.parquet"))
+    assert back == exp
     return back.df["error"][0].removeprefix("OSError: ")
 
 

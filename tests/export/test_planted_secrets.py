@@ -207,8 +207,10 @@ def test_the_command_line_prints_and_writes_no_key(agent, monkeypatch):
     assert planted(NOT_EXPORTED, *map(contents, Path("out").iterdir())) == set()
 
 
-def test_pytest_prints_and_writes_no_key(pytester, monkeypatch, tmp_path):
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_pytest_prints_and_writes_no_key(pytester, monkeypatch, tmp_path, workers):
     monkeypatch.setenv("ACME_TOKEN", "KEY_variable_1")
+    monkeypatch.setenv("ACME_SETTING", "KEY_known_to_the_worker_1")
     pytester.makepyfile("""
         import os, pytest, evalbench as eb
 
@@ -216,10 +218,11 @@ def test_pytest_prints_and_writes_no_key(pytester, monkeypatch, tmp_path):
         def test_it():
             key = os.environ["ACME_TOKEN"]
             print(key)
-            eb.log_output(key)
+            model = eb.Model("openai/any", api_key=os.environ["ACME_SETTING"])
+            eb.log_output([key, model.api_key])
             assert key == "other"
     """)
-    result = pytester.runpytest_subprocess("--junitxml", tmp_path / "a.xml", "-o", "junit_logging=all")
+    result = pytester.runpytest_subprocess(workers, "--junitxml", tmp_path / "a.xml", "-o", "junit_logging=all")
     result.assert_outcomes(failed=1)
     monkeypatch.chdir(tmp_path)
     assert planted(NOWHERE, result.stdout.str(), result.stderr.str(), contents("a.xml"), *stored()) == set()

@@ -12,6 +12,7 @@ import pytest
 
 from evalbench._util.codec import encode
 from evalbench._util.names import unique
+from evalbench._util.secrets import without_keys
 from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Outcome
 from evalbench.engine.driving import run_loop
@@ -115,7 +116,8 @@ class _Attempt:
             mark_failed(trial, error)
         trial.scored["passed"] = ScorerResult({OWN_NAME: Score(not self._causes, "\n".join(self._causes) or None)})
         scorers = [asdict(scorer.info) for scorer in self._plan.scorers] if self._plan else []
-        setattr(report, RECORD, encode([trial.output, documents.dump_record(trial), scorers]))
+        record = [trial.output, documents.dump_record(trial), scorers]
+        setattr(report, RECORD, encode(without_keys(record)))  # xdist's controller does not know this process's keys.
 
     def _score(self, plan: Plan, trace: Trace) -> None:
         try:
