@@ -9,6 +9,7 @@ from evalbench._util.values import as_text, plain
 from evalbench.models.chat import require_answer
 from evalbench.models.protocols import chat, messages, read_messages, responses
 from evalbench.models.protocols.base import get, read_usage
+from evalbench.tasks.agents import pydantic_ai
 from evalbench.tasks.agents.reports import Report
 from evalbench.tracing.trace import Trace
 from evalbench.types.messages import Completion, Message, Part, ToolCall, ToolResult
@@ -173,4 +174,5 @@ _READERS: dict[str, Reader] = {
     "langchain_core.AIMessage": _langchain,
     "autogen_agentchat.TaskResult": _autogen,
     "crewai.CrewOutput": _crewai,
+    "pydantic_ai.AgentRunResult": pydantic_ai.read_run,
 }
