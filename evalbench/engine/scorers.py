@@ -15,6 +15,7 @@ from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.scorers.base import Declared, Scorer
+from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
 from evalbench.types.results import Cases, ScorerInfo, scorer_version
 from evalbench.types.scores import OWN_NAME
 from evalbench.types.trial import TRIAL_COLUMNS, Trial
@@ -49,7 +50,8 @@ def name_scorers(given: Any) -> NamedScorers:
     """From one scorer, a list, or a dict by name."""
     if isinstance(given, Mapping):
         return [(str(name), scorer) for name, scorer in given.items()]
-    return [(None, scorer) for scorer in ([given] if callable(given) or isinstance(given, str) else given or ())]
+    is_one = callable(given) or isinstance(given, str) or is_evaluator(given)
+    return [(None, scorer) for scorer in ([given] if is_one else given or ())]
 
 
 def bind_scorers(scorers: NamedScorers, cases: Cases, existing: Sequence[ScorerInfo] = ()) -> list[BoundScorer]:
@@ -82,6 +84,8 @@ def _as_scorer(given: Any) -> Scorer:
     if hasattr(given, "evaluate_run"):  # A LangSmith RunEvaluator, which would trace its own call.
         function = inspect.unwrap(getattr(given, "func", given.evaluate_run))
         return Declared(function, None if hasattr(given, "func") else type(given).__name__)
+    if is_evaluator(given):
+        return PydanticEvaluator(given)
     if not callable(given):
         raise UsageError(f"{shorten(repr(given), 80)} is not a scorer. Pass a function or one of eb.scorers.")
     return given if isinstance(given, Scorer) else Declared(given)
