@@ -11,7 +11,7 @@ from evalbench._util.secrets import HIDDEN, is_secret_name
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import printable, snapshot
 from evalbench.errors import UsageError
-from evalbench.tracing.trace import Place, current
+from evalbench.tracing.trace import Place, current, here
 from evalbench.types.spans import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -95,8 +95,8 @@ class step:
         return cast(Function, wraps(function)(wrapper))
 
     def _begin(self) -> None:
-        self._outside = self._inside = place = current.get()
-        if place is not None:
+        self._outside = self._inside = current.get()
+        if (place := here()) is not None:
             span = Span("step", printable(self.name), start=time.time(), input=snapshot(self.input))
             self._span, self._inside = span, Place(place.trace, place.trace.add(span).id)
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial, wraps
 from typing import Any
 
-from evalbench.tracing.trace import Place, current
+from evalbench.tracing.trace import Place, current, here
 
 
 @cache
@@ -21,13 +21,13 @@ def trace_threads() -> None:
 
     @wraps(start)
     def traced_start(thread: Any) -> None:
-        if (place := current.get()) is not None and not thread.name.startswith("evalbench"):
+        if current.get() and (place := here()) and not thread.name.startswith("evalbench"):
             thread.run = partial(_run_in, place, thread.run)
         start(thread)
 
     @wraps(submit)
     def traced_submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        place = current.get()
+        place = current.get() and here()
         if place is None:
             return submit(pool, function, *args, **kwargs)
         token = current.set(None)  # The pool may start a worker now, which will go on to serve others.

@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -37,6 +38,7 @@ class Trace:
     __slots__ = (
         "_ids",
         "clock",
+        "foreign",
         "origin",
         "output",
         "paid",
@@ -54,12 +56,14 @@ class Trace:
         self.scores: dict[str, Score] = {}
         self.output: Any = None
         self.paid = 0.0
-        # Calls through a wrapped client, which a framework's result may report once more.
+        # Calls seen by a wrapped client or another tracing library, which a framework's result may report once more.
         self.unreported: list[Span] = []
         # An abandoned call has timed out or outlived its run, and may make no more model calls.
         self.state: Literal["running", "ended", "abandoned"] = "running"
         # Whether the run was stopping, and refused it a model call.
         self.was_denied = False
+        # What another tracing library needs to remember for as long as the trace lives.
+        self.foreign: Any = None
         self._ids = itertools.count(1)
 
     @property
@@ -70,7 +74,7 @@ class Trace:
 
     def add(self, span: Span) -> Span:
         """Number the span, and put it inside the step that the calling code is in."""
-        place = current.get()
+        place = here()
         span.id = next(self._ids)
         if span.parent is None and place is not None and place.trace is self:
             span.parent = place.parent
@@ -120,10 +124,19 @@ class Place(NamedTuple):
 
 current: ContextVar[Place | None] = ContextVar("evalbench_place", default=None)
 active_runs: list[RunContext] = []
+# Another tracing library may know better where running code is, such as inside one of its own spans.
+locators: list[Callable[[Place | None], Place | None]] = []
+
+
+def here() -> Place | None:
+    place = current.get()
+    for locate in locators:
+        place = locate(place)
+    return place
 
 
 def current_trace() -> Trace | None:
-    return None if (place := current.get()) is None else place.trace
+    return None if (place := here()) is None else place.trace
 
 
 def paying_trace() -> Trace:
