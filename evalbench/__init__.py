@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from evalbench.data.loading import load as load
     from evalbench.errors import EvalbenchError as EvalbenchError
     from evalbench.integrations.evalview import suites as suites
+    from evalbench.integrations.otel import span_processor as span_processor
     from evalbench.models.chat import achat as achat
     from evalbench.models.chat import chat as chat
     from evalbench.models.model import Model as Model
@@ -64,6 +65,7 @@ _MEMBERS = {
     "tracing.steps": ["step"],
     "types.scores": ["Score"],
     "data.loading": ["load"],
+    "integrations.otel": ["span_processor"],
     "models.chat": ["achat", "chat"],
     "models.model": ["Model"],
     "models.wrap": ["wrap"],

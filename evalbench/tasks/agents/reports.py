@@ -81,6 +81,11 @@ def _not_yet_counted(span: Span, usage: Usage, trace: Trace) -> Usage | None:
         if seen.usage is not None and (seen.usage.input_tokens, seen.usage.output_tokens) == tokens:
             trace.unreported.remove(seen)
             return None
+    for at, seen in enumerate(trace.unreported):
+        # With no time of its own, it is the sum that an agent's span gave for its calls.
+        if seen.start is None and seen.usage and (left := (seen.usage.input_tokens or 0) - (tokens[0] or 0)) >= 0:
+            trace.unreported[at] = replace(seen, usage=replace(seen.usage, input_tokens=left))
+            return None
     counted = total_usage(seen.usage for seen in trace.unreported) if span.output is None else None
     if counted is None or counted.input_tokens is None or (usage.input_tokens or 0) < counted.input_tokens:
         return usage
