@@ -49,7 +49,7 @@ class Reading(NamedTuple):
 def read_span(otel: ReadableSpan) -> Reading:
     given: Attributes = dict(otel.attributes or {})
     source = otel.instrumentation_scope.name if otel.instrumentation_scope else ""
-    span = Span("step", printable(redact(otel.name)), end=(otel.end_time or 0) / 1e9, error=_error(otel))
+    span = Span("step", printable(without_key_shapes(otel.name)), end=(otel.end_time or 0) / 1e9, error=_error(otel))
     operations = given.get("gen_ai.operation.name"), given.get("openinference.span.kind")
     model = printable(str(get(given, *_MODEL_NAMES) or "agent"))
     usage = _usage(given, model)
