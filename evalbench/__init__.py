@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evalbench import agents as agents
     from evalbench import errors as errors
     from evalbench import scorers as scorers
+    from evalbench._util.media import Media as Media
     from evalbench.api.comparison import Comparison as Comparison
     from evalbench.api.estimate import dry_run as dry_run
     from evalbench.api.expansion import expand as expand
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 # Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
 _MODULES = {"scorers": "scorers", "agents": "agents", "suites": "integrations.evalview.suites", "errors": "errors"}
 _MEMBERS = {
+    "_util.media": ["Media"],
     "api.comparison": ["Comparison"],
     "api.estimate": ["dry_run"],
     "api.expansion": ["expand"],

@@ -11,9 +11,11 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from evalbench._util.media import Media
 from evalbench._util.secrets import redact
 from evalbench._util.values import Record, Unsaved
 
@@ -30,12 +32,14 @@ def encode(value: Any) -> str:
 
 
 def decode(text: str, look_up: Callable[[str], Any] | None = None) -> Any:
-    """`look_up` gives the value behind each `Reference`."""
+    """`look_up` gives the value behind each `Reference`, and the bytes of media that came without them."""
 
     def unpack(data: dict[str, Any]) -> Any:
         if _TAG not in data:
             return data
         value = _UNPACKERS[data[_TAG]](data["value"])
+        if look_up is not None and type(value) is Media and not (value.url or value.data):
+            return value.reading(partial(look_up, value.digest))
         return look_up(value) if look_up is not None and type(value) is Reference else value
 
     return json.loads(text, object_hook=unpack) if _TAG in text else json.loads(text)
@@ -86,6 +90,7 @@ _TAGGED: dict[type, _Tag] = {
     Fraction: _Tag("fraction", str, Fraction),
     UUID: _Tag("uuid", str, UUID),
     Reference: _Tag("ref", str, Reference),
+    Media: _Tag("media", lambda media: pack(list(media.__reduce__()[1])), lambda parts: Media.restore(*parts)),
     Unsaved: _Tag("unsaved", str, Unsaved),
     dt.datetime: _Tag("datetime", str, dt.datetime.fromisoformat),
     dt.date: _Tag("date", str, dt.date.fromisoformat),

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.values import plain
+from evalbench._util.values import as_given
 
 # For each type, the dtype of a full column and of one with gaps.
 _DTYPES: dict[type, tuple[str, str]] = {
@@ -30,7 +30,7 @@ def series(values: Sequence[Any], dtype: str | None = None) -> "pd.Series[Any]":
         # Huge integers, lone surrogates and time zones fit no dtype but object.
         with suppress(OverflowError, TypeError, ValueError):
             return pd.Series(values, dtype=dtype)
-    return pd.Series([plain(value) for value in values], dtype=object)
+    return pd.Series([as_given(value) for value in values], dtype=object)
 
 
 def frame(columns: Mapping[str, Sequence[Any]]) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
+from evalbench._util.media import Media, is_pil_image
 from evalbench.errors import UsageError
 
 MAX_DEPTH = 100
@@ -43,7 +44,7 @@ class Unsaved(str):
 
 
 _IMMUTABLE = frozenset(
-    {type(None), bool, int, float, complex, str, bytes, Unsaved, Decimal, Fraction, UUID}
+    {type(None), bool, int, float, complex, str, bytes, Unsaved, Decimal, Fraction, UUID, Media}
     | {dt.datetime, dt.date, dt.time, dt.timedelta}
 )
 
@@ -134,11 +135,22 @@ def _simplify(value: Any) -> Any:
             return str.__str__(value)
         case int():
             return int(value)
+        case _ if is_pil_image(value):
+            return Media(value)
         case bytearray():
             return bytes(value)
         case PurePath() | pd.Interval() | pd.Period() | pd.offsets.BaseOffset() | dt.tzinfo():
             return str(value)
     return value
+
+
+def as_given(value: Any) -> Any:
+    """A copy of a plain value for a user's function, in which what was a PIL image is one again."""
+    if type(value) is Media:
+        return value.to_pil() if value.is_pil else value
+    if type(value) in (dict, Record):
+        return type(value)({key: as_given(item) for key, item in value.items()})
+    return type(value)(map(as_given, value)) if type(value) in (list, tuple) else plain(value)
 
 
 def as_text(value: Any) -> str:
@@ -186,7 +198,7 @@ def require_text(value: Any, where: str) -> Any:
     elif isinstance(value, bytes | Unsaved) or not (type(value) in _IMMUTABLE or _has_own_text(type(value))):
         raise UsageError(
             f"{where} holds {shorten(Unsaved.describe(value), 60)}, which has no text to send to a model. "
-            "Pass text, numbers, lists or dicts."
+            "Pass text, numbers, lists or dicts, or eb.Media(...) for an image, a PDF or a sound."
         )
     return value
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.media import Media
 from evalbench._util.names import listing, suggest
 from evalbench.data.records import records_frame
 from evalbench.errors import DataError
@@ -20,13 +21,39 @@ def from_dataset(dataset: Any, limit: int | None, split: str | None = None) -> p
     """Class labels arrive as their names: those are what a model can be asked for."""
     if isinstance(dataset, dict):
         dataset = dataset[_choose_split(list(dataset), split)]
+    from datasets import Audio, Image
+
+    features = dataset.features or {}
+    # Undecoded, these columns give the files themselves, which are far smaller than their pixels or samples.
+    encoded = {name: type(kind)(decode=False) for name, kind in features.items() if isinstance(kind, Audio | Image)}
+    for name, kind in encoded.items():
+        dataset = dataset.cast_column(name, kind)
     rows = list(islice(dataset.with_format(None), limit))
-    for column, feature in (dataset.features or {}).items():
-        if names := getattr(feature, "names", None):
-            for row in rows:
-                # Test splits mark a withheld label with -1.
-                row[column] = None if row[column] is None or row[column] < 0 else names[row[column]]
+    for row in rows:
+        row |= {name: _cell(row[name], features[name]) for name in features}
     return records_frame(rows, "The dataset")
+
+
+def _cell(value: Any, feature: Any) -> Any:
+    kind = type(feature).__name__
+    if value is None:
+        return None
+    if kind == "ClassLabel":
+        return None if value < 0 else feature.names[value]  # Test splits mark a withheld label with -1.
+    if kind in ("Image", "Audio") and isinstance(value, dict):
+        media = Media(value["bytes"] or _open(value["path"]))
+        return media.to_pil() if kind == "Image" else media
+    if isinstance(feature, dict) and isinstance(value, dict):
+        return {name: _cell(item, feature.get(name)) for name, item in value.items()}
+    return [_cell(item, feature.feature) for item in value] if hasattr(feature, "feature") else value
+
+
+def _open(path: str) -> bytes:
+    """A streamed dataset names its files by addresses that only `datasets` can read."""
+    from datasets.utils.file_utils import xopen
+
+    with xopen(path, "rb") as file:
+        return bytes(file.read())
 
 
 def from_folder(path: Path, limit: int | None, split: str | None = None) -> pd.DataFrame:

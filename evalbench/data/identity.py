@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalbench._util.codec import encode
+from evalbench._util.media import Media
 from evalbench._util.values import Unsaved, as_text
 
 
@@ -45,6 +46,8 @@ def _canonical(value: Any) -> Any:
         return dict(sorted((as_text(key), _canonical(item)) for key, item in value.items()))
     if isinstance(value, list | tuple):
         return [_canonical(item) for item in value]
+    if isinstance(value, Media):
+        return value.digest
     text = encode(value)
     if '"unsaved"' in text and not isinstance(value, Unsaved):
         with suppress(Exception):  # Two images can have one repr. The pickle is only hashed.

@@ -10,16 +10,12 @@ from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import Record
 from evalbench.types.results import Case, Cases, ScorerInfo
 from evalbench.types.scores import OWN_NAME, Scale, Score, bounds_of
-from evalbench.types.spans import Span
+from evalbench.types.spans import Spans
 from evalbench.types.trial import Trial
 
 Source = Callable[[Case, Trial], Any]
 
 _USUAL_INPUTS = ("question", "query", "prompt", "instruction", "message", "text")
-
-
-class Spans(list[Span]):
-    """A trial's spans, which a scorer gets as they are and not as plain values."""
 
 
 def column(name: str) -> Source:

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from evalbench._util.names import find_column, listing, loosely, suggest
-from evalbench._util.values import plain
+from evalbench._util.values import as_given, plain
 from evalbench.engine import arguments
-from evalbench.engine.arguments import Source, Spans
+from evalbench.engine.arguments import Source
 from evalbench.errors import UsageError
 from evalbench.types.results import Case, Cases, ScorerInfo
+from evalbench.types.spans import Spans
 from evalbench.types.trial import Trial
 
 
@@ -63,10 +64,12 @@ class Bound:
 
     def __post_init__(self) -> None:
         self.is_async = inspect.iscoroutinefunction(self.function)
+        self.is_built_in = _library_of(self.function) == "evalbench"
 
     def for_trial(self, row: Case, trial: Trial) -> "partial[Any]":
+        copy = plain if self.is_built_in else as_given
         values = {name: source(row, trial) for name, source in self.sources.items()}
-        values = {name: value if type(value) is Spans else plain(value) for name, value in values.items()}
+        values = {name: value if type(value) is Spans else copy(value) for name, value in values.items()}
         leading = [values.pop(name) for name in self.positional] if self.positional else ()
         return partial(self.function, *leading, **values)
 

@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.codec import encode
+from evalbench._util.media import Media
 from evalbench._util.secrets import is_secret_name, redact, without_key_shapes, without_keys
 from evalbench._util.values import plain
 from evalbench.errors import SetupError
@@ -72,7 +73,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
             return value.describe(), _route(f"{name}'s", _model_route(value))
         case str():
             return without_key_shapes(without_keys(value)), []  # A new key is not a new task.
-        case re.Pattern() | PurePath():
+        case re.Pattern() | PurePath() | Media():
             return repr(value), []
         case partial():
             return "partial", [

@@ -15,6 +15,7 @@ from evalbench.store.migrations import FORMAT, migrate
 
 _BUSY_SECONDS = 60
 _SYNC_SECONDS = 0.5
+_LOG_BYTES_KEPT = 2**23
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space; what was saved before is intact.",
     "SQLITE_IOERR": "The disk may be full or failing. What was saved before is intact.",
@@ -100,6 +101,7 @@ class Database:
                 self._read_from_a_copy()
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA foreign_keys = ON")
+        self.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
 
     def _format(self) -> int:
         [(found,)] = self.execute("PRAGMA user_version")

@@ -18,13 +18,13 @@ from evalbench.types.trial import Details, Trial
 Document = dict[str, Any]
 
 _LONG_TEXT = 16_384
-_PARTS = {"text": Text, "reasoning": Reasoning, "media": Media, "tool_call": ToolCall, "tool_result": ToolResult}
+_PARTS = {"text": Text, "reasoning": Reasoning, "tool_call": ToolCall, "tool_result": ToolResult}
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
 _TRIAL_FIELDS = ("status", "error", "started", "ended", "latency")
 
 
-class Contents(dict[str, str]):
-    """Encoded values by their hash. Messages and long texts go here, and documents only refer to them."""
+class Contents(dict[str, str | bytes]):
+    """Encoded values by their hash. Messages, long texts and media go here, and documents only refer to them."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Any, Reference]] = {}
@@ -32,6 +32,10 @@ class Contents(dict[str, str]):
     def shared(self, value: Any) -> Any:
         """`value`, with a reference in place of each message and each long text or bytes inside it."""
         kind = type(value)
+        if kind is Media and not value.url:
+            if value.digest not in self:
+                self[value.digest] = value.data
+            return value.reading(b"")
         if kind is Message or (kind in (str, bytes) and len(value) >= _LONG_TEXT):
             if id(value) not in self._known:
                 text = encode(self._message(value) if kind is Message else value)
@@ -43,18 +47,22 @@ class Contents(dict[str, str]):
         return kind(map(self.shared, value)) if kind in (list, tuple) else value
 
     def _message(self, message: Message) -> Document:
-        parts = [{"type": _PART_NAMES[type(part)], **self.shared(dump(part))} for part in message.parts]
+        parts = [
+            self.shared(part if isinstance(part, Media) else {"type": _PART_NAMES[type(part)], **dump(part)})
+            for part in message.parts
+        ]
         return {"role": message.role, "parts": parts}
 
 
-def resolver(encoded: Callable[[str], str]) -> Callable[[str], Any]:
+def resolver(encoded: Callable[[str], str | bytes]) -> Callable[[str], Any]:
     """The `look_up` for `decode`, given a function from a hash to its encoded value. Each is decoded once."""
 
     @cache
     def look_up(reference: str) -> Any:
-        value = decode(encoded(reference), look_up)
+        value = found if isinstance(found := encoded(reference), bytes) else decode(found, look_up)
         if isinstance(value, dict):
-            return Message(value["role"], tuple(_PARTS[part.pop("type")](**part) for part in value["parts"]))
+            parts = (part if isinstance(part, Media) else _PARTS[part.pop("type")](**part) for part in value["parts"])
+            return Message(value["role"], tuple(parts))
         return value
 
     return look_up
@@ -108,6 +116,8 @@ def load_payments(rows: list[Any]) -> dict[Payer, Usage]:
 def dump_summary(trial: Trial) -> Document:
     """What a verdict needs and most trials lack, each part only if it is there."""
     summary: Document = {} if trial.usage is None else {"usage": dump(trial.usage)}
+    if trial.user_usage:
+        summary["user_usage"] = dump(trial.user_usage)
     if trial.is_cut_off:
         summary["is_cut_off"] = True
     if trial.logged_scores:
@@ -117,6 +127,7 @@ def dump_summary(trial: Trial) -> Document:
 
 def load_summary(trial: Trial, summary: Document) -> None:
     trial.usage, trial.is_cut_off = _load_usage(summary), summary.get("is_cut_off", False)
+    trial.user_usage = _load_usage(summary, "user_usage")
     trial.logged_scores = _load_scores(summary.get("logged_scores", {})) or None
 
 
@@ -177,8 +188,8 @@ def _dump_span(span: Span, contents: Contents) -> Document:
     return document | {name: contents.shared(document[name]) for name in ("input", "output") if name in document}
 
 
-def _load_usage(document: Document) -> Usage | None:
-    return Usage(**document["usage"]) if "usage" in document else None
+def _load_usage(document: Document, key: str = "usage") -> Usage | None:
+    return Usage(**document[key]) if key in document else None
 
 
 def _load_scores(documents: dict[str, Document]) -> dict[str, Score]:

@@ -191,11 +191,13 @@ class SavedExperiment:
         with self._reading():
             sql = "SELECT output, details FROM trials WHERE experiment = ? AND id = ?"
             [(output, details)] = self._rows(sql, row, required=True)
-            return documents.load_details(decode(output), decode(details, self._look_up) if details else {})
+            return documents.load_details(
+                decode(output, self._look_up), decode(details, self._look_up) if details else {}
+            )
 
-    def _content(self, reference: str) -> str:
+    def _content(self, reference: str) -> Any:
         [(value,)] = self.database.execute("SELECT value FROM contents WHERE hash = ?", [reference])
-        return str(value)
+        return value
 
     def _rows(self, sql: str, *parameters: object, required: bool = False) -> list[Any]:
         rows = self.database.execute(sql, [self.key, *parameters])

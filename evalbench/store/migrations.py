@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from evalbench._util.codec import decode
+from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.secrets import without_dict_keys, without_presets, without_values
 from evalbench._util.values import as_text
@@ -17,7 +18,7 @@ from evalbench.store import documents
 from evalbench.store.documents import Document
 from evalbench.store.sent_runs import SHIFT, run_item
 from evalbench.store.writer import Writer
-from evalbench.types.messages import Media, Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
+from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
 from evalbench.types.results import Case, Payer, Results, Role, scorer_version
 from evalbench.types.scores import ScorerResult
 from evalbench.types.spans import Span
@@ -209,7 +210,7 @@ def _message(turn: Any) -> Message:
         known = part if isinstance(part, dict) else {"text": part}
         image = known.get("image_url")
         url = image.get("url") if isinstance(image, dict) else image
-        parts.append(Media(url) if url else Text(as_text(known.get("text", part))))
+        parts.append(media_in(url) if url else Text(as_text(known.get("text", part))))
     for call in turn.get("tool_calls") or ():
         function = call.get("function", call)
         parts.append(ToolCall(function.get("name", ""), read_arguments(function.get("arguments")), call.get("id")))

@@ -68,10 +68,10 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_output ON labels (experiment_name, case_id, output_hash);
 
--- Messages, media and other long values, each once in the whole store.
+-- Messages, media and other long values, each once in the whole store. Media is a BLOB, and the rest JSON.
 CREATE TABLE contents (
     hash  TEXT PRIMARY KEY,
-    value TEXT NOT NULL
+    value NOT NULL
 );
 
 CREATE TABLE content_uses (

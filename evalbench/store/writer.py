@@ -29,11 +29,14 @@ class EncodedTrial(NamedTuple):
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
     details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial) or None)
-    output, contents, rest = encode(details.output), None, None
-    size = len(output)
-    if details.spans or details.traceback or details.reasoning:
-        rest = encode(documents.dump_details(details, contents := Contents()))
-        size += len(rest) + sum(map(len, contents.values()))
+    contents = rest = None
+    if type(details.output) is str and not (details.spans or details.traceback or details.reasoning):
+        size = len(output := encode(details.output))
+    else:
+        contents = Contents()
+        output = encode(details.output if type(details.output) is str else contents.shared(details.output))
+        rest = encode(document) if (document := documents.dump_details(details, contents)) else None
+        size = len(output) + len(rest or "") + sum(map(len, contents.values()))
     if size > MAX_TRIAL_BYTES:
         raise ValueError(f"it takes {size >> 20} MiB with its spans, and the limit is {MAX_TRIAL_BYTES >> 20}")
     own = (

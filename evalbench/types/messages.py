@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from evalbench._util.media import Media as Media
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
@@ -15,13 +17,6 @@ class Reasoning:
     """What a model thought before it answered. It is never part of the answer."""
 
     text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Media:
-    """An image, a PDF or a sound. `url` is its address, or a `data:` URL with its bytes."""
-
-    url: str
 
 
 @dataclass(frozen=True, slots=True)

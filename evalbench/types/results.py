@@ -13,7 +13,8 @@ from evalbench.types.scores import Scale
 from evalbench.types.trial import Trial
 
 State = Literal["unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
-Role = Literal["task", "scorer"]
+Role = Literal["task", "scorer", "user"]
+SIMULATED_USER = "simulated user"
 Case = dict[str, Any]
 """A row of the data, as plain values."""
 WHOLE_TASK = "its code, or a value that it names,"

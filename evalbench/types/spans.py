@@ -47,3 +47,7 @@ class Span:
         if self.duration is not None or self.start is None or self.end is None or self.start == self.end:
             return self.duration
         return max(self.end - self.start - self.wait, 0.0)
+
+
+class Spans(list[Span]):
+    """A trial's spans, which a scorer gets as they are and not as plain values."""

@@ -45,6 +45,7 @@ class Trial:
     ended: float | None = None
     latency: float | None = None
     usage: Usage | None = None
+    user_usage: Usage | None = None
     is_cut_off: bool = False
     logged_scores: Mapping[str, Score] | None = None
     scored: dict[str, ScorerResult] = field(default_factory=dict)

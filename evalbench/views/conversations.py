@@ -48,15 +48,12 @@ def _texts(messages: list[Message]) -> list[str]:
 
 
 def texts_of(part: Part) -> list[str]:
-    """What a reader sees of it. Media are only named, so that a page neither holds nor loads them."""
+    """What a reader sees of it."""
     match part:
         case ToolCall():
             return [part.name, as_text(part.arguments)]
         case ToolResult():
             return [as_text(part.content)]
-        case Media(url) if url.startswith("data:"):
-            header, _, content = url.removeprefix("data:").partition(",")
-            return [f"{header.partition(';')[0]}, {max(len(content) * 0.75 / 1000, 1):,.0f} kB"]
-        case Media(url):
-            return [url.partition("?")[0]]
+        case Media():
+            return [str(part)]
     return [part.text]

@@ -29,6 +29,6 @@ def _block(part: Text | Reasoning | Media) -> dict[str, Any]:
         return {"type": "text", "text": part.text}
     if isinstance(part, Reasoning):
         return {"type": "reasoning", "reasoning": part.text}
-    if part.url.startswith("data:") and not part.url.startswith("data:image/"):
-        return {"type": "file", "file": {"file_data": part.url}}
-    return {"type": "image_url", "image_url": {"url": part.url}}
+    if part.kind != "image" and not part.url:
+        return {"type": "file", "file": {"file_data": part.as_url()}}
+    return {"type": "image_url", "image_url": {"url": part.as_url()}}

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.models.protocols.base import get, text_parts
-from evalbench.types.messages import Media, Message, Part, Reasoning, ToolCall, ToolResult
+from evalbench.types.messages import Message, Part, Reasoning, ToolCall, ToolResult
 
 
 def parsed(value: Any) -> Any:
@@ -58,8 +59,8 @@ def _genai_part(role: str, part: Any) -> list[Part]:
         case "reasoning" | "thinking":
             return [Reasoning(as_text(content))] if content else []
         case "blob" | "binary":
-            return [Media(f"data:{get(part, 'mime_type', 'media_type')};base64,{content}")] if content else []
-    return [Media(str(url))] if (url := get(part, "uri", "url")) else text_parts(role, as_text(content))
+            return [media_in(f"data:{get(part, 'mime_type', 'media_type')};base64,{content}")] if content else []
+    return [media_in(str(url))] if (url := get(part, "uri", "url")) else text_parts(role, as_text(content))
 
 
 def _numbered(given: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
@@ -79,7 +80,7 @@ def _openinference(turn: dict[str, Any], usual_role: str) -> Message:
     parts = text_parts(role, as_text(turn.get("content")))
     for content in _numbered(turn, "contents"):
         if url := content.get("image.image.url"):
-            parts.append(Media(str(url)))
+            parts.append(media_in(str(url)))
         else:
             parts += _genai_part(role, {"type": content.get("type"), "content": content.get("text")})
     for call in _numbered(turn, "tool_calls"):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, snapshot
 from evalbench.models.protocols.base import get, text_parts
 from evalbench.tasks.agents.reports import Report
-from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, ToolCall, ToolResult, Usage
+from evalbench.types.messages import Completion, Message, Part, Reasoning, ToolCall, ToolResult, Usage
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
@@ -64,5 +65,5 @@ def _parts(role: str, part: Any) -> list[Part]:
     parts: list[Part] = []
     for item in content if isinstance(content, list | tuple) else [content]:
         url = get(item, "data_uri", "url")
-        parts += [Media(url)] if url else text_parts(role, as_text(snapshot(item)))
+        parts += [media_in(url)] if url else text_parts(role, as_text(snapshot(item)))
     return parts

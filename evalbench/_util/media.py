@@ -1,0 +1,168 @@
+"""Images, PDFs and sounds as values."""
+
+import base64
+import hashlib
+import io
+import mimetypes
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
+
+from evalbench.errors import UsageError
+
+SOURCE_BYTES = "_evalbench_source"
+"""The attribute of a PIL image that holds the file which it was decoded from."""
+_SENDABLE_IMAGES = ("PNG", "JPEG", "WEBP", "GIF")
+_SPELLINGS = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac"}
+# So that the messages of many trials share one copy of the bytes.
+_in_memory: "WeakValueDictionary[str, Media]" = WeakValueDictionary()
+
+
+class Media:
+    """An image, a PDF or a sound, for a cell of the data, a message or an output.
+
+        data["page"] = data["path"].map(eb.Media)
+        eb.Prompt("What is the total on this invoice? {{ page }}", model="openai/gpt-6-luna")
+
+    In a prompt or a judge's state it is sent as what it is, and tables show a thumbnail. It is saved once, however
+    many trials use it. A PIL image, as in a Hugging Face image column, needs no wrapping.
+
+    Args:
+        source: A path, the file's bytes, or a URL. A file is read at once. A URL is passed on to the provider, and
+            evalbench never fetches it.
+
+    Attributes:
+        mime_type: Such as `image/png`.
+        url: The address, if it was given as one.
+        digest: A hash of the content.
+    """
+
+    __slots__ = ("__weakref__", "_source", "digest", "is_pil", "mime_type", "url")
+
+    def __init__(self, source: "str | os.PathLike[str] | bytes | Media | Any") -> None:
+        self.url: str | None = None
+        self.is_pil = is_pil_image(source)
+        self._source: bytes | Callable[[], bytes] = b""
+        if isinstance(source, Media):
+            source = source.url or source.data
+        if isinstance(source, str) and source.startswith(("http://", "https://")):
+            self.url, self.digest = source, hashlib.sha256(ascii(source).encode()).hexdigest()[:32]
+            self.mime_type = mimetypes.guess_type(urlsplit(source).path)[0] or "image/*"
+            return
+        self._source = data = _encode_image(source) if self.is_pil else _read(source)
+        self.mime_type, self.digest = _mime_type(data, source), hashlib.sha256(data).hexdigest()[:32]
+        _in_memory[self.digest] = self
+
+    @classmethod
+    def restore(cls, digest: str, mime_type: str, url: str | None, is_pil: bool, source: Any) -> "Media":
+        """One that was saved. `source` is its bytes, or a function that reads them when they are needed."""
+        media = cls.__new__(cls)
+        media.digest, media.mime_type, media.url, media.is_pil, media._source = digest, mime_type, url, is_pil, source
+        return media
+
+    def reading(self, source: "bytes | Callable[[], bytes]") -> "Media":
+        """The same, with its bytes kept elsewhere."""
+        return Media.restore(self.digest, self.mime_type, self.url, self.is_pil, source)
+
+    @property
+    def data(self) -> bytes:
+        """The file's bytes. They are empty for a URL."""
+        return self._source if isinstance(self._source, bytes) else self._source()
+
+    @property
+    def kind(self) -> str:
+        """`image`, `audio` or `pdf`."""
+        return "pdf" if self.mime_type == "application/pdf" else self.mime_type.partition("/")[0]
+
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    def as_url(self) -> str:
+        """Its address, or else a `data:` URL."""
+        return self.url or f"data:{self.mime_type};base64,{self.base64()}"
+
+    def to_pil(self) -> Any:
+        from PIL import Image
+
+        image = Image.open(io.BytesIO(data := self.data))
+        setattr(image, SOURCE_BYTES, data)
+        return image
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Media) and other.digest == self.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Media.restore, (self.digest, self.mime_type, self.url, self.is_pil, self.data)
+
+    def __repr__(self) -> str:
+        return f"<{self.mime_type} {self.digest[:12]}>"
+
+    __str__ = __repr__
+
+
+def is_pil_image(value: object) -> bool:
+    return type(value).__module__.startswith("PIL.") and hasattr(value, "getbands")
+
+
+def map_media(value: Any, change: Callable[[Media], Any]) -> Any:
+    """A copy of the dicts, lists and tuples in `value`, with `change` applied to each `Media`."""
+    if isinstance(value, dict):
+        return type(value)({key: map_media(item, change) for key, item in value.items()})
+    if type(value) in (list, tuple):
+        return type(value)(map_media(item, change) for item in value)
+    return change(value) if type(value) is Media else value
+
+
+def media_in(url: str, mime_type: str | None = None) -> Media:
+    """What a message on the wire refers to. It is only recorded, so it is not checked, and no file is read."""
+    head, _, encoded = url.partition(";base64,")
+    if url.startswith("data:") and encoded:
+        with suppress(ValueError):
+            digest = hashlib.sha256(data := base64.b64decode(encoded)).hexdigest()[:32]
+            return _in_memory.setdefault(digest, Media.restore(digest, head.removeprefix("data:"), None, False, data))
+    return Media.restore(hashlib.sha256(ascii(url).encode()).hexdigest()[:32], mime_type or "image/*", url, False, b"")
+
+
+def _read(source: Any) -> bytes:
+    if isinstance(source, bytes | bytearray):
+        return bytes(source)
+    if isinstance(source, str) and source.startswith("data:"):
+        return media_in(source).data
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"Media takes a path, bytes or a URL, not {type(source).__name__}.")
+    try:
+        return Path(source).expanduser().read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {Path(source).absolute()}: {error.strerror}.") from None
+
+
+def _mime_type(data: bytes, source: Any) -> str:
+    """By the content, since providers refuse a PNG that calls itself a JPEG."""
+    import filetype
+
+    found = str(filetype.guess_mime(data))
+    if not found.startswith(("image/", "audio/", "application/pdf")):
+        name = os.fspath(source)[:200] if isinstance(source, str | os.PathLike) else "This"
+        raise UsageError(f"{name} is not an image, a PDF or a sound. It starts with {data[:40]!r}.")
+    return _SPELLINGS.get(found, found)
+
+
+def _encode_image(image: Any) -> bytes:
+    """The file that it came from if its pixels are still the same, since a photo as a PNG is many times larger."""
+    from PIL import Image
+
+    with suppress(OSError, AttributeError):
+        data: bytes = getattr(image, SOURCE_BYTES, None) or Path(image.filename).read_bytes()
+        original = Image.open(io.BytesIO(data))
+        if original.format in _SENDABLE_IMAGES and (original.size, original.tobytes()) == (image.size, image.tobytes()):
+            return data
+    buffer = io.BytesIO()
+    (image if image.mode in ("1", "L", "LA", "I;16", "P", "RGB", "RGBA") else image.convert("RGB")).save(buffer, "PNG")
+    return buffer.getvalue()
