@@ -78,6 +78,10 @@ class Unavailable(ModelError):
         self.retry_after = retry_after
 
 
+class ServerError(Unavailable):
+    """The server failed on a request. Some do so on every request with a setting that they lack."""
+
+
 class Throttled(Unavailable):
     """The provider asks for fewer calls."""
 

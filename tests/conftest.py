@@ -28,6 +28,7 @@ _PROVIDER_VARIABLES = (
     "ANTHROPIC_",
     "GEMINI_",
     "XAI_",
+    "DEEPSEEK_",
     "OPENROUTER_",
     "LANGSMITH_",
     "LANGCHAIN_",

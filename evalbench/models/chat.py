@@ -1,23 +1,30 @@
 """`chat` and `achat`, and the chat request that prompts and judges share with them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from evalbench._util.media import Media
 from evalbench._util.secrets import remember_request, without_values
 from evalbench._util.values import as_text, jsonable, plain, require_text, shorten
-from evalbench.errors import ModelError, UsageError
+from evalbench.errors import ModelError, SetupError, UsageError
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.local import check_parameters, local_backend
 from evalbench.models.model import Model
-from evalbench.models.protocols import chat as protocol
-from evalbench.models.protocols.base import Body
-from evalbench.models.providers import LOCAL, TYPESAFE
+from evalbench.models.protocols import PROTOCOLS, read_messages
+from evalbench.models.protocols import chat as chat_protocol
+from evalbench.models.protocols.base import Body, get
+from evalbench.models.protocols.messages import import_sdk
+from evalbench.models.providers import CUSTOM, LOCAL, TYPESAFE, Api
 from evalbench.models.schemas import Schema
 from evalbench.types.messages import Completion, ToolCall
 
+_REASONS = re.compile(r"gpt-([5-9]|\d\d)(?!.*-chat)|o\d")
+_ONLY_RESPONSES = re.compile(r"-pro\b|codex|deep-research")
 _EXTRAS = ("extra_headers", "extra_query", "extra_body")
 
 Messages = str | Sequence[Mapping[str, Any]]
@@ -49,6 +56,7 @@ class Chat:
         remember_request("", *map(self.parameters.get, _EXTRAS[:2]), body=self.parameters.get("extra_body"))
         headers = self.parameters.get("extra_headers")
         self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
+        self._api = _choose_api(self.model, self.parameters)
         self._options = self._wire_options()
 
     @property
@@ -69,33 +77,53 @@ class Chat:
         """Meet a missing key or a download now, and not in the middle of a run."""
         self._endpoint.key()
         self._backend().identify()
+        if self._api == "messages":
+            import_sdk()
 
     def call(self, messages: Messages, system: str | None = None) -> Call:
-        turns = _turns(messages)
-        if self.schema is not None and not self.model.provider.enforces_schemas:
+        turns, protocol = _turns(messages), PROTOCOLS[self._api]
+        if self.schema is not None and not self._enforces(self._options.get("response_format")):
             system = "\n\n".join(filter(None, [system, self.schema.instruction()]))
         if system:
             turns.insert(0, {"role": "system", "content": system})
-        body = {"model": self.model.id, "messages": turns, **self._options}
+        given = read_messages(turns)
+        if self.model.provider is LOCAL and any(message.only(Media) for message in given):
+            raise SetupError("Local models read text only. For images, use a server such as Ollama.")
+        body = protocol.write_request(self.model.id, given, self._options)
         return Call(
-            self._endpoint, self._backend(), protocol.PATH, body, protocol.read_request(body), protocol.read_reply
+            self._endpoint, self._backend(), protocol.PATH, body, given, partial(protocol.read_reply, request=body)
         )
 
+    def reply(self, completion: Completion) -> Reply:
+        require_answer(completion, self.model.name)
+        message, reply = completion.message, Reply(completion.message.text)
+        turn = (
+            message.original if self._api == "chat" else chat_protocol.write_reply(message, PROTOCOLS[self._api].PATH)
+        )
+        reply.message, reply.reasoning = plain(turn), message.reasoning or None
+        reply.tool_calls, reply.finish_reason = message.only(ToolCall), completion.finish_reason
+        return reply
+
     def read(self, completion: Completion) -> Any:
-        message, reason, name = completion.message, completion.finish_reason, self.model.name
-        reply = Reply(message.text)
-        reply.message, reply.reasoning = plain(message.original), message.reasoning or None
-        reply.tool_calls, reply.finish_reason = message.only(ToolCall), reason
-        require_answer(completion, name)
-        if reason == "length" and self.schema is not None:
-            raise ModelError(f"The reply of {name} was cut off at the token limit: {shorten(reply, 500)!r}")
+        """The reply or, with a schema, the value in it."""
+        reply = self.reply(completion)
+        if reply.finish_reason == "length" and self.schema is not None:
+            raise ModelError(f"The reply of {self.model.name} was cut off at the token limit: {shorten(reply, 500)!r}")
         return reply if self.schema is None else self.schema.parse(reply)
+
+    def _enforces(self, shape: Body | None) -> bool:
+        """Whether the server holds the reply to this `response_format`, so that the prompt need not spell it out."""
+        if self._api != "chat" and self.model.provider is CUSTOM:
+            return False  # llama.cpp, for one, ignores it there without a word.
+        if self._api == "messages":
+            return bool(get(get(shape, "json_schema"), "strict"))
+        return self.model.provider.schemas == "any"
 
     def _backend(self) -> Backend:
         return (
             local_backend(self.model.id)
             if self.model.provider is LOCAL
-            else Hosted(self._endpoint, self.parameters.get("extra_query"))
+            else Hosted(self._endpoint, self._api, self.parameters.get("extra_query"))
         )
 
     def _wire_options(self) -> Body:
@@ -103,12 +131,28 @@ class Chat:
         options |= self.parameters.get("extra_body", {})
         for spelling in ("max_tokens", "max_completion_tokens"):
             if spelling in options:
-                options[self.model.provider.length_parameter] = options.pop(spelling)
+                options[self.model.provider.length_parameter if self._api == "chat" else "max_tokens"] = options.pop(
+                    spelling
+                )
         if self.schema is not None:
             options["response_format"] = self.schema.response_format()
+        shape = get(options.get("response_format"), "json_schema")
+        if shape and self._api == "chat" and self.model.provider.schemas == "none":
+            options["response_format"] = {"type": "json_object"}
+        elif shape and self.model.provider.schemas == "strict" and not shape.get("strict"):
+            del options["response_format"]
         if self.model.provider is LOCAL:
             check_parameters(options)
         return options
+
+
+def _choose_api(model: Model, parameters: Body) -> Api:
+    """OpenAI's reasoning models take tools on Chat Completions only with their reasoning turned off."""
+    if model.api is not None or model.provider.name not in ("openai", "azure"):
+        return model.api or model.provider.api
+    reasons = _REASONS.match(model.id) and parameters.get("reasoning_effort") != "none"
+    needs_it = (reasons and parameters.get("tools")) or "reasoning" in parameters or _ONLY_RESPONSES.search(model.id)
+    return "responses" if needs_it else "chat"
 
 
 def require_answer(completion: Completion, name: str) -> None:
@@ -127,12 +171,15 @@ def require_answer(completion: Completion, name: str) -> None:
 def _turns(messages: Messages) -> list[Body]:
     if isinstance(messages, str):
         return [{"role": "user", "content": str(messages)}]
-    turns = jsonable(require_text(plain(messages), "A message"))
-    if not isinstance(turns, list) or not all(isinstance(turn, dict) and "role" in turn for turn in turns):
+    turns = require_text(plain(messages), "A message")
+    if not isinstance(turns, list | tuple) or not all(isinstance(turn, dict) and "role" in turn for turn in turns):
         raise UsageError(
             f"Messages are text, or a list of dicts with a role and content, not {shorten(repr(messages), 200)}."
         )
-    return turns
+    for turn in turns:
+        if isinstance(content := turn.get("content"), list | tuple | Media):
+            turn["content"] = [*map(chat_protocol.write_part, [content] if isinstance(content, Media) else content)]
+    return list(jsonable(turns))
 
 
 def chat(
@@ -153,11 +200,13 @@ def chat(
             return eb.chat(f"{notes}\\n\\nNow answer: {question}", model="local")
 
     Args:
-        messages: Text, or a list of `{"role": ..., "content": ...}` dicts. Not a template.
+        messages: Text, or a list of `{"role": ..., "content": ...}` dicts. Not a template. A content may be
+            a list of texts and `Media`.
         model: A name such as `"openai/gpt-6-luna"`, or a `Model`.
         system: A system message to put first.
         schema: A JSON Schema or a pydantic model that the reply must fit.
-        **params: Sent to the provider, as in `temperature=0`, `max_tokens=200` or `tools=[...]`.
+        **params: Sent to the provider, as in `max_tokens=200`, `reasoning_effort="low"` or `tools=[...]`. Spell
+            them as in Chat Completions, whatever the model's protocol.
 
     Returns:
         The reply as a `str` that also has `.message`, `.reasoning`, `.tool_calls` and `.finish_reason`, or, with a

@@ -11,7 +11,7 @@ from typing import Any
 
 from evalbench._util.secrets import redact
 from evalbench._util.values import shorten
-from evalbench.errors import CutOff, ModelError, Rejected, SetupError, Throttled, Unavailable, Unreachable
+from evalbench.errors import CutOff, ModelError, Rejected, ServerError, SetupError, Throttled, Unavailable, Unreachable
 
 _NO_CREDIT = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too low"
@@ -31,6 +31,7 @@ _ABOUT_THIS_INPUT = re.compile(
     r"|context[ _](length|window|size|limit)|input (length|token)|maximum.{,30}(length|tokens allowed)",
     re.IGNORECASE,
 )
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 _AFTER_SENDING = re.compile(r"Disconnected|Payload|Read|RemoteProtocol|ClientOSError")
 
 
@@ -61,11 +62,12 @@ def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) ->
     ):
         return ModelError(message)
     if status == 429:
-        return Throttled(message, _retry_after(headers))
+        in_body = _RETRY_DELAY.search(everything)  # Where Gemini gives it.
+        return Throttled(message, float(in_body[1]) if in_body else _retry_after(headers))
     if status == 501:
         return SetupError(message)
     if status >= 500 or status in (408, 409):
-        return Unavailable(message, _retry_after(headers))
+        return (ServerError if status == 500 else Unavailable)(message, _retry_after(headers))
     if status in (401, 403):
         return SetupError(f"{message} (Check the API key, and that it may use this model.)")
     if status in (404, 405):

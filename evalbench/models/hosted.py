@@ -1,4 +1,4 @@
-"""Models behind an HTTP endpoint, called through the openai SDK."""
+"""Models behind an HTTP endpoint, called through the SDK of the protocol's maker."""
 
 import atexit
 import json
@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 from urllib.parse import urlencode
 
 from evalbench._util.background import in_thread
@@ -15,10 +16,9 @@ from evalbench.models.backend import Backend
 from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.messages import import_sdk
+from evalbench.models.providers import Api
 from evalbench.models.requests import model_loop
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
 
 _CONNECT_SECONDS = 10
 # A run's own timeout is what ends a slow call. Retrying one would pay for it twice.
@@ -30,7 +30,7 @@ _NO_BEARING_ON_REPLY = re.compile(
     re.IGNORECASE,
 )
 
-_clients: dict[tuple[Any, ...], "AsyncOpenAI"] = {}
+_clients: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
 
 def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
@@ -40,10 +40,8 @@ def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
 
 
 class Hosted(Backend):
-    _client: "AsyncOpenAI"
-
-    def __init__(self, model: Model, query: Mapping[str, Any] | None = None) -> None:
-        self._model = model
+    def __init__(self, model: Model, api: Api = "chat", query: Mapping[str, Any] | None = None) -> None:
+        self._model, self._api = model, api
         self._url, _, own_query = model.url().partition("?")
         self._query = "&".join(filter(None, [own_query, urlencode(query or {}, doseq=True)]))
         self.identity = endpoint_identity(self._address(), model.headers)
@@ -52,24 +50,22 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        key = self._model.key()
-        settings = (self._url, key, self._model.provider, *self._model.headers.items())
+        key, is_anthropic = self._model.key(), self._api == "messages"
+        settings = (self._url, key, is_anthropic, self._model.provider, *self._model.headers.items())
         if settings not in _clients:
-            await in_thread(_import_sdk)
-        if settings not in _clients:
-            _clients[settings] = _connect(self._model, self._url, key)
-        self._client = _clients[settings]
+            sdk = await in_thread(lambda: _import_sdk(is_anthropic))
+            if settings not in _clients:
+                _clients[settings] = sdk, _connect(sdk, self._model, self._url, key)
+        self._sdk, self._client = _clients[settings]
 
     async def post(self, path: str, body: Body) -> Body:
-        import openai
-
         source = self._model.name
         try:
             # As bytes in and out, which skips the SDK's costly walk over both sides' types.
             reply = await self._client.post(self._address(path), cast_to=bytes, content=json.dumps(body).encode())
-        except openai.APIStatusError as error:
+        except self._sdk.APIStatusError as error:
             status, text, headers = error.status_code, error.response.text, error.response.headers
-        except openai.APIConnectionError as error:
+        except self._sdk.APIConnectionError as error:
             cause = str(error.__cause__ or "") or error.message
             raise connection_fault(f"Cannot reach {source} at {without_query(self._url)}: {cause}", error) from None
         else:
@@ -77,28 +73,27 @@ class Hosted(Backend):
         return read_response(source, status, text, headers)
 
 
-def _import_sdk() -> None:
-    import aiohttp  # noqa: F401
-    import openai  # noqa: F401
+def _import_sdk(is_anthropic: bool) -> Any:
+    import_module("aiohttp")
+    return import_sdk() if is_anthropic else import_module("openai")
 
 
-def _connect(model: Model, url: str, key: str | None) -> "AsyncOpenAI":
-    import openai
-
-    headers: dict[str, Any] = {}
-    if not (model.provider.name == "openai" and model.provider.owns(url)):
+def _connect(sdk: Any, model: Model, url: str, key: str | None) -> Any:
+    maker, headers = sdk.__name__, {}
+    if not (model.provider.name == maker and model.provider.owns(url)):
         # The SDK would send these from the environment to any host.
-        ambient = [line.partition(":")[0].strip() for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-        headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *filter(None, ambient)], openai.omit)
-    token = key or "none"  # Left empty, the SDK would fall back on OPENAI_API_KEY.
-    own = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", **model.headers}
-    return openai.AsyncOpenAI(
+        lines = os.getenv(f"{maker.upper()}_CUSTOM_HEADERS", "").splitlines()
+        ambient = filter(None, (line.partition(":")[0].strip() for line in lines))
+        headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], sdk.omit)
+    token = key or "none"  # Left empty, the SDK would fall back on its maker's key from the environment.
+    credential = {"Authorization": f"Bearer {token}"} if maker == "openai" else {"X-Api-Key": token}
+    return (sdk.AsyncOpenAI if maker == "openai" else sdk.AsyncAnthropic)(
         base_url=url,
         api_key=token,
-        default_headers=headers | own,
+        default_headers=headers | credential | {"Content-Type": "application/json", **model.headers},
         max_retries=0,
-        timeout=openai.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
-        http_client=openai.DefaultAioHttpClient(),
+        timeout=sdk.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
+        http_client=sdk.DefaultAioHttpClient(),
     )
 
 
@@ -107,7 +102,7 @@ def _disconnect() -> None:
     """aiohttp complains on stderr about sessions left open."""
 
     async def close_all() -> None:
-        for client in _clients.values():
+        for _, client in _clients.values():
             await client.close()
 
     if _clients and model_loop.started:

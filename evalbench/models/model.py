@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from evalbench._util import secrets
 from evalbench._util.names import suggest
 from evalbench.errors import SetupError, UsageError
-from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Provider, provider_at
+from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Api, Provider, provider_at
 
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Price = tuple[float, ...]
@@ -23,11 +23,13 @@ class Model:
         Model("my-7b", base_url="http://gpu-box:8000/v1", price=(0.10, 0.40))
 
     Args:
-        name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, xai,
+        name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, xai, deepseek,
             huggingface, openrouter, ollama, vllm, custom and, for judges, typesafe. `"local"` is
             SmolLM2-360M-Instruct, run in this process with no key; `"local/<hub id or folder>"` is another
             model run that way. With a `base_url` the provider may be left out.
-        base_url: Any server that speaks OpenAI's Chat Completions.
+        base_url: Any server that speaks one of the three protocols, up to and including any `/v1`.
+        api: The protocol: `"chat"` (Chat Completions), `"responses"` or `"messages"` (Anthropic's). By default
+            Anthropic gets Messages, OpenAI gets Responses where a request needs it, and all else Chat Completions.
         api_key: By default the provider's usual variable, such as `OPENAI_API_KEY`. A key from the
             environment is never sent to another provider's address.
         headers: Extra HTTP headers.
@@ -41,6 +43,7 @@ class Model:
     name: str
     _: KW_ONLY
     base_url: str | None = None
+    api: Api | None = None
     api_key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict, hash=False)
     price: Price | None = None
@@ -59,6 +62,10 @@ class Model:
             )
         if not self.id:
             raise UsageError(f"Name a model after the provider: '{self.provider.name}/<model>'.")
+        if self.api not in (None, *get_args(Api)) or (self.api not in (None, "chat") and self.provider is LOCAL):
+            raise UsageError(
+                f"api is 'chat', 'responses' or 'messages', and 'chat' for local models, not {self.api!r}."
+            )
         if self.price is not None and not _is_price(self.price):
             raise UsageError(
                 f"price is (input, output) in dollars per million tokens, not {self.price!r}. Rates for cache reads "
@@ -113,11 +120,11 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """What an experiment records about the model: no key, headers or query string."""
         address = {"base_url": secrets.without_query(str(self.base_url))} if self.base_url else {}
-        return {"model": self.name} | address
+        return {"model": self.name} | address | ({"api": self.api} if self.api else {})
 
     def __repr__(self) -> str:
-        address = self.describe().get("base_url")
-        return f"Model({self.name!r}, base_url={address!r})" if address else f"Model({self.name!r})"
+        settings = "".join(f", {name}={value!r}" for name, value in self.describe().items() if name != "model")
+        return f"Model({self.name!r}{settings})"
 
 
 def _is_price(price: Any) -> bool:

@@ -3,20 +3,27 @@
 import os
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
+
+Api = Literal["chat", "responses", "messages"]
 
 
 @dataclass(frozen=True)
 class Provider:
-    """How to reach one provider through the OpenAI protocol, and where it departs from OpenAI."""
+    """How to reach one provider, and where it departs from OpenAI.
+
+    `schemas` says how its Chat Completions take a JSON Schema: any of them, only strict ones beside an instruction in
+    the prompt, or none but a request for JSON.
+    """
 
     name: str
     base_url: str | None = None
     key_variable: str | None = None
     price_list: str | None = None
     length_parameter: str = "max_tokens"
-    enforces_schemas: bool = True
+    schemas: Literal["any", "strict", "none"] = "any"
+    api: Api = "chat"
     url_variable: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -25,6 +32,8 @@ class Provider:
 
     def default_url(self) -> str | None:
         url = os.environ.get(self.url_variable or "") or self.base_url
+        if url and self.name == "anthropic":  # Its SDK, which the variable is meant for, adds the version itself.
+            return re.sub(r"(/v1)?/*$", "", url, count=1) + "/v1"
         return re.sub(r"(/openai(/v1)?)?/*$", "", url) + "/openai/v1" if url and self.name == "azure" else url
 
     def owns(self, url: str) -> bool:
@@ -73,9 +82,12 @@ PROVIDERS = {
             "https://api.anthropic.com/v1",
             "ANTHROPIC_API_KEY",
             "anthropic",
-            enforces_schemas=False,
+            schemas="strict",
+            api="messages",
+            url_variable="ANTHROPIC_BASE_URL",
         ),
         Provider("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "google"),
+        Provider("deepseek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "deepseek", schemas="none"),
         Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
         Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),
         Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),

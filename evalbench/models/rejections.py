@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from evalbench.errors import Rejected, SetupError
+from evalbench.errors import Rejected, ServerError, SetupError
 from evalbench.models.backend import Call
 from evalbench.tracing.run import RunContext
 
 _POLL_SECONDS = 0.01
-_CASE_FIELDS = ("messages", "input", "state")
+_CASE_FIELDS = ("messages", "input", "state", "system")
 
 
 class Rejections:
@@ -37,7 +37,7 @@ class Rejections:
                 self.was_accepted = True
             finally:
                 self._under_way -= 1
-        except Rejected as error:
+        except (Rejected, ServerError) as error:
             self._rejected[str(error)].add(repr([call.body.get(name) for name in _CASE_FIELDS]))
             while self._under_way and not self.was_accepted:
                 await asyncio.sleep(_POLL_SECONDS)

@@ -1,9 +1,10 @@
-"""`wrap`: sends a user's own OpenAI client through the gateway, by standing in as its HTTP transport."""
+"""`wrap`: sends a user's own SDK client through the gateway, by standing in as its HTTP transport."""
 
 import asyncio
 import json
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from evalbench._util import secrets
@@ -14,13 +15,13 @@ from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model, Price
-from evalbench.models.protocols import chat, responses
+from evalbench.models.protocols import PROTOCOLS
 from evalbench.models.protocols.base import Body, read_embeddings, read_usage_only
 from evalbench.models.protocols.streams import EVENTS, read_stream
 
 Client = TypeVar("Client")
 
-_MODEL_PATHS = ("/completions", "/responses", "/embeddings")
+_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
 
 
 def wrap(
@@ -30,14 +31,14 @@ def wrap(
     requests_per_minute: float | None = None,
     retries: int = Model.retries,
 ) -> Client:
-    """A copy of an `OpenAI` or `AsyncOpenAI` client whose calls are cached, counted and rate-limited.
+    """A copy of an OpenAI or Anthropic client, sync or async, whose calls are cached, counted and rate-limited.
 
         client = eb.wrap(OpenAI())
 
         def answer(question):
             return client.responses.create(model="gpt-6-luna", input=question).output_text
 
-    This covers Chat Completions, Responses and embeddings, also when a framework makes the call. Replies
+    This covers Chat Completions, Responses, Messages and embeddings, also when a framework makes the call. Replies
     and errors are the SDK's own. A streamed reply is read to its end first, and then replayed. The client
     that you pass in is left as it was.
 
@@ -46,11 +47,11 @@ def wrap(
     """
     sdk: Any = client
     inner = getattr(sdk, "_client", None)  # The SDK has no public name for its HTTP client.
-    if not hasattr(sdk, "chat") or not hasattr(inner, "send"):
-        raise UsageError(f"wrap takes an OpenAI or AsyncOpenAI client, not {type(client).__name__}.")
+    if not (hasattr(sdk, "chat") or hasattr(sdk, "messages")) or not hasattr(inner, "send"):
+        raise UsageError(f"wrap takes a client of the openai or anthropic SDK, not {type(client).__name__}.")
     if isinstance(earlier := getattr(inner, "_transport", None), _Transport):
         inner = earlier.inner
-    secrets.remember(str(sdk.api_key))
+    secrets.remember(str(sdk.api_key or getattr(sdk, "auth_token", "")))
     secrets.remember_request(str(sdk.base_url), sdk._custom_headers, sdk.default_query)
     settings = {"price": price, "requests_per_minute": requests_per_minute, "retries": retries}
     transport = _Transport(inner, settings)
@@ -104,8 +105,9 @@ class _Transport:
         name = str(body.get("model") or "unnamed")
         model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
         backend = _Relay(name, request, send, self._httpx.TransportError)
-        if protocol := next((one for one in (chat, responses) if address.endswith(one.PATH)), None):
-            return Call(model, backend, "", body, protocol.read_request(body), protocol.read_reply, is_wrapped=True)
+        if protocol := next((one for one in PROTOCOLS.values() if address.endswith(one.PATH)), None):
+            messages, read_reply = protocol.read_request(body), partial(protocol.read_reply, request=body)
+            return Call(model, backend, "", body, messages, read_reply, is_wrapped=True)
         read = read_embeddings if address.endswith("/embeddings") else read_usage_only
         return Call(model, backend, "", body, read=read, is_wrapped=True)
 

@@ -68,7 +68,7 @@ def test_nothing_from_the_environment_goes_to_another_host(name, key, server, mo
     ):
         monkeypatch.setenv(variable, "leaked")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: leaked\nauthorization: Bearer leaked")
-    eb.chat("hi", model=server.model(name, api_key=key))
+    eb.chat("hi", model=server.model(name, api_key=key, api="chat"))
     assert "leaked" not in str(server.seen[0].headers)
     assert server.seen[0].headers["Authorization"] == f"Bearer {key or 'none'}"
 
@@ -151,6 +151,7 @@ def test_text_cut_at_the_users_own_limit_is_kept_and_reported(server):
         lambda: refusal(400, "You have reached your specified API usage limits."),
         lambda: refusal(400, "Your quota has been exhausted."),
         lambda: refusal(400, "max_tokens is too large: 900000."),
+        lambda: refusal(501, "not implemented"),
         lambda: refusal(422, "Etwas stimmt nicht."),
         lambda: refusal(429, type="insufficient_quota"),
         lambda: refusal(429, code="project_spend_limit_exceeded"),
@@ -217,10 +218,27 @@ def test_a_reply_that_misses_the_schema_is_an_error(server, text):
         eb.chat("?", model=server.model(), schema=City)
 
 
-def test_a_provider_that_ignores_schemas_gets_it_in_the_prompt(server):
+@pytest.mark.parametrize(
+    ("name", "schema", "sent"),
+    [
+        ("anthropic/m", City, "json_schema"),
+        ("anthropic/m", {"type": "object"}, None),
+        ("deepseek/m", City, "json_object"),
+    ],
+)
+def test_a_provider_that_does_not_enforce_a_schema_gets_it_in_the_prompt(server, name, schema, sent):
     server.respond = lambda request: '{"name": "Oslo"}'
-    eb.chat("?", model=server.model("anthropic/m"), schema=City)
-    assert '"required": ["name"]' in server.seen[0].body["messages"][0]["content"]
+    eb.chat("?", model=server.model(name, api="chat"), schema=schema)
+    assert '"type": "object"' in server.seen[0].body["messages"][0]["content"]
+    assert server.seen[0].body.get("response_format", {}).get("type") == sent
+
+
+def test_a_wait_in_the_body_of_a_429_is_obeyed(server):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.5s"}]
+    throttled = web.json_response([{"error": {"message": "quota exceeded", "details": details}}], status=429)
+    server.respond = lambda request: throttled if len(server.seen) == 1 else "q0"
+    assert ask(server.model(retries=1)).df["exact"][0]
+    assert server.seen[1].at - server.seen[0].at >= 0.5
 
 
 def test_chat_works_from_async_code_with_or_without_await(server):
@@ -325,3 +343,10 @@ def test_rejections_that_are_about_their_cases_fail_only_those_also_on_a_rerun(s
     server.respond = lambda request: refusal(400, message) if int(request.prompt[1:]) < rejected else request.prompt
     for _ in range(2):
         assert ask(server.model(), 9).df["status"].tolist() == ["failed"] * rejected + ["ok"] * (9 - rejected)
+
+
+def test_a_500_for_every_case_stops_the_run_after_one_round(server):
+    server.respond = lambda request: refusal(500, "image input is not supported")
+    with pytest.raises(SetupError, match="image input is not supported"):
+        ask(server.model(retries=1), 200)
+    assert len(server.seen) <= 32

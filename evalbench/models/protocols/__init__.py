@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalbench.models.protocols import chat, messages, responses
+from evalbench.models.protocols.base import WireProtocol
 from evalbench.types.messages import Message
+
+PROTOCOLS: dict[str, WireProtocol] = {"chat": chat, "responses": responses, "messages": messages}
 
 
 def read_messages(items: Iterable[Any]) -> list[Message]:

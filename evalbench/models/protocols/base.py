@@ -1,7 +1,7 @@
 """What the protocols share, among it the one reader of token counts."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.secrets import redact
@@ -10,6 +10,27 @@ from evalbench.errors import Unavailable
 from evalbench.types.messages import Completion, Message, Part, Reasoning, Text, Usage
 
 Body = dict[str, Any]
+
+
+NATIVE = "native"
+"""The key under which an assistant's message keeps its protocol's own form, with any signed reasoning."""
+
+
+class WireProtocol(Protocol):
+    """What each protocol's module has. Options come spelt as in Chat Completions, and unknown ones pass through."""
+
+    PATH: str
+
+    def write_request(self, model: str, messages: Sequence[Message], options: Body) -> Body: ...
+
+    def read_request(self, body: Body) -> list[Message]: ...
+
+    def read_reply(self, body: Body, request: Body | None = None) -> Completion: ...
+
+
+def native_form(message: Message, path: str) -> Any:
+    """What this protocol sent as the message, if it did."""
+    return get(get(message.original, NATIVE), path)
 
 
 def get(source: Any, *names: str) -> Any:

@@ -1,8 +1,12 @@
 """OpenAI's Responses."""
 
+from collections.abc import Sequence
+
+from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
-from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts
+from evalbench.errors import SetupError
+from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "responses"
@@ -15,6 +19,53 @@ def is_own(item: Body) -> bool:
     return item.get("type") in ("reasoning", *_CALLS, *_RESULTS, *_HOSTED_TOOLS)
 
 
+def write_request(model: str, messages: Sequence[Message], options: Body) -> Body:
+    """OpenAI stores nothing, so the reasoning comes back encrypted, to be sent along with a tool's result."""
+    options = dict(options)
+    body: Body = {"model": model, "input": [item for one in messages for item in _write_items(one)], "store": False}
+    if "max_tokens" in options:
+        body["max_output_tokens"] = options.pop("max_tokens")
+    if effort := options.pop("reasoning_effort", None):
+        body["reasoning"] = {"effort": effort} | options.pop("reasoning", {})
+    if shape := options.pop("response_format", None):
+        body["text"] = {"format": {"type": shape["type"], **shape.get("json_schema", {})}} | options.pop("text", {})
+    if tools := options.pop("tools", None):
+        body["tools"] = [{"strict": False} | _flat(tool) if "function" in tool else tool for tool in tools]
+        body["include"] = ["reasoning.encrypted_content"]
+    if isinstance(choice := options.get("tool_choice"), dict):
+        options["tool_choice"] = _flat(choice)
+    return body | options
+
+
+def _flat(tool: Body) -> Body:
+    return {"type": "function", **tool["function"]} if "function" in tool else tool
+
+
+def _write_items(message: Message) -> list[Body]:
+    if items := native_form(message, PATH):
+        return list(items)
+    content = [_write_part(part) for part in message.parts if isinstance(part, Text | Media)]
+    items = [{"role": message.role, "content": content if message.only(Media) else message.text}] if content else []
+    for call in message.only(ToolCall):
+        items.append(
+            {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
+        )
+    for result in message.only(ToolResult):
+        items.append({"type": "function_call_output", "call_id": result.id, "output": as_text(result.content)})
+    return list(items)
+
+
+def _write_part(part: Text | Media) -> Body:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+    if part.kind != "pdf":
+        raise SetupError("OpenAI's Responses take no sound. Use Model(..., api='chat').")
+    source = {"file_url": part.url} if part.url else {"filename": "document.pdf", "file_data": part.as_url()}
+    return {"type": "input_file"} | source
+
+
 def read_request(body: Body) -> list[Message]:
     given = body.get("input") or []
     items = [{"role": "user", "content": given}] if isinstance(given, str) else given
@@ -22,16 +73,19 @@ def read_request(body: Body) -> list[Message]:
     return [read_message(item) for item in system + items]
 
 
-def read_reply(body: Body) -> Completion:
+def read_reply(body: Body, request: Body | None = None) -> Completion:
     if not isinstance(items := body.get("output"), list) or body.get("status") in ("failed", "cancelled"):
         raise no_answer(body)
     message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), items)
     refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
     reason = get(body.get("incomplete_details"), "reason") or ("tool_calls" if message.only(ToolCall) else "stop")
+    usage, limit = read_usage(body.get("usage")), get(request, "max_output_tokens")
+    # llama.cpp calls every reply complete.
+    is_at_limit = "incomplete_details" not in body and limit and (usage.output_tokens or 0) >= limit
     return Completion(
         message,
-        "length" if reason == "max_output_tokens" else reason,
-        read_usage(body.get("usage")),
+        "length" if reason == "max_output_tokens" or is_at_limit else reason,
+        usage,
         body.get("model"),
         next(filter(None, refusals), None),
     )
@@ -55,7 +109,7 @@ def read_message(item: Body) -> Message:
         content = item.get("content") or []
         for part in [{"text": content}] if isinstance(content, str) else content:
             if url := get(part, "image_url", "file_data", "file_url"):
-                parts.append(Media(url))
+                parts.append(media_in(url, None if "image_url" in part else "application/pdf"))
             elif part.get("type") != "refusal":
                 parts += text_parts(role, part["text"]) if "text" in part else [Text(as_text(part))]
     return Message(role, tuple(parts), item)

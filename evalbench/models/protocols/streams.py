@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from evalbench._util.parsing import read_arguments
 from evalbench.errors import CutOff
 from evalbench.models.faults import read_response
 from evalbench.models.protocols.base import Body, get
@@ -31,6 +32,8 @@ def read_stream(source: str, text: str) -> Body:
     chunks = [read_response(source, 200, event.data, {}) for event in read_events(text) if event.data != "[DONE]"]
     if chunks and chunks[-1].get("type") in ("response.completed", "response.incomplete"):
         return dict(chunks[-1]["response"]) | {EVENTS: text}
+    if chunks and chunks[0].get("type") == "message_start":
+        return _anthropic_message(source, chunks) | {EVENTS: text}
     choices = [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
     finish_reason = next(filter(None, (choice.get("finish_reason") for choice in choices)), None)
     if finish_reason is None:
@@ -50,10 +53,32 @@ def read_stream(source: str, text: str) -> Body:
     }
 
 
+def _anthropic_message(source: str, events: list[Body]) -> Body:
+    if events[-1].get("type") != "message_stop":
+        raise CutOff(f"The stream from {source} ended before its reply did.")
+    message, blocks = events[0]["message"], dict[int, Body]()
+    for event in events:
+        delta = event.get("delta") or {}
+        if event["type"] == "content_block_start":
+            blocks[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta":
+            for key in delta.keys() & {"text", "thinking", "partial_json"}:
+                blocks[event["index"]][key] = blocks[event["index"]].get(key, "") + delta[key]
+        elif event["type"] == "message_delta":
+            counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
+            message |= delta | {"usage": message.get("usage", {}) | counts}
+    for block in blocks.values():
+        if "partial_json" in block:
+            block["input"] = read_arguments(block.pop("partial_json"))
+    return dict(message, content=list(blocks.values()))
+
+
 def _tool_calls(deltas: list[Body]) -> list[Body]:
     calls: dict[Any, Body] = {}
     for piece in (piece for delta in deltas for piece in delta.get("tool_calls") or ()):
-        call = calls.setdefault(piece.get("index"), {"id": piece.get("id"), "function": {"name": "", "arguments": ""}})
+        # Gemini gives no index. A piece with a name then starts a new call.
+        index = piece.get("index", len(calls) - (not get(piece.get("function"), "name")))
+        call = calls.setdefault(index, {"id": piece.get("id"), "function": {"name": "", "arguments": ""}})
         for part in ("name", "arguments"):
             call["function"][part] += (piece.get("function") or {}).get(part) or ""
     return list(calls.values())

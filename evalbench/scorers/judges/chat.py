@@ -11,6 +11,7 @@ from evalbench._util.values import as_text, printable, require_text, shorten
 from evalbench.errors import ModelError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
+from evalbench.models.content import InlineMedia
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
@@ -58,7 +59,9 @@ class ChatJudge(JudgeModel):
         self._chat.prepare()
 
     def call(self, state: Mapping[str, Any]) -> Call:
-        return self._chat.call(fenced(state), system=self._instructions)
+        media = InlineMedia()
+        content = media.content(fenced(state, media))
+        return self._chat.call([{"role": "user", "content": content}], system=self._instructions)
 
     def read(self, answer: Answer) -> dict[str, Score]:
         text = self._chat.read(answer.completion)
@@ -110,13 +113,15 @@ class ChatJudge(JudgeModel):
         return answers if is_plain else []
 
 
-def fenced(state: Mapping[str, Any]) -> str:
+def fenced(state: Mapping[str, Any], media: InlineMedia | None = None) -> str:
     """The tags' suffix is a hash of what they enclose, so the graded text cannot contain its own closing tag."""
     texts = {
         re.sub(r"\W+", "_", name): printable(as_text(require_text(value, f"The judge's {name}")))
         for name, value in state.items()
     }
     suffix = hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]
+    if media is not None:
+        texts = dict(zip(texts, (printable(as_text(media.marked(value))) for value in state.values()), strict=False))
     return "\n\n".join(f"<{name}-{suffix}>\n{text}\n</{name}-{suffix}>" for name, text in texts.items())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from evalbench._util.values import jsonable, require_text, shorten
 from evalbench.errors import UsageError
 from evalbench.models.backend import Answer, Call
+from evalbench.models.content import InlineMedia
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
@@ -25,6 +26,8 @@ class JevJudge(JudgeModel):
         self._model.key()
 
     def call(self, state: Mapping[str, Any]) -> Call:
+        if InlineMedia().marked(given := dict(state)) != given:
+            raise UsageError("Jev reads text only, and its state holds media.")
         questions = {name: _on_the_wire(question) for name, question in self._questions.items()}
         body = {
             "model": self._model.id,

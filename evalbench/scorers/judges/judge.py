@@ -16,6 +16,7 @@ from evalbench.scorers.judges.chat import ChatJudge
 from evalbench.scorers.judges.jev import JevJudge
 from evalbench.scorers.judges.questions import Question, yes_no
 from evalbench.types.scores import Scale, Score
+from evalbench.types.spans import Spans
 
 State = str | Sequence[str] | Mapping[str, str]
 
@@ -48,11 +49,11 @@ class judge(Scorer):
     Args:
         questions: `yes_no`, `choice` or `level` questions by name, or just one. Plain text is a `yes_no`.
         model: Any chat model, or TypeSafe's Jev as `"typesafe/jev-latest"`.
-        state: All that the judge sees: `output`, `expected`, `tool_calls`, `logged`, data columns, or
+        state: All that the judge sees: `output`, `expected`, `tool_calls`, `trace`, `logged`, data columns, or
             `output.name` for one logged value or field. `context` is what the task logged under that name, or
             else the column. A dict gives each the name that the questions call it by.
         field: Show the judge only this field of the output, in place of all of it.
-        **params: Sent to a chat model, as in `temperature=0`. `response_format=None` is for a server that
+        **params: Sent to a chat model, as in `max_tokens=500`. `response_format=None` is for a server that
             refuses structured output.
     """
 
@@ -137,10 +138,28 @@ class judge(Scorer):
             elif name.startswith("output.") and name not in values:
                 state[shown] = field_of(values.get("output"), logged, name)
             else:
-                state[shown] = values[name]
+                state[shown] = _outline(value) if isinstance(value := values[name], Spans) else value
         return state, note
 
     def __repr__(self) -> str:
         settings = {"model": self.model, "state": self.state} | ({"field": self.field} if self.field else {})
         listed = ", ".join(f"{name}={value!r}" for name, value in (settings | self.params).items())
         return f"{self.name}({self.questions!r}, {listed})"
+
+
+def _outline(spans: Spans) -> list[dict[str, Any]]:
+    """What happened, in order. It leaves out times, which would defeat the cache, and each model call's history."""
+    steps = []
+    for span in spans:
+        said = span.output and span.output.text if span.kind == "model" else span.output
+        parts = {
+            "inside": span.parent,
+            "input": None if span.kind == "model" else span.input,
+            "output": said,
+            "error": span.error,
+        }
+        steps.append(
+            {"id": span.id, span.kind: span.name}
+            | {name: part for name, part in parts.items() if part not in (None, "")}
+        )
+    return steps

@@ -1,0 +1,218 @@
+"""One prompt on all three protocols. Each request is checked against the types in its maker's SDK."""
+
+import json
+import sys
+
+import anthropic
+import openai
+import pydantic
+import pytest
+from aiohttp import web
+
+import evalbench as eb
+from evalbench.errors import SetupError, UsageError
+from tests.support.cases import questions
+from tests.support.protocols import APIS, picture, reply
+from tests.support.server import completion
+
+REQUEST_TYPES = {
+    "chat": openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming,
+    "responses": openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming,
+    "messages": anthropic.types.message_create_params.MessageCreateParamsNonStreaming,
+}
+PDF = b"%PDF-1.4\n%%EOF"
+WAV = b"RIFF\x24\x00\x00\x00WAVEfmt " + bytes(32)
+
+
+class Total(pydantic.BaseModel):
+    total: int = pydantic.Field(ge=0)
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def assert_valid(api, body):
+    def read_all(value):  # pydantic checks an iterable only as it is read.
+        if isinstance(value, dict):
+            return {key: read_all(item) for key, item in value.items()}
+        return [*map(read_all, value)] if hasattr(value, "__iter__") and not isinstance(value, str) else value
+
+    adapter = pydantic.TypeAdapter(REQUEST_TYPES[api])
+    assert read_all(adapter.validate_python(body)) == body
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_one_prompt_with_everything(server, api):
+    def respond(request):
+        if len(server.seen) == 1:
+            return reply(request, calls=[("add", {"a": 1, "b": 2}), ("add", {"a": 3, "b": 4})], reasoning="Sums first.")
+        return reply(request, '{"total": 10}', reasoning="3 and 7.")
+
+    server.respond = respond
+    model = server.model(api=api, price=(10, 100, 1, 20))
+    options = {"system": "Be exact.", "schema": Total, "tools": [add], "reasoning_effort": "low", "max_tokens": 50}
+    data = [{"scan": eb.Media(picture()), "file": eb.Media(PDF)}]
+    for _ in range(2):
+        [row] = eb.run(data, eb.Prompt("Sum {{ scan }} and {{ file }}", model=model, **options)).df.to_dict("records")
+        assert (row["output"], row["output.reasoning"], row["output.finish_reason"]) == (
+            {"total": 10},
+            "3 and 7.",
+            "stop",
+        )
+        assert [call["result"] for call in row["tool_calls"]] == [3, 7]
+        assert row["cost"] == pytest.approx(2 * (30 * 10 + 20 * 100 + 60 + 10 * 20) / 1e6)
+    first, second = (request.body for request in server.seen)
+    assert_valid(api, first)
+    for part in (
+        "Be exact.",
+        data[0]["scan"].base64(),
+        data[0]["file"].base64(),
+        '"total"',
+        '"low"',
+        ": 50",
+        "Add two",
+    ):
+        assert part in json.dumps(first)
+    assert ("sealed" in json.dumps(second), "native" in json.dumps(second)) == (api != "chat", False)
+    assert first.get("store") is (False if api == "responses" else None)
+    if api == "messages":
+        assert_valid(api, second)
+        assert [block["content"] for block in second["messages"][2]["content"]] == ["3", "7"]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reply_that_is_cut_off_says_so_in_the_same_words(server, api):
+    server.respond = lambda request: reply(request, "half", cut_off=True)
+    exp = eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model(api=api)))
+    assert exp.df.loc[0, ["output", "output.finish_reason"]].tolist() == ["half", "length"]
+    assert exp.spans.loc[0, ["input_tokens", "cache_read_tokens", "cache_write_tokens"]].tolist() == [100, 60, 10]
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_200_with_no_answer_is_an_outage(server, api):
+    server.respond = lambda request: {"message": "upstream busy"}
+    assert (
+        eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model(api=api, retries=0))).df["status"][0]
+        == "unavailable"
+    )
+
+
+@pytest.mark.parametrize(("first", "then"), [("messages", "chat"), ("responses", "messages"), ("chat", "responses")])
+def test_a_conversation_can_move_to_another_protocol(server, first, then):
+    server.respond = lambda request: reply(request, "Adding.", [("add", {"a": 1})], "Hm.")
+    asking = eb.chat("sum", model=server.model(api=first))
+    turns = [
+        {"role": "user", "content": "sum"},
+        asking.message,
+        {"role": "tool", "tool_call_id": "call_0", "content": "1"},
+    ]
+    eb.chat(turns, model=server.model(api=then))
+    assert_valid(then, server.seen[1].body)
+    assert json.dumps(server.seen[1].body).count("call_0") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "path"),
+    [
+        ("openai/gpt-6-luna", {}, "chat/completions"),
+        ("openai/gpt-6-luna", {"tools": [add]}, "responses"),
+        ("openai/gpt-6-luna", {"tools": [add], "reasoning_effort": "none"}, "chat/completions"),
+        ("openai/gpt-4.1", {"tools": [add]}, "chat/completions"),
+        ("openai/gpt-5.5-pro", {}, "responses"),
+        ("anthropic/claude", {}, "messages"),
+        ("vllm/gpt-6-luna", {"tools": [add]}, "chat/completions"),
+    ],
+)
+def test_the_default_protocol(server, name, options, path):
+    server.respond = lambda request: reply(request, "hi")
+    assert eb.Prompt("hi", model=server.model(name), **options)() == "hi"
+    assert server.seen[0].path == f"/v1/{path}"
+
+
+def test_anthropics_key_goes_to_its_own_address_alone(server, monkeypatch):
+    server.respond = lambda request: reply(request, "hi")
+    for name in ("API_KEY", "AUTH_TOKEN"):
+        monkeypatch.setenv(f"ANTHROPIC_{name}", "its-own-key")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Team: its-own-team")
+    eb.chat("hi", model=server.model("anthropic/m"))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.root)
+    eb.chat("hi", model="anthropic/m")
+    elsewhere, home = server.seen
+    assert "its-own" not in str(elsewhere.headers)
+    assert (home.path, home.headers["x-api-key"], "anthropic-version" in home.headers) == (
+        "/v1/messages",
+        "its-own-key",
+        True,
+    )
+
+
+def test_what_a_protocol_cannot_do_is_refused_before_any_call(server, monkeypatch):
+    listen = [{"role": "user", "content": ["What is this?", eb.Media(WAV)]}]
+    for api in ("responses", "messages"):
+        with pytest.raises(SetupError, match="take no sound"):
+            eb.chat(listen, model=server.model(api=api))
+    with pytest.raises(UsageError, match="api is 'chat'"):
+        server.model(api="completions")
+    monkeypatch.setitem(sys.modules, "anthropic", None)
+    with pytest.raises(SetupError, match='needs the "anthropic" extra'):
+        eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model("anthropic/m")))
+    assert server.seen == []
+    server.respond = lambda request: "a beep"
+    eb.chat(listen, model=server.model())
+    assert_valid("chat", server.seen[0].body)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_wrapped_anthropic_client_is_cached_and_counted_once(server, stream):
+    def respond(request):
+        whole = reply(request, "hi", [("add", {"a": 1})]) | {"id": "m", "model": "m"}
+        events = [
+            {
+                "type": "message_start",
+                "message": whole | {"content": [], "usage": whole["usage"] | {"output_tokens": 1}},
+            },
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "hi"}},
+            {"type": "content_block_start", "index": 1, "content_block": whole["content"][1] | {"input": {}}},
+            {
+                "type": "content_block_delta",
+                "index": 1,
+                "delta": {"type": "input_json_delta", "partial_json": '{"a": 1}'},
+            },
+            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 20}},
+            {"type": "message_stop"},
+        ]
+        text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+        return web.Response(text=text, content_type="text/event-stream") if stream else whole
+
+    def task(question):
+        request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": question}]}
+        if not stream:
+            return client.messages.create(**request)
+        with client.messages.stream(**request) as streamed:
+            return streamed.get_final_message()
+
+    server.respond, client = respond, eb.wrap(anthropic.Anthropic(base_url=server.root, api_key="k"))
+    for _ in range(2):
+        [row] = eb.run(questions(1), task).df.to_dict("records")
+        assert (row["output"], row["input_tokens"], row["output_tokens"]) == ("hi", 100, 20), row["error"]
+        assert [call["arguments"] for call in row["tool_calls"]] == [{"a": 1}]
+    assert len(server.seen) == 1
+
+
+def test_streamed_tool_calls_with_no_index_stay_apart(server):
+    pieces = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    chunk = {"choices": [{"delta": {"tool_calls": pieces}, "finish_reason": "tool_calls"}]}
+    server.respond = lambda request: web.Response(
+        text=f"data: {json.dumps(chunk)}\n\n", content_type="text/event-stream"
+    )
+    client = eb.wrap(openai.OpenAI(base_url=server.url, api_key="k"))
+    exp = eb.run(questions(1), lambda: len(list(client.chat.completions.create(model="m", messages=[], stream=True))))
+    assert [call["name"] for call in exp.df["tool_calls"][0]] == ["a", "b"]
+
+
+def test_a_content_filter_with_its_cause_behind_it_fails_the_trial(server):
+    server.respond = lambda request: completion("", finish_reason="content_filter: PROHIBITED_CONTENT")
+    assert "content filter" in eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model())).df["error"][0]
