@@ -25,7 +25,7 @@ def grid(
         eb.grid(
             {"plain": "{{ question }}", "terse": "{{ question }} One word."},
             model=["local", "openai/gpt-6-luna"],
-            temperature=0,
+            max_tokens=200,
         )
 
     Each variant is named after what varies, such as `"terse, local"`.

@@ -1,18 +1,23 @@
 """A prompt template as a task."""
 
+import asyncio
 import re
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from evalbench._util.names import find_column
+from evalbench._util.names import find_column, require_count
 from evalbench._util.values import as_text, plain, require_text, shorten
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
+from evalbench.models.content import InlineMedia
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
+from evalbench.tasks.tools import Tool, check_names, run_tools
 from evalbench.types.messages import Completion
 from evalbench.types.results import Cases
 
@@ -27,11 +32,11 @@ _SINGLE_BRACES = re.compile(r"(?<!\{)\{\s*(\w[\w ]*?)\s*\}(?!\})")
 class Prompt(Task):
     """A Jinja template and a model, as a task. Its variables are filled from the data's columns.
 
-        eb.Prompt("Translate to French: {{ text }}", model="openai/gpt-6-luna", temperature=0)
+        eb.Prompt("Translate to French: {{ text }}", model="openai/gpt-6-luna")
 
-    Dicts and lists are written as JSON, and a gap as nothing. Single braces are plain text. Replies are
-    cached, so running a cell again is free and an edit pays only for what it changed. To try one input,
-    call it: `prompt(text="Hello")`.
+    Dicts and lists are written as JSON, `Media` and images are sent as such, and a gap is nothing. Single braces are
+    plain text. Replies are cached, so running a cell again is free and an edit pays only for what it changed.
+    To try one input, call it: `prompt(text="Hello")`.
 
     Args:
         template: The user message, or a list of `{"role": ..., "content": ...}` dicts whose contents are
@@ -41,7 +46,10 @@ class Prompt(Task):
         system: A template for the system message.
         schema: A JSON Schema or a pydantic model. The output is then the parsed reply, and a reply that
             does not fit fails its trial.
-        **params: Sent to the provider, as in `temperature=0` or `max_tokens=200`.
+        tools: Functions, sync or async, that the model may call. Their signatures and docstrings describe them to it.
+            Calls made together run side by side, and an error goes back to the model. Tools are never cached.
+        max_steps: How often the model may be asked in one trial. If it is still calling tools then, the trial fails.
+        **params: Sent to the provider, as in `max_tokens=200` or `reasoning_effort="low"`.
     """
 
     def __init__(
@@ -51,12 +59,24 @@ class Prompt(Task):
         model: str | Model,
         system: str | None = None,
         schema: Mapping[str, Any] | type | None = None,
+        tools: Sequence[Any] | None = None,
+        max_steps: int = 10,
         **params: Any,
     ) -> None:
         from evalbench.tasks.templates import Template
 
         self.template, self.system, self.schema, self.params = template, system, schema, params
-        self._chat = Chat(model, schema, params)
+        require_count("max_steps", max_steps)
+        self.tools, self.max_steps = tools, max_steps
+        if callable(tools):
+            raise UsageError("tools is a list of functions, as in tools=[search].")
+        self._tools = [Tool.of(tool) for tool in tools or () if not isinstance(tool, Mapping)]
+        check_names(self._tools)
+        definitions = [
+            *(tool.definition for tool in self._tools),
+            *(tool for tool in tools or () if isinstance(tool, Mapping)),
+        ]
+        self._chat = Chat(model, schema, params | {"tools": definitions or None})
         self.model = self._chat.model
         self._turns = _turns(template, system)
         lone = _LONE_VARIABLE.fullmatch(template) if isinstance(template, str) else None
@@ -80,7 +100,11 @@ class Prompt(Task):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return self._chat.description
+        return self._chat.description | ({"max_steps": self.max_steps} if self._tools else {})
+
+    @property
+    def code(self) -> Any:
+        return [tool for tool in self.tools or () if callable(tool)] or None
 
     @property
     def route(self) -> object:
@@ -88,23 +112,27 @@ class Prompt(Task):
 
     def replace(self, **changes: Any) -> "Prompt":
         """A copy with other settings: `prompt.replace(model="local", temperature=1)`."""
-        settings: dict[str, Any] = {
-            "template": self.template,
-            "model": self.model,
-            "system": self.system,
-            "schema": self.schema,
-        }
-        return Prompt(**settings | self.params | changes)
+        return Prompt(**self._arguments | changes)
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        own = ("template", "model", "system", "schema", "tools", "max_steps")
+        return {name: getattr(self, name) for name in own} | self.params
 
     def render(self, /, **values: Any) -> list[dict[str, Any]]:
         """The messages that these values would send."""
         values = plain(values)
         if missing := [name for name in self.variables if name not in values]:
             raise UsageError(f"The prompt needs a value for {', '.join(missing)}.")
+        media = InlineMedia()
+        turns = [
+            turn | {"content": media.content(turn["content"])} if "content" in (turn or ()) else turn
+            for turn in self._template.render(media.marked(values))
+        ]
         if self._lone_variable and _is_conversation(conversation := values[self._lone_variable]):
-            return [*self._template.render(values)[:-1], *conversation]
+            return [*turns[:-1], *conversation]
         messages = []
-        for turn, rendered in zip(self._turns, self._template.render(values), strict=True):
+        for turn, rendered in zip(self._turns, turns, strict=True):
             if not isinstance(turn, str):
                 messages.append(rendered)
             elif isinstance(history := values[turn] or [], list):
@@ -142,22 +170,26 @@ class Prompt(Task):
         return self._chat.read(completion)
 
     async def run(self, /, **values: Any) -> Any:
+        if self._tools:
+            return await run_tools(self._chat, self.render(**values), self._tools, self.max_steps)
         return self.read((await afetch(self.call(**values))).completion)
 
     def __call__(self, /, **values: Any) -> Any:
+        if self._tools:
+            with ThreadPoolExecutor(1) as pool:  # This thread may have a running loop, as a notebook's does.
+                return pool.submit(copy_context().run, lambda: asyncio.run(self.run(**values))).result()
         return self.read(fetch(self.call(**values)).completion)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled templates cannot be pickled, and a function that calls a prompt may go to a cluster."""
-        return partial(
-            Prompt, self.template, model=self.model, system=self.system, schema=self.schema, **self.params
-        ), ()
+        return partial(Prompt, **self._arguments), ()
 
     def __repr__(self) -> str:
         settings = {"model": self.model.name, "system": self.system}
         settings |= {name: value for name, value in self.parameters.items() if name in self.params}
         given = "".join(f", {name}={value!r}" for name, value in settings.items() if value is not None)
-        return f"Prompt({self.template!r}{given})"
+        tools = f", tools=[{', '.join(tool.name for tool in self._tools)}]" if self._tools else ""
+        return f"Prompt({self.template!r}{given}{tools})"
 
 
 def _is_conversation(value: Any) -> bool:

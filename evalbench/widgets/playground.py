@@ -75,13 +75,15 @@ class Playground(widgets.VBox):  # type: ignore[misc]
         prompt, expected = self.prompt, self._attempts.cases.expected
         model = f"eb.{prompt.model!r}" if prompt.model.base_url else repr(prompt.model.name)
         schema = getattr(prompt.schema, "__name__", None) or repr(prompt.schema)
+        listed = ", ".join(getattr(tool, "__name__", None) or repr(tool) for tool in prompt.tools or ())
+        tools = listed and f"tools=[{listed}], max_steps={prompt.max_steps}"
         arguments = [
             repr(prompt.template),
             f"model={model}",
             arguments_text(({"system": prompt.system} if prompt.system else {}) | prompt.params),
         ]
         lines = "".join(
-            f"    {argument},\n" for argument in [*arguments, prompt.schema and f"schema={schema}"] if argument
+            f"    {argument},\n" for argument in [*arguments, prompt.schema and f"schema={schema}", tools] if argument
         )
         return f"prompt = eb.Prompt(\n{lines})\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
 

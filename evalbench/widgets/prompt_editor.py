@@ -41,6 +41,7 @@ class PromptEditor(widgets.HBox):  # type: ignore[misc]
         if not isinstance(prompt.template, str):
             raise UsageError("The playground edits a system prompt and a user prompt, not a list of messages.")
         self._cases, self._schema, self._first = cases, prompt.schema, prompt.model
+        self._tools: dict[str, Any] = {"tools": prompt.tools, "max_steps": prompt.max_steps}
         self._models = {model.name: model for model in map(Model.of, (*models, prompt.model))}
         self.system = widgets.Textarea(placeholder="System prompt", description="System", rows=2, layout=_WIDE)
         self.user = widgets.Textarea(placeholder="User prompt", description="User", rows=5, layout=_WIDE)
@@ -74,6 +75,7 @@ class PromptEditor(widgets.HBox):  # type: ignore[misc]
             system=self.system.value or None,
             model=model,
             schema=self._schema,
+            **self._tools,
             **self._read_parameters(),
         )
 

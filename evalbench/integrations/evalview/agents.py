@@ -18,9 +18,9 @@ from evalbench.errors import UsageError
 from evalbench.integrations.evalview.http import http
 from evalbench.integrations.evalview.reading import read_config
 from evalbench.integrations.evalview.schema import Connection, ModelSettings, Test
-from evalbench.integrations.evalview.tool_loop import ToolLoop
 from evalbench.integrations.evalview.validation import read_checked
 from evalbench.integrations.user_files import run_file
+from evalbench.models.chat import Chat
 from evalbench.models.model import Model, Price
 from evalbench.models.prices import cost_at, priced_by_name
 from evalbench.models.providers import PROVIDERS
@@ -28,9 +28,11 @@ from evalbench.tasks.agents.dify import dify
 from evalbench.tasks.agents.langgraph import langgraph
 from evalbench.tasks.agents.turns import Agent, Conversation, turns
 from evalbench.tasks.base import Task
+from evalbench.tasks.tools import Tool, run_tools
 from evalbench.tracing.trace import paying_trace
 from evalbench.types.messages import Usage
 
+_MOST_STEPS = 10
 _STREAMING = ("streaming", "jsonl", "tapescope")
 _ADAPTERS = ("http", *_STREAMING, "langgraph", "crewai", "dify", "python", "anthropic", "openai")
 
@@ -94,7 +96,7 @@ def make_agent(connection: Connection, folder: Path, where: str) -> Agent:
     headers = {name: _expand(value, where) for name, value in (connection.headers or {}).items()}
     url = _expand(connection.endpoint or "", where)
     if adapter in ("anthropic", "openai") or url.endswith("/chat/completions"):
-        return _tool_loop(connection, adapter, url.removesuffix("/chat/completions"), headers, where)
+        return _model_agent(connection, adapter, url, headers, where)
     if not url:
         raise UsageError(f"{where} names no agent. Set endpoint: in it or in a config.yaml, or run evalbench connect.")
     if adapter == "python":
@@ -136,13 +138,48 @@ class _PythonAgent(turns):
         return partial(self.agent, conversation.query, **taken)
 
 
-def _tool_loop(connection: Connection, adapter: str, url: str, headers: dict[str, str], where: str) -> Agent:
+class _ModelAgent(Agent):
+    """A bare model, with tools in Anthropic's form that each give their `mock_response`."""
+
+    def __init__(self, model: Model, connection: Connection) -> None:
+        super().__init__("input", None)
+        self._system, self._tools = connection.system_prompt, [*map(_mock_tool, connection.tools or ())]
+        definitions = [tool.definition for tool in self._tools] or None
+        self._chat = Chat(model, None, {"tools": definitions, "max_tokens": connection.max_tokens})
+
+    @property
+    def name(self) -> str:
+        return self._chat.model.name
+
+    @property
+    def source(self) -> str:
+        return f"{self._chat.model!r}\n{self._system or ''}".strip()
+
+    async def reply(self, conversation: Conversation) -> Any:
+        messages = conversation.memory = [*(conversation.memory or ()), conversation.messages[-1]]
+        system = conversation.context.get("system_prompt", self._system)
+        return str(await run_tools(self._chat, messages, self._tools, _MOST_STEPS, system))
+
+
+def _mock_tool(tool: dict[str, Any]) -> Tool:
+    schema = tool.get("input_schema") or tool.get("parameters") or {"type": "object"}
+    return Tool(tool["name"], tool.get("description", ""), schema, lambda arguments: tool.get("mock_response", "done"))
+
+
+def _model_agent(connection: Connection, adapter: str, endpoint: str, headers: dict[str, str], where: str) -> Agent:
+    url, is_chat, _ = endpoint.partition("/chat/completions")
     settings = _model_settings(connection)
     if settings.name is None:
         raise UsageError(f"{where} calls a model directly, so it must name one with model:.")
     name = f"{adapter if adapter in PROVIDERS else 'custom'}/{settings.name}"
-    model = Model(name, base_url=url or None, headers=headers, price=_price(settings))
-    return ToolLoop(model, connection.tools or [], connection.system_prompt, connection.max_tokens)
+    model = Model(
+        name,
+        base_url=url or None,
+        api="chat" if adapter not in PROVIDERS or is_chat else None,
+        headers=headers,
+        price=_price(settings),
+    )
+    return _ModelAgent(model, connection)
 
 
 def _model_settings(connection: Connection) -> ModelSettings:
