@@ -11,7 +11,8 @@ from evalbench.tasks.agents.dify import dify
 from evalbench.tasks.agents.frameworks import final_answer
 from evalbench.tasks.agents.langgraph import langgraph
 from evalbench.tasks.agents.reports import log_usage
+from evalbench.tasks.agents.simulation import simulate
 from evalbench.tasks.agents.turns import turns
 from evalbench.tracing.logs import log_tool_call
 
-__all__ = ["dify", "final_answer", "http", "langgraph", "log_tool_call", "log_usage", "turns"]
+__all__ = ["dify", "final_answer", "http", "langgraph", "log_tool_call", "log_usage", "simulate", "turns"]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench.types.messages import Usage, total_usage
-from evalbench.types.results import Results, Role
+from evalbench.types.results import SIMULATED_USER, Results, Role
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ def usages(results: Results) -> list[UsageRow]:
         latencies = [trial.latency for trial in trials if trial.latency is not None]
         used, finished = [trial.usage for trial in trials], sum(trial.finished for trial in trials)
         rows.append(_row("task", variant, finished, used, paid.pop(("task", variant), []), latencies))
+    if simulated := [trial.user_usage for trial in results.trials if trial.user_usage]:
+        rows.append(_row("user", SIMULATED_USER, len(simulated), simulated, paid.pop(("user", SIMULATED_USER), [])))
     for scorer in results.scorers:
         used = [trial.scored[scorer.name].usage for trial in results.trials if scorer.name in trial.scored]
         if any(used) or ("scorer", scorer.name) in paid:

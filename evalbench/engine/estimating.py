@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from evalbench._util.values import plain
 from evalbench.engine.plan import Plan
@@ -52,7 +53,7 @@ class Forecaster:
 
     def forecast(self) -> list[Forecast]:
         plan = self._plan
-        tasks = [Forecast("task", one.name, isinstance(one.task, Prompt) or not one.is_timed) for one in plan.variants]
+        tasks = [Forecast("task", one.name, _is_one_call(one.task) or not one.is_timed) for one in plan.variants]
         for variant, forecast in zip(plan.variants, tasks, strict=True):
             for case in range(len(plan.cases)):
                 for repeat in range(plan.settings.repeats):
@@ -64,7 +65,7 @@ class Forecaster:
         """Where the output is not known yet, it is a stand-in of the usual length that is like no other."""
         output = f"{trial.case} {trial.variant} " + "word" * USUAL_REPLY_TOKENS
         values = variant.bound.for_trial(self._plan.cases.rows[trial.case], trial).keywords
-        if isinstance(variant.task, Prompt):
+        if _is_one_call(variant.task):
             if (completion := self._look_up(variant.task.call(**values), trial, [], forecast)) is not None:
                 output = plain(variant.task.read(completion))
         elif not variant.is_timed:
@@ -93,3 +94,8 @@ class Forecaster:
         if completion is not None and completion.usage.output_tokens is not None:
             forecast.cached_reply_tokens.append(completion.usage.output_tokens)
         return completion
+
+
+def _is_one_call(task: object) -> TypeGuard[Prompt]:
+    """What a tool will return is not known without running it."""
+    return isinstance(task, Prompt) and task.code is None

@@ -207,10 +207,10 @@ class Runner:
                         await reservation.enter_async_context(budget.reserve(kind, is_call=False))
                 if self._run.stopping:
                     return
-                usages, paid = [], 0.0
+                usages, paid = list[Usage | None](), 0.0
                 if not trial.finished:
                     trial, paid = await self._run_task(trial)
-                    usages.append(trial.usage)
+                    usages += [trial.usage, trial.user_usage]
                 if trial.status == "ok":
                     paid += await self._score(trial)
                     usages += [result.usage for name, result in trial.scored.items() if name in self._tally.scorers]
@@ -227,6 +227,7 @@ class Runner:
             error = mark_unsavable(trial, unsavable)
             await self._recorder.add_trial(trial)
         self._tally.count_cached(trial.usage)
+        self._tally.count_cached(trial.user_usage)
         if trial.status == "not_run":
             self._stop_if_fatal(error)
             return trial, paid

@@ -80,7 +80,7 @@ def finish_trial(trial: Trial, trace: Trace, outcome: Outcome) -> BaseException 
                 raise ModelError("There is no answer: the output is all reasoning.")
         except Exception as unusable:
             error = unusable
-    trial.logged_scores = dict(trace.scores) or None
+    trial.logged_scores, trial.user_usage = dict(trace.scores) or None, trace.user_usage
     if _was_denied(trace, error):
         trial.details = Details(None, trace.finished_spans())
         return error

@@ -47,6 +47,7 @@ class Trace:
         "spans",
         "state",
         "unreported",
+        "user_usage",
         "was_denied",
     )
 
@@ -56,6 +57,7 @@ class Trace:
         self.scores: dict[str, Score] = {}
         self.output: Any = None
         self.paid = 0.0
+        self.user_usage: Usage | None = None  # Of a simulated user.
         # Calls seen by a wrapped client or another tracing library, which a framework's result may report once more.
         self.unreported: list[Span] = []
         # An abandoned call has timed out or outlived its run, and may make no more model calls.

@@ -27,7 +27,8 @@ class Conversation:
     """One trial's. `messages` ends with the turn to answer, and `memory` is the agent's to use."""
 
     context: dict[str, Any]
-    turns: int
+    has_several_turns: bool
+    price: Callable[[Usage], float | None] | None = None
     messages: list[dict[str, Any]] = field(default_factory=list)
     report: Report = field(default_factory=Report)
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
@@ -67,22 +68,27 @@ class Agent(Task):
         if not isinstance(context or {}, dict):
             raise UsageError(f"An agent's context must be a dict, not {type(context).__name__}.")
         said = given if isinstance(given, list) else [given]
-        conversation, trace, answer = Conversation(context or {}, len(said)), paying_trace(), None
-        for number, turn in enumerate(said, 1):
-            conversation.messages.append({"role": "user", "content": as_text(require_text(turn, "The user's turn"))})
-            conversation.report, first_span = Report(), len(trace.spans)
-            with step(f"turn {number}" if len(said) > 1 else self.name, conversation.query) as this_turn:
-                try:
-                    this_turn.output = answer = await self.reply(conversation)
-                finally:  # What it did before it failed shows why, and was paid for.
-                    for span in conversation.report.spans:
-                        if price and span.usage is not None and span.usage.cost is None:
-                            span.usage = replace(span.usage, cost=price(span.usage))
-                    conversation.report.record(trace, since=first_span)
-            conversation.messages.append({"role": "assistant", "content": as_text(plain(answer))})
-        if len(said) > 1:
+        conversation, answer = Conversation(context or {}, len(said) > 1, price), None
+        for turn in said:
+            answer = await self.take_turn(conversation, as_text(require_text(turn, "The user's turn")))
+        if conversation.has_several_turns:
             log_output("conversation", conversation.messages)
         return answer
+
+    async def take_turn(self, conversation: Conversation, said: str) -> Any:
+        trace, number = paying_trace(), len(conversation.messages) // 2 + 1
+        conversation.messages.append({"role": "user", "content": said})
+        conversation.report, first_span = Report(), len(trace.spans)
+        with step(f"turn {number}" if conversation.has_several_turns else self.name, said) as turn:
+            try:
+                turn.output = await self.reply(conversation)
+            finally:  # What it did before it failed shows why, and was paid for.
+                for span in conversation.report.spans:
+                    if conversation.price and span.usage is not None and span.usage.cost is None:
+                        span.usage = replace(span.usage, cost=conversation.price(span.usage))
+                conversation.report.record(trace, since=first_span)
+        conversation.messages.append({"role": "assistant", "content": as_text(plain(turn.output))})
+        return turn.output
 
 
 class turns(Agent):

@@ -1,0 +1,178 @@
+"""A model that plays the user."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable, Collection
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+
+from evalbench._util.names import require_count
+from evalbench._util.values import as_text, plain
+from evalbench.errors import ModelError, SetupError, Unavailable, UsageError
+from evalbench.models.backend import Answer, Call
+from evalbench.models.chat import Chat
+from evalbench.models.gateway import afetch
+from evalbench.models.model import Model
+from evalbench.tasks.agents.turns import Agent, Conversation, turns
+from evalbench.tasks.base import Task
+from evalbench.tasks.prompt import Prompt
+from evalbench.tracing.clock import Clock
+from evalbench.tracing.logs import log_output
+from evalbench.tracing.trace import Origin, Place, Trace, current, paying_trace
+from evalbench.types.messages import Completion, total_usage
+from evalbench.types.results import SIMULATED_USER, Cases
+
+_DONE = re.compile(r"\s*\[DONE\]\W*")
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_GREETING = "Hello. How can I help you?"
+_INSTRUCTIONS = """\
+You play a user who is talking to an assistant. This is who you are and what you want:
+
+{user}
+
+Write only the user's next message, as that person would. Give details when they are asked for, and make none up. \
+Once your goal has been met, or clearly cannot be, reply with [DONE] and nothing else."""
+
+
+class simulate(Task):
+    """A task in which a model plays the user, and talks to your agent until the user's goal is met.
+
+        eb.agents.simulate(agent, user="You want a refund for order {{ order }}.", model="openai/gpt-6-luna")
+
+    The output is the agent's last answer. `output.conversation` has all the turns, for a judge's `state`, and
+    `output.ended_by` is `user` or `max_turns`. The simulated user's cost and time are no part of the agent's, and its
+    replies are cached. If it fails, the trial is a gap and not a failure.
+
+    Args:
+        agent: A function from the conversation so far, as `{"role", "content"}` dicts, to the reply. Its further
+            parameters are filled from the data's columns. It may also be a remote agent, or a `Prompt` in which
+            `{{ messages }}` stands for the conversation.
+        user: A template that says who the user is and what they want. Its variables are the data's columns.
+        model: The model that plays the user.
+        max_turns: The most messages that the user sends.
+        **params: Sent to that model.
+    """
+
+    def __init__(
+        self, agent: Callable[..., Any] | Agent, *, user: str, model: str | Model, max_turns: int = 10, **params: Any
+    ) -> None:
+        from evalbench.tasks.templates import Template
+
+        require_count("max_turns", max_turns)
+        if isinstance(agent, Prompt) and "messages" not in agent.variables:
+            raise UsageError("A prompt needs {{ messages }} for the conversation, as in Prompt('{{ messages }}', ...).")
+        if not callable(agent) and not isinstance(agent, Agent):
+            raise UsageError(f"simulate takes a function, a Prompt or a remote agent, not {agent!r}.")
+        self._agent, self._user, self._max_turns = agent, user, max_turns
+        self._template, self._chat = Template(user), Chat(model, None, params)
+        self.model = self._chat.model
+
+    @property
+    def name(self) -> str:
+        return self._agent.name if isinstance(self._agent, Task) else turns(self._agent).name
+
+    @property
+    def variables(self) -> Collection[str]:
+        return sorted({*self._template.variables, *self._agents_columns})
+
+    @property
+    def source(self) -> str:
+        agent = self._agent.source if isinstance(self._agent, Task) else self.name
+        return f"{agent}\n\n[simulated user]\n{self._user}"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        own = self._agent.parameters if isinstance(self._agent, Task) else {}
+        return own | {"user": self._chat.description, "max_turns": self._max_turns}
+
+    @property
+    def route(self) -> object:
+        return self._chat.route
+
+    @property
+    def code(self) -> Any:
+        return self._agent
+
+    def prepare(self, cases: Cases) -> None:
+        self._chat.prepare()
+        if isinstance(self._agent, Task):
+            self._agent.prepare(cases)
+
+    async def run(self, /, **values: Any) -> Any:
+        trace, columns = paying_trace(), {name: values[name] for name in self._agents_columns}
+        user = Trace(trace.run, Origin("user", SIMULATED_USER, trace.origin.case, trace.origin.repeat))
+        agent = self._as_agent(columns)
+        context = next(iter(columns.values()), None) if agent is self._agent else None
+        conversation = Conversation(context or {}, has_several_turns=True)
+        instructions, answer, ended_by = _INSTRUCTIONS.format(user=self._template.render(values)), None, "max_turns"
+        try:
+            for _ in range(self._max_turns):
+                if (said := await self._next_message(conversation, instructions, trace, user)) is None:
+                    ended_by = "user"
+                    break
+                answer = await agent.take_turn(conversation, said)
+            log_output("ended_by", ended_by)
+            return answer
+        finally:
+            log_output("conversation", conversation.messages)
+            trace.paid += user.paid
+            trace.user_usage = total_usage(span.usage for span in user.spans)
+
+    @property
+    def _agents_columns(self) -> list[str]:
+        if isinstance(self._agent, Agent):
+            return list(self._agent.variables)[1:]
+        if isinstance(self._agent, Prompt):
+            return [name for name in self._agent.variables if name != "messages"]
+        further = list(inspect.signature(self._agent).parameters.values())[1:]
+        return [one.name for one in further if one.default is one.empty and one.kind in _NAMED]
+
+    def _as_agent(self, columns: dict[str, Any]) -> Agent:
+        agent = self._agent
+        if isinstance(agent, Prompt):
+            return turns(lambda messages: agent.run(messages=messages, **columns))
+        return agent if isinstance(agent, Agent) else turns(partial(agent, **columns))
+
+    async def _next_message(
+        self, conversation: Conversation, instructions: str, trace: Trace, user: Trace
+    ) -> str | None:
+        """`None` once the user is done. To the model that plays the user, the agent is the one who asks."""
+        swapped = {"user": "assistant", "assistant": "user"}
+        history = [
+            {"role": swapped[turn["role"]], "content": turn["content"] or "(no reply)"}
+            for turn in conversation.messages
+        ]
+        call = self._chat.call([{"role": "user", "content": _GREETING}, *history], instructions)
+        call.check = lambda answer: self._read(answer.completion, is_first=not history)
+        try:
+            with trace.clock.waiting_for():
+                return self._read((await _fetch_as(user, call, trace.clock.limit)).completion, is_first=not history)
+        except SetupError:
+            raise
+        except ModelError as error:
+            raise Unavailable(f"The simulated user failed: {error}") from None
+
+    def _read(self, completion: Completion, *, is_first: bool) -> str | None:
+        text = as_text(plain(self._chat.read(completion))).strip()
+        if not text or (is_first and _DONE.fullmatch(text)):
+            raise ModelError("it said nothing.")
+        # A first message that ends with the mark is still a message. Later, words beside it are a goodbye.
+        return _DONE.sub("", text) if is_first else None if _DONE.search(text) else text
+
+
+async def _fetch_as(user: Trace, call: Call, limit: float | None) -> Answer:
+    """Each of the user's replies may take as long as a whole trial, not counting rate limits."""
+    user.clock = Clock(limit)
+    (context := copy_context()).run(current.set, Place(user))
+    answer = asyncio.create_task(afetch(call), context=context)
+    try:
+        while not (await asyncio.wait([answer], timeout=0.1))[0]:
+            if user.clock.is_overdue:
+                for pending in user.clock.pending:
+                    pending.abort()
+                raise ModelError(f"it had not answered after {limit:g} seconds.")
+        return answer.result()
+    finally:
+        answer.cancel()

@@ -1,0 +1,108 @@
+import asyncio
+import json
+
+import pytest
+
+import evalbench as eb
+from tests.support.server import completion, refusal
+
+CASES = [{"order": "1042", "expected": "refunded 1042"}]
+
+
+def agent(messages):
+    eb.agents.log_usage(cost=0.5)
+    return f"refunded {messages[-1]['content']}" if messages[-1]["content"].isdigit() else "Which order?"
+
+
+@pytest.fixture
+def simulate(server):
+    def respond(request):
+        if request.body["model"] != "user":
+            return agent(request.body["messages"])
+        order = "1042" if "order 1042" in request.body["messages"][0]["content"] else "?"
+        return {"Which order?": order, "refunded 1042": "Thanks! [DONE]"}.get(request.prompt, "I want a refund.")
+
+    server.respond = respond
+    model = server.model("user", price=(1e5, 0), retries=0)
+    return lambda agent, **options: eb.agents.simulate(
+        agent, user="You want a refund for order {{ order }}.", model=model, **options
+    )
+
+
+def test_a_conversation_runs_until_the_goal_is_met_and_the_users_cost_is_apart(server, simulate):
+    first, second = (eb.run(CASES, simulate(agent), eb.scorers.exact()) for _ in range(2))
+    [row] = eb.last().df.to_dict("records")
+    assert [turn["content"] for turn in row["output.conversation"]] == [
+        "I want a refund.",
+        "Which order?",
+        "1042",
+        "refunded 1042",
+    ]
+    assert (row["exact"], row["output.ended_by"], row["cost"], len(server.seen)) == (True, "user", 1, 3)
+    assert first.usage()[["role", "calls", "cost", "spent"]].values.tolist() == [["task", 2, 1, 1], ["user", 3, 3, 3]]
+    assert (eb.last().usage()["cached_calls"][1], second.usage()["spent"][1]) == (3, 0)
+
+
+def test_the_users_time_is_not_the_agents(server, simulate):
+    respond = server.respond
+    server.respond = lambda request: asyncio.sleep(0.2, respond(request))
+    exp = eb.run(CASES, simulate(agent))
+    turns = exp.spans.query("name.str.startswith('turn')")
+    assert exp.df["latency"][0] < (turns["end"].max() - turns["start"].min()).total_seconds()
+
+
+def test_it_ends_at_max_turns(simulate):
+    df = eb.run(CASES, simulate(lambda messages: "Hm.", max_turns=3)).df
+    assert (df["status"][0], df["output.ended_by"][0], len(df["output.conversation"][0])) == ("ok", "max_turns", 6)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        lambda: completion(None, refusal="no"),
+        lambda: "[DONE]",
+        lambda: "",
+        lambda: refusal(400, "too long"),
+        asyncio.Event().wait,
+    ],
+)
+def test_the_users_failure_is_a_gap_that_a_resume_fills(server, simulate, failure):
+    respond, server.respond = server.respond, lambda request: failure()
+    df = eb.run(CASES, simulate(agent), eb.scorers.exact(), timeout=1).df
+    assert (df["status"][0], df["exact"].isna()[0]) == ("unavailable", True)
+    assert "The simulated user failed" in df["error"][0]
+    server.respond = respond
+    assert eb.run(CASES, simulate(agent), eb.scorers.exact(), resume=True).df["exact"][0]
+
+
+def test_the_agents_crash_is_its_own_and_keeps_the_conversation(simulate):
+    df = eb.run(CASES, simulate(lambda messages: 1 / 0)).df
+    assert (df["status"][0], df["output.conversation"][0][0]["content"]) == ("failed", "I want a refund.")
+
+
+def test_prompts_remote_agents_and_functions_of_columns_can_be_the_agent(server, simulate):
+    respond = server.respond
+    server.respond = lambda request: (
+        {"response": agent([{"content": request.body["query"]}])} if "query" in request.body else respond(request)
+    )
+    agents = [
+        eb.Prompt("{{ messages }}", system="{{ order }}", model=server.model()),
+        eb.agents.http(server.url),
+        lambda messages, order: f"refunded {order}",
+    ]
+    assert eb.run(CASES, [*map(simulate, agents)], eb.scorers.exact()).df["exact"].tolist() == [True] * 3
+
+
+def test_the_budget_covers_the_user(server, simulate):
+    assert eb.run(CASES * 9, simulate(agent), budget=8).df["status"].value_counts()["ok"] == 2
+
+
+def test_a_judge_can_read_the_conversation_and_the_trace(server, simulate):
+    exp = eb.run(CASES, simulate(agent))
+    server.respond = lambda request: json.dumps({"answer": "yes"})
+    judge = eb.scorers.judge("Polite?", state=["output.conversation", "trace"], model=server.model())
+    assert exp.score(judge).df["judge"][0]
+    assert '"content": "Which order?"' in server.seen[-1].prompt
+    assert (
+        '{"id": 1, "step": "turn 1", "input": "I want a refund.", "output": "Which order?"}' in server.seen[-1].prompt
+    )
