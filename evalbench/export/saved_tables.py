@@ -35,12 +35,15 @@ def share_table(table: Json, columns: Sequence[str], *, code: bool) -> None:
             case["id"] = str(case["position"] + 1)
     _hide_code_and_addresses(table, trials, code)
     pool, reachable = table.get("pool", []), set(_references(table, trials))
+    thumbnails = [entry for entry in pool if isinstance(entry, dict) and "media" in entry]
     for at in reversed(range(len(pool))):  # An entry refers only to earlier ones.
         if at not in reachable:
             pool[at] = ""
         elif isinstance(entry := pool[at], dict):
             reachable.update([entry.get("after")], (field for _, field in entry.get("fields", ())))
             reachable.update(text for _, _, *texts in entry.get("parts", ()) for text in texts)
+    named = set(re.findall(r"<[^<> ]+ [0-9a-f]+>", str([table["cases"], pool]))) if thumbnails else ()
+    pool += [entry for entry in thumbnails if entry["media"] in named]
 
 
 def _hide_quotes(table: Json, trials: list[Json], named: Collection[str]) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+from evalbench._util.media import Media, map_media
 from evalbench._util.values import as_text, printable
 from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult
 from evalbench.views.conversations import as_conversation, texts_of
+from evalbench.views.thumbnails import thumbnail
 
 Json = dict[str, Any]
 
@@ -15,7 +17,7 @@ class Pool:
 
     A message refers to the one before it, so a conversation is the position of its last message, and a history that is
     sent again takes no room. Texts over `longest` characters and conversations over `most` messages lose their middle,
-    since an answer is often at the very end.
+    since an answer is often at the very end. Media that a text names have an entry each, with a thumbnail.
     """
 
     def __init__(self, longest: int, most: int) -> None:
@@ -31,7 +33,11 @@ class Pool:
         if isinstance(value, dict) and any(map(as_conversation, value.values())):
             fields = tuple((as_text(name), self.add(item)) for name, item in value.items())
             return self._position(fields, {"fields": fields})
+        self.add_media(value)
         return self._add_text(as_text(value))
+
+    def add_media(self, value: Any) -> None:
+        map_media(value, self._add_thumbnail)
 
     def add_conversation(self, messages: list[Message]) -> int | None:
         if (excess := len(messages) - self._most) > 0:
@@ -52,7 +58,12 @@ class Pool:
     def _part(self, part: Part) -> tuple[Any, ...]:
         kind = "ToolError" if isinstance(part, ToolResult) and part.is_error else type(part).__name__
         call_id = as_text(part.id) if isinstance(part, ToolCall | ToolResult) else ""
+        self.add_media(part.content if isinstance(part, ToolResult) else part)
         return kind, call_id, *map(self._add_text, texts_of(part))
+
+    def _add_thumbnail(self, media: Media) -> None:
+        if media not in self._positions:
+            self._position(media, thumbnail(media, 384 if self._longest > 2_000 else 96))
 
     def _add_text(self, text: str) -> int:
         """Texts that differ only in what is cut still get different positions."""

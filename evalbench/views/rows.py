@@ -60,6 +60,7 @@ class Rows:
         return always | {name: part for name, part in optional.items() if part not in (None, "", {})}
 
     def _text(self, value: Any, role: str = "user") -> str:
+        self.pool.add_media(value)
         text = preview(value, role)
         if isinstance(value, dict | list) and len(text) > 60 and not as_conversation(value):
             text = json.dumps(jsonable(value), ensure_ascii=False, indent=2)

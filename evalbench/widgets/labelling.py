@@ -1,5 +1,6 @@
 """`label`: blind labelling by keyboard."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from evalbench.api.experiment import Experiment
 from evalbench.errors import EvalbenchError, UsageError
 from evalbench.types.scores import Score
 from evalbench.views.assets import script
+from evalbench.views.pool import Pool
 from evalbench.widgets.label_sample import LabelSample
 
 _MOST_LABELS = 9
@@ -58,7 +60,10 @@ class Labeller(anywidget.AnyWidget):
             ]
         ]
         fields = [[column, as_text(row[column])] for column in self._columns] + (tools if trial.tool_calls else [])
+        pool = Pool(sys.maxsize, sys.maxsize)
+        pool.add_media([trial.output, *(row[column] for column in self._columns)])
         self.item = {
+            "pool": pool.entries,
             "question": sample.question,
             "labels": list(self._labels),
             "index": index,

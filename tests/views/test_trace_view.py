@@ -162,9 +162,7 @@ def test_conversations_in_data_and_spans_stay_text_and_load_nothing(page):
     open_case(page, exp)
     page.locator(".span").click()
     expect(page.locator(".said")).to_have_text([HOSTILE] * 2)
-    expect(page.locator(".media")).to_have_text(
-        ["Attachment: https://example.invalid/a.png", "Attachment: image/png, 3 kB"] * 2
-    )
+    expect(page.locator(".media")).to_have_text(["https://example.invalid/a.png", "image/png, 3 kB"] * 2)
     assert (page.locator("img").count(), page.evaluate("window.hacked"), page.blocked) == (0, None, [])
     assert "A" * 100 not in exp._repr_html_()
 

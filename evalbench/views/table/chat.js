@@ -1,5 +1,6 @@
 import { counted, folded, h } from "./dom.js";
 import { indented } from "./json.js";
+import { withMedia } from "./media.js";
 import { glimpse, messagesOf, partsOf } from "./pool.js";
 
 const LONGEST_OPEN_INSTRUCTIONS = 400;
@@ -56,7 +57,7 @@ export function sidesView(pool, values) {
 
 export function valueView(pool, position) {
   const entry = pool[position] ?? "";
-  if (typeof entry === "string") return h("pre", null, indented(entry));
+  if (typeof entry === "string") return h("pre", null, withMedia(pool, indented(entry)));
   return entry.fields ? sidesView(pool, Object.fromEntries(entry.fields)) : chatView(pool, position);
 }
 
@@ -67,7 +68,7 @@ function turnViews(pool, messages, finish) {
   const partView = (part, role) => {
     const [first, second] = part.texts;
     if (part.kind === "Reasoning") return reasoningView(pool[first]);
-    if (part.kind === "Media") return h("div.media", null, `Attachment: ${pool[first]}`);
+    if (part.kind === "Media") return h("div", null, withMedia(pool, pool[first]));
     if (part.kind === "ToolCall") return toolView(pool, { name: pool[first], input: second, ...part.result }, `call-${calls++}`);
     if (part.kind !== "Text") return toolView(pool, { name: "Result", ...resultOf(part) });
     const text = h("div.said", null, pool[first]);

@@ -3,6 +3,7 @@ import { differencesView } from "./differences.js";
 import { fill, h, namedTexts, segments } from "./dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex } from "./grades.js";
 import { shownVariants, tellingRepeat } from "./list.js";
+import { withMedia } from "./media.js";
 import { trialView } from "./trial.js";
 
 /** The ways to show outputs, as [value, label]. */
@@ -29,7 +30,7 @@ function dataView(layout, pool, item) {
   const outputs = new Set(item.trials.flat().map((trial) => trial.conversation ?? trial.output));
   const fields = columns.filter((column) => layout.inputs.includes(column) || !outputs.has(item.conversations[column] ?? item.data[column]));
   if (layout.expected !== null) fields.push(layout.expected);
-  const cell = (column) => (column in item.conversations ? chatView(pool, item.conversations[column]) : item.data[column]);
+  const cell = (column) => (column in item.conversations ? chatView(pool, item.conversations[column]) : h("div.text", null, withMedia(pool, item.data[column])));
   return namedTexts(fields.map((column) => [layout.columns[column], cell(column)]));
 }
 

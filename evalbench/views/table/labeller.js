@@ -1,4 +1,5 @@
 import { fill, h, namedTexts } from "./dom.js";
+import { withMedia } from "./media.js";
 
 /** The labelling panel. It moves on only once the kernel has saved, so what it shows is what is stored. */
 function render({ model, el }) {
@@ -45,14 +46,14 @@ function render({ model, el }) {
 
   function draw() {
     clearTimeout(unanswered);
-    const { question, labels, label, index, size, done, fields, output, problem } = item();
+    const { question, labels, label, index, size, done, fields, output, pool, problem } = item();
     if (index !== shownIndex) [note.value, correction.value, shownIndex] = [item().note, item().correction, index];
     const count = done === size ? h("span.change.better", null, `✓ All ${size} labelled`) : h("span.muted", null, `${done} of ${size} labelled`);
     fill(
       content,
       h("div.casebar", null, h("strong", null, question), h("div.pager", null, h("progress", { value: done, max: size }), count)),
-      namedTexts(fields),
-      h("div.text.output", null, output || h("span.absent", null, "empty")),
+      namedTexts(fields.map(([name, text]) => [name, h("div.text", null, withMedia(pool, text))])),
+      h("div.text.output", null, output ? withMedia(pool, output) : h("span.absent", null, "empty")),
     );
     const keys = keysOf(labels);
     const choice = (name, position) =>

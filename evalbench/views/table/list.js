@@ -1,6 +1,7 @@
 import { conversationSize, noAnswer, openingLine } from "./chat.js";
 import { dropdown, h, segments, thousands } from "./dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex, meanGrade } from "./grades.js";
+import { mediaIn, withMedia } from "./media.js";
 
 const LONGEST_PREVIEW = 400;
 
@@ -42,10 +43,11 @@ export function tellingRepeat(layout, trials, grade, isBaseline) {
   return Math.max(0, badness.indexOf(Math.max(...badness.filter((value) => !Number.isNaN(value)))));
 }
 
-export function outputText(trial, longest = Infinity) {
+export function outputText(pool, trial, longest = Infinity) {
   if (trial.error) return h("span.error", null, `${trial.status}: ${trial.error.slice(0, longest)}`);
   if (trial.status === "not_run") return h("span.absent", null, "not run");
-  return trial.output?.slice(0, longest) ?? (trial.finish ? noAnswer(trial.finish) : h("span.absent", null, "empty"));
+  if (trial.output !== undefined) return withMedia(pool, trial.output.slice(0, longest));
+  return trial.finish ? noAnswer(trial.finish) : h("span.absent", null, "empty");
 }
 
 /** One page of cases. `picks` is there only when the selection can go back to Python. */
@@ -66,7 +68,7 @@ export function casesTable(layout, query, { cases, pool }, cursor, open, picks) 
       picks && h("td.pick", { onclick: (event) => event.stopPropagation() }, pickBox(item, picks)),
       h("td.position.muted", null, String(item.position + 1)),
       inputCell(layout, pool, item),
-      layout.expected !== null && h("td", null, h("div.preview", null, item.data[layout.expected].slice(0, LONGEST_PREVIEW))),
+      layout.expected !== null && h("td", null, h("div.preview", null, withMedia(pool, item.data[layout.expected].slice(0, LONGEST_PREVIEW)))),
       variants.map((variant) => outputCell(layout, query, pool, item, variant)),
     );
   const minWidth = `${(60 + variants.length * 110) / 0.65}px`;
@@ -80,11 +82,12 @@ function pickBox(item, picks) {
 
 function inputCell(layout, pool, item) {
   const [main, ...others] = layout.inputs;
-  const brief = others.filter((column) => item.data[column] && item.data[column].length <= 30).slice(0, 3);
+  const brief = others.filter((column) => item.data[column] && item.data[column].length <= 30 && !mediaIn(pool, item.data[column]).length).slice(0, 3);
   const tags = [layout.hasIds && main !== undefined && item.id, ...brief.map((column) => `${layout.columns[column]}: ${item.data[column]}`)];
   if (main in item.conversations) tags.push(conversationSize(pool, item.conversations[main]));
   const text = main === undefined ? item.id : item.data[main].replace(layout.preamble, layout.preamble && "… ");
-  return h("td", null, h("div.preview", null, text.slice(0, LONGEST_PREVIEW)), h("div.small", null, tags.filter(Boolean).join(" · ")));
+  const media = others.flatMap((column) => mediaIn(pool, item.data[column])).slice(0, 3);
+  return h("td", null, h("div.preview", null, media, withMedia(pool, text.slice(0, LONGEST_PREVIEW))), h("div.small", null, tags.filter(Boolean).join(" · ")));
 }
 
 function outputCell(layout, query, pool, item, variant) {
@@ -98,7 +101,7 @@ function outputCell(layout, query, pool, item, variant) {
     null,
     badges.length > 0 && h("div.badges", null, badges.slice(0, 3).map((index) => gradeBadge(layout, trials, index)), changeBadge(gain, shownVariants(layout, query).length > 3)),
     openingLine(pool, trial.conversation),
-    h("div.preview", null, outputText(trial, LONGEST_PREVIEW)),
+    h("div.preview", null, outputText(pool, trial, LONGEST_PREVIEW)),
     "conversation" in trial && h("div.small", null, conversationSize(pool, trial.conversation)),
   );
 }

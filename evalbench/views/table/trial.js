@@ -16,7 +16,7 @@ export function trialView(layout, pool, trial, against) {
   const isFinishNews = trial.finish && (trial.error || (trial.output && trial.finish === "length"));
   return [
     "reasoning" in trial && !isChat && reasoningView(pool[trial.reasoning]),
-    (!isChat || isDiff || trial.error) && h("div.text.output", null, isDiff ? wordDiff(against, trial.output) : outputText(trial)),
+    (!isChat || isDiff || trial.error) && h("div.text.output", null, isDiff ? wordDiff(against, trial.output) : outputText(pool, trial)),
     isFinishNews && h("div.small", null, `Finish reason of the last reply: ${trial.finish}`),
     grades.length > 0 && namedTexts(grades),
     isChat && h("div.own", null, h("div.small", null, conversationSize(pool, trial.conversation)), chatView(pool, trial.conversation)),

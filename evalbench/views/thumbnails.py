@@ -1,0 +1,28 @@
+"""Small pictures of media, for tables and reports."""
+
+import base64
+import io
+from contextlib import suppress
+from typing import Any
+
+from evalbench._util.media import Media
+
+
+def thumbnail(media: Media, pixels: int) -> dict[str, Any]:
+    """What stands in for it on a page. Only an image file has a picture, since a page loads nothing from elsewhere."""
+    if media.url:
+        return {"media": str(media), "name": media.url.partition("?")[0][:200]}
+    data = media.data
+    entry = {"media": str(media), "name": f"{media.mime_type}, {max(len(data) / 1000, 1):,.0f} kB"}
+    return entry | ({"picture": picture} if media.kind == "image" and (picture := _shrink(data, pixels)) else {})
+
+
+def _shrink(data: bytes, pixels: int) -> str | None:
+    from PIL import Image, ImageOps
+
+    with suppress(OSError, ValueError, Image.DecompressionBombError):
+        image, small = Image.open(io.BytesIO(data)), io.BytesIO()
+        image.thumbnail((pixels, pixels))
+        ImageOps.exif_transpose(image).convert("RGBA").save(small, "WEBP", quality=70)
+        return f"data:image/webp;base64,{base64.b64encode(small.getvalue()).decode()}"
+    return None
