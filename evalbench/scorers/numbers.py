@@ -40,16 +40,43 @@ NUMBER = rf"""
 )
 """A verbose pattern for one number, which `value_of` reads."""
 
-_MULTIPLIERS = {"thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12} | {
-    **dict.fromkeys("万萬만", 4),
-    **dict.fromkeys("亿億억", 8),
+_POWERS = {  # Of ten. 千克 is a kilogram, and 百分 a percent.
+    2: r"hundreds? | 百(?!分) | 백",
+    3: r"thousands? | tausend | mil(?:le|a)? | тыс(?:яч[аи]?)? | 千(?![克米瓦卡焦帕伏赫]) | 천 | (?<=\d) k",
+    4: r"[万萬만]",
+    5: r"lakhs?",
+    6: r"mill?i[oó]n(?:s|e[ns]?|i)? | millón | millones | milh(?:ão|ões) | miljoen | mio | ml?n | млн"
+    r"| миллион(?:а|ов)? | (?-i: (?<=\d) M ) | (?<= {money} ) mm?",
+    7: r"crores?",
+    8: r"[亿億억]",
+    9: r"billions? | mill?iard(?:s|en?|[io])? | mrd | bn | млрд | миллиард(?:а|ов)?"
+    r"| (?-i: (?<=\d) B ) | (?<= {money} ) b",
+    12: r"trillions? | billionen | tr?n | (?<= {money} ) t",
 }
-_NUMBER = regex.compile(
-    rf"{NUMBER} (?: \ ? (?P<multiplier> (?i: {'|'.join(_MULTIPLIERS)} ) ) (?! [a-rt-z] ) )?", regex.VERBOSE | regex.V1
+_SCALES = {10**power: words.replace("{money}", r"\p{Sc} [\d.,]{1,20} \ ?") for power, words in _POWERS.items()} | {
+    12: "dozens?"
+}
+_SCALE = regex.compile(
+    r"[\p{Zs}*$}-]{0,4} (?: \\text\{\ ? )? (?:"
+    + "|".join(f"(?P<times{scale}> {words} )" for scale, words in _SCALES.items())
+    + rf") (?: (?<={UNSPACED}) | (?! [\w--{UNSPACED}] ) )",
+    regex.VERBOSE | regex.V1 | regex.IGNORECASE,
 )
-
+_NUMBER = regex.compile(NUMBER, regex.VERBOSE | regex.V1)
+_IN_A_WORD = regex.compile(
+    rf"""
+    (?<= [\p{{L}}--{UNSPACED}] (?: \d[\d.]{{0,20}} | \}}?_\{{? )? | \p{{Lu}}{{2}}- )       # CO2, v1.2.3, x_1, COVID-19
+    (?<! \\[a-z]{{1,12}} | \d\ ?x | \b(?: R[sMp]? | USD | EUR | GBP | INR | JPY | CNY | RMB | CHF | AUD | CAD ) )
+    """,
+    regex.VERBOSE | regex.V1,
+)
+_CITATION = r"(?:\[\^?\d{1,3}(?:[,–-] ?\d{1,3}){0,20}\]|【\d{1,3}(?:[:†][^】]{0,80})?】)"
 
 _PLAINER_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
+    rf"(?<=[\w.。%)*°$] ?)(?<!(?:\b(?:is|are|be|equals|sqrt)|[是为]) ?){_CITATION}(?:,? ?{_CITATION})*": " ",
+    r"(?i)(?:(?<![\w-])negative|(?<![\w-]|(?:\d|\bor) )minus|(?<![正胜勝])[负負]|零下|マイナス|마이너스)[ *]{0,3}"
+    r"(?=\\?\p{Sc}?\.?\d|\\[dt]?frac)": " -",
+    "[‐‑]": "-",
     r"\\(?=[$%])|\\!|(?<=\d,)\\,|\{(?=[,.]\})|(?<=\{[,.])\}": "",
     r"\\[,;: ]|\\thinspace ?|(?<=\d)~(?=\d{3})": " ",
     r"(?<=\d)(?=\\[dt]?frac|[¼-¾⅐-⅞])": " ",
@@ -72,15 +99,28 @@ def value_of(found: regex.Match[str]) -> Fraction:
     return -size if found["minus"] else size
 
 
-def last_number(value: Any) -> tuple[Fraction, int] | None:
-    """The number and its multiplier, as in `2 million`. The 3 of `2√3` is not its value, so that has none."""
+def last_number(value: Any) -> Fraction | None:
+    """With its scale, as in `2 million` and `3万5千`. The 3 of `2√3` is not its value, so that has none."""
     text = as_text(value)
     for spelling, plainer in _PLAINER_SPELLINGS.items():
         text = regex.sub(spelling, plainer, text)
-    *_, found = None, *_NUMBER.finditer(text)
-    if found is None or _FORMULA_BEFORE.match(text, found.start()) or _FORMULA_AFTER.match(text, found.end()):
+    terms: list[Fraction] = []
+    start = end = scale = sign = 0
+    for found in _NUMBER.finditer(text):
+        if _IN_A_WORD.match(text, found.start()):
+            continue
+        term = value_of(found)
+        if not (0 < term < scale and text[end : found.start()] in ("", " ")):
+            terms, start, sign = [], found.start(), -1 if term < 0 else 1
+        term, end, scale = abs(term), found.end(), 0
+        while (word := _SCALE.match(text, end)) and (times := int(str(word.lastgroup)[len("times") :])) > scale:
+            while terms and terms[-1] < times:
+                term += terms.pop()
+            term, end, scale = term * times, word.end(), times
+        terms.append(term)
+    if not terms or _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end):
         return None
-    return value_of(found), 10 ** _MULTIPLIERS.get((found["multiplier"] or "").lower(), 0)
+    return sign * sum(terms, Fraction())
 
 
 @dataclass(repr=False, kw_only=True)
@@ -91,6 +131,10 @@ class number(TextScorer):
     script. `1,250`, `1 250` and `1,25,000` are grouped; `1,25` and `1.250,5` have a decimal comma. Units are
     ignored, so `60%` equals `60` and not `0.6`. An output with no number in digits fails. Roots, powers, times of
     day and multiples of π are not worked out: as an expected answer they are a scorer error.
+
+    A scale is part of the number, so `5 million`, `$5m`, `5M` and `500万` equal `5000000` and not `5`. A letter that
+    stands apart, as in `300 K`, is a unit. `negative 5` is `-5`. Digits in a word, as in `CO2`, and citation marks
+    such as `[1]` are skipped.
 
     Args:
         tolerance: The largest difference that passes.
@@ -116,16 +160,11 @@ class number(TextScorer):
                 if any(accepted)
                 else None
             )
-        if (found := last_number(answer)) is None:
+        if (given := last_number(answer)) is None:
             return Score(False, "the output holds no plain number")
-        given, multiplier = found
-        # "5 million" also answers a question that asks how many millions.
-        if any(
-            self._is_close(given * multiplier, target * times) or (times == 1 and self._is_close(given, target))
-            for target, times in wanted
-        ):
+        if any(self._is_close(given, target) for target in wanted):
             return Score(True)
-        return Score(False, f"got {_plainly(*found)}, expected {' or '.join(_plainly(*one) for one in wanted)}")
+        return Score(False, f"got {_plainly(given)}, expected {' or '.join(map(_plainly, wanted))}")
 
     def _is_close(self, given: Fraction, target: Fraction) -> bool:
         allowed = max(Fraction(str(self.tolerance)), Fraction(str(self.relative_tolerance)) * abs(target))
@@ -134,5 +173,5 @@ class number(TextScorer):
         return abs(given - target) <= allowed
 
 
-def _plainly(value: Fraction, multiplier: int) -> str:
-    return f"{Decimal(value.numerator * multiplier) / value.denominator:.15g}"
+def _plainly(value: Fraction) -> str:
+    return f"{Decimal(value.numerator) / value.denominator:.15g}"

@@ -46,7 +46,45 @@ from evalbench.scorers import number
         ("25 m²", 25, 2),
         ("12/25/20", 20, 1.25),
         ("$1.5 million", 1_500_000, "1.5 billion"),
-        ("5 million", 5, 5000),
+        ("5 billion", 5000000000, 5),
+        ("**5** million", 5000000, 5),
+        ("5\\text{ million}", 5000000, 5),
+        ("$5k", 5000, 5),
+        ("$1.2M", 1200000, 1.2),
+        ("£3m", 3000000, 3),
+        ("4bn", 4000000000, 4),
+        ("2 Millionen", 2000000, 2),
+        ("2 mil millones", 2000000000, 2),
+        ("3 dozen", 36, 3),
+        ("5 hundred thousand", 500000, 500),
+        ("-2 million 500 thousand", -2500000, 500000),
+        ("3万", 30000, 3),
+        ("3万5千元", 35000, 5000),
+        ("1億3千5百万", 135000000, 5000000),
+        ("5千克", 5, 5000),
+        ("5m", 5, 5000000),
+        ("300 K", 300, 300000),
+        ("5km", 5, 5000),
+        ("5MB", 5, 5000000),
+        ("5 miles", 5, 5000),
+        ("$5 more", 5, 5000000),
+        ("negative 5", -5, 5),
+        ("It is minus $5", -5, 5),
+        ("答案是负5", -5, 5),
+        ("‑5", -5, 5),
+        ("12 minus 5", 5, -5),
+        ("12 kg of CO2", 12, 2),
+        ("25 cm2", 25, 2),
+        ("3 mol of $\\text{CO}_2$", 3, 2),
+        ("40 had COVID-19", 40, 19),
+        ("7 in v1.2.3", 7, 3),
+        ("2 cost Rs500", 500, 2),
+        ("9/2 \\approx5", 5, 4.5),
+        ("42 [1]", 42, 1),
+        ("42 moons.[1][2, 3]", 42, 3),
+        ("42【4:0†source】", 42, 0),
+        ("40 + 2 is [42]", 42, 2),
+        ("[42]", 42, 4),
         ("3万", 30_000, 3000),
         ("2,000,000", "2 Million", 2),
     ],
@@ -55,7 +93,9 @@ def test_a_number_is_read_whole(output, right, wrong):
     assert (number()(output, right).value, number()(output, wrong).value) == (True, False)
 
 
-@pytest.mark.parametrize(("output", "part"), [("10²", 10), ("10²", 2), ("3:45", 45), ("π/2", 2)])
+@pytest.mark.parametrize(
+    ("output", "part"), [("10²", 10), ("10²", 2), ("3:45", 45), ("π/2", 2), ("CO2", 2), ("No idea [1]", 1)]
+)
 def test_a_part_of_something_else_is_no_answer(output, part):
     assert number()(output, part).reason == "the output holds no plain number"
 
