@@ -2,28 +2,54 @@
 
 import re
 
-_TAGS = {
-    **{f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "reasoning", "seed:think")},
-    "[THINK]": "[/THINK]",
+# Special tokens. A chat template may put the opening one in the prompt, so the closing one can come alone.
+_TOKENS = {
+    "<think>": "</think>",
+    "<seed:think>": "</seed:think>",
+    "[think]": "[/think]",
     "◁think▷": "◁/think▷",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|start_thinking|>": "<|end_thinking|>",
+}
+_TAGS = {
+    **_TOKENS,
+    **{f"<{name}>": f"</{name}>" for name in ("thinking", "thought", "reasoning")},
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
 }
-_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _TAGS))})")
-# A tag in quotes or backticks is being talked about.
-_BARE_CLOSING = re.compile(r"""(?<![`"'])</think>|</think>(?![`"'])""")
+
+
+def _any_of(*tags: str) -> str:
+    return f"(?ai:{'|'.join(map(re.escape, tags))})"
+
+
+_OPENING = re.compile(rf"\s*({_any_of(*_TAGS)})")
+_OPENING_TOKEN, _CLOSING_TOKEN = (re.compile(_any_of(*tags)) for tags in (_TOKENS, _TOKENS.values()))
+# Only the last choice ends reasoning. The others step over the places where an answer speaks of a tag.
+_LONE_CLOSING = re.compile(
+    rf"""
+      (?m: ^\ *+``` [\s\S]*? ^\ *+``` ) | `[^`\n]*`
+    | (?: \A | [{{\[:,] ) \s*+ " (?: [^"\\\n] | \\. )*+ " (?= \s*+ (?: [,:}}\]] | \Z ) )     # A JSON string.
+    | ["'“‘(] {_CLOSING_TOKEN.pattern} ["'”’)]
+    | [\w,:]\ {_CLOSING_TOKEN.pattern} (?= \ [a-z(] | \Z )                                # Within a sentence.
+    | (?<= [ >] ) {_CLOSING_TOKEN.pattern} [.,;:!?] (?! \S )
+    | (?P<end> {_CLOSING_TOKEN.pattern} )
+    """,
+    re.VERBOSE,
+)
+_AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
 
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """The reasoning, if there is any, and the answer. Reasoning that is never closed leaves no answer."""
-    thoughts, position = [], 0
+    thoughts, position, before = [], 0, ""
     while opening := _OPENING.match(text, position):
-        closing = _TAGS[opening[1]]
-        end = text.find(closing, opening.end())
-        thoughts.append(text[opening.end() : end if end >= 0 else None].strip())
-        position = end + len(closing) if end >= 0 else len(text)
-    if not thoughts and "</think>" in text and (bare := _BARE_CLOSING.search(text)):
-        # Chat templates often put the opening tag in the prompt.
-        before, tag, inside = text[: bare.start()].partition("<think>")
-        if before.count("```") % 2 == 0:
-            return (inside if tag else before).strip(), ((before if tag else "") + text[bare.end() :]).strip()
-    return ("\n\n".join(filter(None, thoughts)), text[position:].strip()) if thoughts else (None, text)
+        closing = re.compile(_any_of(_TAGS[opening[1].lower()])).search(text, opening.end())
+        end, position = closing.span() if closing else (len(text), len(text))
+        thoughts.append(text[opening.end() : end].strip())
+    marks = _LONE_CLOSING.finditer(text) if not thoughts and _CLOSING_TOKEN.search(text) else ()
+    if lone := next((mark for mark in marks if mark["end"]), None):
+        *lead, thought = _OPENING_TOKEN.split(text[: lone.start()], maxsplit=1)
+        thoughts, position, before = [thought.strip()], lone.end(), "".join(lead)
+    if not thoughts:
+        return None, text
+    return "\n\n".join(filter(None, thoughts)), _AROUND_ANSWER.sub("", before + text[position:]).strip()

@@ -7,6 +7,7 @@ from evalbench._util.reasoning import split_reasoning
 
 prose = st.text(st.characters(exclude_characters="<[◁`\"'")).map(str.strip)
 TAGS = [("<think>", "</think>"), ("", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")]
+TAGS += [("<THINK>", "</THINK>"), ("<|begin_of_thought|>", "<|end_of_thought|>"), ("", "</seed:think>")]
 
 
 @given(prose, prose, st.sampled_from(TAGS), st.sampled_from(["", "\n", " \r\n"]))
@@ -31,6 +32,12 @@ def test_other_text_is_untouched(text):
         "```\n<think>a</think>\n```",
         "<result><reasoning>a</reasoning></result>",
         '"</think>"',
+        '{"a": "x </think> y"}',
+        'Here: ["a", "x.</think>Y"]',
+        "Paris. Models close with the </think> tag.",
+        "Put it between <think> and </think>.",
+        "It ends with </think>",
+        "Call `text.split(x</think>)`",
     ],
 )
 def test_tags_that_are_talked_about_are_part_of_the_answer(text):
@@ -44,3 +51,18 @@ def test_a_functions_and_a_columns_reasoning_is_not_graded_either():
     assert not df["contains"].any()
     assert df["output.reasoning"].tolist() == ["Paris or Lyon?"] * 2 + ["Paris"] * 2
     assert (df["output"][0], df["error"][2]) == ("Lyon", "ModelError: There is no answer: the output is all reasoning.")
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ('Hmm.\n</think>\n\n{"a": "x </think> y"}', '{"a": "x </think> y"}'),
+        ("I end with the </think> tag.\n</think>\nLyon", "Lyon"),
+        ("Use a ```json fence.\n</think>\n```json\n1\n```", "```json\n1\n```"),
+        ("Paris? No. </think> lyon", "lyon"),
+        ('{"a": 1}? No.</think>{"a": 2}', '{"a": 2}'),
+        ("<|begin_of_thought|>Paris?<|end_of_thought|><|begin_of_solution|>Lyon<|end_of_solution|>", "Lyon"),
+    ],
+)
+def test_only_the_tag_that_ends_the_reasoning_cuts_an_output(text, answer):
+    assert eb.run([{"said": text}], lambda said: said).df["output"][0] == answer
