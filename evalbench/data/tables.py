@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -44,6 +45,11 @@ def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -
     if header != "auto" and header not in numbers:
         raise DataError(f"{source} has nothing on {unit} {header!r}. The first {unit} is number 1.")
     head, *body = rows[_find_header(rows, source, unit) if header == "auto" else numbers.index(header) :]
+    if header == "auto" and (again := next((row for row in body if _repeats(head, row)), None)):
+        raise DataError(
+            f"The header of {source} is repeated on {unit} {again.number}, as when files are joined. Delete that "
+            f"{unit}. If it is a case, pass header={head.number}, or header=None if there are no names."
+        )
     if header == "auto" and (value := _value_among_names(head, body[:_ROWS_SEARCHED])):
         raise DataError(
             f"The first {unit} of the table in {source} looks like a case, not column names: it has "
@@ -52,6 +58,12 @@ def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -
     if len(body) > 2:
         _refuse_units(body, source, unit)
     return head, body
+
+
+def _repeats(head: Line, row: Line) -> bool:
+    """Each of the files that were joined may have begun with a byte order mark, which hides a quote after it."""
+    pairs = zip_longest(head.cells, row.cells, fillvalue="")
+    return all(name.strip() == cell.strip('\ufeff" ') for name, cell in pairs)
 
 
 def _value_among_names(head: Line, body: Sequence[Line]) -> str | None:

@@ -71,6 +71,8 @@ def test_every_spelling_gives_the_clean_result(text):
         ("a.csv", "Title\nq,a\n1,2\n3,4\n", "header=2"),
         ("a.csv", "in,,out\nq,context,a\n1,2,3\n", "header=2"),
         ("a.csv", "q,n\na,1\nb,2\nTotal,3\n", "looks like totals"),
+        ("a.csv", "q,a\nx,1\nq,a\ny,2\n", "header of a.csv is repeated on line 3"),
+        ("a.csv", "q,a\n" + "x,y\n" * 200 + "\ufeffq,a\ny,z\n", "repeated on line 202"),
         ("a.csv", "q,n\n,kg\na,1\nb,2\n", "looks like units"),
         ("a.csv", "q\nZürich\n".encode("cp1252"), "not UTF-8 text .line 2.*encoding="),
         ("a.csv", "```csv\nq\n1\n```", "code fence"),
