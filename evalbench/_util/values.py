@@ -22,6 +22,7 @@ from evalbench._util.media import Media, is_pil_image
 from evalbench.errors import UsageError
 
 MAX_DEPTH = 100
+_LOOK_ALIKE = str.maketrans("\u00a0\u202f\u2010\u2011", "  --")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -167,10 +168,12 @@ def as_text(value: Any) -> str:
 
 
 def tidy(value: Any, ignore_case: bool = False) -> str:
-    """Text without the differences that nobody can see: outer spaces, Unicode form, kinds of space and line end."""
+    """Text without invisible differences: outer spaces, Unicode form, kinds of space, hyphen and line end."""
     text = as_text(value).strip().replace("\r\n", "\n")
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+        text = unicodedata.normalize("NFC", text).translate(_LOOK_ALIKE)
+        if ignore_case:  # Turkish pairs İ with i, and I with ı.
+            text = text.replace("İ", "i").replace("ı", "i")
     return text.casefold() if ignore_case else text
 
 

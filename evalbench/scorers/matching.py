@@ -11,7 +11,7 @@ from evalbench._util.values import as_text, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.equality import equal
 from evalbench.scorers.text import TextScorer, compiled, field_hint, quoted
-from evalbench.scorers.words import comparable_words, has_words
+from evalbench.scorers.words import comparable_words, has_words, plainly_typed
 from evalbench.types.scores import Score
 
 
@@ -94,7 +94,7 @@ class contains(TextScorer):
         return self.text
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
-        wanted = [text for text in accepted if tidy(text)]
+        wanted = [text for text in accepted if plainly_typed(text)]
         if not wanted:
             return None
         return self.judge(wanted, [text for text in wanted if self._holds(answer, text)])
@@ -105,7 +105,7 @@ class contains(TextScorer):
     def _holds(self, answer: Any, text: Any) -> bool:
         if self.whole_words:
             return has_words(answer, text, self.ignore_case)
-        return tidy(text, self.ignore_case) in tidy(answer, self.ignore_case)
+        return plainly_typed(text, self.ignore_case) in plainly_typed(answer, self.ignore_case)
 
 
 @dataclass(repr=False)
@@ -122,6 +122,7 @@ class regex(TextScorer):
     pattern: str | re.Pattern[str] | None = None
     _: KW_ONLY
     ignore_case: bool = False
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()

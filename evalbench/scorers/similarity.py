@@ -44,6 +44,7 @@ class levenshtein(TextScorer):
 
     min_similarity: float | None = None
     ignore_case: bool = False
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +74,7 @@ class edit_distance(TextScorer):
     max_distance: float | None = None
     relative: bool = False
     ignore_case: bool = False
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,17 +2,18 @@
 
 import string
 from typing import Any
+from unicodedata import normalize as normalize_unicode
 
 import regex
 
-from evalbench._util.values import tidy
+from evalbench._util.values import as_text, tidy
 from evalbench.scorers.equality import json_data
 from evalbench.scorers.numbers import NUMBER, UNSPACED, value_of
 
 _LETTER = rf"[\p{{L}}\p{{M}}--{UNSPACED}]"
 _WORD = regex.compile(
     rf"""
-      (?P<number> {NUMBER} ) (?: \.\d+ )*                    # With the rest of a version or an address.
+      (?P<number> {NUMBER} ) (?: \.\d+ | :\d\d (?!\d) )*     # With the rest of a version or a time.
     | {_LETTER} (?: (?: \.{_LETTER} (?!{_LETTER}) )+ | (?: \+\+? | \# ) (?!\w) )     # U.S.A, e.g, C++
     | (?: non- )? {_LETTER} (?: {_LETTER} | \d | _ (?={_LETTER}|\d) )* (?: 't\b )?   # B12, not_spam, can't
     | (?<=\w) ' (?: [sdm] | re | ve | ll ) \b
@@ -35,6 +36,7 @@ _SUFFIX = regex.compile(
       (?: [은는이가을를의에와과도만로라랑나야요다인일임입였예들님께하한합했해되된됩]
         | 으로 | 부터 | 까지 | 보다 | 처럼 )
     | (?: (?<=\d) \.00? | (?<=\.\d{1,9}) 0+ ) (?! [.,]?\d )  # 12.00 is 12.
+    | :00 (?! :?\d )
     | (?<= _ )
     """,
     regex.VERBOSE,
@@ -49,23 +51,34 @@ _NOT_A_LETTER = regex.compile(
 )
 _CHINESE_NUMBER = regex.compile("[〇零一二三四五六七八九十百千万萬亿億]+")
 # Arabic and Hebrew are written with or without their vowels.
-_OPTIONAL_MARKS = regex.compile(r"[\u0640\u064b-\u0652\u0670\u05b0-\u05bc\u05c1\u05c2\u00ad\ufe0f]")
+_OPTIONAL_MARKS = regex.compile(r"[\u0640\u064b-\u0652\u0670\u05b0-\u05bc\u05c1\u05c2\u00ad\u200b\u2060\ufeff\ufe0f]")
+# Full-width and half-width forms, ligatures and styled letters. Between ASCII digits, a wide comma parts two numbers.
+_VARIANTS = regex.compile(r"(?:(?!(?<=[0-9])，)[\p{Zs}\uff01-\uffee\ufb00-\ufb06\U0001d400-\U0001d7ff])+")
+_MARKS = str.maketrans("’‒–−﹣", "'----")
 _SPACES = regex.compile(r"(?<!\d)\s+|\s+(?!\d)")  # Numbers on two lines must not join as 7 200 does.
 _DOT = regex.compile(r"\.(?!\d)")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = regex.compile(r"\b(?:a|an|the)\b")
 
 
+def plainly_typed(value: Any, ignore_case: bool = False) -> str:
+    """The text with one form of each letter, digit, dash and space, for searching in."""
+    text = as_text(value)
+    if not text.isascii():
+        text = _VARIANTS.sub(lambda found: normalize_unicode("NFKC", found[0]), _OPTIONAL_MARKS.sub("", text))
+        text = text.translate(_MARKS)
+    return tidy(text, ignore_case)
+
+
 def _folded(value: Any, ignore_case: bool) -> str:
-    text = _SPACES.sub(" ", tidy(json_data(value), ignore_case))
-    return text if text.isascii() else _OPTIONAL_MARKS.sub("", text).replace("’", "'")
+    return _SPACES.sub(" ", plainly_typed(json_data(value), ignore_case))
 
 
 def has_words(value: Any, phrase: Any, ignore_case: bool) -> bool:
     """Whether the phrase stands in the text without starting or ending inside a word or a number."""
     wanted = _folded(phrase, ignore_case)
     if wanted.lower() in ("a", "i"):
-        value = _NOT_A_LETTER.sub("", tidy(value).replace("’", "'"))
+        value = _NOT_A_LETTER.sub("", plainly_typed(value))
     text = _folded(value, ignore_case)
     if (start := text.find(wanted)) < 0:
         return False

@@ -118,14 +118,14 @@ def test_a_comparison_with_a_released_experiment_says_that_the_scorer_changed():
     shutil.copyfile(Path(__file__).parents[1] / "fixtures/released-scorers.db", "store/evalbench.db")
     old = eb.load_experiment("released")
     changed = [s.contains, s.contains_all, s.contains_any, s.contains_none, s.exact, s.number, s.token_f1]
-    changed += [s.json_match, s.precision_recall]
-    scorers = [make() for make in (*changed, s.levenshtein)]
+    changed += [s.json_match, s.precision_recall, s.levenshtein]
+    scorers = [make() for make in changed]
     new = eb.run([{"question": "1984", "expected": "19"}], lambda question: question, scorers)
     assert (old.df["contains"][0], new.df["contains"][0]) == (True, False)
 
     def noted():
         return set(re.findall(r"The scorer behind '(\w+)' is not the same", repr(eb.compare(old, new))))
 
-    assert noted() == set(new.summary()["score"]) - {"levenshtein"}
+    assert noted() == set(new.summary()["score"])
     old.score(*scorers)
     assert (noted(), old.df["contains"][0]) == (set(), False)

@@ -10,6 +10,15 @@ from evalbench import scorers as s
 from tests.support.suites import write
 
 HOLDS = [
+    ("Jean\u2011Paul", "Jean-Paul"),
+    ("1990–1995", "1990-1995"),
+    ("İstanbul", "istanbul"),
+    ("DİYARBAKIR", "Diyarbakır"),
+    ("Ｐａｒｉｓ", "Paris"),
+    ("ﾊﾟﾘです", "パリ"),
+    ("Pa\u200bris", "Paris"),
+    ("有100，200和300", 200),
+    ("at 10:30:00", "10:30"),
     ("No, it is not.", "no"),
     ("I do not know, so no", "no"),
     ("**Paris**, _Paris_", "Paris"),
@@ -178,3 +187,29 @@ def test_a_suite_wants_whole_words_and_forbids_any_substring(agent):
     )
     df = eb.suites.run("suite").df
     assert df.loc[0, ["has_expected_text", "avoids_text", "output_quality"]].tolist() == [False, False, 0]
+
+
+@pytest.mark.parametrize("part", [10, 30])
+def test_a_time_of_day_is_one_word(part):
+    assert s.contains()("at 10:30", part).value is False
+
+
+def test_a_hyphen_that_looks_the_same_is_the_same_to_every_text_scorer():
+    for scorer in (s.exact(), s.regex(), s.levenshtein(), s.token_f1(), s.contains(whole_words=False)):
+        assert scorer("Jean\u2011Paul", "Jean-Paul").value == 1
+    assert s.contains_none()("Ｊｅａｎ\u2010Paul", "Jean-Paul").value is False
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("SSN 123\u201145\u20116789", "ssn"),
+        ("123–45–6789", "ssn"),
+        ("(415) 555\u20112671", "phone"),
+        ("电话415-555-2671", "phone"),
+        ("ｊｏ＠ｅｘａｍｐｌｅ．ｃｏｍ", "email"),
+        ("4111\u20091111\u20091111\u20091111", "card"),
+    ],
+)
+def test_personal_data_is_found_however_it_is_typed(text, kind):
+    assert s.no_pii()(text).reason == f"found: {kind}"
