@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import platform
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -87,7 +88,7 @@ def _connect(sdk: Any, model: Model, url: str, key: str | None) -> Any:
         headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], sdk.omit)
     token = key or "none"  # Left empty, the SDK would fall back on its maker's key from the environment.
     credential = {"Authorization": f"Bearer {token}"} if maker == "openai" else {"X-Api-Key": token}
-    return (sdk.AsyncOpenAI if maker == "openai" else sdk.AsyncAnthropic)(
+    client = (sdk.AsyncOpenAI if maker == "openai" else sdk.AsyncAnthropic)(
         base_url=url,
         api_key=token,
         default_headers=headers | credential | {"Content-Type": "application/json", **model.headers},
@@ -95,6 +96,9 @@ def _connect(sdk: Any, model: Model, url: str, key: str | None) -> Any:
         timeout=sdk.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
         http_client=sdk.DefaultAioHttpClient(),
     )
+    # Otherwise the first calls each look it up on a thread, and reach the server in any order. See `Queueing`.
+    client._platform = platform.system()
+    return client
 
 
 @atexit.register

@@ -89,7 +89,7 @@ def test_a_serial_servers_queue_is_neither_latency_nor_a_reason_to_time_out(serv
 
     server.respond = respond
     df = ask(server.model(), 24, timeout=2)  # The sixteenth call is answered after more than three seconds.
-    assert df["exact"].all()
+    assert df["status"].tolist() == ["ok"] * 24
     assert df["latency"].sum() < df["latency.wait"].sum() / 3
     assert (max(waiting), max(waiting[-6:])) == (16, 2)
 
