@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -104,7 +105,7 @@ class _Transport:
         base_url = address.rpartition("/")[0].removesuffix("/chat")
         name = str(body.get("model") or "unnamed")
         model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
-        backend = _Relay(name, request, send, self._httpx.TransportError)
+        backend = _Relay(name, request, send, self._httpx)
         if protocol := next((one for one in PROTOCOLS.values() if address.endswith(one.PATH)), None):
             messages, read_reply = protocol.read_request(body), partial(protocol.read_reply, request=body)
             return Call(model, backend, "", body, messages, read_reply, is_wrapped=True)
@@ -117,7 +118,9 @@ class _Transport:
         return self._httpx.Response(200, text=json.dumps(reply), headers={"content-type": "application/json"})
 
     def _failure(self, error: ModelError) -> Any:
-        """Hands the provider's last response to the SDK, which then raises the error that users catch."""
+        """Hands a timeout or the provider's last response to the SDK, which then raises the error that users catch."""
+        if timeout := getattr(error, "timeout", None):
+            raise timeout
         response = getattr(error, "response", None)
         if response is None or response.status_code < 400:
             raise error
@@ -128,17 +131,19 @@ class _Transport:
 class _Relay(Backend):
     """Sends one request that the SDK has built, through the client that it was built for."""
 
-    def __init__(
-        self, name: str, request: Any, send: Callable[[], Awaitable[Any]], transport_error: type[Exception]
-    ) -> None:
-        self._name, self._send, self._transport_error = name, send, transport_error
+    def __init__(self, name: str, request: Any, send: Callable[[], Awaitable[Any]], httpx: Any) -> None:
+        self._name, self._send, self._httpx = name, send, httpx
         self.identity = endpoint_identity(str(request.url), request.headers)
 
     async def post(self, path: str, body: Body) -> Body:
         try:
             response = await self._send()
-        except self._transport_error as error:
-            raise connection_fault(f"Cannot reach {self._name}: {error!r}", error) from None
+        except self._httpx.TransportError as error:
+            fault = connection_fault(f"Cannot reach {self._name}: {error!r}", error)
+            if isinstance(error, self._httpx.TimeoutException):
+                # The timeout is the user's own, so their client decides whether to try again.
+                vars(fault).update(timeout=error, retry_after=math.inf)
+            raise fault from None
         try:
             if body.get("stream") and response.is_success:
                 return read_stream(self._name, response.text)

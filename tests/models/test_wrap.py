@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import openai
@@ -120,3 +121,17 @@ def test_the_original_client_is_untouched(server):
         questions(1), lambda question: original.chat.completions.create(model="m", messages=messages(question)).id
     )
     assert (exp.df["status"][0], exp.usage()["calls"][0]) == ("ok", 0)
+
+
+def test_the_clients_own_timeout_is_its_own_error_and_is_retried_as_it_says(server):
+    server.respond = lambda request: asyncio.Event().wait()
+    client = eb.wrap(openai.OpenAI(base_url=server.url, api_key="key", timeout=0.5, max_retries=1))
+
+    def task(question):
+        try:
+            return client.chat.completions.create(model="m", messages=messages(question))
+        except openai.APITimeoutError:
+            return "fallback"
+
+    exp = eb.run(questions(1), task)
+    assert (exp.df["output"][0], len(exp.spans), len(server.seen) <= 2) == ("fallback", 2, True)
