@@ -1,6 +1,7 @@
 """People's labels. Each belongs to a question, a case and an output, in every experiment of one name."""
 
 from collections import defaultdict
+from functools import cache
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.names import unique
@@ -13,10 +14,13 @@ from evalbench.types.trial import Trial
 
 def save_label(database: Database, results: Results, labels: ScorerInfo, trial: Trial, label: Score) -> None:
     """It takes the place of any earlier label for that output. A label with nothing in it only removes those."""
-    key = [results.name, labels.name, labels.source, results.cases.ids[trial.case], trial.output_hash]
+    question, case_id = [results.name, labels.name, labels.source], results.cases.ids[trial.case]
+    key = [*question, case_id, trial.output_hash]
+    same = [case_id, *(other for other, own in _other_ids(database, results).items() if own == case_id)]
     with database.transaction() as connection:
-        connection.execute(
-            "DELETE FROM labels WHERE (experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)", key
+        connection.executemany(
+            "DELETE FROM labels WHERE (experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)",
+            [[*question, id, trial.output_hash] for id in same],
         )
         if label != Score(None):
             connection.execute(
@@ -39,6 +43,8 @@ def attach_labels(database: Database, key: int, results: Results) -> None:
         "WHERE experiment_name = ? ORDER BY id",
         [key, results.name],
     )
+    own_ids = _other_ids(database, results) if rows else {}
+    rows = [(name, question, own_ids.get(id, id), *rest) for name, question, id, *rest in rows]
     outputs, labelled_cases = defaultdict(list), {row[2] for row in rows}
     for trial in results.trials if rows else ():
         if trial.status == "ok" and (case_id := results.cases.ids[trial.case]) in labelled_cases:
@@ -53,3 +59,29 @@ def attach_labels(database: Database, key: int, results: Results) -> None:
                 columns[name, question] = ScorerInfo(free_name, question, is_labels=True)
                 results.scorers.append(columns[name, question])
             trial.scored[columns[name, question].name] = documents.load_result(decode(label))
+
+
+def _other_ids(database: Database, results: Results) -> dict[str, str]:
+    """For labelled cases that have another id here, because a column was added or `id=` was changed, that id."""
+    cases, own = results.cases, set(results.cases.ids)
+    labelled = database.execute(
+        "SELECT cases.id, data FROM experiments JOIN cases ON experiment = key WHERE name = ?1 "
+        "AND cases.id IN (SELECT case_id FROM labels WHERE experiment_name = ?1)",
+        [results.name],
+    )
+    ours, found = set(cases.columns) - {cases.expected}, {}
+
+    @cache
+    def ids_by_values(columns: tuple[str, ...]) -> dict[str, list[str]]:
+        ids = defaultdict(list)
+        for id, row in zip(cases.ids, cases.rows, strict=True):
+            ids[encode(documents.Contents().shared([row[name] for name in columns]))].append(id)
+        return ids
+
+    for id, row in ((id, decode(data)) for id, data in labelled if id not in own):
+        theirs = set(row) - {cases.expected}
+        if theirs and theirs <= ours:
+            columns = tuple(sorted(theirs))
+            if len(matches := ids_by_values(columns).get(encode([row[name] for name in columns]), [])) == 1:
+                found[id] = matches[0]
+    return found

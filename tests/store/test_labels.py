@@ -55,3 +55,12 @@ def test_a_label_that_holds_for_many_repeats_is_still_one_label():
         return exp.calibrate("judge", "human").df.loc[0, ["labels", "mean", "low", "labels_low"]].tolist()
 
     assert estimate(8) == pytest.approx(estimate(1))
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "question"}])
+def test_labels_outlast_a_new_column_and_can_be_cleared_there(options):
+    label_all(eb.run(questions(2), echo, name="a"))
+    later = eb.run([row | {"tag": "x"} for row in questions(3)], echo, name="a", **options)
+    assert later.df["human"].notna().tolist() == [True, True, False]
+    label_all(later, label=None)
+    assert "human" not in eb.last().df
