@@ -13,7 +13,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from pathlib import PurePath
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, resolve_name
+from pathlib import Path, PurePath
 from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -38,6 +40,7 @@ _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _SETTINGS = (
     *("model", "model_name", "deployment_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
     *("instructions", "system_prompt", "prompt", "template"),
+    *("messages", "content", "first", "middle", "last", "bound", "steps__"),  # LangChain's prompts and chains.
 )
 
 
@@ -162,6 +165,8 @@ def _client_route(name: str, client: Any) -> list[tuple[str, Any]]:
 
 def _library_settings(name: str, attributes: Any) -> list[tuple[str, Any]]:
     """The few attributes of a library's object that say which model it asks, and what."""
+    if compiled := attributes.get("root_render_func"):  # A Jinja template does not keep its text.
+        return [(f"{name}.template", ascii(_instructions(compiled.__code__)))]
     return [(f"{name}.{key}", attributes[key]) for key in _SETTINGS if attributes.get(key) is not None]
 
 
@@ -198,8 +203,11 @@ def _names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
     attributes = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
     for name, value in outside.items():
         yield name, value
+        if "__doc__" in attributes and isinstance(value, FunctionType):
+            yield f"{name}.__doc__", value.__doc__
         if isinstance(value, ModuleType) and _is_users(getattr(value, "__file__", None)):
             yield from ((f"{name}.{key}", vars(value)[key]) for key in attributes if key in vars(value))
+    yield from _imported_code(steps, function.__globals__.get("__package__"), set())
     if {"environ", "getenv"} & {*attributes, *outside}:
         texts = [step.argval for step in steps if step.opname == "LOAD_CONST"] + list(outside.values())
         for text in texts:
@@ -208,6 +216,34 @@ def _names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         if parameter.default is not parameter.empty:
             yield f"the default of {name}", parameter.default
+
+
+def _imported_code(steps: list[dis.Instruction], package: str | None, seen: set[str]) -> Iterator[tuple[str, str]]:
+    """The user's modules that these steps import. They are not run, since the import may be late on purpose."""
+    for at, step in enumerate(steps):
+        if step.opname != "IMPORT_NAME":
+            continue
+        module, members = "." * steps[at - 2].argval + step.argval, steps[at - 1].argval or ()
+        for name in (module, *(f"{module.removesuffix('.')}.{member}" for member in members)):
+            if (path := _users_file(name, package)) and path not in seen:
+                seen.add(path)
+                with suppress(OSError, SyntaxError):
+                    code = compile(Path(path).read_bytes(), path, "exec")
+                    yield f"the module {name}", ascii(_instructions(code))
+                    inner = resolve_name(name, package)
+                    own = inner if path.endswith("__init__.py") else inner.rpartition(".")[0]
+                    yield from _imported_code(list(_steps(code)), own, seen)
+
+
+def _users_file(module: str, package: str | None) -> str | None:
+    with suppress(ImportError, ValueError):
+        top, *rest = resolve_name(module, package).split(".")
+        spec = find_spec(top)
+        for name in rest:
+            spec = spec and PathFinder.find_spec(name, spec.submodule_search_locations or [])
+        if spec and spec.origin and spec.origin.endswith(".py") and _is_users(spec.origin):
+            return spec.origin
+    return None
 
 
 def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:

@@ -80,6 +80,7 @@ class Plan:
     given_scorers: NamedScorers
     settings: Settings
     earlier_scorers: Sequence[ScorerInfo] = ()
+    resumed_scorers: Sequence[ScorerInfo] = ()
     stop_rule: Callable[[Results, Callable[[str], None]], StopRule] | None = None
 
     @classmethod
@@ -105,7 +106,7 @@ class Plan:
 
     @cached_property
     def scorers(self) -> list[BoundScorer]:
-        return bind_scorers(self.given_scorers, self.cases, self.earlier_scorers)
+        return bind_scorers(self.given_scorers, self.cases, self.earlier_scorers, self.resumed_scorers)
 
     def check(self) -> None:
         """Meet every mistake, unknown price, missing key and download before anything is saved or called."""

@@ -141,7 +141,8 @@ class Recorder:
             left = sum(not trial.finished and trial.variant in plan.tasks for trial in results.trials)
             self._notice(f"Resuming {plan.name!r}: {count(reused, 'output')} reused, {left:,} to run.")
         earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
-        return replace(plan, cases=results.cases, earlier_scorers=earlier), saved, results
+        resumed = [scorer for scorer in results.scorers if scorer not in earlier]
+        return replace(plan, cases=results.cases, earlier_scorers=earlier, resumed_scorers=resumed), saved, results
 
     def _replace_if_complete(self, old: ScorerInfo, scored: list[Trial]) -> None:
         position = [scorer.name for scorer in self.results.scorers].index(old.name)

@@ -12,7 +12,7 @@ from evalbench.engine.plan import Plan
 from evalbench.errors import ResumeError
 from evalbench.store.experiments import SavedExperiment
 from evalbench.store.writer import Writer, encode_trial
-from evalbench.types.results import Case, Cases, Results, VariantInfo
+from evalbench.types.results import WHOLE_TASK, Case, Cases, Results, VariantInfo
 from evalbench.types.trial import Trial
 
 
@@ -52,6 +52,8 @@ def _variants(saved: Results, plan: Plan) -> list[VariantInfo]:
             names = {digest(part): part for part in fingerprint(plan.tasks[name])}
             part = names.get(changed[0], "a dict that it names") if changed[0].startswith("#") else changed[0]
             raise _refusal(saved, f"in the variant {name!r}, {part} has changed", "Give the variant a new name")
+        if then and WHOLE_TASK not in then:  # What an earlier run was seen to change stays out.
+            today[name] = replace(today[name], fingerprint=then)
     return list((today if today.keys() >= before.keys() else before | today).values())
 
 

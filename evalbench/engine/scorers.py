@@ -54,19 +54,30 @@ def name_scorers(given: Any) -> NamedScorers:
     return [(None, scorer) for scorer in ([given] if is_one else given or ())]
 
 
-def bind_scorers(scorers: NamedScorers, cases: Cases, existing: Sequence[ScorerInfo] = ()) -> list[BoundScorer]:
-    """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer."""
+def bind_scorers(
+    scorers: NamedScorers, cases: Cases, existing: Sequence[ScorerInfo] = (), resumed: Sequence[ScorerInfo] = ()
+) -> list[BoundScorer]:
+    """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer.
+
+    Those of a `resumed` run are replaced by any scorer of their name, but an unchanged one keeps its column.
+    """
     used = {name for name, _ in scorers if name}
     if clash := used & set(TRIAL_COLUMNS):
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
     if labels := [info.name for info in existing if info.is_labels and info.name in used]:
         raise UsageError(f"{labels[0]!r} holds people's labels, which a scorer cannot replace. Choose another name.")
     bound: list[BoundScorer] = []
-    for name, given in scorers:
-        scorer = _as_scorer(given)
-        source, identity = _describe(scorer)
+    described = [(name, scorer, *_describe(scorer)) for name, given in scorers for scorer in [_as_scorer(given)]]
+    unnamed = {identity: scorer.name for name, scorer, _, identity in described if not name}
+    kept = {
+        info.identity: info.name
+        for info in resumed
+        if info.name not in used and unnamed.get(info.identity) in (info.name, info.name.rpartition("_")[0])
+    }
+    used |= set(kept.values())
+    for name, scorer, source, identity in described:
         is_named = bool(name) or scorer.is_named
-        if not name:
+        if not (name := name or kept.pop(identity, None)):
             others = {info.name for info in existing if info.identity != identity}
             used.add(name := unique(scorer.name, {*TRIAL_COLUMNS, *used, *others}))
         info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))

@@ -198,3 +198,44 @@ def test_cases_that_hold_objects_are_known_again():
         exp = eb.run([{"page": Page(f"q{n}")} for n in range(size)], lambda page: counted(page.text), resume=True)
     assert exp.df["output"].tolist() == ["q0", "q1", "q2"]
     assert set(CALLS.values()) == {1}
+
+
+def test_an_unchanged_scorer_keeps_its_column_when_one_before_it_is_dropped():
+    has = eb.scorers.contains
+    eb.run(questions(1), counted, [has("q0"), has("z")], name="a")
+    df = eb.run(questions(1), counted, [has("z")], name="a", resume=True).df
+    assert df[["contains", "contains_2"]].values.tolist() == [[True, False]]
+
+
+def test_a_global_that_the_task_fills_itself_never_stops_a_resume():
+    for sizes in ([1, 2], [3]):
+        exec("INDEX = None\ndef task():\n    global INDEX\n    INDEX = INDEX or {'a': 1}", restarted := {})
+        for size in sizes:
+            exp = eb.run(questions(size), restarted["task"], name="a", resume=True)
+    assert (len(exp.df), len(eb.history())) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from jinja2 import Template\nprompt = Template('WORD {{ x }}')\ndef task(): return prompt.render(x=1)",
+        "from langchain_core.prompts import ChatPromptTemplate as Chat\n"
+        "chain = Chat([('user', 'WORD {x}')]) | str\ndef task(): return chain.invoke({'x': 1})",
+        "def tool(): 'WORD'\ndef task(): return tool.__doc__",
+        "def task():\n    from late import outer\n    return outer.TEXT",
+    ],
+)
+def test_an_edit_in_a_librarys_template_a_docstring_or_a_late_import_is_noticed(code, tmp_path, monkeypatch):
+    (package := tmp_path / "late").mkdir()
+    (package / "outer.py").write_text("from .inner import TEXT")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def grow(word, size):
+        (package / "inner.py").write_text(f"TEXT = {word!r}  # {size}")
+        exec(code.replace("WORD", word), namespace := {})
+        return eb.run(questions(size), namespace["task"], name="a", resume=True).df
+
+    grow("old", 1)
+    assert grow("old", 2)["output"].str.contains("old").tolist() == [True, True]
+    with pytest.raises(eb.errors.ResumeError, match="has changed"):
+        grow("new", 3)
