@@ -87,6 +87,12 @@ def scale(url: str) -> Iterator[Line]:
     yield "100,000 trials of 1 kB: peak memory", f"{memory:.0f} MB", "1 GB", memory < 1000
 
 
+def media(url: str) -> Iterator[Line]:
+    found = measure("images", url)
+    text = f"a store of {found['store']:.0f} MB for {found['images']:.0f} MB of images, in {found['seconds']:.0f} s"
+    yield "200 images of 1 MB, 3 variants", text, "250 MB", found["store"] < 250
+
+
 def imports(url: str) -> Iterator[Line]:
     statements = ("import pandas", "import evalbench", "import evalbench as eb; eb.run, eb.Prompt, eb.scorers")
     pandas, bare, used = (measure("importing", statement, rounds=7)["seconds"] for statement in statements)
@@ -108,7 +114,7 @@ def main() -> None:
     with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
-            for group in (overhead, calls, scale, imports, cluster):
+            for group in (overhead, calls, scale, media, imports, cluster):
                 for *cells, met in group(url) if group.__name__ in sys.argv or len(sys.argv) == 1 else ():
                     print("|", " | ".join([*cells, {True: "yes", False: "**no**", None: ""}[met]]), "|", flush=True)
         finally:

@@ -13,14 +13,15 @@ answered: Counter[str] = Counter()
 async def complete(request: web.Request) -> web.Response:
     body = json.loads(await request.read())
     model = body["model"]
-    _, delay_ms, capacity = model.split("-")
+    kind, delay_ms, capacity = model.split("-")
     if in_flight[model] >= int(capacity):
         return web.json_response({"error": {"message": "busy"}}, status=429, headers={"Retry-After": "0.2"})
     in_flight[model] += 1
     await asyncio.sleep(int(delay_ms) / 1000)
     in_flight[model] -= 1
     answered["calls"] += 1
-    choice = {"index": 0, "finish_reason": "stop", "message": body["messages"][-1] | {"role": "assistant"}}
+    content = body["messages"][-1]["content"] if kind == "echo" else "Noise"
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
     usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
     return web.json_response(
         {"id": "1", "object": "chat.completion", "model": "gpt-6-luna", "choices": [choice], "usage": usage}
@@ -32,7 +33,7 @@ async def count(request: web.Request) -> web.Response:
 
 
 async def serve() -> None:
-    app = web.Application()
+    app = web.Application(client_max_size=2**24)
     app.add_routes([web.post("/v1/chat/completions", complete), web.get("/calls", count)])
     await (runner := web.AppRunner(app, access_log=None)).setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()

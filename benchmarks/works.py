@@ -2,9 +2,11 @@
 
 import json
 import math
+import os
 import resource
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 from urllib.request import urlopen
@@ -64,6 +66,24 @@ def cached(url: str) -> dict[str, float]:
     return model_calls("evalbench", url, "echo-0-9999", 10_000, 16) | {
         "calls": json.load(urlopen(f"{url}/calls")) - before
     }
+
+
+def images(url: str) -> dict[str, float]:
+    """Noise, since it cannot be compressed."""
+    import numpy as np
+    from PIL import Image
+
+    import evalbench as eb
+
+    pixels = (np.random.default_rng(seed).integers(0, 256, (577, 577, 3), np.uint8) for seed in range(200))
+    rows = [{"image": eb.Media(Image.fromarray(one))} for one in pixels]
+    model = eb.Model("look-0-9999", base_url=f"{url}/v1")
+    prompts = {word: eb.Prompt(word + " {{ image }}", model=model) for word in ("Name", "Describe", "Count")}
+    began = perf_counter()
+    is_right = bool((eb.run(rows, prompts).df["output"] == "Noise").all())
+    store = sum(file.stat().st_size for file in Path(os.environ["EVALBENCH_HOME"]).glob("evalbench.db*"))
+    sizes = {"images": sum(len(row["image"].data) for row in rows) / 1e6, "store": store / 1e6}
+    return sizes | {"seconds": perf_counter() - began, "is_right": is_right}
 
 
 def scale(trials: int) -> dict[str, float]:
