@@ -13,7 +13,7 @@ from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import OWN_NAME, Scale, Score, ScoreValue, bounds_of, worst_value
 from evalbench.types.trial import TRIAL_COLUMNS, Trial
 
-NOT_SCORED = "Not scored: the run stopped first."
+NOT_SCORED = "Not scored: the run stopped first, or the case has changed since. To score it, pass the scorer again."
 _NO_SCORE = Score(None)
 
 Kind = Literal["boolean", "number", "label"]

@@ -47,6 +47,7 @@ class RunContext:
             self.stop(
                 SetupError(
                     f"The cost of a call to {payer.model!r} in {payer.name!r} is unknown, so the budget cannot be "
-                    "kept. Give a price with Model(price=) or eb.wrap(client, price=), or a cost with log_usage(cost=)."
+                    "kept. Give a price with Model(price=) or eb.wrap(client, price=), or a cost with "
+                    'log_usage(cost=). A chat stream also needs stream_options={"include_usage": True}.'
                 )
             )

@@ -53,6 +53,8 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
         money = f"No price is known for {listing(sorted(unpriced))}; Model(..., price=...) gives one"
     else:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
+        if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
+            money += f", including {count(others, 'more call')} that no result came from"
     return f"{count(calls, 'model call')}{split}. {money}."
 
 

@@ -14,12 +14,17 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
+from evalbench.analysis.columns import NOT_SCORED
 from evalbench.errors import StoreError
 from tests.fixtures import larger_job
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ORIGINAL = gzip.decompress((FIXTURES / "format-1.larger.db.gz").read_bytes())
-TABLES = json.loads(gzip.decompress((FIXTURES / "format-1.larger.json.gz").read_bytes()))
+TABLES = json.loads(
+    gzip.decompress((FIXTURES / "format-1.larger.json.gz").read_bytes())
+    .decode()
+    .replace("Not scored: the run stopped first.", NOT_SCORED)  # What a gap says is not stored.
+)
 STORE = Path("store/evalbench.db")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and file modes")
 

@@ -44,7 +44,7 @@ export function tellingRepeat(layout, trials, grade, isBaseline) {
 }
 
 export function outputText(pool, trial, longest = Infinity) {
-  if (trial.error) return h("span.error", null, `${trial.status}: ${trial.error.slice(0, longest)}`);
+  if (trial.error) return h("span.error", null, `${trial.status}: ${trial.error.replace(/^Unavailable: /, "").slice(0, longest)}`);
   if (trial.status === "not_run") return h("span.absent", null, "not run");
   if (trial.output !== undefined) return withMedia(pool, trial.output.slice(0, longest));
   return trial.finish ? noAnswer(trial.finish) : h("span.absent", null, "empty");
