@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPException
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler
 
 from evalbench.errors import UsageError
+from evalbench.tasks.agents.proxies import proxy_for
 
 USUAL_PORTS = (8000, 2024, 3000, 8080, 5000, 7860)
 _USUAL_PATHS = ("/api/chat", "/invoke", "/agent", "/agent/stream", "/api/unifiedchat", "/crew", "/api/agent", "/chat")
@@ -54,17 +56,13 @@ def _posts(root: str) -> list[str]:
 
 
 def _get(root: str, path: str) -> tuple[int | None, Any]:
-    """Follows no redirect and uses no proxy, so nothing but this address is ever asked."""
-    parts = urlsplit(root)
-    connection = (HTTPSConnection if parts.scheme == "https" else HTTPConnection)(
-        parts.netloc, timeout=_TIMEOUT_SECONDS
-    )
+    """Follows no redirect, so nothing but this address is ever asked."""
+    opener, proxy = OpenerDirector(), proxy_for(root)
+    for handler in (ProxyHandler({urlsplit(root).scheme: proxy} if proxy else {}), HTTPHandler(), HTTPSHandler()):
+        opener.add_handler(handler)
     try:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        is_json = "json" in response.headers.get("Content-Type", "")
-        return response.status, json.loads(response.read(_MOST_BYTES)) if is_json else None
+        with opener.open(root + path, timeout=_TIMEOUT_SECONDS) as response:
+            is_json = "json" in response.headers.get("Content-Type", "")
+            return response.status, json.loads(response.read(_MOST_BYTES)) if is_json else None
     except (OSError, HTTPException, ValueError):
         return None, None
-    finally:
-        connection.close()

@@ -15,6 +15,7 @@ from evalbench.models.gateway import asend
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
+from evalbench.tasks.agents.proxies import proxy_for
 from evalbench.tasks.agents.turns import Agent
 
 MAX_REPLY_BYTES = 32 * 2**20
@@ -71,7 +72,11 @@ class _Post(Backend):
         import aiohttp
 
         who = f"The agent at {secrets.without_query(path)}"
-        options: dict[str, Any] = {"allow_redirects": False, "timeout": aiohttp.ClientTimeout(sock_connect=10)}
+        options: dict[str, Any] = {
+            "proxy": proxy_for(path),
+            "allow_redirects": False,
+            "timeout": aiohttp.ClientTimeout(sock_connect=10),
+        }
         try:
             # A session of its own, so that no cookie passes from one trial to another.
             async with aiohttp.request("POST", path, json=body, headers=self._headers, **options) as response:
@@ -80,8 +85,12 @@ class _Post(Backend):
                     content += chunk
                     if len(content) > MAX_REPLY_BYTES:
                         raise AgentError(f"{who} sent more than {MAX_REPLY_BYTES >> 20} MiB.")
+        except aiohttp.ClientHttpProxyError as error:
+            fault = SetupError if error.status < 500 else Unreachable
+            raise fault(f"{who} cannot be reached: the proxy answered {error.status} {error.message}.") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            raise Unreachable(f"{who} cannot be reached. Is it running? {error}") from None
+            route = " through the proxy" if options["proxy"] else ""
+            raise Unreachable(f"{who} cannot be reached{route}. Is it running? {error}") from None
         except aiohttp.ClientError as error:
             raise AgentError(f"{who} broke off its reply: {error}") from None
         text, status = content.decode("utf-8-sig", "replace"), response.status
@@ -91,7 +100,7 @@ class _Post(Backend):
             raise SetupError(
                 secrets.redact(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
             )
-        if status in (401, 403, 404, 405):
+        if status in (401, 403, 404, 405, 407):
             raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
         if status == 429 or status in _GATEWAY_ERRORS:
             raise classify(who, status, text, response.headers)
