@@ -85,7 +85,7 @@ def test_ones_own_mapping(server):
             "cut",
         ),
         (eb.agents.langgraph, lambda: {"__error__": {"error": "ValueError", "message": "bad node"}}, "bad node"),
-        (eb.agents.dify, lambda: sse({"event": "error", "message": "quota"}), "quota"),
+        (eb.agents.dify, lambda: sse({"event": "error", "message": "too long"}), "too long"),
         (eb.agents.dify, lambda: sse({"event": "message", "answer": "half"}), "ended before"),
     ],
 )
@@ -164,6 +164,63 @@ def test_a_dify_agent_and_workflow(server):
     )
     row = trial(eb.agents.dify(server.url, workflow="topic"))
     assert (row["output"], steps(row)) == ("hi", [("search", {}, "x", None)])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: web.json_response({"code": "provider_quota_exceeded", "message": "Your quota is spent."}, status=400),
+        lambda: sse({"event": "error", "status": 400, "code": "provider_quota_exceeded", "message": "No quota."}),
+        lambda: sse(
+            {"event": "workflow_finished", "data": {"status": "failed", "error": "Model provider x quota exceeded."}}
+        ),
+    ],
+)
+def test_difys_spent_quota_stops_the_run_and_fails_no_case(server, reply):
+    server.respond = lambda request: reply()
+    agent, data = eb.agents.dify(server.url), [{"question": str(number)} for number in range(5)]
+    with pytest.raises(SetupError, match="quota"):
+        eb.run(data, agent, name="dify", concurrency=1)
+    assert len(server.seen) == 1
+    server.respond = lambda request: {"answer": "ok", "metadata": {}}
+    assert eb.run(data, agent, name="dify", resume=True).df["output"].tolist() == ["ok"] * 5
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [
+        (
+            lambda: web.json_response({"code": "invalid_param", "message": "quota must be a number"}, status=400),
+            "failed",
+        ),
+        (lambda: sse({"event": "error", "status": 429, "code": "rate_limit_error", "message": "Wait."}), "unavailable"),
+    ],
+)
+def test_difys_other_errors_end_one_trial(server, reply, status):
+    server.respond = lambda request: reply()
+    assert (trial(eb.agents.dify(server.url))["status"], len(server.seen)) == (status, 1)
+
+
+def test_the_tool_calls_of_a_dify_agent_node(server):
+    def log(label, data, status="success", error=None):
+        return {"event": "agent_log", "data": {"label": label, "status": status, "data": data, "error": error}}
+
+    called = {"tool_call_name": "a", "tool_call_input": {"x": 1}, "tool_response": "one"}
+    server.respond = lambda request: sse(
+        log("CALL a", {}, "start"),
+        log("CALL a", {"output": called}),
+        log("ROUND 1", {"output": {"tool_responses": [called]}}),
+        {"event": "node_finished", "data": {"node_type": "tool", "title": "b", "inputs": {}, "outputs": "two"}},
+        log("CALL c", {"tool_name": "c", "tool_call_args": {"y": 2}, "output": "three"}),
+        log("CALL d", {"tool_name": "d", "tool_args": '{"z": 3}'}, "error", "down"),
+        {"event": "workflow_finished", "data": {"status": "succeeded", "outputs": {"text": "done"}}},
+    )
+    assert steps(trial(eb.agents.dify(server.url, workflow="topic"))) == [
+        ("a", {"x": 1}, "one", None),
+        ("b", {}, "two", None),
+        ("c", {"y": 2}, "three", None),
+        ("d", {"z": 3}, None, "down"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,24 @@
 """A Dify app."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from evalbench._util.parsing import read_arguments
-from evalbench.errors import AgentError
+from evalbench.errors import AgentError, SetupError, Unavailable
 from evalbench.models.protocols.base import Body, get, read_usage
 from evalbench.models.protocols.streams import read_events
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
 from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.turns import Conversation
 from evalbench.types.messages import Usage
+
+# Dify gives these codes a 400, or puts them in its stream. A workflow that fails has only the words.
+_SETUP_FAULT = re.compile(
+    r"provider_quota_exceeded|provider_not_initialize|model_currently_not_support|app_unavailable"
+    r"|not_(chat|workflow)_app|Model provider \S+ quota exceeded"
+)
 
 
 class dify(RemoteAgent):
@@ -59,12 +66,18 @@ class dify(RemoteAgent):
         _add_tool_calls(events, conversation.report)
         return self._answer(events, conversation.report)
 
+    def is_setup_fault(self, status: int, text: str) -> bool:
+        return _SETUP_FAULT.search(text) is not None
+
     def _answer(self, events: list[Body], report: Report) -> Any:
         answer = ""
         for event in events:
             kind, data = event.get("event"), event.get("data") or {}
             if kind == "error" or (kind == "workflow_finished" and data.get("status") in ("failed", "stopped")):
-                raise reported(get(event, "message") or get(data, "error", "status"))
+                error = reported(get(event, "message") or get(data, "error", "status"))
+                if _SETUP_FAULT.search(f"{event.get('code')} {error}"):
+                    raise SetupError(str(error))
+                raise Unavailable(str(error)) if event.get("status") == 429 else error
             if kind in ("message", "agent_message", "message_replace"):
                 answer = ("" if kind == "message_replace" else answer) + (event.get("answer") or "")
             if kind == "workflow_finished" and self._workflow:
@@ -90,9 +103,17 @@ def _add_tool_calls(events: list[Body], report: Report) -> None:
         for name in filter(None, (thought.get("tool") or "").split(";")):
             arguments, result = (_part(thought.get(key), name) for key in ("tool_input", "observation"))
             report.add_tool_call(name, arguments, result)
-    for node in (event.get("data") or {} for event in events if event.get("event") == "node_finished"):
-        if node.get("node_type") == "tool":
-            report.add_tool_call(node.get("title", ""), node.get("inputs"), node.get("outputs"), node.get("error"))
+    for event in events:
+        kind, data = event.get("event"), event.get("data") or {}
+        if kind == "node_finished" and data.get("node_type") == "tool":
+            report.add_tool_call(data.get("title", ""), data.get("inputs"), data.get("outputs"), data.get("error"))
+        # An agent node logs each call as it starts and as it ends. Its strategies name the parts differently.
+        elif kind == "agent_log" and data.get("label", "").startswith("CALL ") and data.get("status") != "start":
+            call = data.get("data") or {}
+            call = call["output"] if get(call.get("output"), "tool_call_name") else call
+            arguments = read_arguments(get(call, "tool_call_input", "tool_call_args", "tool_args") or {})
+            result, error = get(call, "tool_response", "output"), get(data, "error") or get(call, "error")
+            report.add_tool_call(data["label"].removeprefix("CALL "), arguments, result, error)
 
 
 def _part(text: Any, tool: str) -> Any:

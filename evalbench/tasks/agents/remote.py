@@ -1,7 +1,7 @@
-"""What the agents behind HTTP share: one POST, under the endpoint's limit, never cached."""
+"""What the agents behind HTTP share: one POST for each turn, under the endpoint's limit, never cached."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -42,8 +42,54 @@ class RemoteAgent(Agent):
         return endpoint_identity(self.url, self._endpoint.headers)
 
     async def post(self, url: str, body: Any) -> str:
-        reply = await asend(Call(self._endpoint, _Post(self._endpoint.headers), url, jsonable(body), is_billed=False))
+        """An agent may act on the world, so it is tried again only if it cannot have started."""
+        reply = await asend(Call(self._endpoint, _Post(self.send), url, jsonable(body), is_billed=False))
         return str(reply["text"])
+
+    def is_setup_fault(self, status: int, text: str) -> bool:
+        """Whether this server's own kind of error would meet every case."""
+        return False
+
+    async def send(self, method: str, url: str, body: Any = None) -> str:
+        """One attempt, outside the endpoint's limit."""
+        import aiohttp
+
+        who = f"The agent at {secrets.without_query(url)}"
+        options: dict[str, Any] = {
+            "proxy": proxy_for(url),
+            "allow_redirects": False,
+            "timeout": aiohttp.ClientTimeout(sock_connect=10),
+        }
+        try:
+            # A session of its own, so that no cookie passes from one trial to another.
+            async with aiohttp.request(method, url, json=body, headers=self._endpoint.headers, **options) as response:
+                content = bytearray()
+                async for chunk in response.content.iter_any():
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise AgentError(f"{who} sent more than {MAX_REPLY_BYTES >> 20} MiB.")
+        except aiohttp.ClientHttpProxyError as error:
+            fault = SetupError if error.status < 500 else Unreachable
+            raise fault(f"{who} cannot be reached: the proxy answered {error.status} {error.message}.") from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            route = " through the proxy" if options["proxy"] else ""
+            raise Unreachable(f"{who} cannot be reached{route}. Is it running? {error}") from None
+        except aiohttp.ClientError as error:
+            raise AgentError(f"{who} broke off its reply: {error}") from None
+        text, status = content.decode("utf-8-sig", "replace"), response.status
+        if status < 300:
+            return text
+        if status < 400:
+            raise SetupError(
+                secrets.redact(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
+            )
+        if self.is_setup_fault(status, text):
+            raise SetupError(secrets.redact(f"{who} answered {status}: {shorten(text, 1000)}"))
+        if status in (401, 403, 404, 405, 407):
+            raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
+        if status == 429 or status in _GATEWAY_ERRORS:
+            raise classify(who, status, text, response.headers)
+        raise AgentError(f"{who} answered {status}: {shorten(text, 1000)}")
 
 
 def parse(text: str) -> Any:
@@ -60,48 +106,11 @@ def reported(error: Any) -> AgentError:
 
 
 class _Post(Backend):
-    """An agent may act on the world, so it is tried again only if it cannot have started."""
-
-    def __init__(self, headers: Mapping[str, str]) -> None:
-        self._headers = headers
+    def __init__(self, send: Callable[[str, str, Body], Awaitable[str]]) -> None:
+        self._send = send
 
     async def get_ready(self) -> None:
         await in_thread(lambda: import_module("aiohttp"))
 
     async def post(self, path: str, body: Body) -> Body:
-        import aiohttp
-
-        who = f"The agent at {secrets.without_query(path)}"
-        options: dict[str, Any] = {
-            "proxy": proxy_for(path),
-            "allow_redirects": False,
-            "timeout": aiohttp.ClientTimeout(sock_connect=10),
-        }
-        try:
-            # A session of its own, so that no cookie passes from one trial to another.
-            async with aiohttp.request("POST", path, json=body, headers=self._headers, **options) as response:
-                content = bytearray()
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > MAX_REPLY_BYTES:
-                        raise AgentError(f"{who} sent more than {MAX_REPLY_BYTES >> 20} MiB.")
-        except aiohttp.ClientHttpProxyError as error:
-            fault = SetupError if error.status < 500 else Unreachable
-            raise fault(f"{who} cannot be reached: the proxy answered {error.status} {error.message}.") from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            route = " through the proxy" if options["proxy"] else ""
-            raise Unreachable(f"{who} cannot be reached{route}. Is it running? {error}") from None
-        except aiohttp.ClientError as error:
-            raise AgentError(f"{who} broke off its reply: {error}") from None
-        text, status = content.decode("utf-8-sig", "replace"), response.status
-        if status < 300:
-            return {"text": text}
-        if status < 400:
-            raise SetupError(
-                secrets.redact(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
-            )
-        if status in (401, 403, 404, 405, 407):
-            raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
-        if status == 429 or status in _GATEWAY_ERRORS:
-            raise classify(who, status, text, response.headers)
-        raise AgentError(f"{who} answered {status}: {shorten(text, 1000)}")
+        return {"text": await self._send("POST", path, body)}
