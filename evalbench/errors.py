@@ -95,7 +95,7 @@ class CutOff(Unreachable):
 
 
 class AgentError(EvalbenchError):
-    """A remote agent reported an error, or sent something that is no answer. Its trial fails."""
+    """An agent reported an error, or ended with something that is no answer. Its trial fails."""
 
 
 class Stopped(BaseException):

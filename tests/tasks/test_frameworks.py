@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import make_dataclass
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -48,6 +49,45 @@ def test_langgraph(model):
     graph = create_agent(ChatOpenAI(**model, use_responses_api=False), [add])
     assert_read(lambda question: graph.invoke({"messages": [("user", question)]}), priced=True)
     assert_read(eb.agents.turns(lambda messages: graph.ainvoke({"messages": messages})), priced=True)
+    assert_read(lambda question: graph.invoke({"messages": [("user", question)]}, version="v2"), priced=True)
+
+
+def one_node(schema, node):
+    from langgraph.graph import StateGraph
+
+    return StateGraph(schema).add_node("node", node).set_entry_point("node").compile()
+
+
+def test_langgraphs_typed_states():
+    from langchain_core.messages import AIMessage
+
+    chat = one_node(
+        make_dataclass("Chat", [("messages", list), ("topic", str)]), lambda state: {"messages": [AIMessage("5")]}
+    )
+    row = eb.run(SUM, lambda: chat.invoke({"messages": [], "topic": "sums"}, version="v2")).df.iloc[0]
+    assert (row["output"], row["output.topic"]) == ("5", "sums")
+    count = one_node(make_dataclass("Count", [("total", int)]), lambda state: {"total": 5})
+    assert eb.run(SUM, lambda: count.invoke({"total": 0}, version="v2")).df["output"][0] == {"total": 5}
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_graph_that_waits_for_a_person_fails_and_keeps_its_calls(model, version):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langchain_openai import ChatOpenAI
+    from langgraph.types import interrupt
+
+    approval = HumanInTheLoopMiddleware({"add": True})
+    graph = create_agent(ChatOpenAI(**model, use_responses_api=False), [add], middleware=[approval])
+    tasks = {
+        "once": lambda question: graph.invoke({"messages": [("user", question)]}, version=version),
+        "turns": eb.agents.turns(lambda messages: graph.invoke({"messages": messages}, version=version)),
+        "no messages": lambda: one_node(dict, lambda state: interrupt("add?")).invoke({}, version=version),
+    }
+    df = eb.run(SUM, tasks).df
+    assert df["status"].tolist() == ["failed"] * 3
+    assert df["error"].str.contains("stopped at an interrupt.*add").all()
+    assert df["input_tokens"].tolist()[:2] == [10, 10]
 
 
 def test_autogen(model):

@@ -1,11 +1,12 @@
 """Reading each agent framework's result. It is known by its class's module, so no framework is imported."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from evalbench._util.parsing import read_arguments
-from evalbench._util.values import as_text, plain
+from evalbench._util.values import as_text, plain, shorten
+from evalbench.errors import AgentError
 from evalbench.models.chat import require_answer
 from evalbench.models.protocols import chat, messages, read_messages, responses
 from evalbench.models.protocols.base import get, read_usage
@@ -27,7 +28,7 @@ def output_of(returned: Any, trace: Trace) -> Any:
         report.record(trace)
     if isinstance(result, _ModelReply):
         require_answer(result.completion, result.completion.model or "The model")
-    return returned if result is None else result.answer
+    return returned if result is None else result.require_answer()
 
 
 def final_answer(result: Any) -> Any:
@@ -43,6 +44,9 @@ def final_answer(result: Any) -> Any:
 def read_result(result: Any) -> Report | None:
     """`None` if it is no framework's result. A user's own dict never is one, whatever its keys."""
     listed = result.get("messages") if isinstance(result, Mapping) else result
+    paused = result.get("__interrupt__") if isinstance(result, Mapping) else None
+    if isinstance(paused, list | tuple) and any("langgraph.Interrupt" in _classes(one) for one in paused):
+        return _graph(result, paused)
     if isinstance(listed, list):
         return _langchain(result) if any("langchain_core.AIMessage" in _classes(one) for one in listed) else None
     return next((_READERS[name](result) for name in _classes(result) if name in _READERS), None)
@@ -60,6 +64,11 @@ def read_json_result(reply: Any) -> Report | None:
     return (
         None if protocol is None or isinstance(get(reply, "output", "content"), str) else _ModelReply(protocol, reply)
     )
+
+
+def interrupted(interrupts: Sequence[Any]) -> AgentError:
+    asked = "; ".join(as_text(plain(get(one, "value"))) for one in interrupts)
+    return AgentError(f"The graph stopped at an interrupt, to wait for a person: {shorten(asked, 1000)}")
 
 
 def _classes(value: Any) -> list[str]:
@@ -98,6 +107,16 @@ def _agents_sdk(result: Any) -> Report:
     results = (item.raw_item for item in result.new_items if item.type.endswith("output_item"))
     report.add_messages(read_messages(plain(list(results))))
     report.answer = result.final_output
+    return report
+
+
+def _graph(value: Any, interrupts: Sequence[Any]) -> Report:
+    """LangGraph's final state, which may be a model or a dataclass. One with no messages is itself the answer."""
+    state = value if isinstance(value, Mapping) or not hasattr(value, "messages") else vars(value)
+    if interrupts and isinstance(state, Mapping):
+        state = {key: part for key, part in state.items() if key != "__interrupt__"}
+    report = read_result(state) or Report(value)
+    report.error = interrupted(interrupts) if interrupts else None
     return report
 
 
@@ -172,6 +191,7 @@ _READERS: dict[str, Reader] = {
     "groq.ChatCompletion": lambda reply: _ModelReply(chat, reply),
     "agents.RunResultBase": _agents_sdk,
     "langchain_core.AIMessage": _langchain,
+    "langgraph.GraphOutput": lambda result: _graph(result.value, result.interrupts),
     "autogen_agentchat.TaskResult": _autogen,
     "crewai.CrewOutput": _crewai,
     "pydantic_ai.AgentRunResult": pydantic_ai.read_run,

@@ -16,11 +16,20 @@ _UNNAMED_MODEL = "agent"
 
 @dataclass
 class Report:
-    """It comes when the agent is done, so its spans have no times. `logged` are values to keep beside the answer."""
+    """It comes when the agent is done, so its spans have no times.
+
+    `logged` are values to keep beside the answer. `error` says why the agent did not get as far as an answer.
+    """
 
     answer: Any = None
     spans: list[Span] = field(default_factory=list)
     logged: dict[str, Any] = field(default_factory=dict)
+    error: Exception | None = None
+
+    def require_answer(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.answer
 
     def add_messages(self, messages: Iterable[Message]) -> None:
         """The answer is the last thing that the assistant said."""

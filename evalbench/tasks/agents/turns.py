@@ -41,7 +41,7 @@ class Conversation:
     def take(self, report: Report) -> Any:
         """Make a framework's result this turn's report, and return its answer."""
         self.report = report
-        return report.answer
+        return report.require_answer()
 
 
 class Agent(Task):
