@@ -1,6 +1,7 @@
 """A connection to the store that threads can share, with errors that say what to do."""
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -160,7 +161,8 @@ class Database:
 def _address(path: Path) -> str:
     """Even to read a WAL database, SQLite makes files beside it, unless it is told that nobody can write."""
     is_sealed = path.exists() and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-    return path.as_uri() + ("?immutable=1" if is_sealed else "")
+    # SQLite refuses a host in a URI, so the server of a Windows network path has to be part of the path.
+    return re.sub(r"^file://(?!/)", "file:////", path.as_uri()) + ("?immutable=1" if is_sealed else "")
 
 
 def _make_folder(folder: Path) -> None:

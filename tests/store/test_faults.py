@@ -7,13 +7,14 @@ import sys
 import tempfile
 import threading
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from aiohttp import web
 
 import evalbench as eb
 from evalbench.errors import StoreError
+from evalbench.store.database import _address
 from tests.support.cases import echo, questions
 
 STORE = Path("store/evalbench.db")
@@ -173,3 +174,15 @@ def test_a_paid_reply_is_flushed_to_disk_while_the_run_goes_on(server, monkeypat
     monkeypatch.setattr(os, "fsync", watch)
     exp = eb.run(questions(1), lambda: eb.chat("hi", model=server.model()) and flushed.wait(60))
     assert exp.df["output"][0]
+
+
+def test_sqlite_opens_a_store_on_a_windows_network_path(tmp_path):
+    class NetworkPath(PureWindowsPath):
+        def exists(self):
+            return False
+
+    # Its server and share are the first two folders of tmp_path, so that SQLite finds it on POSIX too.
+    address = _address(NetworkPath(f"/{tmp_path}/50% #1?.db"))
+    sqlite3.connect(address, uri=True).close()
+    assert [file.name for file in tmp_path.iterdir()] == ["50% #1?.db"]
+    assert _address(NetworkPath("C:/my evals/a.db")) == "file:///C:/my%20evals/a.db"
