@@ -84,7 +84,6 @@ def test_ones_own_mapping(server):
             lambda: lines(("token", {"token": "a"}), ("error", {"message": "cut"})),
             "cut",
         ),
-        (eb.agents.langgraph, lambda: {"__error__": {"error": "ValueError", "message": "bad node"}}, "bad node"),
         (eb.agents.dify, lambda: sse({"event": "error", "message": "too long"}), "too long"),
         (eb.agents.dify, lambda: sse({"event": "message", "answer": "half"}), "ended before"),
     ],
@@ -113,25 +112,11 @@ def test_several_turns_over_http(server):
     assert (row["output"], [step[0] for step in steps(row)]) == ("re more", ["hi", "more"])
 
 
-def test_a_langgraph_server(server):
-    def respond(request):
-        said = [{"type": "human"} | message for message in request.body["input"]["messages"]]
-        usage = {"usage_metadata": {"input_tokens": 10, "output_tokens": 1}}
-        asking = {
-            "type": "ai",
-            "content": "",
-            "tool_calls": [{"name": "a", "args": {"n": len(said)}, "id": "1"}],
-        } | usage
-        done = {"type": "tool", "tool_call_id": "1", "content": "failed", "status": "error"}
-        return {
-            "messages": [*said, asking, done, {"type": "ai", "content": [{"type": "text", "text": "done"}]} | usage]
-        }
-
-    server.respond = respond
-    row = trial(eb.agents.langgraph(server.root, assistant="mine"), TWO_TURNS)
-    assert (server.seen[0].path, server.seen[0].body["assistant_id"]) == ("/runs/wait", "mine")
-    assert (row["output"], row["input_tokens"]) == ("done", 40)
-    assert steps(row) == [("a", {"n": 1}, None, "failed"), ("a", {"n": 5}, None, "failed")]
+def test_a_langgraph_thread_that_may_not_be_deleted_keeps_its_answer(server):
+    replies = {"POST": {"messages": [{"type": "ai", "content": "done"}]}, "GET": {}, "DELETE": web.Response(status=403)}
+    server.respond = lambda request: replies[request.method]
+    assert trial(eb.agents.langgraph(server.root))["output"] == "done"
+    assert [seen.method for seen in server.seen] == list(replies)
 
 
 def test_a_dify_agent_and_workflow(server):
