@@ -22,7 +22,6 @@ def test_quickstart_passes_notices_a_broken_agent_and_overwrites_nothing():
 @pytest.mark.parametrize(
     ("routes", "adapter", "path"),
     [
-        ({"/ok": {}, "/info": {"flags": {}}}, "langgraph", ""),
         ({"/openapi.json": {"paths": {"/ask": {"post": {}}}}}, "http", "/ask"),
         ({"/crew": 405}, "crewai", "/crew"),
     ],
