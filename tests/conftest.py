@@ -43,6 +43,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALBENCH_HOME", str(tmp_path / "store"))
     for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
         monkeypatch.delenv(name)
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     monkeypatch.setattr(requests, "FIRST_BACKOFF", 0.002)
     requests._limiter.cache_clear()  # A later test's server may get the same port.
 

@@ -12,6 +12,7 @@ from evalbench.errors import UsageError
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.integrations import outcome_formats
 from evalbench.integrations.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
+from evalbench.integrations.job_summary import summarise_suites
 from evalbench.integrations.outcomes import SuiteResult
 
 DEFAULT_SUITE = Path("tests/test-cases")
@@ -60,6 +61,7 @@ def run(
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)
+    summarise_suites(suites)
     for target, write in ((json, outcome_formats.as_json), (junit, outcome_formats.as_junit)):
         if target is not None:
             write_text(target, write(suites))

@@ -10,6 +10,7 @@ import evalbench as eb
 from evalbench._util.formats import aligned, number, one_line
 from evalbench.analysis.gates import check_blind_spots
 from evalbench.api.saved import open_experiment
+from evalbench.integrations.job_summary import summarise_text
 from evalbench.integrations.outcomes import unfinished
 
 
@@ -47,7 +48,8 @@ def compare(
     analysis = comparison._analysis
     problems = list(filter(None, map(unfinished, experiments)))
     problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
-    print(comparison, *(one_line(problem, 400) for problem in problems), sep="\n")
+    print(text := "\n".join([str(comparison), *(one_line(problem, 400) for problem in problems)]))
+    summarise_text("evalbench compare", text)
     if html_report is not None:
         print(f"\nWrote {comparison.to_html(html_report)}")
     has_gaps = any(analysis.error_gaps(score).any() for score in analysis.directed)

@@ -15,8 +15,9 @@ from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.trials import mark_failed
 from evalbench.errors import EvalbenchError
+from evalbench.integrations.job_summary import summarise_suites
 from evalbench.integrations.outcome_formats import table
-from evalbench.integrations.outcomes import SuiteResult, outcomes_of, unfinished
+from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of, unfinished
 from evalbench.integrations.pytest import RECORD
 from evalbench.scorers.base import UNIT
 from evalbench.store import documents
@@ -59,20 +60,26 @@ class Suites:
 
     def finish(self, session: pytest.Session, state: State) -> None:
         """`state` is for the suites that have tests left."""
+        results = []
         for suite in dict.fromkeys(self._suite_of.values()):
             if (experiment := suite.finish(state)) is None:
                 continue
             outcomes = zip(outcomes_of(experiment), experiment._results.trials, strict=True)
             ran = [replace(one, name=one.name.partition("::")[2]) for one, trial in outcomes if trial.started]
-            self._lines.append(table(SuiteResult(f"{experiment.name} (saved as {experiment.id})", ran, [experiment])))
+            results.append(result := SuiteResult(f"{experiment.name} (saved as {experiment.id})", ran, [experiment]))
+            self._lines.append(table(result))
             if incomplete := unfinished(experiment):
                 self._lines.append(incomplete)
+                result.outcomes.append(Outcome("the whole suite", "error", incomplete))
                 continue
             for name, step in suite.last_steps(experiment, export=session.config.getoption("evalbench_langsmith")):
                 try:
                     self._lines.append(repr(step()))
                 except EvalbenchError as error:
                     _report_failure(session, experiment.name, name, str(error))
+                    result.outcomes.append(Outcome(name, "failed", str(error)))
+        if results:
+            summarise_suites(results)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._lines:
