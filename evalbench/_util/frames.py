@@ -9,9 +9,13 @@ import pandas as pd
 
 from evalbench._util.values import as_given
 
+# pandas 2, which Colab pins, has no copy-on-write, and its dtype "str" turns None into "None".
+IS_PANDAS_2 = pd.__version__.startswith("2.")
+TEXT = "object" if IS_PANDAS_2 else "str"
+
 # For each type, the dtype of a full column and of one with gaps.
 _DTYPES: dict[type, tuple[str, str]] = {
-    str: ("str", "str"),
+    str: (TEXT, TEXT),
     bool: ("bool", "boolean"),
     int: ("int64", "Int64"),
     float: ("float64", "float64"),

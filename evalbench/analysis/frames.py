@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.frames import frame, series
+from evalbench._util.frames import TEXT, frame, series
 from evalbench.analysis.columns import ScoreColumn
 from evalbench.types.results import Results
 
@@ -26,7 +26,7 @@ _SPAN_FIELDS = (
 )
 _USAGE_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens", "cost")
 _TRIAL_DTYPES = {
-    "error": "str",
+    "error": TEXT,
     "latency": "float64",
     "cost": "float64",
     "input_tokens": "Int64",
@@ -92,7 +92,7 @@ def spans_frame(results: Results) -> pd.DataFrame:
         rows, columns=["case", "variant", "repeat", "span", *_SPAN_FIELDS, *_USAGE_FIELDS, "cached"], dtype=object
     )
     dtypes = dict.fromkeys(table.columns.drop(["input", "output"]), "Int64")
-    dtypes |= dict.fromkeys(["case", "variant", "kind", "name", "error", "finish_reason"], "str")
+    dtypes |= dict.fromkeys(["case", "variant", "kind", "name", "error", "finish_reason"], TEXT)
     dtypes |= dict.fromkeys(["start", "end", "seconds", "wait", "cost"], "float64")
     table = table.astype(dtypes | {"repeat": "int64", "span": "int64", "cached": "bool"})
     return table.assign(**{name: pd.to_datetime(table[name], unit="s", utc=True) for name in ("start", "end")})

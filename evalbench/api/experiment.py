@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.frames import frame
+from evalbench._util.frames import IS_PANDAS_2, frame
 from evalbench._util.names import listing
 from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
@@ -85,7 +85,7 @@ class Experiment(Viewable):
         `not_run`. A data column that clashes with one of these is kept as `data.<name>`. Changing the frame
         does not change the experiment.
         """
-        return self._analysis.frame.copy(deep=False)
+        return self._analysis.frame.copy(deep=IS_PANDAS_2)
 
     @property
     def spans(self) -> pd.DataFrame:

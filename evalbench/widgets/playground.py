@@ -49,7 +49,8 @@ class Playground(widgets.VBox):  # type: ignore[misc]
         buttons = widgets.HBox(
             [self._run_sample, self._run_all, self._stop, self._check, self._history], layout={"flex_flow": "row wrap"}
         )
-        self._code_box = widgets.Accordion([self._code], titles=["Code for this attempt"], layout={"display": "none"})
+        self._code_box = widgets.Accordion([self._code], selected_index=None, layout={"display": "none"})
+        self._code_box.set_title(0, "Code for this attempt")  # ipywidgets 7, which Colab pins, has no titles=.
         super().__init__([editor, buttons, self._status, self._verdicts, self._table, self._code_box])
 
     @property
