@@ -79,6 +79,13 @@ def test_state_lasts_between_turns_and_each_call_counts_once(url):
     assert df["input_tokens"].tolist() == [40, 50]
 
 
+def test_a_simulated_user_stays_in_one_thread(url, server):
+    server.respond = lambda request: ["buy tea", "buy jam", "[DONE]"][len(server.seen) - 1]
+    talk = eb.agents.simulate(eb.agents.langgraph(url, context="state"), user="You shop.", model=server.model())
+    df = eb.run([{"state": {"customer": "Ada", "basket": ["bag"]}}], talk).df
+    assert df.loc[0, ["output", "output.ended_by", "input_tokens"]].tolist() == ["Ada: bag, tea, jam", "user", 40]
+
+
 def test_an_error_has_its_cause_and_what_was_done_before_it(url):
     df = run(url, "buy unicorn", "loop", ["buy tea", "ignore"])
     assert df["status"].tolist() == ["failed"] * 3

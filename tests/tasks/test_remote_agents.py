@@ -186,6 +186,17 @@ def test_difys_other_errors_end_one_trial(server, reply, status):
     assert (trial(eb.agents.dify(server.url))["status"], len(server.seen)) == (status, 1)
 
 
+def test_a_simulated_user_stays_in_one_dify_conversation(server):
+    def respond(request):
+        if "query" in request.body:
+            return {"answer": f"in {request.body['conversation_id']!r}", "conversation_id": "c1", "metadata": {}}
+        return "hi"
+
+    server.respond = respond
+    row = trial(eb.agents.simulate(eb.agents.dify(server.url), user="You chat.", model=server.model(), max_turns=2))
+    assert [turn["content"] for turn in row["output.conversation"]] == ["hi", "in ''", "hi", "in 'c1'"]
+
+
 def test_the_tool_calls_of_a_dify_agent_node(server):
     def log(label, data, status="success", error=None):
         return {"event": "agent_log", "data": {"label": label, "status": status, "data": data, "error": error}}
