@@ -77,7 +77,7 @@ def plain(value: Any, depth: int = 0, opaque: Callable[[Any], Any] = _copied) ->
         return Record(items) if isinstance(value, Record) else items
     if isinstance(value, list | deque | range):
         return [plain(item, depth, opaque) for item in value]
-    if (fields := _fields(value)) is not None:
+    if (fields := fields_of(value)) is not None:
         return Record({name: plain(item, depth, opaque) for name, item in fields.items()})
     if isinstance(value, tuple):
         return tuple(plain(item, depth, opaque) for item in value)
@@ -96,7 +96,7 @@ def _plain_key(key: Any, depth: int) -> Any:
     return simple if type(simple) in _IMMUTABLE else repr(key)
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
+def fields_of(value: Any) -> dict[str, Any] | None:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         # A field hidden from repr is often a credential.

@@ -1,17 +1,19 @@
 """Writing to one saved experiment."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.secrets import without_keys
+from evalbench._util.sizes import abridged
 from evalbench.store import documents
 from evalbench.store.documents import Contents
 from evalbench.types.messages import Usage
 from evalbench.types.results import Cases, Payer, Results, ScorerInfo
 from evalbench.types.scores import FAILED, PASSED, ScorerResult
+from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
 
 MAX_TRIAL_BYTES = 32 * 2**20
@@ -23,22 +25,18 @@ class EncodedTrial(NamedTuple):
     columns: tuple[object, ...]
     contents: Contents | None
     details: Details
-    """As they are saved, without the keys in use."""
+    """As they are saved, without the keys in use or what is too large."""
 
 
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
     details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial) or None)
-    contents = rest = None
-    if type(details.output) is str and not (details.spans or details.traceback or details.reasoning):
-        size = len(output := encode(details.output))
+    for kept in _ever_smaller(details):
+        output, rest, contents = _encode_details(kept)
+        if (size := len(output) + len(rest or "") + sum(map(len, (contents or {}).values()))) <= MAX_TRIAL_BYTES:
+            break
     else:
-        contents = Contents()
-        output = encode(details.output if type(details.output) is str else contents.shared(details.output))
-        rest = encode(document) if (document := documents.dump_details(details, contents)) else None
-        size = len(output) + len(rest or "") + sum(map(len, contents.values()))
-    if size > MAX_TRIAL_BYTES:
-        raise ValueError(f"it takes {size >> 20} MiB with its spans, and the limit is {MAX_TRIAL_BYTES >> 20}")
+        raise ValueError(f"it takes {size >> 20} MiB, and the limit is {MAX_TRIAL_BYTES >> 20}")
     own = (
         trial.status,
         trial.started,
@@ -47,7 +45,27 @@ def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
         without_keys(trial.error),
         encode(summary) if summary else None,
     )
-    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents, details)
+    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents, kept)
+
+
+def _encode_details(details: Details) -> tuple[str, str | None, Contents | None]:
+    if type(details.output) is str and not (details.spans or details.traceback or details.reasoning):
+        return encode(details.output), None, None
+    contents = Contents()
+    output = encode(details.output if type(details.output) is str else contents.shared(details.output))
+    return output, encode(document) if (document := documents.dump_details(details, contents)) else None, contents
+
+
+def _ever_smaller(details: Details) -> Iterator[Details]:
+    """Spans give way to the output, their largest values first."""
+    yield details
+    if spans := details.spans:
+        for limit in (2_000_000, 200_000, 20_000, 2_000, 200):
+            spans = [
+                replace(one, input=abridged(one.input, limit), output=abridged(one.output, limit)) for one in spans
+            ]
+            yield replace(details, spans=spans)
+        yield replace(details, spans=[Span("step", f"{len(spans):,} spans, too many to save")])
 
 
 class Writer:

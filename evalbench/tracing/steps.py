@@ -8,13 +8,16 @@ from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
 from evalbench._util.secrets import HIDDEN, is_secret_name
+from evalbench._util.sizes import abridged
 from evalbench._util.tracebacks import describe
-from evalbench._util.values import printable, snapshot
+from evalbench._util.values import Unsaved, printable, snapshot
 from evalbench.errors import UsageError
 from evalbench.tracing.trace import Place, current, here
 from evalbench.types.spans import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LARGEST_VALUE = 2_000_000
 
 
 class step:
@@ -28,7 +31,8 @@ class step:
 
     As a decorator, it records the function's arguments and what it returns or yields. An error is recorded and
     raised on. Steps show in each case's trace and in `exp.spans`, and a scorer gets them as `trace`. Outside a run
-    nothing is recorded, so the code still works when you call it yourself.
+    nothing is recorded, so the code still works when you call it yourself. A value with more than about
+    20,000 items or 2 million characters, such as an index, is recorded as a short description.
 
     Args:
         name: What the trace calls it.
@@ -97,12 +101,12 @@ class step:
     def _begin(self) -> None:
         self._outside = self._inside = current.get()
         if (place := here()) is not None:
-            span = Span("step", printable(self.name), start=time.time(), input=snapshot(self.input))
+            span = Span("step", printable(self.name), start=time.time(), input=_recorded(self.input))
             self._span, self._inside = span, Place(place.trace, place.trace.add(span).id)
 
     def _end(self, error: BaseException | None) -> None:
         if (span := self._span) is not None:
-            span.output, span.end = snapshot(self.output), time.time()
+            span.output, span.end = _recorded(self.output), time.time()
             span.error = None if error is None or isinstance(error, GeneratorExit) else describe(error)
 
     @contextmanager
@@ -116,6 +120,13 @@ class step:
         finally:
             self._outside = current.get()
             current.set(inside)
+
+
+def _recorded(value: Any) -> Any:
+    try:
+        return snapshot(abridged(value, _LARGEST_VALUE))
+    except Exception as error:  # Such as a dict that another thread is changing. The task must go on.
+        return Unsaved(f"<{type(value).__name__}: {describe(error)}>")
 
 
 def _arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:

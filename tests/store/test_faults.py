@@ -93,7 +93,6 @@ def nested(depth):
     ("output", "error"),
     [
         (lambda: "x" * 40 * 2**20, "40 MiB.*the limit is 32"),
-        (lambda: eb.log_output("trace", "x" * 40 * 2**20), "the limit is 32"),
         (lambda: nested(5000), "nested more than 100"),
         (lambda: 10**5000, "cannot be saved"),
         (lambda: int("\ud83d"), r"\\ud83d"),

@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import evalbench as eb
@@ -175,3 +177,38 @@ def test_an_image_is_stored_once_however_many_turns_trials_and_runs_send_it(serv
         for id in eb.history()["id"]:
             eb.delete_experiment(id)
         assert not any("QUJD" in line for line in store.iterdump())
+
+
+@pytest.mark.parametrize(
+    ("make", "described"),
+    [
+        (lambda: np.broadcast_to(0.5, (10**6, 10**6)), "ndarray of shape (1000000, 1000000)"),  # No copy would fit.
+        (lambda: [[0.5] * 384] * 5000, "list of length 5,000"),
+        (lambda: pd.DataFrame({"text": ["x" * 10**6] * 3}), "DataFrame of shape (3, 1)"),
+        (lambda: {"inner": {"ids": range(10**12)}}, "dict of length 1"),
+        (lambda: 10**5000, "int"),
+    ],
+)
+def test_a_step_describes_a_huge_value_and_keeps_the_rest(make, described):
+    @eb.step("search")
+    def search(index, question):
+        return [index]
+
+    exp = eb.run(questions(1), lambda question: search(make(), question) and "Paris")
+    assert exp.df["output"].tolist() == ["Paris"]
+    assert exp.spans["input"][0] == {"index": f"<{described}, too large to save>", "question": "q0"}
+    assert exp.spans["output"][0] == "<list of length 1, too large to save>"
+
+
+def test_spans_that_are_too_large_together_cost_no_output_or_score():
+    def task(question):
+        eb.log_output("small", question)
+        for number in range(34):
+            with eb.step("read", input=number) as reading:
+                reading.output = f"{number:4}" * 2**18
+        return "Paris"
+
+    eb.run(questions(1), task, {"read": lambda trace: len(trace[-1].output)})
+    exp = eb.last()
+    assert exp.df.loc[0, ["status", "output", "read", "output.small"]].tolist() == ["ok", "Paris", 2**20, "q0"]
+    assert exp.spans.iloc[-1][["input", "output"]].tolist() == [33, "<str of length 1,048,576, too large to save>"]
