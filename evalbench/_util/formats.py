@@ -56,7 +56,7 @@ def duration(seconds: float | None) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """Users' text for a terminal: no line breaks, and no control codes that could redraw the screen."""
-    return shorten(printable(re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text[: limit * 4]).strip()), limit)
+    return shorten(printable(re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", shorten(text, limit * 4)).strip()), limit)
 
 
 def aligned(rows: list[list[str]]) -> str:

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass, replace
+from itertools import product
 from operator import is_not
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, quote, urlsplit, urlunsplit
@@ -34,6 +35,12 @@ _PATTERNS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_NAMES_A_CREDENTIAL = re.compile(
+    r"""(?: (?:api|access|auth|secret|private|session|refresh|bearer|subscription) [_-]? (?:key|token)
+          | (?<![a-z]) (?:auth|credentials?) | authorization | cookies? | secret | passw(?:or)?d | passphrase )$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _CREDENTIAL = re.compile(rf"auth|cookie|sig|(code|{_SECRET_NAME})$", re.IGNORECASE)
 # Settings and placeholders, which data may hold too: postgres, not-needed, 2024-10-21, data/train.csv, <|endoftext|>.
 _ORDINARY = re.compile(
@@ -65,12 +72,7 @@ class _InUse:
         variables = vars(os.environ).get("_data", os.environ)  # Decoding them all would take longer than a trial.
         if variables != self._variables:
             seen, keys = dict(variables), [key.strip() for key in self.given | _from_environment()]
-            spellings = {
-                spelling
-                for key in keys
-                if len(key) >= _SHORTEST_SECRET and not _ORDINARY.fullmatch(key)
-                for spelling in (key, json.dumps(key)[1:-1], html.escape(key), quote(key, "", errors="replace"))
-            }
+            spellings = {spelling for key in filter(_is_distinctive, keys) for spelling in _spellings(key)}
             self._keys, self._variables = sorted(spellings, key=len, reverse=True), seen
         return self._keys
 
@@ -78,9 +80,33 @@ class _InUse:
 _in_use = _InUse()
 
 
+def _is_distinctive(key: str) -> bool:
+    return len(key) >= _SHORTEST_SECRET and not _ORDINARY.fullmatch(key)
+
+
+def _spellings(key: str) -> set[str]:
+    """A reason may quote an output that is JSON already, or that a scorer has put in lower case."""
+    forms = {key, *filter(_is_distinctive, [key.casefold()])}
+    for _ in range(2):
+        escaped = ((json.dumps(form), json.dumps(form, ensure_ascii=False), repr(form)) for form in forms)
+        forms |= {quoted[1:-1] for group in escaped for quoted in group} | {form.replace("'", "\\'") for form in forms}
+    as_bytes = key.encode(errors="replace").decode("latin-1")
+    return {*forms, *map(html.escape, forms), quote(key, "", errors="replace"), as_bytes}
+
+
 def is_secret_name(name: str) -> bool:
     """Whether a variable or an argument of this name is likely to hold a credential."""
     return _SECRET_VARIABLE.search(name) is not None and name.lower() not in ("key", "token")
+
+
+def is_credential(name: Any, value: Any) -> bool:
+    """Whether an entry of users' data is one. An `answer_key` or an `eos_token` is only if its value looks random."""
+    if not isinstance(name, str | bytes) or value is None or isinstance(value, bool):
+        return False
+    name, value = (part.decode("latin-1") if isinstance(part, bytes) else part for part in (name, value))
+    if _NAMES_A_CREDENTIAL.search(name):
+        return True
+    return (is_secret_name(name) or name == "token") and isinstance(value, str) and bool(_RANDOM.fullmatch(value))
 
 
 def remember(key: str) -> None:
@@ -113,7 +139,7 @@ def _from_environment() -> set[str]:
 
 
 def without_keys(value: T) -> T:
-    """`value` with no key in use in any text inside it. It is the same object if it held none."""
+    """`value` with no key in use in any text or bytes inside it. It is the same object if it held none."""
     keys = [] if value is None else _in_use.keys
     return _map_texts(value, lambda text: _replace(text, keys), {}) if keys else value
 
@@ -129,6 +155,8 @@ def _map_texts(value: Any, change: Callable[[str], str], done: dict[int, Any]) -
     """`done` spares the messages that each turn of a conversation repeats."""
     if isinstance(value, str):
         return change(value)
+    if type(value) is bytes:
+        return value if (changed := change(text := value.decode("latin-1"))) is text else changed.encode("latin-1")
     if value is None or isinstance(value, int | float):
         return value
     if id(value) not in done:
@@ -166,8 +194,10 @@ def redact(text: str) -> str:
     """`text` without keys in use, values of headers and of variables such as `*_KEY`, or what looks like a key."""
     secrets = [one for one in {*_in_use.keys, *_in_use.values, *_from_environment()} if len(one) >= _SHORTEST_SECRET]
     text = _replace(text, sorted(secrets, key=len, reverse=True))
-    for key in _in_use.keys if "…" in text else ():  # It was cut short in the middle of a key.
-        text = _replace(text, [f"{key[:end]}…" for end in range(len(key), _SHORTEST_SECRET, -1)])
+    for key in _in_use.keys:
+        if key[:_SHORTEST_SECRET] in text or key[-_SHORTEST_SECRET:] in text:  # Another library may have cut it short.
+            for size, dots in product(range(len(key), _SHORTEST_SECRET, -1), ("…", "...")):
+                text = _replace(text, [key[:size] + dots, dots + key[-size:]])
     return without_key_shapes(text)
 
 

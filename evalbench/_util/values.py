@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.media import Media, is_pil_image
+from evalbench._util.secrets import without_keys
 from evalbench.errors import UsageError
 
 MAX_DEPTH = 100
@@ -220,4 +221,5 @@ def fit_for_xml(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """Keys in use go first, since a part of one would no longer be recognised."""
+    return text if len(text) <= limit or len(text := without_keys(text)) <= limit else text[: limit - 1] + "…"

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.names import listing, require_column, require_count
-from evalbench._util.values import as_text, tidy
+from evalbench._util.values import as_text, shorten, tidy
 from evalbench.api.running import run
 from evalbench.api.saved import delete_experiment
 from evalbench.data.cases import make_cases
@@ -74,7 +74,7 @@ def expand(
     seen, rows = set(map(_essence, originals)), []
     for row, original, trial in zip(cases.rows, originals, writing._results.trials, strict=True):
         if trial.status != "ok":
-            raise ModelError(f"Could not vary {original[:60]!r}: {trial.error}")
+            raise ModelError(f"Could not vary {shorten(original, 60)!r}: {trial.error}")
         for text in trial.output:
             if _essence(text) not in seen:
                 seen.add(_essence(text))

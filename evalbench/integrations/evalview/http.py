@@ -182,6 +182,6 @@ def _events(text: str) -> Iterator[tuple[Any, Any]]:
             event = json.loads(line)
         except ValueError:
             if line.startswith("{"):
-                raise AgentError(f"The agent's stream has a broken line: {line[:200]!r}") from None
+                raise AgentError(f"The agent's stream has a broken line: {shorten(line, 200)!r}") from None
             event = None
         yield (event.get("type"), event.get("data", event)) if isinstance(event, dict) else ("token", {"token": line})
