@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
-from evalbench._util.secrets import HIDDEN, is_secret_name
+from evalbench._util.secrets import HIDDEN, is_credential, is_secret_name, redact
 from evalbench._util.sizes import abridged
 from evalbench._util.tracebacks import describe
-from evalbench._util.values import Unsaved, printable, snapshot
+from evalbench._util.values import Unsaved, printable, shorten, snapshot
 from evalbench.errors import UsageError
 from evalbench.tracing.trace import Place, current, here
 from evalbench.types.spans import Span
@@ -18,6 +18,7 @@ from evalbench.types.spans import Span
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LARGEST_VALUE = 2_000_000
+_LONGEST_REPR = 2_000
 
 
 class step:
@@ -32,7 +33,8 @@ class step:
     As a decorator, it records the function's arguments and what it returns or yields. An error is recorded and
     raised on. Steps show in each case's trace and in `exp.spans`, and a scorer gets them as `trace`. Outside a run
     nothing is recorded, so the code still works when you call it yourself. A value with more than about
-    20,000 items or 2 million characters, such as an index, is recorded as a short description.
+    20,000 items or 2 million characters, such as an index, is recorded as a short description. Arguments, entries
+    and fields that are named like credentials, such as `api_key` or `Authorization`, are recorded as `[redacted]`.
 
     Args:
         name: What the trace calls it.
@@ -124,15 +126,29 @@ class step:
 
 def _recorded(value: Any) -> Any:
     try:
-        return snapshot(abridged(value, _LARGEST_VALUE))
+        return _without_credentials(snapshot(abridged(value, _LARGEST_VALUE)))
     except Exception as error:  # Such as a dict that another thread is changing. The task must go on.
         return Unsaved(f"<{type(value).__name__}: {describe(error)}>")
 
 
+def _without_credentials(value: Any) -> Any:
+    if isinstance(value, dict):
+        return type(value)(
+            (name, HIDDEN if is_credential(name, item) else _without_credentials(item)) for name, item in value.items()
+        )
+    if isinstance(value, tuple) and len(value) == 2 and is_credential(*value):  # A header, as a pair.
+        return value[0], HIDDEN
+    if isinstance(value, list | tuple):
+        return type(value)(map(_without_credentials, value))
+    return Unsaved(shorten(redact(value), _LONGEST_REPR)) if isinstance(value, Unsaved) else value
+
+
 def _arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
     with suppress(TypeError, ValueError):  # The call itself will say what is wrong.
-        given = inspect.signature(function).bind(*args, **kwargs).arguments
-        given |= given.pop("kwargs", {})
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        kinds = {parameter.kind: name for name, parameter in bound.signature.parameters.items()}
+        given = bound.arguments
+        given |= given.pop(kinds.get(inspect.Parameter.VAR_KEYWORD, ""), {})
         return {
             name: HIDDEN if is_secret_name(name) else value
             for name, value in given.items()

@@ -3,6 +3,8 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import make_dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -212,3 +214,21 @@ def test_spans_that_are_too_large_together_cost_no_output_or_score():
     exp = eb.last()
     assert exp.df.loc[0, ["status", "output", "read", "output.small"]].tolist() == ["ok", "Paris", 2**20, "q0"]
     assert exp.spans.iloc[-1][["input", "output"]].tolist() == [33, "<str of length 1,048,576, too large to save>"]
+
+
+def test_a_step_saves_no_credential_and_its_function_gets_them_all():
+    secret, ordinary = "hush0hush1hush2hush3", {"Turkey": "Ankara", "author": "Jo", "eos_token": "</s>", "key": "C"}
+
+    @eb.step("fetch")
+    def fetch(headers, auth, **others):
+        return {"access_token": secret, "got": headers["Authorization"] == auth[1] == secret}
+
+    def task():
+        config = make_dataclass("Config", ["api_key", "github_token"])(secret, secret)
+        others = {"config": [config], "pairs": [(b"X-Api-Key", secret)], "client": SimpleNamespace(api_key=secret)}
+        return fetch({"Authorization": secret, "Cookie": secret}, ("jo", secret), data=ordinary, **others)["got"]
+
+    exp = eb.run(questions(1), task)
+    assert exp.df["output"].tolist() == [True]
+    assert "hush" not in str(eb.last().spans.to_numpy().tolist())
+    assert exp.spans["input"][0]["data"] == ordinary
