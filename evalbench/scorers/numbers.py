@@ -46,12 +46,12 @@ _POWERS = {  # Of ten. 千克 is a kilogram, and 百分 a percent.
     4: r"[万萬만]",
     5: r"lakhs?",
     6: r"mill?i[oó]n(?:s|e[ns]?|i)? | millón | millones | milh(?:ão|ões) | miljoen | mio | ml?n | млн"
-    r"| миллион(?:а|ов)? | (?-i: (?<=\d) M ) | (?<= {money} ) mm?",
+    r"| миллион(?:а|ов)? | (?-i: (?<=\d) M ) | (?<= {money} ) mm? (?![-&])",
     7: r"crores?",
     8: r"[亿億억]",
     9: r"billions? | mill?iard(?:s|en?|[io])? | mrd | bn | млрд | миллиард(?:а|ов)?"
-    r"| (?-i: (?<=\d) B ) | (?<= {money} ) b",
-    12: r"trillions? | billionen | tr?n | (?<= {money} ) t",
+    r"| (?-i: (?<=\d) B ) | (?<= {money} ) b (?![-&])",
+    12: r"trillions? | billionen | tr?n | (?<= {money} ) t (?![-&])",
 }
 _SCALES = {10**power: words.replace("{money}", r"\p{Sc} [\d.,]{1,20} \ ?") for power, words in _POWERS.items()} | {
     12: "dozens?"

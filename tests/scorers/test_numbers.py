@@ -68,6 +68,7 @@ from evalbench.scorers import number
         ("5MB", 5, 5000000),
         ("5 miles", 5, 5000),
         ("$5 more", 5, 5000000),
+        ("$12 T-shirts", 12, 12 * 10**12),
         ("negative 5", -5, 5),
         ("It is minus $5", -5, 5),
         ("答案是负5", -5, 5),
