@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 import evalbench as eb
+from evalbench._util.proxies import proxy_for
 from evalbench.errors import SetupError
-from evalbench.tasks.agents.proxies import proxy_for
 from tests.support.server import Server
 from tests.support.suites import evalbench
 

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler
 
+from evalbench._util.proxies import proxy_for
 from evalbench.errors import UsageError
-from evalbench.tasks.agents.proxies import proxy_for
 
 USUAL_PORTS = (8000, 2024, 3000, 8080, 5000, 7860)
 _USUAL_PATHS = ("/api/chat", "/invoke", "/agent", "/agent/stream", "/api/unifiedchat", "/crew", "/api/agent", "/chat")

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalbench._util import secrets
 from evalbench._util.background import in_thread
+from evalbench._util.proxies import proxy_for
 from evalbench._util.values import as_text, jsonable, shorten
 from evalbench.errors import AgentError, SetupError, Unreachable
 from evalbench.models.backend import Backend, Call
@@ -15,7 +16,6 @@ from evalbench.models.gateway import asend
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
-from evalbench.tasks.agents.proxies import proxy_for
 from evalbench.tasks.agents.turns import Agent
 
 MAX_REPLY_BYTES = 32 * 2**20

@@ -1,4 +1,4 @@
-"""Which proxy, if any, leads to an agent."""
+"""Which proxy, if any, leads to an address."""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
