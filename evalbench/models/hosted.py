@@ -10,8 +10,10 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlencode
+from urllib.request import getproxies
 
 from evalbench._util.background import in_thread
+from evalbench._util.proxies import is_on_this_machine
 from evalbench._util.secrets import without_query
 from evalbench.models.backend import Backend
 from evalbench.models.faults import connection_fault, read_response
@@ -94,7 +96,7 @@ def _connect(sdk: Any, model: Model, url: str, key: str | None) -> Any:
         default_headers=headers | credential | {"Content-Type": "application/json", **model.headers},
         max_retries=0,
         timeout=sdk.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
-        http_client=sdk.DefaultAioHttpClient(),
+        http_client=sdk.DefaultAioHttpClient(trust_env=not (is_on_this_machine(url) and getproxies())),
     )
     # Otherwise the first calls each look it up on a thread, and reach the server in any order. See `Queueing`.
     client._platform = platform.system()

@@ -79,3 +79,9 @@ def test_connect_takes_the_same_route_and_the_proxy_gets_its_password(server, pr
     assert (evalbench("connect", url).code, ask(url)["output"], server.seen) == (0, "proxy", [])
     sent = {(seen.method, base64.b64decode(seen.headers["Proxy-Authorization"][6:]).decode()) for seen in proxy.seen}
     assert sent == {("GET", f"me:{PASSWORD}"), ("POST", f"me:{PASSWORD}")}
+
+
+@pytest.mark.parametrize(("host", "route"), [("localhost", "direct"), ("model.test", "proxy")])
+def test_a_model_on_this_machine_is_reached_without_the_proxy(server, proxy, host, route):
+    proxy.respond, server.respond = lambda request: "proxy", lambda request: "direct"
+    assert eb.chat("hi", model=eb.Model("m", base_url=server.url.replace("127.0.0.1", host))) == route
