@@ -178,7 +178,7 @@ def test_a_model_with_mocked_tools(server):
         {"tools": ["add"], "output": {"contains": ['"sum": 5']}},
         adapter="anthropic",
         model="m",
-        endpoint=server.url,
+        endpoint=f"{server.url}/chat/completions",
         tools=tools,
     )
     assert [result()["passed"] for _ in range(2)] == [True, True]
