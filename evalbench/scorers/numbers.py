@@ -86,6 +86,7 @@ _PLAINER_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
     r"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})\b[})]?": r"e\1",
     r"(?<=[a-z}])\^\{?(?:[23]|-[123])\b\}?": "",  # The 2 of m^2 is part of a unit.
 }
+_SCALE_OR_UNIT = regex.compile(r"(?<=\d)(?<!\p{Sc} ?[\d.,]{1,20})[KMB]\b")  # 373K may be kelvins, and 0.5M molar.
 _FORMULA_BEFORE = regex.compile(r"(?<=(?:\^|√|sqrt|\}\{|\d:|(?:π|\\pi) ?/ ?)[{(]?)")
 _FORMULA_AFTER = regex.compile(r" ?(?:π|\\pi\b|√|\\sqrt)")
 _FLOAT_ERROR = Fraction(1, 10**12)
@@ -132,9 +133,9 @@ class number(TextScorer):
     ignored, so `60%` equals `60` and not `0.6`. An output with no number in digits fails. Roots, powers, times of
     day and multiples of π are not worked out: as an expected answer they are a scorer error.
 
-    A scale is part of the number, so `5 million`, `$5m`, `5M` and `500万` equal `5000000` and not `5`. A letter that
-    stands apart, as in `300 K`, is a unit. `negative 5` is `-5`. Digits in a word, as in `CO2`, and citation marks
-    such as `[1]` are skipped.
+    A scale is part of the number, so `5 million`, `$5m` and `500万` equal `5000000` and not `5`. With no currency,
+    the letter of `373K` or `5M` may be a scale or a unit, so either reading passes. `negative 5` is `-5`. Digits in a
+    word, as in `CO2`, and citation marks such as `[1]` are skipped.
 
     Args:
         tolerance: The largest difference that passes.
@@ -162,7 +163,8 @@ class number(TextScorer):
             )
         if (given := last_number(answer)) is None:
             return Score(False, "the output holds no plain number")
-        if any(self._is_close(given, target) for target in wanted):
+        with_unit = last_number(_SCALE_OR_UNIT.sub(r" \g<0>", as_text(answer)))
+        if any(self._is_close(one, target) for one in {given, with_unit} if one is not None for target in wanted):
             return Score(True)
         return Score(False, f"got {_plainly(given)}, expected {' or '.join(map(_plainly, wanted))}")
 

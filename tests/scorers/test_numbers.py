@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import evalbench as eb
 from evalbench.scorers import number
 
 
@@ -124,3 +125,9 @@ def test_a_mixed_fraction_is_its_sum(whole, bottom, form, sentence):
 def test_any_text_gets_a_grade_and_agrees_with_itself(text):
     assert number()(text, 7.125).value is False
     assert (score := number()(text, text)) is None or score.value or score.error
+
+
+def test_a_capital_letter_without_a_currency_may_be_a_scale_or_a_unit():
+    pairs = [("It boils at 373K", 373), ("0.5M NaCl", 0.5), ("5M users", 5_000_000), ("$5M", 5), ("373K", 374)]
+    rows = [{"said": said, "expected": expected} for said, expected in pairs]
+    assert eb.run(rows, eb.recorded("said"), eb.scorers.number()).df["number"].tolist() == [True] * 3 + [False] * 2
