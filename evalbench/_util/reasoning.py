@@ -29,7 +29,7 @@ _LONE_CLOSING = re.compile(
     rf"""
       (?m: ^\ *+``` [\s\S]*? ^\ *+``` ) | `[^`\n]*`
     | (?: \A | [{{\[:,] ) \s*+ " (?: [^"\\\n] | \\. )*+ " (?= \s*+ (?: [,:}}\]] | \Z ) )     # A JSON string.
-    | ["'“‘(] {_CLOSING_TOKEN.pattern} ["'”’)]
+    | (?<! [\w.!?] ) ["'“‘(] {_CLOSING_TOKEN.pattern} ["'”’)]
     | [\w,:]\ {_CLOSING_TOKEN.pattern} (?= \ [a-z(] | \Z )                                # Within a sentence.
     | (?<= [ >] ) {_CLOSING_TOKEN.pattern} [.,;:!?] (?! \S )
     | (?P<end> {_CLOSING_TOKEN.pattern} )

@@ -66,3 +66,7 @@ def test_a_functions_and_a_columns_reasoning_is_not_graded_either():
 )
 def test_only_the_tag_that_ends_the_reasoning_cuts_an_output(text, answer):
     assert eb.run([{"said": text}], lambda said: said).df["output"][0] == answer
+
+
+def test_a_tag_between_two_quotations_ends_the_reasoning():
+    assert eb.run([{"n": 1}], lambda: 'I will say "Lyon"</think>"Paris"').df["output"][0] == '"Paris"'
