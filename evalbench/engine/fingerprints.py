@@ -35,12 +35,15 @@ from evalbench.tasks.base import Task
 _NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{PurePath(__file__).parents[1]}{os.sep}", "<frozen")
 _MOST_ITEMS_TOLD_APART = 50
 _MOST_ITEMS_COPIED = 50_000
+_LONGEST_TEXT_WITH_KEYS = 1_000_000  # Longer ones are data, and slow to search.
 _DEEPEST = 40
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _SETTINGS = (
     *("model", "model_name", "deployment_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
     *("instructions", "system_prompt", "prompt", "template"),
-    *("messages", "content", "first", "middle", "last", "bound", "steps__"),  # LangChain's prompts and chains.
+    *("messages", "content", "first", "middle", "last", "bound", "steps__"),  # LangChain's chains.
+    *("partial_variables", "examples", "example_prompt", "prefix", "suffix"),  # Its prompts.
+    *("loader", "mapping"),  # Jinja's environments.
 )
 
 
@@ -74,6 +77,8 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
             return (value.source, encode(value.parameters)), [("its code", value.code), *_route("its", value.route)]
         case Model():
             return value.describe(), _route(f"{name}'s", _model_route(value))
+        case str() if len(value) > _LONGEST_TEXT_WITH_KEYS:
+            return value, []
         case str():
             return without_key_shapes(without_keys(value)), []  # A new key is not a new task.
         case re.Pattern() | PurePath() | Media():

@@ -221,6 +221,10 @@ def test_a_global_that_the_task_fills_itself_never_stops_a_resume():
         "from jinja2 import Template\nprompt = Template('WORD {{ x }}')\ndef task(): return prompt.render(x=1)",
         "from langchain_core.prompts import ChatPromptTemplate as Chat\n"
         "chain = Chat([('user', 'WORD {x}')]) | str\ndef task(): return chain.invoke({'x': 1})",
+        "from langchain_core.prompts import PromptTemplate as Text\n"
+        "prompt = Text.from_template('{x}').partial(x='WORD')\ndef task(): return prompt.format()",
+        "from jinja2 import *\nprompts = Environment(loader=DictLoader({'a': 'WORD'}))\n"
+        "def task(): return prompts.get_template('a').render()",
         "def tool(): 'WORD'\ndef task(): return tool.__doc__",
         "def task():\n    from late import outer\n    return outer.TEXT",
     ],
