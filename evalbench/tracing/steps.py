@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
-from evalbench._util.secrets import HIDDEN, is_credential, is_secret_name, redact
+from evalbench._util.secrets import HIDDEN, is_credential, is_secret_name, redact, without_key_shapes
 from evalbench._util.sizes import abridged
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import Unsaved, printable, shorten, snapshot
@@ -140,6 +140,8 @@ def _without_credentials(value: Any) -> Any:
         return value[0], HIDDEN
     if isinstance(value, list | tuple):
         return type(value)(map(_without_credentials, value))
+    if type(value) is str and "://" in value[:20]:
+        return without_key_shapes(value)  # An address can hold a password, or a key in its query.
     return Unsaved(shorten(redact(value), _LONGEST_REPR)) if isinstance(value, Unsaved) else value
 
 

@@ -232,3 +232,9 @@ def test_a_step_saves_no_credential_and_its_function_gets_them_all():
     assert exp.df["output"].tolist() == [True]
     assert "hush" not in str(eb.last().spans.to_numpy().tolist())
     assert exp.spans["input"][0]["data"] == ordinary
+
+
+def test_a_key_in_an_address_is_not_recorded():
+    get = eb.step("get")(lambda url: len(url))
+    exp = eb.run(questions(1), lambda: get("https://search.test/?q=cats&api_key=0123456789abcdef"))
+    assert (exp.df["output"][0], exp.spans["input"][0]["url"]) == (52, "https://search.test/?q=cats&api_key=[redacted]")
