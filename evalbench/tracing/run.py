@@ -44,10 +44,14 @@ class RunContext:
         if self.budget is not None and usage.cost is not None:
             self.budget.pay(payer.model, usage.cost)
         elif self.budget is not None:
+            remedy = (
+                'Its reply told no tokens. A chat stream needs stream_options={"include_usage": True}'
+                if usage.input_tokens is None
+                else "Give a price with Model(price=) or eb.wrap(client, price=)"
+            )
             self.stop(
                 SetupError(
                     f"The cost of a call to {payer.model!r} in {payer.name!r} is unknown, so the budget cannot be "
-                    "kept. Give a price with Model(price=) or eb.wrap(client, price=), or a cost with "
-                    'log_usage(cost=). A chat stream also needs stream_options={"include_usage": True}.'
+                    f"kept. {remedy}, or report a cost with log_usage(cost=)."
                 )
             )

@@ -54,7 +54,7 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
     else:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
         if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
-            money += f", including {count(others, 'more call')} that no result came from"
+            money += f", including {count(others, 'more call')} that no result came from, estimated if cut off"
     return f"{count(calls, 'model call')}{split}. {money}."
 
 
