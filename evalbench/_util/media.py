@@ -16,7 +16,8 @@ from evalbench.errors import UsageError
 
 SOURCE_BYTES = "_evalbench_source"
 """The attribute of a PIL image that holds the file which it was decoded from."""
-_SENDABLE_IMAGES = ("PNG", "JPEG", "WEBP", "GIF")
+_SENDABLE_IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _SPELLINGS = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac"}
 # So that the messages of many trials share one copy of the bytes.
 _in_memory: "WeakValueDictionary[str, Media]" = WeakValueDictionary()
@@ -34,6 +35,7 @@ class Media:
     Args:
         source: A path, the file's bytes, or a URL. A file is read at once. A URL is passed on to the provider, and
             evalbench never fetches it.
+        mime_type: For a URL whose ending does not tell, such as `application/pdf`. Otherwise it is taken for an image.
 
     Attributes:
         mime_type: Such as `image/png`.
@@ -43,15 +45,19 @@ class Media:
 
     __slots__ = ("__weakref__", "_source", "digest", "is_pil", "mime_type", "url")
 
-    def __init__(self, source: "str | os.PathLike[str] | bytes | Media | Any") -> None:
+    def __init__(self, source: "str | os.PathLike[str] | bytes | Media | Any", mime_type: str | None = None) -> None:
+        self.mime_type: str
         self.url: str | None = None
         self.is_pil = is_pil_image(source)
         self._source: bytes | Callable[[], bytes] = b""
         if isinstance(source, Media):
+            mime_type = mime_type or source.mime_type
             source = source.url or source.data
+        elif isinstance(source, dict) and source.keys() == {"bytes", "path"}:  # A Hugging Face cell, undecoded.
+            source = source["bytes"] or source["path"]
         if isinstance(source, str) and source.startswith(("http://", "https://")):
             self.url, self.digest = source, hashlib.sha256(ascii(source).encode()).hexdigest()[:32]
-            self.mime_type = mimetypes.guess_type(urlsplit(source).path)[0] or "image/*"
+            self.mime_type = mime_type or mimetypes.guess_type(urlsplit(source).path)[0] or "image/*"
             return
         self._source = data = _encode_image(source) if self.is_pil else _read(source)
         self.mime_type, self.digest = _mime_type(data, source), hashlib.sha256(data).hexdigest()[:32]
@@ -86,11 +92,19 @@ class Media:
         return self.url or f"data:{self.mime_type};base64,{self.base64()}"
 
     def to_pil(self) -> Any:
-        from PIL import Image
-
-        image = Image.open(io.BytesIO(data := self.data))
+        """The image, turned upright if the file says so."""
+        image = _upright(data := self.data)
         setattr(image, SOURCE_BYTES, data)
         return image
+
+    def sendable(self) -> "Media":
+        """An image in a format that providers do not take, such as TIFF, as a PNG."""
+        if self.url or self.kind != "image" or self.mime_type in _SENDABLE_IMAGES:
+            return self
+        try:
+            return Media(with_8_bits(self.to_pil()))
+        except OSError:
+            return self  # Such as HEIC, which PIL cannot read and some providers can.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Media) and other.digest == self.digest
@@ -109,6 +123,17 @@ class Media:
 
 def is_pil_image(value: object) -> bool:
     return type(value).__module__.startswith("PIL.") and hasattr(value, "getbands")
+
+
+def with_8_bits(image: Any) -> Any:
+    """PIL would clip deeper pixels at 255, so they are stretched from the darkest to the brightest."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        import numpy as np
+        from PIL import Image
+
+        pixels = np.nan_to_num(np.asarray(image, float))
+        return Image.fromarray(((pixels - pixels.min()) * 255 / (np.ptp(pixels) or 1)).astype(np.uint8))
+    return image if image.mode in _PNG_MODES else image.convert("RGB")
 
 
 def map_media(value: Any, change: Callable[[Media], Any]) -> Any:
@@ -154,15 +179,24 @@ def _mime_type(data: bytes, source: Any) -> str:
     return _SPELLINGS.get(found, found)
 
 
+def _upright(data: bytes) -> Any:
+    from PIL import ExifTags, Image, ImageOps
+
+    image = Image.open(io.BytesIO(data))
+    return image if image.getexif().get(ExifTags.Base.Orientation, 1) == 1 else ImageOps.exif_transpose(image)
+
+
 def _encode_image(image: Any) -> bytes:
     """The file that it came from if its pixels are still the same, since a photo as a PNG is many times larger."""
-    from PIL import Image
-
-    with suppress(OSError, AttributeError):
-        data: bytes = getattr(image, SOURCE_BYTES, None) or Path(image.filename).read_bytes()
-        original = Image.open(io.BytesIO(data))
-        if original.format in _SENDABLE_IMAGES and (original.size, original.tobytes()) == (image.size, image.tobytes()):
+    with suppress(OSError, AttributeError, ValueError, UsageError):
+        opened = getattr(image, "fp", None)
+        data: bytes = getattr(image, SOURCE_BYTES, None) or (
+            opened.getvalue() if isinstance(opened, io.BytesIO) else Path(image.filename).read_bytes()
+        )
+        original = _upright(data)
+        is_same = all(getattr(original, name) == getattr(image, name) for name in ("mode", "size"))
+        if is_same and (original.getpalette(), original.tobytes()) == (image.getpalette(), image.tobytes()):
+            _mime_type(data, None)  # PIL reads more formats than can be told by their content.
             return data
-    buffer = io.BytesIO()
-    (image if image.mode in ("1", "L", "LA", "I;16", "P", "RGB", "RGBA") else image.convert("RGB")).save(buffer, "PNG")
+    image.copy().save(buffer := io.BytesIO(), "PNG" if image.mode in _PNG_MODES else "TIFF")
     return buffer.getvalue()

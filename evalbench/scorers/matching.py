@@ -39,6 +39,7 @@ class exact(TextScorer):
     ignore_case: bool = False
     normalize: Literal["squad"] | None = None
     version = 2
+    reads_media = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

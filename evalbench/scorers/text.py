@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalbench._util.literals import as_structure
+from evalbench._util.media import Media
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, field_of
@@ -23,6 +24,7 @@ class TextScorer(OutputScorer):
     """Grades the output, or the part that `field` and then `extract` pick, against each accepted answer."""
 
     extract: Extract | None = None
+    reads_media = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,6 +59,8 @@ class TextScorer(OutputScorer):
             answer = last and next((group for group in last.groups() if group is not None), last[0])
         if answer is None and self.extract is not None:
             raise NoAnswer(f"extract= found no answer in the output{field_hint(whole)}")
+        if isinstance(answer, Media) and not self.reads_media:
+            raise NoAnswer(f"the output is {answer.mime_type}, and holds no text")
         return answer
 
 

@@ -5,7 +5,7 @@ import io
 from contextlib import suppress
 from typing import Any
 
-from evalbench._util.media import Media
+from evalbench._util.media import Media, with_8_bits
 
 
 def thumbnail(media: Media, pixels: int) -> dict[str, Any]:
@@ -22,7 +22,8 @@ def _shrink(data: bytes, pixels: int) -> str | None:
 
     with suppress(OSError, ValueError, Image.DecompressionBombError):
         image, small = Image.open(io.BytesIO(data)), io.BytesIO()
-        image.thumbnail((pixels, pixels))
-        ImageOps.exif_transpose(image).convert("RGBA").save(small, "WEBP", quality=70)
+        image.draft(None, (pixels, pixels))
+        (upright := with_8_bits(ImageOps.exif_transpose(image))).thumbnail((pixels, pixels))
+        upright.convert("RGBA").save(small, "WEBP", quality=70)
         return f"data:image/webp;base64,{base64.b64encode(small.getvalue()).decode()}"
     return None

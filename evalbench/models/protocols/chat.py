@@ -24,7 +24,7 @@ def write_part(part: Any) -> Any:
     if not isinstance(part, Media):
         return {"type": "text", "text": part} if isinstance(part, str) else part
     if part.kind == "image":
-        return {"type": "image_url", "image_url": {"url": part.as_url()}}
+        return {"type": "image_url", "image_url": {"url": part.sendable().as_url()}}
     if part.kind == "pdf":
         return {"type": "file", "file": {"filename": "document.pdf", "file_data": part.as_url()}}
     if part.url:
