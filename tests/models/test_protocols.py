@@ -13,7 +13,7 @@ import evalbench as eb
 from evalbench.errors import SetupError, UsageError
 from tests.support.cases import questions
 from tests.support.protocols import APIS, picture, reply
-from tests.support.server import completion
+from tests.support.server import completion, refusal
 
 REQUEST_TYPES = {
     "chat": openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming,
@@ -216,3 +216,16 @@ def test_streamed_tool_calls_with_no_index_stay_apart(server):
 def test_a_content_filter_with_its_cause_behind_it_fails_the_trial(server):
     server.respond = lambda request: completion("", finish_reason="content_filter: PROHIBITED_CONTENT")
     assert "content filter" in eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model())).df["error"][0]
+
+
+def test_json_mode_verbosity_and_an_images_detail_are_translated(server):
+    content = [{"type": "image_url", "image_url": {"url": "https://example.invalid/a.png", "detail": "low"}}]
+    server.respond = lambda request: refusal(413)
+    options = {"response_format": {"type": "json_object"}, "verbosity": "low"}
+    for api in ("responses", "messages"):
+        with pytest.raises(eb.errors.ModelError):
+            eb.chat([{"role": "user", "content": content}], model=server.model(api=api), **options)
+    responses, messages = (request.body for request in server.seen)
+    assert responses["text"] == {"format": {"type": "json_object"}, "verbosity": "low"}
+    assert responses["input"][0]["content"][0]["detail"] == "low"
+    assert "JSON object" in messages["system"][0]["text"]

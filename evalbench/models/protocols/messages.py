@@ -29,7 +29,9 @@ def is_own(turn: Body) -> bool:
 def write_request(model: str, messages: Sequence[Message], options: Body) -> Body:
     options, turns = dict(options), list[Body]()
     system = [block for one in messages if one.role in _SYSTEM_ROLES for block in _write_blocks(one)]
-    for message in (one for one in messages if one.role not in _SYSTEM_ROLES):
+    if get(options.get("response_format"), "type") == "json_object":  # The API has no such mode.
+        system.append({"type": "text", "text": "Reply with one JSON object and nothing else."})
+    for message in (one for one in messages if one.role not in _SYSTEM_ROLES and one.parts):
         role = "assistant" if message.role == "assistant" else "user"
         if not turns or turns[-1]["role"] != role:  # The results of parallel calls must come in one turn.
             turns.append({"role": role, "content": []})

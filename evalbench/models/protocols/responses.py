@@ -29,6 +29,8 @@ def write_request(model: str, messages: Sequence[Message], options: Body) -> Bod
         body["reasoning"] = {"effort": effort} | options.pop("reasoning", {})
     if shape := options.pop("response_format", None):
         body["text"] = {"format": {"type": shape["type"], **shape.get("json_schema", {})}} | options.pop("text", {})
+    if verbosity := options.pop("verbosity", None):
+        body["text"] = body.get("text", {}) | {"verbosity": verbosity} | options.pop("text", {})
     if tools := options.pop("tools", None):
         body["tools"] = [{"strict": False} | _flat(tool) if "function" in tool else tool for tool in tools]
         body["include"] = ["reasoning.encrypted_content"]
@@ -44,7 +46,10 @@ def _flat(tool: Body) -> Body:
 def _write_items(message: Message) -> list[Body]:
     if items := native_form(message, PATH):
         return list(items)
-    content = [_write_part(part) for part in message.parts if isinstance(part, Text | Media)]
+    given = get(message.original, "content")
+    images = [get(part, "image_url") for part in (given if isinstance(given, list) else ())]
+    details = {get(image, "url"): get(image, "detail") for image in images}
+    content = [_write_part(part, details) for part in message.parts if isinstance(part, Text | Media)]
     items = [{"role": message.role, "content": content if message.only(Media) else message.text}] if content else []
     for call in message.only(ToolCall):
         items.append(
@@ -55,11 +60,11 @@ def _write_items(message: Message) -> list[Body]:
     return list(items)
 
 
-def _write_part(part: Text | Media) -> Body:
+def _write_part(part: Text | Media, details: Body) -> Body:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
     if part.kind == "image":
-        return {"type": "input_image", "image_url": part.as_url(), "detail": "auto"}
+        return {"type": "input_image", "image_url": (url := part.as_url()), "detail": details.get(url) or "auto"}
     if part.kind != "pdf":
         raise SetupError("OpenAI's Responses take no sound. Use Model(..., api='chat').")
     source = {"file_url": part.url} if part.url else {"filename": "document.pdf", "file_data": part.as_url()}
