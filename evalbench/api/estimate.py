@@ -35,12 +35,14 @@ class Estimate(Sheet):
     def _sentences(self) -> list[str]:
         price = "at an unknown price" if pd.isna(self.cost) else f"for roughly {dollars(self.cost)}"
         sentences = [f"{count(self.new, 'new model call')} {price}, and {self.cached:,} from the cache."]
+        if self.unknown and self.df.empty:
+            sentences = ["The cost is unknown."]
         if self.unknown:
-            sentences.append(f"Not counted, since a dry run calls no function or agent: {listing(self.unknown)}.")
+            sentences.append(f"Not counted, since a dry run calls no function, tool or agent: {listing(self.unknown)}.")
         return sentences
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"By variant and judge": self.df.set_index(["role", "name"])}
+        return {"By variant and judge": self.df.set_index(["role", "name"])} if len(self.df) else {}
 
 
 @with_parameters_of(run)

@@ -80,8 +80,10 @@ class Chat:
         if self._api == "messages":
             import_sdk()
 
-    def call(self, messages: Messages, system: str | None = None) -> Call:
+    def call(self, messages: Messages, system: str | None = None, *, may_answer: bool = False) -> Call:
+        """`may_answer` lifts a `tool_choice` that forces a call."""
         turns, protocol = _turns(messages), PROTOCOLS[self._api]
+        options = {name: value for name, value in self._options.items() if name != "tool_choice" or not may_answer}
         if self.schema is not None and not self._enforces(self._options.get("response_format")):
             system = "\n\n".join(filter(None, [system, self.schema.instruction()]))
         if system:
@@ -89,7 +91,7 @@ class Chat:
         given = read_messages(turns)
         if self.model.provider is LOCAL and any(message.only(Media) for message in given):
             raise SetupError("Local models read text only. For images, use a server such as Ollama.")
-        body = protocol.write_request(self.model.id, given, self._options)
+        body = protocol.write_request(self.model.id, given, options)
         return Call(
             self._endpoint, self._backend(), protocol.PATH, body, given, partial(protocol.read_reply, request=body)
         )

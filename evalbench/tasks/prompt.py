@@ -8,7 +8,8 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from evalbench._util.names import find_column, require_count
+from evalbench._util.media import map_media
+from evalbench._util.names import find_column, listing, name_of, require_count
 from evalbench._util.values import as_text, plain, require_text, shorten
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
@@ -104,7 +105,7 @@ class Prompt(Task):
 
     @property
     def code(self) -> Any:
-        return [tool for tool in self.tools or () if callable(tool)] or None
+        return {name_of(tool, ""): tool for tool in self.tools or () if callable(tool)} or None
 
     @property
     def route(self) -> object:
@@ -149,19 +150,27 @@ class Prompt(Task):
                         f"The prompt has {{{name}}}, which is plain text, so every case would get the same "
                         f"prompt. Write {{{{ {name.replace(' ', '_')} }}}}."
                     )
-        self._refuse_what_has_no_text(cases)
+        self._refuse_what_cannot_be_sent(cases)
         self._chat.prepare()
 
-    def _refuse_what_has_no_text(self, cases: Cases) -> None:
-        """A template may use only a part of such a value, so rendering it is what tells."""
+    def _refuse_what_cannot_be_sent(self, cases: Cases) -> None:
+        """A template may use only a part of a value, so rendering it is what tells. One row of each kind is tried."""
         columns = {name: column for name in self.variables if (column := find_column(name, cases.columns))}
+        kinds: set[object] = set()
         for row in cases.rows if len(columns) == len(self.variables) else ():
-            values = {name: row[column] for name, column in columns.items()}
-            try:
-                require_text(values, "")
-            except UsageError:
-                self.call(**values)
-                return
+            values, known = {name: row[column] for name, column in columns.items()}, len(kinds)
+            map_media(values, lambda media: kinds.add((media.kind, media.url is None)))
+            for name, value in values.items():
+                try:
+                    require_text(value, "")
+                except UsageError:
+                    kinds.add(name)
+            if len(kinds) > known:
+                try:
+                    self.call(**values)
+                except UsageError as error:
+                    suspects = [column for name, column in columns.items() if name in kinds]
+                    raise UsageError(f"{error} See the column {listing(suspects)}." if suspects else error) from None
 
     def call(self, /, **values: Any) -> Call:
         return self._chat.call(self.render(**values))
@@ -170,9 +179,13 @@ class Prompt(Task):
         return self._chat.read(completion)
 
     async def run(self, /, **values: Any) -> Any:
+        return await self.answer(self.render(**values))
+
+    async def answer(self, messages: list[dict[str, Any]]) -> Any:
+        """With tools, their calls, their results and the reply are appended to `messages`."""
         if self._tools:
-            return await run_tools(self._chat, self.render(**values), self._tools, self.max_steps)
-        return self.read((await afetch(self.call(**values))).completion)
+            return await run_tools(self._chat, messages, self._tools, self.max_steps)
+        return self.read((await afetch(self._chat.call(messages))).completion)
 
     def __call__(self, /, **values: Any) -> Any:
         if self._tools:

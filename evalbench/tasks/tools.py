@@ -86,7 +86,7 @@ async def run_tools(
 ) -> Any:
     """Ask, run the tools that the model calls, and ask again until it answers. `messages` grows as it goes."""
     for step in range(1, max_steps + 1):
-        completion = (await afetch(chat.call(messages, system))).completion
+        completion = (await afetch(chat.call(messages, system, may_answer=step > 1))).completion
         reply = chat.reply(completion)
         messages.append(reply.message)
         if not reply.tool_calls:

@@ -102,3 +102,43 @@ def test_an_image_is_saved_once_for_all_variants_and_read_only_when_needed(serve
 def test_what_is_no_media_is_refused(source, message):
     with pytest.raises(UsageError, match=message):
         eb.Media(source)
+
+
+@pytest.mark.parametrize(("mode", "pixels"), [("F", (0.2, 0.9)), ("I", (300, 5000)), ("I;16", (300, 5000))])
+def test_deep_pixels_are_kept_and_sent_as_a_png(server, look, mode, pixels):
+    images = [Image.new(mode, (2, 1), pixel) for pixel in pixels]
+    images[0].putpixel((1, 0), pixels[1])
+    eb.run([{"image": image} for image in images], {"look": look, "read": lambda image: image.getpixel((0, 0))})
+    assert eb.last().df.query("variant == 'read'")["output"].tolist() == pytest.approx(pixels)
+    sent = {eb.Media(parts(request)[1]) for request in server.seen}
+    assert {(one.mime_type, one.to_pil().tobytes()) for one in sent} == {
+        ("image/png", b"\0\xff"),
+        ("image/png", b"\0\0"),
+    }
+
+
+def test_a_turned_photo_reaches_a_task_as_datasets_or_pil_show_it():
+    import datasets
+
+    (exif := Image.Exif())[0x0112] = 6
+    Image.new("RGB", (2, 4)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    features = datasets.Features({"image": datasets.Image()})
+    dataset = datasets.Dataset.from_dict({"image": [{"bytes": file.getvalue(), "path": None}]}, features)
+    for data in (dataset, [{"image": Image.open(file)}]):
+        assert eb.run(data, lambda image: image.size).df["output"][0] == data[0]["image"].size
+    assert eb.Media(eb.load(dataset)["image"][0]).data == file.getvalue()
+
+
+def test_what_a_protocol_cannot_send_is_refused_before_any_call(server):
+    rows = [{"sound": "none"}] * 30 + [{"sound": eb.Media(b"RIFF\0\0\0\0WAVEfmt ")}]
+    with pytest.raises(eb.errors.SetupError, match="no sound"):
+        eb.run(rows, eb.Prompt("{{ sound }}", model=server.model(api="messages")))
+    with pytest.raises(UsageError, match="column 'sound'"):
+        eb.run([{"sound": {"bytes": b"RIFF", "path": None}}], eb.Prompt("{{ sound }}", model=server.model()))
+    assert not server.seen
+
+
+def test_only_exact_compares_images():
+    rows = [{"expected": eb.Media(picture(seed)), "n": seed} for seed in range(2)]
+    df = eb.run(rows, lambda: eb.Media(picture(0)), [eb.scorers.exact(), eb.scorers.levenshtein()]).df
+    assert df[["exact", "levenshtein"]].values.tolist() == [[True, 0], [False, 0]]

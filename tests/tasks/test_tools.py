@@ -10,7 +10,7 @@ import evalbench as eb
 from evalbench.errors import ResumeError, UsageError
 from tests.support.cases import questions
 from tests.support.protocols import picture, reply
-from tests.support.server import refusal
+from tests.support.server import completion, refusal, tool_call
 
 
 def calling(server, *calls):
@@ -159,3 +159,26 @@ def needs_a_lock(lock: threading.Thread):
 def test_mistakes_are_named_at_once(tools, message):
     with pytest.raises(UsageError, match=message):
         eb.Prompt("hi", model="openai/m", tools=tools)
+
+
+def test_a_forced_call_is_forced_once_and_an_edited_tool_stops_a_resume(server):
+    def grow(answer):
+        def look():
+            return answer
+
+        prompt = eb.Prompt("{{ q }}", model=server.model(), tools=[look], tool_choice="required")
+        return eb.run([{"q": "?"}], prompt, resume=True).df["output"][0]
+
+    server.respond = lambda request: (
+        completion(None, tool_calls=[tool_call("look", {})]) if "tool_choice" in request.body else request.prompt
+    )
+    assert (grow("a"), len(server.seen)) == ("a", 2)
+    with pytest.raises(eb.errors.ResumeError, match="answer has changed"):
+        grow("b")
+
+
+def test_a_dry_run_does_not_put_tools_at_no_cost(server):
+    def look(): ...
+
+    estimate = eb.dry_run([{"q": "?"}], eb.Prompt("{{ q }}", model=server.model(), tools=[look]))
+    assert (repr(estimate)[:20], estimate.unknown, server.seen) == ("The cost is unknown.", ["prompt"], [])
