@@ -4,7 +4,7 @@ import json
 import pytest
 
 import evalbench as eb
-from tests.support.server import completion, refusal
+from tests.support.server import completion, refusal, tool_call
 
 CASES = [{"order": "1042", "expected": "refunded 1042"}]
 
@@ -20,7 +20,7 @@ def simulate(server):
         if request.body["model"] != "user":
             return agent(request.body["messages"])
         order = "1042" if "order 1042" in request.body["messages"][0]["content"] else "?"
-        return {"Which order?": order, "refunded 1042": "Thanks! [DONE]"}.get(request.prompt, "I want a refund.")
+        return {"Which order?": order, "refunded 1042": "[DONE]"}.get(request.prompt, "I want a refund.")
 
     server.respond = respond
     model = server.model("user", price=(1e5, 0), retries=0)
@@ -106,3 +106,41 @@ def test_a_judge_can_read_the_conversation_and_the_trace(server, simulate):
     assert (
         '{"id": 1, "step": "turn 1", "input": "I want a refund.", "output": "Which order?"}' in server.seen[-1].prompt
     )
+
+
+@pytest.mark.parametrize(
+    ("last", "turns"), [("Yes, I confirm. [DONE]", 2), ("[done]", 1), ("DONE", 1), ("【DONE】", 1)]
+)
+def test_words_beside_the_end_mark_reach_the_agent(server, simulate, last, turns):
+    server.respond = lambda request: last if len(request.body["messages"]) > 2 else "Refund, please."
+    df = eb.run(CASES, simulate(lambda messages: messages[-1]["content"])).df
+    assert df["output"][0] == ["Refund, please.", "Yes, I confirm."][turns - 1]
+    assert (len(df["output.conversation"][0]), df["output.ended_by"][0]) == (2 * turns, "user")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [lambda messages: "<think>Hm</think>No.", lambda messages: [*messages, {"role": "assistant", "content": "No."}]],
+)
+def test_the_user_sees_only_the_answer(simulate, reply):
+    conversation = eb.run(CASES, simulate(reply, max_turns=2)).df["output.conversation"][0]
+    assert [turn["content"] for turn in conversation[1::2]] == ["No.", "No."]
+
+
+def test_a_prompt_remembers_the_tool_results_of_earlier_turns(server, simulate):
+    def ticket():
+        return "T-777"
+
+    def respond(request):
+        is_first = request.body["model"] != "user" and len(request.body["messages"]) == 1
+        return completion(None, tool_calls=[tool_call("ticket", {})]) if is_first else "Fine."
+
+    server.respond = respond
+    eb.run(CASES, simulate(eb.Prompt("{{ messages }}", model=server.model(), tools=[ticket]), max_turns=2))
+    assert [turn["role"] for turn in server.seen[-1].body["messages"]] == [
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]

@@ -24,7 +24,7 @@ from evalbench.tracing.trace import Origin, Place, Trace, current, paying_trace
 from evalbench.types.messages import Completion, total_usage
 from evalbench.types.results import SIMULATED_USER, Cases
 
-_DONE = re.compile(r"\s*\[DONE\]\W*")
+_DONE = re.compile(r"\**[\[【](?i:done)[\]】][*.]*|\A\**DONE[*.]*\Z")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _GREETING = "Hello. How can I help you?"
 _INSTRUCTIONS = """\
@@ -109,10 +109,13 @@ class simulate(Task):
         instructions, answer, ended_by = _INSTRUCTIONS.format(user=self._template.render(values)), None, "max_turns"
         try:
             for _ in range(self._max_turns):
-                if (said := await self._next_message(conversation, instructions, trace, user)) is None:
+                text = await self._next_message(conversation, instructions, trace, user)
+                is_first = not conversation.messages
+                if said := _DONE.sub("", text).strip():  # Words beside the mark may be what the agent waits for.
+                    answer = await agent.take_turn(conversation, said)
+                if _DONE.search(text) and not is_first:
                     ended_by = "user"
                     break
-                answer = await agent.take_turn(conversation, said)
             log_output("ended_by", ended_by)
             return answer
         finally:
@@ -132,13 +135,11 @@ class simulate(Task):
     def _as_agent(self, columns: dict[str, Any]) -> Agent:
         agent = self._agent
         if isinstance(agent, Prompt):
-            return turns(lambda messages: agent.run(messages=messages, **columns))
+            return turns(partial(_ask, agent, columns, []))
         return agent if isinstance(agent, Agent) else turns(partial(agent, **columns))
 
-    async def _next_message(
-        self, conversation: Conversation, instructions: str, trace: Trace, user: Trace
-    ) -> str | None:
-        """`None` once the user is done. To the model that plays the user, the agent is the one who asks."""
+    async def _next_message(self, conversation: Conversation, instructions: str, trace: Trace, user: Trace) -> str:
+        """To the model that plays the user, the agent is the one who asks."""
         swapped = {"user": "assistant", "assistant": "user"}
         history = [
             {"role": swapped[turn["role"]], "content": turn["content"] or "(no reply)"}
@@ -154,12 +155,20 @@ class simulate(Task):
         except ModelError as error:
             raise Unavailable(f"The simulated user failed: {error}") from None
 
-    def _read(self, completion: Completion, *, is_first: bool) -> str | None:
+    def _read(self, completion: Completion, *, is_first: bool) -> str:
         text = as_text(plain(self._chat.read(completion))).strip()
         if not text or (is_first and _DONE.fullmatch(text)):
             raise ModelError("it said nothing.")
-        # A first message that ends with the mark is still a message. Later, words beside it are a goodbye.
-        return _DONE.sub("", text) if is_first else None if _DONE.search(text) else text
+        return text
+
+
+async def _ask(prompt: Prompt, columns: dict[str, Any], history: list[Any], conversation: list[Any]) -> Any:
+    """`history` is the conversation as the prompt knows it, with the tool calls and results of earlier turns."""
+    history.append(conversation[-1])
+    sent = len(messages := prompt.render(messages=history, **columns))
+    answer = await prompt.answer(messages)
+    history += messages[sent:] or [{"role": "assistant", "content": as_text(plain(answer))}]
+    return answer
 
 
 async def _fetch_as(user: Trace, call: Call, limit: float | None) -> Answer:

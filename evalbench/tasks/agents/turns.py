@@ -11,9 +11,10 @@ from typing import Any
 
 from evalbench._util.background import in_thread
 from evalbench._util.names import name_of
+from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, plain, require_text
 from evalbench.errors import UsageError
-from evalbench.tasks.agents.frameworks import read_result
+from evalbench.tasks.agents.frameworks import final_answer, read_result
 from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.base import Task
 from evalbench.tracing.logs import log_output
@@ -87,8 +88,14 @@ class Agent(Task):
                     if conversation.price and span.usage is not None and span.usage.cost is None:
                         span.usage = replace(span.usage, cost=conversation.price(span.usage))
                 conversation.report.record(trace, since=first_span)
-        conversation.messages.append({"role": "assistant", "content": as_text(plain(turn.output))})
+        conversation.messages.append({"role": "assistant", "content": _said_aloud(plain(turn.output))})
         return turn.output
+
+
+def _said_aloud(reply: Any) -> str:
+    """What the user gets to see: no reasoning, and of a list of messages only the last answer."""
+    is_chat = isinstance(reply, list) and reply and all(isinstance(one, dict) and "role" in one for one in reply)
+    return split_reasoning(as_text(final_answer(reply) if is_chat else reply))[1]
 
 
 class turns(Agent):
