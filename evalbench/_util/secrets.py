@@ -22,6 +22,7 @@ HIDDEN = "[redacted]"
 _SHORTEST_SECRET = 8
 _SECRET_NAME = r"(?:key|token|secret|password|passwd)"
 _SECRET_VARIABLE = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
+_HIDDEN_AS_A_WORD = "evalbench_has_redacted_this"
 _PATTERNS = re.compile(
     rf"""
     \b(?:sk-|xai-|gsk_|hf_|lsv2_|AIza)[\w-]{{16,}}
@@ -198,7 +199,8 @@ def redact(text: str) -> str:
         if key[:_SHORTEST_SECRET] in text or key[-_SHORTEST_SECRET:] in text:  # Another library may have cut it short.
             for size, dots in product(range(len(key), _SHORTEST_SECRET, -1), ("…", "...")):
                 text = _replace(text, [key[:size] + dots, dots + key[-size:]])
-    return without_key_shapes(text)
+    # A short secret may be part of a longer key, whose shape must still show.
+    return without_key_shapes(text.replace(HIDDEN, _HIDDEN_AS_A_WORD)).replace(_HIDDEN_AS_A_WORD, HIDDEN)
 
 
 def without_key_shapes(text: str) -> str:

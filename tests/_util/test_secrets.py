@@ -71,3 +71,8 @@ def test_a_key_in_bytes_is_not_saved(monkeypatch):
     monkeypatch.setenv("ACME_TOKEN", "0a1b2c3d4e5f6a7b8c9d")
     eb.run(questions(1), eb.step("fetch")(lambda: b"\xff " + os.environb[b"ACME_TOKEN"]))
     assert eb.last().df["output"][0] == eb.last().spans["output"][0] == b"\xff [redacted]"
+
+
+def test_a_secret_inside_a_longer_key_does_not_spare_the_rest(monkeypatch):
+    monkeypatch.setenv("ACME_TOKEN", "correcthorse")
+    assert redact("sent sk-proj-correcthorsebattery") == "sent [redacted]"
