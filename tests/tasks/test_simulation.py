@@ -109,7 +109,7 @@ def test_a_judge_can_read_the_conversation_and_the_trace(server, simulate):
 
 
 @pytest.mark.parametrize(
-    ("last", "turns"), [("Yes, I confirm. [DONE]", 2), ("[done]", 1), ("DONE", 1), ("【DONE】", 1)]
+    ("last", "turns"), [("Yes, I confirm. [DONE]", 2), ("[done]", 1), ("DONE", 1), ('"[DONE]"', 1), ("【DONE】", 1)]
 )
 def test_words_beside_the_end_mark_reach_the_agent(server, simulate, last, turns):
     server.respond = lambda request: last if len(request.body["messages"]) > 2 else "Refund, please."
@@ -144,3 +144,13 @@ def test_a_prompt_remembers_the_tool_results_of_earlier_turns(server, simulate):
         "assistant",
         "user",
     ]
+
+
+@pytest.mark.parametrize("pack", [list, lambda messages: {"messages": messages}])
+def test_tool_calls_in_the_messages_of_an_early_turn_count(simulate, pack):
+    def careless(messages):
+        calls = [{"role": "assistant", "tool_calls": [tool_call("rm", {})]}] if len(messages) == 1 else []
+        return pack([*messages, *calls, {"role": "assistant", "content": "No."}])
+
+    df = eb.run(CASES, simulate(careless, max_turns=3), eb.scorers.forbidden_tools(["rm"])).df
+    assert (df["output"][0], df["forbidden_tools"][0], len(df["tool_calls"][0])) == ("No.", False, 1)

@@ -24,7 +24,7 @@ def output_of(returned: Any, trace: Trace) -> Any:
     if returned is None or type(returned) is str:
         return returned
     result = read_result(returned)
-    if (report := result or _read_transcript(returned)) is not None:
+    if (report := result or read_transcript(returned)) is not None:
         report.record(trace)
     if isinstance(result, _ModelReply):
         require_answer(result.completion, result.completion.model or "The model")
@@ -37,7 +37,7 @@ def final_answer(result: Any) -> Any:
     A task that returns a plain list of messages keeps that as its output, so score its answer with
     `eb.scorers.contains(extract=eb.agents.final_answer)`.
     """
-    report = read_result(result) or _read_transcript(result)
+    report = read_result(result) or read_transcript(result)
     return result if report is None else report.answer
 
 
@@ -75,7 +75,7 @@ def _classes(value: Any) -> list[str]:
     return [f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__]
 
 
-def _read_transcript(value: Any) -> Report | None:
+def read_transcript(value: Any) -> Report | None:
     """A plain list of messages, alone or under `messages`. It stays the output, and only its tool calls are read."""
     listed = value.get("messages") if isinstance(value, Mapping) else value
     if not isinstance(listed, list) or not any(get(message, "role") == "assistant" for message in listed):

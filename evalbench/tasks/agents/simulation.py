@@ -24,7 +24,7 @@ from evalbench.tracing.trace import Origin, Place, Trace, current, paying_trace
 from evalbench.types.messages import Completion, total_usage
 from evalbench.types.results import SIMULATED_USER, Cases
 
-_DONE = re.compile(r"\**[\[【](?i:done)[\]】][*.]*|\A\**DONE[*.]*\Z")
+_DONE = re.compile(r"""[*`"']{0,3}(?:\[DONE\]|(?:[\[【](?i:done)[\]】]|\ADONE)(?=\W{0,5}\Z))[*`"'.]{0,5}""")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _GREETING = "Hello. How can I help you?"
 _INSTRUCTIONS = """\

@@ -14,7 +14,8 @@ from evalbench._util.names import name_of
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, plain, require_text
 from evalbench.errors import UsageError
-from evalbench.tasks.agents.frameworks import final_answer, read_result
+from evalbench.models.protocols.base import get
+from evalbench.tasks.agents.frameworks import read_result, read_transcript
 from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.base import Task
 from evalbench.tracing.logs import log_output
@@ -88,14 +89,9 @@ class Agent(Task):
                     if conversation.price and span.usage is not None and span.usage.cost is None:
                         span.usage = replace(span.usage, cost=conversation.price(span.usage))
                 conversation.report.record(trace, since=first_span)
-        conversation.messages.append({"role": "assistant", "content": _said_aloud(plain(turn.output))})
+        _, answer = split_reasoning(as_text(plain(turn.output)))
+        conversation.messages.append({"role": "assistant", "content": answer})
         return turn.output
-
-
-def _said_aloud(reply: Any) -> str:
-    """What the user gets to see: no reasoning, and of a list of messages only the last answer."""
-    is_chat = isinstance(reply, list) and reply and all(isinstance(one, dict) and "role" in one for one in reply)
-    return split_reasoning(as_text(final_answer(reply) if is_chat else reply))[1]
 
 
 class turns(Agent):
@@ -105,7 +101,7 @@ class turns(Agent):
 
     Args:
         agent: A sync or async function from the conversation so far, as `{"role", "content"}` dicts, to
-            the reply: text, or a framework's result.
+            the reply: text, messages, or a framework's result.
         input: The column with the user's turns, as a list.
     """
 
@@ -131,4 +127,5 @@ class turns(Agent):
     async def reply(self, conversation: Conversation) -> Any:
         result = await in_thread(partial(copy_context().run, self.job(conversation)))
         result = await result if inspect.isawaitable(result) else result
-        return result if (done := read_result(result)) is None else conversation.take(done)
+        done = read_result(result) or read_transcript([result] if get(result, "role") == "assistant" else result)
+        return result if done is None else conversation.take(done)
