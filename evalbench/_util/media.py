@@ -102,7 +102,7 @@ class Media:
         if self.url or self.kind != "image" or self.mime_type in _SENDABLE_IMAGES:
             return self
         try:
-            return Media(with_8_bits(self.to_pil()))
+            return Media(with_8_bits(self.to_pil()).copy())  # A copy does not know its file.
         except OSError:
             return self  # Such as HEIC, which PIL cannot read and some providers can.
 
@@ -126,13 +126,14 @@ def is_pil_image(value: object) -> bool:
 
 
 def with_8_bits(image: Any) -> Any:
-    """PIL would clip deeper pixels at 255, so they are stretched from the darkest to the brightest."""
+    """PIL would clip deeper pixels at 255, so they are stretched to fit. Floats from 0 to 1 keep that scale."""
     if image.mode == "F" or image.mode.startswith("I"):
         import numpy as np
         from PIL import Image
 
         pixels = np.nan_to_num(np.asarray(image, float))
-        return Image.fromarray(((pixels - pixels.min()) * 255 / (np.ptp(pixels) or 1)).astype(np.uint8))
+        low, high = min(pixels.min(), 0), max(pixels.max(), 1)
+        return Image.fromarray(((pixels - low) * 255 / (high - low)).astype(np.uint8))
     return image if image.mode in _PNG_MODES else image.convert("RGB")
 
 
@@ -198,5 +199,6 @@ def _encode_image(image: Any) -> bytes:
         if is_same and (original.getpalette(), original.tobytes()) == (image.getpalette(), image.tobytes()):
             _mime_type(data, None)  # PIL reads more formats than can be told by their content.
             return data
-    image.copy().save(buffer := io.BytesIO(), "PNG" if image.mode in _PNG_MODES else "TIFF")
+    needs_tiff = image.mode in ("F", "CMYK") or image.mode.startswith("I")
+    (image if needs_tiff else with_8_bits(image)).copy().save(buffer := io.BytesIO(), "TIFF" if needs_tiff else "PNG")
     return buffer.getvalue()

@@ -111,10 +111,16 @@ def test_deep_pixels_are_kept_and_sent_as_a_png(server, look, mode, pixels):
     eb.run([{"image": image} for image in images], {"look": look, "read": lambda image: image.getpixel((0, 0))})
     assert eb.last().df.query("variant == 'read'")["output"].tolist() == pytest.approx(pixels)
     sent = {eb.Media(parts(request)[1]) for request in server.seen}
-    assert {(one.mime_type, one.to_pil().tobytes()) for one in sent} == {
-        ("image/png", b"\0\xff"),
-        ("image/png", b"\0\0"),
-    }
+    assert {one.mime_type for one in sent} == {"image/png"}
+    assert {one.to_pil().getpixel((0, 0)) for one in sent} == ({51, 229} if mode == "F" else {15, 255})
+
+
+@pytest.mark.parametrize(
+    "image", [Image.new("HSV", (2, 2)), eb.Media(picture(format="BMP")), eb.Media(picture(format="TIFF"))]
+)
+def test_other_formats_are_sent_as_a_png(server, look, image):
+    eb.run([{"image": image}], look)
+    assert parts(server.seen[0])[1].startswith("data:image/png;")
 
 
 def test_a_turned_photo_reaches_a_task_as_datasets_or_pil_show_it():

@@ -74,7 +74,7 @@ def test_a_dry_run_prices_by_length_and_calls_no_function(server):
     prompt = eb.Prompt("{{ question }}", model=server.model(price=(1, 100)), max_tokens=10)
     estimate = eb.dry_run(long, {"prompt": prompt, "mine": lambda: pytest.fail("called")})
     assert estimate.cost == pytest.approx(0.011, rel=0.01)
-    assert "calls no function or agent: 'mine'" in repr(estimate)
+    assert "calls no function, tool or agent: 'mine'" in repr(estimate)
     assert "unknown price" in repr(eb.dry_run(long, prompt.replace(model=server.model())))
 
 

@@ -73,7 +73,9 @@ def _write_choice(choice: Any, is_parallel: bool) -> Body:
         choice = {"type": "any" if choice == "required" else choice}
     elif function := get(choice, "function"):
         choice = {"type": "tool", "name": function["name"]}
-    return dict(choice or {}) if is_parallel else {"type": "auto", **(choice or {}), "disable_parallel_tool_use": True}
+    if is_parallel or get(choice, "type") == "none":
+        return dict(choice or {})
+    return {"type": "auto", **(choice or {}), "disable_parallel_tool_use": True}
 
 
 def _write_blocks(message: Message) -> list[Body]:
