@@ -7,6 +7,7 @@ import mimetypes
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -56,11 +57,11 @@ class Media:
         elif isinstance(source, dict) and source.keys() == {"bytes", "path"}:  # A Hugging Face cell, undecoded.
             source = source["bytes"] or source["path"]
         if isinstance(source, str) and source.startswith(("http://", "https://")):
-            self.url, self.digest = source, hashlib.sha256(ascii(source).encode()).hexdigest()[:32]
+            self.url, self.digest = source, _digest(source)
             self.mime_type = mime_type or mimetypes.guess_type(urlsplit(source).path)[0] or "image/*"
             return
         self._source = data = _encode_image(source) if self.is_pil else _read(source)
-        self.mime_type, self.digest = _mime_type(data, source), hashlib.sha256(data).hexdigest()[:32]
+        self.mime_type, self.digest = _mime_type(data, source), _digest(data)
         _in_memory[self.digest] = self
 
     @classmethod
@@ -140,7 +141,10 @@ def with_8_bits(image: Any) -> Any:
 def map_media(value: Any, change: Callable[[Media], Any]) -> Any:
     """A copy of the dicts, lists and tuples in `value`, with `change` applied to each `Media`."""
     if isinstance(value, dict):
-        return type(value)({key: map_media(item, change) for key, item in value.items()})
+        changed = copy(value)  # Not every kind of dict can be built from another.
+        for key, item in value.items():
+            changed[key] = map_media(item, change)
+        return changed
     if type(value) in (list, tuple):
         return type(value)(map_media(item, change) for item in value)
     return change(value) if type(value) is Media else value
@@ -151,9 +155,14 @@ def media_in(url: str, mime_type: str | None = None) -> Media:
     head, _, encoded = url.partition(";base64,")
     if url.startswith("data:") and encoded:
         with suppress(ValueError):
-            digest = hashlib.sha256(data := base64.b64decode(encoded)).hexdigest()[:32]
+            digest = _digest(data := base64.b64decode(encoded))
             return _in_memory.setdefault(digest, Media.restore(digest, head.removeprefix("data:"), None, False, data))
-    return Media.restore(hashlib.sha256(ascii(url).encode()).hexdigest()[:32], mime_type or "image/*", url, False, b"")
+    return Media.restore(_digest(url), mime_type or "image/*", url, False, b"")
+
+
+def _digest(content: bytes | str) -> str:
+    """Of a file's bytes, or of a URL. The store's rows and cases' ids depend on it."""
+    return hashlib.sha256(content if isinstance(content, bytes) else ascii(content).encode()).hexdigest()[:32]
 
 
 def _read(source: Any) -> bytes:

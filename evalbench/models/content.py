@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Any
 
-from evalbench._util.media import Media
+from evalbench._util.media import Media, map_media
 
 # Random, so that no text in the data can pose as a marker.
 _MARK = f"@{secrets.token_hex(8)}@"
@@ -18,18 +18,17 @@ class InlineMedia:
         self._found: dict[str, Media] = {}
 
     def marked(self, value: Any) -> Any:
-        if isinstance(value, Media):
-            self._found[value.digest] = value
-            return f"{_MARK}{value.digest}{_MARK}"
-        if isinstance(value, dict):
-            return {key: self.marked(item) for key, item in value.items()}
-        return type(value)(self.marked(item) for item in value) if type(value) in (list, tuple) else value
+        return map_media(value, self._marker)
 
     def content(self, text: Any) -> Any:
         """The text as it is if it has no marker, and otherwise its parts in order."""
         if isinstance(text, list):
             return [part for item in text for part in self._parts(item)]
         return self._parts(text) if isinstance(text, str) and _MARKER.search(text) else text
+
+    def _marker(self, media: Media) -> str:
+        self._found[media.digest] = media
+        return f"{_MARK}{media.digest}{_MARK}"
 
     def _parts(self, item: Any) -> list[Any]:
         text = item.get("text") if isinstance(item, dict) else item
