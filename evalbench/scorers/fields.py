@@ -11,13 +11,16 @@ from evalbench._util.names import listing
 from evalbench._util.parsing import read_json
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.scores import Score
+from evalbench.types.scores import NO_ANSWER, Score
 
 Scores = Score | dict[str, Score] | None
 
 
 class NoAnswer(Exception):
     """The output lacks the part that was to be graded."""
+
+    def __str__(self) -> str:
+        return f"{NO_ANSWER}: {super().__str__()}"
 
 
 def value_at(value: Any, path: str) -> Any:
@@ -26,13 +29,13 @@ def value_at(value: Any, path: str) -> Any:
         value = read_json(value, allow_fence=True)
     parts = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
     if not isinstance(parts, dict):
-        raise NoAnswer(f"no field {path!r}: the value is not a dict or JSON")
+        raise NoAnswer(f"the value is not a dict or JSON, so it has no field {path!r}")
     if path in parts:
         return parts[path]
     for name, part in parts.items():  # A name may itself hold a dot.
         if path.startswith(f"{name}."):
             return value_at(part, path.removeprefix(f"{name}."))
-    raise NoAnswer(f"no field {path!r} among {listing(parts) or 'none'}")
+    raise NoAnswer(f"the field {path!r} is not among {listing(parts) or 'none'}")
 
 
 def field_of(output: Any, logged: Mapping[str, Any] | None, field: str) -> Any:

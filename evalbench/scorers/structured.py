@@ -14,9 +14,13 @@ from evalbench.models.schemas import Schema
 from evalbench.scorers.base import UNIT
 from evalbench.scorers.equality import equal, json_data
 from evalbench.scorers.fields import OutputScorer
-from evalbench.types.scores import OWN_NAME, Scale, Score
+from evalbench.types.scores import NO_ANSWER, OWN_NAME, Scale, Score
 
 _ABSENT = object()
+
+
+def _not_json(error: ValueError) -> str:
+    return f"{NO_ANSWER}: the output is not JSON ({error})"
 
 
 @dataclass(repr=False, kw_only=True)
@@ -34,7 +38,7 @@ class valid_json(OutputScorer):
         try:
             read_json(answer, allow_fence=self.allow_fence)
         except ValueError as error:
-            return Score(False, f"not JSON: {error}")
+            return Score(False, _not_json(error))
         return Score(True)
 
 
@@ -61,7 +65,7 @@ class json_schema(OutputScorer):
         try:
             value = read_json(answer, allow_fence=self.allow_fence)
         except ValueError as error:
-            return Score(False, f"not JSON: {error}")
+            return Score(False, _not_json(error))
         problem = self._schema.problem(json_data(value))
         return Score(problem is None, problem)
 
@@ -92,12 +96,16 @@ class json_match(OutputScorer):
         if not wanted:
             return None
         try:
-            given = dict(_leaves(self._read(answer)))
-        except ValueError:
-            given = {}
+            given, unread = dict(_leaves(self._read(answer))), None
+        except ValueError as error:
+            given, unread = {}, _not_json(error)
+        if not unread and given.keys().isdisjoint(wanted):
+            unread = f"{NO_ANSWER}: the output lacks {listing(wanted, 10)}"
         fields = {path: self._field(given.get(path, _ABSENT), value) for path, value in wanted.items()}
-        wrong = [f"{path}: {score.reason}" for path, score in fields.items() if not score.value]
-        whole = Score(1 - len(wrong) / len(fields), shorten("; ".join(wrong), 500) or None)
+        wrong = [
+            f"{path}: {one.reason if path in given else 'missing'}" for path, one in fields.items() if not one.value
+        ]
+        whole = Score(1 - len(wrong) / len(fields), unread or shorten("; ".join(wrong), 500) or None)
         return {OWN_NAME: whole} | fields if self.per_field else whole
 
     def _read(self, value: Any) -> Any:
@@ -114,7 +122,7 @@ class json_match(OutputScorer):
 
     def _field(self, given: Any, wanted: Any) -> Score:
         if given is _ABSENT:
-            return Score(False, "missing")
+            return Score(False, f"{NO_ANSWER}: the field is missing")
         if equal(given, wanted, self.ignore_case):
             return Score(True)
         return Score(False, f"got {shorten(repr(given), 80)}, expected {shorten(repr(wanted), 80)}")

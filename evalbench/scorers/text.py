@@ -58,7 +58,7 @@ class TextScorer(OutputScorer):
             *_, last = None, *self._pattern.finditer(as_text(whole))
             answer = last and next((group for group in last.groups() if group is not None), last[0])
         if answer is None and self.extract is not None:
-            raise NoAnswer(f"extract= found no answer in the output{field_hint(whole)}")
+            raise NoAnswer(f"extract= found nothing in the output{field_hint(whole)}")
         items = answer if isinstance(answer, list | tuple) else [answer]
         if not self.reads_media and items and all(isinstance(item, Media) for item in items):
             raise NoAnswer(f"the output is {items[0].mime_type}, and holds no text")

@@ -14,6 +14,9 @@ ScoreValue = bool | float | str | None
 OWN_NAME = ""
 """The key in `ScorerResult.scores` of a lone score, which takes its scorer's name."""
 
+NO_ANSWER = "no answer"
+"""How a built-in scorer's reason starts when the output lacks the form that it reads, such as a number or JSON."""
+
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
 

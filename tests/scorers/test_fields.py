@@ -66,6 +66,23 @@ def test_every_scorer_of_outputs_takes_a_field_and_fails_without_it(make, part, 
     for name in exp.summary()["score"]:
         assert exp.df[name].tolist() == [1, 0]
         assert field.removeprefix("output.") in exp.df[f"{name}.reason"][1]
+        assert exp.df[f"{name}.reason"][1].startswith("no answer")
+
+
+@pytest.mark.parametrize(
+    ("scorer", "unreadable", "wrong", "expected"),
+    [
+        (s.exact(extract=r"Answer: (\w+)"), "Paris", "Answer: Rome", "Paris"),
+        (s.levenshtein(extract=lambda output: output.get("city")), {}, {"city": "Rome"}, "Paris"),
+        (s.number(), "twelve", "13", 12),
+        (s.json_schema({"type": "array"}), "Sure!", "{}", None),
+        (s.json_match(), "Sure!", '{"a": 1}', {"a": 1, "b": 2}),
+        (s.json_match(), '{"c": 1}', '{"a": 2}', {"a": 1}),
+    ],
+)
+def test_an_output_without_the_form_that_is_read_is_told_from_a_wrong_one(scorer, unreadable, wrong, expected):
+    assert scorer(unreadable, expected).reason.startswith("no answer: ")
+    assert "no answer" not in scorer(wrong, expected).reason
 
 
 @pytest.mark.parametrize("output", [{"intent": "refund"}, '{"intent": "refund"}'])

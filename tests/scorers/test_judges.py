@@ -130,7 +130,7 @@ def test_a_judge_sees_fields_and_logged_values_by_name_and_a_reference_stays_the
     assert evidence(request) == {"source": "retrieved", "notes": "N", "reference": "gold", "reply": "A"}
     assert "field" not in request.body
     assert df["judge"].tolist() == [True, False]
-    assert "logged no 'context'" in df["judge.reason"][1]
+    assert df["judge.reason"][1].startswith("no answer: the task logged no 'context'")
 
 
 def test_graded_text_cannot_close_its_own_fence(server):

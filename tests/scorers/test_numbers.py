@@ -99,7 +99,7 @@ def test_a_number_is_read_whole(output, right, wrong):
     ("output", "part"), [("10²", 10), ("10²", 2), ("3:45", 45), ("π/2", 2), ("CO2", 2), ("No idea [1]", 1)]
 )
 def test_a_part_of_something_else_is_no_answer(output, part):
-    assert number()(output, part).reason == "the output holds no plain number"
+    assert number()(output, part).reason == "no answer: the output holds no plain number"
 
 
 SENTENCES = st.sampled_from(["{}", "Of 12 boxes, it is {}.", "**{}** kg", "答案是{}。", r"$\boxed{{{}}}$"])
