@@ -5,14 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
 from evalbench.data.cases import make_cases
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import bind_scorers, name_scorers
-from evalbench.errors import UsageError
+from evalbench.search.holdout import split
 from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
@@ -24,15 +23,21 @@ _FEWEST_TO_HOLD_OUT = 5
 
 class Attempts:
     def __init__(
-        self, data: pd.DataFrame, scorers: Any, *, expected: str | None, name: str, holdout: float, settings: Settings
+        self,
+        data: pd.DataFrame,
+        first: Prompt,
+        scorers: Any,
+        *,
+        expected: str | None,
+        name: str,
+        holdout: float,
+        settings: Settings,
     ) -> None:
-        if not 0 <= holdout < 1:
-            raise UsageError(f"holdout is a share of the data, from 0 to below 1, not {holdout!r}.")
         everything = make_cases(data, expected=expected)
         bind_scorers(scorers := name_scorers(scorers), everything)  # To meet a mistake now, and not at the first click.
-        order = launch_order(everything.ids, None).tolist()
-        held = round(len(order) * holdout) if len(order) * holdout >= _FEWEST_TO_HOLD_OUT else 0
-        self.cases, self.held_out = (everything.take(part) for part in (order[held:], order[:held]))
+        self.cases, self.held_out = split(everything, first, holdout)
+        if len(self.held_out) < _FEWEST_TO_HOLD_OUT or not len(self.cases):
+            self.cases, self.held_out = split(everything, first, 0)
         self.prompts: dict[str, Prompt] = {}
         self.experiment: Experiment | None = None
         self.final_check: Experiment | None = None

@@ -17,6 +17,7 @@ from evalbench.engine.plan import Settings
 from evalbench.engine.runner import Runner
 from evalbench.errors import Stopped, UsageError
 from evalbench.models.model import Model
+from evalbench.search.code import prompt_code
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.progress import Progress
 from evalbench.views.display import Display
@@ -24,7 +25,7 @@ from evalbench.views.explorer import Explorer
 from evalbench.views.progress import status_line
 from evalbench.views.verdicts import claim, evidence
 from evalbench.widgets.attempts import Attempts
-from evalbench.widgets.prompt_editor import PromptEditor, arguments_text, html, problem_html
+from evalbench.widgets.prompt_editor import PromptEditor, html, problem_html
 
 
 class Playground(widgets.VBox):  # type: ignore[misc]
@@ -73,20 +74,8 @@ class Playground(widgets.VBox):  # type: ignore[misc]
     @property
     def code(self) -> str:
         """Python that runs the prompt in the editor, given the `data` and `scorers` that the playground got."""
-        prompt, expected = self.prompt, self._attempts.cases.expected
-        model = f"eb.{prompt.model!r}" if prompt.model.base_url else repr(prompt.model.name)
-        schema = getattr(prompt.schema, "__name__", None) or repr(prompt.schema)
-        listed = ", ".join(getattr(tool, "__name__", None) or repr(tool) for tool in prompt.tools or ())
-        tools = listed and f"tools=[{listed}], max_steps={prompt.max_steps}"
-        arguments = [
-            repr(prompt.template),
-            f"model={model}",
-            arguments_text(({"system": prompt.system} if prompt.system else {}) | prompt.params),
-        ]
-        lines = "".join(
-            f"    {argument},\n" for argument in [*arguments, prompt.schema and f"schema={schema}", tools] if argument
-        )
-        return f"prompt = eb.Prompt(\n{lines})\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
+        expected = self._attempts.cases.expected
+        return f"{prompt_code(self.prompt)}\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
 
     def _try(self, cases: int) -> None:
         self._start(lambda prompt: self._attempts.plan(prompt, cases, _Status(self._status)), self._show_attempt)
@@ -229,5 +218,5 @@ def playground(
         raise UsageError("The playground starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
     require_count("sample", sample)
     settings = Settings(concurrency=concurrency, budget=budget)
-    attempts = Attempts(load(data), scorers, expected=expected, name=name, holdout=holdout, settings=settings)
+    attempts = Attempts(load(data), prompt, scorers, expected=expected, name=name, holdout=holdout, settings=settings)
     return Playground(attempts, PromptEditor(prompt, attempts.cases, models), sample)

@@ -41,10 +41,10 @@ def test_the_edit_run_look_loop(page, lab, server):
     editor.fill("{{ questoin }}")
     expect(panel).to_contain_text("Did you mean 'question'?")
     attempt("Say {{ question }}", "Run on 10", "Say q")
-    expect(panel.locator("table.means")).to_contain_text("n=10 of 28")
+    expect(panel.locator("table.means")).to_contain_text("n=10 of 31")
     editor.fill("{{ question }}")
     expect(panel.get_by_text("userSay q")).to_have_count(0)
-    panel.get_by_role("button", name="Run on all 28").click()
+    panel.get_by_role("button", name="Run on all 31").click()
     expect(panel.locator(".finding")).to_contain_text("attempt 2 is better than attempt 1")
 
     attempt("slow {{ question }}", "Run on 10", "slow q")
@@ -59,12 +59,12 @@ def test_the_edit_run_look_loop(page, lab, server):
     panel.get_by_label("Go back to").select_option("attempt 2")
     expect(editor).to_have_value("{{ question }}")
     seen = {request.prompt for request in server.seen}
-    panel.get_by_role("button", name="Final check on 12 held out").click()
+    panel.get_by_role("button", name="Final check on 9 held out").click()
     expect(panel.locator("h3")).to_have_text("playground, held out")
     expect(panel.locator(".finding")).to_contain_text("attempt 2 is better than attempt 1")
 
     assert not seen & set(eb.load_experiment("playground, held out").df["question"])
-    assert eb.load_experiment("playground").summary()["scored"].tolist() == [10, 28, 0, 10]
+    assert eb.load_experiment("playground").summary()["scored"].tolist() == [10, 31, 0, 10]
     calls = len(server.seen)
     lab.run_cell(2)
     expect(page.get_by_text("rerun 40")).to_be_visible()
