@@ -1,7 +1,7 @@
 """The plan of a run: one frozen value that says what to run, on what, and how."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -46,6 +46,8 @@ class Settings:
     """Resume no experiment that was created before this time."""
     first_cases: int | None = None
     """Run only this many of the cases."""
+    only_cases: Collection[int] | None = None
+    """Run tasks only on the cases at these positions."""
     fresh_tasks: bool = False
     """Only scorers use the cache."""
     notes: Sequence[str] = ()
@@ -82,6 +84,8 @@ class Plan:
     earlier_scorers: Sequence[ScorerInfo] = ()
     resumed_scorers: Sequence[ScorerInfo] = ()
     stop_rule: Callable[[Results, Callable[[str], None]], StopRule] | None = None
+    bound_scorers: list[BoundScorer] | None = None
+    """Those of an earlier plan that this one goes on with, so that a scorer which keeps state is no new version."""
 
     @classmethod
     def of(cls, data: pd.DataFrame, tasks: Any, scorers: Any, settings: Settings) -> "Plan":
@@ -106,7 +110,9 @@ class Plan:
 
     @cached_property
     def scorers(self) -> list[BoundScorer]:
-        return bind_scorers(self.given_scorers, self.cases, self.earlier_scorers, self.resumed_scorers)
+        return self.bound_scorers or bind_scorers(
+            self.given_scorers, self.cases, self.earlier_scorers, self.resumed_scorers
+        )
 
     def check(self) -> None:
         """Meet every mistake, unknown price, missing key and download before anything is saved or called."""

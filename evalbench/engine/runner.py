@@ -61,6 +61,8 @@ class Runner:
             : settings.first_cases and settings.first_cases * len(results.variants) * results.repeats
         ]
         self._to_run = [trial for trial in chosen if trial.variant in plan.tasks and not trial.finished]
+        if settings.only_cases is not None:
+            self._to_run = [trial for trial in self._to_run if trial.case in settings.only_cases]
         self._to_score: list[Trial] = []
         self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
         for trial in (trial for trial in chosen if trial.finished):
