@@ -66,6 +66,7 @@ class Analysis:
         """Across experiments: the variants by whose results the shared cases seem to have been picked."""
         self.left_out: dict[str, Flags] = {}
         """Across experiments, for each score: the cases × variants whose grades are out of date."""
+        self.withholds_columns = False
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
 
@@ -81,6 +82,7 @@ class Analysis:
         """For the same trials with some data withheld, which must not change any verdict."""
         other = Analysis(results)
         other.picked, other.left_out = self.picked, self.left_out
+        other.withholds_columns = results.cases.columns != self.results.cases.columns
         other.clusters, other.launch_positions = self.clusters, self.launch_positions
         return other
 

@@ -1,0 +1,88 @@
+"""Why trials fail, worked out from their outputs, spans and data, with no model.
+
+A cause is seen in each trial that it covers, and a trial has at most one. A pattern holds across trials. Most patterns
+are associations, which are tested and corrected together.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.diagnosis.errors import crashes
+from evalbench.analysis.diagnosis.failures import Failures
+from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.analysis.diagnosis.labels import conflicting, outvoted
+from evalbench.analysis.diagnosis.lengths import input_lengths, long_inputs
+from evalbench.analysis.diagnosis.outputs import Outputs, class_labels
+from evalbench.analysis.diagnosis.ranking import ranked
+from evalbench.analysis.diagnosis.repeats import flaky
+from evalbench.analysis.diagnosis.significance import Association, Tester, significant
+from evalbench.analysis.diagnosis.slices import confusions, weak_groups
+from evalbench.analysis.diagnosis.tools import tool_patterns
+from evalbench.analysis.scores import Analysis, NumericScore
+from evalbench.analysis.units import Codes
+
+MOST_READ = 4000
+
+
+@dataclass(eq=False)
+class Diagnosed:
+    failures: Failures
+    findings: list[Finding]
+
+    @cached_property
+    def unexplained_trials(self) -> Codes:
+        """The failures that were read, and that no finding covers."""
+        left = self.failures.read.flatten()
+        for finding in self.findings:
+            left[finding.trials] = False
+        return np.flatnonzero(left)
+
+    @property
+    def unexplained(self) -> dict[int, tuple[int, int]]:
+        """For each variant with failures: how many are in no finding, and of how many that were read."""
+        return {
+            side.variant: (int(np.isin(side.read, self.unexplained_trials).sum()), len(side.read))
+            for side in self.failures.variants
+        }
+
+    def top(self, most: int) -> list[Finding]:
+        """For a summary: the first few that say something new. An association is given for one variant only."""
+        news: dict[object, Finding] = {}
+        for finding in self.findings:
+            if finding.restates is None:
+                news.setdefault(finding.subject or finding, finding)
+        return list(news.values())[:most]
+
+
+def diagnose(
+    analysis: Analysis,
+    score: NumericScore,
+    baselines: Baselines | None = None,
+    *,
+    threshold: float | None = None,
+    most_read: int | None = MOST_READ,
+) -> Diagnosed:
+    """The failures on a score or, given baselines, the regressions.
+
+    Of more than `most_read` failures, only those of random cases have their outputs read, and findings say so. A score
+    with no value for any trial, such as a figure of the whole data set, gives way to the next.
+    """
+    score = next((one for one in (score, *analysis.directed) if not np.isnan(one.numbers).all()), score)
+    failures = Failures(analysis, score, baselines or None, threshold, most_read)
+    return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
+
+
+def _findings(failures: Failures) -> Iterator[Finding]:
+    labels, lengths = class_labels(failures), input_lengths(failures.analysis.results.cases)
+    every = [Outputs(side, labels) for side in failures.variants]
+    tried: list[Association] = []
+    for outputs in every:
+        side = outputs.side
+        yield from (*crashes(side), *outputs.findings(), *flaky(side))
+        tester = Tester(side, side.at_risk)
+        tried += [*weak_groups(tester), *confusions(outputs), *long_inputs(tester, lengths), *tool_patterns(side)]
+    yield from (*significant(tried), *outvoted(failures, every), *conflicting(failures))

@@ -1,0 +1,172 @@
+"""Which trials count as failures, and which of them a diagnosis reads."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalbench._util.formats import number
+from evalbench._util.names import count
+from evalbench.analysis.changes import gains
+from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.diagnosis.findings import Finding, Kind
+from evalbench.analysis.paired import TIE
+from evalbench.analysis.scores import Analysis, Flags, NumericScore
+from evalbench.analysis.units import Codes
+
+_PASSES_READ = 60
+
+
+@dataclass(eq=False)
+class Failures:
+    """The failures of every variant or, given baselines, their regressions. Flags are cases × variants × repeats."""
+
+    analysis: Analysis
+    score: NumericScore
+    baselines: Baselines | None = None
+    threshold: float | None = None
+    most_read: int | None = None
+
+    @cached_property
+    def pass_mark(self) -> float:
+        """The middle of the score's range or, where it has none, the value that parts the worst quarter off."""
+        score = self.score
+        if self.threshold is not None:
+            return self.threshold
+        if score.bounds is not None and np.isfinite(score.bounds).all():
+            return sum(score.bounds) / 2
+        seen = score.numbers[~np.isnan(score.numbers)] * score.sign
+        if not seen.size:
+            return 0.0
+        better = seen[seen > seen.min()]
+        return float(
+            max(np.quantile(seen, 0.25, method="higher"), better.min() if better.size else seen[0]) * score.sign
+        )
+
+    @property
+    def rule(self) -> str | None:
+        """What counts as a failure, where that is not plain."""
+        if self.score.is_pass_fail or self.baselines is not None:
+            return None
+        side = "under" if self.score.sign > 0 else "over"
+        return f"A trial counts as a failure if its {self.score.name} is {side} {number(self.pass_mark)}."
+
+    @cached_property
+    def passed(self) -> Flags:
+        is_good = (self.score.numbers - self.pass_mark) * self.score.sign >= 0
+        return np.asarray(is_good & (self.analysis.status != "failed"))
+
+    @cached_property
+    def at_risk(self) -> Flags:
+        """The trials that could have failed. Nothing regresses from the worst value."""
+        score, graded = self.score, ~np.isnan(self.score.numbers)
+        if self.baselines is None:
+            return graded
+        could = np.zeros(score.per_case.shape, dtype=bool)
+        for variant, baseline in self.baselines.items():
+            could[:, variant] = (score.per_case[:, baseline] - score.extremes[score.sign < 0]) * score.sign > TIE
+        return graded & could[:, :, None]
+
+    @cached_property
+    def failed(self) -> Flags:
+        if self.baselines is None:
+            return self.at_risk & ~self.passed
+        score, worse = self.score, np.zeros_like(self.at_risk)
+        for variant, baseline in self.baselines.items():
+            drops = (score.numbers[:, variant] - score.per_case[:, [baseline]]) * score.sign < -TIE
+            worse[:, variant] = drops & (gains(score, variant, baseline) < 0)[:, None]
+        return worse
+
+    @property
+    def noun(self) -> str:
+        if self.baselines is None:
+            return "failure"
+        return "regression" if self.analysis.results.repeats == 1 else "regressed trial"
+
+    @cached_property
+    def variants(self) -> list["VariantFailures"]:
+        """Those that have any."""
+        return [VariantFailures(self, int(variant)) for variant in np.flatnonzero(self.failed.any(axis=(0, 2)))]
+
+    @cached_property
+    def read(self) -> Flags:
+        """The failures whose outputs are read."""
+        return self.failed & self.sampled_cases(self.failed)[:, None, None]
+
+    def sampled_cases(self, trials: Flags) -> Flags:
+        """Every case or, if there are too many of these trials to read, random ones."""
+        chosen = np.ones(len(trials), dtype=bool)
+        if self.most_read is not None and trials.sum() > self.most_read:
+            sizes = trials.sum(axis=(1, 2))[self._shuffled]
+            chosen[self._shuffled] = sizes.cumsum() - sizes < self.most_read
+        return chosen
+
+    @cached_property
+    def _shuffled(self) -> Codes:
+        return np.random.default_rng(0).permutation(len(self.analysis.results.cases))
+
+    @cached_property
+    def scorer_columns(self) -> list[str] | None:
+        column = self.analysis.scores.get(self.score.name)
+        return column.scorer.columns if column else None
+
+    @cached_property
+    def expected(self) -> str | None:
+        """The column of expected answers, if the score may depend on it."""
+        name, read = self.analysis.results.cases.expected, self.scorer_columns
+        return name if read is None or name in read else None
+
+    def reason(self, position: int) -> str:
+        column = self.analysis.scores.get(self.score.name)
+        return (column.scores[position].reason if column else None) or ""
+
+
+@dataclass(eq=False)
+class VariantFailures:
+    """One variant's part. Flags are cases × repeats."""
+
+    whole: Failures
+    variant: int
+
+    @property
+    def failed(self) -> Flags:
+        return self.whole.failed[:, self.variant]
+
+    @property
+    def at_risk(self) -> Flags:
+        return self.whole.at_risk[:, self.variant]
+
+    @cached_property
+    def total(self) -> int:
+        return int(self.failed.sum())
+
+    @cached_property
+    def read(self) -> Codes:
+        return self.positions(self.whole.read[:, self.variant])
+
+    @cached_property
+    def some_passes(self) -> Codes:
+        """Enough of them to show what a passing output looks like."""
+        passes = self.positions(self.whole.passed[:, self.variant] & ~self.failed)
+        return passes[:: -(-len(passes) // _PASSES_READ) or 1]
+
+    def positions(self, flags: Flags) -> Codes:
+        _, variants, repeats = self.whole.failed.shape
+        case, repeat = np.nonzero(flags)
+        return np.asarray((case * variants + self.variant) * repeats + repeat)
+
+    def share(self, part: int, of: int) -> str:
+        """`3 of 7 failures`."""
+        noun = self.whole.noun
+        if of < self.total:
+            return f"{part:,} of {of:,} {noun}s sampled from {self.total:,}"
+        if part == of:
+            return {1: f"The only {noun}", 2: f"Both {noun}s"}.get(of, f"All {count(of, noun)}")
+        return f"{part:,} of {count(of, noun)}"
+
+    def finding(self, kind: Kind, cause: str, trials: list[int], claim: str, next_step: str, of: int) -> Finding:
+        """`claim` goes on from `3 of 7 failures`, with its first verb in both forms: `(is|are) empty.`"""
+        claim = re.sub(r"\((\w+)\|(\w+)\)", r"\1" if len(trials) == 1 else r"\2", claim, count=1)
+        text = f"{self.share(len(trials), of)} {claim}"
+        return Finding(kind, self.variant, text, next_step, np.array(trials, dtype=np.intp), of, cause=cause)

@@ -1,0 +1,51 @@
+"""One thing that a diagnosis found, and the wording that findings share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalbench._util.formats import one_line
+from evalbench._util.values import as_text
+from evalbench.analysis.units import Codes
+
+Kind = Literal["cut_off", "no_answer", "format", "error", "slice", "length", "tool", "suspect_label", "flaky", "theme"]
+
+
+@dataclass(eq=False)
+class Finding:
+    """`text` does not name the variant. `trials` are the failures that it covers, as positions in `Results.trials`."""
+
+    kind: Kind
+    variant: int | None
+    text: str
+    next_step: str
+    trials: Codes
+    of: int
+    """The failures that were looked at, which may be a sample."""
+    p_adjusted: float = math.nan
+    cause: str = ""
+    """What was seen in each of the trials, such as `refusal` or `token_limit`. A pattern across trials has none."""
+    subject: str = ""
+    """A pattern's name in the sentence of another that it is merged into."""
+    restates: "Finding | None" = None
+    """The cause that accounts for most of this pattern's failures."""
+
+    @property
+    def failures(self) -> int:
+        return len(self.trials)
+
+
+def quote(value: Any, limit: int = 60) -> str:
+    return f"“{one_line(as_text(value), limit)}”"
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100%, which would claim that there is no exception."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def some(part: int, whole: int, singular: str, plural: str) -> str:
+    """A sentence's start about some of a finding's trials: `All of them stop`, `1 of them stops`."""
+    if whole == 1:
+        return f"It {singular}"
+    return f"{'All' if part == whole else f'{part:,}'} of them {singular if part == 1 else plural}"

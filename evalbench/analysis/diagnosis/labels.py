@@ -1,0 +1,123 @@
+"""Expected answers that look wrong."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evalbench._util.names import count
+from evalbench._util.values import as_text
+from evalbench.analysis.diagnosis.answers import bare
+from evalbench.analysis.diagnosis.failures import Failures
+from evalbench.analysis.diagnosis.findings import Finding, quote
+from evalbench.analysis.diagnosis.outputs import Outputs, Reply
+from evalbench.scorers.numbers import last_number
+
+_AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
+_ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
+
+
+def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding]:
+    """Cases where the variants agree with each other against the label."""
+    results, graded = failures.analysis.results, ~np.isnan(failures.score.per_case)
+    if not failures.expected or not outputs or failures.baselines is not None:
+        return
+    # Two that agree mean little if there is only one wrong answer to give, or if one of them is usually wrong.
+    is_weak = failures.failed.sum(axis=(0, 2)) > failures.passed.sum(axis=(0, 2))
+    fewest = 3 if len(outputs[0].labels) == 2 or is_weak.any() else 2
+    needed = np.maximum(np.ceil(graded.sum(axis=1) * _AGREEING), fewest)
+    always_fail = failures.read.any(axis=2) & ~failures.passed.any(axis=2)
+    is_candidate = always_fail.sum(axis=1) >= needed
+    wrong: dict[int, list[tuple[Outputs, Reply]]] = defaultdict(list)
+    for one in outputs:
+        for position, reply in one.wrong.items():
+            if is_candidate[case := results.trials[position].case]:
+                wrong[case].append((one, reply))
+    suspects = {case: agreed for case in sorted(wrong) if (agreed := _agreed(wrong[case], int(needed[case])))}
+    looked_at = int((failures.sampled_cases(failures.failed) & graded.any(axis=1)).sum())
+    # Variants that agree on many wrong answers share a weakness, which says nothing about the labels.
+    if not suspects or len(suspects) > max(_MOST_SUSPECT * looked_at, 1):
+        return
+    who = "the variants" if graded.shape[1] > 4 else "both variants" if graded.shape[1] == 2 else "all the variants"
+    answer, [example, *_] = next(iter(suspects.values()))
+    sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {looked_at:,} sampled"
+    text = (
+        f"{count(len(suspects), 'label')}{sampled} may be wrong: {who} agree on another answer, "
+        f"such as {quote(answer, 40)} where {quote(_label(example), 40)} is expected."
+    )
+    trials = np.sort([reply.position for _, replies in suspects.values() for reply in replies])
+    step = "Check these labels before you tune the prompt on them. The variants may also share a mistake."
+    yield Finding("suspect_label", None, text, step, trials, int(failures.read.sum()))
+
+
+def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int) -> tuple[str, list[Reply]] | None:
+    votes: dict[str, list[tuple[Outputs, Reply]]] = defaultdict(list)
+    for seen, (outputs, reply) in enumerate(wrong):
+        if max(map(len, votes.values()), default=0) + len(wrong) - seen < max(needed, _AGREEING * len(wrong)):
+            return None  # Reading numbers is slow, so stop once no answer can win.
+        if answer := _given(outputs, reply):
+            votes[answer].append((outputs, reply))
+    answer, agreeing = max(votes.items(), key=lambda vote: len(vote[1]), default=("", []))
+    is_agreed = len({outputs for outputs, _ in agreeing}) >= needed and len(agreeing) >= _AGREEING * len(wrong)
+    replies = [reply for _, reply in agreeing]
+    return (answer, replies) if is_agreed and answer != bare(_label(replies[0])) else None
+
+
+def _given(outputs: Outputs, reply: Reply) -> str | None:
+    answer = outputs.answer(reply)
+    if len(reply.accepted) != 1 or reply.accepted[0] is None:
+        return bare(answer) if any(reply.accepted) and len(answer) <= _LONGEST_ANSWER else None
+    if _ENDS_IN_A_NUMBER.search(as_text(reply.accepted[0])[-40:]):
+        return _number(answer)
+    is_class = not outputs.labels or bare(answer) in outputs.labels
+    return bare(answer) if is_class and len(answer) <= _LONGEST_ANSWER else None
+
+
+def _label(reply: Reply) -> str:
+    label = as_text(reply.accepted[0])
+    return (_number(label) if _ENDS_IN_A_NUMBER.search(label[-40:]) else None) or label
+
+
+def _number(text: str) -> str | None:
+    if text.isdecimal():
+        return text
+    value = last_number(text[-60:])
+    return None if value is None or abs(value) > 1e300 else f"{float(value):.12g}"
+
+
+def conflicting(failures: Failures) -> Iterator[Finding]:
+    """Equal inputs with different expected answers, of which no task can get all right."""
+    analysis, cases = failures.analysis, failures.analysis.results.cases
+    read = {name for one in analysis.results.variants for name in (one.columns or cases.inputs)}
+    columns = [name for name in cases.inputs if name in read] or cases.inputs
+    if not failures.expected or not columns or analysis.withholds_columns:
+        return
+    inputs = list(
+        zip(
+            *([cell if type(cell) is str else repr(cell) for cell in cases.column(name)] for name in columns),
+            strict=True,
+        )
+    )
+    repeated = {key for key, times in Counter(inputs).items() if times > 1}
+    twins: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for case, key in enumerate(inputs if repeated else ()):
+        if key in repeated and cases.rows[case][failures.expected] not in (None, ""):
+            twins[key].append(case)
+    labelled = (
+        (members, {bare(label := cases.rows[case][failures.expected]): label for case in members})
+        for members in twins.values()
+    )
+    conflicts = [(members, labels) for members, labels in labelled if labels.keys() - {next(iter(labels))}]
+    in_conflict = np.zeros((len(cases), 1, 1), dtype=bool)
+    in_conflict[[case for members, _ in conflicts for case in members]] = True
+    # Where most cases conflict, the columns are not the real input, as with recorded outputs and a category.
+    if (trials := np.flatnonzero(failures.failed & in_conflict)).size and in_conflict.sum() <= max(len(cases) / 2, 2):
+        members, labels = conflicts[0]
+        first, second, *_ = labels.values()
+        text = (
+            f"{count(len(conflicts), 'input appears', 'inputs appear')} more than once with different labels, such as "
+            f"{quote(cases.rows[members[0]][columns[0]])} with {quote(first, 40)} and {quote(second, 40)}."
+        )
+        step = "Correct the labels, or give the task the column that tells these cases apart."
+        yield Finding("suspect_label", None, text, step, trials, int(failures.failed.sum()), cause="conflict")

@@ -1,0 +1,70 @@
+"""Failures that rise with the length of an input."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalbench._util.formats import one_line
+from evalbench._util.values import as_text
+from evalbench.analysis.diagnosis.findings import Finding, Kind
+from evalbench.analysis.diagnosis.significance import Association, Tester
+from evalbench.analysis.units import Floats
+from evalbench.types.results import Cases
+
+_FEWEST_LENGTHS = 6
+_STEP = "Try a long case in smaller parts, or with more room to reason. If that helps, split such inputs."
+
+
+def input_lengths(cases: Cases) -> dict[str, Floats]:
+    """In characters, for the columns of text, or of lists such as conversations. The longest column is first."""
+    lengths = {}
+    for name in cases.inputs:
+        cells = cases.column(name)
+        if name != cases.cluster_by and all(isinstance(cell, str | list | None) for cell in cells[:100]):
+            lengths[name] = np.fromiter(map(_length, cells), float, len(cells))
+    varied = [name for name, values in lengths.items() if len(np.unique(values)) >= _FEWEST_LENGTHS]
+    return {name: lengths[name] for name in sorted(varied, key=lambda name: -lengths[name].mean())}
+
+
+def _length(cell: Any) -> int:
+    if isinstance(cell, list | dict):
+        return sum(map(_length, cell.values() if isinstance(cell, dict) else cell))
+    return len(cell if isinstance(cell, str) else as_text(cell))
+
+
+def long_inputs(tester: Tester, lengths: Mapping[str, Floats]) -> Iterator[Association]:
+    results = tester.side.whole.analysis.results
+    read = [name for name in results.variants[tester.side.variant].columns or () if name in results.cases.inputs]
+    for name, values in lengths.items():
+        if name in read or not read:
+            what = "the input" if len(results.cases.inputs) == 1 else one_line(name, 40)
+            yield trend(tester, "length", values[:, None], f"the length of {what}", "characters", _STEP)
+
+
+def trend(tester: Tester, kind: Kind, values: Floats, subject: str, unit: str, next_step: str) -> Association:
+    """The test is on ranks, and the sentence is about thirds."""
+    values = np.broadcast_to(values, tester.among.shape)
+    ranks = np.zeros(values.shape)
+    ranks[tester.among] = pd.Series(values[tester.among]).rank().to_numpy()
+
+    def describe(p: float) -> Finding | None:
+        lower, upper = np.quantile(values[tester.among], [1 / 3, 2 / 3])
+        thirds = [values <= lower, (lower < values) & (values <= upper), upper < values]
+        if len(parts := [third for third in thirds if (third & tester.among).any()]) < 2:
+            return None
+        low, *middle, high = parts
+        if not tester.stands_out(high, low):
+            return None
+        top = f"over {int(values[tester.among & ~high].max()):,}"
+        text = (
+            f"{tester.side.whole.noun.capitalize()}s rise with {subject}: {tester.shown_rate(low)} {tester.verb} at "
+            f"up to {int(values[tester.among & low].max()):,} {unit}, "
+            + "".join(f"{tester.shown_rate(third)} in the middle third, " for third in middle)
+            + f"and {tester.shown_rate(high)} at {top}"
+        )
+        is_middle_bad = middle and tester.rate(middle[0]) > (tester.rate(low) + tester.rate(high)) / 2
+        return tester.finding(kind, ~low if is_middle_bad else high, text, next_step, p, f"with {top} {unit}")
+
+    return Association(tester.p_value(ranks), describe)

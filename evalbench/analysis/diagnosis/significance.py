@@ -1,0 +1,155 @@
+"""Whether a feature of trials goes with failure, with the case or the cluster as the unit."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evalbench._util.formats import p_value
+from evalbench.analysis.diagnosis.failures import VariantFailures
+from evalbench.analysis.diagnosis.findings import Finding, Kind, percent
+from evalbench.analysis.intervals import ALPHA
+from evalbench.analysis.paired import TIE, holm
+from evalbench.analysis.scores import Flags
+from evalbench.analysis.units import Floats
+
+FEWEST_UNITS = 4
+_SMALLEST_ODDS_RATIO = 1.5
+_LEVELS = 32
+
+
+class Association(NamedTuple):
+    """One that was tried. Only those that hold up are worded, and one that is too slight to matter gives `None`."""
+
+    p_value: float
+    describe: Callable[[float], Finding | None]
+
+
+def significant(tried: Sequence[Association]) -> Iterator[Finding]:
+    for one, p in zip(tried, holm([one.p_value for one in tried]), strict=True):
+        if p < ALPHA and (finding := one.describe(p)):
+            yield finding
+
+
+@dataclass(eq=False)
+class Tester:
+    """For the trials of one variant that are flagged in `among`. Features are cases × repeats, or cases × 1."""
+
+    side: VariantFailures
+    among: Flags
+
+    def __post_init__(self) -> None:
+        clusters = self.side.whole.analysis.clusters
+        cases = np.nonzero(self.among)[0]
+        self._units = np.unique(cases if clusters is None else clusters[cases], return_inverse=True)[1]
+        self._sizes = np.bincount(self._units)
+        self._failed = self.per_unit(self.side.failed)
+
+    def per_unit(self, feature: Flags | Floats) -> Floats:
+        return np.bincount(self._units, np.broadcast_to(feature, self.among.shape)[self.among]) / self._sizes
+
+    def p_value(self, feature: Flags | Floats, outcome: Flags | None = None) -> float:
+        """One-sided. It is NaN, and so no test, where the feature varies too little for any result to count."""
+        values = self.per_unit(feature)
+        if not len(values) or min((values > values.min()).sum(), (values < values.max()).sum()) < FEWEST_UNITS:
+            return math.nan
+        return chance_of_trend(values, self._failed if outcome is None else self.per_unit(outcome))
+
+    def rate(self, trials: Flags) -> float:
+        """Of failure."""
+        return float(self.side.failed[trials & self.among].mean())
+
+    def shown_rate(self, trials: Flags) -> str:
+        """Of passing, which is what a summary shows, or else of regressing."""
+        return percent(1 - self.rate(trials) if self.side.whole.baselines is None else self.rate(trials))
+
+    @property
+    def verb(self) -> str:
+        return "pass" if self.side.whole.baselines is None else "regress"
+
+    @property
+    def unit(self) -> str:
+        return "case" if self.side.whole.analysis.results.repeats == 1 else "trial"
+
+    def stands_out(self, these: Flags, others: Flags) -> bool:
+        """With enough cases, even a difference that nobody would act on is significant."""
+        if not ((these & self.among).any() and (others & self.among).any()):
+            return False
+        ours, theirs = self.rate(these), self.rate(others)
+        return ours * (1 - theirs) > _SMALLEST_ODDS_RATIO * theirs * (1 - ours)
+
+    def finding(self, kind: Kind, trials: Flags, text: str, next_step: str, p: float, subject: str) -> Finding:
+        side = self.side
+        covered, of = side.positions(side.failed & self.among & trials), int((side.failed & self.among).sum())
+        return Finding(kind, side.variant, f"{text} ({p_value(p)}).", next_step, covered, of, p, subject=subject)
+
+    def contrast(self, kind: Kind, has_it: Flags, subject: str, next_step: str) -> Association:
+        """`subject` says which trials, as in `that call search`."""
+
+        def describe(p: float) -> Finding | None:
+            if not self.stands_out(has_it, ~has_it):
+                return None
+            sampled = "" if self.among.sum() == self.side.at_risk.sum() else "sampled "
+            text = (
+                f"{self.shown_rate(has_it)} of the {(has_it & self.among).sum():,} {sampled}{self.unit}s {subject} "
+                f"{self.verb}, against {self.shown_rate(~has_it)} of the rest"
+            )
+            return self.finding(kind, has_it, text, next_step, p, subject)
+
+        return Association(self.p_value(has_it), describe)
+
+
+def fisher(both: int, first: int, second: int, total: int) -> float:
+    """The chance that two random sets of these sizes share at least `both` of `total` items."""
+    from scipy.special import gammaln
+
+    def log_choose(n: int, k: Floats | int) -> Floats:
+        return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
+
+    shared = np.arange(both, min(first, second) + 1, dtype=float)
+    chances = log_choose(first, shared) + log_choose(total - first, second - shared) - log_choose(total, second)
+    return min(float(np.exp(chances).sum()), 1.0)
+
+
+def chance_of_trend(feature: Floats, outcome: Floats) -> float:
+    """The chance that outcomes dealt out at random would rise with the feature as much as these do."""
+    weights, residuals = feature - feature.mean(), outcome - outcome.mean()
+    seen, variance = float((weights * residuals).sum()), float((weights**2).sum() * residuals.var())
+    if seen <= TIE or variance <= TIE:
+        return 1.0
+    if (z := seen / math.sqrt(variance)) < 1.5:  # No correction would let it through, so it need not be exact.
+        return math.erfc(z / math.sqrt(2)) / 2
+    if all(((values == 0) | (values == 1)).all() for values in (feature, outcome)):
+        return fisher(int((feature * outcome).sum()), int(feature.sum()), int(outcome.sum()), len(feature))
+    return _saddlepoint(weights, residuals, seen)
+
+
+def _saddlepoint(weights: Floats, residuals: Floats, seen: float) -> float:
+    """P(Σ weight × a random residual ≥ seen). A normal tail is far too thin when failures or the feature are rare."""
+    from scipy.optimize import brentq
+    from scipy.special import logsumexp, ndtr, softmax
+
+    (scales, counts), (values, frequencies) = _levels(weights), _levels(residuals)
+    terms, log_shares = np.outer(scales, values), np.log(frequencies / frequencies.sum())
+
+    def tilted_mean(point: float, power: int = 1) -> Floats:
+        return np.asarray((softmax(point * terms + log_shares, axis=1) * terms**power).sum(axis=1))
+
+    def excess(point: float) -> float:
+        return float((counts * tilted_mean(point)).sum()) - seen
+
+    if excess(far := 200 / np.abs(terms).max()) <= TIE:  # It is the most that the sum can be.
+        return float(np.exp((counts * log_shares[terms.argmax(axis=1)])[np.abs(scales) > TIE].sum()))
+    saddle = brentq(excess, 0, far, rtol=1e-6)
+    root = math.sqrt(2 * (saddle * seen - (counts * logsumexp(saddle * terms + log_shares, axis=1)).sum()))
+    wald = saddle * math.sqrt((counts * (tilted_mean(saddle, 2) - tilted_mean(saddle) ** 2)).sum())
+    return float(ndtr(-root - math.log(wald / root) / root))
+
+
+def _levels(values: Floats) -> tuple[Floats, Floats]:
+    """Close values as one, and how many each stands for."""
+    bins = np.rint((values - values.min()) / np.ptp(values) * _LEVELS).astype(np.intp)
+    counts = np.bincount(bins).astype(float)
+    return np.bincount(bins, values)[counts > 0] / counts[counts > 0], counts[counts > 0]

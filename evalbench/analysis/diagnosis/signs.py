@@ -1,0 +1,57 @@
+"""What one reply shows by itself: a refusal, a loop, or an end in mid-sentence."""
+
+import re
+
+_OPENING = 240
+_SHORTEST_LOOP, _TURNS, _PROBE = 60, 4, 12
+_REFUSAL = re.compile(
+    r"""
+      \b(?: i \s (?: cannot | can\ not | can't | won't | will\ not | must\ decline | refuse )
+          | i(?:'m|\ am) \s (?: unable | not\ able | not\ allowed | not\ permitted ) ) \b (?! \ (?: wait | believe ) )
+    | \bi\ (?: don't | do\ not )\ (?: know\b
+          | have\ (?: the\ ability | access | enough | any\ information | real-time ) )
+    | \bas\ an?\ (?: [\w-]+\ ){0,2} (?: ai | language\ model ) \b
+    | \b(?: sorry | i\ apologi[sz]e ) ,?\ but\b
+    | \bno\ (?: puedo | tengo\ acceso )\b | \blo\ siento,\ pero | \bnão\ (?: posso | consigo | tenho\ acesso )
+    | \bje\ ne\ (?: peux | suis\ pas\ en\ mesure )\b | \bdésolée?,\ mais | \bnon\ (?: posso | sono\ in\ grado )
+    | \b(?: ich\ kann | kann\ ich ) \b [^.!?]{0,60} \b(?: nicht | keine? )\b | \btut\ mir\ leid,\ aber
+    | \bik\ kan\b [^.!?]{0,60} \b(?: niet | geen )\b | \bnie\ mogę | \bне\ (?: могу | можу )
+    | (?: amam | emem | amıyorum | emiyorum ) \b (?<! tamam ) | \büzgünüm,?\ (?: ama | ancak )
+    | \bsaya\ tidak\ (?: bisa | dapat ) | \btôi\ không\ thể
+    | 我(?: 无法 | 無法 | 不能 ) | (?: 抱歉 | 对不起 | 對不起 ) .{0,20} (?: 无法 | 無法 | 不能 )
+    | [作身][为為]一?[个個]?\ ?(?: ai | 人工智 )
+    | (?: お答え | お手伝い | 回答 | 提供 | 対応 ) .{0,8} (?: できません | いたしかねます )
+    | 申し訳(?:あり|ござい)ませんが
+    | (?: 드릴 | 답변할 | 제공할 )\ 수\ 없 | 죄송하지만 | لا\ (?: أستطيع | يمكنني ) | (?: אינני | איני | אני\ לא )\ יכול
+    | मैं .{0,60} नहीं\ (?: \S+\ )? सकत | ไม่สามารถ(?: ช่วย | ตอบ | ให้ )
+    """,
+    re.VERBOSE,
+)
+_LAST_MARKS = tuple(".!?。！？؟।…")
+
+
+def refuses(text: str) -> bool:
+    """Whether it opens by declining. Later on, "I cannot" is more often part of an argument."""
+    return _REFUSAL.search(text[:_OPENING].lower().replace("’", "'")) is not None
+
+
+def repeated_ending(text: str) -> str | None:
+    """The stretch that the text ends by repeating over and over. It needs no words, so any script will do."""
+    if len(text) < _SHORTEST_LOOP:
+        return None
+    probe, before = text[-_PROBE:], len(text) - 1
+    for _ in range(8):  # The probe may also occur inside the stretch.
+        if (start := text.rfind(probe, 0, before)) < 0:
+            break
+        period, before = len(text) - _PROBE - start, start + _PROBE - 1
+        length = max(period * _TURNS, _SHORTEST_LOOP)
+        if length <= len(text) and text[-length:-period] == text[period - length :]:
+            first = text.find(text[-period:] * 2)
+            while first and text[first - 1] == text[first - 1 + period]:
+                first -= 1
+            return text[first : first + period]
+    return None
+
+
+def ends_a_sentence(text: str) -> bool:
+    return text.rstrip("\"'”’»」)*_` \n").endswith(_LAST_MARKS)
