@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evalbench._util.names import find_column
@@ -10,6 +11,8 @@ from evalbench.data.identity import digests
 from evalbench.errors import UsageError
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.results import Cases
+
+_SHORTEST_QUOTE = 10
 
 
 class Split(NamedTuple):
@@ -37,14 +40,28 @@ def split(cases: Cases, prompt: Prompt, share: float) -> Split:
 
 def input_keys(cases: Cases, prompt: Prompt) -> list[str]:
     """Equal for the cases that give the prompt the same inputs, up to letter case and spacing."""
-    columns = sorted(filter(None, (find_column(name, cases.columns) for name in prompt.variables))) or cases.inputs
-    return digests([{"inputs": [_folded(row[name]) for name in columns]} for row in cases.rows], ["inputs"])
+    return digests([{"inputs": inputs} for inputs in _folded_inputs(cases, prompt)], ["inputs"])
+
+
+def quoted_in(prompt: Prompt, cases: Cases) -> set[int]:
+    """The positions of the cases whose inputs stand in the prompt's own text. Very short ones could by chance."""
+    source, texts = _folded(prompt.source), ([*map(as_text, inputs)] for inputs in _folded_inputs(cases, prompt))
+    return {
+        at
+        for at, inputs in enumerate(texts)
+        if max(map(len, inputs), default=0) >= _SHORTEST_QUOTE and all(text in source for text in inputs)
+    }
 
 
 def unit_keys(cases: Cases, keys: list[str]) -> list[str]:
     """Equal for the cases that belong together. `keys` are their `input_keys`."""
     clusters = cases.column(cases.cluster_by) if cases.cluster_by else [None] * len(cases)
     return [as_text(cluster) or key for cluster, key in zip(clusters, keys, strict=True)]
+
+
+def _folded_inputs(cases: Cases, prompt: Prompt) -> Iterator[list[Any]]:
+    columns = sorted(filter(None, (find_column(name, cases.columns) for name in prompt.variables))) or cases.inputs
+    return ([_folded(row[name]) for name in columns] for row in cases.rows)
 
 
 def _folded(value: Any) -> Any:

@@ -1,0 +1,76 @@
+"""The changes that a diagnosis calls for: more tokens, and an instruction on the form of the reply."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evalbench._util.literals import as_structure
+from evalbench._util.values import as_text, tidy
+from evalbench.search.candidates import Candidate
+from evalbench.search.edits import escaped, paragraphs, system_text, user_text, with_system_text, with_user_text
+from evalbench.search.performance import Performance
+
+_TOKEN_FACTOR = 4
+_MOST_LABELS, _LONGEST_LABEL = 30, 60
+_NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
+_ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
+
+
+def fixes(performance: Performance) -> Iterator[Candidate]:
+    """In the order of the findings, which is by how many failures each accounts for."""
+    for finding in performance.findings:
+        if finding.kind in ("cut_off", "error") and finding.cause != "loop":  # Cut-off JSON is an error.
+            yield from _more_tokens(performance)
+        if finding.kind in ("cut_off", "format", "no_answer"):
+            yield from _instructed(performance, _form(performance))
+        if finding.kind == "no_answer":
+            yield from _instructed(performance, _ALWAYS_ANSWER)
+    labels = {tidy(label, ignore_case=True) for label in _labels(performance)}
+    outputs = (performance.trial(case, best=False).output for case in performance.failures)
+    if labels and any(tidy(output, ignore_case=True) not in labels for output in outputs):
+        yield from _instructed(performance, _form(performance))
+
+
+def _more_tokens(performance: Performance) -> Iterator[Candidate]:
+    candidate, params = performance.candidate, performance.candidate.base.params
+    name = "max_completion_tokens" if params.get("max_completion_tokens") else "max_tokens"
+    reached = [trial.output_tokens or 0 for trial in performance.trials if trial.is_cut_off]
+    if reached and (limit := _TOKEN_FACTOR * (params.get(name) or max(reached))):
+        base = candidate.base.replace(**{name: limit})
+        yield replace(candidate, base=base, name="more tokens", reason=f"{name}={limit}, since replies were cut off")
+
+
+def _instructed(performance: Performance, instruction: str) -> Iterator[Candidate]:
+    candidate, base, text = performance.candidate, performance.candidate.base, escaped(instruction)
+    if base.schema is not None or text in base.source:
+        return
+    if performance.ends_with_text:
+        base = with_user_text(base, paragraphs((user_text(base) or "").rstrip("\n"), text))
+    else:
+        base = with_system_text(base, paragraphs(system_text(base), text))
+    yield replace(candidate, base=base, name="instruction", reason=f"Adds “{instruction}”")
+
+
+def _form(performance: Performance) -> str:
+    answers = [*map(as_structure, _answers(performance))]
+    if answers and all(isinstance(answer, dict) for answer in answers):
+        keys = [key for key in answers[0] if all(key in answer for answer in answers)]
+        return f"Reply with one JSON object only, with no code fence.{f' Its keys are {as_text(keys)}.' * bool(keys)}"
+    if answers and all(_NUMBER.fullmatch(as_text(answer)) for answer in answers):
+        return "Reply with the number only."
+    if labels := _labels(performance):
+        return f"Reply with exactly one of these, and nothing else: {', '.join(labels)}."
+    return "Reply with the answer only, with no other words or formatting."
+
+
+def _labels(performance: Performance) -> list[str]:
+    """The expected answers, if they are a few short classes that recur."""
+    answers = _answers(performance)
+    labels = sorted({as_text(answer) for answer in answers})
+    is_short = all(isinstance(as_structure(answer), str | int) for answer in answers)
+    is_short = is_short and all(len(label) <= _LONGEST_LABEL for label in labels)
+    return labels if is_short and 2 <= len(labels) <= min(_MOST_LABELS, len(answers) / 3) else []
+
+
+def _answers(performance: Performance) -> list[object]:
+    return [answer for case in range(len(performance.cases)) if as_text(answer := performance.expected(case))]

@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalbench.search.edits import escaped
+from evalbench.search.rewriting import UnusableRewrite, as_template
+from evalbench.tasks.templates import Template
+
+TEXTS = st.lists(st.sampled_from([*"{}%#\"' \n-q\\", "{{", "}}", "{% raw %}", "{% endraw %}", "首"])).map("".join)
+
+
+@given(TEXTS, TEXTS)
+def test_escaped_text_stays_text_on_both_sides_of_a_variable(before, after):
+    assert Template(escaped(before) + "{{ v }}" + escaped(after)).render({"v": "!"}) == f"{before}!{after}"
+
+
+@given(TEXTS)
+def test_a_rewrite_has_just_the_variables_of_the_original(reply):
+    assert Template(as_template(f"So {reply}", "{{ q }} {{ a.b | upper }}", reply)).variables == {"q", "a"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "rendered"),
+    [
+        ("I will use <prompt> tags.\n<prompt>\nSolve {{q}}.\n</prompt> Done.", "Solve Q."),
+        ("```text\nSolve {q}.\n```", "Solve Q."),
+        ("Solve it.", "Solve it.\n\nq: Q"),
+        ("Leave {{ name }} alone in {{ q }}", "Leave {{ name }} alone in Q"),
+        ('{{ q }} as {"a": {"b": 1}} {{ 7 * 7 }} {% if q %}', 'Q as {"a": {"b": 1}} {{ 7 * 7 }} {% if q %}'),
+    ],
+)
+def test_a_rewrite_is_repaired(reply, rendered):
+    assert Template(as_template(reply, "{{ q }}", "q: Dear {{ name }}")).render({"q": "Q"}) == rendered
+
+
+@pytest.mark.parametrize("reply", ["{{ q }} {{ answer }}", "<prompt> </prompt>", "{{" * 10_000])
+def test_a_rewrite_with_a_new_variable_or_no_usable_text_is_rejected(reply):
+    with pytest.raises(UnusableRewrite):
+        as_template(reply, "{{ q }}", "")
