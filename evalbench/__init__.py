@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from evalbench.api.experiment import Experiment as Experiment
     from evalbench.api.experiment import compare as compare
     from evalbench.api.history import history as history
+    from evalbench.api.improvement import Improvement as Improvement
+    from evalbench.api.improvement import improve as improve
     from evalbench.api.running import arun as arun
     from evalbench.api.running import run as run
     from evalbench.api.saved import clear_cache as clear_cache
@@ -60,6 +62,7 @@ _MEMBERS = {
     "api.expansion": ["expand"],
     "api.experiment": ["Experiment", "compare"],
     "api.history": ["history"],
+    "api.improvement": ["Improvement", "improve"],
     "api.running": ["arun", "run"],
     "api.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
     "errors": ["EvalbenchError"],

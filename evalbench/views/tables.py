@@ -24,3 +24,12 @@ class Sheet:
     def __repr__(self) -> str:
         shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in self._tables().items())
         return "\n\n".join(filter(None, ["\n".join(self._sentences()), *shown]))
+
+
+def rows_html(rows: list[list[str]]) -> str:
+    """A table of texts, whose first row is its header."""
+    cells = (
+        "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in row)
+        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
+    )
+    return f'<table style="table-layout:auto;margin-left:0">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>'

@@ -1,0 +1,212 @@
+"""`improve`, and the `Improvement` that it returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from html import escape
+from typing import Any, Literal
+
+import pandas as pd
+
+from evalbench._util.formats import aligned, dollars, number, one_line
+from evalbench._util.names import count
+from evalbench._util.secrets import without_keys
+from evalbench.analysis.comparison import usage_change
+from evalbench.analysis.intervals import ALPHA
+from evalbench.api.experiment import Experiment
+from evalbench.api.running import Scorers
+from evalbench.data.loading import load
+from evalbench.engine.driving import require_sync_context
+from evalbench.engine.plan import Plan, Settings
+from evalbench.errors import UsageError
+from evalbench.models.model import Model
+from evalbench.search.code import prompt_code
+from evalbench.search.improving import Outcome, search_and_check
+from evalbench.store.database import Database
+from evalbench.tasks.prompt import Prompt
+from evalbench.views.listings import code_html, diff, diff_html, for_terminal
+from evalbench.views.progress import progress_listener
+from evalbench.views.tables import rows_html
+from evalbench.views.verdicts import evidence
+
+_USAGE: dict[str, Callable[[float], str]] = {
+    "input_tokens": "{:,.0f} input tokens".format,
+    "output_tokens": "{:,.0f} output tokens".format,
+    "cost": dollars,
+}
+
+
+class Improvement:
+    """What `improve` found. Leave it as the last line of a cell to see the verdict, the change and the search.
+
+    Attributes:
+        verdict: `better` if the held-out cases show that the candidate beats the original, and otherwise `unclear`.
+        prompt: The prompt to use: the candidate if the verdict is `better`, and otherwise the original.
+        candidate: The search's winner, whatever the verdict. It is `None` if nothing beat the original there.
+        experiment: The search, on the training cases, with a variant for each prompt that was tried.
+        final_check: The original against the candidate on the held-out cases, or `None` if they were not run.
+        looks: How many different final checks have run any of these held-out cases, counting this one.
+        trials: How many trials the search and the final check took, counting those that were saved or cached.
+        spent: The dollars that this call paid for prompts, judges and rewrites, or `None` if a price is unknown.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        search, check, runs, self._notes = outcome
+        self._search, self._check = search, check
+        original, best = search.original.candidate.prompt, search.best.candidate.prompt
+        self.verdict: Literal["better", "unclear"] = "better" if check and check.is_better else "unclear"
+        self.prompt = best if self.verdict == "better" else original
+        self.candidate = None if best is original else best
+        self.experiment = Experiment(search.results, runs.database.path)
+        self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path)
+        self.looks = check.looks if check else 0
+        self.trials, self.spent = runs.trials, runs.progress.spent
+
+    @property
+    def code(self) -> str:
+        """Python that makes `prompt`. Keys are placeholders, and tools and a pydantic schema are used by name."""
+        return f"import evalbench as eb\n\n{prompt_code(self.prompt)}"
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """The search: each prompt's `score` on some training `cases`, beside that of the `rival` it was made from."""
+        rows = [
+            (
+                *(one.variant, one.candidate.reason, one.compared, one.score),
+                *(one.rival and one.rival.variant, one.rival_score, one.outcome),
+            )
+            for one in self._search.entries
+        ]
+        return pd.DataFrame(rows, columns=["variant", "change", "cases", "score", "rival", "rival_score", "outcome"])
+
+    def _sentences(self) -> Iterator[str]:
+        """The first is the verdict."""
+        tried, ending = count(len(self._search.entries) - 1, "candidate"), self._search.ending
+        if self._check is not None:
+            yield from self._final_sentences()
+        elif self.candidate is None:
+            yield "No better prompt was found, so .prompt is the original."
+            yield "No candidate beat it on the training cases, so the held-out cases were not run."
+        else:
+            yield "It is unclear whether the candidate is better, so .prompt is the original."
+            yield "The budget had too little left for a final check. The search's winner is in .candidate."
+        cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
+        yield f"The search tried {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
+        yield from self._notes
+
+    def _final_sentences(self) -> Iterator[str]:
+        assert self._check is not None
+        analysis, (primary, *others) = self._check.analysis, self._check.differences
+        name, before, cases = primary.score.name, primary.baseline_mean, count(primary.cases, "held-out case")
+        old, new = (number(value, is_rate=primary.score.is_rate) for value in (before, before + primary.difference))
+        change = f"{name} goes from {old} to {new} on {cases} that the search never saw"
+        if self.verdict == "better":
+            yield f"The new prompt is better: {change}."
+        elif primary.verdict == "worse":
+            yield f"The candidate won the search, but is worse than the original: {change}."
+        else:
+            yield f"It is unclear whether the candidate is better: {change}."
+        yield evidence(analysis, primary)
+        if self.looks > 1:
+            yield (
+                f"These held-out cases have now had {self.looks} different final checks, and each is another chance "
+                f"of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
+            )
+        if self.verdict != "better":
+            yield "So .prompt is still the original. The search's winner is in .candidate."
+        for other in (other for other in others if other.verdict == "worse"):
+            yield f"The candidate is worse on {other.score.name}: {evidence(analysis, other)}"
+        changes = {name: usage_change(analysis, name, 1, 0) for name in _USAGE if analysis.has(name)}
+        parts = [
+            f"{_USAGE[name](after)} (was {_USAGE[name](before).split()[0]})"
+            for name, (before, after) in changes.items()
+            if before + after > 0
+        ]
+        if parts:
+            yield f"A trial of the candidate takes {', '.join(parts)}."
+
+    def _diff(self) -> str:
+        prompts = {info.name: without_keys(info.description) for info in self._search.results.variants}
+        return diff(prompts["original"], prompts[self._search.best.variant])
+
+    def _rows(self) -> list[list[str]]:
+        primary = self.experiment._analysis.primary
+        is_rate = bool(primary and primary.is_rate)
+        rows = [["prompt", "change", "cases", primary.name if primary else "score", "against", "outcome"]]
+        for one in self._search.entries:
+            rival = f"{number(one.rival_score, is_rate=is_rate)} for {one.rival.variant}" if one.rival else ""
+            cells = one.variant, one.candidate.reason, f"{one.compared:,}", number(one.score, is_rate=is_rate)
+            rows.append([one_line(cell, 120) for cell in (*cells, rival * bool(one.compared), one.outcome)])
+        return rows
+
+    def _repr_html_(self) -> str:
+        verdict, *rest = map(escape, self._sentences())
+        sections = {
+            "The change": self._diff() and diff_html(self._diff()),
+            "The search, on the training cases": rows_html(self._rows()),
+            "The new prompt as code": self.verdict == "better" and code_html(self.code),
+        }
+        parts = [f"<p><strong>{verdict}</strong></p>", *(f"<p>{sentence}</p>" for sentence in rest)]
+        parts += [f'<p style="margin-top:1em"><b>{title}</b></p>{body}' for title, body in sections.items() if body]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def __repr__(self) -> str:
+        sections = {
+            "The change": self._diff(),
+            "The search, on the training cases": aligned(self._rows()),
+            "The new prompt as code": self.verdict == "better" and self.code,
+        }
+        parts = ["\n".join(self._sentences()), *(f"{title}\n{body}" for title, body in sections.items() if body)]
+        return for_terminal("\n\n".join(parts))
+
+
+def improve(
+    data: Any,
+    prompt: Prompt,
+    scorers: Scorers,
+    *,
+    model: str | Model | None = None,
+    max_trials: int = 200,
+    holdout: float = 0.4,
+    expected: str | None = "expected",
+    name: str | None = None,
+    id: str | None = None,
+    repeats: int = 1,
+    concurrency: int = Settings.concurrency,
+    timeout: float | None = Settings.timeout,
+    cache: bool = True,
+    resume: bool = False,
+    cluster_by: str | None = None,
+    budget: float | None = None,
+    executor: Any = None,
+    progress: bool = True,
+) -> Improvement:
+    """Search for a better prompt, and check the winner on cases that the search never saw.
+
+        better = eb.improve("sums.csv", eb.Prompt("{{ question }}", model="local"), [eb.scorers.exact()])
+        better.verdict, better.prompt
+
+    It tries what the failures call for (more tokens, an instruction on the reply's form) and examples from the
+    training cases. Each candidate races the best prompt so far, and is dropped as soon as it is not ahead. Only the
+    winner and the original then run on the held-out cases, and the verdict comes from those alone.
+
+    Args:
+        data, expected, id, repeats, concurrency, timeout, cache, executor, progress: As for `run`.
+        prompt: The `Prompt` to start from.
+        scorers: As for `run`. The first is the score to improve.
+        model: A model that also rewrites the prompt, from its failures and the scorers' reasons.
+        max_trials: The most trials for the search and the final check together.
+        holdout: About what share of the cases to keep from the search.
+        name: The search is saved under it, and the final check as "<name>, held out". By default "improve".
+        resume: Take up the latest search of this name, and run only what it lacks.
+        cluster_by: A column whose equal values mark cases that are not independent. They stay on one side.
+        budget: The most dollars to spend on prompts, judges and rewrites. A part is kept for the final check.
+    """
+    require_sync_context()
+    if not isinstance(prompt, Prompt):
+        raise UsageError("improve starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
+    settings = Settings(expected=expected, name=name or "improve", id=id, cluster_by=cluster_by, repeats=repeats)
+    settings = replace(settings, concurrency=concurrency, timeout=timeout, executor=executor)
+    settings = replace(settings, cache=cache, resume=resume, budget=budget, progress=progress)
+    plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
+    listener = progress_listener(progress)
+    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, Database(), listener))

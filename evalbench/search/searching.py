@@ -1,0 +1,193 @@
+"""The search: each candidate races the best prompt so far, and is dropped as soon as it is not ahead."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from itertools import count as counting
+
+import numpy as np
+
+from evalbench.analysis.paired import TIE
+from evalbench.analysis.scores import Analysis
+from evalbench.analysis.summary import mean_of
+from evalbench.engine.plan import Plan
+from evalbench.engine.variants import Variant
+from evalbench.errors import SetupError, Unavailable, UsageError
+from evalbench.search.candidates import Candidate
+from evalbench.search.performance import Performance
+from evalbench.search.rewriting import Rewriter
+from evalbench.search.runs import Runs, cost_of, trials_on
+from evalbench.search.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
+from evalbench.search.suggesting import next_candidate
+from evalbench.tasks.prompt import Prompt
+from evalbench.types.results import Results
+from evalbench.types.trial import Trial
+
+NO_IDEAS = "there was nothing left to try"
+_LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
+_FEWEST_TO_COMPARE = 3
+_NOTE = (
+    "These are the training cases of a prompt search. Weak candidates were dropped early, and the winner was picked "
+    "by these scores, so they flatter it. Go by the final check."
+)
+
+
+@dataclass
+class Entry:
+    """A candidate in the race. `score` and its `rival`'s `rival_score` are over the same `compared` cases."""
+
+    candidate: Candidate
+    variant: str
+    rival: "Entry | None" = None
+    compared: int = 0
+    score: float = math.nan
+    rival_score: float = math.nan
+    outcome: str = ""
+    case_cost: float = 0.0
+    """The most that one case has cost, with its repeats and judges."""
+
+
+class Search:
+    """Never sees a held-out case. Its choices follow from the results alone, so a resume retraces them for free.
+
+    Attributes:
+        entries: The original, then each candidate in the order of trying.
+        ending: Why the search ended.
+    """
+
+    results: Results
+
+    def __init__(self, plan: Plan, prompt: Prompt, sizes: Sizes, runs: Runs, max_trials: int) -> None:
+        self._training, self._final, self._runs = sizes.training, sizes.final, runs
+        self._most_trials = max_trials - 2 * sizes.final * plan.settings.repeats
+        cases = sizes.training.take(range(sizes.race))
+        self._plan = replace(plan, cases=cases, settings=replace(plan.settings, notes=[_NOTE]))
+        self._first_step = min(max(FEWEST, sizes.race // 4), _LARGEST_FIRST_STEP)
+        self.best = self.original = Entry(Candidate(prompt), "original")
+        self.entries, self.ending = [self.original], ""
+
+    def run(self, rewriter: Rewriter | None) -> None:
+        self.ending = self._search(rewriter)
+
+    def _search(self, rewriter: Rewriter | None) -> str:
+        out_of_money = "the budget had no room for another candidate beside the final check"
+        if not self._measure_original():
+            return out_of_money
+        size = len(self._plan.cases)
+        while self._runs.trials + size * self.results.repeats <= self._most_trials:
+            if (spare := self._spare_dollars(self.best) - size * self.best.case_cost) < 0:
+                return out_of_money
+            performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
+            earlier = [entry.candidate for entry in self.entries]
+            if (candidate := next_candidate(performance, earlier, rewriter, spare)) is None:
+                return NO_IDEAS if performance.failures else "none of its cases failed"
+            self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))
+            try:
+                entry.outcome = self._race(entry, performance)
+            except SetupError as refusal:  # One candidate may ask for too many tokens. Two refusals are no accident.
+                if self.entries[-2].outcome.startswith("refused"):
+                    raise
+                entry.outcome = f"refused: {refusal}"
+        return "it had used its share of max_trials"
+
+    def _measure_original(self) -> bool:
+        """The first few cases tell what a case costs, and so how long a race the budget allows."""
+        entry, cases = self.original, self._plan.cases
+        shown = entry.candidate.shows(cases)
+        unseen = [case for case in range(len(cases)) if case not in shown] or [0]
+        is_whole = self._run(entry, first := unseen[: self._first_step])
+        if is_whole and entry.case_cost and (budget := self._runs.settings.budget) is not None:
+            size = min(len(cases), max(first[-1] + 1, int(budget * (1 - FINAL_SHARE) / RACES / entry.case_cost)))
+            self._plan = replace(self._plan, cases=cases.take(range(size)))
+            unseen = [case for case in unseen if case < size]
+        is_whole = is_whole and self._run(entry, unseen[len(first) :])
+        entry.compared = sum(trial.finished for trial in trials_on(self.results, entry.variant, unseen))
+        entry.compared //= self.results.repeats
+        if entry.compared:
+            [entry.score] = self._scores([entry], unseen)
+        if is_whole and math.isnan(entry.score):
+            errors = (score.error for column in Analysis(self.results).scores.values() for score in column.scores)
+            cause = next(filter(None, errors), "The first scorer must give a pass, a fail or a number.")
+            raise UsageError(f"No training case got a score, so there is nothing to improve. {cause}")
+        return is_whole
+
+    def _race(self, entry: Entry, performance: Performance) -> str:
+        """Each step doubles the cases. The best prompt's worst and best cases alternate, so that a few tell much."""
+        cases, rival = self._plan.cases, self.best
+        shown, ranked = entry.candidate.shows(cases), performance.ranked
+        mixed = dict.fromkeys(chain.from_iterable(zip(ranked, reversed(ranked), strict=True)))
+        shared = [case for case in mixed if case not in shown]
+        if len(shared) < _FEWEST_TO_COMPARE:
+            return "not run: too few cases are not in it"
+        done = 0
+        for end in self._steps(len(shared)):
+            rest = (len(cases) - done) * entry.case_cost
+            if rest > self._spare_dollars(entry) or not self._run(entry, shared[done:end]):
+                return "dropped: too costly for the budget"
+            entry.compared, done = end, end
+            entry.score, entry.rival_score = self._scores([entry, rival], shared[:end])
+            if not (entry.score - entry.rival_score) * performance.score.sign > TIE:
+                return "dropped"
+        others = [case for case in range(len(cases)) if case not in shown and case not in mixed]
+        if self._spare_dollars(entry) < 0 or not self._run(entry, others):
+            return "dropped: too costly for the budget"
+        self.best = entry
+        return "took the lead"
+
+    def _steps(self, cases: int) -> Iterator[int]:
+        end = self._first_step
+        while end * 1.5 <= cases:
+            yield end
+            end *= 2
+        yield cases
+
+    def _run(self, entry: Entry, cases: Sequence[int]) -> bool:
+        """False if the budget stopped it."""
+        if not cases:
+            return True
+        plan = replace(self._plan, tasks={entry.variant: entry.candidate.prompt})
+        dollars = min(self._spare_dollars(entry), self._spare_dollars(self.best))
+        self.results = results = self._runs.run(plan, cases, dollars, entry.variant)
+        self._plan = replace(self._plan, settings=replace(plan.settings, experiment=results.id))
+        self._runs.since = results.created
+        entry.case_cost = max(entry.case_cost, *(cost_of(trials_on(results, entry.variant, [at])) for at in cases))
+        if len(cases) > 1:
+            require_replies(trials_on(results, entry.variant, cases))
+        return results.state != "out of budget"
+
+    def _scores(self, entries: list[Entry], cases: Sequence[int]) -> list[float]:
+        """Over those of the cases where no error left a gap for any of them."""
+        analysis = Analysis(self.results)
+        if (score := analysis.primary) is None:
+            return [math.nan] * len(entries)
+        variants, chosen = [analysis.variant(entry.variant) for entry in entries], np.array(cases)
+        chosen = chosen[~analysis.error_gaps(score)[chosen][:, variants].all(axis=2).any(axis=1)]
+        return [mean_of(analysis, score, variant, chosen).mean if len(chosen) else math.nan for variant in variants]
+
+    def _spare_dollars(self, winner: Entry) -> float:
+        """What the search may still spend, if the final check is to be of `winner`."""
+        if (budget := self._runs.settings.budget) is None:
+            return math.inf
+        pair, share = self.original.case_cost + (winner.case_cost or self.original.case_cost), budget * FINAL_SHARE
+        return self._runs.dollars_left - (min(self._final * pair, max(share, FEWEST * pair)) if pair else share)
+
+    def _name(self, candidate: Candidate) -> str:
+        """On a resume, the name that this prompt already has."""
+        saved = {info.name: info.description for info in self.results.variants}
+        saved |= {entry.variant: "" for entry in self.entries}
+        description = Variant(candidate.name, candidate.prompt, self._plan.cases).info.description
+        names = chain([candidate.name], (f"{candidate.name} {number}" for number in counting(2)))
+        return next(name for name in names if saved.get(name, description) == description)
+
+
+def require_replies(trials: Sequence[Trial]) -> None:
+    """An outage must not pass for a weak prompt."""
+    errors = [
+        trial.error
+        if trial.status == "unavailable"
+        else next((one.error for one in trial.scored.values() if one.is_unavailable), None)
+        for trial in trials
+    ]
+    if all(errors):
+        raise Unavailable(f"A model is not answering, so the search stopped. {errors[0]}")
