@@ -14,6 +14,7 @@ from evalbench.scorers.matching import contains, contains_all, contains_any, con
 from evalbench.scorers.meaning import more_similar, semantic
 from evalbench.scorers.numbers import number
 from evalbench.scorers.privacy import no_pii
+from evalbench.scorers.ranking import mrr, ndcg, precision_at, recall_at
 from evalbench.scorers.similarity import edit_distance, levenshtein, token_f1
 from evalbench.scorers.structured import json_match, json_schema, precision_recall, valid_json
 from evalbench.scorers.tools import forbidden_tools, max_steps, tool_arguments, tool_sequence, tools_called
@@ -40,9 +41,13 @@ __all__ = [
     "max_latency",
     "max_steps",
     "more_similar",
+    "mrr",
+    "ndcg",
     "no_pii",
     "number",
+    "precision_at",
     "precision_recall",
+    "recall_at",
     "regex",
     "relevance",
     "rubric",
