@@ -6,6 +6,7 @@ eb.scorers.contains()(output="It is Paris.", expected="Paris")
 
 from evalbench.scorers.base import Scorer
 from evalbench.scorers.combined import weighted
+from evalbench.scorers.formulas.scorer import math
 from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.questions import choice, level, yes_no
 from evalbench.scorers.judges.ready_made import correctness, faithfulness, relevance, rubric, safety
@@ -37,6 +38,7 @@ __all__ = [
     "length",
     "level",
     "levenshtein",
+    "math",
     "max_cost",
     "max_latency",
     "max_steps",

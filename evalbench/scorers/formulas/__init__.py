@@ -1,0 +1,1 @@
+"""Formulas, compared by math-verify in a process of its own."""
