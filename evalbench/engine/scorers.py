@@ -85,7 +85,7 @@ def bind_scorers(
         settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
         info.version = scorer_version(info, fingerprint([inner, settings]))
         earlier = {one.name: one for one in (*existing, *(one.info for one in bound))}
-        bound.append(BoundScorer(scorer, info, cases, list(earlier.values()), is_named))
+        bound.append(BoundScorer(scorer.for_cases(cases), info, cases, list(earlier.values()), is_named))
     return bound
 
 

@@ -5,6 +5,7 @@ eb.scorers.contains()(output="It is Paris.", expected="Paris")
 """
 
 from evalbench.scorers.base import Scorer
+from evalbench.scorers.choices.scorer import multiple_choice
 from evalbench.scorers.combined import weighted
 from evalbench.scorers.formulas.scorer import math
 from evalbench.scorers.judges.judge import judge
@@ -44,6 +45,7 @@ __all__ = [
     "max_steps",
     "more_similar",
     "mrr",
+    "multiple_choice",
     "ndcg",
     "no_pii",
     "number",

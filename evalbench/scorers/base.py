@@ -1,5 +1,6 @@
 """What the engine needs to know about a scorer, and `@scorer` to say it about a function."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import update_wrapper
@@ -7,6 +8,7 @@ from typing import Any, overload
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
+from evalbench.types.results import Cases
 from evalbench.types.scores import OWN_NAME, Scale
 
 UNIT = Scale(range=(0.0, 1.0))
@@ -67,6 +69,10 @@ class Scorer:
         """`checks` for each of its several scores."""
         return {} if self.checks is None else {OWN_NAME: self.checks}
 
+    def for_cases(self, cases: Cases) -> "Scorer":
+        """The scorer to use on this data: a copy, if it must first see how the data is laid out."""
+        return self
+
     def prepare(self) -> None:
         """Called before a run starts, to meet a missing key or a download early."""
 
@@ -118,6 +124,13 @@ class Declared(Scorer):
     @property
     def scales(self) -> Mapping[str, Scale]:
         return self._inner.scales
+
+    def for_cases(self, cases: Cases) -> Scorer:
+        if (inner := self._inner.for_cases(cases)) is self._inner:
+            return self
+        fitted = copy.copy(self)
+        fitted.wrapped = fitted._inner = inner
+        return fitted
 
     def prepare(self) -> None:
         self._inner.prepare()

@@ -1,0 +1,164 @@
+"""`multiple_choice`."""
+
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self, get_args
+
+from evalbench._util.literals import as_structure
+from evalbench._util.names import listing, loosely, require_column
+from evalbench._util.values import as_text, plain
+from evalbench.errors import UsageError
+from evalbench.scorers.choices.options import LETTERS, NUMBERS, ExpectedAs, Options, option_columns, options_in
+from evalbench.scorers.choices.reading import chosen_in
+from evalbench.scorers.fields import NoAnswer, OutputScorer
+from evalbench.scorers.text import alternatives, quoted
+from evalbench.types.results import Cases
+from evalbench.types.scores import Score
+
+_READINGS: tuple[ExpectedAs, ...] = get_args(ExpectedAs)
+_QUESTIONS = ("input", "question", "prompt", "query", "problem", "text")
+
+
+@dataclass(repr=False)
+class multiple_choice(OutputScorer):
+    """Whether the output chooses the expected option. The score's metadata has its label, as `{"answer": "B"}`.
+
+    It reads `(B)`, `**B.**`, `The answer is B, not A`, `\\\\boxed{B}`, `{"answer": "B"}`, `答案是B`, and the option's
+    own text. If the output changes its mind, its last answer counts. One that chooses no option, or hedges between
+    two, fails with the reason "no answer".
+
+    The options are found in a column called `choices` or `options`, in columns such as `A` to `D`, or written out in
+    the question. The expected value is a label, an option's text or an index. The whole column shows whether an
+    index counts from 0 or from 1. Where it does not, a `choices` column counts from 0, as MMLU's does, and any other
+    layout is an error that asks for `expected_as`.
+
+    Args:
+        options: The options' texts, or a dict of them by label, if they are the same for every case.
+        column: The column that lists the options or has them written out, or a list with a column for each option.
+        labels: What your prompt calls the options, such as `"0123"`. By default, A, B, C or 1, 2, 3.
+        expected_as: What the expected column holds: `"label"`, `"text"`, `"0-based"` or `"1-based"`.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
+    """
+
+    options: Sequence[str] | Mapping[str, str] | None = None
+    _: KW_ONLY
+    column: str | Sequence[str] | None = None
+    labels: Sequence[str] | None = None
+    expected_as: ExpectedAs | None = None
+    needs_expected = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expected_as not in (None, *_READINGS):
+            raise UsageError(f"expected_as is one of {listing(_READINGS)}, not {self.expected_as!r}.")
+        if isinstance(self.options, str):
+            raise UsageError(f"options is a list of texts. To name a column, pass column={self.options!r}.")
+        self._columns: list[str] = []
+        self._readings: dict[bool, ExpectedAs] = {}
+
+    @property
+    def fields(self) -> Collection[str]:
+        return [*super().fields, *self._columns]
+
+    def for_cases(self, cases: Cases) -> Self:
+        fitted, others = copy.copy(self), [name for name in cases.columns if name != cases.expected]
+        fitted._columns = [*self._option_columns(others), *_question_columns(cases.inputs)]
+        if cases.expected is not None:
+            rows = ((row[cases.expected], {name: row[name] for name in fitted._columns}) for row in cases.rows)
+            fitted._readings = self._readings_of(rows)
+        return fitted
+
+    def __call__(self, output: Any, expected: Any = None, logged: Any = None, **columns: Any) -> Any:
+        return super().__call__(output, expected, logged, columns=columns)
+
+    def check(self, answer: Any, expected: Any, columns: Mapping[str, Any] = {}) -> Score | None:
+        if not (accepted := _accepted(expected)):
+            return None
+        options = self._options(columns, accepted[0])
+        readings = self._readings_of([(expected, columns)], self._readings)
+        right = [index for one in accepted if (index := _meant(one, options, readings[_is_number(one)])) is not None]
+        if not right:
+            advice = "" if options.texts else " To say where the options are, pass column= or options=."
+            return Score(None, error=f"The expected answer {quoted(*accepted)} is none of the options.{advice}")
+        try:
+            chosen = chosen_in(answer, options)
+        except NoAnswer as reason:
+            if options is NUMBERS:
+                with suppress(NoAnswer):
+                    chosen_in(answer, LETTERS)
+                    return Score(None, error=f"The output is a letter. {_ambiguous(expected, _READINGS[2:])}")
+            return Score(False, str(reason), {"answer": None})
+        label, passed = options.labels[chosen], any(options.are_same(chosen, index) for index in right)
+        wanted = " or ".join(options.labels[index] for index in right)
+        if (reading := readings[_is_number(accepted[0])]).endswith("based"):
+            wanted += f" (the {reading} index {as_text(expected)})"
+        return Score(passed, None if passed else f"chose {label}, expected {wanted}", {"answer": label})
+
+    def _option_columns(self, columns: Collection[str]) -> list[str]:
+        if self.column is None:
+            return option_columns(columns)
+        return [require_column(name, columns, "column") for name in alternatives(self.column)]
+
+    def _options(self, row: Mapping[str, Any], expected: Any) -> Options:
+        cells = [row[name] for name in self._option_columns(row)]
+        places = [self.options, cells[0] if len(cells) == 1 else cells]
+        for place in [*places, *(row[name] for name in _question_columns(row) if isinstance(row[name], str))]:
+            if found := options_in(place, self.labels):
+                return found
+        if self.labels:
+            return Options([as_text(label) for label in self.labels])
+        return NUMBERS if _is_number(expected) and self.expected_as in (None, "label") else LETTERS
+
+    def _readings_of(
+        self, cases: Iterable[tuple[Any, Mapping[str, Any]]], known: Mapping[bool, ExpectedAs] = {}
+    ) -> dict[bool, ExpectedAs]:
+        """What the expected values are, for those that are numbers and for the rest: whatever fits the most cases."""
+        if self.expected_as:
+            return dict.fromkeys([True, False], self.expected_as)
+        values: dict[bool, list[tuple[Any, Options]]] = {}
+        is_like_mmlu = False
+        for expected, row in cases:
+            is_like_mmlu = [*map(loosely, self._option_columns(row))] == ["choices"]
+            for one in _accepted(expected):
+                if _is_number(one) not in known:
+                    with suppress(ValueError):  # A case with unusable options gets its own error.
+                        values.setdefault(_is_number(one), []).append((one, self._options(row, one)))
+        return {**known} | {kind: _best_reading(group, is_like_mmlu) for kind, group in values.items()}
+
+
+def _best_reading(values: list[tuple[Any, Options]], is_like_mmlu: bool) -> ExpectedAs:
+    meant = {reading: [options.meant_by(one, reading) for one, options in values] for reading in _READINGS}
+    fewest_gaps = min(indexes.count(None) for indexes in meant.values())
+    best = [reading for reading, indexes in meant.items() if indexes.count(None) == fewest_gaps]
+    if best[0] == "label" or all(meant[reading] == meant[best[0]] for reading in best):
+        return best[0]
+    if is_like_mmlu and "0-based" in best:
+        return "0-based"
+    raise UsageError(_ambiguous(values[0][0], best))
+
+
+def _ambiguous(expected: Any, readings: Sequence[str]) -> str:
+    settings = " or ".join(f"expected_as={reading!r}" for reading in readings)
+    return f"multiple_choice cannot tell which option an expected value such as {expected!r} means. Pass {settings}."
+
+
+def _meant(expected: Any, options: Options, reading: ExpectedAs) -> int | None:
+    """A column may mix labels with texts, but never two ways of counting."""
+    readings: list[ExpectedAs] = [reading] if _is_number(expected) else [reading, "label", "text"]
+    return next((index for one in readings if (index := options.meant_by(expected, one)) is not None), None)
+
+
+def _accepted(expected: Any) -> list[Any]:
+    spelt = as_structure(expected := plain(expected))
+    is_list = isinstance(spelt, list) and spelt and all(isinstance(one, str) for one in spelt)
+    return alternatives(spelt if is_list else expected)
+
+
+def _is_number(expected: Any) -> bool:
+    return as_text(expected).strip().isdecimal()
+
+
+def _question_columns(columns: Collection[str]) -> list[str]:
+    return [name for name in columns if loosely(name) in _QUESTIONS] or list(columns)[:1]
