@@ -236,7 +236,8 @@ class Experiment(Viewable):
 
             exp.score(eb.scorers.levenshtein(), short=lambda output: len(output) < 40)
 
-        Scoring again under the same name, or with a new version of the same function, replaces that column.
+        Scoring again under the same name, or with a new version of the same function, replaces that column. So
+        does a built-in scorer with other options, such as `exact(ignore_case=True)` after `exact()`.
         The other arguments are those of `run`.
         """
         given = [*name_scorers(scorers[0] if len(scorers) == 1 else scorers), *named.items()]

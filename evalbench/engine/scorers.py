@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -15,6 +16,7 @@ from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.scorers.base import Declared, Scorer
+from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
 from evalbench.types.results import Cases, ScorerInfo, scorer_version
 from evalbench.types.scores import OWN_NAME
@@ -59,6 +61,8 @@ def bind_scorers(
 ) -> list[BoundScorer]:
     """A scorer replaces an existing one if it is given that name, or is a new version of the same scorer.
 
+    A built-in scorer with other options is a new version, if it checks the same thing as exactly one existing scorer.
+
     Those of a `resumed` run are replaced by any scorer of their name, but an unchanged one keeps its column.
     """
     used = {name for name, _ in scorers if name}
@@ -79,14 +83,41 @@ def bind_scorers(
         is_named = bool(name) or scorer.is_named
         if not (name := name or kept.pop(identity, None)):
             others = {info.name for info in existing if info.identity != identity}
-            used.add(name := unique(scorer.name, {*TRIAL_COLUMNS, *used, *others}))
+            free = [info for info in existing if info.name not in used and info.identity not in unnamed]
+            versions = [info.name for info in free if _is_version_of(scorer, info)]
+            if len(versions) == 1 and all(info.identity != identity for info in existing):
+                name = versions[0]
+            used.add(name := name or unique(scorer.name, {*TRIAL_COLUMNS, *used, *others}))
         info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))
-        inner = scorer.unwrapped
+        info.subject, inner = _subject(scorer), scorer.unwrapped
         settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
         info.version = scorer_version(info, fingerprint([inner, settings]))
         earlier = {one.name: one for one in (*existing, *(one.info for one in bound))}
         bound.append(BoundScorer(scorer.for_cases(cases), info, cases, list(earlier.values()), is_named))
     return bound
+
+
+def _is_version_of(scorer: Scorer, earlier: ScorerInfo) -> bool:
+    if not re.fullmatch(rf"{re.escape(scorer.name)}(_\d+)?", earlier.name):
+        return False  # The user named it.
+    subjects = {_subject(scorer)}
+    # The expected value is the whole output or a field of it, so choosing the field corrects the scorer.
+    inner = scorer.unwrapped
+    if isinstance(inner, OutputScorer) and inner.needs_expected and not (inner.field or "").startswith("output."):
+        subjects.add(_subject(scorer, without="field"))
+    return (earlier.subject or earlier.identity) in subjects - {""}
+
+
+def _subject(scorer: Scorer, without: str = "") -> str:
+    """The identity that the scorer would have with its options at their defaults."""
+    inner = scorer.unwrapped
+    if not isinstance(inner, Scorer) or inner.subject is None:
+        return ""
+    return _digest(redact(inner.spelt(only=set(inner.subject) - {without})))
+
+
+def _digest(essence: str) -> str:
+    return hashlib.sha256(ascii(essence).encode()).hexdigest()[:16]
 
 
 def _as_scorer(given: Any) -> Scorer:
@@ -112,4 +143,4 @@ def _describe(scorer: Scorer) -> tuple[str, str]:
         source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")
         made_to_order = qualified.endswith(">") or getattr(inner, "__closure__", None)
         essence = source + str(fingerprint(inner)) if made_to_order else qualified
-    return source, hashlib.sha256(ascii(essence).encode()).hexdigest()[:16]
+    return source, _digest(essence)

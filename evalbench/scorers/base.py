@@ -30,6 +30,10 @@ class Scorer:
     is_named = False
     """Whether the user chose its name."""
 
+    subject: tuple[str, ...] | None = None
+    """The settings that say what it checks, where the others only say how. Scoring again with only the others changed
+    replaces its column. By default, any change makes another scorer."""
+
     version = 1
     """Raised when the same settings start to give other grades, so that a comparison across that says so."""
 
@@ -77,12 +81,16 @@ class Scorer:
         """Called before a run starts, to meet a missing key or a download early."""
 
     def __repr__(self) -> str:
+        return self.spelt()
+
+    def spelt(self, only: Collection[str] | None = None) -> str:
+        """The call that makes it, with all of its settings or only some."""
         fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         given = [(field.name, getattr(self, field.name), field.default) for field in fields if field.repr]
         settings = (
             f"{name}={getattr(value, '__name__', None) or repr(value)}"
             for name, value, default in given
-            if value is not default and value != default
+            if value is not default and value != default and (only is None or name in only)
         )
         return f"{type(self).__name__}({', '.join(settings)})"
 

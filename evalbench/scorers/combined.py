@@ -24,7 +24,7 @@ class weighted(Scorer):
     """
 
     weights: Mapping[str, float]
-    scale, blocks = UNIT, False
+    scale, blocks, subject = UNIT, False, ()
 
     def __post_init__(self) -> None:
         if not self.weights or min(self.weights.values()) < 0 or not sum(self.weights.values()):

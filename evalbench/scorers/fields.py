@@ -58,6 +58,7 @@ class OutputScorer(Scorer, ABC):
 
     field: str | None = dataclasses.field(default=None, kw_only=True)
     scale, blocks, needs_expected = UNIT, False, False
+    subject = ("field", "column", "text", "pattern", "schema", "than", "kinds", "only")
 
     def __post_init__(self) -> None:
         if self.field is not None and not (isinstance(self.field, str) and self.field):

@@ -48,7 +48,7 @@ class max_cost(Scorer):
     """Whether the trial cost at most this many dollars. An unknown cost is a scorer error, never a pass."""
 
     dollars: float
-    scale, blocks = UNIT, False
+    scale, blocks, subject = UNIT, False, ()
 
     def __call__(self, cost: float | None) -> Score:
         if cost is None:
@@ -65,7 +65,7 @@ class max_latency(Scorer):
     """Whether the trial took at most this many seconds. A cached reply counts as long as it first took."""
 
     seconds: float
-    scale, blocks = UNIT, False
+    scale, blocks, subject = UNIT, False, ()
 
     def __call__(self, latency: float | None) -> Score:
         if latency is None:

@@ -35,7 +35,7 @@ class _AgainstExpectedCalls(Scorer, ABC):
     tools: Calls | None = None
     _: KW_ONLY
     column: str = "expected_tools"
-    scale, blocks = UNIT, False
+    scale, blocks, subject = UNIT, False, ("tools", "column")
 
     @property
     def fields(self) -> Collection[str]:

@@ -40,6 +40,8 @@ class ScorerInfo:
     """People's labels for a sample: most trials have none, and nothing could make them again."""
     columns: list[str] | None = None
     """The data columns that its grades depend on, where that is known."""
+    subject: str = ""
+    """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
 
 
 def scorer_version(scorer: ScorerInfo, fingerprint: dict[str, str]) -> str:
@@ -60,6 +62,8 @@ class VariantInfo:
     """Set where it has fewer than the others, as it may when experiments are compared."""
     columns: list[str] | None = None
     """The data columns that the task asks for, other than as the whole row, where that is known."""
+    subject: str = ""
+    """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     is_code: bool = False
     """Whether `source` is a function's, and not a template or a line that describes the task."""
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import evalbench as eb
+from evalbench import scorers as s
 from tests.support.cases import echo, questions
 
 
@@ -84,6 +85,32 @@ def test_scoring_again_replaces_the_same_scorer_and_no_other():
     for value in (1, 2):
         exp.score(eb.scorers.contains("z"), mine=lambda value=value: value)
     assert eb.last().summary().set_index("score")["mean"].to_dict() == {"contains": 1, "contains_2": 0, "mine": 2}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "means"),
+    [
+        ([s.exact()], [s.exact(field="a", ignore_case=True)], {"exact": 1}),
+        ([s.exact(extract="z")], [s.exact(extract=lambda output: output["b"])], {"exact": 1}),
+        ([s.length(max=1), s.contains("z")], [s.length(max=99)], {"length": 1, "contains": 0}),
+        ([s.max_latency(-1)], [s.max_latency(99)], {"max_latency": 1}),
+        (
+            [s.exact(field="b"), s.exact(field="a")],
+            [s.exact(field="a", ignore_case=True)],
+            {"exact": 1, "exact_2": 1},
+        ),
+        ([s.exact(field="a")], [s.exact(field="b")], {"exact": 0, "exact_2": 1}),
+        ([s.exact()], [s.exact(field="b"), s.exact()], {"exact": 0, "exact_2": 1}),
+        ([s.exact()], [s.exact(field="b"), s.exact(field="a")], {"exact": 1, "exact_2": 0}),
+        ([s.exact()], [s.exact(field="output.b")], {"exact": 0, "exact_2": 1}),
+        ([s.exact(), s.exact(extract="z")], [s.exact(extract="x")], {"exact": 0, "exact_2": 0, "exact_3": 1}),
+        ({"strict": s.exact()}, [s.exact(field="b")], {"strict": 0, "exact": 1}),
+    ],
+)
+def test_a_built_in_scorer_with_other_options_replaces_its_column(before, after, means):
+    eb.run([{"expected": "x"}], lambda: {"a": "X", "b": "x"}, before)
+    eb.last().score(*after)
+    assert eb.last().summary().set_index("score")["mean"].to_dict() == means
 
 
 def test_two_handles_on_one_experiment_keep_each_others_columns():

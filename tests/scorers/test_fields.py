@@ -149,3 +149,11 @@ def test_a_comparison_with_a_released_experiment_says_that_the_scorer_changed():
     assert noted() == set(new.summary()["score"])
     old.score(*scorers)
     assert (noted(), old.df["contains"][0]) == (set(), False)
+    assert old.score(s.contains(whole_words=False)).df["contains"][0]
+
+
+def test_a_released_experiments_scorer_is_replaced_by_one_with_other_options():
+    Path("store").mkdir()
+    shutil.copyfile(Path(__file__).parents[1] / "fixtures/released-scorers.db", "store/evalbench.db")
+    df = eb.load_experiment("released").score(s.exact(extract=r"^\d\d")).df
+    assert (df["exact"][0], "exact_2" in df) == (True, False)
