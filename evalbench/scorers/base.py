@@ -4,7 +4,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import update_wrapper
-from typing import Any, overload
+from typing import Any, ClassVar, overload
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
@@ -30,7 +30,7 @@ class Scorer:
     is_named = False
     """Whether the user chose its name."""
 
-    subject: tuple[str, ...] | None = None
+    subject: ClassVar[tuple[str, ...] | None] = None
     """The settings that say what it checks, where the others only say how. Scoring again with only the others changed
     replaces its column. By default, any change makes another scorer."""
 

@@ -4,7 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
@@ -58,7 +58,7 @@ class OutputScorer(Scorer, ABC):
 
     field: str | None = dataclasses.field(default=None, kw_only=True)
     scale, blocks, needs_expected = UNIT, False, False
-    subject = ("field", "column", "text", "pattern", "schema", "than", "kinds", "only")
+    subject: ClassVar[tuple[str, ...]] = ("field", "text", "pattern", "schema", "kinds", "only")
 
     def __post_init__(self) -> None:
         if self.field is not None and not (isinstance(self.field, str) and self.field):

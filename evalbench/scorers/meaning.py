@@ -71,6 +71,7 @@ class more_similar(OutputScorer):
     column: str | None = None
     model: Embeddings = "local"
     blocks = needs_expected = True
+    subject = ("field", "than", "column")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -47,7 +47,7 @@ class multiple_choice(OutputScorer):
     column: str | Sequence[str] | None = None
     labels: Sequence[str] | None = None
     expected_as: ExpectedAs | None = None
-    needs_expected, subject = True, ("field",)
+    needs_expected = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
