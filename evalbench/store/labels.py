@@ -1,33 +1,56 @@
 """People's labels. Each belongs to a question, a case and an output, in every experiment of one name."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.names import unique
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import OWN_NAME, Score, ScorerResult
+from evalbench.types.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
 from evalbench.types.trial import Trial
 
+_OUTPUT = "(experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)"
 
-def save_label(database: Database, results: Results, labels: ScorerInfo, trial: Trial, label: Score) -> None:
-    """It takes the place of any earlier label for that output. A label with nothing in it only removes those."""
-    question, case_id = [results.name, labels.name, labels.source], results.cases.ids[trial.case]
-    key = [*question, case_id, trial.output_hash]
-    same = [case_id, *(other for other, own in _other_ids(database, results).items() if own == case_id)]
+
+class Label(NamedTuple):
+    """What a person said of a trial's output. `correction` is the answer that the case should expect."""
+
+    trial: Trial
+    value: ScoreValue
+    note: str | None = None
+    correction: str | None = None
+    is_random: bool = False
+
+    @property
+    def score(self) -> Score:
+        return Score(self.value, self.note or None, {CORRECTION: self.correction} if self.correction else None)
+
+
+def save_labels(database: Database, results: Results, question: ScorerInfo, labels: Iterable[Label]) -> None:
+    """All or none. Each takes the place of any earlier label for its output, and an empty one only removes that.
+
+    An output that was once drawn at random still was, wherever it is labelled again.
+    """
+    other_ids = defaultdict(list)
+    for other, own in _other_ids(database, results).items():
+        other_ids[own].append(other)
     with database.transaction() as connection:
-        connection.executemany(
-            "DELETE FROM labels WHERE (experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)",
-            [[*question, id, trial.output_hash] for id in same],
-        )
-        if label != Score(None):
-            connection.execute(
-                "INSERT INTO labels (experiment_name, name, question, case_id, output_hash, label) "
-                "VALUES (?, ?, ?, ?, ?, ?)",
-                [*key, encode(documents.dump_result(ScorerResult({OWN_NAME: label})))],
-            )
+        for label in labels:
+            case_id, output, is_random = results.cases.ids[label.trial.case], label.trial.output_hash, label.is_random
+            keys = [(results.name, question.name, question.source, id, output) for id in [case_id, *other_ids[case_id]]]
+            for key in keys:
+                is_random |= (1,) in connection.execute(f"SELECT is_random FROM labels WHERE {_OUTPUT}", key).fetchall()
+                connection.execute(f"DELETE FROM labels WHERE {_OUTPUT}", key)
+            if label.score != Score(None):
+                result = ScorerResult({OWN_NAME: label.score}, is_random=is_random)
+                connection.execute(
+                    "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
+                    [*keys[0], encode(documents.dump_result(result)), is_random],
+                )
         connection.execute("UPDATE experiments SET overview = NULL WHERE name = ?", [results.name])
 
 

@@ -155,11 +155,12 @@ class Writer:
             return self.add_scores((trial, scorer) for trial in trials)
         question = (results.name, scorer.name, scorer.source)
         self._connection.executemany(
-            "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, 1, ?, ?)",
+            "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
-                (*question, results.cases.ids[trial.case], trial.output_hash, label, self.key, trial.row)
+                (*question, results.cases.ids[trial.case], trial.output_hash, *label, self.key, trial.row)
                 for trial in trials
-                for label in [_encoded(trial.scored[scorer.name])]
+                for result in [trial.scored[scorer.name]]
+                for label in [(_encoded(result), result.is_random is not False)]
             ],
         )
         return None

@@ -14,6 +14,9 @@ ScoreValue = bool | float | str | None
 OWN_NAME = ""
 """The key in `ScorerResult.scores` of a lone score, which takes its scorer's name."""
 
+CORRECTION = "correction"
+"""The key in a label's metadata of the answer that its case should expect."""
+
 NO_ANSWER = "no answer"
 """How a built-in scorer's reason starts when the output lacks the form that it reads, such as a number or JSON."""
 
@@ -56,6 +59,8 @@ class ScorerResult:
     error: str | None = None
     usage: Usage | None = None
     is_unavailable: bool = False
+    is_random: bool | None = None
+    """For a person's label: whether its output came from the random sample. Those of format 1 do not say."""
 
     @property
     def is_complete(self) -> bool:

@@ -1,6 +1,8 @@
 import pytest
 
 import evalbench as eb
+from evalbench.analysis.label_sample import label_question
+from evalbench.store.labels import Label, save_labels
 from tests.support.cases import echo, questions
 
 
@@ -64,3 +66,20 @@ def test_labels_outlast_a_new_column_and_can_be_cleared_there(options):
     assert later.df["human"].notna().tolist() == [True, True, False]
     label_all(later, label=None)
     assert "human" not in eb.last().df
+
+
+def test_many_labels_are_saved_together_and_a_random_one_stays_random():
+    exp = eb.run(questions(3), echo, name="a")
+    results, database = exp._results, exp._saved().database
+    question, (first, second, third) = label_question(results, "human", None), results.trials
+    save_labels(database, results, question, [Label(first, True, is_random=True), Label(second, False, "rude", "q")])
+    save_labels(database, results, question, [Label(first, False)])
+    with pytest.raises(AttributeError):
+        save_labels(database, results, question, [Label(third, True), None])
+    eb.last().to_parquet("a.parquet")
+    eb.delete_experiment(exp)
+    eb.read_parquet("a.parquet").score(more=lambda: 1)
+    assert database.execute("SELECT is_random FROM labels ORDER BY trial") == [(1,), (0,)]
+    df = eb.last().df
+    assert df["human"].dropna().tolist() == [False, False]
+    assert df.loc[1, ["human.reason", "human.metadata"]].tolist() == ["rude", {"correction": "q"}]
