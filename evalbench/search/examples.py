@@ -15,17 +15,20 @@ from evalbench.search.performance import Performance
 
 LONGEST_EXAMPLE = 6000
 _FEWEST, _MOST = 3, 8
-_MOST_CONSIDERED = 300
+_MOST_CONSIDERED, _MOST_SETS = 300, 6
 
 
 def example_sets(performance: Performance) -> Iterator[tuple[str, tuple[Example, ...]]]:
     """Sets of examples with a description of each, the most promising first.
 
-    Cases that have not been run come first, so that every case which has can still be scored.
+    Cases that have not been run come first, so that every case which has can still be scored. Of those that have,
+    only the first half is used, in order. The rest then make a fair test, which picking the best replies from all
+    of them would not leave.
     """
     cases, current = performance.cases, performance.candidate.examples
-    keys, ran = input_keys(cases, performance.candidate.base), set(performance.ranked)
-    unscored_first = sorted(range(len(cases)), key=lambda case: (case in ran, -case))
+    keys, ran = input_keys(cases, performance.candidate.base), sorted(performance.ranked)
+    front = ran[: len(ran) // 2]
+    unscored_first = [*range(len(cases) - 1, max(ran, default=-1), -1), *front]
     most = min(2 * _MOST, len(cases) // 2)
 
     def usable(positions: list[int], answer: Callable[[int], Any]) -> list[Example]:
@@ -38,18 +41,25 @@ def example_sets(performance: Performance) -> Iterator[tuple[str, tuple[Example,
         turns = dict(zip(found, occurrences(example.answer for example in found.values()), strict=True))
         return sorted(found.values(), key=lambda example: turns[example.key])
 
+    def best_reply(case: int) -> Any:
+        return performance.trial(case, best=True).output
+
     usual, *other_forms = _answer_forms(performance)
     labelled = usable(unscored_first, usual)
     size = min(_size(labelled), most)
-    own = usable(performance.successes, lambda case: performance.trial(case, best=True).output)
-    failed = usable(performance.failures, usual)[: min(_FEWEST, max(most - len(current), 0))]
+    own = usable([case for case in front if case in performance.successes], best_reply)
+    labels = {example.key: example.answer for example in usable(front, usual)}
+    if all(labels.get(example.key) == example.answer for example in own):  # They would only be the easy cases.
+        own = []
+    failed = usable([case for case in front if case in performance.failures], usual)
+    failed = failed[: min(_FEWEST, max(most - len(current), 0))]
     sets = [
         ("with the expected answers", labelled[:size]),
         *(("with the expected answers in another form", usable(unscored_first, form)[:size]) for form in other_forms),
         ("from the model's own best replies", own[:size]),
         ("with cases that failed", failed and [*current, *failed]),
         ("with the expected answers", labelled[: min(2 * size, most)]),
-        *(("from other cases", labelled[start : start + size]) for start in (2 * size, 3 * size)),
+        *(("from other cases", labelled[at : at + size]) for at in range(2 * size, _MOST_SETS * size, size or 1)),
     ]
     return ((f"{count(len(chosen), 'example')} {source}", tuple(chosen)) for source, chosen in sets if chosen)
 

@@ -25,6 +25,7 @@ from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
 NO_IDEAS = "there was nothing left to try"
+_TOO_COSTLY = "dropped: too costly for the budget"
 _LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
 _FEWEST_TO_COMPARE = 3
 _NOTE = (
@@ -116,22 +117,22 @@ class Search:
         """Each step doubles the cases. The best prompt's worst and best cases alternate, so that a few tell much."""
         cases, rival = self._plan.cases, self.best
         shown, ranked = entry.candidate.shows(cases), performance.ranked
+        # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
+        last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.name == "examples" else -1
         mixed = dict.fromkeys(chain.from_iterable(zip(ranked, reversed(ranked), strict=True)))
-        shared = [case for case in mixed if case not in shown]
+        shared = [case for case in mixed if case > last_example and case not in shown]
         if len(shared) < _FEWEST_TO_COMPARE:
-            return "not run: too few cases are not in it"
-        done = 0
+            return "not run: too few cases are left to try it on"
+        others = sorted(set(range(len(cases))) - shown - set(shared))
         for end in self._steps(len(shared)):
-            rest = (len(cases) - done) * entry.case_cost
-            if rest > self._spare_dollars(entry) or not self._run(entry, shared[done:end]):
-                return "dropped: too costly for the budget"
-            entry.compared, done = end, end
+            if not self._run(entry, shared[entry.compared : end], then=len(shared) - end + len(others)):
+                return _TOO_COSTLY
+            entry.compared = end
             entry.score, entry.rival_score = self._scores([entry, rival], shared[:end])
             if not (entry.score - entry.rival_score) * performance.score.sign > TIE:
                 return "dropped"
-        others = [case for case in range(len(cases)) if case not in shown and case not in mixed]
-        if self._spare_dollars(entry) < 0 or not self._run(entry, others):
-            return "dropped: too costly for the budget"
+        if not self._run(entry, others):
+            return _TOO_COSTLY
         self.best = entry
         return "took the lead"
 
@@ -142,10 +143,17 @@ class Search:
             end *= 2
         yield cases
 
-    def _run(self, entry: Entry, cases: Sequence[int]) -> bool:
-        """False if the budget stopped it."""
-        if not cases:
-            return True
+    def _run(self, entry: Entry, cases: Sequence[int], then: int = 0) -> bool:
+        """False if the budget has no room for these cases and `then` more. One case runs first, to tell the cost."""
+        if self._runs.settings.budget is not None and not entry.case_cost and len(cases) > 1:
+            if not self._run_step(entry, cases[:1]):
+                return False
+            cases = cases[1:]
+        if (len(cases) + then) * entry.case_cost > self._spare_dollars(entry):
+            return False
+        return not cases or self._run_step(entry, cases)
+
+    def _run_step(self, entry: Entry, cases: Sequence[int]) -> bool:
         plan = replace(self._plan, tasks={entry.variant: entry.candidate.prompt})
         dollars = min(self._spare_dollars(entry), self._spare_dollars(self.best))
         self.results = results = self._runs.run(plan, cases, dollars, entry.variant)

@@ -18,6 +18,8 @@ from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.results import Results
 
+_MOST_TRIES_OF_A_FIX = 2
+
 
 def suggest(
     prompt: Prompt,
@@ -55,7 +57,9 @@ def next_candidate(
     if not performance.failures:
         return None
     tried = Counter(one.name for one in earlier)
-    ideas: list[Candidate | None] = [*fixes(performance), *([None] if rewriter else [])]
+    reasons = Counter(one.reason for one in earlier)
+    ideas: list[Candidate | None] = [fix for fix in fixes(performance) if reasons[fix.reason] < _MOST_TRIES_OF_A_FIX]
+    ideas += [None] if rewriter else []  # A rewrite is paid for, so it is made only when its turn has come.
     ideas += _with_examples(performance, allows_turns)
     for idea in sorted(ideas, key=lambda idea: tried[idea.name if idea else "rewrite"]):
         if idea is None and rewriter is not None:

@@ -363,3 +363,12 @@ def test_it_improves_a_bare_prompt_for_a_real_model():
     prompt = eb.Prompt("Say {{ sign }}", model=SMALL_MODEL, max_tokens=2)
     found = eb.improve(data, prompt, eb.scorers.exact, max_trials=42)
     assert found.verdict == "better", found
+
+
+def test_taking_the_best_replies_as_examples_does_not_hand_the_rival_only_its_failures(improve, server):
+    server.respond = lambda request: "kind" if number_in(request) % 6 == 0 else "rude"
+    data = [{"question": f"q{n}."} for n in range(200)]
+    found = improve(data, scorers={"kind": lambda output: output == "kind"}, max_trials=200)
+    original, examples = found.df.itertuples()
+    assert 0 < original.score * original.cases <= 4  # Few enough for all to be examples.
+    assert examples.rival_score > 0
