@@ -16,7 +16,6 @@ from evalbench.models.downloads import ModelFiles, find_model
 from evalbench.models.protocols.base import Body
 
 _QUANTISATION = "Q8_0"
-_PROMPTS_KEPT = 4  # What a prompt shares with a recent one, such as its examples, is not computed again.
 # Small models ramble, and with no stated temperature mistralrs samples at 1.
 _DEFAULTS = {"temperature": 0.0, "max_tokens": 256}
 _PARAMETERS = (
@@ -63,7 +62,7 @@ class Local(Backend):
                     mistralrs.Which.Plain(model_id=str(self._files.folder)),
                     in_situ_quant=_QUANTISATION,
                     token_source="none",
-                    prefix_cache_n=_PROMPTS_KEPT,
+                    prefix_cache_n=0,  # On a CPU it is never evicted, and grows by 10 MB or more with every call.
                 )
             except Exception as error:
                 raise SetupError(f"mistralrs cannot load {self._name!r}: {_first_line(error)}") from None
