@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evalbench import agents as agents
     from evalbench import errors as errors
+    from evalbench import metrics as metrics
     from evalbench import scorers as scorers
     from evalbench._util.media import Media as Media
     from evalbench.api.comparison import Comparison as Comparison
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from evalbench.errors import EvalbenchError as EvalbenchError
     from evalbench.integrations.evalview import suites as suites
     from evalbench.integrations.otel import span_processor as span_processor
+    from evalbench.metrics.custom import metric as metric
     from evalbench.models.chat import achat as achat
     from evalbench.models.chat import chat as chat
     from evalbench.models.model import Model as Model
@@ -54,7 +56,8 @@ if TYPE_CHECKING:
     from evalbench.widgets.playground import playground as playground
 
 # Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
-_MODULES = {"scorers": "scorers", "agents": "agents", "suites": "integrations.evalview.suites", "errors": "errors"}
+_MODULES = {name: name for name in ("agents", "errors", "metrics", "scorers")}
+_MODULES["suites"] = "integrations.evalview.suites"
 _MEMBERS = {
     "_util.media": ["Media"],
     "api.comparison": ["Comparison"],
@@ -71,6 +74,7 @@ _MEMBERS = {
     "types.scores": ["Score"],
     "data.loading": ["load"],
     "integrations.otel": ["span_processor"],
+    "metrics.custom": ["metric"],
     "models.chat": ["achat", "chat"],
     "models.model": ["Model"],
     "models.wrap": ["wrap"],

@@ -11,7 +11,9 @@ MISSING = "–"
 def number(value: float, *, is_rate: bool = False) -> str:
     if math.isnan(value):
         return MISSING
-    if is_rate:
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif is_rate:
         text = f"{value * 100:.1f}%"
     elif abs(value) >= 100:
         text = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}"

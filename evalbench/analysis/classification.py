@@ -1,7 +1,7 @@
 """Outputs as predicted labels: the confusion matrix, precision, recall and F1."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,6 +16,11 @@ from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Codes, Floats
 from evalbench.errors import UsageError
+from evalbench.metrics.base import ANSWER
+from evalbench.metrics.classification import f1
+from evalbench.metrics.labels import label_key
+from evalbench.scorers.fields import NoAnswer, expected_field, field_of
+from evalbench.types.trial import Trial
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"
@@ -44,29 +49,53 @@ class F1Loss(NamedTuple):
     p_value: float
 
 
-def confusion_matrix(analysis: Analysis, predicted: str | None = None) -> pd.DataFrame:
+def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: str | None = None) -> pd.DataFrame:
     """Counts of trials, with a row for each variant and expected label. A failed trial is a wrong answer."""
     results, cases = analysis.results, analysis.results.cases
     if cases.expected is None:
         raise UsageError("A confusion matrix needs the right labels. Name their column with expected= in run.")
+    if predicted is not None and predicted not in analysis.scores and predicted.startswith("output."):
+        predicted, field = None, predicted
+    elif predicted is not None and field is not None:
+        raise UsageError("A confusion matrix takes its labels from a score or from field=, not from both.")
     labels: dict[str, str] = {}
-    truth = [labels.setdefault(_key(value), printable(tidy(value))) for value in cases.column(cases.expected)]
+    expected = (expected_field(value, field) for value in cases.column(cases.expected))
+    truth = [labels.setdefault(label_key(value), printable(tidy(value))) for value in expected]
     labels.pop("", None)
     if len(labels) > MOST_CLASSES:
         raise UsageError(f"{cases.expected!r} has {len(labels):,} values. A confusion matrix takes {MOST_CLASSES}.")
     scores = None if predicted is None else analysis.scores[require(predicted, analysis.scores, "score")]
+    if scores is not None and scores.metric is not None:
+        answers = [(score.metadata or {}).get(ANSWER) for score in scores.scores]
+    else:
+        answers = _outputs(results.trials, field) if scores is None else scores.values
     counts: Counter[tuple[str, str, str]] = Counter()
     for position, trial in enumerate(results.trials):
-        answer = trial.output if scores is None else scores.values[position]
+        answer = answers[position]
         ungraded = scores is not None and scores.scores[position].error is not None
         if trial.finished and truth[trial.case] and not ungraded:
-            guess = FAILED if trial.status == "failed" else labels.get(_key(answer), OTHER)
+            guess = FAILED if trial.status == "failed" else labels.get(label_key(answer), OTHER)
             counts[trial.variant, truth[trial.case], guess] += 1
     classes = sorted(labels.values())
     columns = classes + [extra for extra in (OTHER, FAILED) if any(guess == extra for _, _, guess in counts)]
     index = pd.MultiIndex.from_product([results.variant_names, classes], names=["variant", "expected"])
     cells = [[counts[variant, label, guess] for guess in columns] for variant, label in index]
     return pd.DataFrame(cells, index, pd.Index(columns, name="predicted"))
+
+
+def _outputs(trials: list[Trial], field: str | None) -> list[Any]:
+    if field is None:
+        return [trial.output for trial in trials]
+    answers, problems = [], []
+    for trial in trials:
+        try:
+            answers.append(field_of(trial.output, trial.logged, field))
+        except NoAnswer as problem:
+            answers.append(None)
+            problems += [problem] * (trial.status == "ok")
+    if problems and len(problems) == sum(trial.status == "ok" for trial in trials):
+        raise UsageError(f"No output has the field {field!r}: {problems[0].args[0]}.")
+    return answers
 
 
 def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
@@ -88,7 +117,9 @@ def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
 
 def macro_f1_losses(analysis: Analysis, baselines: Baselines) -> list[F1Loss]:
     """The variants whose macro F1 clearly fell. Accuracy can rise while a classifier gives up its rare classes."""
-    if not baselines or analysis.picked:
+    metrics = (column.metric.metric for column in analysis.scores.values() if column.metric)
+    is_reported = any(isinstance(one, f1) and one.average == "macro" and one.positive is None for one in metrics)
+    if not baselines or analysis.picked or is_reported:
         return []
     if analysis not in _READ:
         _READ[analysis] = _predictions(analysis)
@@ -144,13 +175,13 @@ def _predictions(analysis: Analysis) -> Predictions | None:
     expected = [] if cases.expected is None else cases.column(cases.expected)
     if not all(isinstance(value, str | int | float | None) for value in expected):
         return None
-    keys = [_key(value) for value in expected]
+    keys = [label_key(value) for value in expected]
     classes = {key: code for code, key in enumerate(dict.fromkeys(filter(None, keys)))}
     if not 2 <= len(classes) <= min(len(cases) / 2, _MOST_CLASSES_TESTED) or max(map(len, classes)) > LONGEST_VALUE:
         return None
     truth = np.array([classes.get(key, -1) for key in keys])
     guesses = np.array(
-        [classes.get(_key(trial.output), -1) if trial.status == "ok" else -1 for trial in results.trials]
+        [classes.get(label_key(trial.output), -1) if trial.status == "ok" else -1 for trial in results.trials]
     ).reshape(results.shape)
     if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
         read = analysis.scores[score.name].scorer.columns
@@ -158,7 +189,3 @@ def _predictions(analysis: Analysis) -> Predictions | None:
             guesses = np.where((guesses < 0) & (score.numbers == score.extremes[1]), truth[:, None, None], guesses)
     counted = np.isin(analysis.status, ("ok", "failed")) & (truth >= 0)[:, None, None]
     return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1))
-
-
-def _key(label: object) -> str:
-    return tidy(label, ignore_case=True).removesuffix(".")

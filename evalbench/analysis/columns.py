@@ -1,7 +1,8 @@
 """From each trial's scores to score columns, in which a failed trial has the worst value."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench._util.names import unique
+from evalbench.analysis.metrics import MetricTrials
+from evalbench.metrics.classification import Classification
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import OWN_NAME, Scale, Score, ScoreValue, bounds_of, worst_value
 from evalbench.types.trial import TRIAL_COLUMNS, Trial
@@ -36,6 +39,15 @@ class ScoreColumn:
     shape: tuple[int, int, int]
     open_ended: bool = False
     """Whether nothing limits how bad a value can be, so that failed trials only have the worst one seen."""
+    metric: MetricTrials | None = None
+    """For a metric. `values` then says how well each trial did, and their mean is not its figure."""
+
+    @property
+    def title(self) -> str | None:
+        """What its values are called beside a trial. A metric may have none to show."""
+        if self.metric is None:
+            return self.name
+        return (part := self.metric.metric.per_trial_name) and f"{self.name}.{part}"
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
@@ -48,12 +60,20 @@ class ScoreColumn:
         return np.array([score.error is not None for score in self.scores]).reshape(self.shape)
 
 
-def score_columns(results: Results) -> dict[str, ScoreColumn]:
-    """Every score by name: the scorers' in order, then those that tasks logged. The first is the primary."""
+def score_columns(results: Results, whole: Mapping[str, ScoreColumn] | None = None) -> dict[str, ScoreColumn]:
+    """Every score by name: the scorers' in order, then those that tasks logged. The first is the primary.
+
+    Where data was withheld from `results`, metrics come from the columns of the `whole`.
+    """
     columns: dict[str, ScoreColumn] = {}
     for scorer, key, scores in _recorded_scores(results):
         name = _free_name(scorer.name, key, {*TRIAL_COLUMNS, *columns})
-        columns[name] = _column(name, scorer, scorer.scales.get(key, scorer.scale), scores, results)
+        if not scorer.metric:
+            columns[name] = _column(name, scorer, scorer.scales.get(key, scorer.scale), scores, results)
+        elif whole is not None:
+            columns[name] = replace(whole[name], scores=scores)
+        else:
+            columns[name] = _metric_column(name, scorer, scores, results)
     return columns
 
 
@@ -101,6 +121,15 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
             values[position] = bool(worst) if kind == "boolean" else worst
     open_ended = worst not in (0, *(bounds or ())) and not scorer.is_labels
     return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape, open_ended)
+
+
+def _metric_column(name: str, scorer: ScorerInfo, scores: list[Score], results: Results) -> ScoreColumn:
+    metric = MetricTrials(results, scorer, scores)
+    kind: Kind = "boolean" if isinstance(metric.metric, Classification) else "number"
+    convert = bool if kind == "boolean" else float
+    values: list[ScoreValue] = [None if math.isnan(one) else convert(one) for one in metric.per_trial().tolist()]
+    scale = scorer.scale
+    return ScoreColumn(name, kind, scale, scorer, scale.range, values, scores, results.shape, metric=metric)
 
 
 def _kind(values: Sequence[ScoreValue]) -> Kind:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 
 from evalbench.analysis.groups import Group
 from evalbench.analysis.intervals import ALPHA
-from evalbench.analysis.paired import TIE, Anytime, PairedTest, holm, paired_test
+from evalbench.analysis.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Codes, Floats, Units, average_repeats
+from evalbench.analysis.units import Codes, Flags, Floats, Units, average_repeats
+from evalbench.metrics.bootstrap import Estimate
 
 Verdict = Literal["better", "worse", "unclear"]
 Baselines = Mapping[int, int]
@@ -44,7 +45,7 @@ class Difference:
 
     @property
     def difference(self) -> float:
-        return self.test.units.mean
+        return self.test.difference
 
     @property
     def is_undone_by_gaps(self) -> bool:
@@ -53,7 +54,7 @@ class Difference:
     @property
     def may_hide_a_regression(self) -> bool:
         worst = self.worst_case
-        return self.left_out > 0 and worst.p_value < ALPHA and worst.units.mean * self.score.sign < 0
+        return self.left_out > 0 and worst.p_value < ALPHA and worst.difference * self.score.sign < 0
 
 
 def against(analysis: Analysis, baseline: int) -> Baselines:
@@ -75,46 +76,76 @@ def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
 def difference(
     analysis: Analysis, score: NumericScore, variant: int, baseline: int, cases: Codes | slice = slice(None)
 ) -> Difference:
-    clusters = None if analysis.clusters is None else analysis.clusters[cases]
-    lowest, highest = score.extremes
-    span, is_bounded = highest - lowest, score.bounds == score.extremes
+    return Sides(analysis, score, [variant], [baseline], cases).difference()
 
-    def test_of(differences: Floats) -> PairedTest:
-        if analysis.results.stops_early and len(units := analysis.in_launch_order(differences, cases)):
-            return Anytime(units, span or 1.0)
+
+@dataclass
+class Sides:
+    """Two groups of variants on the cases that all of them have. Each group stands for the mean of its members."""
+
+    analysis: Analysis
+    score: NumericScore
+    ours: Sequence[int]
+    theirs: Sequence[int]
+    cases: Codes | slice = field(default_factory=lambda: slice(None))
+
+    def difference(self) -> Difference:
+        analysis, score, everyone = self.analysis, self.score, [*self.ours, *self.theirs]
+        test = cautious = worst_case = self._test()
+        gaps, went_up = analysis.error_gaps(score), test.difference > 0
+        if gap_count := int(gaps[self.cases][:, everyone].sum()):
+            cautious = self._test(gaps, -1 if went_up else 1)
+        tests, stale = [cautious], analysis.out_of_date(score)
+        if left_out := int(stale[self.cases][:, everyone].any(axis=1).sum()):
+            worst_case = self._test(np.broadcast_to(stale[:, :, None], gaps.shape), -score.sign)
+            tests += [worst_case] if test.difference * score.sign > 0 else []
+        before, paired = self._per_case(self.theirs), self._paired(score.known)
+        gains = (self._per_case(self.ours) - before) * score.sign
+        return Difference(
+            score,
+            self.ours[0],
+            self.theirs[0],
+            test,
+            baseline_mean=self._estimate(self.theirs)[0].value if score.metric else Units.of(before[paired]).mean,
+            improved=int((gains > TIE).sum()),
+            regressed=int((gains < -TIE).sum()),
+            cases=int(paired.sum()) if not math.isnan(test.difference) else 0,
+            gaps=gap_count,
+            p_if_gaps_go_against=max(one.p_value if (one.difference > 0) == went_up else 1.0 for one in tests),
+            left_out=left_out,
+            worst_case=worst_case,
+            is_picked=not analysis.picked.isdisjoint(everyone),
+        )
+
+    def _test(self, unknown: Flags | None = None, fill: int = 0) -> PairedTest:
+        """Our `unknown` trials take the lowest value for a `fill` of −1 or the highest for 1, and theirs the other."""
+        analysis, score = self.analysis, self.score
+        if score.metric is not None:
+            ours, units = self._estimate(self.ours, unknown, fill)
+            return Bootstrap(ours, self._estimate(self.theirs, unknown, -fill)[0], units)
+        differences = self._per_case(self.ours, unknown, fill) - self._per_case(self.theirs, unknown, -fill)
+        span, is_bounded = score.extremes[1] - score.extremes[0], score.bounds == score.extremes
+        if analysis.results.stops_early and len(in_order := analysis.in_launch_order(differences, self.cases)):
+            return Anytime(in_order, span or 1.0)
+        clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
         return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
 
-    def filled(column: int, value: float) -> Floats:
-        return average_repeats(np.where(gaps[cases, column], value, score.numbers[cases, column]))
+    def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
+        score, cases = self.score, self.cases
+        if unknown is None:
+            return np.asarray(score.per_case[cases][:, variants].mean(axis=1))
+        filled = np.where(unknown[cases][:, variants], score.extremes[fill > 0], score.numbers[cases][:, variants])
+        return np.asarray(average_repeats(filled).mean(axis=1))
 
-    before, after = score.per_case[cases, baseline], score.per_case[cases, variant]
-    changes = after - before
-    test = cautious = test_of(changes)
-    gaps, went_up = analysis.error_gaps(score), test.units.mean > 0
-    if gap_count := int(gaps[cases, variant].sum() + gaps[cases, baseline].sum()):
-        ours, theirs = (lowest, highest) if went_up else (highest, lowest)
-        cautious = test_of(filled(variant, ours) - filled(baseline, theirs))
-    tests, worst_case, stale = [cautious], test, analysis.out_of_date(score)[cases]
-    if left_out := int((stale[:, variant] | stale[:, baseline]).sum()):
-        worst, best = score.extremes[:: score.sign]
-        worst_case = test_of(np.where(stale[:, variant], worst, after) - np.where(stale[:, baseline], best, before))
-        tests += [worst_case] if test.units.mean * score.sign > 0 else []
-    paired = ~np.isnan(changes)
-    return Difference(
-        score,
-        variant,
-        baseline,
-        test,
-        baseline_mean=Units.of(before[paired]).mean,
-        improved=int((changes * score.sign > TIE).sum()),
-        regressed=int((changes * score.sign < -TIE).sum()),
-        cases=int(paired.sum()),
-        gaps=gap_count,
-        p_if_gaps_go_against=max(one.p_value if (one.units.mean > 0) == went_up else 1.0 for one in tests),
-        left_out=left_out,
-        worst_case=worst_case,
-        is_picked=bool(analysis.picked & {variant, baseline}),
-    )
+    def _estimate(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> tuple[Estimate, int]:
+        metric = self.score.metric
+        assert metric is not None
+        cases = np.arange(len(metric.counted))[self.cases][self._paired(metric.can_count(unknown))]
+        found = [self.analysis.estimate(metric, variant, cases, unknown, fill) for variant in variants]
+        return Estimate.mean_of([estimate for estimate, _ in found]), found[0][1]
+
+    def _paired(self, known: Flags) -> Flags:
+        return np.asarray(known[self.cases][:, [*self.ours, *self.theirs]].sum(axis=2).all(axis=1))
 
 
 def decide(family: Sequence[Difference]) -> None:

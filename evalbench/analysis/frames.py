@@ -36,7 +36,7 @@ _TRIAL_DTYPES = {
 
 def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.DataFrame:
     ours = result_columns(results, scores)
-    dtypes = _TRIAL_DTYPES | {name: "float64" for name, column in scores.items() if column.kind == "number"}
+    dtypes = _TRIAL_DTYPES | {one.title: "float64" for one in scores.values() if one.title and one.kind == "number"}
     data = frame({shown: results.cases.column(name) for name, shown in data_names(results, ours).items()})
     per_trial = data.take([trial.case for trial in results.trials]).reset_index(drop=True)
     recorded = pd.DataFrame({name: series(values, dtypes.get(name)) for name, values in ours.items()})
@@ -49,10 +49,9 @@ def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Colum
     columns: Columns = {"case": [results.cases.ids[trial.case] for trial in trials]}
     for name in ("variant", "repeat", "status", "output", "error"):
         columns[name] = [getattr(trial, name) for trial in trials]
+    columns |= {column.title: column.values for column in scores.values() if column.title}
     for name, column in scores.items():
-        columns[name] = column.values
-    for name, column in scores.items():
-        for part in ("reason", "error", "metadata"):
+        for part in ("reason", "error") if column.metric else ("reason", "error", "metadata"):
             values = [getattr(score, part) for score in column.scores]
             if any(values):
                 columns.setdefault(f"{name}.{part}", values)

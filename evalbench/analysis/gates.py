@@ -76,10 +76,13 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
     for one in compare(analysis, baselines):
         score, who = one.score, f"{names[one.variant]}: {one.score.name}"
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
-        evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}, {one.regressed} regressed)"
+        regressed = f", {one.regressed} regressed" * score.judges_cases
+        evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"
         looks_worse = one.is_undone_by_gaps and one.difference * score.sign < 0
         if one.verdict == "worse" or looks_worse:
             yield Check(False, f"{who} got worse: {evidence}")
+        elif score.metric is not None and score.metric.estimator.problem and one.cases == 0:
+            yield Check(False, f"{who} cannot be compared: {score.metric.estimator.problem}")
         elif one.cases == 0:
             yield Check(score is not primary, f"{who} has no case to compare")
         elif max_drop is not None and score is primary:
@@ -117,6 +120,9 @@ def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: b
 
 def _cautious_mean(analysis: Analysis, score: NumericScore, variant: int, sign: int) -> float:
     """The mean if every trial with an error, or that did not run, had gone against the limit."""
-    gaps = (analysis.errors(score) | (analysis.status == "not_run"))[:, variant]
-    numbers = np.where(gaps, score.extremes[sign < 0], score.numbers[:, variant])
+    gaps = analysis.errors(score) | (analysis.status == "not_run")
+    if score.metric is not None:
+        unknown = gaps & ~score.known
+        return analysis.estimate(score.metric, variant, slice(None), unknown, -sign)[0].value
+    numbers = np.where(gaps[:, variant], score.extremes[sign < 0], score.numbers[:, variant])
     return Units.of(average_repeats(numbers)).mean

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evalbench.analysis.units import Units
+from evalbench.analysis.units import Floats, Units
 
 ALPHA = 0.05
 Z = 1.959963984540054
@@ -41,6 +41,27 @@ def t_interval(units: Units) -> Interval:
         return UNKNOWN
     margin = float(stdtrit(units.effective_size - 1, 1 - ALPHA / 2)) * units.stderr
     return units.mean - margin, units.mean + margin
+
+
+def bootstrap_interval(lows: Floats, highs: Floats) -> Interval:
+    """From draws, of which at most a tenth may be undefined. An end passes a value once its p-value is under 5%."""
+    lows, highs = (
+        np.sort(draws[~np.isnan(draws)]) if np.isnan(draws).mean() <= 0.1 else draws[:0] for draws in (lows, highs)
+    )
+    if not (len(lows) and len(highs)):
+        return UNKNOWN
+    low, high = (math.ceil(ALPHA / 2 * (len(draws) + 1) - 1e-9) - 2 for draws in (lows, highs))
+    return float(lows[low]), float(highs[-1 - high])
+
+
+def widening(units: int, *, is_anytime: bool) -> float:
+    """How far to spread a bootstrap's draws: as t is wider than z, and more for a run that stopped on what it saw."""
+    from scipy.special import stdtrit
+
+    if units < 2:
+        return 1.0
+    factor = float(stdtrit(units - 1, 1 - ALPHA / 2)) / Z
+    return factor * (math.sqrt(math.log(units / ALPHA**2)) / Z if is_anytime else 1)
 
 
 def _bounded_low(shares: Units) -> float:

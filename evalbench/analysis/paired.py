@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from evalbench.analysis.anytime import EValue, confidence_interval
-from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, Z, t_interval
+from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, Z, bootstrap_interval, t_interval
 from evalbench.analysis.units import Codes, Floats, Units
+from evalbench.metrics.bootstrap import Estimate
 
 TIE = 1e-12
 _CHANGES_FOR_T = 10
@@ -19,9 +20,10 @@ _Z_FOR_POWER = 0.8416  # 80%
 _GAINS_FOR_POWER = 7.9  # Six gains and no loss are significant, and expecting 7.9 gives six 80% of the time.
 
 
-@dataclass
 class PairedTest(ABC):
-    units: Units
+    @property
+    @abstractmethod
+    def difference(self) -> float: ...
 
     @property
     @abstractmethod
@@ -38,12 +40,23 @@ class PairedTest(ABC):
         return (high - low) / 2 * (1 + _Z_FOR_POWER / Z)
 
 
-class Untestable(PairedTest):
+@dataclass
+class MeanTest(PairedTest):
+    """A test on each unit's difference."""
+
+    units: Units
+
+    @property
+    def difference(self) -> float:
+        return self.units.mean
+
+
+class Untestable(MeanTest):
     p_value = math.nan
     interval = UNKNOWN
 
 
-class TTest(PairedTest):
+class TTest(MeanTest):
     @cached_property
     def p_value(self) -> float:
         from scipy.special import stdtr
@@ -56,7 +69,7 @@ class TTest(PairedTest):
 
 
 @dataclass
-class Dirichlet(PairedTest):
+class Dirichlet(MeanTest):
     """A Bayesian bootstrap with one unseen unit, at −`step` for the lower bound and +`step` for the upper.
 
     Where every difference is 0 or ±`step`, this is exact McNemar. Repeats make the differences smaller and steadier,
@@ -101,7 +114,7 @@ class Dirichlet(PairedTest):
 
 
 @dataclass
-class Widened(PairedTest):
+class Widened(MeanTest):
     """A test that finds small steady changes, with an interval that allows for a rare large one that no case showed.
 
     Where the test is significant, the end nearer to zero stays as it is.
@@ -125,7 +138,7 @@ class Widened(PairedTest):
 
 
 @dataclass
-class Anytime(PairedTest):
+class Anytime(MeanTest):
     """For a run that may stop on what it sees. The units are in launch order, and no weight is above 1.
 
     The evidence counts at its peak, so trials that were still under way at the stop cannot undo it.
@@ -146,6 +159,31 @@ class Anytime(PairedTest):
     def interval(self) -> Interval:
         units = Units(self.units.values[: self._read], self.units.weights[: self._read])
         return confidence_interval(units, (-self.span, self.span), ALPHA)
+
+
+class Bootstrap(PairedTest):
+    """For a metric, from two estimates whose draws weighed the same `units` alike."""
+
+    def __init__(self, ours: Estimate, theirs: Estimate, units: int) -> None:
+        self._change = Estimate(ours.value - theirs.value, ours.lows - theirs.highs, ours.highs - theirs.lows)
+        self._least_p = 2.0 ** (1 - units)  # The chance that every unit leans the same way.
+
+    @property
+    def difference(self) -> float:
+        return self._change.value
+
+    @cached_property
+    def p_value(self) -> float:
+        if math.isnan(self.interval[0]):
+            return math.nan
+        draws = self._change.lows if self.difference > 0 else -self._change.highs
+        return 1.0 if self.difference == 0 else min(1.0, max(2 * _share_not_positive(draws), self._least_p))
+
+    @cached_property
+    def interval(self) -> Interval:
+        low, high = bootstrap_interval(self._change.lows, self._change.highs)
+        reaches = [self.difference, *[0.0] * (self._least_p >= ALPHA)]
+        return float(np.min([low, *reaches])), float(np.max([high, *reaches]))
 
 
 def paired_test(
@@ -172,6 +210,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, (p, position) in enumerate(tested):
         adjusted[position] = running = max(running, min(1.0, p * (len(tested) - rank)))
     return adjusted
+
+
+def _share_not_positive(draws: Floats) -> float:
+    """Beyond the lowest draw the tail is taken to be exponential, so that a correction for many tests can be met."""
+    draws = np.sort(draws[~np.isnan(draws)])
+    if draws[0] <= 0:
+        return float((draws <= 0).sum() + 1) / (len(draws) + 1)
+    tail = draws[: len(draws) // 20]
+    return math.exp(-draws[0] / max(tail[-1] - tail.mean(), TIE)) / (len(draws) + 1)
 
 
 def _chance_not_positive(scales: Floats, counts: Floats) -> float:

@@ -13,6 +13,7 @@ from evalbench.analysis.scores import Analysis
 from evalbench.analysis.selection import picked_variants
 from evalbench.data.identity import digests, identities
 from evalbench.errors import UsageError
+from evalbench.metrics.custom import with_estimates_of
 from evalbench.types.results import Cases, Results, ScorerInfo
 from evalbench.types.scores import OWN_NAME, ScorerResult
 
@@ -126,6 +127,10 @@ def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
         for name in scores
         for column in [newest.analysis.scores[name]]
     ]
+    for scorer in scorers:
+        scorer.metric = with_estimates_of(
+            newest.analysis.scores[scorer.name].scorer, [side.analysis.scores[scorer.name].scorer for side in sides]
+        )
     repeats, title = max(side.analysis.results.repeats for side in sides), " vs ".join(side.label for side in sides)
     merged = Results("", title, first.created, cases, variants, scorers, repeats, "finished")
     graded = [{score: one.grades(score) for score in scores} for one in regradings]

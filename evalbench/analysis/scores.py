@@ -1,6 +1,7 @@
 """An experiment as arrays of numbers, each cases × variants × repeats."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,17 +14,23 @@ from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.columns import ScoreColumn, score_columns
 from evalbench.analysis.frames import trials_frame
 from evalbench.analysis.groups import Group, find_groups
+from evalbench.analysis.intervals import widening
+from evalbench.analysis.metrics import MetricTrials
 from evalbench.analysis.units import Codes, Floats, Units, average_repeats, cluster_codes
+from evalbench.analysis.units import Flags as Flags
 from evalbench.errors import UsageError
+from evalbench.metrics.bootstrap import Estimate
 from evalbench.types.results import Results
 
 MOST_LABELS = 20
-Flags = NDArray[np.bool_]
 
 
 @dataclass
 class NumericScore:
-    """A score as numbers. A label score gives one for each label, `tone=polite`, which has no direction."""
+    """A score as numbers. A label score gives one for each label, `tone=polite`, which has no direction.
+
+    A metric's figure comes from `metric`. Its `numbers` only say how well each trial did, where that can be said.
+    """
 
     name: str
     numbers: Floats
@@ -31,11 +38,21 @@ class NumericScore:
     bounds: tuple[float, float] | None
     higher_is_better: bool | None
     is_rate: bool
+    metric: MetricTrials | None = None
+
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.numbers) if self.metric is None else self.metric.counted
 
     @cached_property
     def per_case(self) -> Floats:
         """Cases × variants."""
         return average_repeats(self.numbers)
+
+    @property
+    def judges_cases(self) -> bool:
+        """Whether a case can be said to have improved. A user's own metric says nothing of one case."""
+        return self.metric is None or not self.metric.is_slow
 
     @property
     def sign(self) -> int:
@@ -67,13 +84,16 @@ class Analysis:
         self.left_out: dict[str, Flags] = {}
         """Across experiments, for each score: the cases × variants whose grades are out of date."""
         self.withholds_columns = False
+        self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
 
     @cached_property
     def scores(self) -> dict[str, ScoreColumn]:
-        columns = score_columns(self.results)
+        columns = score_columns(self.results, None if self._whole is None else self._whole.scores)
         for name, flags in self.left_out.items():
+            if (metric := columns[name].metric) is not None:
+                metric.counted[flags] = False
             for position in np.flatnonzero(flags.repeat(self.results.repeats)):
                 columns[name].values[position] = None
         return columns
@@ -81,8 +101,8 @@ class Analysis:
     def with_results(self, results: Results) -> "Analysis":
         """For the same trials with some data withheld, which must not change any verdict."""
         other = Analysis(results)
-        other.picked, other.left_out = self.picked, self.left_out
         other.withholds_columns = results.cases.columns != self.results.cases.columns
+        other.picked, other.left_out, other._whole = self.picked, self.left_out, self
         other.clusters, other.launch_positions = self.clusters, self.launch_positions
         return other
 
@@ -149,6 +169,21 @@ class Analysis:
         ranks = self.launch_positions
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
+    def estimate(
+        self, metric: MetricTrials, variant: int, cases: Codes | slice, unknown: Flags | None = None, fill: int = 0
+    ) -> tuple[Estimate, int]:
+        """A metric's figure and draws, and the number of units behind them."""
+        positions = np.arange(len(self.results.cases))[cases]
+        sample = metric.sample(variant, positions, self._launch_ranks[positions], unknown, fill)
+        units = int(sample.units.max(initial=-1)) + 1
+        return metric.estimate(sample).widened(widening(units, is_anytime=bool(self.results.stops_early))), units
+
+    def require_computed(self, scores: Iterable[NumericScore]) -> None:
+        """For a table of slices, which has no place to say why a figure is missing."""
+        for score in scores:
+            if score.metric is not None and (problem := score.metric.estimator.problem):
+                raise UsageError(f"{score.name} cannot be computed on groups of cases: {problem}.")
+
     def errors(self, score: NumericScore) -> Flags:
         """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
         is_labels = score.name in self.scores and self.scores[score.name].scorer.is_labels
@@ -157,7 +192,7 @@ class Analysis:
     def error_gaps(self, score: NumericScore) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""
         if score.name not in self._error_gaps:
-            gaps = self.errors(score) & np.isnan(score.numbers)
+            gaps = self.errors(score) & ~score.known
             self._error_gaps[score.name] = gaps & ~self.out_of_date(score)[:, :, None]
         return self._error_gaps[score.name]
 
@@ -189,8 +224,10 @@ class Analysis:
 
 def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:
     if column.kind != "label":
-        is_rate, direction = column.kind == "boolean", column.scale.higher_is_better
-        return [NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate)]
+        is_rate, direction = column.kind == "boolean" and not column.metric, column.scale.higher_is_better
+        return [
+            NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate, column.metric)
+        ]
     labels = np.array(column.values, dtype=object).reshape(column.shape)
     gaps = np.array([value is None for value in column.values]).reshape(column.shape)
     common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)

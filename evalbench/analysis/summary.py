@@ -13,10 +13,14 @@ from evalbench._util.frames import frame
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
 from evalbench.analysis.anytime import confidence_interval
-from evalbench.analysis.intervals import ALPHA, mean_interval
+from evalbench.analysis.comparison import difference
+from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, bootstrap_interval, mean_interval
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Codes, Units
 from evalbench.errors import UsageError
+from evalbench.metrics.custom import is_custom, with_estimates
+from evalbench.metrics.resampling import Resampler
+from evalbench.types.results import ScorerInfo
 
 
 @dataclass(frozen=True)
@@ -43,22 +47,39 @@ def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
 
 
 def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice = slice(None)) -> Mean:
+    known = score.known[cases, variant].sum(axis=1) > 0
+    mean, interval, stderr = (_mean if score.metric is None else _figure)(analysis, score, variant, cases)
+    return Mean(
+        analysis.results.variant_names[variant],
+        score.name,
+        mean,
+        *interval,
+        cases=len(known),
+        scored=int(known.sum()),
+        errors=int(analysis.errors(score)[cases, variant].sum()),
+        stderr=stderr,
+    )
+
+
+def _mean(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice) -> tuple[float, Interval, float]:
     values = score.per_case[cases, variant]
     units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases])
     if analysis.results.stops_early and len(units):
         interval = confidence_interval(analysis.in_launch_order(values, cases), score.extremes, ALPHA)
     else:
         interval = mean_interval(units, score.bounds)
-    return Mean(
-        analysis.results.variant_names[variant],
-        score.name,
-        units.mean,
-        *interval,
-        cases=len(values),
-        scored=int((~np.isnan(values)).sum()),
-        errors=int(analysis.errors(score)[cases, variant].sum()),
-        stderr=units.stderr,
-    )
+    return units.mean, interval, units.stderr
+
+
+def _figure(
+    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice
+) -> tuple[float, Interval, float]:
+    assert score.metric is not None
+    (value, lows, highs), units = analysis.estimate(score.metric, variant, cases)
+    low, high = bootstrap_interval(lows, highs) if units > 1 else UNKNOWN
+    low, high = np.clip([np.minimum(low, value), np.maximum(high, value)], *(score.bounds or (-np.inf, np.inf)))
+    draws = np.concatenate([lows, highs])
+    return value, (float(low), float(high)), np.nan if np.isnan(low) else float(draws[np.isfinite(draws)].std())
 
 
 def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -77,7 +98,21 @@ def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.Dat
             group = [cases.rows[members[0]][column] for column in columns]
             for values, value in zip(table.values(), [*group, *asdict(mean).values()], strict=True):
                 values.append(value)
+    analysis.require_computed(analysis.directed)
     return frame(table)
+
+
+def with_saved_estimates(analysis: Analysis) -> list[ScorerInfo]:
+    """The users' own metrics, each now holding what a reader without its function needs for the verdicts."""
+    scorers = [scorer for scorer in analysis.results.scorers if is_custom(scorer)]
+    for name, column in analysis.scores.items() if scorers else ():
+        if column.metric and isinstance(estimator := column.metric.estimator, Resampler):
+            score = analysis.score(name)
+            for variant in range(len(analysis.results.variants)):
+                mean_of(analysis, score, variant)
+                difference(analysis, score, variant, 0)
+            column.scorer.metric = with_estimates(column.scorer.metric, estimator.estimates)
+    return scorers
 
 
 def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:

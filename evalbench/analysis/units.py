@@ -12,6 +12,7 @@ from evalbench.types.results import Cases
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

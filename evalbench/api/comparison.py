@@ -91,6 +91,7 @@ class Comparison(Viewable):
         named = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by or ())]
         groups = find_groups(cases, named) if named else analysis.groups
         found = scan(analysis, analysis.score(score), self._baselines, groups)
+        analysis.require_computed([analysis.score(score)])
         return slices_table(analysis, found if all else damaged(found))
 
     def usage(self) -> pd.DataFrame:
@@ -101,6 +102,8 @@ class Comparison(Viewable):
         analysis, baselines = self._analysis, self._baselines
         if (numeric := analysis.score(score)).higher_is_better is None:
             raise UsageError(f"{score!r} is a label, so it cannot get better or worse.")
+        if not numeric.judges_cases:
+            raise UsageError(f"{numeric.name!r} is a figure of all the cases, and says nothing of one. Name a score.")
         if variant is not None:
             compared = {analysis.results.variant_names[position]: position for position in baselines}
             position = compared[require(variant, compared, "compared variant")]

@@ -21,7 +21,7 @@ from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.summary import pass_rates, summary
+from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
 from evalbench.api.calibration import Calibration
 from evalbench.api.comparison import Comparison
@@ -160,16 +160,17 @@ class Experiment(Viewable):
         """
         return pass_rates(self._analysis, self._analysis.score(score))
 
-    def confusion(self, predicted: str | None = None) -> Confusion:
+    def confusion(self, predicted: str | None = None, *, field: str | None = None) -> Confusion:
         """The confusion matrix, precision, recall and F1 of a task whose outputs are labels.
 
         Letter case and a final full stop do not count. An output that is no expected label counts as
         `(other)`, and a failed trial as `(failed)`.
 
         Args:
-            predicted: A score whose labels to use in place of the outputs.
+            predicted: A score whose labels to use in place of the outputs, or a metric, for the labels that it read.
+            field: A dotted path into a structured output, or `"output.name"` for a logged value.
         """
-        matrix = confusion_matrix(self._analysis, predicted)
+        matrix = confusion_matrix(self._analysis, predicted, field)
         return Confusion(matrix, class_scores(matrix))
 
     def coverage(self, tools: Collection[str] | None = None) -> Coverage:
@@ -349,7 +350,7 @@ class Experiment(Viewable):
 
         shared = only_columns(shareable(self._results, code=code), columns, self._analysis.scores)
         service, database = LangSmith(api_key, api_url), Database(self._store)
-        return Upload(service, self._results, shared, database, progress_listener(progress), extend_retention).send(
+        return Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention).send(
             project, dataset
         )
 
@@ -363,6 +364,13 @@ class Experiment(Viewable):
             drive(runner)
         finally:
             self._changed()
+        self._save_estimates()
+
+    def _save_estimates(self) -> None:
+        """The function of a user's metric cannot be saved, so its figures and their draws are."""
+        if scorers := with_saved_estimates(self._analysis):
+            with self._saved().writing() as writer:
+                writer.save_scorers(scorers)
 
     def _saved(self) -> SavedExperiment:
         """The experiment in its store. One that came from a file enters the store now."""

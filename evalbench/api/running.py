@@ -152,5 +152,6 @@ def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> I
         experiment = Experiment(runner.results, runner.store)
         try:
             yield runner, experiment
+            experiment._save_estimates()
         finally:
             on_finish(experiment)

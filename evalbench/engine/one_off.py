@@ -14,7 +14,7 @@ from evalbench.engine.calling import Caller
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.scorers import name_scorers
 from evalbench.engine.trials import TrialRunner
-from evalbench.errors import Stopped, stopped_here
+from evalbench.errors import Stopped, UsageError, stopped_here
 from evalbench.tracing.threads import trace_threads
 from evalbench.tracing.trace import Place, Trace, active_runs, current, paying_trace
 from evalbench.types.results import Cases
@@ -28,6 +28,8 @@ _loop = BackgroundLoop("evalbench-checks")
 def plan_one_case(id: str, row: Mapping[str, Any], scorers: Any) -> Plan:
     cases = make_cases(pd.DataFrame([row], dtype=object)) if row else Cases([], [{}], [], [])
     plan = Plan(replace(cases, ids=[id]), {}, name_scorers(scorers), Settings())
+    for metric in (one.name for one in plan.scorers if one.info.metric):
+        raise UsageError(f"{metric} is a figure of a whole data set, so it cannot check one output. Use run and gate.")
     plan.check()
     return plan
 

@@ -14,6 +14,7 @@ from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
 from evalbench.errors import UsageError
+from evalbench.metrics.base import Metric, Recorded
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
@@ -127,10 +128,17 @@ class Plan:
                 variant.task.prepare(self.cases)
         for one in self.scorers:
             one.scorer.prepare()
+            if isinstance(metric := one.scorer.unwrapped, Metric):
+                metric.estimator(Recorded.before_a_run(self.cases))
 
 
 def _check_can_stop(variants: int, scorers: list[ScorerInfo]) -> None:
     if variants < 2 or not scorers:
         raise UsageError("stop_early needs two or more variants to compare, and a scorer.")
+    if scorers[0].metric:
+        raise UsageError(
+            f"stop_early weighs the cases one by one, and {scorers[0].name} is a figure of all of them. Put a scorer "
+            "such as exact() first. The metric is still reported."
+        )
     if not all(map(math.isfinite, scorers[0].scale.range or ())):
         raise UsageError(f"stop_early needs a primary score with a range, and {scorers[0].name} has no upper end.")

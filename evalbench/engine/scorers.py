@@ -15,6 +15,7 @@ from evalbench.engine.binding import Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
+from evalbench.metrics.base import Metric
 from evalbench.scorers.base import Declared, Scorer
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
@@ -92,7 +93,9 @@ def bind_scorers(
         info.subject, inner = _subject(scorer), scorer.unwrapped
         settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
         info.version = scorer_version(info, fingerprint([inner, settings]))
-        earlier = {one.name: one for one in (*existing, *(one.info for one in bound))}
+        if isinstance(inner, Metric):
+            info.metric = inner.definition(info.version)
+        earlier = {one.name: one for one in (*existing, *(one.info for one in bound)) if not one.metric}
         bound.append(BoundScorer(scorer.for_cases(cases), info, cases, list(earlier.values()), is_named))
     return bound
 

@@ -52,6 +52,14 @@ def field_of(output: Any, logged: Mapping[str, Any] | None, field: str) -> Any:
         raise NoAnswer(f"the task logged no {path!r}, and its output has no such field") from None
 
 
+def expected_field(expected: Any, field: str | None) -> Any:
+    """The expected value may be a whole record too."""
+    if field is not None:
+        with suppress(NoAnswer):
+            return field_of(as_structure(expected), None, field)
+    return expected
+
+
 @dataclasses.dataclass(repr=False)
 class OutputScorer(Scorer, ABC):
     """Grades the output, or the part of it that `field` names."""
@@ -79,9 +87,7 @@ class OutputScorer(Scorer, ABC):
         return False if isinstance(like, bool) else 0.0
 
     def __call__(self, output: Any, expected: Any = None, logged: Mapping[str, Any] | None = None, **more: Any) -> Any:
-        if self.field is not None:
-            with suppress(NoAnswer):  # The expected value may be a whole record too.
-                expected = field_of(as_structure(expected), None, self.field)
+        expected = expected_field(expected, self.field)
         try:
             return self.check(self.answer_in(output, logged), expected, **more)
         except NoAnswer as reason:

@@ -13,6 +13,7 @@ from evalbench.types.scores import Scale
 from evalbench.types.trial import Trial
 
 State = Literal["unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
+StopEarly = bool | Literal["best"]
 Role = Literal["task", "scorer", "user"]
 SIMULATED_USER = "simulated user"
 Case = dict[str, Any]
@@ -42,6 +43,8 @@ class ScorerInfo:
     """The data columns that its grades depend on, where that is known."""
     subject: str = ""
     """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
+    metric: dict[str, Any] = field(default_factory=dict)
+    """For a metric: its kind and settings. It then records each trial's answer, and no score."""
 
 
 def scorer_version(scorer: ScorerInfo, fingerprint: dict[str, str]) -> str:
@@ -129,7 +132,7 @@ class Results:
     repeats: int = 1
     state: State = "unfinished"
     spent: dict[Payer, Usage] = field(default_factory=dict)
-    stops_early: bool = False
+    stops_early: StopEarly = False
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)

@@ -50,7 +50,7 @@ def differences(analysis: Analysis, baselines: Baselines, score: str | None = No
     def panel(numeric: NumericScore) -> Any:
         color = alt.Color("verdict:N").scale(domain=_VERDICTS, range=["#15803d", "#6b7280", "#dc2626"]).title(None)
         shape = alt.Shape("verdict:N").scale(domain=_VERDICTS, range=["triangle-up", "circle", "triangle-down"])
-        base = alt.Chart(table[table["score"] == numeric.name]).encode(_variants(analysis), color)
+        base = alt.Chart(_finite(table[table["score"] == numeric.name])).encode(_variants(analysis), color)
         span = base.mark_rule(strokeWidth=2).encode(_axis(alt.X, "low", numeric, "+"), x2="high:Q")
         point = base.mark_point(filled=True, size=110, opacity=1).encode(
             shape.title(None),
@@ -70,6 +70,7 @@ def distribution(analysis: Analysis, score: str | None = None) -> Any:
     """A histogram for each variant, of a score or of `latency`, `cost` or `tokens`."""
     is_usage = score in ("latency", "cost", "tokens") and score not in analysis.numeric_scores
     name = str(score) if is_usage else analysis.score(score).name
+    name = (name in analysis.scores and analysis.scores[name].title) or name
     numbers = analysis.per_trial(name) if is_usage else analysis.score(score).numbers
     seen = Units.of(numbers.ravel()).values
     lowest, highest = (seen.min(), seen.max()) if len(seen) else (0, 1)
@@ -167,7 +168,7 @@ def confusion(analysis: Analysis, score: str | None = None) -> Any:
 
 def history(table: pd.DataFrame, score: NumericScore) -> Any:
     """A score over the saved runs in `table`, which is `history(scores=True)`."""
-    table = table[table["score"] == score.name].head(_MOST_POINTS)
+    table = _finite(table[table["score"] == score.name].head(_MOST_POINTS))
     base = alt.Chart(table).encode(
         alt.X("created:T").title(None).axis(format="%b %d %H:%M", tickCount=4), alt.Color("variant:N").title(None)
     )
@@ -193,7 +194,16 @@ def reliability(table: pd.DataFrame, extremes: tuple[float, float]) -> Any:
 
 def _means(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
     variants = range(len(analysis.results.variants))
-    return pd.DataFrame([asdict(mean_of(analysis, score, variant)) for variant in variants])
+    return _finite(pd.DataFrame([asdict(mean_of(analysis, score, variant)) for variant in variants]))
+
+
+def _finite(table: pd.DataFrame) -> pd.DataFrame:
+    """An interval with no end, as a high percentile of few cases has, runs past all the other numbers."""
+    numbers = table[["low", "high", "difference" if "difference" in table else "mean"]].to_numpy(float)
+    seen = numbers[np.isfinite(numbers)]
+    lowest, highest = (seen.min(), seen.max()) if len(seen) else (0, 0)
+    low, high = numbers[:, :2].clip(2 * lowest - highest, 2 * highest - lowest).T
+    return table.assign(low=low, high=high)
 
 
 def _variants(analysis: Analysis) -> Any:

@@ -75,7 +75,12 @@ class Display:
             "hasIds": cases.id_column is not None,
             "groups": [[group.column, group.value] for group in analysis.groups],
             "grades": [
-                {"name": column.name, "kind": column.kind, "sign": 1 if column.scale.higher_is_better else -1}
+                {
+                    "name": column.name,
+                    "title": column.title,
+                    "kind": column.kind,
+                    "sign": 1 if column.scale.higher_is_better else -1,
+                }
                 for column in analysis.scores.values()
             ],
         }

@@ -18,14 +18,15 @@ def warnings(analysis: Analysis) -> Iterator[str]:
         yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(trial.error for trial in failed)}"
         for score in analysis.directed:
             worst = score.extremes[score.sign < 0]
-            if worst not in (score.bounds or ()) and not analysis.scores[score.name].scorer.is_labels:
+            if worst not in (score.bounds or ()) and not (score.metric or analysis.scores[score.name].scorer.is_labels):
                 yield f"{score.name} declares no worst value, so a failed trial counts as {number(worst)}."
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
         way_on = "" if results.state == "finished" else "; resume=True runs the rest"
+        way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
         cause = {
-            "settled": " because the comparison was settled early",
+            "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
             "out of budget": " because the budget was used up",
         }
         yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
@@ -37,6 +38,11 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
+    for name, column in analysis.scores.items():
+        if column.metric and column.metric.estimator.problem:
+            yield f"{name} could not be computed: {one_line(column.metric.estimator.problem, 300)}."
+        if column.metric and (reasons := [score.reason for score in column.scores if score.reason]):
+            yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
 

@@ -121,7 +121,7 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
 
 def _cells(analysis: Analysis, score: NumericScore) -> list[Cell]:
     means = [mean_of(analysis, score, variant) for variant in range(len(analysis.results.variants))]
-    ends = [end for mean in means for end in (mean.low, mean.high) if not math.isnan(end)]
+    ends = [end for mean in means for end in (mean.low, mean.high) if math.isfinite(end)]
     return [_cell(mean, score, (min(ends, default=0), max(ends, default=0))) for mean in means]
 
 
@@ -131,7 +131,8 @@ def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
     counts += f", {count(mean.errors, 'error')}" if mean.errors else ""
     if math.isnan(mean.low):
         return Cell(value, "", counts, None)
-    start, middle, end = ((part - scale[0]) / (scale[1] - scale[0] or 1) for part in (mean.low, mean.mean, mean.high))
+    parts = (mean.low, mean.mean, mean.high)
+    start, middle, end = (min(max((part - scale[0]) / (scale[1] - scale[0] or 1), 0), 1) for part in parts)
     return Cell(value, f"{low.removesuffix('%')} to {high}", counts, (start, middle, end))
 
 
@@ -164,7 +165,7 @@ def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> di
 
 def _alerts(analysis: Analysis, baselines: Baselines, differences: Sequence[Difference]) -> list[Alert]:
     """Slices that got worse, unless they only share in a loss that the headline already tells of."""
-    if (primary := analysis.primary) is None:
+    if (primary := analysis.primary) is None or (primary.metric and primary.metric.is_slow):
         return []
     overall = {one.variant: one for one in differences if one.score is primary}
 

@@ -32,7 +32,7 @@ def _charts(display: Display) -> Iterator[str]:
         partial(charts.differences, analysis, baselines),
         partial(charts.slices, analysis, baselines),
     ]
-    if primary is not None and not primary.is_pass_fail:
+    if primary is not None and not primary.is_pass_fail and primary.judges_cases:
         drawings.append(partial(charts.distribution, analysis))
     for name, least in (("cost", 0), ("latency", 0.001)):
         if baselines and (analysis.per_trial(name) > least).any():

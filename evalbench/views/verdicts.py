@@ -32,14 +32,15 @@ def claim(analysis: Analysis, one: Difference) -> str:
 def evidence(analysis: Analysis, one: Difference) -> str:
     left_out = f" Changed labels or a changed scorer left out {count(one.left_out, 'case')}." if one.left_out else ""
     if one.cases == 0:
-        return f"No case has a score for both.{left_out}"
+        lacking = "These cases give no figure for both" if one.score.metric else "No case has a score for both"
+        return f"{lacking}.{left_out}"
     rate = one.score.is_rate
     change, low, high = (signed(value, is_rate=rate) for value in (one.difference, *one.test.interval))
     corrected = " after correction" if one.p_adjusted != one.test.p_value else ""
+    moved = f"; {count(one.improved, 'case')} improved and {one.regressed:,} regressed" * one.score.judges_cases
     text = (
         f"{change} (95% interval {low.removesuffix(' pts')} to {high.removesuffix(' pts')}, "
-        f"{p_value(one.p_adjusted)}{corrected}); "
-        f"{count(one.improved, 'case')} improved and {one.regressed:,} regressed.{left_out}"
+        f"{p_value(one.p_adjusted)}{corrected}){moved}.{left_out}"
     )
     if one.is_picked:
         variant = analysis.results.variant_names[one.variant]
@@ -50,7 +51,7 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     if one.verdict != "unclear" or one.left_out:
         return text
     lowest, highest = one.score.bounds or (0, float("inf"))
-    if one.test.detectable >= highest - lowest:
+    if not one.test.detectable < highest - lowest:
         return f"{text} There are too few cases to show any difference."
     smallest = signed(one.test.detectable, is_rate=rate).removeprefix("+")
     return f"{text} The smallest difference that {count(one.cases, 'case')} can reliably show is about {smallest}."

@@ -193,8 +193,11 @@ class LangSmithStandIn:
 
     def post_feedback(self, request, id):
         body = request.body
-        require(body["run_id"] in self.runs, 404, "No such run")
-        require(body.get("session_id") == self.runs[body["run_id"]]["session_id"], 422, "session_id is needed")
+        if body.setdefault("run_id", None) is None:
+            require(body.get("session_id") in self.projects, 404, "No such project")
+        else:
+            require(body["run_id"] in self.runs, 404, "No such run")
+            require(body.get("session_id") == self.runs[body["run_id"]]["session_id"], 422, "session_id is needed")
         require(body["id"] not in self.feedback, 409, "Feedback exists")
         require(abs(score := body.get("score") or 0) <= 99999.9999 and round(score, 4) == score, 422, "Bad score")
         require(len(body["key"]) <= 180 and not isinstance(body.get("value"), list), 422, "Bad key or value")

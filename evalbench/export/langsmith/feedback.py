@@ -1,5 +1,6 @@
-"""Scores as feedback on runs."""
+"""Scores as feedback on runs, and metrics as feedback on whole experiments."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,10 +11,14 @@ from uuid import UUID, uuid5
 
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
+from evalbench._util.formats import number
 from evalbench.analysis.columns import ScoreColumn
+from evalbench.analysis.scores import Analysis
+from evalbench.analysis.summary import mean_of
 from evalbench.export.langsmith import payloads
 from evalbench.export.langsmith.client import LangSmith
 from evalbench.store.exports import SentItems
+from evalbench.types.scores import Score
 
 _THREADS = 8
 _BETWEEN_SAVES = 64
@@ -31,9 +36,9 @@ class RemoteRun:
 
 @dataclass(frozen=True)
 class Change:
-    """Feedback to create or update or, with no `payload`, to delete."""
+    """Feedback to create or update or, with no `payload`, to delete. It is `about` a run, or a project by its id."""
 
-    run: RemoteRun
+    about: RemoteRun | UUID
     id: UUID
     payload: payloads.Payload | None
     was_sent: bool
@@ -45,6 +50,15 @@ def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], sent: SentIte
         payload = None if at is None else payloads.feedback(name, column.values[at], column.scores[at])
         if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
             yield Change(run, id, payload, bool(before))
+
+
+def metric_changes(project: UUID, analysis: Analysis, variant: int, sent: SentItems) -> Iterable[Change]:
+    for score in (score for score in analysis.directed if score.metric):
+        id, figure = uuid5(project, score.name), mean_of(analysis, score, variant)
+        comment = f"95% interval {number(figure.low)} to {number(figure.high)}, on {figure.scored:,} cases"
+        payload = payloads.feedback(score.name, None if math.isnan(figure.mean) else figure.mean, Score(None, comment))
+        if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
+            yield Change(project, id, payload, bool(before))
 
 
 def send_feedback(
@@ -77,20 +91,22 @@ def send_feedback(
 
 def _apply(service: LangSmith, change: Change, extend_retention: bool) -> None:
     """A run that was just accepted may not be found for a moment, so the caller tries again on a 404."""
-    client, run, payload = service.client, change.run, change.payload
+    client, about, payload = service.client, change.about, change.payload
     if payload is None:
         with suppress(LangSmithNotFoundError):
             client.delete_feedback(change.id)
         return
     if not change.was_sent:
         with suppress(LangSmithConflictError):
+            target: payloads.Payload = (
+                {"run_id": None, "project_id": about}
+                if isinstance(about, UUID)
+                else {"run_id": about.id, "trace_id": about.id, "session_id": about.project, "start_time": about.start}
+            )
             client.create_feedback(
-                run.id,
+                **target,
                 **payload,
                 feedback_id=change.id,
-                trace_id=run.id,
-                session_id=run.project,
-                start_time=run.start,
                 extend_trace_retention=extend_retention,
                 stop_after_attempt=1,
             )

@@ -1,6 +1,6 @@
 """One export, from the first request to the links."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -10,9 +10,10 @@ from uuid import UUID, uuid5
 
 from evalbench._util.values import printable
 from evalbench.analysis.columns import ScoreColumn, score_columns
+from evalbench.analysis.scores import Analysis
 from evalbench.export.langsmith import examples, links, payloads
 from evalbench.export.langsmith.client import LangSmith, explained
-from evalbench.export.langsmith.feedback import RemoteRun, changes_for, send_feedback
+from evalbench.export.langsmith.feedback import Change, RemoteRun, changes_for, metric_changes, send_feedback
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.store.database import Database
 from evalbench.store.exports import SentItems
@@ -26,10 +27,10 @@ _TRIALS_PER_BATCH = 100
 
 @dataclass
 class Upload:
-    """`whole` is the experiment, and `shared` the part of it that may leave the machine."""
+    """`analysis` is of the whole experiment, and `shared` the part of it that may leave the machine."""
 
     service: LangSmith
-    whole: Results
+    analysis: Analysis
     shared: Results
     database: Database
     listener: ProgressListener
@@ -37,7 +38,8 @@ class Upload:
     receipt: Receipt = field(default_factory=Receipt)
 
     def send(self, project: str | None, dataset: str | None) -> Receipt:
-        self._scores: Mapping[str, ScoreColumn] = score_columns(self.shared)
+        self.whole, columns = self.analysis.results, score_columns(self.shared, self.analysis.scores)
+        self._scores: Mapping[str, ScoreColumn] = {name: one for name, one in columns.items() if not one.metric}
         self._began, self._done = monotonic(), 0
         self._total = sum(trial.finished for trial in self.shared.trials)
         self.receipt.left_out = len(self.shared.trials) - self._total
@@ -62,7 +64,7 @@ class Upload:
             example_ids = examples.ensure_examples(self.service, dataset.id, self.shared.cases)
             version = {"dataset_version": examples.latest_version(self.service, dataset.id)}
         project_ids = []
-        for variant in self.shared.variants:
+        for position, variant in enumerate(self.shared.variants):
             trials = [trial for trial in self.shared.trials_of(variant.name) if trial.finished]
             project = self._project(name, variant, dataset.id, trials, version)
             project_ids.append(str(project))
@@ -76,6 +78,7 @@ class Upload:
                 _remote(None, project, sent.notes[one]) for one in sent.notes.keys() - items if one.startswith(RUN)
             ]
             self._send_scores(outdated, sent)
+            self._send_changes(metric_changes(project, self.analysis, position, sent), sent)
         self.receipt.url = f"{dataset.url}/compare?selectedSessions={','.join(project_ids)}"
 
     def _project(
@@ -153,15 +156,18 @@ class Upload:
         return {uuid5(one.run_id, one.key) for one in found if one.run_id}
 
     def _send_scores(self, runs: Sequence[RemoteRun], sent: SentItems, skipping: Collection[UUID] = ()) -> None:
-        def count(sent: int) -> None:
-            self.receipt.scores += sent
-
         changes = (
             change for run in runs for change in changes_for(run, self._scores, sent) if change.id not in skipping
         )
-        send_feedback(self.service, changes, sent, count, extend_retention=self.extend_retention)
+        self._send_changes(changes, sent)
         self._done += sum(run.position is not None for run in runs)
         self._report("unfinished")
+
+    def _send_changes(self, changes: Iterable[Change], sent: SentItems) -> None:
+        def count(sent: int) -> None:
+            self.receipt.scores += sent
+
+        send_feedback(self.service, changes, sent, count, extend_retention=self.extend_retention)
 
     def _column(self, name: str) -> list[str] | None:
         cases = self.whole.cases

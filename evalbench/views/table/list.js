@@ -95,7 +95,7 @@ function outputCell(layout, query, pool, item, variant) {
   const trials = item.trials[variant];
   const gain = gainOf(layout, item, variant, query.baselines[variant], grade);
   const trial = trials[tellingRepeat(layout, trials, grade, query.baselines.includes(variant))];
-  const badges = [...layout.grades.keys()].filter((index) => index === grade || layout.grades[index].kind === "label");
+  const badges = [...layout.grades.keys()].filter((index) => (index === grade && layout.grades[index].title !== null) || layout.grades[index].kind === "label");
   return h(
     `td.${gain > 0 ? "gained" : gain < 0 ? "lost" : ""}`,
     null,

@@ -8,9 +8,9 @@ import { timelineView } from "./timeline.js";
 
 /** All that is known about a trial. Its output is shown as a diff with `against`, if that is given. */
 export function trialView(layout, pool, trial, against) {
-  const grades = layout.grades.map(({ name }, index) => {
+  const grades = layout.grades.flatMap(({ name, title }, index) => {
     const remark = trial.faults?.[name] ?? trial.reasons?.[name];
-    return [name, [gradeBadge(layout, [trial], index), remark && h("span.reason", null, remark)]];
+    return title === null ? [] : [[title, [gradeBadge(layout, [trial], index), remark && h("span.reason", null, remark)]]];
   });
   const [isChat, isDiff] = ["conversation" in trial, against !== undefined && trial.output];
   const isFinishNews = trial.finish && (trial.error || (trial.output && trial.finish === "length"));

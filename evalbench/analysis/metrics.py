@@ -1,0 +1,70 @@
+"""A metric over one experiment's trials: which of them count, and its estimate on any variant and cases."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalbench.analysis.units import Codes, Flags, Floats
+from evalbench.metrics.base import ANSWER, Metric, Recorded
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
+from evalbench.metrics.custom import Custom
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.scores import Score
+
+_MOST_KEPT = 1024
+
+
+class MetricTrials:
+    """Flags are cases × variants × repeats. A failed trial is `counted`, as the worst answer possible."""
+
+    def __init__(self, results: Results, scorer: ScorerInfo, scores: Sequence[Score]) -> None:
+        trials, shape = results.trials, results.shape
+        status = np.array([trial.status for trial in trials])
+        has_output = (status == "ok") & np.array([score.error is None for score in scores])
+        answers = [(score.metadata or {}).get(ANSWER) for score in scores]
+        self.metric = Metric.restore(scorer)
+        self.estimator = self.metric.estimator(
+            Recorded(results.cases, answers, has_output, lambda name: [getattr(trial, name) for trial in trials])
+        )
+        self._applies = self.estimator.applies.reshape(shape)
+        self.counted = self._applies & (has_output | (status == "failed")).reshape(shape)
+        worst = LOWEST if scorer.scale.higher_is_better else HIGHEST
+        self._fill = np.where(status == "failed", worst, ANSWERED).reshape(shape)
+        self._kept = OrderedDict[int, Estimate]()
+
+    def per_trial(self) -> Floats:
+        """How well each trial did, with NaN for those that do not count."""
+        values, cases = np.full(self.counted.size, np.nan), np.arange(len(self.counted))
+        for variant in range(self.counted.shape[1]):
+            if len((sample := self.sample(variant, cases, cases)).trials):
+                values[sample.trials] = self.estimator.per_trial(sample)
+        return values
+
+    @property
+    def is_slow(self) -> bool:
+        """A user's function is called many times for each estimate, so nothing should be estimated unasked."""
+        return isinstance(self.metric, Custom)
+
+    def can_count(self, unknown: Flags | None = None) -> Flags:
+        return self.counted if unknown is None else np.asarray(self.counted | (unknown & self._applies))
+
+    def sample(self, variant: int, cases: Codes, ranks: Codes, unknown: Flags | None = None, fill: int = 0) -> Sample:
+        """`ranks` orders these cases' units. The `unknown` trials count too, with that `fill`."""
+        counted, fills = self.can_count(unknown)[cases, variant], self._fill[cases, variant]
+        if unknown is not None:
+            fills = np.where(unknown[cases, variant] & (fills == ANSWERED), fill, fills)
+        row, repeat = np.nonzero(counted)
+        trials = np.ravel_multi_index((cases[row], np.full_like(row, variant), repeat), self.counted.shape)
+        units = np.unique(ranks[row], return_inverse=True)[1]
+        return Sample(np.asarray(trials), 1 / counted.sum(axis=1)[row], units, fills[row, repeat])
+
+    def estimate(self, sample: Sample) -> Estimate:
+        """A display asks for the same one under every baseline, so the latest are kept."""
+        if not len(sample.trials):
+            return UNDEFINED
+        key = hash((sample.trials.tobytes(), sample.fill.tobytes()))
+        found = self._kept[key] = self._kept.pop(key) if key in self._kept else self.estimator.estimate(sample)
+        if len(self._kept) > _MOST_KEPT:
+            self._kept.popitem(last=False)
+        return found

@@ -1,0 +1,132 @@
+"""What every metric has: a scorer that records each trial's answer, and an estimator that sums those up."""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalbench._util.values import as_text, plain
+from evalbench.errors import UsageError
+from evalbench.metrics.bootstrap import Estimate, Floats, Sample
+from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.fields import NoAnswer, expected_field
+from evalbench.scorers.matching import exact
+from evalbench.scorers.numbers import last_number
+from evalbench.scorers.text import Extract, field_hint
+from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.scores import Score
+
+ANSWER = "answer"
+"""The key in a recorded score's metadata."""
+USAGE_COLUMNS = ("latency", "cost", "tokens", "input_tokens", "output_tokens")
+_LARGEST = 1e150
+_DIGITS = re.compile(r"\d[\d.,]*+(?:[eE][-+]?\d++)?")
+_NOT_SAVED = ("extract",)
+
+
+class Recorded(NamedTuple):
+    """What a metric is computed from. The trials are in the order of the cases, with as many for each."""
+
+    cases: Cases
+    answers: list[Any]
+    """For each trial, what `Metric.read` gave, or `None`."""
+    has_output: NDArray[np.bool_]
+    usage: Callable[[str], list[float | None]]
+    """One of `USAGE_COLUMNS`, for each trial."""
+
+    @classmethod
+    def before_a_run(cls, cases: Cases) -> "Recorded":
+        return cls(cases, [None] * len(cases), np.zeros(len(cases), dtype=bool), lambda name: [None] * len(cases))
+
+    def per_trial(self, per_case: Any) -> Any:
+        return np.repeat(per_case, len(self.answers) // len(self.cases), axis=0)
+
+
+class Estimator(ABC):
+    """A metric with one experiment's answers in arrays, ready to be computed on any sample of them."""
+
+    applies: NDArray[np.bool_]
+    """The trials that can count. A case with a blank expected answer has none."""
+    problem: str | None = None
+    """Why a figure could not be computed."""
+
+    @abstractmethod
+    def estimate(self, sample: Sample) -> Estimate: ...
+
+    @abstractmethod
+    def per_trial(self, sample: Sample) -> Floats:
+        """How well each trial did, for finding the cases behind a figure."""
+
+
+@dataclasses.dataclass(repr=False)
+class Metric(Scorer, ABC):
+    """The base of the metrics. As a scorer it only records answers, so a verdict never has to read the outputs."""
+
+    field: str | None = dataclasses.field(default=None, kw_only=True)
+    extract: Extract | None = dataclasses.field(default=None, kw_only=True)
+
+    scale, checks = UNIT, "correctness"
+    per_trial_name: ClassVar[str | None] = None
+    """What `Estimator.per_trial` gives. Its column in `exp.df` is `<metric>.<this>`."""
+    _kinds: ClassVar[dict[str, type["Metric"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Metric._kinds[cls.__name__] = cls
+
+    def __post_init__(self) -> None:
+        self._reader, self.blocks = exact(field=self.field, extract=self.extract), callable(self.extract)
+
+    @abstractmethod
+    def read(self, answer: Any, expected: Any) -> Any:
+        """The little that the figure needs of one answer, as plain data."""
+
+    @abstractmethod
+    def estimator(self, recorded: Recorded) -> Estimator:
+        """Raises `UsageError` if the data does not suit this metric."""
+
+    @property
+    def fields(self) -> Collection[str]:
+        return ["output", *["logged"] * (self.field is not None)]
+
+    def __call__(self, output: Any = None, expected: Any = None, logged: Mapping[str, Any] | None = None) -> Score:
+        try:
+            answer = self.read(self._reader.answer_in(output, logged), expected_field(expected, self.field))
+        except NoAnswer as reason:
+            return Score(None, str(reason))
+        return Score(None, metadata={ANSWER: answer})
+
+    def expected_in(self, cases: Cases) -> list[Any]:
+        """For each case, with `None` for a blank."""
+        if cases.expected is None:
+            raise UsageError(f"{self.name} needs the expected answers. Name their column with expected=.")
+        values = (expected_field(value, self.field) for value in cases.column(cases.expected))
+        return [None if isinstance(value, str) and not value.strip() else value for value in values]
+
+    def definition(self, version: str) -> dict[str, Any]:
+        """What is saved with an experiment, from which `restore` makes the metric again."""
+        names = (field.name for field in dataclasses.fields(self) if field.name not in _NOT_SAVED)
+        return {"kind": type(self).__name__, "settings": {name: plain(getattr(self, name)) for name in names}}
+
+    @staticmethod
+    def restore(scorer: ScorerInfo) -> "Metric":
+        metric = Metric._kinds[scorer.metric["kind"]](**scorer.metric["settings"])
+        metric.scale = scorer.scale
+        return metric
+
+
+def read_number(answer: Any) -> float:
+    """Text must hold just one. Of "4 out of 5" the first is the answer, and of "From 1 to 5: 4" the last."""
+    if isinstance(answer, int | float):
+        number: Any = answer
+    else:
+        found = _DIGITS.findall(text := as_text(answer))
+        if len(found) > 1:
+            raise NoAnswer(f"the output holds several numbers{field_hint(answer) or '. To pick one, pass extract='}")
+        number = last_number(text) if found else None
+    if number is None or not abs(number) < _LARGEST:
+        raise NoAnswer("the output holds no number")
+    return float(number)

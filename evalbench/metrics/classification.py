@@ -1,0 +1,209 @@
+"""F1, precision and recall."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from evalbench._util.literals import as_structure
+from evalbench._util.names import require, suggest
+from evalbench._util.values import shorten
+from evalbench.errors import UsageError
+from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Floats, Sample, ratio, unseen
+from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class
+
+Average = Literal["macro", "micro", "weighted", "binary"]
+
+MOST_CLASSES = 2000
+_LONGEST_ANSWER = 2000
+_MOST_STEPS = 1000
+_UNPREDICTED = 0.05
+_ARGUMENTS = """
+
+    Outputs are class labels. Letter case and a final full stop do not count, and an output that is no expected label
+    is a miss. If the expected answers are lists, each case has several labels, and so may each output.
+
+    Args:
+        average: `"macro"` counts every class equally, `"weighted"` by its number of cases, and `"micro"` every label.
+            `"binary"` gives the figure of the positive class.
+        positive: One class, whose figure to give in place of an average.
+        labels: The classes to count. By default, those among the expected answers.
+        multilabel: Read text such as `"billing, refund"` in the expected column as several labels.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
+        extract: A regex or a function that picks the label out of the output.
+    """
+
+
+@dataclass(repr=False)
+class Classification(Metric):
+    average: Average = "macro"
+    positive: Any = field(default=None, kw_only=True)
+    labels: Sequence[Any] | None = field(default=None, kw_only=True)
+    multilabel: bool = field(default=False, kw_only=True)
+
+    per_trial_name = "correct"
+    recall_weight = 0.5
+    """Of the weighted harmonic mean that is precision at 0, recall at 1 and F1 halfway."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if str(self.average) == "samples":
+            raise UsageError("The mean of each case's own figure is a score. Use eb.scorers.precision_recall().")
+        require(str(self.average), get_args(Average), "average")
+        if isinstance(self.labels, str):
+            raise UsageError(f"labels is a list of classes. For one class, pass positive={self.labels!r}.")
+        self.labels = None if self.labels is None else list(self.labels)
+
+    def read(self, answer: Any, expected: Any) -> Any:
+        return shorten(answer, _LONGEST_ANSWER) if isinstance(answer, str) else answer
+
+    def estimator(self, recorded: Recorded) -> Estimator:
+        return _Counts(self, recorded)
+
+
+@dataclass(repr=False)
+class f1(Classification):
+    __doc__ = "F1, the harmonic mean of precision and recall, over the whole data set." + _ARGUMENTS
+
+
+@dataclass(repr=False)
+class precision(Classification):
+    __doc__ = "The share of a class's predictions that are right, or 0 if it has none." + _ARGUMENTS
+    recall_weight = 0.0
+
+
+@dataclass(repr=False)
+class recall(Classification):
+    __doc__ = "The share of a class's cases that are found." + _ARGUMENTS
+    recall_weight = 1.0
+
+
+class _Counts(Estimator):
+    """Sparse tables of trials × classes. The last column is for predictions that are no class."""
+
+    def __init__(self, metric: Classification, recorded: Recorded) -> None:
+        expected = [as_structure(value) for value in metric.expected_in(recorded.cases)]
+        known = [value for value in expected if value is not None]
+        self._metric, self.applies = metric, recorded.per_trial([value is not None for value in expected])
+        self._is_multilabel = metric.multilabel or any(isinstance(one, list | tuple | set | dict) for one in known)
+        self._is_indicator = self._is_multilabel and are_indicators(known)
+        self._read_text = cache(self._read)
+        truth, guesses = ([*map(self._labels_in, values)] for values in (expected, recorded.answers))
+        of_trial = recorded.per_trial(np.arange(len(truth)))
+        self._is_right = np.array([guess == truth[case] for guess, case in zip(guesses, of_trial, strict=True)])
+        self._columns = {key: column for column, key in enumerate(self._classes(set().union(*truth) - {""}))}
+        self._truth, self._guesses = self._table(truth)[of_trial], self._table(guesses)
+        self._hits = self._truth.multiply(self._guesses).tocsr()
+
+    def estimate(self, sample: Sample) -> Estimate:
+        metric, truth, is_answered = self._metric, self._truth[sample.trials], sample.fill == ANSWERED
+        support, ideal = sample.sums(truth), sample.sums(truth, sample.fill == HIGHEST)
+        hits, predicted = (
+            sample.sums(table[sample.trials], is_answered) + ideal for table in (self._hits, self._guesses)
+        )
+        if not support[:, :-1].any():
+            return UNDEFINED
+        is_micro = metric.average == "micro" and metric.positive is None
+        counted = np.append(support[:, :-1].any(axis=0) | (metric.labels is not None), False)
+        if is_micro:
+            counted = np.append(np.ones(len(self._columns), dtype=bool), metric.labels is None)
+        sums = np.stack([hits, predicted, support], axis=1)[:, :, counted]
+        if (sample.fill == LOWEST).any():
+            sums[:, 1] += self._wrong_predictions(sample, sums.sum(axis=0), counted)
+        if is_micro:
+            return self._bootstrap(sample, sums.sum(axis=2, keepdims=True), np.array([sample.unit_size]))
+        return self._bootstrap(sample, sums, self._unit_sizes(sample, truth)[counted])
+
+    def per_trial(self, sample: Sample) -> Floats:
+        return np.asarray(self._is_right[sample.trials] & (sample.fill == ANSWERED))
+
+    def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Estimate:
+        """`sums` is blocks × (hits, predicted, support) × classes.
+
+        The unseen case is shared among the classes, so that together they move a figure about as far as one case moves
+        one class's. A class that was never predicted has a precision that one unseen hit should not lift to 1.
+        """
+        classes, (_, predicted, support) = sums.shape[2], sums.sum(axis=0)
+        cases = unseen(classes, classes ** (-1 if self._metric.average == "weighted" else -0.5)) * sizes
+        floor = np.where(predicted == 0, _UNPREDICTED * support, 0)
+
+        def figure(totals: Floats) -> Floats:
+            hits, predicted, support = np.split(totals, 3, axis=-1)
+            return np.asarray(self._terms(hits, predicted, support, floor).sum(axis=-1))
+
+        miss = [0, 1, 0] if self._metric.recall_weight == 0 else [0, 0, 1]
+        low, high = np.hstack([part * cases for part in miss]), np.tile(cases, 3)
+        return sample.bootstrap(sums.reshape(len(sums), -1), figure, low, high, is_biased=classes > 1)
+
+    def _terms(self, hits: Floats, predicted: Floats, support: Floats, floor: Any = 0) -> Floats:
+        """What each class adds to the average."""
+        weight = self._metric.recall_weight
+        figures = ratio(hits, np.maximum(weight * support + (1 - weight) * predicted, floor))
+        if self._metric.average == "weighted":
+            return figures * ratio(support, support.sum(axis=-1, keepdims=True))
+        return figures / int(support.shape[-1])
+
+    def _wrong_predictions(self, sample: Sample, totals: Floats, counted: Any) -> Floats:
+        """Blocks × classes: what failed trials predict. With no prediction at all, a crash would raise precision."""
+        is_failed = sample.fill == LOWEST
+        failed = sample.sums(np.ones((len(is_failed), 1)), is_failed)
+        could_be_wrong = failed - sample.sums(self._truth[sample.trials], is_failed)
+        if self._is_multilabel:
+            could_be_wrong[:, -1:] = failed * self._guesses[:, [-1]].max()
+            return could_be_wrong[:, counted]
+        # Each has one label, and gives it to the class that loses most. A class loses less from each further one.
+        steps = min(math.ceil(failed.sum() / sample.weights[is_failed].min() - 1e-9), _MOST_STEPS)
+        room = could_be_wrong[:, counted].sum(axis=0)
+        added = np.minimum(np.linspace(0, failed.sum(), steps + 1)[:, None], room)
+        losses = -np.diff(self._terms(totals[0], totals[1] + added, totals[2]), axis=0)
+        if self._metric.average == "micro":
+            losses = np.diff(added, axis=0)
+        chosen = np.argsort(-losses.ravel(), kind="stable")[:steps] % len(room)
+        given = added[np.bincount(chosen, minlength=len(room)), np.arange(len(room))]
+        return np.asarray(could_be_wrong[:, counted] * ratio(given, room))
+
+    @staticmethod
+    def _unit_sizes(sample: Sample, truth: Any) -> Floats:
+        """For each class, how many of its cases a cluster holds where it holds any."""
+        from scipy.sparse import csr_array
+
+        counts = csr_array((sample.weights, (sample.units, np.arange(len(sample.units))))) @ truth
+        return np.maximum(ratio(counts.power(2).sum(axis=0), counts.sum(axis=0)), 1)
+
+    def _labels_in(self, value: Any) -> set[str]:
+        return self._read_text(value) if isinstance(value, str) else self._read(value)
+
+    def _read(self, value: Any) -> set[str]:
+        if self._is_multilabel:
+            return label_set(value, is_indicator=self._is_indicator)
+        return {label_key(value[0] if isinstance(value, list) and len(value) == 1 else value)}
+
+    def _classes(self, seen: set[str]) -> list[str]:
+        metric = self._metric
+        if not seen:
+            raise UsageError(f"{metric.name} needs expected labels, and all of them are blank.")
+        if metric.positive is not None or metric.average == "binary":
+            classes = [positive_class(metric.positive, seen, metric.name)]
+        else:
+            classes = sorted(seen if metric.labels is None else set(map(label_key, metric.labels)))
+        if seen.isdisjoint(classes):
+            name = next(iter(classes), "")
+            raise UsageError(f"{metric.name}: no case has the expected label {name!r}. {suggest(name, seen)}")
+        if len(classes) > MOST_CLASSES:
+            raise UsageError(
+                f"{metric.name} takes up to {MOST_CLASSES:,} classes, and the expected answers have {len(classes):,}. "
+                "For free text, use eb.scorers.token_f1()."
+            )
+        return classes
+
+    def _table(self, label_sets: list[set[str]]) -> Any:
+        from scipy.sparse import csr_array
+
+        other = len(self._columns)
+        columns = [self._columns.get(key, other) for labels in label_sets for key in labels]
+        rows = np.repeat(np.arange(len(label_sets)), [*map(len, label_sets)])
+        return csr_array((np.ones(len(rows)), (rows, np.array(columns, dtype=int))), shape=(len(label_sets), other + 1))

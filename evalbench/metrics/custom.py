@@ -1,0 +1,121 @@
+"""`@metric`: a user's own figure."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, overload
+
+from evalbench._util.names import name_of
+from evalbench.errors import UsageError
+from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.resampling import Columns, Resampler
+from evalbench.scorers.base import Declared, Scorer, scorer
+from evalbench.types.results import ScorerInfo
+
+Function = Callable[..., Any]
+
+_functions: dict[str, Function] = {}
+"""By version, those that this process has run. Code is never loaded from a store or a file."""
+
+
+@overload
+def metric(
+    function: Function,
+    /,
+    *,
+    name: str | None = ...,
+    higher_is_better: bool = ...,
+    range: tuple[float, float] | None = ...,
+    field: str | None = ...,
+) -> Scorer: ...
+@overload
+def metric(
+    *,
+    name: str | None = ...,
+    higher_is_better: bool = ...,
+    range: tuple[float, float] | None = ...,
+    field: str | None = ...,
+) -> Callable[[Function], Scorer]: ...
+def metric(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    higher_is_better: bool = True,
+    range: tuple[float, float] | None = None,
+    field: str | None = None,
+) -> Any:
+    """Make a metric of your own from a function that takes whole columns and returns a number.
+
+        @eb.metric(higher_is_better=False)
+        def rmse(output, expected):
+            return ((output - expected) ** 2).mean() ** 0.5
+
+    Each parameter is filled by name with a pandas Series that has an item for each trial: `output`, `expected`,
+    `latency`, `cost`, `tokens` or a data column. scikit-learn's `y_true`, `y_pred` and `y_score` work too.
+
+    The function is called about 1,000 times for each variant. A failed trial gets whichever of the other outputs
+    makes the figure worst.
+
+    Args:
+        name: By default, the function's name.
+        higher_is_better: Pass `False` for an error or a distance.
+        range: The lowest and highest possible figure.
+        field: Pass this field of each output in place of the whole.
+    """
+
+    def declare(wrapped: Function) -> Scorer:
+        if not callable(wrapped):
+            raise UsageError(f"metric takes a function. To name one, write @metric(name={wrapped!r}).")
+        declared = Declared(Custom(wrapped, field=field), name)
+        declared.__doc__ = wrapped.__doc__
+        return scorer(declared, name=name, higher_is_better=higher_is_better, range=range)
+
+    return declare if function is None else declare(function)
+
+
+@dataclasses.dataclass(repr=False)
+class Custom(Metric):
+    """Once restored, it has `compute` only if this process has run it, and otherwise the `estimates` that it saved."""
+
+    compute: Function | None = None
+    of_version: str = ""
+    estimates: dict[str, list[Any]] = dataclasses.field(default_factory=dict, repr=False)
+
+    scale, checks = Scorer.scale, "output"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.compute = self.compute or _functions.get(self.of_version)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.compute, "metric")
+
+    def read(self, answer: Any, expected: Any) -> Any:
+        return answer
+
+    def estimator(self, recorded: Recorded) -> Estimator:
+        expected = None if recorded.cases.expected is None else self.expected_in(recorded.cases)
+        function = self.compute and Columns(self.compute, self.name, recorded, expected)
+        return Resampler(function, recorded, expected, self.scale.higher_is_better, self.estimates)
+
+    def definition(self, version: str) -> dict[str, Any]:
+        assert self.compute is not None
+        _functions[version] = self.compute
+        return {"kind": Custom.__name__, "settings": {"field": self.field, "of_version": version}}
+
+
+def is_custom(scorer: ScorerInfo) -> bool:
+    return scorer.metric.get("kind") == Custom.__name__
+
+
+def with_estimates_of(newest: ScorerInfo, scorers: list[ScorerInfo]) -> dict[str, Any]:
+    """The newest definition of a metric, with what every experiment saved of the same version."""
+    if not is_custom(newest):
+        return newest.metric
+    same = (one.metric["settings"].get("estimates", {}) for one in scorers if one.version == newest.version)
+    return with_estimates(newest.metric, {key: saved for estimates in same for key, saved in estimates.items()})
+
+
+def with_estimates(definition: dict[str, Any], estimates: dict[str, list[Any]]) -> dict[str, Any]:
+    return definition | {"settings": definition["settings"] | {"estimates": estimates}}

@@ -1,0 +1,79 @@
+"""A percentile of latency, cost or tokens."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from evalbench._util.names import require
+from evalbench.errors import UsageError
+from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
+from evalbench.metrics.bootstrap import ANSWERED, LOWEST, Estimate, Floats, Sample, unseen
+from evalbench.types.scores import Scale
+
+_BINS = 400
+
+
+@dataclass(repr=False)
+class percentile(Metric):
+    """A percentile of what the trials took, where lower is better: `percentile("latency", 95)`.
+
+    A failed trial counts as the highest value of any trial, or crashing would look fast and cheap. A high percentile
+    needs many cases: with fewer than 72, the interval of the 95th has no upper end.
+
+    Args:
+        column: `"latency"`, `"cost"`, `"tokens"`, `"input_tokens"` or `"output_tokens"`.
+        q: From 0 to 100. A number between 0 and 1 is read as a share, so 0.95 is the 95th too.
+    """
+
+    column: str
+    q: float
+    scale = Scale(higher_is_better=False, range=(0.0, np.inf))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.checks = require(str(self.column), USAGE_COLUMNS, "column for percentile")
+        if not (isinstance(self.q, Real) and 0 < float(self.q) < 100):
+            raise UsageError(f"q lies between 0 and 100, as in percentile({self.column!r}, 95), not {self.q!r}.")
+
+    @property
+    def fields(self) -> Collection[str]:
+        return []
+
+    def read(self, answer: Any, expected: Any) -> None:
+        return None
+
+    def estimator(self, recorded: Recorded) -> Estimator:
+        return _Quantile(recorded, self.column, self.q if self.q < 1 else self.q / 100)
+
+
+class _Quantile(Estimator):
+    def __init__(self, recorded: Recorded, column: str, share: float) -> None:
+        self._values, self._share = np.array(recorded.usage(column), float), share
+        is_known = ~np.isnan(self._values)
+        self.applies = is_known | (~recorded.has_output & is_known.any())
+
+    def estimate(self, sample: Sample) -> Estimate:
+        values, share = self.per_trial(sample), self._share
+        edges = np.unique(values)
+        if len(edges) > _BINS:  # Most edges go where the draws will fall.
+            reach = 5 * np.sqrt(share * (1 - share) / (sample.units.max() + 1))
+            near = np.linspace(share - reach, share + reach, _BINS).clip(0, 1)
+            edges = np.unique(np.quantile(values, [*near, *np.linspace(0, 1, 101)], method="nearest"))
+        edges = np.array([0, *edges, np.inf])
+
+        def quantile(counts: Floats) -> Floats:
+            so_far = counts.cumsum(axis=-1)
+            return np.asarray(edges[(so_far < share * so_far[..., -1:]).sum(axis=-1)])
+
+        sums = sample.histogram(np.searchsorted(edges, values), len(edges))
+        low, high = (unseen() * sample.unit_size * end for end in np.eye(len(edges))[[0, -1]])
+        return sample.bootstrap(sums, quantile, low, high)._replace(value=float(np.quantile(values, share)))
+
+    def per_trial(self, sample: Sample) -> Floats:
+        extremes = [np.nanmin(self._values), np.nanmax(self._values)]
+        return np.where(
+            sample.fill == ANSWERED, self._values[sample.trials], np.where(sample.fill == LOWEST, *extremes)
+        )
