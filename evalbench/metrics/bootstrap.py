@@ -77,16 +77,19 @@ class Sample:
         return np.bincount(self.blocks * size + bins, self.weights, cells).reshape(-1, size).astype(float)
 
     def bootstrap(
-        self, sums: Floats, figure: Callable[[Floats], Floats], low: Floats, high: Floats, *, is_biased: bool = False
+        self, sums: Floats, figure: Callable[[Floats], Floats], low: Floats, high: Floats, captured: float | None = None
     ) -> Estimate:
         """`figure` works along the last axis. `low` and `high` are what the unseen case adds in each draw.
 
-        A figure that `is_biased`, as a mean over many small classes is, lies about as far from the truth as its draws
-        lie from it. They are moved back by both distances.
+        A mean over small classes is biased, and its draws show only the `captured` share of its variance and its bias.
+        Where that is given, the draws are spread out, and moved back by their own bias and the figure's.
         """
         value = float(figure(sums.sum(axis=0)))
         totals = (_weights()[:, : len(sums)] @ sums.astype(np.float32)).astype(float)
-        shift = 2 * (value - figure(totals).mean()) if is_biased else 0
+        shift: Any = 0
+        if captured is not None:
+            centre = (draws := figure(totals)).mean()
+            shift = (captured**-0.5 - 1) * (draws - centre) + (1 + 1 / captured) * (value - centre)
         return Estimate(value, figure(totals + low) + shift, figure(totals + high) + shift)
 
 

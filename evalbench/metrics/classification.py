@@ -21,6 +21,7 @@ Average = Literal["macro", "micro", "weighted", "binary"]
 MOST_CLASSES = 2000
 _LONGEST_ANSWER = 2000
 _MOST_STEPS = 1000
+_LEAST_CAPTURED = 0.25
 _UNPREDICTED = 0.05
 _ARGUMENTS = """
 
@@ -137,7 +138,15 @@ class _Counts(Estimator):
 
         miss = [0, 1, 0] if self._metric.recall_weight == 0 else [0, 0, 1]
         low, high = np.hstack([part * cases for part in miss]), np.tile(cases, 3)
-        return sample.bootstrap(sums.reshape(len(sums), -1), figure, low, high, is_biased=classes > 1)
+        return sample.bootstrap(sums.reshape(len(sums), -1), figure, low, high, self._captured(support / sizes))
+
+    def _captured(self, units: Floats) -> float | None:
+        """The draws of a class with n units have (n − 1) ÷ (n + 1) of its variance. The smallest classes vary most."""
+        if len(units) == 1:
+            return None
+        units = np.maximum(units, 1)
+        variances = units if self._metric.average == "weighted" else 1 / units
+        return max(float(np.average((units - 1) / (units + 1), weights=variances)), _LEAST_CAPTURED)
 
     def _terms(self, hits: Floats, predicted: Floats, support: Floats, floor: Any = 0) -> Floats:
         """What each class adds to the average."""

@@ -59,9 +59,10 @@ class _Pairs(Estimator):
         if not y.any():
             return UNDEFINED
         sums = sample.sums(np.column_stack([np.ones(len(x)), x, y, x * x, y * y, x * y]))
-        # The unseen case lies one standard deviation out in both, in opposite directions or in the same one.
+        # The unseen case agrees perfectly, or disagrees about three times as much as the usual one.
         case = unseen(1, 0.5) * sample.unit_size
-        return sample.bootstrap(sums, _correlation, case * [1, 0, 0, 1, 1, -1], case * [1, 0, 0, 1, 1, 1])
+        far = np.clip(4.5 * (1 - _correlation(sums.sum(axis=0))), 0.1, 1)
+        return sample.bootstrap(sums, _correlation, case * [1, 0, 0, far, far, -far], case * [1, 0, 0, 1, 1, 1])
 
     def per_trial(self, sample: Sample) -> Floats:
         """1 where the answer and the expected number lie equally far from their means, and less otherwise."""
@@ -93,7 +94,7 @@ class _Pairs(Estimator):
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values).rank().to_numpy(np.float64)
+    return np.asarray(pd.Series(values).rank())
 
 
 def _correlation(sums: Floats) -> Floats:
