@@ -13,13 +13,14 @@ from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
+from evalbench.tasks.grid import GridName
 from evalbench.types.results import Cases, VariantInfo
 
 
 def name_tasks(given: Any) -> dict[str, Any]:
     tasks: dict[str, Any] = {}
     if isinstance(given, Mapping):
-        tasks = {printable(str(name)): task for name, task in given.items()}
+        tasks = {name if isinstance(name, GridName) else printable(str(name)): task for name, task in given.items()}
     else:
         for task in given if isinstance(given, list | tuple) else [given]:
             tasks[unique(task.name if isinstance(task, Task) else name_of(task, "task"), tasks)] = task
@@ -38,7 +39,7 @@ def recorded_columns(tasks: Mapping[str, Any]) -> list[str]:
 
 class Variant:
     def __init__(self, name: str, task: Any, cases: Cases) -> None:
-        self.name, self.task = name, task
+        self.name, self.task, self._axes = str(name), task, dict(name.axes if isinstance(name, GridName) else {})
         self.is_timed = not (isinstance(task, Task) and task.replays)
         if isinstance(task, Task):
             optional = [RECORDED_ERROR] if task.replays and RECORDED_ERROR in cases.columns else []
@@ -53,4 +54,5 @@ class Variant:
         source, parameters = (task.source, task.parameters) if isinstance(task, Task) else (source_of(task), {})
         columns = None if "row" in self.bound.sources else sorted(self.bound.columns)
         parts = without_dict_keys(fingerprint(task))
-        return VariantInfo(self.name, source, parameters, parts, columns=columns, is_code=not isinstance(task, Task))
+        is_code = not isinstance(task, Task)
+        return VariantInfo(self.name, source, parameters, parts, columns=columns, is_code=is_code, axes=self._axes)

@@ -39,6 +39,7 @@ def shareable(results: Results, *, code: bool = False) -> Results:
     def variant(one: VariantInfo) -> VariantInfo:
         parameters = one.parameters | {name: hide(one.parameters[name]) for name in _ROUTE if name in one.parameters}
         one = replace(one, name=names[one.name], parameters=parameters)
+        one.axes = {axis: URL.sub(HIDDEN, value) for axis, value in one.axes.items()}
         if not one.is_code:
             one.source = one.source if "model" in parameters else hide(one.source)  # A prompt's template stays whole.
         if not code:

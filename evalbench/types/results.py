@@ -69,6 +69,8 @@ class VariantInfo:
     """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     is_code: bool = False
     """Whether `source` is a function's, and not a template or a line that describes the task."""
+    axes: dict[str, str] = field(default_factory=dict)
+    """Where it is in a grid: a label for each setting that varies."""
 
     @property
     def folded_fingerprint(self) -> dict[str, str]:
