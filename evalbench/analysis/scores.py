@@ -148,6 +148,12 @@ class Analysis:
             return self.primary
         return self.numeric_scores[require(name, self.numeric_scores, "score")]
 
+    def directed_score(self, name: str | None) -> NumericScore:
+        column = self.scores.get(name or "")
+        if (column is not None and column.kind == "label") or self.score(name).higher_is_better is None:
+            raise UsageError(f"{name!r} is a label, so it cannot get better or worse.")
+        return self.score(name)
+
     def variant(self, name: str) -> int:
         names = self.results.variant_names
         return names.index(require(name, names, "variant"))

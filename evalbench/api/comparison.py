@@ -100,9 +100,7 @@ class Comparison(Viewable):
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
         analysis, baselines = self._analysis, self._baselines
-        if (numeric := analysis.score(score)).higher_is_better is None:
-            raise UsageError(f"{score!r} is a label, so it cannot get better or worse.")
-        if not numeric.judges_cases:
+        if not (numeric := analysis.directed_score(score)).judges_cases:
             raise UsageError(f"{numeric.name!r} is a figure of all the cases, and says nothing of one. Name a score.")
         if variant is not None:
             compared = {analysis.results.variant_names[position]: position for position in baselines}

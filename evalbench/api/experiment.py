@@ -20,6 +20,7 @@ from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
+from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
@@ -149,6 +150,30 @@ class Experiment(Viewable):
             raise UsageError("There is only one variant. To compare two experiments, use eb.compare(old, new).")
         position = 0 if baseline is None else self._analysis.variant(baseline)
         return Comparison(self._analysis, against(self._analysis, position))
+
+    def rank(self, score: str | None = None) -> pd.DataFrame:
+        """A leaderboard, best first: each variant's `mean`, with a 95% interval from `low` to `high`, and its `rank`.
+
+        `tied_with_best` says that the variant cannot be told from the first, allowing for how many there are. `cost`
+        and `latency` are means per trial, in dollars and seconds. `pareto` marks the variants that no other beats on
+        both the score and the cost. The mean is over `scored` cases, which a race leaves unequal.
+
+        Args:
+            score: By default, the primary one.
+        """
+        return standings_table(standings(self._analysis, self._analysis.directed_score(score)))
+
+    def effects(self, score: str | None = None) -> pd.DataFrame:
+        """What each axis of a `grid` does on average: a row for each `value`, against the axis's first as `baseline`.
+
+        Both are averaged over the same settings of the other axes. The other columns are those of a comparison.
+
+        Args:
+            score: By default, the primary one.
+        """
+        if not any(variant.axes for variant in self._results.variants):
+            raise UsageError("These variants have no axes. Make them with eb.grid, and keep the names that it gives.")
+        return effects_table(effects(self._analysis, self._analysis.directed_score(score)))
 
     def pass_at_k(self, score: str | None = None) -> pd.DataFrame:
         """For each k up to the repeats: the chance that any of k tries passes, `pass@k`, and that all do, `pass^k`.
@@ -404,7 +429,7 @@ class Experiment(Viewable):
     @property
     def _display(self) -> Display:
         if self._shown is None or self._shown.analysis is not self._analysis:
-            self._shown = Display(self._analysis, against(self._analysis, 0))
+            self._shown = Display(self._analysis, against(self._analysis, 0), ranks=True)
         return self._shown
 
 

@@ -86,6 +86,8 @@ def _hide_code_and_addresses(table: Json, trials: list[Json], code: bool) -> Non
             source, is_prompt = _ROUTE.subn(lambda found: hide(found[0]), row["source"])
             row["source"] = source if is_prompt else hide(source)
     table["warnings"], table["spending"] = [*map(hide, table["warnings"])], hide(table["spending"] or "") or None
+    for board in table.get("leaderboards", {}).values():
+        board |= {"text": hide(board["text"]), "evidence": hide(board["evidence"]), "axes": [*map(hide, board["axes"])]}
     for trial in trials:
         if not code:
             trial.pop("traceback", None)

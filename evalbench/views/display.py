@@ -21,6 +21,7 @@ from evalbench.views.selection import Query, Selector
 
 NOTEBOOK_BYTES = 900_000
 _MOST_VARIANTS_AS_BASELINE = 8
+_MOST_VARIANTS_SIDE_BY_SIDE = 4
 _MOST_STATIC_ROWS = 5
 _MOST_SPANS_WHEN_SHORT_OF_ROOM = 100
 _LONGEST_SOURCE = 20_000
@@ -30,23 +31,28 @@ _LONGEST_SOURCE = 20_000
 class Display:
     """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings.
 
-    `focus` is a variant whose cases to show at first, beside its baseline's alone.
+    `focus` is a variant whose cases to show at first, beside its baseline's alone. With `ranks`, many variants get
+    a leaderboard.
     """
 
     analysis: Analysis
     baselines: Baselines
     remarks: Sequence[str] = ()
     focus: int | None = None
+    ranks: bool = False
 
     @cached_property
     def overview(self) -> Overview:
-        return overview(self.analysis, self.baselines, self.remarks)
+        return overview(self.analysis, self.baselines, self.remarks, ranks=self.ranks)
 
     @cached_property
     def first_query(self) -> Query:
         primary = self.analysis.primary
         sort = "data" if primary is None else "drop" if self.baselines else "lowest"
-        return Query(self.overview.contrast.baselines, primary.name if primary else None, self.focus, sort=sort)
+        focus = self.focus
+        if focus is None and len(self.overview.rows) > _MOST_VARIANTS_SIDE_BY_SIDE:
+            focus = next((place.variant for place in self.overview.places if place.variant in self.baselines), None)
+        return Query(self.overview.contrast.baselines, primary.name if primary else None, focus, sort=sort)
 
     @cached_property
     def layout(self) -> Json:
@@ -125,9 +131,12 @@ class Display:
         """A header and a few rows, for where scripts do not run."""
         results = self.analysis.results
         columns = [*_telling_inputs(self.analysis)[:1], *filter(None, [results.cases.expected])]
-        table = [[*columns, *results.variant_names]]
+        focus, variants = self.first_query.variant, results.variant_names
+        if focus is not None and focus in self.baselines:
+            variants = [variants[self.baselines[focus]], variants[focus]]
+        table = [[*columns, *variants]]
         for case in cases:
-            trials = (results.trials[results.position(case, variant)] for variant in results.variant_names)
+            trials = (results.trials[results.position(case, variant)] for variant in variants)
             cells = [preview(results.cases.rows[case][column], "user") for column in columns]
             cells += [trial.error or preview(trial.output, "assistant") for trial in trials]
             table.append([shorten(cell, 160) for cell in cells])

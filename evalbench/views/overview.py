@@ -14,6 +14,7 @@ from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.units import Units
 from evalbench.analysis.usage import usages
 from evalbench.views import notes, verdicts
+from evalbench.views.leaderboard import FEWEST_VARIANTS, Leaderboard, Place, leaderboard
 
 _MOST_ALERTS = 3
 _USAGE_LABELS = {"latency": "mean latency", "tokens": "mean tokens", "cost": "cost / 1k trials"}
@@ -74,9 +75,22 @@ class Overview:
     contrast: Contrast
     warnings: list[str]
     spending: str | None
+    leaderboards: dict[str, Leaderboard]
+    """By score. There are none unless there are many variants, and nobody asked for one baseline."""
+
+    @property
+    def leaderboard(self) -> Leaderboard | None:
+        """The primary score's."""
+        return self.leaderboards.get(next(iter(self.contrast.headlines), ""))
+
+    @property
+    def places(self) -> list[Place]:
+        """The variants in the order in which to list them."""
+        board = self.leaderboard
+        return board.places if board else [Place(variant, None, []) for variant in range(len(self.rows))]
 
 
-def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = ()) -> Overview:
+def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = (), *, ranks: bool = False) -> Overview:
     results = analysis.results
     cases, variants, repeats = analysis.results.shape
     size = [count(cases, "case"), count(variants, "variant"), *([count(repeats, "repeat")] if repeats > 1 else [])]
@@ -86,6 +100,7 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
         VariantRow(info.name, info.description, [cells[variant] for cells in columns], _usage(analysis, variant))
         for variant, info in enumerate(results.variants)
     ]
+    ranked = analysis.directed if ranks and variants >= FEWEST_VARIANTS else []
     return Overview(
         results.name,
         " × ".join(size) + clusters,
@@ -94,6 +109,7 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
         contrast(analysis, baselines),
         [*remarks, *results.notes, *notes.warnings(analysis)],
         notes.spending(results, usages(results)),
+        {score.name: board for score in ranked if (board := leaderboard(analysis, score))},
     )
 
 

@@ -8,16 +8,20 @@ from evalbench.analysis.comparison import Baselines
 from evalbench.types.results import Results
 from evalbench.views.overview import Overview
 
+_MOST_OTHER_SCORES = 4
+
 
 def overview_text(view: Overview) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
     findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
+    if board := view.leaderboard:
+        findings = [f"{board.text} {board.evidence}", *board.axes, *findings]
     findings += [alert.text for alert in view.contrast.alerts]
     remarks = [*view.warnings, *filter(None, [view.spending])]
     parts = [
         one_line(f"{view.title}: {view.size}"),
         "\n".join(one_line(finding, 1000) for finding in findings),
-        aligned([[one_line(cell, 60) for cell in row] for row in _table(view)]),
+        aligned([[one_line(cell, 60) for cell in row] for row in (_ranked_table if board else _table)(view)]),
         "\n".join(one_line(remark, 500) for remark in remarks),
     ]
     return "\n\n".join(filter(None, parts))
@@ -35,6 +39,19 @@ def _table(view: Overview) -> Iterator[list[str]]:
         for variant, row in enumerate(view.rows):
             relative = view.contrast.usage[variant].get(name, "")
             yield ["" if variant else name, row.variant, row.usage[name], "", "", relative]
+
+
+def _ranked_table(view: Overview) -> Iterator[list[str]]:
+    """With many variants, a line for each."""
+    primary = view.scores.index(next(iter(view.contrast.headlines)))
+    others = [position for position in range(len(view.scores)) if position != primary][:_MOST_OTHER_SCORES]
+    names = [view.scores[position] for position in others]
+    yield ["", "variant", view.scores[primary], "95% interval", "cases", *names, *view.rows[0].usage, ""]
+    for place in view.places:
+        row = view.rows[place.variant]
+        cell, rest = row.cells[primary], [row.cells[position].value for position in others]
+        figures = [cell.value, cell.interval, cell.counts, *rest, *row.usage.values()]
+        yield [str(place.rank or ""), row.variant, *figures, ", ".join(place.tags)]
 
 
 def source_diff(results: Results, baselines: Baselines) -> str:

@@ -8,13 +8,15 @@ from evalbench.analysis.classification import F1Loss
 from evalbench.analysis.comparison import Difference, Slice
 from evalbench.analysis.scores import Analysis
 
+_MOST_NAMED = 4
+
 
 def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Difference, str, str]:
     """For one score: the variant most worth a sentence, that sentence, and the evidence."""
     names = analysis.results.variant_names
     lead = max(differences, key=_interest)
     details = [evidence(analysis, lead)]
-    for verdict in ("better", "worse", "unclear"):
+    for verdict in ("better", "worse", "unclear") if len(differences) <= _MOST_NAMED else ():
         if others := [names[one.variant] for one in differences if one.verdict == verdict and one is not lead]:
             label = f"Also {verdict}" if verdict == lead.verdict else verdict.capitalize()
             details.append(f"{label}: {'; '.join(others)}.")

@@ -2,14 +2,18 @@ import { wordDiff } from "./diff.js";
 import { dropdown, h } from "./dom.js";
 import { MARKS } from "./grades.js";
 
+const MOST_PLACES = 8;
+
 /** The top of the table: the verdict, each variant's means, and what changed between the variants. */
 export function summaryView(layout, contrast, query, ask) {
   const headline = contrast.headlines[query.score];
+  const board = layout.leaderboards?.[query.score];
   return [
     h("header", null, h("h3", null, layout.title), h("span.muted", null, layout.size), choices(layout, contrast, query, ask)),
-    headline && finding(headline.verdict, MARKS[headline.verdict], h("strong", null, headline.text), h("div", null, headline.evidence)),
+    board && finding(board.is_clear ? "better" : "unclear", "★", h("strong", null, board.text), [board.evidence, ...board.axes].map((text) => h("div", null, text))),
+    headline && finding(headline.verdict, MARKS[headline.verdict], h(board ? "span" : "strong", null, headline.text), h("div", null, headline.evidence)),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
-    h("div.scroll", null, meansTable(layout, contrast, query)),
+    h("div.scroll", null, meansTable(layout, contrast, query, board)),
     layout.warnings.map((warning) => h("p.note", null, h("span.warn", null, "⚠ "), warning)),
     layout.spending && h("p.note.muted", null, layout.spending),
     sources(layout, contrast),
@@ -37,20 +41,32 @@ function sliceAlert(layout, alert, ask) {
   return finding("warn", "⚠", alert.text, " ", show);
 }
 
-function meansTable(layout, contrast, query) {
+function meansTable(layout, contrast, query, board) {
   const usage = Object.keys(layout.rows[0].usage);
   const head = [
+    board && h("th.number", null, "#"),
     h("th", null, "variant"),
     layout.scores.map((score) => h(score === query.score ? "th.chosen" : "th", null, score, lowerIsBetter(layout, score))),
     usage.map((name) => h("th.number", null, name)),
   ];
-  const row = ({ variant, cells, usage: amounts }, position) => [
-    h("th", { scope: "row" }, variant, contrast.baselines.includes(position) && h("span.tag", null, "baseline")),
+  const row = ({ variant, cells, usage: amounts }, { variant: position, rank, tags }) => [
+    board && h("td.number.muted", null, String(rank ?? "")),
+    h("th", { scope: "row" }, variant, [...tags, contrast.baselines.includes(position) && "baseline"].map((tag) => tag && h("span.tag", null, tag))),
     cells.map((cell, column) => meanCell(cell, contrast.changes[position][layout.scores[column]])),
     usage.map((name) => h("td.number", null, amounts[name], h("div.small", null, contrast.usage[position][name]))),
   ];
-  const body = layout.rows.map((variant, position) => h("tr", null, row(variant, position)));
-  return h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body));
+  const places = board?.places ?? layout.rows.map((_, variant) => ({ variant, tags: [] }));
+  const folds = Boolean(board) && places.length > MOST_PLACES + 2;
+  const isFolded = (place, index) => folds && index >= MOST_PLACES && !contrast.baselines.includes(place.variant) && !place.tags.includes("best for its cost");
+  const body = places.map((place, index) => h("tr", { hidden: isFolded(place, index) }, row(layout.rows[place.variant], place)));
+  const unfold = (event) => {
+    for (const line of body) line.hidden = false;
+    event.target.remove();
+  };
+  return [
+    h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body)),
+    body.some((line) => line.hidden) && h("button.link", { onclick: unfold }, `Show all ${places.length} variants`),
+  ];
 }
 
 function lowerIsBetter(layout, score) {

@@ -1,0 +1,141 @@
+"""Many variants at once: a leaderboard, and what each axis of a grid does on average."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.comparison import Difference, Sides, decide, difference
+from evalbench.analysis.intervals import ALPHA
+from evalbench.analysis.paired import TIE
+from evalbench.analysis.scores import Analysis, NumericScore
+from evalbench.analysis.summary import Mean, mean_of
+from evalbench.analysis.units import Units
+from evalbench.types.results import VariantInfo
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`cost` and `latency` are means per trial. A variant with no result has no `rank`."""
+
+    variant: int
+    mean: Mean
+    rank: int | None
+    tied_with_best: bool
+    cost: float
+    latency: float
+    pareto: bool
+
+
+def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
+    """Best first. In a race, those that were dropped come after the others, since their means are of fewer cases."""
+    variants = range(len(analysis.results.variants))
+    means = [mean_of(analysis, score, variant) for variant in variants]
+    quality = {at: round(mean.mean * score.sign, 12) for at, mean in enumerate(means) if not math.isnan(mean.mean)}
+    is_race = analysis.results.stops_early == "best"
+    beaten = _beaten_in_a_race(analysis, score, list(quality)) if is_race else _beaten(analysis, score, quality)
+    merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
+    cost, latency = (
+        [Units.of(analysis.per_trial(name)[:, at].ravel()).mean for at in variants] for name in ("cost", "latency")
+    )
+    front = pareto_front(list(merit.values()), [cost[at] for at in merit])
+    on_front = {at for at, is_on in zip(merit, front, strict=True) if is_on}
+    found = [
+        Standing(
+            at,
+            means[at],
+            rank=1 + sum(other > merit[at] for other in merit.values()) if at in merit else None,
+            tied_with_best=at in merit and at not in beaten,
+            cost=cost[at],
+            latency=latency[at],
+            pareto=at in on_front,
+        )
+        for at in variants
+    ]
+    return sorted(found, key=lambda one: one.rank or math.inf)
+
+
+def pareto_front(merits: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
+    """Whether no other is as good and as cheap, and better in one of the two. An unknown cost is the highest."""
+    prices = [math.inf if math.isnan(cost) else float(f"{cost:.9g}") for cost in costs]
+    points = list(zip(merits, prices, strict=True))
+    return [not any(other != one and other[0] >= one[0] and other[1] <= one[1] for other in points) for one in points]
+
+
+def standings_table(found: Sequence[Standing]) -> pd.DataFrame:
+    columns = ["variant", "mean", "low", "high", "rank", "tied_with_best", "cost", "latency", "pareto", "scored"]
+    rows = [[getattr(one.mean if hasattr(one.mean, name) else one, name) for name in columns] for one in found]
+    return pd.DataFrame(rows, columns=columns).astype({"rank": "Int64"})
+
+
+def _beaten(analysis: Analysis, score: NumericScore, quality: dict[int, float]) -> set[int]:
+    """The best was picked by these same results, so any pair could have been the one tested, and all are counted."""
+    if len(quality) < 2:
+        return set()
+    best, level = max(quality, key=quality.__getitem__), ALPHA / math.comb(len(quality), 2)
+    return {at for at in quality if at != best and _loser(difference(analysis, score, at, best), level) == at}
+
+
+def _beaten_in_a_race(analysis: Analysis, score: NumericScore, variants: list[int]) -> set[int]:
+    """As `early_stop.Race` decides it, so that whatever it dropped is not called tied."""
+    level = ALPHA / max(len(variants) - 1, 1)
+    losers = {_loser(difference(analysis, score, *pair), level) for pair in combinations(variants, 2)}
+    return {at for at in variants if at in losers} if not losers.issuperset(variants) else set()
+
+
+def _loser(one: Difference, level: float) -> int | None:
+    if one.is_picked or not np.maximum(one.test.p_value, one.p_if_gaps_go_against) < level or abs(one.difference) < TIE:
+        return None
+    return one.baseline if one.difference * one.score.sign > 0 else one.variant
+
+
+@dataclass
+class Effect:
+    """One value of an axis against its first, each averaged over the same settings of the other axes."""
+
+    axis: str
+    value: str
+    first: str
+    change: Difference
+
+
+def effects(analysis: Analysis, score: NumericScore) -> list[Effect]:
+    found = [
+        Effect(axis, value, first, Sides(analysis, score, variants, by_value[first]).difference())
+        for axis, by_value in _axes(analysis.results.variants)
+        for first in [next(iter(by_value))]
+        for value, variants in by_value.items()
+        if value != first
+    ]
+    decide([one.change for one in found])
+    return found
+
+
+def effects_table(found: Sequence[Effect]) -> pd.DataFrame:
+    columns = ["axis", "value", "mean", "baseline", "baseline_mean", "difference", "low", "high", "p_adjusted"]
+    rows = [
+        (
+            *(one.axis, one.value, change.baseline_mean + change.difference, one.first, change.baseline_mean),
+            *(change.difference, *change.test.interval, change.p_adjusted, change.verdict, change.cases),
+        )
+        for one in found
+        for change in [one.change]
+    ]
+    return pd.DataFrame(rows, columns=[*columns, "verdict", "cases"])
+
+
+def _axes(variants: Sequence[VariantInfo]) -> Iterator[tuple[str, dict[str, list[int]]]]:
+    """For each axis, the variants with each value. Settings of the other axes that lack a value stay out."""
+    for axis in dict.fromkeys(axis for variant in variants for axis in variant.axes):
+        by_others: dict[frozenset[tuple[str, str]], dict[str, int]] = defaultdict(dict)
+        for position, variant in enumerate(variants):
+            if axis in variant.axes:
+                others = frozenset(item for item in variant.axes.items() if item[0] != axis)
+                by_others[others].setdefault(variant.axes[axis], position)
+        values = max(by_others.values(), key=len)
+        complete = [one for one in by_others.values() if one.keys() >= values.keys()]
+        yield axis, {value: [one[value] for one in complete] for value in values}
