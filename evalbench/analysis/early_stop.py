@@ -1,8 +1,9 @@
-"""Deciding, while a run goes on, that a variant's comparison with the first is settled."""
+"""Deciding, while a run goes on, which variants need no more trials."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, permutations
 
 import numpy as np
 
@@ -10,26 +11,25 @@ from evalbench.analysis.anytime import EValue, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
 from evalbench.types.results import Results
+from evalbench.types.scores import Scale
 from evalbench.types.trial import Trial
 
 Bounds = tuple[float, float]
 """The least and the most that a value can be, as a share of the score's range. They differ where it is a gap."""
 
 
-class EarlyStop:
+class EarlyStop(ABC):
     """Reads the evidence in launch order, since the trials that finish first are not a random few."""
 
     def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
         self._results, self._notice, self._scorer = results, notice, results.scorers[0]
-        self._baseline, *others = results.variant_names
         clusters = cluster_codes(results.cases)
         order = launch_order(results.cases.ids, clusters).tolist()
         self._units = [
             list(cases) for _, cases in groupby(order, lambda case: case if clusters is None else clusters[case])
         ]
         self._largest = max(map(len, self._units))
-        self._open = {variant: _SequentialTest() for variant in others}
-        self._needed = math.log(len(others) / ALPHA)
+        self._needed = math.log((len(results.variants) - 1) / ALPHA)
         self._done: set[int] = set()
         self._key: str | None = None
         self._can_stop = True
@@ -39,41 +39,38 @@ class EarlyStop:
         results, size = self._results, len(self._results.variants) * self._results.repeats
         for case in (case for unit in self._units for case in unit):
             for trial in results.trials[case * size : (case + 1) * size]:
-                if (
-                    self._open
-                    and not trial.finished
-                    and (trial.variant == self._baseline or trial.variant in self._open)
-                ):
+                if not trial.finished and self._runs(trial.variant):
                     yield trial
 
     def count(self, trial: Trial) -> None:
         """Once for each trial that is through with its task and its scorers."""
         self._done.add(self._results.position(trial.case, trial.variant, trial.repeat))
-        for variant, test in list(self._open.items()):
-            while (
-                self._can_stop and test.read < len(self._units) and self._is_complete(self._units[test.read], variant)
-            ):
-                if test.add(self._difference(self._units[test.read], variant)) > self._needed and self._can_stop:
-                    del self._open[variant]
-                    break
+        self._read_on()
 
-    def _is_complete(self, cases: list[int], variant: str) -> bool:
-        return all(
-            position in self._done
-            for case in cases
-            for name in (variant, self._baseline)
-            for position in self._repeats(case, name)
+    @abstractmethod
+    def _runs(self, variant: str) -> bool: ...
+
+    @abstractmethod
+    def _read_on(self) -> None: ...
+
+    @property
+    def _scale(self) -> Scale:
+        return self._scorer.scales.get(self._key or "", self._scorer.scale)
+
+    def _is_complete(self, unit: int, variants: list[str]) -> bool:
+        return (
+            self._can_stop
+            and unit < len(self._units)
+            and all(
+                position in self._done
+                for case in self._units[unit]
+                for name in variants
+                for position in self._repeats(case, name)
+            )
         )
 
     def _repeats(self, case: int, variant: str) -> range:
         return range(first := self._results.position(case, variant), first + self._results.repeats)
-
-    def _difference(self, cases: list[int], variant: str) -> Bounds:
-        least = most = 0.0
-        for case in cases:
-            if (ours := self._mean(case, variant)) and (theirs := self._mean(case, self._baseline)):
-                least, most = least + ours[0] - theirs[1], most + ours[1] - theirs[0]
-        return least / self._largest, most / self._largest
 
     def _mean(self, case: int, variant: str) -> Bounds | None:
         spans = [
@@ -89,7 +86,7 @@ class EarlyStop:
             self._key = next(
                 (key for key, score in grading.scores.items() if isinstance(score.value, bool | float)), None
             )
-        scale = self._scorer.scales.get(self._key or "", self._scorer.scale)
+        scale = self._scale
         if trial.status == "failed":
             return (0.0, 0.0) if scale.higher_is_better else (1.0, 1.0)
         score = None if grading is None else grading.scores.get(self._key or "")
@@ -107,6 +104,68 @@ class EarlyStop:
         if self._can_stop:
             self._can_stop = self._results.stops_early = False
             self._notice(f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run.")
+
+
+class AgainstBaseline(EarlyStop):
+    """Stops each variant once its comparison with the first is settled."""
+
+    def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
+        super().__init__(results, notice)
+        self._baseline, *others = results.variant_names
+        self._open = {variant: _SequentialTest() for variant in others}
+
+    def _runs(self, variant: str) -> bool:
+        return variant in self._open or (variant == self._baseline and bool(self._open))
+
+    def _read_on(self) -> None:
+        for variant, test in list(self._open.items()):
+            while self._is_complete(test.read, [variant, self._baseline]):
+                if test.add(self._difference(self._units[test.read], variant)) > self._needed and self._can_stop:
+                    del self._open[variant]
+                    break
+
+    def _difference(self, cases: list[int], variant: str) -> Bounds:
+        least = most = 0.0
+        for case in cases:
+            if (ours := self._mean(case, variant)) and (theirs := self._mean(case, self._baseline)):
+                least, most = least + ours[0] - theirs[1], most + ours[1] - theirs[0]
+        return least / self._largest, most / self._largest
+
+
+class Race(EarlyStop):
+    """Drops each variant once another clearly beats it. The best is dropped at most 5% of the time."""
+
+    def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
+        super().__init__(results, notice)
+        self._open, self._read = results.variant_names, 0
+        self._e_values = {pair: EValue() for pair in permutations(self._open, 2)}
+        self._leads = dict.fromkeys(self._e_values, 0.0)
+
+    def _runs(self, variant: str) -> bool:
+        return not self._can_stop or (variant in self._open and len(self._open) > 1)
+
+    def _read_on(self) -> None:
+        while len(self._open) > 1 and self._is_complete(self._read, self._open):
+            cases = [{name: self._merit(case, name) for name in self._open} for case in self._units[self._read]]
+            self._read += 1
+            beaten = set()
+            for pair in permutations(self._open, 2):
+                both = (map(merits.__getitem__, pair) for merits in cases)
+                if lead := sum(ours[0] - theirs[1] for ours, theirs in both if ours and theirs) / self._largest:
+                    self._leads[pair] += lead
+                    if self._e_values[pair].add(np.array([lead]))[0] > self._needed and self._leads[pair] > 0:
+                        beaten.add(pair[1])
+            self._open = [name for name in self._open if name not in beaten] or self._open
+
+    def _merit(self, case: int, variant: str) -> Bounds | None:
+        """As `_mean`, but with 1 as the good end."""
+        if (bounds := self._mean(case, variant)) is None or self._scale.higher_is_better:
+            return bounds
+        return 1 - bounds[1], 1 - bounds[0]
+
+
+def stop_rule(results: Results, notice: Callable[[str], None]) -> EarlyStop:
+    return (Race if results.stops_early == "best" else AgainstBaseline)(results, notice)
 
 
 class _SequentialTest:

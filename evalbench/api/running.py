@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from evalbench._util.collector import collecting_seldom
-from evalbench.analysis.early_stop import EarlyStop
+from evalbench.analysis.early_stop import stop_rule
 from evalbench.api.experiment import Experiment
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
@@ -57,7 +57,7 @@ def run(
     resume: bool = False,
     cluster_by: str | None = None,
     budget: float | None = None,
-    stop_early: bool = False,
+    stop_early: bool | Literal["best"] = False,
     executor: Any = None,
     progress: bool = True,
 ) -> Experiment:
@@ -94,7 +94,8 @@ def run(
             one document. Intervals and verdicts then count the clusters.
         budget: The most dollars to spend on tasks and judges. The run then stops, with everything saved.
         stop_early: Take the cases in a random order, and stop each variant once its comparison with the first
-            is settled on the primary score. `resume=True` runs the rest.
+            is settled on the primary score. `resume=True` runs the rest. `"best"` races the variants: it drops each
+            one once another clearly beats it.
         executor: A `dask.distributed.Client`, to run your own tasks and scorers on its workers.
         progress: Show progress while running.
     """
@@ -148,7 +149,7 @@ def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> I
     on_finish = imposed.pop("on_finish", lambda experiment: None)
     with collecting_seldom():
         plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
-        runner = Runner(replace(plan, stop_rule=EarlyStop), Database(), progress_listener(settings.progress))
+        runner = Runner(replace(plan, stop_rule=stop_rule), Database(), progress_listener(settings.progress))
         experiment = Experiment(runner.results, runner.store)
         try:
             yield runner, experiment

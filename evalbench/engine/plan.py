@@ -19,7 +19,7 @@ from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
 from evalbench.tasks.base import Task
-from evalbench.types.results import Cases, Results, ScorerInfo
+from evalbench.types.results import Cases, Results, ScorerInfo, StopEarly
 from evalbench.types.trial import Trial
 
 
@@ -37,7 +37,7 @@ class Settings:
     resume: bool = False
     cluster_by: str | None = None
     budget: float | None = None
-    stop_early: bool = False
+    stop_early: StopEarly = False
     executor: Any = None
     progress: bool = True
 
@@ -60,7 +60,9 @@ class Settings:
             raise UsageError(f"timeout is a number of seconds above 0, or None, not {self.timeout!r}.")
         if self.budget is not None and not (isinstance(self.budget, int | float) and self.budget >= 0):
             raise UsageError(f"budget is a number of dollars, not {self.budget!r}.")
-        for name in ("cache", "resume", "stop_early", "progress"):
+        if self.stop_early not in (True, False, None, "best"):
+            raise UsageError(f"stop_early is True, False or 'best', not {shorten(repr(self.stop_early), 80)}.")
+        for name in ("cache", "resume", "progress"):
             if (value := getattr(self, name)) not in (True, False, None):
                 hint = " To give a scorer that name, pass it in a dict." if callable(value) else ""
                 raise UsageError(f"{name} is True or False, not {shorten(repr(value), 80)}.{hint}")

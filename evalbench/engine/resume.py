@@ -22,12 +22,13 @@ def grow(saved: SavedExperiment, plan: Plan) -> Cases:
     variants = _variants(old, plan)
     earlier = dict(zip(old.cases.ids, old.cases.rows, strict=True)) | saved.removed_cases()
     cases = _with_saved_ids(old, earlier, plan.cases)
+    stop_early = plan.settings.stop_early
     new = replace(
         old,
         cases=cases,
         variants=variants,
         repeats=plan.settings.repeats,
-        stops_early=plan.settings.stop_early and old.state not in ("settled", "finished"),
+        stops_early=stop_early if stop_early == "best" or old.state not in ("settled", "finished") else False,
         state="unfinished",
         notes=list(plan.settings.notes),
         trials=[],

@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import evalbench as eb
+from benchmarks import racing
+from evalbench.analysis.ranking import standings
+from tests.support.cases import scored
+from tests.support.metrics import run
+
+
+def passing(share, size=200, seed=0):
+    return (np.random.default_rng(seed).permutation(size) < share * size).tolist()
+
+
+def answer(n, model, hint, k=1):
+    """The large model is 20 points better and costs more, the hint adds 10, and k does nothing."""
+    eb.agents.log_usage(input_tokens=10, output_tokens=1, cost={"small": 0.001, "large": 0.01}[model] + k / 1e5)
+    return bool(np.random.default_rng([n, k]).random() < 0.5 + 0.2 * (model == "large") + 0.1 * hint)
+
+
+def grid_run(size=200, k=(1, 2), scorers=None):
+    variants = eb.grid(answer, model=["small", "large"], hint=[False, True], k=list(k))
+    return eb.run({"n": range(size)}, variants, scorers or {"right": lambda output: output}, progress=False)
+
+
+def test_the_leaderboard_says_who_cannot_be_told_from_the_best():
+    exp = scored(poor=passing(0.4), close=passing(0.77, seed=1), best=passing(0.8, seed=2), twin=passing(0.8, seed=2))
+    table = exp.rank()
+    assert list(table.columns[:9]) == [
+        "variant",
+        "mean",
+        "low",
+        "high",
+        "rank",
+        "tied_with_best",
+        "cost",
+        "latency",
+        "pareto",
+    ]
+    assert table[["variant", "rank", "tied_with_best"]].values.tolist() == [
+        ["best", 1, True],
+        ["twin", 1, True],
+        ["close", 3, True],
+        ["poor", 4, False],
+    ]
+    assert repr(exp).split("\n")[2] == (
+        "best leads on grade at 80.0%, but is not clearly the best. It cannot be told from twin or close. "
+        "1 variant is clearly worse."
+    )
+    assert "leads on" not in repr(exp.compare("close"))
+
+
+def test_lower_is_better_and_a_variant_without_results_has_no_rank():
+    scorer = {"mistakes": eb.scorer(lambda output: output, higher_is_better=False)}
+    table = scored(many=[5, 6] * 10, none=[None] * 20, few=[1, 3] * 10, scorer=scorer).rank()
+    assert table["variant"].tolist() == ["few", "many", "none"]
+    assert table["rank"].tolist() == [1, 2, pd.NA]
+    assert table["tied_with_best"].tolist() == table["pareto"].tolist() == [True, False, False]
+
+
+def test_among_many_identical_variants_hardly_any_is_called_worse():
+    random = np.random.default_rng(0)
+    analyses = (racing.analysis_of(random.random((100, 10)) < 0.6) for _ in range(100))
+    assert sum(not all(one.tied_with_best for one in standings(each, each.primary)) for each in analyses) <= 5
+
+
+def test_a_metric_is_ranked_too():
+    truth = ["a", "b", "c"] * 30
+    table = run([eb.metrics.f1()], truth, ["a"] * 90, truth, ["b", *truth[1:]]).rank()
+    assert table[["variant", "tied_with_best"]].values.tolist() == [["b", True], ["c", True], ["a", False]]
+
+
+def test_the_front_has_the_variants_that_none_beats_on_both_quality_and_cost():
+    table = grid_run().rank()
+    beaten = [
+        (
+            (table["mean"] >= row.mean) & (table["cost"] < row.cost)
+            | (table["mean"] > row.mean) & (table["cost"] <= row.cost)
+        ).any()
+        for row in table.itertuples()
+    ]
+    assert table["pareto"].tolist() == [not one for one in beaten]
+    assert {name.split(",")[0] for name in table.loc[table["pareto"], "variant"]} == {"model=small", "model=large"}
+
+
+def test_a_grid_says_what_each_axis_does_on_average(tmp_path):
+    exp = grid_run()
+    effects = exp.effects().set_index("axis")
+    assert effects[["value", "baseline", "verdict"]].values.tolist() == [
+        ["large", "small", "better"],
+        ["true", "false", "better"],
+        ["2", "1", "unclear"],
+    ]
+    means = exp.df.groupby(exp.df["variant"].str.contains("large"))["right"].mean()
+    assert effects.loc["model", ["baseline_mean", "mean"]].tolist() == pytest.approx(means.tolist())
+    assert f"By model, on average against small at {means[False]:.1%}: large (+" in repr(exp)
+    for again in (eb.last(), eb.read_parquet(exp.to_parquet(tmp_path / "grid.parquet"))):
+        pd.testing.assert_frame_equal(again.effects(), exp.effects())
+
+
+def test_a_grid_with_a_combination_left_out_stays_balanced():
+    variants = eb.grid(answer, model=["small", "large"], hint=[False, True])
+    del variants["model=small, hint=true"]
+    exp = eb.run({"n": range(200)}, {**variants, "other": lambda n: True}, {"right": lambda output: output})
+    means = exp.summary().set_index("variant")["mean"]
+    wanted = means["model=large, hint=false"] - means["model=small, hint=false"]
+    assert exp.effects().set_index("axis").loc["model", "difference"] == pytest.approx(wanted)
+
+
+def test_mistakes_with_grids_are_named():
+    with pytest.raises(eb.EvalbenchError, match="unexpected keyword argument 'kk'"):
+        eb.grid(answer, kk=[1, 2])
+    with pytest.raises(eb.EvalbenchError, match="eb.grid"):
+        scored(a=[True], b=[False]).effects()
+
+
+def test_thirty_variants_stay_readable(page, tmp_path):
+    exp = grid_run(60, range(8))
+    page.goto(exp.to_html(tmp_path / "report.html").as_uri())
+    best = exp.rank()["variant"][0]
+    expect(page.locator(".finding").first).to_contain_text(f"{best} leads on right")
+    shown = page.locator("table.means tbody tr:visible")
+    expect(shown.first).to_contain_text(best)
+    assert shown.count() < 16
+    expect(page.locator("table.cases thead th").last).to_have_text(best)
+    page.get_by_role("button", name="Show all 32 variants").click()
+    expect(shown).to_have_count(32)
+    assert max(map(len, repr(exp).split("\n")[-33:])) < 160
