@@ -16,7 +16,7 @@ from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Codes, Floats
 from evalbench.errors import UsageError
-from evalbench.metrics.base import ANSWER
+from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
 from evalbench.metrics.labels import label_key
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
@@ -117,7 +117,7 @@ def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
 
 def macro_f1_losses(analysis: Analysis, baselines: Baselines) -> list[F1Loss]:
     """The variants whose macro F1 clearly fell. Accuracy can rise while a classifier gives up its rare classes."""
-    metrics = (column.metric.metric for column in analysis.scores.values() if column.metric)
+    metrics = (Metric.restore(scorer) for scorer in analysis.results.scorers if scorer.metric)
     is_reported = any(isinstance(one, f1) and one.average == "macro" and one.positive is None for one in metrics)
     if not baselines or analysis.picked or is_reported:
         return []

@@ -77,4 +77,6 @@ def _axes(analysis: Analysis, score: NumericScore) -> Iterator[str]:
         start = number(found[0].change.baseline_mean, is_rate=score.is_rate)
         if len(changes) > _MOST_VALUES + 1:
             changes[_MOST_VALUES:] = [f"and {len(changes) - _MOST_VALUES} more"]
-        yield f"By {axis}, on average against {found[0].first} at {start}: {'; '.join(changes)}."
+        cases = found[0].change.cases
+        where = f" over the {count(cases, 'case')} that all have," * (cases < len(analysis.results.cases))
+        yield f"By {axis}, on average{where} against {found[0].first} at {start}: {'; '.join(changes)}."
