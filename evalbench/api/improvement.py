@@ -1,5 +1,6 @@
 """`improve`, and the `Improvement` that it returns."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from html import escape
@@ -28,6 +29,7 @@ from evalbench.views.progress import progress_listener
 from evalbench.views.tables import rows_html
 from evalbench.views.verdicts import evidence
 
+_ROLE = re.compile(r"(?:\A|\n\n)(\[[a-z]+\])\n")
 _USAGE: dict[str, Callable[[float], str]] = {
     "input_tokens": "{:,.0f} input tokens".format,
     "output_tokens": "{:,.0f} output tokens".format,
@@ -122,11 +124,11 @@ class Improvement:
             if before + after > 0
         ]
         if parts:
-            yield f"A trial of the candidate takes {', '.join(parts)}."
+            yield f"Per trial, the candidate takes {'; '.join(parts)}."
 
     def _diff(self) -> str:
         prompts = {info.name: without_keys(info.description) for info in self._search.results.variants}
-        return diff(prompts["original"], prompts[self._search.best.variant])
+        return diff(*(_ROLE.sub(r"\n\1 ", prompts[name]).strip() for name in ("original", self._search.best.variant)))
 
     def _rows(self) -> list[list[str]]:
         primary = self.experiment._analysis.primary

@@ -70,7 +70,7 @@ def search_and_check(
 def _notes(search: Search, rewriter: Rewriter | None) -> Iterator[str]:
     """What limited the search."""
     if rewriter is not None and (problems := rewriter.problems):
-        yield f"{count(len(problems), 'rewrite')} could not be used: {one_line(problems[-1], 300)}"
+        yield f"{count(len(problems), 'rewrite')} could not be used: {one_line(problems[-1], 300).rstrip('.')}."
     if search.ending != NO_IDEAS or search.best is not search.original:
         return
     if not any(entry.candidate.examples for entry in search.entries):

@@ -114,13 +114,12 @@ class Search:
         return is_whole
 
     def _race(self, entry: Entry, performance: Performance) -> str:
-        """Each step doubles the cases. The best prompt's worst and best cases alternate, so that a few tell much."""
+        """Each step doubles the cases. Returns the outcome."""
         cases, rival = self._plan.cases, self.best
         shown, ranked = entry.candidate.shows(cases), performance.ranked
         # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
         last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.name == "examples" else -1
-        mixed = dict.fromkeys(chain.from_iterable(zip(ranked, reversed(ranked), strict=True)))
-        shared = [case for case in mixed if case > last_example and case not in shown]
+        shared = [case for case in _race_order(performance) if case > last_example and case not in shown]
         if len(shared) < _FEWEST_TO_COMPARE:
             return "not run: too few cases are left to try it on"
         others = sorted(set(range(len(cases))) - shown - set(shared))
@@ -187,6 +186,16 @@ class Search:
         description = Variant(candidate.name, candidate.prompt, self._plan.cases).info.description
         names = chain([candidate.name], (f"{candidate.name} {number}" for number in counting(2)))
         return next(name for name in names if saved.get(name, description) == description)
+
+
+def _race_order(performance: Performance) -> list[int]:
+    """The rival's weak cases are at least half of any first few, so that a better prompt has room to show it."""
+    good = set(performance.successes)
+    weak = [case for case in performance.ranked if case not in good]
+    weight = max(len(weak), len(good))
+    places = {case: (at + 1) / weight for at, case in enumerate(weak)}
+    places |= {case: (at + 1) / len(good) for at, case in enumerate(performance.successes)}
+    return sorted(places, key=places.__getitem__)
 
 
 def require_replies(trials: Sequence[Trial]) -> None:
