@@ -3,14 +3,17 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalbench._util.names import find_column
 from evalbench._util.values import as_text, tidy
 from evalbench.data.identity import digests
 from evalbench.errors import UsageError
+from evalbench.search.edits import messages_of, user_text
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.results import Cases
+from evalbench.tasks.templates import Template
+from evalbench.types.results import Case, Cases
 
 _SHORTEST_QUOTE = 10
 
@@ -44,13 +47,29 @@ def input_keys(cases: Cases, prompt: Prompt) -> list[str]:
 
 
 def quoted_in(prompt: Prompt, cases: Cases) -> set[int]:
-    """The positions of the cases whose inputs stand in the prompt's own text. Very short ones could by chance."""
-    source, texts = _folded(prompt.source), ([*map(as_text, inputs)] for inputs in _folded_inputs(cases, prompt))
-    return {
-        at
-        for at, inputs in enumerate(texts)
-        if max(map(len, inputs), default=0) >= _SHORTEST_QUOTE and all(text in source for text in inputs)
-    }
+    """The positions of the cases that stand in the prompt's own text.
+
+    A very short input could be there by chance, so it counts only as a whole earlier turn.
+    """
+    source, last = _folded(prompt.source), Template(user_text(prompt))
+    turns = {_folded(as_text(one.get("content"))) for one in messages_of(prompt)[:-1] if isinstance(one, dict)}
+
+    def is_quoted(row: Case, inputs: list[str]) -> bool:
+        if not all(text in source for text in inputs):
+            return False
+        if max(map(len, inputs), default=0) >= _SHORTEST_QUOTE:
+            return True
+        with suppress(Exception):  # A template can raise anything on a case that does not suit it.
+            return bool(turns) and _folded(last.render(values_for(prompt, row))) in turns
+        return False
+
+    pairs = zip(cases.rows, _folded_inputs(cases, prompt), strict=True)
+    return {at for at, (row, inputs) in enumerate(pairs) if is_quoted(row, [*map(as_text, inputs)])}
+
+
+def values_for(prompt: Prompt, row: Case) -> dict[str, Any]:
+    """What the prompt reads of a case."""
+    return {name: row[find_column(name, row) or name] for name in prompt.variables}
 
 
 def unit_keys(cases: Cases, keys: list[str]) -> list[str]:

@@ -71,7 +71,10 @@ def _notes(search: Search, rewriter: Rewriter | None) -> Iterator[str]:
     """What limited the search."""
     if rewriter is not None and (problems := rewriter.problems):
         yield f"{count(len(problems), 'rewrite')} could not be used: {one_line(problems[-1], 300).rstrip('.')}."
-    if search.ending != NO_IDEAS or search.best is not search.original:
+    if search.best is not search.original:
+        return
+    yield from (f"Of the original's training cases: {finding.text}" for finding in search.findings[:1])
+    if search.ending != NO_IDEAS:
         return
     if not any(entry.candidate.examples for entry in search.entries):
         yield (

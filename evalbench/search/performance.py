@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from evalbench._util.names import find_column
 from evalbench.analysis.diagnosis import diagnose
 from evalbench.analysis.diagnosis.findings import Finding
 from evalbench.analysis.scores import Analysis
 from evalbench.search.candidates import Candidate
 from evalbench.search.edits import user_text
+from evalbench.search.holdout import values_for
 from evalbench.tasks.templates import Template
 from evalbench.types.results import Cases, Results
 from evalbench.types.trial import Trial
@@ -60,9 +60,7 @@ class Performance:
         return results.trials[case * results.repeats + int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
     def values(self, case: int) -> dict[str, Any]:
-        """What the prompt reads of the case."""
-        row = self.cases.rows[case]
-        return {name: row[find_column(name, row) or name] for name in self.candidate.base.variables}
+        return values_for(self.candidate.base, self.cases.rows[case])
 
     def expected(self, case: int) -> Any:
         return self.cases.rows[case][self.cases.expected] if self.cases.expected else None

@@ -8,6 +8,7 @@ from itertools import count as counting
 
 import numpy as np
 
+from evalbench.analysis.diagnosis.findings import Finding
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import mean_of
@@ -55,6 +56,7 @@ class Search:
     Attributes:
         entries: The original, then each candidate in the order of trying.
         ending: Why the search ended.
+        findings: The latest diagnosis of a prompt that was in the lead.
     """
 
     results: Results
@@ -67,6 +69,7 @@ class Search:
         self._first_step = min(max(FEWEST, sizes.race // 4), _LARGEST_FIRST_STEP)
         self.best = self.original = Entry(Candidate(prompt), "original")
         self.entries, self.ending = [self.original], ""
+        self.findings: list[Finding] = []
 
     def run(self, rewriter: Rewriter | None) -> None:
         self.ending = self._search(rewriter)
@@ -80,7 +83,7 @@ class Search:
             if (spare := self._spare_dollars(self.best) - size * self.best.case_cost) < 0:
                 return out_of_money
             performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
-            earlier = [entry.candidate for entry in self.entries]
+            self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
             if (candidate := next_candidate(performance, earlier, rewriter, spare)) is None:
                 return NO_IDEAS if performance.failures else "none of its cases failed"
             self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))
@@ -98,6 +101,8 @@ class Search:
         shown = entry.candidate.shows(cases)
         unseen = [case for case in range(len(cases)) if case not in shown] or [0]
         is_whole = self._run(entry, first := unseen[: self._first_step])
+        if is_whole and math.isnan(*self._scores([entry], first)) and self._no_score_because():
+            unseen = first
         if is_whole and entry.case_cost and (budget := self._runs.settings.budget) is not None:
             size = min(len(cases), max(first[-1] + 1, int(budget * (1 - FINAL_SHARE) / RACES / entry.case_cost)))
             self._plan = replace(self._plan, cases=cases.take(range(size)))
@@ -108,10 +113,17 @@ class Search:
         if entry.compared:
             [entry.score] = self._scores([entry], unseen)
         if is_whole and math.isnan(entry.score):
-            errors = (score.error for column in Analysis(self.results).scores.values() for score in column.scores)
-            cause = next(filter(None, errors), "The first scorer must give a pass, a fail or a number.")
-            raise UsageError(f"No training case got a score, so there is nothing to improve. {cause}")
+            raise UsageError(
+                f"No training case got a score, so there is nothing to improve. {self._no_score_because()}"
+            )
         return is_whole
+
+    def _no_score_because(self) -> str:
+        """Empty if the scorer only said that it does not apply."""
+        analysis = Analysis(self.results)
+        if analysis.primary is None:
+            return "A scorer must give a pass, a fail or a number."
+        return next((score.error for score in analysis.scores[analysis.primary.name].scores if score.error), "")
 
     def _race(self, entry: Entry, performance: Performance) -> str:
         """Each step doubles the cases. Returns the outcome."""

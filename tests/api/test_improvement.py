@@ -94,13 +94,21 @@ def test_no_prompt_is_scored_on_a_case_that_it_has_as_an_example(improve, server
     assert not any(f"a{number_in(one)}." in str(one.body) for one in server.seen)
 
 
+def test_improving_the_result_again_does_not_score_it_on_its_examples(improve, server):
+    server.respond = lambda request: needs_examples(request) * (number_in(request) % 3 > 0)
+    first = improve(DATA[:30], max_trials=120)
+    assert len(improve(DATA[:30], first.candidate.template, max_trials=120).df) > 1
+    assert not any(f"a{number_in(one)}." in str(one.body) for one in server.seen)
+
+
 def test_when_nothing_beats_the_original_the_held_out_cases_are_not_run(improve, server):
-    server.respond = lambda request: "no"
+    server.respond = lambda request: ""
     found = improve(max_trials=100)
     assert (found.verdict, found.candidate, found.final_check) == ("unclear", None, None)
     assert found.prompt.template == "{{ question }}"
     assert found.df["cases"][1:].max() < 8
     assert "the held-out cases were not run" in repr(found)
+    assert "the output is empty" in repr(found)
     assert set(eb.history()["name"]) == {"improve"}
 
 
@@ -237,7 +245,10 @@ def test_after_a_kill_in_the_final_check_a_plain_rerun_pays_only_for_the_rest(im
 
 def test_an_outage_or_a_broken_scorer_is_not_taken_for_a_weak_prompt(improve, server):
     with pytest.raises(UsageError, match="No training case got a score.*ZeroDivisionError"):
-        improve(scorers=[lambda output: 1 / 0])
+        improve(scorers=[lambda output: 1 / 0], max_trials=200)
+    assert len(server.seen) == 6
+    with pytest.raises(UsageError, match="must give a pass, a fail or a number"):
+        improve(scorers=[lambda output: "polite"])
     server.respond = lambda request: refusal(429) if has_examples(request) else "no"
     with pytest.raises(Unavailable, match="not answering"):
         improve(name="outage")
@@ -372,3 +383,16 @@ def test_taking_the_best_replies_as_examples_does_not_hand_the_rival_only_its_fa
     original, examples = found.df.itertuples()
     assert 0 < original.score * original.cases <= 4  # Few enough for all to be examples.
     assert examples.rival_score > 0
+
+
+@eb.metric
+def share_right(output, expected):
+    return sum(one == other for one, other in zip(output, expected, strict=True)) / len(output)
+
+
+@pytest.mark.parametrize("metric", [eb.metrics.f1(), share_right], ids=["f1", "own"])
+def test_a_metric_can_be_the_score_to_improve(improve, server, metric):
+    server.respond = lambda request: "xyz"[number_in(request) % 3] if has_examples(request) else "x"
+    found = improve([row | {"expected": "xyz"[n % 3]} for n, row in enumerate(DATA)], scorers=[metric], max_trials=80)
+    assert found.verdict == "better"
+    assert "to 1.000 on" in repr(found)
