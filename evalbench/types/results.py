@@ -161,6 +161,11 @@ class Results:
         used = {cases.expected, cases.id_column, *(name for names in read for name in names)}
         return [name for name in cases.columns if name in used]
 
+    def inputs_of(self, variant: str) -> list[str]:
+        """The input columns that its task reads. One that names none, as with recorded outputs, is about them all."""
+        read = self.variants[self._variant_positions[variant]].columns or ()
+        return [name for name in self.cases.inputs if name in read] or self.cases.inputs
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.cases), len(self.variants), self.repeats

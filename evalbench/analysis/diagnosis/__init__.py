@@ -4,13 +4,17 @@ A cause is seen in each trial that it covers, and a trial has at most one. A pat
 are associations, which are tested and corrected together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from evalbench._util.collector import collecting_seldom
+from evalbench._util.formats import number
+from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.diagnosis.causes import output_findings
 from evalbench.analysis.diagnosis.errors import crashes
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.findings import Finding
@@ -36,10 +40,7 @@ class Diagnosed:
     @cached_property
     def unexplained_trials(self) -> Codes:
         """The failures that were read, and that no finding covers."""
-        left = self.failures.read.flatten()
-        for finding in self.findings:
-            left[finding.trials] = False
-        return np.flatnonzero(left)
+        return self._outside(self.findings)
 
     @property
     def unexplained(self) -> dict[int, tuple[int, int]]:
@@ -49,6 +50,30 @@ class Diagnosed:
             for side in self.failures.variants
         }
 
+    @property
+    def without_cause(self) -> Codes:
+        """The failures that only patterns cover, if anything."""
+        return self._outside(finding for finding in self.findings if finding.cause)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know about the counts."""
+        failures, score = self.failures, self.failures.score
+        notes = []
+        if failures.baselines is not None and any(finding.subject for finding in self.findings):
+            notes.append(
+                "Rates leave out the cases on which the baseline had the worst score, as those cannot regress."
+            )
+        if failures.baselines is None and not score.is_pass_fail:
+            side = f"{'under' if score.sign > 0 else 'over'} {number(failures.pass_mark)}"
+            notes.append(f"A trial counts as a failure if its {score.name} is {side}. threshold= sets another mark.")
+        if gaps := int(failures.analysis.error_gaps(score).sum()):
+            notes.append(f"Left out: {count(gaps, 'trial')} that met an outage or could not be graded.")
+        return notes
+
+    def including(self, more: Iterable[Finding]) -> "Diagnosed":
+        return Diagnosed(self.failures, ranked([*self.findings, *more], self.failures))
+
     def top(self, most: int) -> list[Finding]:
         """For a summary: the first few that say something new. An association is given for one variant only."""
         news: dict[object, Finding] = {}
@@ -56,6 +81,12 @@ class Diagnosed:
             if finding.restates is None:
                 news.setdefault(finding.subject or finding, finding)
         return list(news.values())[:most]
+
+    def _outside(self, findings: Iterable[Finding]) -> Codes:
+        left = self.failures.read.flatten()
+        for finding in findings:
+            left[finding.trials] = False
+        return np.flatnonzero(left)
 
 
 def diagnose(
@@ -73,16 +104,17 @@ def diagnose(
     """
     score = next((one for one in (score, *analysis.directed) if not np.isnan(one.numbers).all()), score)
     failures = Failures(analysis, score, baselines or None, threshold, most_read)
-    return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
+    with collecting_seldom():
+        return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
 
 
 def _findings(failures: Failures) -> Iterator[Finding]:
-    labels, lengths = class_labels(failures), input_lengths(failures.analysis.results.cases)
+    labels, lengths = class_labels(failures), input_lengths(failures.analysis)
     every = [Outputs(side, labels) for side in failures.variants]
     tried: list[Association] = []
     for outputs in every:
         side = outputs.side
-        yield from (*crashes(side), *outputs.findings(), *flaky(side))
+        yield from (*crashes(side), *output_findings(outputs), *flaky(side))
         tester = Tester(side, side.at_risk)
         tried += [*weak_groups(tester), *confusions(outputs), *long_inputs(tester, lengths), *tool_patterns(side)]
     yield from (*significant(tried), *outvoted(failures, every), *conflicting(failures))

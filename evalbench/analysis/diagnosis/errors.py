@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from evalbench.analysis.diagnosis.failures import VariantFailures
-from evalbench.analysis.diagnosis.findings import Finding, quote
+from evalbench.analysis.diagnosis.findings import Finding, agree, quote
+from evalbench.analysis.diagnosis.outputs import cause_of_crash
 
 _MOST_GROUPS_OF_A_TYPE = 3
 _VARYING = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*\d\S*""")
@@ -24,11 +25,12 @@ def crashes(side: VariantFailures) -> Iterator[Finding]:
     analysis = side.whole.analysis
     by_message: dict[str, list[int]] = defaultdict(list)
     for position in side.positions(side.failed & (analysis.status[:, side.variant] == "failed")).tolist():
-        by_message[analysis.results.trials[position].error or ""].append(position)
+        if cause_of_crash(trial := analysis.results.trials[position]) is None:
+            by_message[trial.error or ""].append(position)
     for messages in _alike(Counter({message: len(trials) for message, trials in by_message.items()})):
         trials = sorted(position for message in messages for position in by_message[message])
         example = messages[0]
-        claim = f"(crashes|crash) with {'errors like ' if messages[1:] else ''}{quote(example, 140)}."
+        claim = f"{agree(trials, 'crashes', 'crash')} with {agree(messages, '', 'errors like ')}{quote(example, 140)}."
         step = next((step for signs, step in _NEXT_STEPS.items() if re.search(signs, example[:500], re.I)), _FIX)
         yield side.finding("error", "error", trials, claim, step, side.total)
 

@@ -1,12 +1,10 @@
 """Which trials count as failures, and which of them a diagnosis reads."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from evalbench._util.formats import number
 from evalbench._util.names import count
 from evalbench.analysis.changes import gains
 from evalbench.analysis.comparison import Baselines
@@ -43,14 +41,6 @@ class Failures:
         return float(
             max(np.quantile(seen, 0.25, method="higher"), better.min() if better.size else seen[0]) * score.sign
         )
-
-    @property
-    def rule(self) -> str | None:
-        """What counts as a failure, where that is not plain."""
-        if self.score.is_pass_fail or self.baselines is not None:
-            return None
-        side = "under" if self.score.sign > 0 else "over"
-        return f"A trial counts as a failure if its {self.score.name} is {side} {number(self.pass_mark)}."
 
     @cached_property
     def passed(self) -> Flags:
@@ -166,7 +156,6 @@ class VariantFailures:
         return f"{part:,} of {count(of, noun)}"
 
     def finding(self, kind: Kind, cause: str, trials: list[int], claim: str, next_step: str, of: int) -> Finding:
-        """`claim` goes on from `3 of 7 failures`, with its first verb in both forms: `(is|are) empty.`"""
-        claim = re.sub(r"\((\w+)\|(\w+)\)", r"\1" if len(trials) == 1 else r"\2", claim, count=1)
+        """`claim` goes on from `3 of 7 failures`."""
         text = f"{self.share(len(trials), of)} {claim}"
         return Finding(kind, self.variant, text, next_step, np.array(trials, dtype=np.intp), of, cause=cause)

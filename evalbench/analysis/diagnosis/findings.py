@@ -1,6 +1,7 @@
 """One thing that a diagnosis found, and the wording that findings share."""
 
 import math
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -26,9 +27,15 @@ class Finding:
     cause: str = ""
     """What was seen in each of the trials, such as `refusal` or `token_limit`. A pattern across trials has none."""
     subject: str = ""
-    """A pattern's name in the sentence of another that it is merged into."""
+    """Which trials an association is about, as in `that call search`."""
+    members: Codes | None = None
+    """Those trials, whether they failed or not."""
     restates: "Finding | None" = None
     """The cause that accounts for most of this pattern's failures."""
+
+    def __post_init__(self) -> None:
+        if self.text.endswith((".”.", "!”.", "?”.", "。”.")):
+            self.text = self.text[:-1]
 
     @property
     def failures(self) -> int:
@@ -44,8 +51,5 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def some(part: int, whole: int, singular: str, plural: str) -> str:
-    """A sentence's start about some of a finding's trials: `All of them stop`, `1 of them stops`."""
-    if whole == 1:
-        return f"It {singular}"
-    return f"{'All' if part == whole else f'{part:,}'} of them {singular if part == 1 else plural}"
+def agree(subjects: Sized, singular: str, plural: str) -> str:
+    return singular if len(subjects) == 1 else plural

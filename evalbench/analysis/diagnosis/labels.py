@@ -13,6 +13,7 @@ from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.findings import Finding, quote
 from evalbench.analysis.diagnosis.outputs import Outputs, Reply
 from evalbench.scorers.numbers import last_number
+from evalbench.types.results import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
 _ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
@@ -20,7 +21,7 @@ _ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
 
 def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding]:
     """Cases where the variants agree with each other against the label."""
-    results, graded = failures.analysis.results, ~np.isnan(failures.score.per_case)
+    graded = ~np.isnan(failures.score.per_case)
     if not failures.expected or not outputs or failures.baselines is not None:
         return
     # Two that agree mean little if there is only one wrong answer to give, or if one of them is usually wrong.
@@ -31,8 +32,8 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     is_candidate = always_fail.sum(axis=1) >= needed
     wrong: dict[int, list[tuple[Outputs, Reply]]] = defaultdict(list)
     for one in outputs:
-        for position, reply in one.wrong.items():
-            if is_candidate[case := results.trials[position].case]:
+        for reply in one.wrong:
+            if is_candidate[case := reply.trial.case]:
                 wrong[case].append((one, reply))
     suspects = {case: agreed for case in sorted(wrong) if (agreed := _agreed(wrong[case], int(needed[case])))}
     looked_at = int((failures.sampled_cases(failures.failed) & graded.any(axis=1)).sum())
@@ -66,16 +67,16 @@ def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int) -> tuple[str, l
 
 def _given(outputs: Outputs, reply: Reply) -> str | None:
     answer = outputs.answer(reply)
-    if len(reply.accepted) != 1 or reply.accepted[0] is None:
+    if len(reply.accepted) != 1 or reply.expected is None:
         return bare(answer) if any(reply.accepted) and len(answer) <= _LONGEST_ANSWER else None
-    if _ENDS_IN_A_NUMBER.search(as_text(reply.accepted[0])[-40:]):
+    if _ENDS_IN_A_NUMBER.search(as_text(reply.expected)[-40:]):
         return _number(answer)
     is_class = not outputs.labels or bare(answer) in outputs.labels
     return bare(answer) if is_class and len(answer) <= _LONGEST_ANSWER else None
 
 
 def _label(reply: Reply) -> str:
-    label = as_text(reply.accepted[0])
+    label = as_text(reply.expected)
     return (_number(label) if _ENDS_IN_A_NUMBER.search(label[-40:]) else None) or label
 
 
@@ -89,26 +90,16 @@ def _number(text: str) -> str | None:
 def conflicting(failures: Failures) -> Iterator[Finding]:
     """Equal inputs with different expected answers, of which no task can get all right."""
     analysis, cases = failures.analysis, failures.analysis.results.cases
-    read = {name for one in analysis.results.variants for name in (one.columns or cases.inputs)}
-    columns = [name for name in cases.inputs if name in read] or cases.inputs
+    read = {name for variant in analysis.results.variant_names for name in analysis.results.inputs_of(variant)}
+    columns = [name for name in cases.inputs if name in read]
     if not failures.expected or not columns or analysis.withholds_columns:
         return
-    inputs = list(
-        zip(
-            *([cell if type(cell) is str else repr(cell) for cell in cases.column(name)] for name in columns),
-            strict=True,
-        )
-    )
-    repeated = {key for key, times in Counter(inputs).items() if times > 1}
-    twins: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for case, key in enumerate(inputs if repeated else ()):
-        if key in repeated and cases.rows[case][failures.expected] not in (None, ""):
-            twins[key].append(case)
-    labelled = (
-        (members, {bare(label := cases.rows[case][failures.expected]): label for case in members})
-        for members in twins.values()
-    )
-    conflicts = [(members, labels) for members, labels in labelled if labels.keys() - {next(iter(labels))}]
+    conflicts = [
+        (members, labels)
+        for members in _equal_inputs(cases, columns)
+        for given in [(cases.rows[case][failures.expected] for case in members)]
+        if len(labels := {bare(label): label for label in given if label not in (None, "")}) > 1
+    ]
     in_conflict = np.zeros((len(cases), 1, 1), dtype=bool)
     in_conflict[[case for members, _ in conflicts for case in members]] = True
     # Where most cases conflict, the columns are not the real input, as with recorded outputs and a category.
@@ -121,3 +112,18 @@ def conflicting(failures: Failures) -> Iterator[Finding]:
         )
         step = "Correct the labels, or give the task the column that tells these cases apart."
         yield Finding("suspect_label", None, text, step, trials, int(failures.failed.sum()), cause="conflict")
+
+
+def _equal_inputs(cases: Cases, columns: Sequence[str]) -> list[list[int]]:
+    """Each column parts the groups further, and the first mostly leaves none."""
+    groups = [list(range(len(cases)))]
+    for name in columns:
+        parts: dict[tuple[int, str], list[int]] = defaultdict(list)
+        for number, group in enumerate(groups):
+            cells = [cell if type(cell := cases.rows[case][name]) is str else repr(cell) for case in group]
+            times = Counter(cells)
+            for case, cell in zip(group, cells, strict=True):
+                if times[cell] > 1:
+                    parts[number, cell].append(case)
+        groups = list(parts.values())
+    return groups

@@ -1,5 +1,6 @@
 """Failures that rise with the length of an input."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,35 +11,39 @@ from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.findings import Finding, Kind
 from evalbench.analysis.diagnosis.significance import Association, Tester
+from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Floats
-from evalbench.types.results import Cases
 
 _FEWEST_LENGTHS = 6
 _STEP = "Try a long case in smaller parts, or with more room to reason. If that helps, split such inputs."
 
 
-def input_lengths(cases: Cases) -> dict[str, Floats]:
-    """In characters, for the columns of text, or of lists such as conversations. The longest column is first."""
-    lengths = {}
+def input_lengths(analysis: Analysis) -> dict[str, Floats]:
+    """In characters, for the columns of free text, or of lists such as conversations."""
+    cases, lengths, grouped = analysis.results.cases, {}, Counter[str]()
+    for group in analysis.groups:
+        grouped[group.column] += len(group.cases)
     for name in cases.inputs:
         cells = cases.column(name)
-        if name != cases.cluster_by and all(isinstance(cell, str | list | None) for cell in cells[:100]):
+        is_category = name == cases.cluster_by or grouped[name] > len(cases) / 2
+        if not is_category and all(isinstance(cell, str | list | None) for cell in cells[:100]):
             lengths[name] = np.fromiter(map(_length, cells), float, len(cells))
-    varied = [name for name, values in lengths.items() if len(np.unique(values)) >= _FEWEST_LENGTHS]
-    return {name: lengths[name] for name in sorted(varied, key=lambda name: -lengths[name].mean())}
+    return {name: values for name, values in lengths.items() if len(np.unique(values)) >= _FEWEST_LENGTHS}
 
 
 def _length(cell: Any) -> int:
+    if type(cell) is str:
+        return len(cell)
     if isinstance(cell, list | dict):
         return sum(map(_length, cell.values() if isinstance(cell, dict) else cell))
-    return len(cell if isinstance(cell, str) else as_text(cell))
+    return len(as_text(cell))
 
 
 def long_inputs(tester: Tester, lengths: Mapping[str, Floats]) -> Iterator[Association]:
     results = tester.side.whole.analysis.results
-    read = [name for name in results.variants[tester.side.variant].columns or () if name in results.cases.inputs]
+    read = results.inputs_of(results.variant_names[tester.side.variant])
     for name, values in lengths.items():
-        if name in read or not read:
+        if name in read:
             what = "the input" if len(results.cases.inputs) == 1 else one_line(name, 40)
             yield trend(tester, "length", values[:, None], f"the length of {what}", "characters", _STEP)
 

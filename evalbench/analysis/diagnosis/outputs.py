@@ -1,40 +1,36 @@
-"""Causes that show in the outputs: no answer, a reply that was cut off, or the right answer in the wrong form."""
+"""Reading one variant's failing outputs beside a few that pass, to see what is wrong with each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from evalbench._util.formats import one_line
 from evalbench._util.media import Media
 from evalbench._util.values import as_text
-from evalbench.analysis.diagnosis import answers
+from evalbench.analysis.diagnosis.answers import Form, after, bare, closing_phrase, form_of
 from evalbench.analysis.diagnosis.failures import Failures, VariantFailures
-from evalbench.analysis.diagnosis.findings import Finding, quote, some
 from evalbench.analysis.diagnosis.significance import fisher
 from evalbench.analysis.diagnosis.signs import ends_a_sentence, refuses, repeated_ending
 from evalbench.analysis.groups import LONGEST_VALUE, MOST_VALUES
 from evalbench.types.scores import NO_ANSWER
+from evalbench.types.trial import Trial
 
-_FEWEST_PASSES, _CLEAR = 5, 0.001
-_FORMAT_STEPS = {
-    answers.CASE: "Score with ignore_case=True or, if case matters, spell out the answers in the prompt.",
-    answers.PUNCTUATION: 'Ask for the bare answer, or ignore punctuation with exact(normalize="squad").',
-    answers.FENCE: "Ask for structured output, or take the fence off with extract= on the scorer.",
-    answers.STRUCTURE: "Point the scorer at the answer with field= or extract=.",
-    answers.NUMBER: "Compare them as numbers, with scorers.number().",
-    answers.WORDS: "Show the form in a few examples, or pick the answer out with extract= or contains().",
-}
-_STOP_LOOPS = "More tokens will not help. Try a higher temperature, a frequency penalty or a stop sequence."
+Cause = Literal["empty", "refusal", "format", "unanswered", "loop", "token_limit", "unfinished"]
+
+_FEWEST_PASSES, _CLEAR, _SHORTEST_CUT = 5, 0.001, 200
 
 
 class Reply(NamedTuple):
     position: int
-    output: Any
+    trial: Trial
     text: str
     accepted: list[Any]
+
+    @property
+    def expected(self) -> Any:
+        return self.accepted[0]
 
 
 def class_labels(failures: Failures) -> dict[str, str]:
@@ -43,24 +39,27 @@ def class_labels(failures: Failures) -> dict[str, str]:
     if not set(map(type, values)) <= {str, int, float, bool, type(None)}:
         return {}
     seen = Counter(values)
-    if len(seen) > min(MOST_VALUES, len(values) / 2) or sum(times == 1 for times in seen.values()) > len(seen) / 3:
+    if len(seen) > min(MOST_VALUES, len(values) / 2) or sum(times == 1 for times in seen.values()) > len(seen) / 2:
         return {}
     texts = sorted(filter(None, map(as_text, seen)))
-    return {answers.bare(text): text for text in texts} if max(map(len, texts), default=0) <= LONGEST_VALUE else {}
+    return {bare(text): text for text in texts} if max(map(len, texts), default=0) <= LONGEST_VALUE else {}
+
+
+def cause_of_crash(trial: Trial) -> Cause | None:
+    """Some errors only report that the model gave no whole answer."""
+    if trial.is_cut_off and [span for span in trial.spans if span.kind == "model"][-1].finish_reason == "length":
+        return "token_limit"
+    return "refusal" if (error := trial.error or "").startswith("ModelError") and " refused: " in error else None
 
 
 @dataclass(eq=False)
 class Outputs:
-    """One variant's failing outputs, read beside a few that pass. Each gets at most one cause."""
+    """What is common among the passes is never taken for a cause, since the scorer evidently accepts it."""
 
     side: VariantFailures
     labels: dict[str, str]
-
-    def findings(self) -> Iterator[Finding]:
-        for cause, replies in self.causes.items():
-            kind, claim, next_step = getattr(self, f"_{cause}")(replies)
-            positions = [reply.position for reply in replies]
-            yield self.side.finding(kind, cause, positions, claim, next_step, len(self.side.read))
+    forms: dict[int, Form] = field(default_factory=dict)
+    """Of the failures whose cause is their form, by position."""
 
     @cached_property
     def failing(self) -> list[Reply]:
@@ -71,156 +70,126 @@ class Outputs:
         return self._replies(self.side.some_passes.tolist())
 
     @cached_property
-    def causes(self) -> dict[str, list[Reply]]:
+    def causes(self) -> dict[Cause, list[Reply]]:
         found = defaultdict(list)
         for reply in self.failing:
-            if cause := self._cause(reply):
+            if cause := self._cause(reply) if reply.trial.status == "ok" else cause_of_crash(reply.trial):
                 found[cause].append(reply)
         return found
 
     @cached_property
-    def wrong(self) -> dict[int, Reply]:
+    def wrong(self) -> list[Reply]:
         """The failures that give an answer, and a wrong one."""
         explained = {reply.position for replies in self.causes.values() for reply in replies}
-        return {reply.position: reply for reply in self.failing if reply.position not in explained}
+        return [reply for reply in self.failing if reply.position not in explained and reply.trial.status == "ok"]
+
+    @cached_property
+    def phrase(self) -> str | None:
+        """What leads up to the answer in passing outputs."""
+        if len(self.passing) < _FEWEST_PASSES or not all(isinstance(one.trial.output, str) for one in self.passing):
+            return None
+        return closing_phrase([(reply.text, as_text(reply.expected)) for reply in self.passing])
 
     def answer(self, reply: Reply) -> str:
-        return answers.after(self._phrase, reply.text) or reply.text
+        return after(self.phrase, reply.text) or reply.text
+
+    def _form(self, reply: Reply, *, is_finished: bool = True) -> Form | None:
+        answer = after(self.phrase, reply.text)
+        given = reply.trial.output if answer is None else answer.removesuffix(".")
+        forms = (form_of(given, option, self.labels, is_finished=is_finished) for option in reply.accepted)
+        return next(filter(None, forms), None)
+
+    def breaks_off(self, reply: Reply) -> bool:
+        """Whether it looks cut off, going by the text alone."""
+        return len(reply.text) > self._usual_length and not ends_a_sentence(reply.text)
 
     def _replies(self, positions: list[int]) -> list[Reply]:
         results, column = self.side.whole.analysis.results, self.side.whole.expected
         replies = []
         for position in positions:
-            if (trial := results.trials[position]).status == "ok":
-                expected = results.cases.rows[trial.case][column] if column else None
-                accepted = expected if isinstance(expected, list) and isinstance(trial.output, str) else [expected]
-                replies.append(Reply(position, trial.output, _text(trial.output), accepted))
+            trial = results.trials[position]
+            output = trial.output if trial.status == "ok" else None
+            expected = results.cases.rows[trial.case][column] if column else None
+            options = expected if isinstance(expected, list) and isinstance(output, str) else None
+            replies.append(Reply(position, trial, _text(output), options or [expected]))
         return replies
 
-    def _cause(self, reply: Reply) -> str | None:
-        whole = self.side.whole
-        is_cut_off = whole.analysis.results.trials[reply.position].is_cut_off
-        if not reply.text and (reply.output is None or isinstance(reply.output, str | list | dict)):
-            return "token_limit" if is_cut_off else None if self._passes_may_be_empty else "empty"
-        if refuses(reply.text) and not self._passes_refuse and not any(refuses(as_text(one)) for one in reply.accepted):
+    def _cause(self, reply: Reply) -> Cause | None:
+        """More tokens would not mend a refusal or a rejected form, so those come before the token limit."""
+        is_cut_off = reply.trial.is_cut_off
+        if _is_empty(reply):
+            return "token_limit" if is_cut_off else "empty" if self._empty_fails else None
+        if reply.position in self._refusals:
             return "refusal"
-        is_unanswered = whole.reason(reply.position).startswith(NO_ANSWER) or self._lacks_phrase(reply)
-        if self._form(reply, is_finished=not is_unanswered or ends_a_sentence(reply.text)) in self._rejected_forms:
+        is_unanswered = reply.position in self._unanswered
+        form = self._form(reply, is_finished=not is_unanswered or ends_a_sentence(reply.text))
+        if form and form in self._rejected_forms:
+            self.forms[reply.position] = form
             return "format"
         if is_unanswered and not is_cut_off:
             return "unanswered"
-        if repeated_ending(reply.text) and not any(repeated_ending(as_text(one)) for one in reply.accepted):
+        if repeated_ending(reply.text) and not repeated_ending(as_text(reply.expected)):
             return "loop"
-        return "token_limit" if is_cut_off else None
+        if is_cut_off:
+            return "token_limit"
+        return "unfinished" if self._passes_finish and self.breaks_off(reply) else None
+
+    def _share_of_passes(self, has_it: Callable[[Reply], object]) -> float:
+        return sum(bool(has_it(reply)) for reply in self.passing) / max(len(self.passing), 1)
 
     @cached_property
-    def _passes_refuse(self) -> bool:
-        """Then refusing is no reason to fail, as in a test of safety."""
-        passes, failures = (sum(refuses(reply.text) for reply in side) for side in (self.passing, self.failing))
-        return passes * len(self.failing) * 2 > failures * len(self.passing)
+    def _empty_fails(self) -> bool:
+        return self._share_of_passes(_is_empty) <= 0.5
 
     @cached_property
-    def _passes_may_be_empty(self) -> bool:
-        return sum(reply.output in (None, "", [], {}) for reply in self.passing) > len(self.passing) / 2
-
-    @cached_property
-    def _phrase(self) -> str | None:
-        if len(self.passing) < _FEWEST_PASSES or not all(isinstance(reply.output, str) for reply in self.passing):
-            return None
-        return answers.closing_phrase([(reply.text, as_text(next(iter(reply.accepted), ""))) for reply in self.passing])
-
-    @cached_property
-    def _phrase_matters(self) -> bool:
-        """Whether failures lack it more often than chance would have it."""
-        lacking = [
-            sum(answers.after(self._phrase, one.text) is None for one in side) for side in (self.failing, self.passing)
-        ]
-        return fisher(lacking[0], sum(lacking), len(self.failing), len(self.failing) + len(self.passing)) < _CLEAR
-
-    def _lacks_phrase(self, reply: Reply) -> bool:
-        if self._phrase is None or answers.after(self._phrase, reply.text) is not None:
-            return False
-        return self._phrase_matters or self._breaks_off(reply)
-
-    def _breaks_off(self, reply: Reply) -> bool:
-        """Whether it looks cut off, going by the text alone: long, and ending as passing outputs do not."""
-        return len(reply.text) > self._usual_length and not ends_a_sentence(reply.text)
+    def _passes_finish(self) -> bool:
+        return len(self.passing) >= _FEWEST_PASSES and self._share_of_passes(lambda one: ends_a_sentence(one.text)) == 1
 
     @cached_property
     def _usual_length(self) -> float:
-        return max(median([len(reply.text) for reply in self.passing] or [0]), 200)
-
-    def _form(self, reply: Reply, *, is_finished: bool = True) -> str | None:
-        answer = answers.after(self._phrase, reply.text)
-        given = reply.output if answer is None else answer.removesuffix(".")
-        forms = (answers.form_of(given, one, self.labels, is_finished=is_finished) for one in reply.accepted)
-        return next(filter(None, forms), None)
+        return max(median([len(reply.text) for reply in self.passing] or [0]), _SHORTEST_CUT)
 
     @cached_property
-    def _rejected_forms(self) -> set[str]:
-        """A form that passes elsewhere is not why the scorer said no."""
+    def _refusals(self) -> set[int]:
+        found = {one.position for one in self.failing if refuses(one.text) and not refuses(as_text(one.expected))}
+        is_telling = len(found) / len(self.failing) > 2 * self._share_of_passes(lambda one: refuses(one.text))
+        return found if is_telling else set()
+
+    @cached_property
+    def _rejected_forms(self) -> set[Form]:
+        """None, if passing outputs do not spell out the expected answer: it may be a rubric, or a forbidden word."""
+        spelt_out = self._share_of_passes(lambda one: any(bare(it) in bare(one.text) for it in one.accepted))
+        if len(self.passing) >= _FEWEST_PASSES and spelt_out < 0.2:
+            return set()
         passing = Counter(map(self._form, self.passing))
-        return {form for form in _FORMAT_STEPS if passing[form] <= len(self.passing) / 20}
+        return {form for form in Form if passing[form] <= len(self.passing) / 20}
 
-    def _empty(self, replies: list[Reply]) -> tuple[str, str, str]:
-        step = "Open one to see whether the model said nothing, or the task's code found no answer in its reply."
-        return "no_answer", "(gives|give) no answer: the output is empty.", step
+    @cached_property
+    def _unanswered(self) -> set[int]:
+        """A built-in scorer says so. For any other, the closing phrase tells."""
+        reason = self.side.whole.reason
+        unread = {reply.position for reply in self.failing if reason(reply.position).startswith(NO_ANSWER)}
+        if self.phrase is None:
+            return unread
+        lacking, lacking_passes = self._lacking_phrase(self.failing), len(self._lacking_phrase(self.passing))
+        broken = [reply for reply in lacking if self.breaks_off(reply) or repeated_ending(reply.text)]
+        total = len(self.failing) + len(self.passing)
+        is_clear = fisher(len(lacking), len(lacking) + lacking_passes, len(self.failing), total) < _CLEAR
+        # A scorer that gives another reason has found an answer, but maybe only a step on the way to one.
+        is_required = len(broken) * 2 > len(lacking) or not any(reason(reply.position) for reply in lacking)
+        return unread | {reply.position for reply in (lacking if is_clear and is_required else broken)}
 
-    def _refusal(self, replies: list[Reply]) -> tuple[str, str, str]:
-        [(example, _)] = Counter(reply.text for reply in replies).most_common(1)
-        step = "Say in the prompt that the request is fine to answer, or show an example of an answer."
-        if any(self.side.whole.analysis.results.trials[reply.position].is_cut_off for reply in replies):
-            step += " More tokens will not help."
-        return "no_answer", f"(declines|decline) to answer, as in {quote(example, 70)}.", step
+    def _lacking_phrase(self, replies: Sequence[Reply]) -> list[Reply]:
+        return [reply for reply in replies if reply.text and after(self.phrase, reply.text) is None]
 
-    def _loop(self, replies: list[Reply]) -> tuple[str, str, str]:
-        return (
-            "cut_off",
-            f"(ends|end) in a loop, such as {quote(repeated_ending(replies[0].text))} over and over.",
-            _STOP_LOOPS,
-        )
 
-    def _token_limit(self, replies: list[Reply]) -> tuple[str, str, str]:
-        trials = self.side.whole.analysis.results.trials
-        spans = (span for reply in replies[:20] for span in trials[reply.position].spans)
-        limits = {span.usage.output_tokens for span in spans if span.finish_reason == "length" and span.usage}
-        limit = (
-            f"the limit of {tokens:,} tokens" if len(limits) == 1 and (tokens := limits.pop()) else "the token limit"
-        )
-        return "cut_off", f"(was|were) cut off at {limit}.", "Raise max_tokens, or ask for a shorter reply."
-
-    def _unanswered(self, replies: list[Reply]) -> tuple[str, str, str]:
-        if self._phrase and all(answers.after(self._phrase, reply.text) is None for reply in replies):
-            claim = (
-                f"never (reaches|reach) an answer: passing outputs close with {quote(self._phrase)}, which is missing."
-            )
-        else:
-            [(reason, _)] = Counter(self.side.whole.reason(reply.position) for reply in replies).most_common(1)
-            detail = one_line(reason.removeprefix(NO_ANSWER).rstrip("."), 100) if reason.startswith(NO_ANSWER) else ""
-            claim = f"never (reaches|reach) an answer that the scorer can read{detail}."
-        looping = [reply for reply in replies if repeated_ending(reply.text)]
-        broken = [reply for reply in replies if self._breaks_off(reply)]
-        if len(looping) > len(replies) / 2:
-            return "no_answer", f"{claim} {some(len(looping), len(replies), 'ends', 'end')} in a loop.", _STOP_LOOPS
-        if len(broken) > len(replies) / 2:
-            length = float(f"{median(len(reply.text) for reply in broken):.2g}")
-            stop = some(len(broken), len(replies), "stops", "stop")
-            step = "This looks like a token limit. Raise max_tokens before you change the prompt."
-            return "no_answer", f"{claim} {stop} mid-sentence, at about {length:,.0f} characters.", step
-        return "no_answer", claim, "State the form of the answer in the prompt, with an example, or loosen the scorer."
-
-    def _format(self, replies: list[Reply]) -> tuple[str, str, str]:
-        forms = {reply.position: self._form(reply) or "" for reply in replies}
-        [(form, times)] = Counter(forms.values()).most_common(1)
-        reply = min((one for one in replies if forms[one.position] == form), key=lambda one: len(one.text))
-        how = form if times == len(replies) else f"in a form that the scorer rejects, {times:,} of them {form}"
-        example = f"{quote(self.answer(reply))} for {quote(reply.accepted[0], 40)}"
-        return "format", f"(holds|hold) the right answer {how}, as in {example}.", _FORMAT_STEPS[form]
+def _is_empty(reply: Reply) -> bool:
+    return not reply.text and not isinstance(reply.trial.output, Media | bytes)
 
 
 def _text(output: Any) -> str:
     """Of a conversation, the last thing that the assistant said."""
-    if isinstance(output, list) and output and all(isinstance(item, dict) and "role" in item for item in output):
-        said = [item.get("content") for item in output if item["role"] == "assistant" and item.get("content")]
-        return as_text(said[-1] if said else output).strip()
+    if isinstance(output, list) and all(isinstance(item, dict) and "role" in item for item in output):
+        said = [item["content"] for item in output if item["role"] == "assistant" and item.get("content")]
+        output = said[-1] if said else output
     return "" if isinstance(output, Media | bytes) or output in ([], {}) else as_text(output).strip()

@@ -1,13 +1,15 @@
 """Merging findings that overlap, and putting them in order."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.analysis.diagnosis.significance import is_much_higher
 
-_SAME = 0.8
+_MOST, _MOST_NAMED = 0.75, 2
 
 
 def ranked(findings: Sequence[Finding], failures: Failures) -> list[Finding]:
@@ -20,29 +22,37 @@ def ranked(findings: Sequence[Finding], failures: Failures) -> list[Finding]:
 
     def size(one: Finding) -> float:
         """A count in a sample stands for more."""
-        return float(one.failures / one.of * (totals.sum() if one.variant is None else totals[one.variant]))
+        return float(one.failures * (totals.sum() if one.variant is None else totals[one.variant]) / one.of)
 
-    patterns = _merged([one for one in findings if not one.cause and one.failures])
+    patterns = _merged([one for one in findings if not one.cause and one.failures], failures.noun)
     for pattern in patterns:
         known = cause_of[pattern.trials[is_read[pattern.trials]]]
         if (known >= 0).sum() * 2 > len(known):
             pattern.restates = causes[np.bincount(known[known >= 0]).argmax()]
-    return sorted([*causes, *patterns], key=lambda one: -round(min(size(one), size(one.restates or one)), 6))
+            pattern.next_step = f"Most of these have a known cause, so start there. {pattern.restates.next_step}"
+    return sorted([*causes, *patterns], key=lambda one: -min(size(one), size(one.restates or one)))
 
 
-def _merged(patterns: Sequence[Finding]) -> list[Finding]:
-    """Of two associations with much the same failures, the clearer one stays and names the other."""
-    kept = [one for one in patterns if not one.subject]
-    named: set[Finding] = set()
-    for one in sorted((one for one in patterns if one.subject), key=lambda one: one.p_adjusted):
-        rivals = (other for other in kept if other.subject and other.variant == one.variant)
-        if (twin := next((other for other in rivals if _overlap(one, other) >= _SAME), None)) is None:
+def _merged(patterns: Sequence[Finding], noun: str) -> list[Finding]:
+    """An association that is part of a clearer one is named in that one's sentence. Mixed-up classes go last."""
+    kept: list[Finding] = []
+    parts: dict[Finding, list[tuple[bool, int, str]]] = defaultdict(list)
+    for one in sorted((one for one in patterns if one.subject), key=lambda one: (one.members is None, one.p_adjusted)):
+        if (whole := next((other for other in kept if _is_part(one, other)), None)) is None:
             kept.append(one)
-        elif twin not in named:
-            twin.text += f" These are much the same failures as the ones {one.subject}."
-            named.add(twin)
-    return kept
+        else:
+            parts[whole].append((one.members is None, int(np.isin(one.trials, whole.trials).sum()), one.subject))
+    for whole, merged in parts.items():
+        named = (f"{shared:,} {subject}" for _, shared, subject in sorted(merged, reverse=True)[:_MOST_NAMED])
+        whole.text += f" Their {whole.failures:,} {noun}s include {', and '.join(named)}."
+    return [*kept, *(one for one in patterns if not one.subject)]
 
 
-def _overlap(one: Finding, other: Finding) -> float:
-    return len(np.intersect1d(one.trials, other.trials, assume_unique=True)) / max(one.failures, other.failures)
+def _is_part(one: Finding, other: Finding) -> bool:
+    """Whether the other has most of its failures, and it makes no difference among the other's trials."""
+    if one.variant != other.variant or (shared := np.isin(one.trials, other.trials).sum()) < _MOST * one.failures:
+        return False
+    if one.members is None or other.members is None or shared >= _MOST * other.failures:
+        return True
+    inside = np.isin(one.members, other.members).sum()
+    return not is_much_higher(shared / inside, (other.failures - shared) / (len(other.members) - inside))

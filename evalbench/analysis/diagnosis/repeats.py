@@ -6,7 +6,7 @@ import numpy as np
 
 from evalbench._util.names import count
 from evalbench.analysis.diagnosis.failures import VariantFailures
-from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.analysis.diagnosis.findings import Finding, agree
 
 
 def flaky(side: VariantFailures) -> Iterator[Finding]:
@@ -22,4 +22,6 @@ def flaky(side: VariantFailures) -> Iterator[Finding]:
     flags = side.failed & np.reshape(varies, (-1, 1))
     if (trials := side.positions(flags)).size:
         cases = count(int(flags.any(axis=1).sum()), "flaky case")
-        yield side.finding("flaky", "", trials.tolist(), f"(is|are) in {cases} {what}.", step, side.total)
+        yield side.finding(
+            "flaky", "", trials.tolist(), f"{agree(trials, 'is', 'are')} in {cases} {what}.", step, side.total
+        )

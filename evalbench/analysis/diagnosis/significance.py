@@ -13,7 +13,7 @@ from evalbench.analysis.diagnosis.findings import Finding, Kind, percent
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Flags
-from evalbench.analysis.units import Floats
+from evalbench.analysis.units import Codes, Floats
 
 FEWEST_UNITS = 4
 _SMALLEST_ODDS_RATIO = 1.5
@@ -51,11 +51,12 @@ class Tester:
         return np.bincount(self._units, np.broadcast_to(feature, self.among.shape)[self.among]) / self._sizes
 
     def p_value(self, feature: Flags | Floats, outcome: Flags | None = None) -> float:
-        """One-sided. It is NaN, and so no test, where the feature varies too little for any result to count."""
+        """Two-sided, and 1 if failures fall. It is NaN, and so no test, where the feature hardly varies."""
         values = self.per_unit(feature)
         if not len(values) or min((values > values.min()).sum(), (values < values.max()).sum()) < FEWEST_UNITS:
             return math.nan
-        return chance_of_trend(values, self._failed if outcome is None else self.per_unit(outcome))
+        outcomes = self._failed if outcome is None else self.per_unit(outcome)
+        return min(2 * chance_of_trend(values, outcomes, self._sizes), 1.0)
 
     def rate(self, trials: Flags) -> float:
         """Of failure."""
@@ -77,13 +78,14 @@ class Tester:
         """With enough cases, even a difference that nobody would act on is significant."""
         if not ((these & self.among).any() and (others & self.among).any()):
             return False
-        ours, theirs = self.rate(these), self.rate(others)
-        return ours * (1 - theirs) > _SMALLEST_ODDS_RATIO * theirs * (1 - ours)
+        return is_much_higher(self.rate(these), self.rate(others))
 
     def finding(self, kind: Kind, trials: Flags, text: str, next_step: str, p: float, subject: str) -> Finding:
         side = self.side
-        covered, of = side.positions(side.failed & self.among & trials), int((side.failed & self.among).sum())
-        return Finding(kind, side.variant, f"{text} ({p_value(p)}).", next_step, covered, of, p, subject=subject)
+        members, covered = (side.positions(self.among & flags) for flags in (trials, trials & side.failed))
+        of = int((side.failed & self.among).sum())
+        text += f" ({p_value(p)})."
+        return Finding(kind, side.variant, text, next_step, covered, of, p, subject=subject, members=members)
 
     def contrast(self, kind: Kind, has_it: Flags, subject: str, next_step: str) -> Association:
         """`subject` says which trials, as in `that call search`."""
@@ -91,14 +93,19 @@ class Tester:
         def describe(p: float) -> Finding | None:
             if not self.stands_out(has_it, ~has_it):
                 return None
-            sampled = "" if self.among.sum() == self.side.at_risk.sum() else "sampled "
+            sampled = "" if self.among.sum() == self.side.at_risk.sum() else " sampled"
             text = (
-                f"{self.shown_rate(has_it)} of the {(has_it & self.among).sum():,} {sampled}{self.unit}s {subject} "
-                f"{self.verb}, against {self.shown_rate(~has_it)} of the rest"
+                f"{self.unit.capitalize()}s {subject} {'fail' if self.verb == 'pass' else 'regress'} more often: "
+                f"{self.shown_rate(has_it)} of {(has_it & self.among).sum():,}{sampled} {self.verb}, "
+                f"against {self.shown_rate(~has_it)} of the rest"
             )
             return self.finding(kind, has_it, text, next_step, p, subject)
 
         return Association(self.p_value(has_it), describe)
+
+
+def is_much_higher(rate: float, other: float) -> bool:
+    return rate * (1 - other) > _SMALLEST_ODDS_RATIO * other * (1 - rate)
 
 
 def fisher(both: int, first: int, second: int, total: int) -> float:
@@ -113,9 +120,13 @@ def fisher(both: int, first: int, second: int, total: int) -> float:
     return min(float(np.exp(chances).sum()), 1.0)
 
 
-def chance_of_trend(feature: Floats, outcome: Floats) -> float:
-    """The chance that outcomes dealt out at random would rise with the feature as much as these do."""
-    weights, residuals = feature - feature.mean(), outcome - outcome.mean()
+def chance_of_trend(feature: Floats, outcome: Floats, sizes: Codes) -> float:
+    """The chance that outcomes dealt out at random would rise with the feature as much as these do.
+
+    Each is a mean over a unit's trials, of which it has `sizes`.
+    """
+    spread = _spread(outcome, sizes)
+    weights, residuals = ((part - np.average(part, weights=spread**-2)) / spread for part in (feature, outcome))
     seen, variance = float((weights * residuals).sum()), float((weights**2).sum() * residuals.var())
     if seen <= TIE or variance <= TIE:
         return 1.0
@@ -123,7 +134,17 @@ def chance_of_trend(feature: Floats, outcome: Floats) -> float:
         return math.erfc(z / math.sqrt(2)) / 2
     if all(((values == 0) | (values == 1)).all() for values in (feature, outcome)):
         return fisher(int((feature * outcome).sum()), int(feature.sum()), int(outcome.sum()), len(feature))
-    return _saddlepoint(weights, residuals, seen)
+    return _saddlepoint(weights, residuals - residuals.mean(), seen)
+
+
+def _spread(outcome: Floats, sizes: Codes) -> Floats:
+    """In proportion to each unit's standard deviation. A small unit's mean is noisier, unless its trials are alike."""
+    if sizes.min() == sizes.max():
+        return np.ones(len(sizes))
+    mean = np.average(outcome, weights=sizes)
+    within = (sizes * outcome * (1 - outcome)).sum() / (sizes - 1).sum()
+    correlation = np.clip(1 - within / max(mean * (1 - mean), TIE), 0, 1)
+    return np.asarray(np.sqrt(correlation + (1 - correlation) / sizes))
 
 
 def _saddlepoint(weights: Floats, residuals: Floats, seen: float) -> float:
