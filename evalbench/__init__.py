@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evalbench import scorers as scorers
     from evalbench._util.media import Media as Media
     from evalbench.api.comparison import Comparison as Comparison
+    from evalbench.api.diagnosis import Diagnosis as Diagnosis
     from evalbench.api.estimate import dry_run as dry_run
     from evalbench.api.expansion import expand as expand
     from evalbench.api.expectations import expect as expect
@@ -61,6 +62,7 @@ _MODULES["suites"] = "integrations.evalview.suites"
 _MEMBERS = {
     "_util.media": ["Media"],
     "api.comparison": ["Comparison"],
+    "api.diagnosis": ["Diagnosis"],
     "api.estimate": ["dry_run"],
     "api.expansion": ["expand"],
     "api.experiment": ["Experiment", "compare"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import pandas as pd
 
@@ -18,8 +19,11 @@ from evalbench.analysis.comparison import (
 )
 from evalbench.analysis.groups import find_groups
 from evalbench.analysis.scores import Analysis
+from evalbench.api.diagnosis import Diagnosis, make_diagnosis
 from evalbench.api.viewing import Viewable
+from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
+from evalbench.models.model import Model
 from evalbench.views.display import Display
 from evalbench.views.text import source_diff
 
@@ -30,8 +34,10 @@ class Comparison(Viewable):
     Get one from `Experiment.compare` or `compare`.
     """
 
-    def __init__(self, analysis: Analysis, baselines: Baselines, notes: Sequence[str] = ()) -> None:
-        self._analysis, self._baselines = analysis, baselines
+    def __init__(
+        self, analysis: Analysis, baselines: Baselines, notes: Sequence[str] = (), store: Path | None = None
+    ) -> None:
+        self._analysis, self._baselines, self._store = analysis, baselines, store
         self.notes = list(notes)
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
 
@@ -74,6 +80,19 @@ class Comparison(Viewable):
     def improvements(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:
         """The cases that got better, laid out as in `regressions`."""
         return self._changed(score, variant, 1)
+
+    def diagnose(
+        self,
+        score: str | None = None,
+        *,
+        model: str | Model | None = None,
+        budget: float | None = None,
+        concurrency: int = Settings.concurrency,
+        progress: bool = True,
+    ) -> Diagnosis:
+        """Say why the cases in `regressions` got worse. The arguments are those of `Experiment.diagnose`."""
+        settings = Settings(budget=budget, concurrency=concurrency, progress=progress)
+        return make_diagnosis(self._analysis, score, self._baselines, model, settings, self._store)
 
     def slices(
         self, score: str | None = None, *, by: str | Sequence[str] | None = None, all: bool = False

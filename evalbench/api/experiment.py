@@ -27,6 +27,7 @@ from evalbench.analysis.usage import usage_table
 from evalbench.api.calibration import Calibration
 from evalbench.api.comparison import Comparison
 from evalbench.api.confusion import Confusion
+from evalbench.api.diagnosis import Diagnosis, make_diagnosis
 from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
 from evalbench.api.viewing import Viewable
@@ -149,7 +150,34 @@ class Experiment(Viewable):
         if len(self._results.variants) < 2:
             raise UsageError("There is only one variant. To compare two experiments, use eb.compare(old, new).")
         position = 0 if baseline is None else self._analysis.variant(baseline)
-        return Comparison(self._analysis, against(self._analysis, position))
+        return Comparison(self._analysis, against(self._analysis, position), store=self._store)
+
+    def diagnose(
+        self,
+        score: str | None = None,
+        *,
+        model: str | Model | None = None,
+        threshold: float | None = None,
+        budget: float | None = None,
+        concurrency: int = Settings.concurrency,
+        progress: bool = True,
+    ) -> Diagnosis:
+        """Say why trials fail: each finding is a sentence with its counts, a next step and its trials.
+
+        It looks for missing and cut-off answers, right answers in the wrong form, crashes, weak slices, long inputs,
+        tools that go with failure, suspect labels and flaky cases. That takes no model and costs nothing.
+
+        Args:
+            score: By default, the primary one.
+            model: Also have this model read the failures that have no plain cause, and sort them into themes.
+            threshold: For a numeric score, the worst value that still passes. By default it is the middle of the
+                score's range or, if it has none, the worst quarter of the trials fail.
+            budget: The most dollars to spend on themes. `concurrency` and `progress` are as for `run`.
+        """
+        settings = Settings(budget=budget, concurrency=concurrency, progress=progress)
+        if model is not None:
+            self._shown = None  # It tells what was spent.
+        return make_diagnosis(self._analysis, score, None, model, settings, self._store, threshold)
 
     def rank(self, score: str | None = None) -> pd.DataFrame:
         """A leaderboard, best first: each variant's `mean`, with a 95% interval from `low` to `high`, and its `rank`.

@@ -1,0 +1,105 @@
+"""`Diagnosis`: why trials fail."""
+
+from numbers import Integral, Real
+from pathlib import Path
+
+import pandas as pd
+
+from evalbench._util.frames import TEXT
+from evalbench._util.names import count
+from evalbench._util.values import printable
+from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.diagnosis import Diagnosed, diagnose
+from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.analysis.scores import Analysis
+from evalbench.api.themes import Themes
+from evalbench.engine.plan import Settings
+from evalbench.errors import UsageError
+from evalbench.models.model import Model
+from evalbench.scorers.base import Scorer
+from evalbench.views.diagnosis import diagnosis_html, diagnosis_text
+
+
+class Diagnosis:
+    """Findings about the failures, those that cover the most first. Leave it as the last line of a cell to see them.
+
+    Get one from `Experiment.diagnose` or `Comparison.diagnose`.
+    """
+
+    def __init__(self, diagnosed: Diagnosed, themes: Themes | None = None) -> None:
+        self._diagnosed, self._themes, self._analysis = diagnosed, themes, diagnosed.failures.analysis
+        self.notes = [*diagnosed.notes, *(themes.notes if themes else ())]
+        """What counts as a failure, what was left out, and what the themes cost."""
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """A row for each finding: its `variant`, its `kind`, the `finding` as a sentence, and a `next_step`.
+
+        It covers `failures` of the variant's `of`. `p_adjusted` is there for associations only. A finding about
+        labels is about all the variants, and names none.
+        """
+        names = self._analysis.results.variant_names
+        dtypes = {"variant": TEXT, "kind": TEXT, "finding": TEXT, "failures": "int64", "of": "int64"}
+        dtypes |= {"p_adjusted": "float64", "next_step": TEXT}
+        rows = [
+            (variant, one.kind, one.text, one.failures, one.of, one.p_adjusted, one.next_step)
+            for one in self._diagnosed.findings
+            for variant in [None if one.variant is None else printable(names[one.variant])]
+        ]
+        return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes)
+
+    def trials(self, i: int) -> pd.DataFrame:
+        """The failures that finding `i` covers, as rows of the experiment's `df`. A theme's have a `theme.reason`."""
+        finding = self._finding(i)
+        rows = self._analysis.frame.take(finding.trials)
+        if self._themes and finding in self._themes.findings:
+            return rows.assign(**{"theme.reason": [self._themes.reasons[at] or "" for at in finding.trials]})
+        return rows
+
+    @property
+    def unexplained(self) -> pd.DataFrame:
+        """The failures that no finding covers, as rows of the experiment's `df`."""
+        return self._analysis.frame.take(self._diagnosed.unexplained_trials)
+
+    def judge(self, i: int, *, model: str | Model | None = None) -> Scorer:
+        """A judge that asks whether an output makes the mistake of theme `i`, to track it in any run. Lower is better.
+
+        Args:
+            model: By default, the one that found the theme.
+        """
+        if (finding := self._finding(i)).kind != "theme" or self._themes is None:
+            raise UsageError(f"Finding {i} is of the kind {finding.kind!r}. Only a theme, from model=, makes a judge.")
+        return self._themes.judge(finding, model)
+
+    def _finding(self, i: int) -> Finding:
+        findings = self._diagnosed.findings
+        if not isinstance(i, Integral) or not -len(findings) <= i < len(findings):
+            raise UsageError(f"There is no finding {i!r}. It has {count(len(findings), 'finding')}, numbered from 0.")
+        return findings[i]
+
+    def _repr_html_(self) -> str:
+        return diagnosis_html(self._diagnosed, self.notes)
+
+    def __repr__(self) -> str:
+        return diagnosis_text(self._diagnosed, self.notes)
+
+
+def make_diagnosis(
+    analysis: Analysis,
+    score: str | None,
+    baselines: Baselines | None,
+    model: str | Model | None,
+    settings: Settings,
+    store: Path | None,
+    threshold: float | None = None,
+) -> Diagnosis:
+    if (numeric := analysis.score(score)).higher_is_better is None:
+        raise UsageError(f"{score!r} is a label, so no trial fails on it.")
+    if threshold is not None and not (isinstance(threshold, Real) and threshold == threshold):
+        raise UsageError(f"threshold is the worst score that still passes, not {threshold!r}.")
+    diagnosed = diagnose(analysis, numeric, baselines, threshold=threshold, most_read=None)
+    if model is None:
+        return Diagnosis(diagnosed)
+    themes = Themes(diagnosed, Model.of(model))
+    themes.find(store, settings)
+    return Diagnosis(diagnosed.including(themes.findings), themes)
