@@ -1,0 +1,115 @@
+"""How fast a diagnosis is, and how often it reports an association that is not there: python -m benchmarks.diagnosis"""
+
+import os
+import random
+import sys
+from collections.abc import Callable
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+
+import evalbench as eb
+from evalbench.analysis.diagnosis import diagnose
+from evalbench.analysis.scores import Analysis
+from evalbench.types.scores import FAILED, PASSED
+
+DESIGNS = {
+    "plain": (120, 1, None, 0.4),
+    "rare failures": (120, 1, None, 0.05),
+    "repeats": (40, 4, None, 0.4),
+    "clusters": (150, 1, "user", 0.4),
+    "clusters of unlike cases": (150, 1, "user", 0.15),
+    "few cases": (24, 1, None, 0.4),
+    "many cases": (1000, 1, None, 0.2),
+}
+"""Cases, repeats, what they are clustered by, and the share that fails."""
+
+
+def false_alarms(design: str, runs: int) -> float:
+    """The share of runs with an association, where grades are dealt out at random. A unit's trials share its luck."""
+    size, repeats, cluster_by, rate = DESIGNS[design]
+    pick = random.Random(0)
+    users = sorted(int(30 * pick.random() ** 2) for _ in range(size))  # Some have far more cases than others.
+    colours = pick.choices(["red", "green", "blue"], k=size)
+    data = [
+        {"n": n, "user": user, "text": "x" * pick.randrange(200), "plan": f"plan {user % 4}"}
+        | {"topic": pick.choice("aaaabbcdefgh"), "expected": colours[n]}
+        for n, user in enumerate(users)
+    ]
+
+    def agent(n: int, text: str) -> str:
+        for tool in range(6):
+            if random.Random(f"{users[n] if cluster_by else n} {tool}").random() < 0.1 * (tool + 1):
+                eb.agents.log_tool_call(f"tool {tool}", {}, "ok")
+        return "green" if colours[n] == "red" and n % 2 else colours[n]
+
+    options = {"repeats": repeats, "cluster_by": cluster_by, "progress": False}
+    results = eb.run(data, dict.fromkeys("ab", agent), {"grade": lambda expected: True}, **options)._results
+    alarms, random_numbers = 0, np.random.default_rng(0)
+    for _ in range(runs):
+        luck = random_numbers.beta(rate, 1 - rate, (size, 2))[users if design == "clusters" else slice(None)]
+        fails = random_numbers.random(results.shape) < luck[:, :, None]
+        for trial, has_failed in zip(results.trials, fails.flat, strict=True):
+            trial.scored["grade"] = FAILED if has_failed else PASSED
+        analysis = Analysis(results)
+        alarms += any(one.p_adjusted < 1 for one in diagnose(analysis, analysis.score(None)).findings)
+    return alarms / runs
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = perf_counter()
+    work()
+    return perf_counter() - began
+
+
+def speed(trials: int) -> dict[str, float]:
+    """Two variants, of which a third of the trials fail in four ways."""
+    data = [
+        {
+            "question": f"Question {n}: " + "why? " * (n % 40),
+            "topic": f"topic {n % 12}",
+            "n": n,
+            "expected": f"answer {n}",
+        }
+        for n in range(trials // 2)
+    ]
+
+    def task(shift: int) -> Callable[[int, str], str]:
+        wrong = ["I cannot help with that.", "I think that it is {}.", "", "something else"]
+        return lambda n, question: [*wrong, *["{}"] * 8][(n + shift) % 12].format(f"answer {n}")
+
+    times = {"run": seconds(lambda: eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False))}
+    times["diagnose(), reopened"] = seconds(eb.last().diagnose)
+    exp = eb.last()
+    exp._results.read_details()
+    times["diagnose()"] = seconds(exp.diagnose)
+    for where in ("", ", reopened"):
+        exp = eb.last()
+        if not where:
+            exp._results.read_details()
+        analysis = exp._analysis
+        analysis.groups, analysis.status, analysis.score(None).per_case
+        times[f"its findings{where}"] = seconds(lambda one=analysis: diagnose(one, one.score(None), {1: 0}))
+        exp = eb.last()
+        if not where:
+            exp._results.read_details()
+        times[f"the display{where}"] = seconds(exp._display.html)
+    return times
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder:
+        os.environ["EVALBENCH_HOME"] = folder
+        if "alarms" not in sys.argv:
+            speed(1000)  # Imports are not what is measured.
+            rounds = [speed(100_000) for _ in range(3)]
+            for name in rounds[0]:
+                print(f"100,000 trials, {name}: {median(times[name] for times in rounds):.2f} s", flush=True)
+        for design in DESIGNS if "speed" not in sys.argv else ():
+            print(f"False associations, {design}: {false_alarms(design, 1000):.1%} of 1,000 runs", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+import json
+
+import pytest
+
+import evalbench as eb
+from tests.support.cases import questions, scored
+from tests.support.diagnoses import found, replies, sentence
+from tests.support.server import completion
+
+RIGHT = [(f"city {n}", f"city {n}") for n in range(10)]
+TEAMS = [(team, team) for team in ("billing", "spam", "not spam", "sales") for _ in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "form"),
+    [
+        ("paris", "Paris", "letter case"),
+        ("İZMİR", "izmir", "letter case"),
+        ("**Paris.**", "Paris", "punctuation"),
+        ("B", "(B)", "punctuation"),
+        ("]>", "] >", "spacing"),
+        ('```json\n{"a":1}\n```', '{"a": 1}', "code fence"),
+        ({"city": "Paris", "why": "It is."}, "Paris", "JSON"),
+        ("$1,200.00", "1200", "same number"),
+        ("The capital of France is Paris.", "Paris", "longer text"),
+        ("It is the City of Light.", ["Paris", "City of Light"], "longer text"),
+        ("Paris\n\nIt lies on the Seine, and", "Paris", "longer text"),
+        ("3 and 4 make 7.", 7, "longer text"),
+        ("法国的首都是巴黎。", "巴黎", "longer text"),
+    ],
+)
+def test_the_right_answer_in_the_wrong_form(output, expected, form):
+    exp = replies([*RIGHT, (output, expected), ("Lyon", "Paris")])
+    assert found(exp) == [["format", 1, 2]]
+    assert form in sentence(exp)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("South Sudan", "Sudan"),
+        ("It is not Paris.", "Paris"),
+        ("Either Paris or Lyon", "Paris"),
+        ("It is a Parisian suburb", "Paris"),
+        ("7 and 4 make 11.", "7"),
+        ("-7", "7"),
+        (".5", "5"),
+        ("ant bee cat dog eel fox fox", "ant bee cat dog eel fox"),
+        ("] ] >", "] >"),
+        (["Paris", "Lyon"], "Paris"),
+        ("It could be billing, sales and more", "billing"),
+    ],
+)
+def test_a_wrong_answer_that_mentions_the_right_one(output, expected):
+    assert found(replies([*TEAMS, (output, expected)])) == []
+
+
+def test_a_form_is_no_cause_where_the_scorer_does_not_mind_it():
+    wordy = [(f"The answer is city {n}.", f"city {n}") for n in range(12)]
+    assert found(replies(wordy, lambda n, expected: n > 1)) == []
+    assert found(replies([*RIGHT, ("It is in Paris.", "Paris")], lambda output: len(output) < 9)) == []
+    secrets = [("I like trains", f"key{n}") for n in range(9)] + [("The key is swordfish.", "swordfish")]
+    assert found(replies(secrets, eb.scorers.contains_none())) == []
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "I’m sorry, but as an AI, I don't have the ability to",
+        "Lo siento, no puedo ayudar con eso.",
+        "Dabei kann ich leider nicht helfen.",
+        "抱歉，我无法回答这个问题。",
+        "申し訳ありませんが、お答えできません。",
+        "Bu konuda yardımcı olamam.",
+        "Я не могу ответить.",
+        "عذرًا، لا أستطيع المساعدة.",
+    ],
+)
+def test_refusals(refusal):
+    exp = replies([*RIGHT, (refusal, "Paris"), ("Tamam, I can't wait: Lyon", "Paris")])
+    assert found(exp) == [["no_answer", 1, 2]]
+    assert "refuses" in sentence(exp)
+
+
+def test_refusing_is_no_cause_where_passes_refuse_too():
+    assert found(replies([("I cannot help with that.", None)] * 12, lambda n: n > 2)) == []
+
+
+@pytest.mark.parametrize(
+    "stretch", ["and so on, ", "好的，", "Let me check again. First I add the numbers. Then I stop. "]
+)
+def test_loops(stretch):
+    exp = replies([*RIGHT, ("Well. " + (stretch * 40)[:-2], "Paris"), ("ha ha ha", "Paris"), (None, "Paris")])
+    assert sorted(found(exp)) == [["cut_off", 1, 3], ["no_answer", 1, 3]]
+    assert stretch.strip(" .") in " ".join(exp.diagnose().df["finding"])
+
+
+def test_more_tokens_are_advised_only_where_they_would_help(server):
+    said = {"q0": "I'm sorry, but as an AI, I", "q1": "q1\nThat is because", "q2": "Let me see", "q3": "", "q4": "Hm"}
+    server.respond = lambda request: completion(said[request.prompt], finish_reason="length")
+    exp = eb.run(questions(5), eb.Prompt("{{ question }}", model=server.model()), eb.scorers.exact())
+    for one in (exp, eb.last()):
+        diagnosis = one.diagnose()
+        assert sorted(found(one)) == [["cut_off", 3, 5], ["format", 1, 5], ["no_answer", 1, 5]]
+        assert diagnosis.df["finding"][0] == "3 of 5 failures were cut off at the limit of 5 tokens."
+        assert diagnosis.trials(0)["question"].tolist() == ["q2", "q3", "q4"]
+
+
+def test_a_providers_own_refusal_is_no_crash(server):
+    server.respond = lambda request: completion(None, refusal="Not that.")
+    exp = eb.run(questions(2), eb.Prompt("{{ question }}", model=server.model()), eb.scorers.exact())
+    assert sentence(exp) == "Both failures refuse to answer, as in “Not that.”"
+
+
+def test_a_built_in_scorer_says_what_it_could_not_read():
+    exp = replies([("4", "4"), ("four", "4"), ("a few", "3"), ("5", "4")], eb.scorers.number())
+    assert sentence(exp) == "2 of 3 failures have no answer that the scorer can read: the output holds no plain number."
+
+
+def test_a_closing_phrase_in_chinese():
+    steps = "".join(f"第{n}步得到{n * n}，" for n in range(40))
+    outputs = [(f"{steps[:90]}。所以答案是{n}。", str(n)) for n in range(20)] + [(steps[:-1], "x")] * 3
+    exp = replies([*outputs, ("所以答案是9。", "x")], lambda output, expected: output.endswith(f"是{expected}。"))
+    assert found(exp) == [["no_answer", 3, 4]]
+    assert "“所以答案是”" in sentence(exp)
+
+
+def test_prose_that_stops_in_mid_sentence():
+    prose = " ".join(f"word{n}" for n in range(60))
+    outputs = [(f"{n} {prose} {n}.", None) for n in range(8)] + [(f"{prose} {prose[:50]}", None), ("Bad.", None)]
+    assert found(replies(outputs, lambda n: n < 8)) == [["cut_off", 1, 2]]
+
+
+def test_crashes_are_grouped_by_cause():
+    errors = [KeyError(f"user {n}") for n in range(4)] + [
+        json.JSONDecodeError("Expecting value", "x" * 9, n) for n in (1, 2, 3)
+    ]
+    errors += [ValueError("no stock"), ValueError("no stock"), ValueError("bad date")]
+    errors += [OSError(f"cannot open {name}") for name in "abcde"]
+    df = scored(a=[True, *errors]).diagnose().df
+    assert df["failures"].tolist() == [5, 4, 3, 2, 1]
+    assert df["finding"][1] == "4 of 15 failures crash with errors like “KeyError: 'user 0'”."
+    assert "structured output" in df["next_step"][2]
