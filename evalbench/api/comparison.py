@@ -129,4 +129,4 @@ class Comparison(Viewable):
 
     @cached_property
     def _display(self) -> Display:
-        return Display(self._analysis, self._baselines, self.notes)
+        return Display(self._analysis, self._baselines, self.notes, explains_regressions=True)

@@ -90,4 +90,4 @@ class Viewable(ABC):
         return self._display.html()
 
     def __repr__(self) -> str:
-        return without_keys(overview_text(self._display.overview))
+        return without_keys(overview_text(self._display.overview, *self._display.why))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from evalbench._util.addresses import hosts_in, without_addresses
+from evalbench._util.formats import one_line
 from evalbench._util.names import find_column
 from evalbench.export.sharing import NO_CODE
 from evalbench.export.withholding import error_type
@@ -18,6 +19,8 @@ _ROUTE = re.compile(r"^(?:model|base_url) = .*", re.MULTILINE)
 _NEVER_QUOTING = ("status", "scores", "output", "conversation", "finish", "usage", "error", "faults")
 _NEEDS = {"reasons": {"reason"}, "traceback": {"error"}, "reasoning": {"prompt"}}
 _TRACE_NEEDS = {"prompt", "tool_calls", "logged"}
+_FINDINGS_ON_OUTPUTS = ("cut_off", "flaky")
+_FINDINGS_ON_DATA = ("slice", "length", "tool")
 
 
 def share_table(table: Json, columns: Sequence[str], *, code: bool) -> None:
@@ -26,7 +29,9 @@ def share_table(table: Json, columns: Sequence[str], *, code: bool) -> None:
     used = table.get("usedColumns", [known[at] for at in (*table["inputs"][:1], table["expected"]) if at is not None])
     kept = {find_column(name, known) for name in columns} if columns else set(used)
     trials = [trial for case in table["cases"] for repeats in case["trials"] for trial in repeats]
-    if columns and not kept.issuperset(known):
+    hides_quotes = bool(columns) and not kept.issuperset(known)
+    _hide_findings(table, set(known) - kept, hides_quotes)
+    if hides_quotes:
         _hide_quotes(table, trials, {name for name in columns if not find_column(name, known)})
     _keep_columns(table, [at for at, name in enumerate(known) if name in kept])
     if columns and table.get("idColumn") not in kept:
@@ -44,6 +49,22 @@ def share_table(table: Json, columns: Sequence[str], *, code: bool) -> None:
             reachable.update(text for _, _, *texts in entry.get("parts", ()) for text in texts)
     named = set(re.findall(r"<[^<> ]+ [0-9a-f]+>", str([table["cases"], pool]))) if thumbnails else ()
     pool += [entry for entry in thumbnails if entry["media"] in named]
+
+
+def _hide_findings(table: Json, withheld: Collection[str], hides_quotes: bool) -> None:
+    """A finding can quote the expected answer, an error or a reason. One on the data names the columns it is about."""
+
+    def is_safe(finding: Json) -> bool:
+        if hides_quotes:
+            return finding["kind"] in _FINDINGS_ON_OUTPUTS
+        if finding["kind"] in _FINDINGS_ON_DATA:
+            return not any(re.search(rf" {re.escape(one_line(name, 40))}[ :]", finding["text"]) for name in withheld)
+        return finding["kind"] != "suspect_label" or not withheld
+
+    if diagnosis := table.get("diagnosis"):
+        findings = diagnosis["findings"] = [one if is_safe(one) else None for one in diagnosis["findings"]]
+        for case in table["cases"]:
+            case["findings"] = [at for at in case["findings"] if findings[at]]
 
 
 def _hide_quotes(table: Json, trials: list[Json], named: Collection[str]) -> None:
@@ -88,6 +109,8 @@ def _hide_code_and_addresses(table: Json, trials: list[Json], code: bool) -> Non
     table["warnings"], table["spending"] = [*map(hide, table["warnings"])], hide(table["spending"] or "") or None
     for board in table.get("leaderboards", {}).values():
         board |= {"text": hide(board["text"]), "evidence": hide(board["evidence"]), "axes": [*map(hide, board["axes"])]}
+    for finding in filter(None, (table.get("diagnosis") or {}).get("findings", ())):
+        finding |= {"text": hide(finding["text"]), "label": hide(finding["label"])}
     for trial in trials:
         if not code:
             trial.pop("traceback", None)

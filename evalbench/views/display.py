@@ -11,7 +11,11 @@ from typing import Any
 
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
+from evalbench.analysis.diagnosis import Diagnosed, diagnose
+from evalbench.analysis.diagnosis.findings import Finding
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Codes
+from evalbench.views import causes
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.conversations import preview
 from evalbench.views.overview import Overview, contrast, overview
@@ -32,7 +36,7 @@ class Display:
     """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings.
 
     `focus` is a variant whose cases to show at first, beside its baseline's alone. With `ranks`, many variants get
-    a leaderboard.
+    a leaderboard. With `explains_regressions`, the findings are about those and not about failures.
     """
 
     analysis: Analysis
@@ -40,6 +44,7 @@ class Display:
     remarks: Sequence[str] = ()
     focus: int | None = None
     ranks: bool = False
+    explains_regressions: bool = False
 
     @cached_property
     def overview(self) -> Overview:
@@ -53,6 +58,51 @@ class Display:
         if focus is None and len(self.overview.rows) > _MOST_VARIANTS_SIDE_BY_SIDE:
             focus = next((place.variant for place in self.overview.places if place.variant in self.baselines), None)
         return Query(self.overview.contrast.baselines, primary.name if primary else None, focus, sort=sort)
+
+    @cached_property
+    def diagnosed(self) -> Diagnosed | None:
+        if (primary := self.analysis.primary) is None:
+            return None
+        return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+
+    @cached_property
+    def top_findings(self) -> dict[int | None, list[Finding]]:
+        """For each choice of variant, about those that it puts on show."""
+        variants = range(len(self.overview.rows))
+        shown: dict[int | None, Sequence[int]] = {None: variants}
+        if len(variants) > 2 or self.focus is not None:
+            shown |= {one: [one, self.baselines.get(one, one)] for one in variants}
+        return {choice: causes.top(self.diagnosed, some) for choice, some in shown.items()} if self.diagnosed else {}
+
+    @cached_property
+    def findings(self) -> dict[Finding, Codes]:
+        """All that the table may show, with their cases."""
+        tops = [finding for top in self.top_findings.values() for finding in top]
+        return {finding: causes.cases_of(self.diagnosed, finding) for finding in tops if self.diagnosed}
+
+    @cached_property
+    def why(self) -> tuple[str, list[causes.Cause]]:
+        """A title and the findings, for where nothing can be chosen."""
+        if (diagnosed := self.diagnosed) is None:
+            return "", []
+        top = self.top_findings[self.first_query.variant]
+        return causes.title(diagnosed), [causes.cause(diagnosed, finding) for finding in top]
+
+    @cached_property
+    def _diagnosis(self) -> Json | None:
+        if (diagnosed := self.diagnosed) is None:
+            return None
+        numbers = {finding: number for number, finding in enumerate(self.findings)}
+        return {
+            "title": causes.title(diagnosed),
+            "score": diagnosed.failures.score.name,
+            "baselines": self.first_query.baselines if self.explains_regressions else None,
+            "findings": [asdict(causes.cause(diagnosed, finding)) for finding in numbers],
+            "top": {
+                "all" if choice is None else str(choice): [numbers[finding] for finding in top]
+                for choice, top in self.top_findings.items()
+            },
+        }
 
     @cached_property
     def layout(self) -> Json:
@@ -69,6 +119,7 @@ class Display:
         ]
         return view | {
             "contrasts": contrasts,
+            "diagnosis": self._diagnosis,
             "query": asdict(self.first_query),
             "total": len(cases),
             "repeats": analysis.results.repeats,
@@ -94,9 +145,10 @@ class Display:
     def html(self, budget: int = NOTEBOOK_BYTES, page_size: int = 10) -> str:
         """At most about `budget` bytes, as a notebook stores them."""
         code = script("embed.js")
-        telling = Selector(self.analysis).most_telling(self.first_query).tolist()
+        telling = Selector(self.analysis, [*self.findings.values()]).most_telling(self.first_query).tolist()
         parts: dict[str, Any] = {
             "view": self.overview,
+            "why": self.why,
             "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
             "script": code,
             # Outputs of several evalbench versions can share a notebook.
@@ -114,7 +166,7 @@ class Display:
         """
         limits = [(max(room, 2), sys.maxsize), (2_000, sys.maxsize), (200, sys.maxsize)]
         for attempt, (longest, most) in enumerate([*limits, (200, _MOST_SPANS_WHEN_SHORT_OF_ROOM)]):
-            rows, left = Rows(self.analysis, longest, most), room
+            rows, left = Rows(self.analysis, [*self.findings.values()], longest, most), room
             cases: list[Json] = []
             pool: list[Any] = []
             for position in telling:

@@ -27,7 +27,7 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, display: Display) -> None:
         super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}))
         self._display, self._query = display, display.first_query
-        self._selector = Selector(display.analysis)
+        self._selector = Selector(display.analysis, [*display.findings.values()])
         self.on_msg(self._answer)
 
     @property
@@ -42,7 +42,7 @@ class Explorer(anywidget.AnyWidget):
         self._query = Query(**message["query"])
         cases, counts = self._selector.select(self._query)
         shown = cases[message["offset"] :][: message["limit"]].tolist()
-        rows = Rows(self._display.analysis, _LONGEST_TEXT)
+        rows = Rows(self._display.analysis, [*self._display.findings.values()], _LONGEST_TEXT)
         page = {"counts": counts, "cases": [*map(rows.case, shown)], "pool": rows.pool.entries}
         self.send({"id": message["id"], "page": _sendable(page)})
 

@@ -39,7 +39,7 @@ def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, 
     def shared(found: re.Match[str]) -> str:
         """Of the static part, the verdict and the means stay. The rest quotes the data, and the script replaces it."""
         share_table(table := json.loads(found[2]))
-        summary = re.sub(r"<p>⚠[^<]*</p>", "", found[1])
+        summary = re.sub(r"<p>⚠[^<]*</p>|<blockquote>.*?</blockquote>", "", found[1], flags=re.DOTALL)
         return f'{summary}</div><script type="application/json">{inline_json(table)}</script>'
 
     notebook.metadata.pop("widgets", None)

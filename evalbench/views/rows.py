@@ -8,6 +8,7 @@ from typing import Any
 from evalbench._util.formats import duration
 from evalbench._util.values import jsonable
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Codes
 from evalbench.types.trial import Trial
 from evalbench.views.conversations import as_conversation, preview
 from evalbench.views.pool import Json, Pool
@@ -17,8 +18,9 @@ from evalbench.views.timeline import timeline, usage_figures, waiting
 class Rows:
     """Cases refer to `pool` for their traces and conversations. `most` limits a trial's spans and messages."""
 
-    def __init__(self, analysis: Analysis, longest: int, most: int = sys.maxsize) -> None:
+    def __init__(self, analysis: Analysis, findings: list[Codes], longest: int, most: int = sys.maxsize) -> None:
         self._analysis, self._most, self.pool = analysis, most, Pool(longest, most)
+        self._findings = [set(cases.tolist()) for cases in findings]
         self._groups_of: dict[int, list[int]] = defaultdict(list)
         for number, group in enumerate(analysis.groups):
             for case in group.cases.tolist():
@@ -38,6 +40,7 @@ class Rows:
                 if messages
             },
             "groups": self._groups_of.get(case, []),
+            "findings": [number for number, cases in enumerate(self._findings) if case in cases],
             "trials": [[self._trial(start + repeat) for repeat in range(results.repeats)] for start in starts],
         }
 

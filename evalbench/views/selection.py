@@ -1,5 +1,6 @@
 """Filtering and sorting cases in Python, for what is too big to do in the page. `table/query.js` is its twin."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,11 +23,12 @@ class Query:
     group: int | None = None
     search: str = ""
     sort: str = "data"
+    finding: int | None = None
 
 
 class Selector:
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: Analysis, findings: Sequence[Codes] = ()) -> None:
+        self._analysis, self._findings = analysis, findings
 
     def select(self, query: Query) -> tuple[Codes, dict[str, int]]:
         """The matching cases in order, and how many each filter would give."""
@@ -34,6 +36,8 @@ class Selector:
         within = np.ones(len(self._analysis.results.cases), dtype=bool)
         if query.group is not None:
             within &= np.isin(np.arange(len(within)), self._analysis.groups[query.group].cases)
+        if query.finding is not None:
+            within &= np.isin(np.arange(len(within)), self._findings[query.finding])
         if needle := query.search.strip().lower():
             within &= np.array([needle in text for text in self._searchable])
         cases = np.flatnonzero(within & filters[query.filter])
@@ -48,6 +52,8 @@ class Selector:
         for name, delay in (("improved", len(order)), ("failed", 0), ("regressed", 0)):
             members = order[filters[name][order]]
             turn[members] = np.arange(len(members)) + delay
+        for cases in self._findings:
+            turn[cases[:10]] = np.minimum(turn[cases[:10]], np.arange(len(cases[:10])))
         return order[np.argsort(turn[order], kind="stable")]
 
     def _traits(self, query: Query) -> tuple[dict[str, Flags], dict[str, Floats]]:

@@ -1,17 +1,18 @@
 """An overview as plain text, for terminals and logs."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.comparison import Baselines
 from evalbench.types.results import Results
+from evalbench.views.causes import Cause
 from evalbench.views.overview import Overview
 
 _MOST_OTHER_SCORES = 4
 
 
-def overview_text(view: Overview) -> str:
+def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
     findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
     if board := view.leaderboard:
@@ -21,10 +22,18 @@ def overview_text(view: Overview) -> str:
     parts = [
         one_line(f"{view.title}: {view.size}"),
         "\n".join(one_line(finding, 1000) for finding in findings),
+        "\n".join(_why(title, causes)),
         aligned([[one_line(cell, 60) for cell in row] for row in (_ranked_table if board else _table)(view)]),
         "\n".join(one_line(remark, 500) for remark in remarks),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
+    if causes:
+        yield f"{one_line(title)} (.diagnose() says more):"
+    for one in causes:
+        yield one_line(f"- {one.label}{': ' * bool(one.label)}{one.text} {one.next_step}", 1000)
 
 
 def _table(view: Overview) -> Iterator[list[str]]:

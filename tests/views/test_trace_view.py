@@ -280,7 +280,7 @@ def test_a_trace_too_large_for_a_notebook_is_cut_and_says_so(page):
 
 
 def test_a_saved_experiment_reads_the_details_of_shown_cases_only():
-    eb.run(questions(600), lambda question: question * 1000, eb.scorers.exact(), name="big")
+    eb.run(questions(600), lambda question: question * 1000, lambda output: True, name="big")
     exp = eb.load_experiment("big")
     embedded = exp._repr_html_().count('{"position":')
     read = sum(isinstance(trial.source, Details) for trial in exp._display.analysis.results.trials)

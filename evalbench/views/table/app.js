@@ -38,7 +38,7 @@ export class Table {
     this.query = { ...this.query, ...changes };
     this.search.value = this.query.search;
     this.isOpen = false;
-    if ("score" in changes || "baselines" in changes) this.drawSummary();
+    if ("score" in changes || "baselines" in changes || "variant" in changes || "finding" in changes) this.drawSummary();
     this.moveTo(0);
   };
 

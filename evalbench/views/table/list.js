@@ -24,7 +24,7 @@ export function listChoices(layout, query, ask) {
     ["data", "data order"],
   ];
   return [
-    variants.length > 2 && dropdown("Variant", [[null, "all"], ...variants], query.variant, (variant) => ask({ variant })),
+    variants.length > 2 && dropdown("Variant", [[null, "all"], ...variants], query.variant, (variant) => ask({ variant, finding: null })),
     groups.length > 0 && dropdown("Slice", [[null, "all"], ...groups], query.group, (group) => ask({ group })),
     query.score !== null && dropdown("Sort", orders, query.sort, (sort) => ask({ sort })),
   ];

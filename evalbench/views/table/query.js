@@ -21,6 +21,7 @@ export function inlineSource(layout) {
     const needle = query.search.trim().toLowerCase();
     const within = layout.cases
       .filter((row) => query.group === null || row.groups.includes(query.group))
+      .filter((row) => query.finding === null || row.findings.includes(query.finding))
       .filter((row) => !needle || searchable(layout.pool, row).includes(needle))
       .map((row) => traitsOf(layout, row, query));
     const order = ORDERS[query.sort];

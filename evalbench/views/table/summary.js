@@ -1,5 +1,5 @@
 import { wordDiff } from "./diff.js";
-import { dropdown, h } from "./dom.js";
+import { counted, dropdown, h } from "./dom.js";
 import { MARKS } from "./grades.js";
 
 const MOST_PLACES = 8;
@@ -13,6 +13,7 @@ export function summaryView(layout, contrast, query, ask) {
     board && finding(board.is_clear ? "better" : "unclear", "★", h("strong", null, board.text), [board.evidence, ...board.axes].map((text) => h("div", null, text))),
     headline && finding(headline.verdict, MARKS[headline.verdict], h(board ? "span" : "strong", null, headline.text), h("div", null, headline.evidence)),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
+    causesView(layout, query, ask),
     h("div.scroll", null, meansTable(layout, contrast, query, board)),
     layout.warnings.map((warning) => h("p.note", null, h("span.warn", null, "⚠ "), warning)),
     layout.spending && h("p.note.muted", null, layout.spending),
@@ -37,8 +38,22 @@ function finding(tone, mark, ...content) {
 
 function sliceAlert(layout, alert, ask) {
   const group = layout.groups.findIndex(([column, value]) => column === alert.column && value === alert.value);
-  const show = group >= 0 && h("button.link", { onclick: () => ask({ group, filter: "regressed", search: "" }) }, "Show these cases");
+  const show = group >= 0 && h("button.link", { onclick: () => ask({ group, finding: null, filter: "regressed", search: "" }) }, "Show these cases");
   return finding("warn", "⚠", alert.text, " ", show);
+}
+
+/** The top findings about the variants on show. Those about regressions hold for one choice of baseline. */
+function causesView({ diagnosis }, query, ask) {
+  if (!diagnosis || String(diagnosis.baselines ?? query.baselines) !== String(query.baselines)) return null;
+  const item = (number) => {
+    const { label, text, next_step, cases } = diagnosis.findings[number];
+    const isOn = query.finding === number;
+    const onclick = () => ask({ finding: isOn ? null : number, score: diagnosis.score, filter: "all", group: null, search: "" });
+    const show = h("button.link", { onclick, "aria-pressed": isOn, "data-key": `finding${number}` }, isOn ? "Show all cases" : `Show ${counted(cases, "case")}`);
+    return h("li", null, label && h("strong", null, `${label}: `), text, " ", show, h("div.muted", null, next_step));
+  };
+  const shown = diagnosis.top[query.variant ?? "all"].filter((number) => diagnosis.findings[number]);
+  return shown.length > 0 && h("section.causes", null, h("h4", null, diagnosis.title), h("ul", null, shown.map(item)));
 }
 
 function meansTable(layout, contrast, query, board) {
