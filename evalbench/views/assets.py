@@ -10,23 +10,25 @@ from evalbench._util.secrets import without_keys
 
 _TABLE = Path(__file__).with_name("table")
 TEMPLATES = Path(__file__).with_name("templates")
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(\.[\w./]+)";\n', re.MULTILINE)
 
 
 @cache
 def script(entry: str) -> str:
     """A module with all that it imports, as one text. Their top-level names must therefore differ."""
-    sources: dict[str, str] = {}
+    sources: dict[Path, str] = {}
 
-    def add(name: str) -> None:
-        if name not in sources:
-            source = (_TABLE / name).read_text("utf-8")
+    def add(path: Path) -> None:
+        if path not in sources:
+            source = path.read_text("utf-8")
             for imported in _IMPORT.findall(source):
-                add(imported)
-            sources[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
+                add((path.parent / imported).resolve())
+            sources[path] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
 
-    add(entry)
-    style = inline_json("".join(sheet.read_text("utf-8") for sheet in sorted(_TABLE.glob("*.css"))))
+    add(_TABLE / entry)
+    style = inline_json(
+        "".join(sheet.read_text("utf-8") for sheet in sorted(_TABLE.rglob("*.css"), key=lambda path: path.name))
+    )
     return "\n".join([f"const STYLE = {style};", *sources.values()])
 
 

@@ -20,7 +20,7 @@ _PAGE_SIZE = 10
 class Explorer(anywidget.AnyWidget):
     """The interactive table, with every case. `selection` has the chosen cases as a DataFrame."""
 
-    _esm = script("widget.js")
+    _esm = script("explorer.js")
     table = traitlets.Dict().tag(sync=True)
     picked = traitlets.List(traitlets.Int()).tag(sync=True)
 

@@ -1,4 +1,4 @@
-"""The texts and messages of a page, each stored once. `table/pool.js` reads them."""
+"""The texts and messages of a page, each stored once. `table/trace/pool.js` reads them."""
 
 from collections.abc import Hashable
 from typing import Any

@@ -105,7 +105,7 @@ def test_the_page_and_python_answer_queries_alike(page):
     page.set_content(display.html())
     page.add_script_tag(
         content="{"
-        + script("query.js")
+        + script("cases/query.js")
         + "window.ask = inlineSource(JSON.parse(document.querySelector('[type*=json]').text))}"
     )
     selector = Selector(display.analysis)

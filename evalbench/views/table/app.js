@@ -1,7 +1,7 @@
-import { caseView, diffModes } from "./detail.js";
+import { caseView, diffModes } from "./cases/detail.js";
 import { fill, h, segments, thousands } from "./dom.js";
-import { casesTable, filterButtons, listChoices } from "./list.js";
-import { summaryView } from "./summary.js";
+import { casesTable, filterButtons, listChoices } from "./cases/list.js";
+import { summaryView } from "./summary/summary.js";
 
 /**
  * The whole table, in a shadow root so that no style leaks in or out.

@@ -1,5 +1,5 @@
 import { Table } from "./app.js";
-import { inlineSource } from "./query.js";
+import { inlineSource } from "./cases/query.js";
 
 /**
  * Defines the element that follows an output's static HTML and data. Being a custom element, it starts

@@ -1,6 +1,6 @@
-import { wordDiff } from "./diff.js";
-import { counted, dropdown, h } from "./dom.js";
-import { MARKS } from "./grades.js";
+import { wordDiff } from "../diff.js";
+import { counted, dropdown, h } from "../dom.js";
+import { MARKS } from "../cases/grades.js";
 
 const MOST_PLACES = 8;
 

@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h } from "../dom.js";
 import { glimpse, messagesOf, partsOf } from "./pool.js";
 import { reveal } from "./reveal.js";
 

@@ -1,10 +1,10 @@
-import { callView, chatView, conversationSize, reasoningView, toolView, valueView } from "./chat.js";
-import { wordDiff } from "./diff.js";
-import { folded, h, namedTexts } from "./dom.js";
+import { callView, chatView, conversationSize, reasoningView, toolView, valueView } from "../trace/chat.js";
+import { wordDiff } from "../diff.js";
+import { folded, h, namedTexts } from "../dom.js";
 import { gradeBadge } from "./grades.js";
 import { outputText } from "./list.js";
-import { messagesOf, partsOf } from "./pool.js";
-import { timelineView } from "./timeline.js";
+import { messagesOf, partsOf } from "../trace/pool.js";
+import { timelineView } from "../trace/timeline.js";
 
 /** All that is known about a trial. Its output is shown as a diff with `against`, if that is given. */
 export function trialView(layout, pool, trial, against) {

@@ -1,5 +1,5 @@
 import { gainOf, gradeIndex, isFlaky, meanGrade } from "./grades.js";
-import { messagesOf } from "./pool.js";
+import { messagesOf } from "../trace/pool.js";
 
 const FILTERS = {
   all: () => true,

@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h } from "../dom.js";
 
 const TIE = 1e-12;
 export const MARKS = { better: "▲", worse: "▼", unclear: "≈" };

@@ -1,7 +1,7 @@
-import { conversationSize, noAnswer, openingLine } from "./chat.js";
-import { dropdown, h, segments, thousands } from "./dom.js";
+import { conversationSize, noAnswer, openingLine } from "../trace/chat.js";
+import { dropdown, h, segments, thousands } from "../dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex, meanGrade } from "./grades.js";
-import { mediaIn, withMedia } from "./media.js";
+import { mediaIn, withMedia } from "../media.js";
 
 const LONGEST_PREVIEW = 400;
 

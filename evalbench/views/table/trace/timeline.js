@@ -1,5 +1,5 @@
 import { callView, sidesView } from "./chat.js";
-import { counted, fill, folded, h } from "./dom.js";
+import { counted, fill, folded, h } from "../dom.js";
 import { glimpse } from "./pool.js";
 import { reveal } from "./reveal.js";
 

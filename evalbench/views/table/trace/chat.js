@@ -1,6 +1,6 @@
-import { counted, folded, h } from "./dom.js";
+import { counted, folded, h } from "../dom.js";
 import { indented } from "./json.js";
-import { withMedia } from "./media.js";
+import { withMedia } from "../media.js";
 import { glimpse, messagesOf, partsOf } from "./pool.js";
 
 const LONGEST_OPEN_INSTRUCTIONS = 400;

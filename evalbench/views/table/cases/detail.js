@@ -1,9 +1,9 @@
-import { chatView } from "./chat.js";
-import { differencesView } from "./differences.js";
-import { fill, h, namedTexts, segments } from "./dom.js";
+import { chatView } from "../trace/chat.js";
+import { differencesView } from "../trace/differences.js";
+import { fill, h, namedTexts, segments } from "../dom.js";
 import { changeBadge, gainOf, gradeBadge, gradeIndex } from "./grades.js";
 import { shownVariants, tellingRepeat } from "./list.js";
-import { withMedia } from "./media.js";
+import { withMedia } from "../media.js";
 import { trialView } from "./trial.js";
 
 /** The ways to show outputs, as [value, label]. */
