@@ -4,9 +4,10 @@ import os
 import random
 import sys
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 
@@ -59,9 +60,10 @@ def false_alarms(design: str, runs: int) -> float:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    began = perf_counter()
+    """Of processor time, which other work on the machine disturbs less."""
+    began = process_time()
     work()
-    return perf_counter() - began
+    return process_time() - began
 
 
 def speed(trials: int) -> dict[str, float]:
@@ -81,22 +83,20 @@ def speed(trials: int) -> dict[str, float]:
         return lambda n, question: [*wrong, *["{}"] * 8][(n + shift) % 12].format(f"answer {n}")
 
     times = {"run": seconds(lambda: eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False))}
-    times["diagnose(), reopened"] = seconds(eb.last().diagnose)
-    exp = eb.last()
-    exp._results.read_details()
-    times["diagnose()"] = seconds(exp.diagnose)
-    for where in ("", ", reopened"):
-        exp = eb.last()
-        if not where:
-            exp._results.read_details()
-        analysis = exp._analysis
-        analysis.groups, analysis.status, analysis.score(None).per_case
-        times[f"its findings{where}"] = seconds(lambda one=analysis: diagnose(one, one.score(None), {1: 0}))
-        exp = eb.last()
-        if not where:
-            exp._results.read_details()
-        times[f"the display{where}"] = seconds(exp._display.html)
+    for where in ("in memory", "reopened"):
+        times[f"diagnose(), {where}"] = seconds(opened(where).diagnose)
+        times[f"the whole display, {where}"] = seconds(opened(where)._repr_html_)
+        analysis = opened(where)._analysis
+        score, *_ = analysis.score(None), analysis.groups, analysis.status  # The display needs these anyway.
+        times[f"the findings in a display, {where}"] = seconds(partial(diagnose, analysis, score))
     return times
+
+
+def opened(where: str) -> eb.Experiment:
+    exp = eb.last()
+    if where == "in memory":
+        exp._results.read_details()
+    return exp
 
 
 def main() -> None:
