@@ -60,7 +60,8 @@ class Batches:
             errors = [error for _, error in list(outcomes.values()) if error]
             paid = total_usage(self.paid[earlier_payments:]) or Usage(cost=0.0, calls=0)
             counts = len(errors), describe(errors[-1]) if errors else None, paid.calls, self.cached_calls - earlier_hits
-            return Progress(title, "unfinished", len(outcomes), len(jobs), monotonic() - began, *counts, paid.cost)
+            seconds = monotonic() - began
+            return Progress(title, "unfinished", len(outcomes), len(jobs), seconds, *counts, paid.cost, unit="done")
 
         running = run_loop.submit(self._work(enumerate(jobs), outcomes))
         try:

@@ -21,6 +21,7 @@ class Progress:
     cached_calls: int = 0
     spent: float | None = 0.0
     means: dict[str, dict[str, float]] = field(default_factory=dict)
+    unit: str = "trials"
 
     @property
     def seconds_left(self) -> float | None:

@@ -27,7 +27,7 @@ def in_notebook() -> bool:
 
 
 def status_line(progress: Progress) -> str:
-    parts = [f"{progress.done:,}/{progress.total:,} trials"]
+    parts = [f"{progress.done:,}/{progress.total:,} {progress.unit}"]
     if progress.errors:
         parts.append(count(progress.errors, "error"))
     if progress.new_calls or progress.cached_calls:
