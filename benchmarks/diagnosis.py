@@ -4,7 +4,6 @@ import os
 import random
 import sys
 from collections.abc import Callable
-from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -23,7 +22,6 @@ DESIGNS = {
     "clusters": (150, 1, "user", 0.4),
     "clusters of unlike cases": (150, 1, "user", 0.15),
     "few cases": (24, 1, None, 0.4),
-    "many cases": (1000, 1, None, 0.2),
 }
 """Cases, repeats, what they are clustered by, and the share that fails."""
 
@@ -85,10 +83,10 @@ def speed(trials: int) -> dict[str, float]:
     times = {"run": seconds(lambda: eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False))}
     for where in ("in memory", "reopened"):
         times[f"diagnose(), {where}"] = seconds(opened(where).diagnose)
-        times[f"the whole display, {where}"] = seconds(opened(where)._repr_html_)
-        analysis = opened(where)._analysis
-        score, *_ = analysis.score(None), analysis.groups, analysis.status  # The display needs these anyway.
-        times[f"the findings in a display, {where}"] = seconds(partial(diagnose, analysis, score))
+        times[f"the display, {where}"] = seconds(opened(where)._display.html)
+        display = opened(where)._display
+        display.diagnosed = None
+        times[f"the display without findings, {where}"] = seconds(display.html)
     return times
 
 
