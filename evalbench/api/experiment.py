@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -78,6 +79,16 @@ class Experiment(Viewable):
     def notes(self) -> list[str]:
         """What a reader should know about how it was run."""
         return list(self._results.notes)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What was passed to `run` as `metadata=`."""
+        return deepcopy(self._results.metadata)
+
+    @property
+    def commit(self) -> str | None:
+        """The git commit of the working folder at the latest run, with `-dirty` if a tracked file had changed."""
+        return self._results.commit
 
     @property
     def df(self) -> pd.DataFrame:

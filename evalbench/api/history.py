@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.secrets import without_keys
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, means
 from evalbench.analysis.usage import usages
@@ -16,6 +17,7 @@ from evalbench.store.experiments import Experiments, Listing
 
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
 _BEST_COLUMNS = ["score", "best", "mean", "scored"]
+_NOTE_COLUMNS = ["commit", "metadata"]
 
 
 def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
@@ -23,7 +25,7 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
 
     The mean is over `scored` of the `cases`, and `errors` counts the trials that failed, were unavailable or could
     not be graded. There is no mean where trials failed on a score that has no worst value to give them. An
-    experiment that cannot be read has the `state` `damaged`.
+    experiment that cannot be read has the `state` `damaged`. `commit` and `metadata` are as on an `Experiment`.
 
     Args:
         name: Only the experiments of this name.
@@ -32,12 +34,16 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
     overviews = []
     if default_path().exists():
         experiments = Experiments(Database())
-        overviews = [_overview(experiments, entry) for entry in experiments.listings() if name in (None, entry.name)]
+        overviews = [
+            {"metadata": {}} | _overview(experiments, entry)
+            for entry in experiments.listings()
+            if name in (None, entry.name)
+        ]
     if scores:
-        columns = [*_RUN_COLUMNS[:3], *(field.name for field in fields(Mean))]
+        columns = [*_RUN_COLUMNS[:3], *(field.name for field in fields(Mean)), *_NOTE_COLUMNS]
         table = pd.DataFrame([overview | mean for overview in overviews for mean in overview["means"]], columns=columns)
     else:
-        table = pd.DataFrame(overviews, columns=_RUN_COLUMNS + _BEST_COLUMNS)
+        table = pd.DataFrame(overviews, columns=_RUN_COLUMNS + _BEST_COLUMNS + _NOTE_COLUMNS)
     return table.assign(created=pd.to_datetime(table["created"], utc=True))
 
 
@@ -69,6 +75,8 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "cases": len(results.cases),
         "errors": int(errors.sum()),
         "spent": sum(paying) if paying else None,
+        "commit": results.commit,
+        "metadata": without_keys(results.metadata),
         "means": [asdict(mean) for mean in all_means],
     }
     if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):

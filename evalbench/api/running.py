@@ -60,6 +60,7 @@ def run(
     stop_early: bool | Literal["best"] = False,
     executor: Any = None,
     progress: bool = True,
+    metadata: Mapping[str, Any] | None = None,
 ) -> Experiment:
     """Run each variant on each case, score the outputs, and save everything as it comes.
 
@@ -98,6 +99,8 @@ def run(
             one once another clearly beats it.
         executor: A `dask.distributed.Client`, to run your own tasks and scorers on its workers.
         progress: Show progress while running.
+        metadata: Your own notes, such as `{"ticket": "ML-42"}`. They are saved with the git commit, shown in
+            `history()`, and exported.
     """
     require_sync_context()
     settings = Settings(
@@ -114,6 +117,7 @@ def run(
         stop_early=stop_early,
         executor=executor,
         progress=progress,
+        metadata=metadata,
     )
     with _running(data, task_or_variants, scorers, settings) as (runner, experiment):
         drive(runner)

@@ -8,6 +8,7 @@ import typer
 
 import evalbench as eb
 from evalbench._util.formats import aligned, number, one_line
+from evalbench._util.values import as_text
 from evalbench.analysis.gates import check_blind_spots
 from evalbench.api.saved import open_experiment
 from evalbench.integrations.job_summary import summarise_text
@@ -20,19 +21,21 @@ def history(
 ) -> None:
     """List the saved experiments, newest first."""
     rows = [_history_row(run) for run in eb.history(name).head(limit).to_dict("records")]
-    header = ["id", "name", "started (UTC)", "state", "cases", "variants", "errors", "best"]
+    header = ["id", "name", "started (UTC)", "state", "cases", "variants", "errors", "best", "notes"]
     print(aligned([header, *rows]) if rows else "No experiment has been saved here yet.")
 
 
 def _history_row(run: dict[Any, Any]) -> list[str]:
     if run["state"] == "damaged":
-        return [run["id"], one_line(run["name"], 40), "", "damaged", "", "", "", ""]
+        return [run["id"], one_line(run["name"], 40), "", "damaged", "", "", "", "", ""]
     best = "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {number(run['mean'])} ({run['best']})", 60)
     if run["scored"] < run["cases"]:
         best += f", on {run['scored']:,.0f} of {run['cases']:,} cases"
+    commit = [] if pd.isna(run["commit"]) else [run["commit"][:7] + "-dirty" * run["commit"].endswith("-dirty")]
+    notes = [*commit, *(f"{name}={as_text(value)}" for name, value in run["metadata"].items())]
     return [
         *(run["id"], one_line(run["name"], 40), f"{run['created']:%Y-%m-%d %H:%M}", run["state"]),
-        *(f"{run['cases']:,}", str(len(run["variants"])), f"{run['errors']:,}", best),
+        *(f"{run['cases']:,}", str(len(run["variants"])), f"{run['errors']:,}", best, one_line(", ".join(notes), 60)),
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from evalbench._util.names import require_count
-from evalbench._util.values import printable, shorten
+from evalbench._util.values import jsonable, plain, printable, shorten
 from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
@@ -40,6 +40,7 @@ class Settings:
     stop_early: StopEarly = False
     executor: Any = None
     progress: bool = True
+    metadata: Mapping[str, Any] | None = None
 
     experiment: str | None = None
     """The id of the saved experiment to go on with."""
@@ -60,6 +61,10 @@ class Settings:
             raise UsageError(f"timeout is a number of seconds above 0, or None, not {self.timeout!r}.")
         if self.budget is not None and not (isinstance(self.budget, int | float) and self.budget >= 0):
             raise UsageError(f"budget is a number of dollars, not {self.budget!r}.")
+        if not isinstance(self.metadata, Mapping | None):
+            raise UsageError(
+                f"metadata is a dict, such as {{'ticket': 'ML-42'}}, not {shorten(repr(self.metadata), 80)}."
+            )
         if self.stop_early not in (True, False, None, "best"):
             raise UsageError(f"stop_early is True, False or 'best', not {shorten(repr(self.stop_early), 80)}.")
         for name in ("cache", "resume", "progress"):
@@ -106,6 +111,10 @@ class Plan:
     @property
     def name(self) -> str:
         return printable(str(self.settings.name)) if self.settings.name else shorten(" vs ".join(self.tasks), 60)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return dict(jsonable(plain(dict(self.settings.metadata or {}))))
 
     @cached_property
     def variants(self) -> list[Variant]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from evalbench._util.git import current_commit
 from evalbench._util.names import count
 from evalbench._util.secrets import without_keys
 from evalbench.engine.plan import Plan
@@ -114,6 +115,7 @@ class Recorder:
 
     def _open(self, plan: Plan, experiments: Experiments) -> tuple[Plan, SavedExperiment, Results]:
         settings, variants, results = plan.settings, [variant.info for variant in plan.variants], None
+        commit = current_commit() if plan.tasks else None
         # In one transaction, so that of two processes that resume the same name only one starts it.
         with experiments.database.transaction():
             if found := settings.experiment or (
@@ -126,6 +128,7 @@ class Recorder:
                     secrets.token_hex(6), plan.name, created, plan.cases, variants, repeats=settings.repeats
                 )
                 results.notes, results.stops_early = list(settings.notes), settings.stop_early
+                results.metadata, results.commit = plan.metadata, commit
                 saved = experiments.add(results)
             self._locks.enter_context(saved.lock(["the trials"] if plan.tasks else []))
         if results is not None:
@@ -133,7 +136,7 @@ class Recorder:
                 self._notice(f"No experiment is named {plan.name!r}, so there is nothing to resume. Starting it.")
             return plan, saved, results
 
-        cases = grow(saved, plan) if plan.tasks else None
+        cases = grow(saved, plan, commit) if plan.tasks else None
         results = saved.load()
         results.cases = cases or results.cases  # Today's rows may hold objects of which only a repr is saved.
         if plan.tasks:

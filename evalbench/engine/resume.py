@@ -16,7 +16,7 @@ from evalbench.types.results import WHOLE_TASK, Case, Cases, Results, VariantInf
 from evalbench.types.trial import Trial
 
 
-def grow(saved: SavedExperiment, plan: Plan) -> Cases:
+def grow(saved: SavedExperiment, plan: Plan, commit: str | None) -> Cases:
     """Save the plan's cases and variants, and drop what changed data has outdated. Returns the cases as saved."""
     old = saved.load()
     variants = _variants(old, plan)
@@ -31,6 +31,8 @@ def grow(saved: SavedExperiment, plan: Plan) -> Cases:
         stops_early=stop_early if stop_early == "best" or old.state not in ("settled", "finished") else False,
         state="unfinished",
         notes=list(plan.settings.notes),
+        metadata=old.metadata | plan.metadata,
+        commit=commit or old.commit,
         trials=[],
     )
     with saved.writing() as writer:

@@ -81,7 +81,7 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 def dump_header(results: Results) -> Document:
     """All but the rows, the trials, the scorers and the payments."""
-    own = ("id", "name", "created", "state", "repeats", "stops_early", "notes", "metadata")
+    own = ("id", "name", "created", "state", "repeats", "stops_early", "notes", "metadata", "commit")
     roles = ("columns", "inputs", "expected", "id_column", "cluster_by")
     return {name: getattr(results, name) for name in own} | {
         "variants": [asdict(variant) for variant in results.variants],

@@ -138,6 +138,7 @@ class Results:
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
+    commit: str | None = None
 
     def __post_init__(self) -> None:
         self._variant_positions = {variant.name: position for position, variant in enumerate(self.variants)}

@@ -1,6 +1,9 @@
 import sqlite3
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -41,3 +44,28 @@ def test_a_damaged_experiment_is_listed_with_the_rest():
     assert eb.history(scores=True)["name"].tolist() == ["third", "first"]
     assert listed()[1].endswith("second damaged")
     assert len(eb.history("second")) == 1
+
+
+def test_metadata_and_the_commit_are_saved_with_a_run(tmp_path):
+    def git(*arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        return subprocess.check_output(["git", *identity, *arguments], text=True).strip()
+
+    def run(**options):
+        return eb.run([{"n": 1}], lambda n: n, name="noted", **options)
+
+    assert (run().commit, eb.history()["metadata"][0]) == (None, {})
+    git("init", "-q")
+    assert run().commit is None
+    Path("prompt.txt").write_text("one")
+    git("add", "prompt.txt")
+    git("commit", "-qm", "Start")
+    run(metadata={"ticket": "ML-42", "rate": np.float64(0.5), "file": Path("a.csv")})
+    wanted = {"ticket": "ML-42", "rate": 0.5, "file": "a.csv"}
+    assert eb.history().loc[0, ["commit", "metadata"]].tolist() == [git("rev-parse", "HEAD"), wanted]
+
+    Path("prompt.txt").write_text("two")
+    copy = eb.read_parquet(run(resume=True, metadata={"rate": 1}).to_parquet(tmp_path / "noted.parquet"))
+    assert (copy.commit, copy.metadata) == (git("rev-parse", "HEAD") + "-dirty", wanted | {"rate": 1})
+    with pytest.raises(eb.EvalbenchError, match="metadata is a dict"):
+        run(metadata="a note")

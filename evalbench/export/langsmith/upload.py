@@ -85,6 +85,7 @@ class Upload:
         self, name: str, variant: VariantInfo, dataset_id: UUID, trials: Sequence[Trial], version: dict[str, str]
     ) -> UUID:
         about = {"evalbench_id": self.whole.id, "variant": variant.name, "created": self.whole.created}
+        about = self.shared.metadata | ({"commit": self.shared.commit} if self.shared.commit else {}) | about
         metadata, description = payloads.strict([about | variant.parameters | version, variant.source])
         body = {
             # With the dataset in the name, an export to another dataset is another experiment.
