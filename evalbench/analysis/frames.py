@@ -65,6 +65,7 @@ def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Colum
         "output.reasoning": [trial.reasoning for trial in trials],
         "output.finish_reason": [(reply := trial.last_reply) and reply.finish_reason for trial in trials],
         "latency.wait": [sum(span.wait for span in trial.spans) if trial.usage else None for trial in trials],
+        "error.earlier": [list(trial.earlier_errors) or None for trial in trials],
         "error.traceback": [trial.details.traceback for trial in trials],
     }
     for name, values in optional.items():

@@ -55,6 +55,7 @@ def run(
     timeout: float | None = Settings.timeout,
     cache: bool = True,
     resume: bool = False,
+    retry: Literal["failed"] | None = None,
     cluster_by: str | None = None,
     budget: float | None = None,
     stop_early: bool | Literal["best"] = False,
@@ -91,6 +92,7 @@ def run(
         cache: Reuse the replies to identical model calls. Your own code is never cached.
         resume: Take up the latest experiment of this name, if there is one, and run only what it lacks. Cases
             may be added, removed or corrected, and variants and repeats added.
+        retry: `"failed"`, with `resume`, also runs the failed trials again. Their first errors stay on record.
         cluster_by: A column whose equal values mark cases that are not independent, such as questions on
             one document. Intervals and verdicts then count the clusters.
         budget: The most dollars to spend on tasks and judges. The run then stops, with everything saved.
@@ -112,6 +114,7 @@ def run(
         timeout=timeout,
         cache=cache,
         resume=resume,
+        retry=retry,
         cluster_by=cluster_by,
         budget=budget,
         stop_early=stop_early,

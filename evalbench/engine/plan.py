@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import pandas as pd
 
@@ -35,6 +35,7 @@ class Settings:
     timeout: float | None = 600.0
     cache: bool = True
     resume: bool = False
+    retry: Literal["failed"] | None = None
     cluster_by: str | None = None
     budget: float | None = None
     stop_early: StopEarly = False
@@ -65,6 +66,8 @@ class Settings:
             raise UsageError(
                 f"metadata is a dict, such as {{'ticket': 'ML-42'}}, not {shorten(repr(self.metadata), 80)}."
             )
+        if self.retry not in (None, "failed") or (self.retry and not self.resume):
+            raise UsageError("To run the failed trials of a saved experiment again, pass resume=True, retry='failed'.")
         if self.stop_early not in (True, False, None, "best"):
             raise UsageError(f"stop_early is True, False or 'best', not {shorten(repr(self.stop_early), 80)}.")
         for name in ("cache", "resume", "progress"):

@@ -35,6 +35,7 @@ class Recorder:
         self._redacted: list[EncodedTrial] = []
         self._unsaved: list[tuple[Trial, ScorerInfo]] = []
         self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
+        self._being_retried: dict[int, Trial] = {}
         with ExitStack() as self._locks:
             self.plan, self.saved, self.results = self._open(plan, Experiments(database))
             self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
@@ -60,6 +61,8 @@ class Recorder:
 
     async def add_trial(self, trial: Trial) -> None:
         """Returns once it is committed. Raises `ValueError` if it cannot be saved."""
+        if trial.earlier_errors and not trial.finished:
+            return  # The failure stands. A gap in its place would raise the mean.
         self._uncommitted.append(encode_trial(trial, self.results.cases.ids[trial.case]))
         await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
         self._commit_trials()
@@ -102,6 +105,9 @@ class Recorder:
     def finish(self) -> None:
         with self._locks:
             self.flush()
+            for position, failed in self._being_retried.items():
+                if not self.results.trials[position].finished:
+                    self.results.trials[position] = failed
             for one in self._redacted:  # Only now, so that scorers could see a key that leaked.
                 one.trial.source = one.details
             for old, scored in self._being_replaced:
@@ -139,6 +145,8 @@ class Recorder:
         cases = grow(saved, plan, commit) if plan.tasks else None
         results = saved.load()
         results.cases = cases or results.cases  # Today's rows may hold objects of which only a repr is saved.
+        if plan.settings.retry:
+            self._plan_retries(results, plan)
         if plan.tasks:
             reused = sum(trial.finished for trial in results.trials)
             left = sum(not trial.finished and trial.variant in plan.tasks for trial in results.trials)
@@ -146,6 +154,13 @@ class Recorder:
         earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
         resumed = [scorer for scorer in results.scorers if scorer not in earlier]
         return replace(plan, cases=results.cases, earlier_scorers=earlier, resumed_scorers=resumed), saved, results
+
+    def _plan_retries(self, results: Results, plan: Plan) -> None:
+        """Only in memory, so that the store keeps each failure until a new attempt has ended."""
+        for position, trial in enumerate(results.trials):
+            if trial.status == "failed" and trial.variant in plan.tasks:
+                self._being_retried[position], errors = trial, (*trial.earlier_errors, trial.error or "")
+                results.trials[position] = Trial(trial.case, trial.variant, trial.repeat, earlier_errors=errors)
 
     def _replace_if_complete(self, old: ScorerInfo, scored: list[Trial]) -> None:
         position = [scorer.name for scorer in self.results.scorers].index(old.name)

@@ -72,7 +72,7 @@ class Runner:
                 self._count(trial, is_new=False)
         self._tally.total = len(self._to_run) + len(self._to_score)
         # Failures that a user has chosen to resume past are not a reason to stop again.
-        has_record = {trial.variant for trial in results.trials if trial.finished}
+        has_record = {trial.variant for trial in results.trials if trial.finished or trial.earlier_errors}
         self._guard = RepeatGuard(trial for trial in self._in_launch_order() if trial.variant not in has_record)
 
     @property

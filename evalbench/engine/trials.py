@@ -40,6 +40,7 @@ class TrialRunner:
 
     async def run_task(self, variant: Variant, planned: Trial) -> tuple[Trial, BaseException | None, float]:
         trial = Trial(planned.case, planned.variant, planned.repeat, started=time.time())
+        trial.earlier_errors = planned.earlier_errors
         trace = Trace(self.run, Origin("task", variant.name, self.cases.ids[trial.case], trial.repeat), self.timeout)
         error = finish_trial(trial, trace, await self._call(variant.bound, trial, trace, blocks=True))
         if not variant.is_timed:

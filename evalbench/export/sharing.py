@@ -64,6 +64,7 @@ def shareable(results: Results, *, code: bool = False) -> Results:
             for name, result in one.scored.items()
         }
         logged = one.logged_scores and scores(one.logged_scores)
+        one = replace(one, earlier_errors=tuple(map(hide, one.earlier_errors))) if one.earlier_errors else one
         return replace(
             one, variant=names[one.variant], error=error(one.error), source=details, scored=scored, logged_scores=logged
         )

@@ -88,6 +88,7 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
     return replace(
         trial,
         error=error(trial.error),
+        earlier_errors=tuple(error(text) or "" for text in trial.earlier_errors),
         source=Details(
             details.output,
             spans,

@@ -120,6 +120,8 @@ def dump_summary(trial: Trial) -> Document:
         summary["user_usage"] = dump(trial.user_usage)
     if trial.is_cut_off:
         summary["is_cut_off"] = True
+    if trial.earlier_errors:
+        summary["earlier_errors"] = list(trial.earlier_errors)
     if trial.logged_scores:
         summary["logged_scores"] = {name: dump(score) for name, score in trial.logged_scores.items()}
     return summary
@@ -127,7 +129,10 @@ def dump_summary(trial: Trial) -> Document:
 
 def load_summary(trial: Trial, summary: Document) -> None:
     trial.usage, trial.is_cut_off = _load_usage(summary), summary.get("is_cut_off", False)
-    trial.user_usage = _load_usage(summary, "user_usage")
+    trial.user_usage, trial.earlier_errors = (
+        _load_usage(summary, "user_usage"),
+        tuple(summary.get("earlier_errors", ())),
+    )
     trial.logged_scores = _load_scores(summary.get("logged_scores", {})) or None
 
 

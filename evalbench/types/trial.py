@@ -51,6 +51,8 @@ class Trial:
     scored: dict[str, ScorerResult] = field(default_factory=dict)
     source: Details | Callable[[int], Details] = Details()
     row: int = 0
+    earlier_errors: tuple[str, ...] = ()
+    """Of the attempts that failed before this one."""
 
     @property
     def details(self) -> Details:
@@ -67,7 +69,7 @@ class Trial:
 
     @property
     def finished(self) -> bool:
-        """Whether the task had its chance. Running a failed trial again would be best-of-two."""
+        """Whether the task had its chance. Running a failed trial again is best-of-two, so it must be asked for."""
         return self.status in ("ok", "failed")
 
     @property

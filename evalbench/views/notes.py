@@ -20,6 +20,15 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             worst = score.extremes[score.sign < 0]
             if worst not in (score.bounds or ()) and not (score.metric or analysis.scores[score.name].scorer.is_labels):
                 yield f"{score.name} declares no worst value, so a failed trial counts as {number(worst)}."
+    for name in results.variant_names:
+        if retried := [trial for trial in results.trials_of(name) if trial.earlier_errors]:
+            whose, tries = f" of {name}" * (len(results.variants) > 1), max(len(one.earlier_errors) for one in retried)
+            again = "a second try" if tries == 1 else f"up to {tries + 1} tries"
+            yield (
+                f"{count(len(retried), 'trial')}{whose} failed at first and got {again}, which the scores are of; "
+                f"{sum(one.status == 'ok' for one in retried):,} then gave an output. "
+                + _commonest(one.earlier_errors[0] for one in retried)
+            )
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):

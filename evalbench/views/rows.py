@@ -76,4 +76,5 @@ def _usage(trial: Trial) -> list[str]:
         *waiting(trial.spans[0].wait if len(trial.spans) == 1 else 0),
         *usage_figures(trial.usage),
         *(["cached"] if trial.cached else []),
+        *([f"try {len(trial.earlier_errors) + 1}"] if trial.earlier_errors else []),
     ]
