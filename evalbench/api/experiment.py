@@ -383,6 +383,15 @@ class Experiment(Viewable):
         parquet.write(shareable(self._results, code=code), target := Path(path).expanduser())
         return target
 
+    def save(self) -> "Experiment":
+        """Take an experiment from `read_parquet` into your own store, where `history()` lists it, and return it.
+
+        If the store has this experiment already, it gains the file's new trials, scores and labels. If the two have
+        changed in ways that conflict, the file's is saved beside it with an id of its own.
+        """
+        self._take(self._saved().load())
+        return self
+
     def to_langsmith(
         self,
         project: str | None = None,
@@ -440,11 +449,10 @@ class Experiment(Viewable):
         """The experiment in its store. One that came from a file enters the store now."""
         experiments, is_from_file = Experiments(Database(self._store)), self._store is None
         self._store = experiments.database.path
-        if experiments.find(self.id) != self.id:
-            return experiments.add(self._results)
-        saved = experiments.open(self.id)
-        if is_from_file:
-            saved.merge(self._results)
+        if not is_from_file and experiments.find(self.id) == self.id:
+            return experiments.open(self.id)
+        saved = experiments.take_in(self._results)
+        self._results.id = saved.id
         return saved
 
     def _take(self, newer: Results) -> None:

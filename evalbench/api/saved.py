@@ -26,7 +26,7 @@ def load_experiment(name_or_id: str) -> Experiment:
 
 
 def read_parquet(path: str | os.PathLike[str]) -> Experiment:
-    """The experiment that `to_parquet` wrote. It enters the store only if you score it further."""
+    """The experiment that `to_parquet` wrote. It enters your store when you `.save()`, score or label it."""
     from evalbench.export import parquet
 
     refuse_lfs_pointer(file := Path(path).expanduser())

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from evalbench._util.codec import decode, encode
 from evalbench._util.collector import collecting_seldom
 from evalbench._util.names import suggest
+from evalbench._util.secrets import without_keys
 from evalbench.errors import NotFound, ResumeError, StoreError
 from evalbench.store import documents
 from evalbench.store.database import Database
@@ -73,6 +74,15 @@ class Experiments:
     def add(self, results: Results) -> "SavedExperiment":
         with self.database.transaction() as connection:
             return SavedExperiment(self.database, results.id, Writer.create(connection, results).key)
+
+    def take_in(self, results: Results) -> "SavedExperiment":
+        """Save results from a file. If they and the store's experiment of that id went separate ways, both are kept."""
+        with self.database.transaction():
+            while self.find(results.id) == results.id:
+                if (saved := self.open(results.id)).merge(results):
+                    return saved
+                results = replace(results, id=hashlib.sha256(results.id.encode()).hexdigest()[:12])
+            return self.add(results)
 
     def delete(self, id: str) -> None:
         with self.database.transaction() as connection:
@@ -141,16 +151,15 @@ class SavedExperiment:
                 if row in trials and versions.get(scorer) == version:
                     trials[row].scored[scorer] = read(result)
 
-    def merge(self, other: Results) -> None:
-        """Add the trials, scores and labels that another copy of this experiment has and the store lacks."""
-        ours = self.load()
+    def merge(self, other: Results) -> bool:
+        """Add the trials, scores and labels that another copy has and the store lacks, unless the two conflict."""
+        if not _fits_into(other, ours := self.load()):
+            return False
         cases, known = {id: at for at, id in enumerate(ours.cases.ids)}, {one.name: one for one in ours.scorers}
         matched: list[tuple[Trial, Trial]] = []
         with self.writing() as writer:
             for theirs in other.trials:
-                case = cases.get(id := other.cases.ids[theirs.case])
-                if case is None or theirs.variant not in ours.variant_names or theirs.repeat >= ours.repeats:
-                    continue
+                case = cases[id := other.cases.ids[theirs.case]]
                 trial = ours.trials[ours.position(case, theirs.variant, theirs.repeat)]
                 if theirs.finished and not trial.finished:
                     writer.add_trials([encode_trial(trial := replace(theirs, case=case, scored={}), id)])
@@ -165,6 +174,7 @@ class SavedExperiment:
                 )
                 given = {trial.row: theirs.scored for trial, theirs in matched}
                 writer.import_scores(ours, scorer, [replace(trial, scored=given[trial.row]) for trial in lacking])
+        return True
 
     def payments(self) -> dict[Payer, Usage]:
         rows = self._rows("SELECT role, name, model, usage FROM payments WHERE experiment = ?")
@@ -211,6 +221,31 @@ class SavedExperiment:
             yield
         except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
             raise StoreError(f"Experiment {self.id} in {self.database.path} is damaged: {error!r}") from error
+
+
+def _fits_into(other: Results, ours: Results) -> bool:
+    """Whether `ours` has a place for all of `other`, and nothing else in that place."""
+    cases, variants = {id: at for at, id in enumerate(ours.cases.ids)}, {one.name: one for one in ours.variants}
+    versions = {one.name: one.version for one in ours.scorers}
+
+    def has_case(id: str, row: Case) -> bool:
+        own = ours.cases.rows[cases[id]] if id in cases else None
+        return own is not None and encode(without_keys({name: own.get(name) for name in row})) == encode(row)
+
+    def has_place_for(theirs: Trial) -> bool:
+        own = ours.trials[ours.position(cases[other.cases.ids[theirs.case]], theirs.variant, theirs.repeat)]
+        return not (own.finished and theirs.finished) or own.started == theirs.started
+
+    return (
+        other.repeats <= ours.repeats
+        and all(
+            one.name in variants and variants[one.name].folded_fingerprint == one.folded_fingerprint
+            for one in other.variants
+        )
+        and all(versions.get(one.name, one.version) == one.version for one in other.scorers)
+        and all(map(has_case, other.cases.ids, other.cases.rows))
+        and all(map(has_place_for, other.trials))
+    )
 
 
 def _remove(lock: Path) -> None:

@@ -56,3 +56,27 @@ def test_changing_the_frame_does_not_change_the_experiment():
     df.loc[0, "status"] = "edited"
     assert exp.df["status"][0] == "ok"
     assert exp == eb.last()
+
+
+def test_a_colleagues_file_is_taken_in_without_losing_or_mixing_anything(tmp_path, monkeypatch):
+    data, variants = [{"n": n, "expected": n} for n in range(4)], {"old": eb.recorded("n")}
+
+    def at(whose):
+        monkeypatch.setenv("EVALBENCH_HOME", str(tmp_path / whose))
+
+    at("mine")
+    mine = eb.run(data, variants, [eb.scorers.exact()], name="shared", id="n")
+    at("theirs")
+    theirs = eb.read_parquet(mine.to_parquet(tmp_path / "sent.parquet")).save()
+    assert eb.load_experiment("shared") == mine
+    theirs.score(odd=lambda output: output % 2 == 1).to_parquet(tmp_path / "scored.parquet")
+    grown = eb.run(data, variants | {"new": lambda n: 0}, [eb.scorers.exact()], name="shared", id="n", resume=True)
+    grown.to_parquet(tmp_path / "grown.parquet")
+
+    at("mine")
+    assert eb.read_parquet(tmp_path / "scored.parquet").save().id == mine.id
+    assert eb.load_experiment(mine.id).df["odd"].sum() == 2
+    first, second = (eb.read_parquet(tmp_path / "grown.parquet").save() for _ in range(2))
+    assert first.id == second.id != mine.id
+    assert eb.load_experiment(first.id).df["output"].tolist() == grown.df["output"].tolist()
+    assert eb.history()["variants"].tolist() == [["old", "new"], ["old"]]
