@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.frames import IS_PANDAS_2, frame
-from evalbench._util.names import listing
+from evalbench._util.names import listing, require_count
 from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
@@ -19,9 +19,11 @@ from evalbench.analysis.comparison import against
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
+from evalbench.analysis.label_sample import label_question, random_order
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
+from evalbench.analysis.review import PASS_OR_FAIL, read_back
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
@@ -31,6 +33,7 @@ from evalbench.api.confusion import Confusion
 from evalbench.api.diagnosis import Diagnosis, make_diagnosis
 from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
+from evalbench.api.review import AddedLabels, Workbook, load_rows, merged, output_text
 from evalbench.api.viewing import Viewable
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
@@ -46,6 +49,7 @@ from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
 from evalbench.store.database import Database
 from evalbench.store.documents import same_results
 from evalbench.store.experiments import Experiments, SavedExperiment
+from evalbench.store.labels import save_labels
 from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
@@ -382,6 +386,71 @@ class Experiment(Viewable):
 
         parquet.write(shareable(self._results, code=code), target := Path(path).expanduser())
         return target
+
+    def to_excel(
+        self,
+        path: str | os.PathLike[str],
+        question: str | None = None,
+        *,
+        sample: int | None = None,
+        blind: bool | None = None,
+        labels: Sequence[str] | None = None,
+        name: str = "human",
+        columns: Sequence[str] | None = None,
+    ) -> Path:
+        """Write a workbook for someone who has no Python: a summary, and the trials with empty columns to fill in.
+
+            exp.to_excel("review.xlsx", "Does the reply solve the problem?", sample=50)
+            exp.add_labels("review.xlsx")    # once it is back
+
+        Text stays text, and never becomes a formula. A workbook that someone has written labels in is never replaced.
+
+        Args:
+            question: What the reviewer is to judge.
+            sample: Only this many outputs, drawn at random as `label` draws them. By default, every trial.
+            blind: Hide the variants, the scores and the verdict. By default, a sample is blind.
+            labels: The labels to choose from, in place of pass and fail.
+            name: The score that will hold the labels. Each question needs its own.
+            columns: The data columns to include, as for `to_html`.
+        """
+        if sample is not None:
+            require_count("sample", sample)
+        if labels is not None and (isinstance(labels, str) or len(set(labels)) < 2):
+            raise UsageError("labels is a list of two or more labels.")
+        results, is_random = self._results, sample is not None
+        is_blind = is_random if blind is None else blind
+        if is_random or is_blind:
+            positions = [first for first, *_ in random_order(results)[:sample]]
+        else:
+            positions = [position for position, trial in enumerate(results.trials) if trial.status != "not_run"]
+        choices = PASS_OR_FAIL if labels is None else [*map(str, labels)]
+        asked, target = label_question(results, name, question), Path(path).expanduser()
+        Workbook(results, self._shared_display(columns), asked, choices, positions, is_blind, is_random).write(target)
+        return target
+
+    def add_labels(
+        self, source: Any, *, name: str | None = None, labels: Sequence[str] | None = None, **options: Any
+    ) -> AddedLabels:
+        """Save the labels, notes and right answers that a reviewer wrote in a `to_excel` workbook.
+
+        The rows may have been sorted, filtered, deleted or saved as CSV. Blank ones change nothing. Those that match
+        no output, or have a label that is not a choice, are listed in the result, and the others are saved.
+
+        Args:
+            source: The workbook, or anything that `load` takes. Rows of your own need the columns `label` and
+                `case`, and `variant` and `repeat` where a case has several outputs.
+            name: The score to hold the labels. By default, the one that the workbook was written for.
+            labels: The labels that are allowed. By default the workbook's, or else pass and fail.
+            **options: For `load`, such as `encoding="cp1252"`.
+        """
+        rows, saved = load_rows(source, **options), self._saved()
+        self._take(saved.load())
+        returned = read_back(self._results, rows, output_text, labels and [*map(str, labels)])
+        question = label_question(self._results, name or returned.name or "human", returned.question)
+        added = AddedLabels(returned, question.name)
+        save_labels(saved.database, self._results, question, [merged(one, question.name) for one in returned.answers])
+        self._take(saved.load())
+        return added
 
     def save(self) -> "Experiment":
         """Take an experiment from `read_parquet` into your own store, where `history()` lists it, and return it.

@@ -31,7 +31,7 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
         name: Only the experiments of this name.
         scores: Give a row for each experiment, variant and score instead, as in `Experiment.summary`.
     """
-    overviews = []
+    overviews: list[dict[str, Any]] = []
     if default_path().exists():
         experiments = Experiments(Database())
         overviews = [

@@ -81,10 +81,14 @@ class Viewable(ABC):
         """
         from evalbench.views.report import report_html
 
-        display = self._display
         require_replaceable(target := Path(path).expanduser())
+        return write_text(target, report_html(self._shared_display(columns, code=code)))
+
+    def _shared_display(self, columns: Sequence[str] | None, *, code: bool = False) -> Display:
+        """The display of what may leave the machine."""
+        display = self._display
         shared = only_columns(shareable(display.analysis.results, code=code), columns, display.analysis.scores)
-        return write_text(target, report_html(replace(display, analysis=display.analysis.with_results(shared))))
+        return replace(display, analysis=display.analysis.with_results(shared))
 
     def _repr_html_(self) -> str:
         return self._display.html()

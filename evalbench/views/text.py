@@ -14,10 +14,7 @@ _MOST_OTHER_SCORES = 4
 
 def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
-    findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
-    if board := view.leaderboard:
-        findings = [f"{board.text} {board.evidence}", *board.axes, *findings]
-    findings += [alert.text for alert in view.contrast.alerts]
+    findings, board = sentences(view), view.leaderboard
     remarks = [*view.warnings, *filter(None, [view.spending])]
     parts = [
         one_line(f"{view.title}: {view.size}"),
@@ -34,6 +31,14 @@ def _why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
         yield f"{one_line(title)} (.diagnose() says more):"
     for one in causes:
         yield one_line(f"- {one.label}{': ' * bool(one.label)}{one.text} {one.next_step}", 1000)
+
+
+def sentences(view: Overview) -> list[str]:
+    """The verdict, and all that stands under it."""
+    findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
+    if board := view.leaderboard:
+        findings = [f"{board.text} {board.evidence}", *board.axes, *findings]
+    return findings + [alert.text for alert in view.contrast.alerts]
 
 
 def _table(view: Overview) -> Iterator[list[str]]:

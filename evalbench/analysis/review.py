@@ -1,0 +1,193 @@
+"""The rows that a reviewer gets, and matching them to trials again after they were sorted, filtered or saved as CSV.
+
+Each row says in plain cells all that is needed to read it back, since a CSV file keeps nothing else.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from evalbench._util.formats import one_line
+from evalbench._util.names import find_column, listing
+from evalbench._util.values import plain, tidy
+from evalbench.errors import UsageError
+from evalbench.types.results import Results
+from evalbench.types.scores import ScoreValue
+from evalbench.types.trial import Trial
+
+LABEL, NOTE, CORRECTION, OUTPUT = "label", "note", "right answer", "output"
+QUESTION, CHOICES, ROW_ID = "label question", "label choices", "row id"
+BETWEEN_CHOICES = " / "
+PASS_OR_FAIL = ("pass", "fail")
+
+_ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
+_YES = ("pass", "p", "true", "yes", "y", "1", "ok", "correct", "good", "✓", "✔")
+_NO = ("fail", "f", "false", "no", "n", "0", "incorrect", "wrong", "bad", "✗", "✘")
+_LETTERS_COMPARED = 200
+
+
+def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str:
+    """It starts with a letter, so no spreadsheet takes it for a number or a formula, and it hides the variant."""
+    return f"{'r' if is_random else 't'}{_digest(results, trial)}-{name}"
+
+
+class Answer(NamedTuple):
+    """What the reviewer wrote in one row. The header is row 1."""
+
+    row: int
+    trial: Trial
+    value: ScoreValue
+    note: str | None
+    correction: str | None
+    is_random: bool
+
+
+class Unmatched(NamedTuple):
+    row: int
+    output: str
+    label: str
+    note: str
+    problem: str
+
+    @classmethod
+    def of(cls, number: int, row: Mapping[str, str], problem: str) -> "Unmatched":
+        return cls(number, one_line(row[OUTPUT], 40), row[LABEL], row[NOTE], problem)
+
+
+@dataclass
+class Returned:
+    """`name` and `question` are those that the rows state, if any."""
+
+    name: str | None = None
+    question: str | None = None
+    answers: list[Answer] = field(default_factory=list)
+    unmatched: list[Unmatched] = field(default_factory=list)
+    blank: int = 0
+
+
+class _NoMatch(Exception):
+    pass
+
+
+def read_back(
+    results: Results, table: pd.DataFrame, shown: Callable[[Trial], str], labels: Sequence[str] | None
+) -> Returned:
+    """`shown` gives a trial's output as the workbook had it."""
+    rows, returned = _rows(table), Returned()
+    returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
+    returned.question = _only_one("questions", [row[QUESTION] for row in rows])
+    stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
+    choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
+    find, by_output = _Finder(results).find, defaultdict(list)
+    for number, row in enumerate(rows, 2):
+        if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
+            returned.blank += 1
+            continue
+        try:
+            trial = find(row)
+            if not _is_same_text(row[OUTPUT], shown(trial)):
+                raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
+            value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
+            answer = Answer(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
+            by_output[trial.case, trial.output_hash].append(answer)
+        except _NoMatch as problem:
+            returned.unmatched.append(Unmatched.of(number, row, str(problem)))
+    for answers in by_output.values():
+        if (agreed := _agreed(answers)) is not None:
+            returned.answers.append(agreed)
+        else:
+            conflict = f"rows {listing([one.row for one in answers])} have the same output, and different answers"
+            returned.unmatched += [Unmatched.of(one.row, rows[one.row - 2], conflict) for one in answers]
+    returned.unmatched.sort()
+    return returned
+
+
+def has_answers(table: pd.DataFrame) -> bool:
+    return any(row[LABEL] or row[NOTE] or row[CORRECTION] for row in _rows(table))
+
+
+class _Finder:
+    def __init__(self, results: Results) -> None:
+        self._results, self._answered = results, [trial for trial in results.trials if trial.status == "ok"]
+        self._by_digest: dict[str, Trial] = {}
+        self._by_case: dict[str, list[Trial]] = defaultdict(list)
+        for trial in self._answered:
+            self._by_case[tidy(results.cases.ids[trial.case])].append(trial)
+
+    def find(self, row: Mapping[str, str]) -> Trial:
+        if found := _ROW_ID.fullmatch(row[ROW_ID]):
+            self._by_digest = self._by_digest or {_digest(self._results, trial): trial for trial in self._answered}
+            if (trial := self._by_digest.get(found["key"][1:])) is None:
+                raise _NoMatch("no trial of this experiment gave that output for that case")
+            return trial
+        if row[ROW_ID] or not row["case"]:
+            raise _NoMatch(f"its {ROW_ID} is missing or was edited; a trial with no output has none")
+        trials = [
+            trial
+            for trial in self._by_case.get(row["case"], ())
+            if row["variant"] in ("", tidy(trial.variant)) and row["repeat"] in ("", str(trial.repeat))
+        ]
+        if not trials:
+            raise _NoMatch("no trial with an output has that case, variant and repeat")
+        if len({trial.output_hash for trial in trials}) > 1:
+            raise _NoMatch("the case has several outputs; add the columns variant and repeat")
+        return trials[0]
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, str]]:
+    known = [str(name) for name in table.columns]
+    wanted = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
+    columns = {name: find_column(name, known) for name in wanted}
+    if columns[LABEL] is None or not (columns[ROW_ID] or columns["case"]):
+        raise UsageError(
+            f"Labels need the column {LABEL!r}, and {ROW_ID!r} or 'case' to say which trial each is for. These have "
+            f"{listing(known)}."
+        )
+
+    def texts(column: str | None) -> Iterator[str]:
+        values: Any = [None] * len(table) if column is None else table.iloc[:, known.index(column)]
+        return ("" if pd.isna(value) is True else tidy(plain(value)) for value in values)
+
+    return [dict(zip(wanted, row, strict=True)) for row in zip(*map(texts, columns.values()), strict=True)]
+
+
+def _only_one(kind: str, values: list[str]) -> str | None:
+    if len(distinct := list(dict.fromkeys(filter(None, values)))) > 1:
+        raise UsageError(f"These rows have different {kind}: {listing(distinct)}. Add each workbook by itself.")
+    return next(iter(distinct), None)
+
+
+def _value(text: str, choices: Sequence[str]) -> ScoreValue:
+    known: dict[str, ScoreValue] = {tidy(choice, ignore_case=True): choice for choice in choices}
+    if tuple(choices) == PASS_OR_FAIL:
+        known = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+    if text and (key := tidy(text, ignore_case=True)) not in known and key.removesuffix(".") not in known:
+        raise _NoMatch(f"the label is not one of {listing(choices)}")
+    return known.get(key, known.get(key.removesuffix("."))) if text else None
+
+
+def _agreed(answers: list[Answer]) -> Answer | None:
+    """Two variants may have given one output, which has a single label."""
+    values, corrections = {one.value for one in answers} - {None}, {one.correction for one in answers} - {None}
+    if len(values) > 1 or len(corrections) > 1:
+        return None
+    note = "\n".join(dict.fromkeys(filter(None, (one.note for one in answers)))) or None
+    return answers[0]._replace(value=next(iter(values), None), note=note, correction=next(iter(corrections), None))
+
+
+def _is_same_text(cell: str, output: str) -> bool:
+    """By letters alone. A spreadsheet rewrites numbers and formulas, and saves letters that it cannot encode as "?"."""
+    ours, theirs = (
+        "".join(filter(str.isalpha, tidy(text, ignore_case=True)))[:_LETTERS_COMPARED] for text in (output, cell)
+    )
+    is_rewritten = output.lstrip().startswith(("=", "+", "-", "@")) or cell.count("?") > output.count("?")
+    return ours == theirs or not (ours and theirs) or is_rewritten
+
+
+def _digest(results: Results, trial: Trial) -> str:
+    return hashlib.sha256(ascii((results.cases.ids[trial.case], trial.output_hash)).encode()).hexdigest()[:14]
