@@ -11,7 +11,7 @@ from evalbench._util.formats import aligned, number, one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.gates import check_blind_spots
 from evalbench.api.saved import open_experiment
-from evalbench.integrations.job_summary import summarise_text
+from evalbench.export.step_summary import summarise_text
 from evalbench.integrations.outcomes import unfinished
 
 
