@@ -287,7 +287,7 @@ class Experiment(Viewable):
         limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
         earlier = baseline._analysis if isinstance(baseline, Experiment) else None
         reference = self._analysis.variant(baseline) if isinstance(baseline, str) else earlier
-        passed = gate(self._analysis, variant, Rules(limits, reference, max_drop, allow_gaps))
+        passed = gate(self._analysis, variant, Rules(limits, reference, max_drop, allow_gaps), self.__repr__)
         self._passed_a_gate |= bool(limits.min_scores or limits.max_scores or baseline is not None)
         return passed
 

@@ -1,6 +1,6 @@
 """What `Experiment.gate` checks, and how it reports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evalbench._util.formats import one_line
@@ -9,6 +9,7 @@ from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gap
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import GateFailed, UsageError
+from evalbench.export import step_summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +37,8 @@ class Rules:
     allow_gaps: bool
 
 
-def gate(analysis: Analysis, variant: str | None, rules: Rules) -> Gate:
+def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callable[[], str]) -> Gate:
+    """`describe` gives the experiment as text, for GitHub Actions."""
     if rules.limits == Limits() and rules.baseline is None:
         raise UsageError("A gate needs something to check: a minimum score, a maximum, or a baseline.")
     if rules.max_drop is not None and rules.baseline is None:
@@ -46,6 +48,8 @@ def gate(analysis: Analysis, variant: str | None, rules: Rules) -> Gate:
     if not gated or rules.baseline in gated:
         raise UsageError("A variant cannot be its own baseline. Name another, or pass an earlier experiment.")
     result = Gate(analysis.results.name, list(dict.fromkeys(_checks(analysis, gated, rules))))
+    if step_summary.is_wanted():
+        step_summary.summarise_text("evalbench gate", f"{result!r}\n\n{describe()}")
     if not all(check.passed for check in result.checks):
         raise GateFailed(repr(result))
     return result

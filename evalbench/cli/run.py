@@ -9,6 +9,7 @@ import typer
 
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
+from evalbench.export import step_summary
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.integrations import outcome_formats
 from evalbench.integrations.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
@@ -55,9 +56,10 @@ def run(
     earlier = [experiment for given in baseline or () for experiment in find_baselines(given)]
     judge = _judge(judge_model, judge_provider)
     workers, notes = 1 if sequential else max_workers, [CHECKED_NOTE] if earlier else []
-    suites = check(path, Options(pattern, test or (), workers, max_retries, judge, config, notes))
-    if earlier:
-        check_baselines(suites, earlier)
+    with step_summary.paused():
+        suites = check(path, Options(pattern, test or (), workers, max_retries, judge, config, notes))
+        if earlier:
+            check_baselines(suites, earlier)
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)

@@ -6,7 +6,9 @@ Users' text is always code, since GitHub finds links, mentions, emoji and formul
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from evalbench._util.addresses import without_addresses
@@ -14,9 +16,27 @@ from evalbench._util.formats import one_line
 from evalbench._util.secrets import redact
 from evalbench._util.values import printable
 
+_VARIABLE = "GITHUB_STEP_SUMMARY"
 # GitHub drops a step's whole summary if it is over 1 MiB.
 _MOST_BYTES = 1_000_000
 _CUT_SHORT = b"\nThe rest does not fit here. See the log.\n"
+
+
+_is_paused = ContextVar("evalbench_step_summary_paused", default=False)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For a command that sums up everything at its end."""
+    token = _is_paused.set(True)
+    try:
+        yield
+    finally:
+        _is_paused.reset(token)
+
+
+def is_wanted() -> bool:
+    return bool(os.environ.get(_VARIABLE)) and not _is_paused.get()
 
 
 def summarise_text(title: str, text: str) -> None:
@@ -24,7 +44,7 @@ def summarise_text(title: str, text: str) -> None:
 
 
 def append(sections: Iterable[str]) -> None:
-    if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+    if not (path := os.environ.get(_VARIABLE)):
         return
     try:
         with Path(path).open("ab") as file:

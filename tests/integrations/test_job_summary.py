@@ -96,3 +96,12 @@ def test_a_summary_that_cannot_be_written_does_not_change_the_verdict(agent, tmp
     write_test()
     result = evalbench("run", "suite")
     assert (result.code, "No summary was written" in result.text) == (0, True)
+
+
+def test_a_gate_in_a_plain_script_writes_the_verdict_and_the_top_findings(summary):
+    data = [{"n": n, "expected": f"word{n}"} for n in range(20)]
+    exp = eb.run(data, {"old": lambda n: f"word{n}", "new": lambda n: f"It is word{n}."}, [eb.scorers.exact()])
+    with pytest.raises(AssertionError):
+        exp.gate(baseline="old")
+    for part in ("✗ new: exact got worse", "new is worse than old on exact.", ".diagnose() says more"):
+        assert part in summary.read_text()

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pytest
@@ -15,6 +16,7 @@ from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.trials import mark_failed
 from evalbench.errors import EvalbenchError
+from evalbench.export import step_summary
 from evalbench.integrations.job_summary import summarise_suites
 from evalbench.integrations.outcome_formats import table
 from evalbench.integrations.outcomes import Outcome, SuiteResult, outcomes_of, unfinished
@@ -127,7 +129,7 @@ class _Suite:
         tests = self._tests.values()
         # Sorted, so that of two minimums for one score the higher stays.
         if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
-            yield "min_scores", lambda: experiment.gate(minimums)
+            yield "min_scores", partial(step_summary.paused()(experiment.gate), minimums)
         if export:
             project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
             yield "langsmith", lambda: experiment.to_langsmith(project, progress=False)
