@@ -28,7 +28,7 @@ from evalbench.types.trial import Trial
 from evalbench.views.conversations import as_conversation, texts_of
 from evalbench.views.display import Display
 from evalbench.views.tables import Sheet
-from evalbench.views.text import sentences
+from evalbench.views.text import sentences, why
 
 _WIDEST = 60
 
@@ -67,7 +67,7 @@ class Workbook:
             return Summary(f"{count(len(self.positions), 'output')} to review", task)
         view, table = self.display.overview, summary(self.display.analysis).drop(columns="stderr")
         table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
-        said = [*sentences(view), *view.warnings, *task]
+        said = [*sentences(view), *why(*self.display.why), *view.warnings, *task]
         return Summary(f"{view.title}: {view.size}", said, [list(table.columns), *table.to_numpy().tolist()])
 
     def _columns(self) -> dict[str, list[Value]]:

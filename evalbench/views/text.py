@@ -19,14 +19,14 @@ def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     parts = [
         one_line(f"{view.title}: {view.size}"),
         "\n".join(one_line(finding, 1000) for finding in findings),
-        "\n".join(_why(title, causes)),
+        "\n".join(why(title, causes)),
         aligned([[one_line(cell, 60) for cell in row] for row in (_ranked_table if board else _table)(view)]),
         "\n".join(one_line(remark, 500) for remark in remarks),
     ]
     return "\n\n".join(filter(None, parts))
 
 
-def _why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
+def why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
     if causes:
         yield f"{one_line(title)} (.diagnose() says more):"
     for one in causes:
