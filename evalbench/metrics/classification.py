@@ -125,18 +125,19 @@ class _Counts(Estimator):
     def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Estimate:
         """`sums` is blocks × (hits, predicted, support) × classes.
 
-        The unseen case is shared among the classes, so that together they move a figure about as far as one case moves
-        one class's. A class that was never predicted has a precision that one unseen hit should not lift to 1.
+        The unseen case is shared among the classes. A class that was never predicted has a precision that one unseen
+        hit should not lift to 1.
         """
         classes, (_, predicted, support) = sums.shape[2], sums.sum(axis=0)
-        cases = unseen(classes, classes ** (-1 if self._metric.average == "weighted" else -0.5)) * sizes
+        is_pooled = self._metric.average in ("micro", "weighted") and self._metric.positive is None
+        cases = unseen(classes, classes ** (-1 if is_pooled else -0.75)) * sizes
         floor = np.where(predicted == 0, _UNPREDICTED * support, 0)
 
         def figure(totals: Floats) -> Floats:
             hits, predicted, support = np.split(totals, 3, axis=-1)
             return np.asarray(self._terms(hits, predicted, support, floor).sum(axis=-1))
 
-        miss = [0, 1, 0] if self._metric.recall_weight == 0 else [0, 0, 1]
+        miss = [0, 1, 1] if is_pooled else [0, 1, 0] if self._metric.recall_weight == 0 else [0, 0, 1]
         low, high = np.hstack([part * cases for part in miss]), np.tile(cases, 3)
         return sample.bootstrap(sums.reshape(len(sums), -1), figure, low, high, self._captured(support / sizes))
 
