@@ -67,9 +67,11 @@ class Caller:
                 for call in trace.clock.pending:
                     call.abort()
 
-    def close(self) -> None:
+    def close(self, *, drop_calls: bool = False) -> None:
         for trace in self._pending:
             trace.state = "abandoned"
+            for call in trace.clock.pending if drop_calls else ():
+                call.abort()
         self._threads.close()
 
 

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from itertools import chain
 from time import monotonic
 
 from evalbench._util.names import listing
-from evalbench._util.secrets import without_dict_keys
+from evalbench._util.secrets import without_dict_keys, without_keys
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import RepeatGuard
@@ -45,6 +46,8 @@ class Runner:
         self.plan, self.results, self.listener = self._recorder.plan, self._recorder.results, listener
         self.store = database.path
         self.reason_to_stop: BaseException | None = None
+        self.drops_calls = False
+        """Whether a stop also cuts off the model calls under way, whose replies would otherwise reach the cache."""
         self._give_up_at = float("inf")
 
         plan, results, settings = self.plan, self.results, plan.settings
@@ -108,7 +111,7 @@ class Runner:
             self.stop(error)
         finally:
             pipeline.cancel()
-            caller.close()
+            caller.close(drop_calls=self.drops_calls)
             active_runs.remove(self._run)
             self._finish()
 
@@ -119,7 +122,8 @@ class Runner:
         while not pipeline.done() and monotonic() < self._give_up_at:
             caller.enforce_timeouts()
             self._recorder.flush()
-            self.listener.update(self._tally.snapshot())
+            retrying = next(iter(self._run.retrying.copy().values()), None)
+            self.listener.update(replace(self._tally.snapshot(), retrying=without_keys(retrying)))
             await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
         if pipeline.done():
             pipeline.result()

@@ -28,6 +28,12 @@ class Limiter:
         self._queue: deque[asyncio.Future[None]] = deque()
         self._no_growth_until = self._closed_until = self._next_paced_start = 0.0
         self._pacing = asyncio.Lock()
+        self._last_refusal = ""
+
+    @property
+    def closed_because(self) -> str:
+        """What the server said, for as long as no call may start."""
+        return self._last_refusal if monotonic() < self._closed_until else ""
 
     @asynccontextmanager
     async def slot(self, per_minute: float | None = None) -> AsyncIterator[None]:
@@ -39,6 +45,7 @@ class Limiter:
                 await self._pace(60 / per_minute)
             yield
         except Throttled as error:
+            self._last_refusal = str(error)
             self._shrink(error.retry_after or 0)
             raise
         else:

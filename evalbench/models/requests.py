@@ -102,6 +102,8 @@ class SharedRequest:
     async def _send_with_retries(self) -> tuple[Body, Completion]:
         model, limiter = self.call.model, self._limiter
         failures = 0
+        if limiter.closed_because:
+            self._report_retry(limiter.closed_because)
         while True:
             answers_before = limiter.answers
             try:
@@ -112,10 +114,19 @@ class SharedRequest:
                 allowed = min(model.retries, _RETRIES_IF_NEVER_REACHED) if never_reached else model.retries
                 if failures >= allowed or (error.retry_after or 0) > LONGEST_WAIT:
                     raise
+                self._report_retry(str(error))
                 await asyncio.sleep(_backoff(failures) if error.retry_after is None else error.retry_after)
                 # Being turned away by a server that is answering others is only a queue.
                 if not (isinstance(error, Throttled) and limiter.answers > answers_before):
                     failures += 1
+
+    def _report_retry(self, reason: str) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        for retrying in [caller.run.retrying for caller in self._callers.copy()]:
+            if task not in retrying:
+                task.add_done_callback(retrying.pop)
+            retrying[task] = reason
 
     async def _send(self) -> tuple[Body, Completion]:
         with self._lock:

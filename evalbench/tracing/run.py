@@ -37,6 +37,8 @@ class RunContext:
     budget: Budget | None = None
     stopping: bool = False
     shared: dict[Any, Any] = field(default_factory=dict)
+    retrying: dict[object, str] = field(default_factory=dict)
+    """For each request that is being tried again, the reason."""
 
     def pay(self, payer: Payer, usage: Usage) -> None:
         """Once for each call that cost money, as soon as that is known, whatever becomes of its trial."""

@@ -21,6 +21,8 @@ class Progress:
     cached_calls: int = 0
     spent: float | None = 0.0
     means: dict[str, dict[str, float]] = field(default_factory=dict)
+    retrying: str | None = None
+    """Why a model call is being tried again."""
     unit: str = "trials"
 
     @property

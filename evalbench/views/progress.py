@@ -36,6 +36,8 @@ def status_line(progress: Progress) -> str:
         parts.append("spend unknown" if progress.spent is None else f"{dollars(progress.spent)} spent")
     if progress.state != "unfinished":
         parts.append(f"{progress.state} after {duration(progress.seconds)}")
+    elif progress.retrying:
+        parts.append(f"trying again after: {one_line(progress.retrying)}")
     elif progress.seconds_left is not None:
         parts.append(f"{duration(max(progress.seconds_left, 1))} left")
     return f"{one_line(progress.name)}: " + " · ".join(parts)
