@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
 from evalbench.analysis.intervals import mean_interval, wilson
-from evalbench.analysis.labels import Labels
+from evalbench.analysis.label_sample import drawn_at_random
+from evalbench.analysis.labels import align_labels
 from evalbench.analysis.scores import Analysis, Flags
 from evalbench.analysis.units import Floats, Units, average_repeats
 from evalbench.errors import UsageError
@@ -24,23 +25,37 @@ _NO = ("false", "no", "n", "fail", "incorrect", "bad")
 _BINS = 10
 
 
-class Labelled:
-    """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes."""
+class Agreement(NamedTuple):
+    """How often judge and people agree, with a 95% interval, and how often they would if both only guessed."""
 
-    def __init__(
-        self, analysis: Analysis, score: str, labels: Labels, threshold: float | None, *, is_shared: bool
-    ) -> None:
+    rate: float
+    low: float
+    high: float
+    by_chance: float
+
+
+class Labelled:
+    """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes.
+
+    `is_random` marks those in the random sample. Only saved labels can tell, so all others are taken to be in it.
+    """
+
+    def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
+        labels, saved = align_labels(analysis, source), _saved_labels(analysis, source)
+        self.are_saved = saved is not None
         self.analysis, self.column = analysis, analysis.scores[require(score, analysis.scores, "score")]
         trials = analysis.results.trials
         self.positions = [
             at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
         ]
         # People's labels hold for every trial of a case with the same output, but each was given only once.
-        given = [(trials[at].case, trials[at].output_hash) if is_shared else at for at in self.positions]
+        given = [(trials[at].case, trials[at].output_hash) if self.are_saved else at for at in self.positions]
         self.sources = pd.factorize(pd.Series(given, dtype=object))[0]
         if len(set(given)) < 2:
             raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
+        sample = labels if saved is None else drawn_at_random(analysis.results, saved)
+        self.is_random = np.array([position in sample for position in self.positions])
         self.is_numeric = self.column.kind != "label"
         self.extremes = (0.0, 1.0)
         if self.is_numeric:  # Without a declared range, a failed trial's value may lie outside the judge's scale.
@@ -48,9 +63,12 @@ class Labelled:
             self.extremes = replace(analysis.score(score), numbers=graded).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
-    @property
-    def effective_size(self) -> float:
-        return Units.of(np.zeros(len(self.sources)), self.sources).effective_size
+    def agreement(self, among: Flags) -> Agreement:
+        verdicts, sources = self.verdicts[among], self.sources[among]
+        shares = [verdicts[who].value_counts(normalize=True) for who in ("people", "judge")]
+        rate, size = float((verdicts["people"] == verdicts["judge"]).mean()), np.zeros(len(sources))
+        by_chance = float((shares[0] * shares[1]).sum())
+        return Agreement(rate, *wilson(rate, Units.of(size, sources).effective_size), by_chance)
 
     @cached_property
     def scores(self) -> Floats:
@@ -113,7 +131,7 @@ class Labelled:
     def _estimate(self, variant: int) -> tuple[float, ...]:
         analysis, (lowest, highest) = self.analysis, self.extremes
         numbers, failed = self.column.numbers[:, variant], analysis.status[:, variant] == "failed"
-        own = np.unravel_index(self.positions, self.column.shape)[1] == variant
+        own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & self.is_random
         judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
         alone = Units.of(self.values[own], self.sources[own])
         size = alone.effective_size if len(alone) else 0
@@ -138,3 +156,13 @@ class Labelled:
             if lowest <= float(text) <= highest:
                 return float(text)
         raise UsageError(f"The label {label!r} is not yes or no, or a number from {lowest:g} to {highest:g}.")
+
+
+def _saved_labels(analysis: Analysis, source: Any) -> str | None:
+    """The name of the labels in the store that `source` stands for, by name or as their column of `exp.df`."""
+    name = source.name if isinstance(source, pd.Series) else source
+    column = analysis.scores.get(name) if isinstance(name, str) else None
+    if column is None or not column.scorer.is_labels:
+        return None
+    is_same = isinstance(source, str) or all(column.values[at] == label for at, label in source.dropna().items())
+    return column.scorer.name if is_same else None

@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalbench._util.formats import number
 from evalbench.analysis.agreement import Costs, best_threshold, held_out_guesses, kappa
 from evalbench.analysis.calibration import Labelled
-from evalbench.analysis.intervals import wilson
 from evalbench.errors import UsageError
 from evalbench.views.tables import Sheet
+
+_GOOD_KAPPA = 0.6  # Above this, Landis and Koch call agreement substantial.
 
 
 class Calibration(Sheet):
     """A score against people's labels. Get one from `Experiment.calibrate`.
 
     Attributes:
+        verdict: `"trust"` if the judge's agreement is clearly good (a kappa of 0.6 or more), `"distrust"` if it
+            clearly is not, and otherwise `"unclear"`. Only the random sample counts.
         labelled: How many trials have both a grade and a label.
         agreement: The share of those on which judge and people agree.
         kappa: Cohen's kappa: 0 is agreement by chance, and 1 is perfect.
@@ -27,7 +32,7 @@ class Calibration(Sheet):
         threshold_cost: The mean cost of mistakes per trial, cross-validated.
         judge_variance: How much the judge's grades of the very same output vary between repeats.
         df: For each variant, the `judge`'s mean, and the `mean` that people would give over all its trials,
-            from `low` to `high`. This holds only if the labelled trials were drawn at random.
+            from `low` to `high`. It rests on the `labels` that were drawn at random.
     """
 
     def __init__(self, labelled: Labelled, costs: Costs) -> None:
@@ -36,6 +41,7 @@ class Calibration(Sheet):
         self.confusion = labelled.matrix
         self.agreement = float(self.confusion.to_numpy().trace() / self.labelled)
         self.kappa = kappa(self.confusion.to_numpy())
+        self.verdict, self._advice = _verdict(labelled)
         self.judge_variance = labelled.judge_variance()
         self.df = labelled.estimates()
         self.threshold = self.threshold_accuracy = self.threshold_cost = math.nan
@@ -60,11 +66,20 @@ class Calibration(Sheet):
         return offline(charts.reliability(self._labelled.reliability(), self._labelled.extremes))
 
     def _sentences(self) -> Iterator[str]:
-        low, high = wilson(self.agreement, self._labelled.effective_size)
+        labelled = self._labelled
+        yield self._advice
+        rate, low, high, _ = labelled.agreement(np.ones(self.labelled, dtype=bool))
+        given = len(set(labelled.sources))
+        trials = "labelled trials" if given == self.labelled else f"trials, which share {given:,} labels"
         yield (
-            f"{self._labelled.column.name} agrees with people on {self.agreement:.1%} of {self.labelled:,} trials "
+            f"It agrees with people on {rate:.1%} of {self.labelled:,} {trials} "
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
         )
+        if others := int((~labelled.is_random).sum()):
+            yield (
+                f"The verdict and the means leave out {others:,} of those, which were labelled in a subset or lie "
+                "past unlabelled outputs in the random sample. eb.label(exp) goes on with that sample."
+            )
         if self._labelled.column.kind == "number":
             cheapest = (
                 "At these costs no threshold beats always saying no"
@@ -79,8 +94,36 @@ class Calibration(Sheet):
             yield f"Its grades of one and the same output have a standard deviation of {self.judge_variance**0.5:.3f}."
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"People's labels (down) against the judge's (across)": self.confusion}
-        if not self.df.empty:
-            title = "The judge's mean, and people's over all trials (mean, low, high) if the labelled ones are random"
-            tables[title] = self.df.set_index("variant").round(3)
+        counts = self.confusion.rename(index="People say {}".format, columns="Judge says {}".format)
+        tables = {"Labelled trials": counts.rename_axis(index=None, columns=None)}
+        if self.df["labels"].any():
+            write = partial(number, is_rate=self._labelled.column.kind == "boolean")
+
+            def estimate(mean: float, low: float, high: float) -> str:
+                return "too few labels" if math.isnan(low) else f"{write(mean)} ({write(low)} to {write(high)})"
+
+            rows = [
+                (write(judge), estimate(*rest[:3]), estimate(*rest[4:]), rest[3])
+                for _, judge, *rest in self.df.itertuples(index=False)
+            ]
+            columns = ["Judge", "People, from judge and labels", "People, from labels alone", "Labels"]
+            assumed = "" if self._labelled.are_saved else ", if the labelled ones were drawn at random"
+            title = f"Means over all trials, with 95% intervals{assumed}"
+            tables[title] = pd.DataFrame(rows, self.df["variant"].tolist(), columns)
         return tables
+
+
+def _verdict(labelled: Labelled) -> tuple[str, str]:
+    name = labelled.column.name
+    unclear = f"It is unclear whether to trust {name}"
+    if not labelled.is_random.any():
+        return "unclear", f"{unclear}, because these labels are no random sample."
+    _, low, high, by_chance = labelled.agreement(labelled.is_random)
+    needed = by_chance + _GOOD_KAPPA * (1 - by_chance)
+    if labelled.verdicts["people"][labelled.is_random].nunique() == 1 and high > 0.9:
+        return "unclear", f"{unclear}, because people gave every output the same label. Label more."
+    if low >= needed:
+        return "trust", f"You can trust {name}: it agrees with people far more often than chance would."
+    if high < needed:
+        return "distrust", f"Do not trust {name}: it disagrees with people too often. disagreements() shows where."
+    return "unclear", f"{unclear}: there are too few labels to tell. Label more."

@@ -16,11 +16,11 @@ from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.comparison import against
+from evalbench.analysis.corrections import corrected_data
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.label_sample import label_question, random_order
-from evalbench.analysis.labels import align_labels
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
 from evalbench.analysis.review import PASS_OR_FAIL, read_back
@@ -370,9 +370,18 @@ class Experiment(Viewable):
             false_positive_cost: What a wrong yes costs, for choosing the best threshold.
             false_negative_cost: What a wrong no costs.
         """
-        is_shared = any(scorer.is_labels and scorer.name == str(labels) for scorer in self._results.scorers)
-        labelled = Labelled(self._analysis, score, align_labels(self._analysis, labels), threshold, is_shared=is_shared)
+        labelled = Labelled(self._analysis, score, labels, threshold)
         return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
+
+    def corrected_data(self, name: str = "human") -> pd.DataFrame:
+        """The data, with each corrected answer from labelling in place of the expected one. No file is changed.
+
+            exp.corrected_data().to_csv("questions-2.csv", index=False)
+
+        Args:
+            name: The labels whose corrections to take.
+        """
+        return corrected_data(self._analysis, name)
 
     def to_parquet(self, path: str | os.PathLike[str], *, code: bool = False) -> Path:
         """Write `df` as one flat file that pandas or DuckDB can read, and `read_parquet` gives back whole.
