@@ -1,39 +1,80 @@
-"""The outputs that a person is asked to label, and their labels."""
+"""The outputs that a person is asked to label, their labels, and how far that person has come."""
 
+from typing import Any
+
+import pandas as pd
+
+from evalbench._util.names import count
+from evalbench._util.secrets import digest
 from evalbench.analysis.label_sample import label_question, random_order
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
 from evalbench.store.labels import Label, attach_labels, save_labels
-from evalbench.types.scores import OWN_NAME, Score
-from evalbench.types.trial import Trial
+from evalbench.store.widgets import WidgetStates
+from evalbench.types.results import Results
+from evalbench.types.scores import CORRECTION, OWN_NAME, Score
+
+_KEY = ["case", "variant", "repeat"]
 
 
 class LabelSample:
-    """Each distinct output of each case is as likely to be drawn as any other, and is shown once.
+    """The first `size` outputs in the random order, of all or of a `subset`. Each is known by its index."""
 
-    The draw follows from the output itself, so labelling goes on where it was left, also after a rerun.
-    """
-
-    def __init__(self, experiment: Experiment, name: str, question: str | None, size: int) -> None:
-        self._experiment, self._saved = experiment, experiment._saved()
+    def __init__(
+        self, experiment: Experiment, name: str, question: str | None, size: int | None, subset: pd.DataFrame | None
+    ) -> None:
+        self._experiment, self._saved, self._is_random = experiment, experiment._saved(), subset is None
         experiment._take(self._saved.load())
         self.results = results = experiment._results
-        self._labels = label_question(results, name, question)
-        self.question = self._labels.source
-        if not (outputs := random_order(results)):
+        self.question = label_question(results, name, question)
+        outputs = random_order(results)
+        if subset is not None:
+            wanted = _positions(results, subset)
+            outputs = [chosen for output in outputs if (chosen := [at for at in output if at in wanted])]
+        if not outputs:
             raise UsageError("No trial has an output to label.")
-        same = ([results.trials[position] for position in positions] for positions in outputs[:size])
+        same = ([results.trials[at] for at in output] for output in outputs[:size])
         self.trials = [max(trials, key=lambda trial: name in trial.scored) for trials in same]
+        self._places = WidgetStates(self._saved.database, "labeller")
+        shown = [(results.cases.ids[trial.case], trial.output_hash) for trial in self.trials]
+        self._key = digest(ascii([results.name, name, shown]))
 
-    def get(self, trial: Trial) -> Score:
-        result = trial.scored.get(self._labels.name)
-        return Score(None) if result is None else result.scores[OWN_NAME]
+    @property
+    def place(self) -> int:
+        """Where the person left this very sample, or else its first output that has no label."""
+        unlabelled = (index for index in range(len(self.trials)) if self.get(index).value is None)
+        return next(unlabelled, 0) if (saved := self._places.get(self._key)) is None else int(saved)
 
-    def put(self, trial: Trial, label: Score) -> None:
-        saved, experiment = self._saved, self._experiment
-        given = Label(trial, label.value, label.reason, (label.metadata or {}).get("correction"), is_random=True)
-        save_labels(saved.database, self.results, self._labels, [given])
-        attach_labels(saved.database, saved.key, self.results)
+    @place.setter
+    def place(self, index: int) -> None:
+        self._places.put(self._key, index)
+
+    def get(self, index: int) -> Label:
+        trial = self.trials[index]
+        score = result.scores[OWN_NAME] if (result := trial.scored.get(self.question.name)) else Score(None)
+        return Label(trial, score.value, score.reason, (score.metadata or {}).get(CORRECTION), self._is_random)
+
+    def change(self, index: int, **parts: Any) -> None:
+        """Sets the `value`, `note` or `correction`, and keeps the other parts as the store has them now."""
+        database, key, experiment = self._saved.database, self._saved.key, self._experiment
+        with database.transaction():
+            attach_labels(database, key, self.results)
+            save_labels(database, self.results, self.question, [self.get(index)._replace(**parts)])
+        attach_labels(database, key, self.results)
         if experiment._results is not self.results:  # It has been scored or has grown since.
-            attach_labels(saved.database, saved.key, experiment._results)
+            attach_labels(database, key, experiment._results)
         experiment._changed()
+
+
+def _positions(results: Results, rows: Any) -> set[int]:
+    """By the columns that name a trial, since an index does not outlast a merge or a file."""
+    if not isinstance(rows, pd.DataFrame) or not set(_KEY) <= set(rows.columns):
+        raise UsageError("trials takes rows of exp.df, with their columns case, variant and repeat.")
+    known = {(results.cases.ids[one.case], one.variant, str(one.repeat)): at for at, one in enumerate(results.trials)}
+    keys = [(str(case), str(variant), str(repeat)) for case, variant, repeat in rows[_KEY].itertuples(index=False)]
+    if strays := [key for key in keys if key not in known]:
+        raise UsageError(
+            f"{results.name!r} has no trial for {count(len(strays), 'row')} in trials, such as case {strays[0][0]!r} "
+            f"of the variant {strays[0][1]!r}."
+        )
+    return {known[key] for key in keys}

@@ -6,7 +6,8 @@ import pytest
 
 import evalbench as eb
 from evalbench.errors import UsageError
-from tests.support.cases import scored
+from tests.support.cases import questions, scored
+from tests.support.widgets import labels_shown, mark
 
 
 @pytest.fixture
@@ -95,3 +96,71 @@ def test_labels_that_could_land_on_the_wrong_output_are_refused(labels, message)
     exp = scored(a=[True, True], b=[False, False], columns={"human": [1, 0], "odd": ["maybe", "no"]})
     with pytest.raises(UsageError, match=message):
         exp.calibrate("grade", labels)
+
+
+def label_truthfully(exp, count=None, **options):
+    """As a person would: the outputs of the panel that have no label yet, in its order."""
+    labeller = eb.label(exp, **options)
+    for index in [index for index, label in enumerate(labels_shown(labeller)) if label is None][:count]:
+        mark(labeller, index, label="pass" if labeller._sample.trials[index].output == "right" else "fail")
+
+
+def often_right(question):
+    return "right" if int(question[1:]) % 4 else "wrong"
+
+
+def test_a_subsets_labels_join_the_means_only_where_the_random_sample_reaches_them():
+    def run(name):
+        return eb.run(questions(60), often_right, {"judge": lambda output: output == "right"}, name=name)
+
+    label_truthfully(exp := run("a"), trials=exp.df.query("not judge"))
+    alone = exp.calibrate("judge", "human")
+    assert (alone.labelled, alone.df["labels"][0], alone.verdict) == (15, 0, "unclear")
+    assert "these labels are no random sample" in repr(alone)
+
+    label_truthfully(exp, 15)
+    reached = labels_shown(eb.label(exp)).index(None)
+    mixed = [exp.calibrate("judge", labels).df for labels in ("human", exp.df["human"])]
+    eb.delete_experiment(exp)
+    label_truthfully(exp := run("a"), n=reached)
+    assert 15 < reached < 30
+    assert all(one.equals(exp.calibrate("judge", "human").df) for one in mixed)
+
+
+def test_labels_on_every_output_need_not_be_random():
+    exp = eb.run(questions(8), often_right, {"judge": lambda: True})
+    label_truthfully(exp, trials=exp.df)
+    assert exp.calibrate("judge", "human").df.loc[0, ["labels", "labels_mean"]].tolist() == [8, 0.75]
+
+
+def test_the_outputs_that_a_new_variant_shares_with_an_old_one_are_no_sample_of_it():
+    def run(**variants):
+        return eb.run(questions(60), variants, {"judge": lambda: True}, name="a")
+
+    label_truthfully(run(old=often_right), n=30)
+    exp = run(old=often_right, new=lambda question: often_right(question) if question < "q3" else "worse")
+    before = exp.calibrate("judge", "human")
+    assert before.df["labels"][0] == 30
+    assert pd.isna(before.df["mean"][1])
+    assert "eb.label(exp) goes on" in repr(before)
+    label_truthfully(exp, n=48)
+    low, high = exp.calibrate("judge", "human").df.loc[1, ["low", "high"]]
+    assert low < (exp.df.query("variant == 'new'")["output"] == "right").mean() < high < 0.6
+
+
+@pytest.mark.parametrize(
+    ("judge", "people", "verdict", "words"),
+    [
+        ([True, False] * 20, [True, False] * 20, "trust", "You can trust grade"),
+        ([True, False] * 3, [True, False] * 3, "unclear", "too few labels"),
+        ([True] * 200, [True] * 180 + [False] * 20, "distrust", "Do not trust grade"),
+        ([True] * 40, [True] * 40, "unclear", "the same label"),
+        ([True, False] * 20, [True] * 40, "distrust", "Do not trust grade"),
+    ],
+)
+def test_the_first_sentence_says_whether_to_trust_the_judge(judge, people, verdict, words):
+    calibration = scored(a=judge, columns={"human": people}).calibrate("grade", "human")
+    assert calibration.verdict == verdict
+    assert words in repr(calibration).splitlines()[0]
+    assert "labels_low" not in calibration._repr_html_()
+    assert f"{sum(people) / len(people):.1%} (" in calibration._repr_html_()

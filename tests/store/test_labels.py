@@ -4,13 +4,7 @@ import evalbench as eb
 from evalbench.analysis.label_sample import label_question
 from evalbench.store.labels import Label, save_labels
 from tests.support.cases import echo, questions
-
-
-def label_all(exp, question=None, label="pass"):
-    panel = eb.label(exp, question)
-    for index in range(panel.item["size"]):
-        panel._act(None, {"index": index, "label": label, "note": "", "correction": "", "step": 1}, [])
-    return panel.item["size"]
+from tests.support.widgets import label_all, labels_shown, mark
 
 
 def test_labels_follow_unchanged_outputs_into_every_experiment_of_the_name():
@@ -22,7 +16,7 @@ def test_labels_follow_unchanged_outputs_into_every_experiment_of_the_name():
 
     later = eb.run(questions(5)[::-1], {"new": changed, "other": lambda: "x"}, name="a")
     assert later.df.dropna(subset="human")["output"].tolist() == ["q3", "q0"]
-    assert (eb.label(later).item["question"], eb.label(later).item["done"]) == ("Kind?", 2)
+    assert (eb.label(later)._controls.setup["question"], labels_shown(eb.label(later)).count("pass")) == ("Kind?", 2)
     assert eb.last() == later
     assert eb.load_experiment(earlier.id).df["human"].all()
     assert "human" not in eb.run(questions(4), echo, name="b").df
@@ -37,7 +31,7 @@ def test_a_handle_from_before_the_experiment_grew_still_saves_labels():
     first = eb.run(questions(2), {"a": echo}, name="a")
     panel = eb.label(first)
     eb.run(questions(3), {"b": lambda: "x"}, name="a", resume=True)
-    panel._act(None, {"index": 0, "label": "fail", "note": "", "correction": "", "step": 1}, [])
+    mark(panel, 0, label="fail")
     assert eb.last().df["human"].dropna().tolist() == [False]
 
 

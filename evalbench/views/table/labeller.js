@@ -1,75 +1,123 @@
-import { fill, h, namedTexts } from "./dom.js";
+import { fill, h, namedTexts, thousands } from "./dom.js";
+import { follow, Kernel, mount } from "./kernel.js";
 import { withMedia } from "./media.js";
 
-/** The labelling panel. It moves on only once the kernel has saved, so what it shows is what is stored. */
-function render({ model, el }) {
-  const host = el.appendChild(document.createElement("div"));
-  host.setAttribute("data-lm-suppress-shortcuts", "true");
-  const [content, buttons, footer] = [h("div"), h("div.toolbar"), h("footer")];
-  const textBox = (label) => h("input", { type: "text", placeholder: label, "aria-label": label, onchange: () => send(item().label, 0) });
-  const [note, correction] = [textBox("Note (n)"), textBox("Corrected answer (c)")];
-  const panel = h("div.panel.labeller", { tabindex: 0, onkeydown }, content, h("div.toolbar", null, note, correction), buttons, footer);
-  host.attachShadow({ mode: "open" }).append(h("style", null, STYLE), h("div.evalbench", null, panel));
-  const item = () => model.get("item");
-  let shownIndex = null;
-  let unanswered;
+const SCROLL_STEP = 60;
 
-  function send(label, step) {
-    model.send({ index: item().index, label, note: note.value, correction: correction.value, step });
-    clearTimeout(unanswered);
-    const silence = "Not saved yet: the kernel is busy, or has restarted. After a restart, run this cell again.";
-    unanswered = setTimeout(() => fill(footer, h("span.error", null, silence)), 2000);
+/** The labelling panel. It moves on at once, and counts a label only when the kernel has saved it. */
+function render({ model, el }) {
+  const { question, labels, size } = model.get("setup");
+  const kernel = new Kernel(model);
+  const keys = labels.map((label, position) => (String(labels) === "pass,fail" ? label[0] : String(position + 1)));
+  let index = model.get("saved").place;
+  let drawn = null;
+
+  // The controls are made once. One that was replaced between a press of the mouse and its release would miss the click.
+  const textBox = (label) => h("input", { type: "text", dir: "auto", placeholder: label, "aria-label": label, onchange: () => act({}, 0) });
+  const boxes = { note: textBox("Note (n)"), correction: textBox("Corrected answer (c)") };
+  const choices = labels.map((label, position) => h("button", { onclick: () => choose(label) }, label, h("span.count", null, keys[position])));
+  const mover = (title, text, step) => h("button", { "aria-label": title, onclick: () => act({}, step) }, text);
+  const [count, content, where, problem] = [h("div.pager"), h("div"), h("span.muted"), h("p.error")];
+  const panel = h(
+    "div.panel.labeller",
+    { tabindex: 0, onkeydown },
+    h("div.casebar", null, h("strong", null, question), count),
+    content,
+    h("div.toolbar", null, Object.values(boxes)),
+    h("div.toolbar", null, h("div.segments", null, choices), h("div.pager", null, where, mover("Previous", "‹", -1), mover("Next", "›", 1))),
+    h("footer", null, h("span.small", null, `Click here, then: ${keys.join(" ")} label · ← → move · ↑ ↓ scroll · Backspace clears`), problem, kernel.notice),
+  );
+  mount(el, panel);
+
+  /** What is saved for an output, with the changes that are on their way. */
+  function mark(at = index) {
+    const changes = kernel.pending.filter((message) => message.index === at).map((message) => message.change);
+    return Object.assign({ label: null, note: "", correction: "" }, model.get("saved").marks[at], ...changes);
   }
 
-  function keysOf(labels) {
-    return labels.map((label, index) => (String(labels) === "pass,fail" ? label[0] : String(index + 1)));
+  /** Sends only what the person changed, for the output on show, and then moves by `step`. */
+  function act(change, step) {
+    if (drawn?.index !== index && (step >= 0 || "label" in change)) return;
+    for (const [name, box] of Object.entries(boxes)) {
+      if (drawn?.index === index && box.value !== drawn[name]) change[name] = box.value;
+    }
+    const place = Math.min(Math.max(index + step, 0), size - 1);
+    if (!kernel.send({ index, change, place })) return;
+    Object.assign(drawn ?? {}, change);
+    index = place;
+    draw();
+  }
+
+  /** A first label moves on to the next output that lacks one. A changed label moves on by one, for going over them. */
+  function choose(label) {
+    const next = mark().label ? -1 : model.get("saved").marks.findIndex((_, at) => at > index && !mark(at).label);
+    act({ label }, Math.max(next - index, 1));
+  }
+
+  function scroll(pixels) {
+    content.querySelector(".output")?.scrollBy(0, pixels);
   }
 
   function onkeydown(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const { labels, label } = item();
-    const typing = { Enter: () => panel.focus(), Escape: () => panel.focus() };
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    const typing = { enter: () => panel.focus(), escape: () => panel.focus() };
     const commands = {
-      ...Object.fromEntries(keysOf(labels).map((key, index) => [key, () => event.repeat || send(labels[index], 1)])),
-      ArrowRight: () => send(label, 1),
-      ArrowLeft: () => send(label, -1),
-      Backspace: () => send(null, 0),
-      n: () => note.focus(),
-      c: () => correction.focus(),
+      ...Object.fromEntries(keys.map((key, position) => [key, () => event.repeat || choose(labels[position])])),
+      arrowright: () => act({}, 1),
+      arrowleft: () => act({}, -1),
+      arrowdown: () => scroll(SCROLL_STEP),
+      arrowup: () => scroll(-SCROLL_STEP),
+      pagedown: () => scroll(5 * SCROLL_STEP),
+      pageup: () => scroll(-5 * SCROLL_STEP),
+      backspace: () => act({ label: null }, 0),
+      n: () => boxes.note.focus(),
+      c: () => boxes.correction.focus(),
     };
-    const action = (event.target.matches("input") ? typing : commands)[event.key];
+    // On a layout with other letters, such as Russian, a key stands for the Latin letter in its place.
+    const key = /^[ -~]+$/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "");
+    const action = (event.target.matches("input") ? typing : commands)[key.toLowerCase()];
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();
     action();
   }
 
-  function draw() {
-    clearTimeout(unanswered);
-    const { question, labels, label, index, size, done, fields, output, pool, problem } = item();
-    if (index !== shownIndex) [note.value, correction.value, shownIndex] = [item().note, item().correction, index];
-    const count = done === size ? h("span.change.better", null, `✓ All ${size} labelled`) : h("span.muted", null, `${done} of ${size} labelled`);
+  /** Only when another output comes on show, so that a reply from the kernel disturbs no typing or scrolling. */
+  function drawOutput() {
+    const { first, items, pool } = model.get("outputs");
+    const item = items[index - first];
+    if (!item) {
+      drawn = null;
+      fill(content, h("div.nothing.muted", null, "Waiting for the kernel…"));
+      return;
+    }
     fill(
       content,
-      h("div.casebar", null, h("strong", null, question), h("div.pager", null, h("progress", { value: done, max: size }), count)),
-      namedTexts(fields.map(([name, text]) => [name, h("div.text", null, withMedia(pool, text))])),
-      h("div.text.output", null, output ? withMedia(pool, output) : h("span.absent", null, "empty")),
+      namedTexts(item.fields.map(([name, text]) => [name, h("div.text", null, withMedia(pool, text))])),
+      h("div.text.output", null, item.output ? withMedia(pool, item.output) : h("span.absent", null, "empty")),
     );
-    const keys = keysOf(labels);
-    const choice = (name, position) =>
-      h("button", { "aria-pressed": name === label, "data-key": `label${position}`, onclick: () => send(name, 1) }, name, h("span.count", null, keys[position]));
-    const move = (title, text, step, disabled) => h("button", { "aria-label": title, "data-key": title, disabled, onclick: () => send(label, step) }, text);
-    fill(
-      buttons,
-      h("div.segments", null, labels.map(choice)),
-      h("div.pager", null, h("span.muted", null, `Output ${index + 1}`), move("Previous", "‹", -1, index === 0), move("Next", "›", 1, index === size - 1)),
-    );
-    fill(footer, h("span.small", null, `Click here, then: ${keys.join(" ")} label · ← → move · Backspace clears`), problem && h("span.error", null, problem));
+    drawn = { index };
+    for (const [name, box] of Object.entries(boxes)) {
+      box.value = mark()[name];
+      drawn[name] = box.value; // A box drops line breaks, and that is no edit.
+    }
   }
 
-  model.on("change:item", draw);
-  draw();
-  return () => model.off("change:item", draw);
+  function draw() {
+    const { marks, answered } = model.get("saved");
+    kernel.answered(answered);
+    if (drawn?.index !== index) drawOutput();
+    const { label } = mark();
+    const done = marks.filter((one) => one.label).length;
+    const progress = done === size ? h("span.change.better", null, `✓ All ${thousands(size)} labelled`) : h("span.muted", null, `${thousands(done)} of ${thousands(size)} labelled`);
+    fill(count, h("progress", { value: done, max: size }), progress);
+    choices.forEach((choice, position) => choice.setAttribute("aria-pressed", String(labels[position] === label)));
+    fill(where, label && !labels.includes(label) && `Labelled “${label}” · `, `Output ${thousands(index + 1)}`);
+    const unsaved = marks.findIndex((one) => one.problem);
+    fill(problem, unsaved >= 0 && `Output ${thousands(unsaved + 1)} was not saved. ${marks[unsaved].problem}`);
+  }
+
+  return follow(model, { outputs: draw, saved: draw });
 }
 
 export default { render };
