@@ -186,11 +186,12 @@ class SavedExperiment:
 
     def _load_trials(self, results: Results) -> None:
         cases, read_details = {id: position for position, id in enumerate(results.cases.ids)}, self._details
+        variants = set(results.variant_names)  # One that was removed keeps its trials, as a case does.
         for row, variant, case_id, repeat, *columns, summary in self._rows(
             "SELECT id, variant, case_id, repeat, status, started, ended, latency, error, summary FROM trials "
             "WHERE experiment = ? ORDER BY id"
         ):
-            if case_id in cases:
+            if case_id in cases and variant in variants:
                 trial = results.trials[results.position(cases[case_id], variant, repeat)]
                 trial.status, trial.started, trial.ended, trial.latency, trial.error = columns
                 if summary or trial.row:

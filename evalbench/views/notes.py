@@ -29,16 +29,7 @@ def warnings(analysis: Analysis) -> Iterator[str]:
                 f"{sum(one.status == 'ok' for one in retried):,} then gave an output. "
                 + _commonest(one.earlier_errors[0] for one in retried)
             )
-    if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
-        yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
-    if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
-        way_on = "" if results.state == "finished" else "; resume=True runs the rest"
-        way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
-        cause = {
-            "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
-            "out of budget": " because the budget was used up",
-        }
-        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
+    yield from gaps(results)
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     broken: dict[str, list[str]] = {}
@@ -54,6 +45,20 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
+
+
+def gaps(results: Results) -> Iterator[str]:
+    """The trials that have no result yet, and how to get one."""
+    if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
+        yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
+    if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
+        way_on = "" if results.state == "finished" else "; resume=True runs the rest"
+        way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
+        cause = {
+            "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
+            "out of budget": " because the budget was used up",
+        }
+        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
 
 
 def spending(results: Results, usages: list[UsageRow]) -> str | None:

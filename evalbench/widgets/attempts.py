@@ -1,94 +1,223 @@
 """The playground without its panel: attempts at a prompt, and a part of the data that is kept from them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
+from evalbench._util.values import as_text
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
-from evalbench.data.cases import make_cases
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import bind_scorers, name_scorers
-from evalbench.search.holdout import split
-from evalbench.store.database import Database, default_path
+from evalbench.engine.variants import Variant
+from evalbench.errors import UsageError
+from evalbench.models.model import Model
+from evalbench.search.candidates import Candidate, Example
+from evalbench.search.edits import escaped
+from evalbench.search.holdout import Split, input_keys, split
+from evalbench.search.looks import HELD_OUT, looks
+from evalbench.search.suggesting import suggest
+from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.progress import ProgressListener
-from evalbench.types.results import Cases
+from evalbench.types.results import Cases, Results, timestamp
+from evalbench.widgets.job import Job
+from evalbench.widgets.playground_state import PlaygroundState, SavedPlayground, Suggestion
+from evalbench.widgets.prompt_editor import PromptEditor, Texts
 
 _FEWEST_TO_HOLD_OUT = 5
 
 
 class Attempts:
-    def __init__(
-        self,
-        data: pd.DataFrame,
-        first: Prompt,
-        scorers: Any,
-        *,
-        expected: str | None,
-        name: str,
-        holdout: float,
-        settings: Settings,
-    ) -> None:
-        everything = make_cases(data, expected=expected)
-        bind_scorers(scorers := name_scorers(scorers), everything)  # To meet a mistake now, and not at the first click.
-        self.cases, self.held_out = split(everything, first, holdout)
-        if len(self.held_out) < _FEWEST_TO_HOLD_OUT or not len(self.cases):
-            self.cases, self.held_out = split(everything, first, 0)
-        self.prompts: dict[str, Prompt] = {}
-        self.experiment: Experiment | None = None
-        self.final_check: Experiment | None = None
-        self._scorers, self._name, self._settings, self._store = scorers, name, settings, default_path()
+    """Each attempt is a variant of one saved experiment, on the training `cases`."""
 
-    def name_of(self, prompt: Prompt) -> str:
-        """A prompt that was tried before is that attempt again."""
-        same = (
-            name
-            for name, tried in self.prompts.items()
-            if (tried.source, tried.parameters) == (prompt.source, prompt.parameters)
+    def __init__(self, data: Cases, editor: PromptEditor, scorers: Any, holdout: float, settings: Settings) -> None:
+        self.editor, self.scorers, self._settings = editor, name_scorers(scorers), settings
+        bind_scorers(self.scorers, data)  # To meet a mistake now, and not at the first click.
+        self._experiments = Experiments(Database())
+        self.saved = SavedPlayground(self._experiments.database, str(settings.name), data, Texts.of(editor.given))
+        self.experiment, self.final_check = self._open(self.state.experiment), self._open(self.state.final_check)
+        self._first = editor.wording(self.state.first)
+        self.cases, self.held_out = self._split(data, holdout)
+        self.looks = self._count_looks()
+
+    @property
+    def state(self) -> PlaygroundState:
+        return self.saved.state
+
+    @property
+    def with_results(self) -> list[str]:
+        """The attempts that have an output, which are the ones that can be a baseline."""
+        answered = {trial.variant for trial in self.results.trials if trial.status == "ok"} if self.experiment else ()
+        return [name for name in self.state.attempts if name in answered]
+
+    @property
+    def results(self) -> Results:
+        assert self.experiment is not None
+        return self.experiment._results
+
+    def reload(self) -> PlaygroundState:
+        """Takes in late replies' costs, new labels, and whatever another panel has done."""
+        with self.saved.changing() as state:
+            self.experiment = self._open(state.experiment, self.experiment)
+            self.final_check = self._open(state.final_check, self.final_check)
+        return state
+
+    def run(self, texts: Texts, size: int, job: Job) -> str:
+        """On the first `size` cases, which are in a random order. A prompt that was tried is that attempt again."""
+        prompt, state = self.editor.prompt(texts), self.reload()
+        name = self._name_of(prompt) or f"attempt {len(state.sizes) + 1}"
+        only = set(range(size)) - self.examples_in(texts, self.cases)
+        runner = self._runner(self.cases, {name: prompt}, job, experiment=state.experiment, only_cases=only)
+        with self.saved.changing() as state:
+            state.attempts[name], state.sizes[name] = texts, max(size, state.sizes.get(name, 0))
+            state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
+            state.experiment, state.shown, state.shows_final_check = runner.results.id, name, False
+        self.reload()
+        try:
+            job.drive(runner, name)
+        finally:
+            assert self.experiment is not None
+            self.experiment._take(runner.results)
+        return name
+
+    def run_final_check(self, texts: Texts, job: Job) -> None:
+        """The baseline against this prompt, which becomes an attempt if it is none yet. A repeat fills the gaps."""
+        self.reload()
+        baseline = self.final_baseline()
+        prompts = {baseline: self.editor.prompt(self.state.attempts[baseline])}
+        if self._name_of(prompts[baseline]) != baseline:
+            raise UsageError(
+                f"The cell has changed the model's settings, the schema or the tools since {baseline} was run. "
+                "Choose a newer attempt under Compare with."
+            )
+        prompt = self.editor.prompt(texts)
+        name = self._name_of(prompt) or self.run(texts, 0, job)
+        prompts[name], last = prompt, self.final_check
+        is_repeat = last and (last._results.variant_names, last._results.cases.ids) == ([*prompts], self.held_out.ids)
+        again = self.state.final_check if is_repeat else None
+        runner = self._runner(self.held_out, prompts, job, name=self.state.name + HELD_OUT, experiment=again)
+        with self.saved.changing() as state:
+            state.final_check, state.shown, state.shows_final_check = runner.results.id, name, True
+        try:
+            job.drive(runner, "final check")
+        finally:
+            self.final_check = Experiment(runner.results, runner.store)
+            self.looks = self._count_looks()
+
+    def suggest(self, name: str, rewriter: Model | None, job: Job) -> Texts:
+        """One change to an attempt. It is made from the attempts' experiment, which has no held-out case."""
+        database, began = self._experiments.database, timestamp()
+        earlier = []
+        for one in self.state.suggestions:
+            with suppress(UsageError):  # The cell no longer offers its model.
+                examples = tuple(Example(**example) for example in one.examples)
+                earlier.append(Candidate(self.editor.prompt(one.base), one.name, one.reason, examples))
+        prompt, settings = self.editor.prompt(self.state.attempts[name]), replace(self._settings, budget=job.dollars)
+        found = suggest(
+            prompt, self.results, name, earlier=earlier, model=rewriter, settings=settings, database=database
         )
-        return next(same, f"attempt {len(self.prompts) + 1}")
+        if job.dollars is not None and (rewrites := self._experiments.find(f"{self.state.name}, rewrites", began)):
+            job.dollars -= sum(paid.cost or 0.0 for paid in self._experiments.open(rewrites).payments().values())
+        if found is None:
+            raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
+        texts, shown = Texts.of(found.prompt), [example._asdict() for example in found.examples]
+        with self.saved.changing() as state:
+            state.suggestions.append(Suggestion(texts, Texts.of(found.base), found.name, found.reason, shown))
+        return texts
 
-    def plan(self, prompt: Prompt, cases: int, listener: ProgressListener) -> Runner:
-        """For the first `cases`, which are in a random order, so every attempt gets the same sample."""
-        name, earlier = self.name_of(prompt), None if self.experiment is None else self.experiment.id
-        runner = self._runner(
-            self.cases, {name: prompt}, listener, name=self._name, experiment=earlier, first_cases=cases
+    def remove(self, name: str) -> None:
+        """An attempt or a draft. What an attempt paid stays in the experiment's spending."""
+        with self.saved.changing() as state:
+            state.drafts.pop(name, None)
+            if name in state.attempts and state.experiment is not None:
+                if len(state.attempts) == 1:
+                    raise UsageError("The only attempt cannot be removed. Run another first.")
+                saved = self._experiments.open(state.experiment)
+                with saved.lock(["the trials"]), saved.writing() as writer:
+                    results = saved.load()
+                    writer.save_header(replace(results, variants=[v for v in results.variants if v.name != name]))
+                del state.attempts[name]
+                state.baseline = None if state.baseline == name else state.baseline
+                state.shown = [*state.attempts][-1] if state.shown == name else state.shown
+
+    def examples_in(self, texts: Texts, cases: Cases) -> set[int]:
+        """The cases that the prompt quotes, also after an edit to a suggestion. Its scores there prove nothing."""
+        examples = (Example(**example) for one in self.state.suggestions for example in one.examples)
+        quoted = tuple(
+            one
+            for one in examples
+            if all(escaped(as_text(part)) in texts.system for part in (*one.values.values(), one.answer))
         )
-        self.prompts[name], self.experiment = prompt, Experiment(runner.results, self._store)
-        return runner
+        return Candidate(self.editor.wording(texts), examples=quoted).shows(cases)
 
-    def plan_final_check(self, prompt: Prompt, listener: ProgressListener) -> Runner:
-        """The first attempt against this prompt, on cases that none of the attempts has seen."""
-        first = next(iter(self.prompts))
-        variants = {first: self.prompts[first], self.name_of(prompt): prompt}
-        runner = self._runner(self.held_out, variants, listener, name=f"{self._name}, held out")
-        self.final_check = Experiment(runner.results, self._store)
-        return runner
+    def baseline_of(self, name: str) -> str | None:
+        """The chosen one, or else the latest earlier attempt that has results."""
+        names, usable = list(self.state.attempts), self.with_results
+        if self.state.baseline in usable:
+            return None if self.state.baseline == name else self.state.baseline
+        return next((other for other in reversed(names[: names.index(name)]) if other in usable), None)
 
-    def _runner(self, cases: Cases, prompts: dict[str, Prompt], listener: ProgressListener, **settings: Any) -> Runner:
-        plan = Plan(cases, prompts, self._scorers, replace(self._settings, **settings))
-        return Runner(plan, Database(self._store), listener)
+    def final_baseline(self) -> str:
+        if not (usable := self.with_results):
+            raise UsageError("No attempt has results yet, so the final check has no baseline.")
+        return self.state.baseline if self.state.baseline in usable else usable[0]
 
-    def looks(self) -> int:
-        """How often these held-out cases have been run, also before a restart."""
-        experiments = Experiments(Database(self._store))
-        checks = (one.id for one in experiments.listings() if one.name == f"{self._name}, held out")
-        return sum(experiments.load(id).cases.ids == self.held_out.ids for id in checks)
-
-    def against(self, variant: int, baseline: int) -> Difference | None:
-        if self.experiment is None or (primary := self.experiment._analysis.primary) is None:
+    def against_best(self, name: str) -> Difference | None:
+        """The best of the others is found by paired wins, since attempts may have run on different numbers of cases."""
+        assert self.experiment is not None
+        analysis = self.experiment._analysis
+        others = [analysis.variant(other) for other in self.with_results if other != name]
+        if (score := analysis.primary) is None or not others:
             return None
-        decide([found := difference(self.experiment._analysis, primary, variant, baseline)])
+        best = others[0]
+        for challenger in others[1:]:
+            if difference(analysis, score, challenger, best).difference * score.sign > 0:
+                best = challenger
+        decide([found := difference(analysis, score, analysis.variant(name), best)])
         return found
 
-    def best_of(self, variants: list[int]) -> int:
-        """By paired wins, since attempts that ran on different numbers of cases have means that do not compare."""
-        best, *others = variants
-        for challenger in others:
-            if (found := self.against(challenger, best)) is not None and found.difference * found.score.sign > 0:
-                best = challenger
-        return best
+    def _name_of(self, prompt: Prompt) -> str | None:
+        now = Variant("prompt", prompt, self.cases).info
+        saved = self.results.variants if self.experiment else []
+        return next(
+            (
+                one.name
+                for one in saved
+                if one.name in self.state.attempts and one.fingerprint.items() <= now.fingerprint.items()
+            ),
+            None,
+        )
+
+    def _split(self, data: Cases, holdout: float) -> Split:
+        """A case that the attempts have had is never held out, whatever has become of the data or the share."""
+        held_out, everything = split(data, self._first, holdout).held_out, split(data, self._first, 0).training
+        held = set(input_keys(held_out, self._first))
+        if self.experiment is not None:
+            old = self.results.cases
+            rows = [*old.rows, *self._experiments.open(self.experiment.id).removed_cases().values()]
+            rows = [{name: row.get(name) for name in data.columns} for row in rows]
+            held -= set(input_keys(replace(data, rows=rows), self._first))
+        sides = [key in held for key in input_keys(everything, self._first)]
+        if all(sides) or (sum(sides) < _FEWEST_TO_HOLD_OUT and self.experiment is None):
+            sides = [False] * len(sides)
+        return Split(*(everything.take([at for at, one in enumerate(sides) if one == side]) for side in (False, True)))
+
+    def _open(self, id: str | None, handle: Experiment | None = None) -> Experiment | None:
+        """A handle that the user may hold is kept, and brought up to date."""
+        if id is None or self._experiments.find(id) is None:
+            return None
+        if handle is None or handle.id != id:
+            return Experiment(self._experiments.load(id), self._experiments.database.path)
+        handle._take(self._experiments.load(id))
+        return handle
+
+    def _runner(self, cases: Cases, prompts: dict[str, Prompt], job: Job, **settings: Any) -> Runner:
+        budget = job.dollars and max(job.dollars, 0.0)
+        plan = Plan(cases, prompts, self.scorers, replace(self._settings, budget=budget, **settings))
+        return Runner(plan, self._experiments.database, job)
+
+    def _count_looks(self) -> int:
+        check = self.final_check
+        return 0 if check is None else looks(self._experiments.database, check._results, self._first)

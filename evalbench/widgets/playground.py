@@ -1,63 +1,77 @@
 """`playground`: edit a prompt, run it, look, and again."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from html import escape
+from dataclasses import asdict
 from typing import Any
+from weakref import WeakValueDictionary
 
-import ipywidgets as widgets
+import ipywidgets
+import traitlets
 
-from evalbench._util.names import require_count
+from evalbench._util.names import loosely, require_count
+from evalbench._util.secrets import without_keys
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
+from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
-from evalbench.engine.driving import drive
 from evalbench.engine.plan import Settings
-from evalbench.engine.runner import Runner
-from evalbench.errors import Stopped, UsageError
+from evalbench.errors import EvalbenchError, Stopped, UsageError
 from evalbench.models.model import Model
 from evalbench.search.code import prompt_code
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.progress import Progress
+from evalbench.views.assets import script
 from evalbench.views.display import Display
 from evalbench.views.explorer import Explorer
-from evalbench.views.progress import status_line
-from evalbench.views.verdicts import claim, evidence
+from evalbench.views.pool import Json
 from evalbench.widgets.attempts import Attempts
-from evalbench.widgets.prompt_editor import PromptEditor, html, problem_html
+from evalbench.widgets.job import Job
+from evalbench.widgets.outcome import outcome
+from evalbench.widgets.panel import Controls, Panel
+from evalbench.widgets.prompt_editor import PromptEditor, Texts, preview
+
+_PLAIN_VIEW_BYTES = 200_000
+_STARTING = "Starting…"
+
+# When a cell is run again, its new panel stops the work of the old one, which nobody can reach any more.
+_jobs: WeakValueDictionary[str, Job] = WeakValueDictionary()
 
 
-class Playground(widgets.VBox):  # type: ignore[misc]
+class _Controls(Controls):
+    """The editor and the buttons. Each message from the page has the texts that were on screen when it was sent."""
+
+    _esm = script("playground.js")
+    setup = traitlets.Dict().tag(sync=True)
+    editor = traitlets.Dict().tag(sync=True)
+    history = traitlets.Dict().tag(sync=True)
+    status = traitlets.Dict().tag(sync=True)
+
+
+class Playground(Panel):
     """What `playground` returns. `prompt`, `experiment`, `final_check` and `code` take its work into Python."""
 
-    def __init__(self, attempts: Attempts, editor: PromptEditor, sample: int) -> None:
-        self._attempts, self._editor = attempts, editor
-        self._runner: Runner | None = None
-        self._stop_wanted = threading.Event()
-        everything, held_out = len(attempts.cases), len(attempts.held_out)
-        self._run_sample = _button(
-            f"Run on {min(sample, everything):,}", lambda: self._try(sample), button_style="primary"
-        )
-        self._run_all = _button(f"Run on all {everything:,}", lambda: self._try(everything))
-        self._check = _button(f"Final check on {held_out:,} held out", self._check_held_out, disabled=True)
-        self._check.layout.display = None if held_out else "none"
-        self._stop = _button("Stop", self._interrupt, disabled=True)
-        self._history = widgets.Dropdown(description="Go back to", disabled=True, layout={"margin": "2px 0 2px auto"})
-        self._history.observe(self._go_back, "value")
-        self._status, self._verdicts, self._table = widgets.HTML(), widgets.HTML(), widgets.VBox()
-        self._code = widgets.HTML()
-        buttons = widgets.HBox(
-            [self._run_sample, self._run_all, self._stop, self._check, self._history], layout={"flex_flow": "row wrap"}
-        )
-        self._code_box = widgets.Accordion([self._code], selected_index=None, layout={"display": "none"})
-        self._code_box.set_title(0, "Code for this attempt")  # ipywidgets 7, which Colab pins, has no titles=.
-        super().__init__([editor, buttons, self._status, self._verdicts, self._table, self._code_box])
+    def __init__(self, attempts: Attempts, sample: int, budget: float | None, rewriter: Model | None) -> None:
+        self._attempts, self._budget, self._rewriter = attempts, budget, rewriter
+        self._sample = min(sample, len(attempts.cases))
+        self._job: Job | None = None
+        self._display: Display | None = None
+        self._case = self._revision = 0
+        self._lock = threading.RLock()
+        if (earlier := _jobs.get(attempts.saved.key)) is not None:
+            earlier.stop()
+        self._controls, self._table = _Controls(), ipywidgets.VBox()
+        super().__init__("playground", self._controls, self._table)
+        sizes = {"sample": self._sample, "all": len(attempts.cases), "heldOut": len(attempts.held_out)}
+        names = {"columns": [*map(loosely, attempts.cases.inputs)], "models": list(attempts.editor.models)}
+        self._controls.show(setup=sizes | names | {"canSuggest": bool(attempts.scorers)})
+        self._show_editor()
+        self._show_outcome()
 
     @property
     def prompt(self) -> Prompt:
         """The prompt that is in the editor now."""
-        return self._editor.prompt()
+        return self._attempts.editor.prompt(self._attempts.state.editor)
 
     @property
     def experiment(self) -> Experiment:
@@ -77,111 +91,114 @@ class Playground(widgets.VBox):  # type: ignore[misc]
         expected = self._attempts.cases.expected
         return f"{prompt_code(self.prompt)}\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
 
-    def _try(self, cases: int) -> None:
-        self._start(lambda prompt: self._attempts.plan(prompt, cases, _Status(self._status)), self._show_attempt)
+    def _act(self, message: Json) -> None:
+        attempts, action, texts = self._attempts, message["action"], Texts(**message["texts"])
+        work: dict[str, Callable[[Job], object]] = {
+            "sample": lambda job: attempts.run(texts, self._sample, job),
+            "all": lambda job: attempts.run(texts, len(attempts.cases), job),
+            "check": lambda job: attempts.run_final_check(texts, job),
+            "suggest": lambda job: self._suggest(texts, job),
+        }
+        if action in ("stop", "drop") and (job := self._job) is not None:
+            job.stop(drop_calls=action == "drop")
+        with self._lock:
+            try:
+                self._edit(message, texts)
+                if action in work and self._job is None:
+                    self._start(work[action])
+                elif action in ("open", "baseline", "remove") and self._job is None:
+                    self._show_outcome()
+            except EvalbenchError as error:
+                self._show_status(problem=str(error))
+            self._show_editor(message.get("id"))
 
-    def _check_held_out(self) -> None:
-        self._start(
-            lambda prompt: self._attempts.plan_final_check(prompt, _Status(self._status)), self._show_final_check
-        )
+    def _edit(self, message: Json, texts: Texts) -> None:
+        attempts, action, name = self._attempts, message["action"], message.get("name")
+        self._case = message.get("case", self._case)
+        with suppress(Exception):  # Reading the prompt makes its keys known, and the store leaves those out.
+            attempts.editor.prompt(texts)
+        with attempts.saved.changing() as state:
+            if message.get("revision", self._revision) == self._revision:
+                state.editor = texts
+            else:  # It was typed before the page got a suggestion.
+                suggested, state.editor = state.editor, texts
+                state.replace_editor(suggested)
+            if action == "open":
+                state.replace_editor(Texts(**message["opened"]))
+            if action == "open" and name in state.attempts:
+                state.shown, state.shows_final_check = name, False
+            if action == "baseline":
+                state.baseline, state.shows_final_check = name, False
+        if action == "remove" and self._job is None:
+            attempts.remove(str(name))
+        self._show_history()
 
-    def _start(self, plan: Callable[[Prompt], Runner], show: Callable[[Prompt], None]) -> None:
+    def _suggest(self, texts: Texts, job: Job) -> None:
+        attempts = self._attempts
+        name = attempts.run(texts, self._sample, job)
+        job.report("Working out a suggestion…", False)
+        suggested = attempts.suggest(name, self._rewriter, job)
+        with self._lock:
+            with attempts.saved.changing() as state:
+                state.replace_editor(suggested)
+            self._revision += 1
+            self._show_editor()
+        attempts.run(suggested, state.sizes[name], job)
+
+    def _start(self, work: Callable[[Job], object]) -> None:
         """On a thread, so that the kernel stays free for other cells and for the Stop button."""
 
-        def work() -> None:
+        def carry_out(job: Job) -> None:
+            problem = None
             try:
-                self._runner = plan(prompt := self.prompt)
-                if self._stop_wanted.is_set():
-                    self._interrupt()
+                work(job)
+            except (Exception, Stopped) as error:
+                problem = str(error)
+            with self._lock:
+                self._job = None
                 try:
-                    with suppress(Stopped):
-                        drive(self._runner)
+                    self._show_outcome()
                 finally:
-                    show(prompt)
-            except Exception as error:
-                self._status.value = problem_html(error)
-            finally:
-                self._runner = None
-                self._set_running(False)
+                    self._show_status(self._controls.status["line"].removesuffix(_STARTING), problem=problem)
 
-        if self._stop.disabled:
-            self._stop_wanted.clear()
-            self._set_running(True)
-            self._status.value = html("Starting…")
-            threading.Thread(target=work, name="evalbench-playground", daemon=True).start()
+        self._job = _jobs[self._attempts.saved.key] = Job(self._budget, self._show_status)
+        self._show_status(_STARTING)
+        threading.Thread(target=carry_out, args=[self._job], name="evalbench-playground", daemon=True).start()
 
-    def _interrupt(self) -> None:
-        self._stop_wanted.set()
-        if (runner := self._runner) is not None:
-            runner.stop(Stopped())
+    def _show_status(self, line: str = "", is_silent: bool = False, problem: str | None = None) -> None:
+        status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._job is not None}
+        self._controls.show(status=without_keys(status))
 
-    def _set_running(self, running: bool) -> None:
-        self._run_sample.disabled = self._run_all.disabled = running
-        self._check.disabled = self._history.disabled = running or not self._attempts.prompts
-        self._stop.disabled = not running
+    def _show_editor(self, answered: str | None = None) -> None:
+        editor: Json = {"texts": asdict(self._attempts.state.editor), "revision": self._revision}
+        try:
+            editor |= {"preview": preview(self.prompt, self._attempts.cases, self._case), "code": self.code}
+        except Exception as error:  # Half-typed templates raise all sorts.
+            editor["problem"] = str(error)
+        self._controls.show(editor=editor | {"answered": answered})
 
-    def _go_back(self, change: Any) -> None:
-        if change["new"] is not None and not self._history.disabled:
-            self._editor.show(prompt := self._attempts.prompts[change["new"]])
-            self._show_attempt(prompt)
-
-    def _show_attempt(self, prompt: Prompt) -> None:
-        self.experiment._changed()
-        names, name = list(self._attempts.prompts), self._attempts.name_of(prompt)
-        if list(self._history.options) != names:
-            self._history.options = names
-        self._history.value, position = name, names.index(name)
-        self._verdicts.value = html("".join(self._comparisons(position, len(names))))
-        baselines = {position: position - 1} if position else {}
-        self._show_table(Display(self.experiment._analysis, baselines, focus=position if baselines else None))
-        self._code.value = html(f'<pre style="user-select:all;white-space:pre-wrap">{escape(self.code)}</pre>')
-        self._code_box.layout.display = None
-
-    def _comparisons(self, position: int, attempts: int) -> Iterator[str]:
-        """The table below compares it with the attempt before."""
-        if others := [other for other in range(attempts) if other != position]:
-            best = self._attempts.best_of(others)
-            if best != position - 1 and (found := self._attempts.against(position, best)) is not None:
-                analysis = self.experiment._analysis
-                verdict = f"{claim(analysis, found)} {evidence(analysis, found)}"
-                yield f"<strong>Against the best of the others:</strong> {escape(verdict)}"
-
-    def _show_final_check(self, prompt: Prompt) -> None:
-        latest, looks = self._attempts.final_check, self._attempts.looks()
-        assert latest is not None
-        latest._changed()
-        caution = (
-            f" You have now looked at them {looks} times, and each look makes them less of a test." if looks > 1 else ""
+    def _show_history(self) -> None:
+        attempts, state = self._attempts, self._attempts.state
+        self._controls.show(
+            history={
+                "entries": {name: asdict(texts) for name, texts in (state.attempts | state.drafts).items()},
+                "baselines": attempts.with_results,
+                "baseline": state.baseline,
+                "looks": attempts.looks,
+                "sentences": self._sentences,
+            }
         )
-        self._verdicts.value = html(f"<strong>Final check</strong> on cases that no attempt has seen.{caution}")
-        self._show_table(latest._display)
 
-    def _show_table(self, display: Display) -> None:
-        earlier, self._table.children = self._table.children, [Explorer(display)]
+    def _show_outcome(self) -> None:
+        self._sentences, self._display = outcome(self._attempts)
+        earlier, self._table.children = self._table.children, [Explorer(self._display)] if self._display else []
         for table in earlier:
             table.close()
+        self._show_history()
+        self._update_plain_view()
 
-    def __repr__(self) -> str:
-        return "The playground. It needs a running kernel."
-
-
-class _Status:
-    def __init__(self, widget: Any) -> None:
-        self._widget, self._due = widget, 0.0
-
-    def update(self, progress: Progress) -> None:
-        if progress.state != "unfinished" or progress.seconds >= self._due:
-            self._due = progress.seconds + 0.25
-            self._widget.value = html(escape(status_line(progress)))
-
-    def notice(self, message: str) -> None:
-        """Its advice is for `run`. Here, pressing the button again goes on."""
-
-
-def _button(text: str, action: Callable[[], None], **options: Any) -> Any:
-    button = widgets.Button(description=text, layout={"width": "auto"}, **options)
-    button.on_click(lambda _: action())
-    return button
+    def _plain_html(self) -> str:
+        return self._display.html(_PLAIN_VIEW_BYTES) if self._display else ""
 
 
 def playground(
@@ -192,6 +209,7 @@ def playground(
     expected: str | None = "expected",
     name: str = "playground",
     models: Sequence[str | Model] = (),
+    rewriter: str | Model | None = None,
     sample: int = 20,
     holdout: float = 0.3,
     concurrency: int = Settings.concurrency,
@@ -204,12 +222,14 @@ def playground(
         panel.experiment, panel.prompt    # in a later cell
 
     Each attempt is saved as a variant. The best of many attempts flatters itself, so some cases are kept from
-    all of them, for a final check against the first.
+    all of them, for a final check against the first. Running the cell again carries on where you were, also
+    after a restart. To start afresh, choose another `name`.
 
     Args:
         data, scorers, expected, name, concurrency: As for `run`.
         prompt: The first attempt.
         models: Further models to offer. Any other name can be typed in.
+        rewriter: A model with which Suggest also rewrites the prompt, as `improve` does with its `model`.
         sample: How many cases a quick run takes. It is the same ones each time.
         holdout: The share of the cases to keep back. None are if that would be under five.
         budget: The most dollars that each press of a button may spend.
@@ -217,6 +237,7 @@ def playground(
     if not isinstance(prompt, Prompt):
         raise UsageError("The playground starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
     require_count("sample", sample)
-    settings = Settings(concurrency=concurrency, budget=budget)
-    attempts = Attempts(load(data), prompt, scorers, expected=expected, name=name, holdout=holdout, settings=settings)
-    return Playground(attempts, PromptEditor(prompt, attempts.cases, models), sample)
+    settings = Settings(name=name, concurrency=concurrency, budget=budget)
+    cases = make_cases(load(data), expected=expected)
+    attempts = Attempts(cases, PromptEditor(prompt, models), scorers, holdout, settings)
+    return Playground(attempts, sample, budget, None if rewriter is None else Model.of(rewriter))

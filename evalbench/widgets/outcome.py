@@ -1,0 +1,77 @@
+"""What the playground shows of an attempt or of the final check: a few sentences and the usual display."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from evalbench._util.formats import one_line
+from evalbench._util.names import count
+from evalbench.analysis.comparison import against
+from evalbench.analysis.diagnosis import Diagnosed
+from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.types.trial import Trial
+from evalbench.views import causes, notes
+from evalbench.views.display import Display
+from evalbench.views.overview import Overview
+from evalbench.views.verdicts import claim, evidence
+from evalbench.widgets.attempts import Attempts
+
+
+class _Display(Display):
+    """Without the advice that is meant for `run`. Most attempts run on a sample, so `remarks` tell of real gaps."""
+
+    @cached_property
+    def overview(self) -> Overview:
+        usual, gaps = super().overview, set(notes.gaps(self.analysis.results))
+        return replace(usual, warnings=[warning for warning in usual.warnings if warning not in gaps])
+
+    @cached_property
+    def diagnosed(self) -> Diagnosed | None:
+        diagnosed = super().diagnosed
+        for finding in diagnosed.findings if diagnosed else ():
+            if "resume=True" in finding.next_step:
+                finding.next_step = "Open a case to see the whole error. After a fix to the prompt, press Run."
+        return diagnosed
+
+    @cached_property
+    def top_findings(self) -> dict[int | None, list[Finding]]:
+        """An attempt's own, without those of its baseline."""
+        diagnosed, usual = self.diagnosed, super().top_findings
+        return usual | {one: causes.top(diagnosed, [one]) for one in usual if diagnosed and one is not None}
+
+
+def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
+    state = attempts.reload()
+    if state.shows_final_check and (check := attempts.final_check) is not None:
+        gaps = _gaps("The final check", check._results.trials, "Final check")
+        return ["Final check, on cases that no attempt has seen."], _Display(
+            check._analysis, against(check._analysis, 0), gaps
+        )
+    if attempts.experiment is None or (name := state.shown) is None:
+        return [], None
+    analysis, baseline = attempts.experiment._analysis, attempts.baseline_of(name)
+    examples = attempts.examples_in(state.attempts[name], analysis.results.cases)
+    asked = [trial for trial in analysis.results.trials_of(name)[: state.sizes[name]] if trial.case not in examples]
+    position = analysis.variant(name)
+    baselines = {} if baseline is None else {position: analysis.variant(baseline)}
+    display = _Display(
+        analysis, baselines, _gaps(name, asked, "Run"), focus=position if len(state.attempts) > 1 else None
+    )
+    return [*_sentences(attempts, name, len(examples), baselines.get(position))], display
+
+
+def _sentences(attempts: Attempts, name: str, examples: int, baseline: int | None) -> Iterator[str]:
+    assert attempts.experiment is not None
+    analysis, texts = attempts.experiment._analysis, attempts.state.attempts[name]
+    yield from (f"{name} is a suggestion: {one.reason}" for one in attempts.state.suggestions if one.texts == texts)
+    if examples:
+        yield f"It is not scored on the {count(examples, 'case')} that it quotes."
+    if (found := attempts.against_best(name)) is not None and found.baseline != baseline and found.cases:
+        yield f"Against the best of the others: {claim(analysis, found)} {evidence(analysis, found)}"
+
+
+def _gaps(title: str, asked: Sequence[Trial], button: str) -> list[str]:
+    if not (gaps := [trial for trial in asked if not trial.finished]):
+        return []
+    reason = next((f" {one_line(trial.error, 300)}" for trial in gaps if trial.error), "")
+    return [f"{title} has no result for {len(gaps):,} of {count(len(asked), 'trial')}. Press {button} again.{reason}"]

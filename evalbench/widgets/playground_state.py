@@ -1,0 +1,108 @@
+"""All that a playground remembers, and finding it again in the store."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from evalbench.data.identity import digests
+from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
+from evalbench.store.widgets import WidgetStates
+from evalbench.types.results import Cases
+from evalbench.widgets.prompt_editor import Texts
+
+
+@dataclass
+class Suggestion:
+    """A `Candidate` as it is saved. `base` is its prompt without the examples, and `texts` with them."""
+
+    texts: Texts
+    base: Texts
+    name: str
+    reason: str
+    examples: list[dict[str, Any]]
+
+
+@dataclass
+class PlaygroundState:
+    """Attempts and drafts go by their names. `experiment` and `final_check` are ids.
+
+    Attributes:
+        inputs, rows: The input columns and some rows' digests, which tell its data until it has an experiment.
+        first: The prompt that it began with, which decides each case's side.
+        given: The prompt that the cell last passed.
+        sizes: For each attempt, also one that was removed, how many of the cases it was asked to run on.
+        drafts: Edits that were never run, and that something else has replaced in the editor.
+        baseline: The attempt that the user chose to compare with.
+    """
+
+    name: str
+    inputs: list[str]
+    rows: list[str]
+    first: Texts
+    given: Texts
+    editor: Texts
+    attempts: dict[str, Texts] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    drafts: dict[str, Texts] = field(default_factory=dict)
+    suggestions: list[Suggestion] = field(default_factory=list)
+    shown: str | None = None
+    baseline: str | None = None
+    experiment: str | None = None
+    final_check: str | None = None
+    shows_final_check: bool = False
+
+    def replace_editor(self, texts: Texts) -> None:
+        """What was there becomes a draft, unless it can be had again anyway."""
+        if self.editor not in (texts, *self.attempts.values(), *self.drafts.values()):
+            number = max((int(name.split()[1]) for name in self.drafts), default=0) + 1
+            self.drafts[f"draft {number}"] = self.editor
+        self.editor = texts
+
+
+class SavedPlayground:
+    """A playground is known by its name and its data, so two with the default name do not mix."""
+
+    def __init__(self, database: Database, name: str, cases: Cases, given: Texts) -> None:
+        self._database, self._states = database, WidgetStates(database, "playground")
+        fitting = (key for key in self._states.names() if self._is_for(self._load(key), name, cases))
+        self.key = next(fitting, None) or secrets.token_hex(6)
+        self.state = PlaygroundState(name, cases.inputs, digests(cases.rows[:20], cases.inputs), given, given, given)
+        with self.changing() as state:
+            if state.given != given:
+                if state.editor == state.given:
+                    state.editor = given
+                state.replace_editor(given)
+                state.given = given
+
+    @contextmanager
+    def changing(self) -> Iterator[PlaygroundState]:
+        """Starts from what the store has, so that two panels cannot undo each other."""
+        with self._database.transaction():
+            yield (state := self._load(self.key) or self.state)
+            self._states.put(self.key, asdict(state))
+            self.state = state
+
+    def _load(self, key: str) -> PlaygroundState | None:
+        if (saved := self._states.get(key)) is None:
+            return None
+        parts: dict[str, Any] = {name: Texts(**saved[name]) for name in ("first", "given", "editor")}
+        parts |= {kind: {name: Texts(**one) for name, one in saved[kind].items()} for kind in ("attempts", "drafts")}
+        parts["suggestions"] = [
+            Suggestion(**one | {name: Texts(**one[name]) for name in ("texts", "base")}) for one in saved["suggestions"]
+        ]
+        return PlaygroundState(**saved | parts)
+
+    def _is_for(self, state: PlaygroundState | None, name: str, cases: Cases) -> bool:
+        if state is None or state.name != name:
+            return False
+        if state.experiment is None:
+            return set(state.inputs) <= set(cases.inputs) and bool({*state.rows} & {*digests(cases.rows, state.inputs)})
+        if (experiments := Experiments(self._database)).find(state.experiment) is None:
+            return False
+        old = experiments.load(state.experiment).cases
+        shared = set(old.inputs) & set(cases.inputs)
+        overlap = set(digests(old.rows, shared)) & set(digests(cases.rows, shared))
+        return old.expected == cases.expected and bool(shared and overlap)

@@ -1,0 +1,200 @@
+"""The playground's logic, by the messages that its page sends. A second call of `playground` stands for a restart."""
+
+import asyncio
+import threading
+from pathlib import Path
+
+import pytest
+
+import evalbench as eb
+from tests.support.cases import questions, wait_until
+from tests.support.server import refusal
+from tests.support.widgets import press
+
+
+@pytest.fixture
+def open_panel(server):
+    def open_panel(data=None, template="Say {{ question }}", model=None, **options):
+        prompt = eb.Prompt(template, model=model or server.model(retries=0))
+        return eb.playground(data or questions(40), prompt, [eb.scorers.exact()], **{"sample": 4} | options)
+
+    return open_panel
+
+
+def entries(panel):
+    return {name: texts["user"] for name, texts in panel._controls.history["entries"].items()}
+
+
+def test_attempts_drafts_the_baseline_and_looks_outlast_the_panel(open_panel, server):
+    panel = open_panel()
+    for user in ("Say {{ question }}", "{{ question }}", "{{ question }}!"):
+        assert press(panel, "sample", user=user) is None
+    press(panel, "baseline", "attempt 2")
+    press(panel, "check")
+    press(panel, "open", "attempt 1", user="one idea")
+    press(panel, "open", "attempt 2", user="another idea")
+    press(panel, "edit", user="{{ question }} half typed")
+    calls, again = len(server.seen), open_panel()
+    assert again._controls.history == panel._controls.history
+    assert [entries(again)[f"draft {number}"] for number in (1, 2)] == ["one idea", "another idea"]
+    assert (again.prompt.template, again.experiment) == ("{{ question }} half typed", panel.experiment)
+    press(again, "check", user="{{ question }}!")
+    assert (again.final_check.id, again._controls.history["looks"]) == (panel.final_check.id, 1)
+    assert (again.final_check.variants["variant"].tolist(), len(server.seen)) == (["attempt 2", "attempt 3"], calls)
+
+    press(again, "check", user="{{ question }}?")
+    assert again.final_check.variants["variant"].tolist() == ["attempt 2", "attempt 4"]
+    assert "'{{ question }}?'" in again._controls.editor["code"]
+    press(again, "sample", user="{{ question }}.")
+    assert (entries(again)["attempt 5"], again._controls.history["looks"]) == ("{{ question }}.", 2)
+
+
+def test_other_data_is_another_playground_and_an_edited_cell_keeps_the_draft(open_panel):
+    press(first := open_panel(), "sample")
+    press(first, "edit", user="my draft")
+    assert entries(open_panel([{"question": "other", "expected": "x"}])) == {}
+    assert entries(open_panel(name="other")) == {}
+    edited = open_panel(template="New {{ question }}")
+    assert (edited.prompt.template, entries(edited)["draft 1"]) == ("New {{ question }}", "my draft")
+    eb.delete_experiment(first.experiment)
+    assert entries(open_panel()) == {}
+
+
+@pytest.mark.parametrize(("before", "options"), [(90, {}), (90, {"holdout": 0.6}), (8, {})])
+def test_a_case_that_was_seen_is_never_held_out(open_panel, before, options):
+    press(panel := open_panel(questions(before)), "sample")
+    grown = open_panel([row | {"tag": "x"} for row in questions(100)], "{{ tag }} {{ question }}", **options)
+    press(grown, "check")
+    held_out = set(grown.final_check.df["question"])
+    assert held_out.isdisjoint(panel.experiment.df["question"])
+    assert held_out > set(panel._attempts.held_out.column("question"))
+
+
+def test_a_broken_attempt_is_no_baseline_and_can_be_removed(open_panel, server):
+    server.respond = lambda request: refusal(404, "no such model") if request.body["model"] == "typo" else "q1"
+    panel = open_panel()
+    assert "no such model" in press(panel, "sample", model="typo")
+    assert "no baseline" in press(panel, "check")
+    press(panel, "sample", model="test-model")
+    assert panel._display.baselines == {}
+    press(panel, "check", user="{{ question }}")
+    assert panel.final_check.variants["variant"].tolist() == ["attempt 2", "attempt 3"]
+    press(panel, "remove", "attempt 1")
+    press(panel, "remove", "attempt 3")
+    assert "only attempt" in press(panel, "remove", "attempt 2")
+    press(panel, "sample", user="{{ question }}")
+    assert eb.load_experiment("playground").variants["variant"].tolist() == ["attempt 2", "attempt 4"]
+    assert panel._display.overview.warnings == []
+
+
+def test_an_outage_is_explained_is_no_look_and_pressing_again_fills_the_gaps(open_panel, server):
+    press(panel := open_panel(), "sample")
+    echo, server.respond = server.respond, lambda request: refusal(429, "slow down")
+    for action, button in (("check", "Final check"), ("all", "Run")):
+        press(panel, action)
+        [warning] = panel._display.overview.warnings
+        assert f"Press {button} again" in warning
+        assert "slow down" in warning
+    assert panel._controls.history["looks"] == 0
+    server.respond = echo
+    press(panel, "all")
+    press(panel, "check")
+    assert {*panel.experiment.df["status"], *panel.final_check.df["status"]} == {"ok"}
+    assert panel._controls.history["looks"] == 1
+
+
+def test_a_new_panel_stops_the_old_one_and_takes_over_its_calls(open_panel, server, monkeypatch):
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    may_answer = threading.Event()
+    server.respond = lambda request: asyncio.to_thread(lambda: may_answer.wait() and "late")
+    press(old := open_panel(), "sample", wait=False)
+    wait_until(lambda: len(server.seen) == 4)
+    new = open_panel()
+    wait_until(lambda: not old._controls.status["isRunning"])
+    press(new, "sample", wait=False)
+    wait_until(lambda: "0/4" in new._controls.status["line"])
+    may_answer.set()
+    press(new, "edit")
+    assert (new.experiment.df["output"].count(), len(server.seen)) == (4, 4)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ({"user": " \n"}, "The user prompt is empty."),
+        ({"parameters": "model='x'"}, "model does not go in Parameters. Set it in the Model box."),
+        ({"parameters": "seed=1, seed=2"}, "Write each parameter once"),
+        ({"parameters": "**{}"}, "Write each parameter once"),
+        ({"user": "{{ questoin }}"}, "Did you mean 'question'?"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_call(open_panel, server, typed, message):
+    panel = open_panel()
+    assert message in press(panel, "sample", **typed)
+    assert (server.seen, entries(panel)) == ([], {})
+
+
+def test_keys_stay_out_of_the_code_and_the_store(open_panel, server):
+    key, typed = "sk-abcdefghij0123456789", "tok-9876543210zyxwvuts"
+    panel = open_panel(model=server.model(api_key=key, price=(1, 2)))
+    press(panel, "sample", parameters=f"extra_headers={{'x-api-key': {typed!r}}}")
+    assert "api_key='<your key>', price=(1, 2)" in panel.code
+    stored = b"".join(file.read_bytes() for file in Path("store").glob("*.db*"))
+    assert not any(secret in panel.code or secret.encode() in stored for secret in (key, typed))
+    press(panel, "sample", model="another")
+    assert (server.seen[-1].body["model"], server.seen[-1].headers["x-api-key"]) == ("another", typed)
+
+
+def test_an_attempt_that_the_cell_can_no_longer_make_is_not_run_under_its_name(open_panel, server):
+    press(open_panel(), "sample")
+    moved = open_panel(model=eb.Model("test-model", base_url=f"{server.root}/v2"))
+    assert "Choose a newer attempt" in press(moved, "check")
+    assert press(moved, "sample") is None
+    assert list(entries(moved)) == ["attempt 1", "attempt 2"]
+    assert open_panel(model="local")._display.focus == 1
+
+
+def test_suggestions_see_no_held_out_case_skip_their_examples_and_do_not_repeat(open_panel, server):
+    data = [{"question": f"<q{n}>", "expected": f"<a{n}>"} for n in range(40)]
+    server.respond = lambda request: "```\nBetter {{ question }}\n```" if request.body["model"] == "writer" else "no"
+    for _ in range(2):
+        panel = open_panel(data, sample=12, rewriter=server.model("writer"))
+        press(panel, "open", "attempt 1") if entries(panel) else None
+        assert press(panel, "suggest") is None
+    assert len(set(panel.experiment.variants["source"])) == 3
+    sent = str([request.body for request in server.seen])
+    assert "writer" in sent
+    assert not any(value in sent for row in panel._attempts.held_out.rows for value in row.values())
+
+    press(panel, "all", system=panel.prompt.system + "\nBe brief.")
+    edited = panel.experiment.df.query("variant == 'attempt 4'")
+    quoted = [question in panel.prompt.system for question in edited["question"]]
+    assert any(quoted)
+    assert (edited["status"] == "not_run").tolist() == quoted
+
+
+def test_the_runs_of_one_press_share_its_budget(open_panel, server):
+    panel = open_panel(model=server.model(price=(1000, 0)), sample=6, budget=0.085)
+    assert "budget" in press(panel, "suggest")
+    assert len(server.seen) == 8
+
+
+def test_the_findings_are_the_attempts_own_and_advise_no_resume(server):
+    server.respond = lambda request: '{"a": 1}' if request.prompt.startswith("JSON") else "prose"
+    prompt = eb.Prompt("{{ question }}", model=server.model(), schema={"type": "object"})
+    panel = eb.playground(questions(40), prompt, [eb.scorers.exact()], sample=6)
+    for user in ("JSON {{ question }}", "{{ question }}"):
+        press(panel, "sample", user=user)
+    assert {finding.variant for finding in panel._display.top_findings[1]} == {1}
+    assert "resume=" not in panel._plain_html()
+
+
+def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(open_panel, server, monkeypatch):
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    server.respond = lambda request: refusal(429, "slow down", {"retry-after": "100"})
+    panel = open_panel(model=server.model(), sample=1)
+    for user in ("{{ question }}", "{{ question }}!"):
+        press(panel, "sample", wait=False, user=user)
+        wait_until(lambda: "slow down" in panel._controls.status["line"])
+        press(panel, "drop")
+    assert len(server.seen) == 1
