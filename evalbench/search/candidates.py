@@ -5,7 +5,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalbench._util.values import as_text
-from evalbench.search.edits import escaped, messages_of, paragraphs, system_text, user_text, with_system_text
+from evalbench.search.edits import (
+    added_to_system,
+    escaped,
+    messages_of,
+    paragraphs,
+    user_text,
+)
 from evalbench.search.holdout import input_keys, quoted_in
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
@@ -44,7 +50,7 @@ class Candidate:
         template = Template(text)
         if not (self.allows_turns and len(text) <= _LONGEST_TO_REPEAT and template.variables == set(base.variables)):
             listed = paragraphs("Examples:", *map(_as_lines, self.examples))
-            return with_system_text(base, paragraphs(system_text(base), escaped(listed)))
+            return added_to_system(base, escaped(listed))
         turns = [
             {"role": role, "content": escaped(content)}
             for example in self.examples

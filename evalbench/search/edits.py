@@ -45,6 +45,10 @@ def with_system_text(prompt: Prompt, text: str) -> Prompt:
     return prompt.replace(template=[first | {"content": text}, *rest])
 
 
+def added_to_system(prompt: Prompt, text: str) -> Prompt:
+    return with_system_text(prompt, paragraphs(system_text(prompt), text))
+
+
 def _text(message: Any, *roles: str) -> str | None:
     content = message.get("content") if isinstance(message, dict) and message["role"] in roles else None
     return content if isinstance(content, str) else None

@@ -7,7 +7,13 @@ from dataclasses import replace
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
 from evalbench.search.candidates import Candidate
-from evalbench.search.edits import escaped, paragraphs, system_text, user_text, with_system_text, with_user_text
+from evalbench.search.edits import (
+    added_to_system,
+    escaped,
+    paragraphs,
+    user_text,
+    with_user_text,
+)
 from evalbench.search.performance import Performance
 
 _TOKEN_FACTOR = 4
@@ -47,7 +53,7 @@ def _instructed(performance: Performance, instruction: str) -> Iterator[Candidat
     if performance.ends_with_text:
         base = with_user_text(base, paragraphs((user_text(base) or "").rstrip("\n"), text))
     else:
-        base = with_system_text(base, paragraphs(system_text(base), text))
+        base = added_to_system(base, text)
     yield replace(candidate, base=base, name="instruction", reason=f"Adds “{instruction}”")
 
 

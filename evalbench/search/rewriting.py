@@ -1,9 +1,8 @@
 """Having a model rewrite a prompt's instructions from its failures and the scorers' reasons, as GEPA does."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from evalbench._util.secrets import without_keys
 from evalbench._util.values import as_text, shorten
@@ -11,7 +10,15 @@ from evalbench.models.model import Model
 from evalbench.models.prices import estimate_usage, require_price
 from evalbench.scorers.judges.chat import fenced
 from evalbench.search.candidates import Candidate
-from evalbench.search.edits import escaped, paragraphs, system_text, user_text, with_system_text, with_user_text
+from evalbench.search.edits import (
+    added_to_system,
+    escaped,
+    paragraphs,
+    system_text,
+    user_text,
+    with_system_text,
+    with_user_text,
+)
 from evalbench.search.performance import Performance
 from evalbench.search.runs import Runs
 from evalbench.tasks.prompt import Prompt
@@ -105,25 +112,26 @@ def as_template(reply: str, original: str, request: str) -> str:
     text = _CODE_FENCE.sub("", reply.rpartition("<prompt>")[2].partition("</prompt>")[0].strip()).strip()
     if not text or len(text) > len(original) + _MOST_ADDED:
         raise UnusableRewrite("its text was far too long" if text else "its text was empty")
-    tags = {"".join(tag.split()): tag for tag in _TAG.findall(original)}
-    single = {short[1:-1]: tag for short, tag in tags.items() if _VARIABLE.fullmatch(tag)}
-    spellings = tags | {
-        short: tag
-        for short, tag in single.items()
-        if short not in "".join(original.split()).replace(f"{{{short}}}", "")
-    }
+    tags = {_unspaced(tag): tag for tag in _TAG.findall(original)}
+    single_braces = {short[1:-1]: tag for short, tag in tags.items() if _VARIABLE.fullmatch(tag)}
+    own_text = _unspaced(_TAG.sub("", original))
+    spellings = tags | {short: tag for short, tag in single_braces.items() if short not in own_text}
     pattern = "|".join(r"\s*+".join(map(re.escape, short)) for short in spellings) or "(?!)"
     pieces = re.split(f"({pattern})", text)
     for found in _VARIABLE.finditer("\0".join(pieces[::2])):
         if found[0] not in request:
             raise UnusableRewrite(f"it used the variable {shorten(found[1], 40)!r}, which the prompt does not have")
-    kept = [spellings["".join(piece.split())] for piece in pieces[1::2]]
+    kept = [spellings[_unspaced(piece)] for piece in pieces[1::2]]
     pieces[::2], pieces[1::2] = map(escaped, pieces[::2]), kept
     dropped = [tag for tag in tags.values() if tag not in kept and Template(tag).variables]
     return paragraphs("".join(pieces), "\n".join(f"{min(Template(tag).variables)}: {tag}" for tag in dropped))
 
 
-def _text_to_rewrite(performance: Performance) -> tuple[str, Any]:
+def _unspaced(text: str) -> str:
+    return "".join(text.split())
+
+
+def _text_to_rewrite(performance: Performance) -> tuple[str, Callable[[Prompt, str], Prompt]]:
     """The longer of the user's and the system's text, and how to put a new one in its place.
 
     A text with loops or conditions is left alone, since they would not survive.
@@ -132,8 +140,7 @@ def _text_to_rewrite(performance: Performance) -> tuple[str, Any]:
     texts = [(user_text(base) or "", with_user_text)] if performance.ends_with_text else []
     texts.append((system_text(base), with_system_text))
     simple = [(text, put) for text, put in texts if not re.search(r"\{[%#]", _TAG.sub("", text))]
-    appended = "", lambda prompt, text: with_system_text(prompt, paragraphs(system_text(prompt), text))
-    return max(simple, key=lambda one: len(_TAG.sub("", one[0])), default=appended)
+    return max(simple, key=lambda one: len(_TAG.sub("", one[0])), default=("", added_to_system))
 
 
 def _request(performance: Performance, text: str, rewrites: Sequence[Candidate], misses: int) -> str:
