@@ -1,7 +1,7 @@
 """`improve`, and the `Improvement` that it returns."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from html import escape
 from typing import Any, Literal
@@ -181,6 +181,7 @@ def improve(
     budget: float | None = None,
     executor: Any = None,
     progress: bool = True,
+    metadata: Mapping[str, Any] | None = None,
 ) -> Improvement:
     """Search for a better prompt, and check the winner on cases that the search never saw.
 
@@ -192,7 +193,7 @@ def improve(
     winner and the original then run on the held-out cases, and the verdict comes from those alone.
 
     Args:
-        data, expected, id, repeats, concurrency, timeout, cache, executor, progress: As for `run`.
+        data, expected, id, repeats, concurrency, timeout, cache, executor, progress, metadata: As for `run`.
         prompt: The `Prompt` to start from.
         scorers: As for `run`. The first is the score to improve.
         model: A model that also rewrites the prompt, from its failures and the scorers' reasons.
@@ -206,9 +207,9 @@ def improve(
     require_sync_context()
     if not isinstance(prompt, Prompt):
         raise UsageError("improve starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
-    settings = Settings(expected=expected, name=name or "improve", id=id, cluster_by=cluster_by, repeats=repeats)
-    settings = replace(settings, concurrency=concurrency, timeout=timeout, executor=executor)
-    settings = replace(settings, cache=cache, resume=resume, budget=budget, progress=progress)
+    about = Settings(expected=expected, name=name or "improve", id=id, cluster_by=cluster_by, metadata=metadata)
+    limits = replace(about, repeats=repeats, concurrency=concurrency, timeout=timeout, budget=budget)
+    settings = replace(limits, cache=cache, resume=resume, executor=executor, progress=progress)
     plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
     listener = progress_listener(progress)
     return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, Database(), listener))

@@ -51,7 +51,8 @@ def sent(server):
 
 
 def test_it_finds_examples_and_gives_the_verdict_the_change_and_code_that_runs(improve, server):
-    found = improve()
+    found = improve(metadata={"ticket": 7})
+    assert found.experiment.metadata == found.final_check.metadata == {"ticket": 7}
     assert found.verdict == "better"
     assert found.prompt is found.candidate
     assert found.final_check.summary()["mean"].tolist() == [0, 1]
