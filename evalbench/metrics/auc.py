@@ -1,5 +1,7 @@
 """The area under the ROC curve."""
 
+import math
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +33,8 @@ class auc(Metric):
     per_trial_name = "ranked_right"
 
     def read(self, answer: Any, expected: Any) -> float:
-        return read_number(answer)
+        is_infinite = isinstance(answer, float) and math.isinf(answer)  # As the log of a probability of 0 is.
+        return math.copysign(sys.float_info.max, answer) if is_infinite else read_number(answer)
 
     def estimator(self, recorded: Recorded) -> Estimator:
         labels = [label_key(value) for value in self.expected_in(recorded.cases)]

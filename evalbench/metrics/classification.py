@@ -14,7 +14,7 @@ from evalbench._util.values import shorten
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Floats, Sample, ratio, unseen
-from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class
+from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class, synonyms
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 
@@ -94,6 +94,8 @@ class _Counts(Estimator):
         self._is_indicator = self._is_multilabel and are_indicators(known)
         self._read_text = cache(self._read)
         truth, guesses = ([*map(self._labels_in, values)] for values in (expected, recorded.answers))
+        if not self._is_multilabel and (same := synonyms(set().union(*truth) - {""})):
+            guesses = [{same.get(key, key) for key in guess} for guess in guesses]
         of_trial = recorded.per_trial(np.arange(len(truth)))
         self._is_right = np.array([guess == truth[case] for guess, case in zip(guesses, of_trial, strict=True)])
         self._columns = {key: column for column, key in enumerate(self._classes(set().union(*truth) - {""}))}

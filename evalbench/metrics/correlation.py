@@ -1,5 +1,6 @@
 """Pearson's and Spearman's correlation."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -17,6 +18,7 @@ from evalbench.types.scores import Scale
 Method = Literal["pearson", "spearman"]
 
 _MOST_SPLITS = 32
+_OUT_OF = re.compile(r"(?<=\d) ?(?:/|out of) ?(?:5|10|100)\b(?![.,]\d)")
 
 
 @dataclass(repr=False)
@@ -40,7 +42,7 @@ class correlation(Metric):
         require(str(self.method), get_args(Method), "method")
 
     def read(self, answer: Any, expected: Any) -> float:
-        return read_number(answer)
+        return read_number(_OUT_OF.sub("", answer) if isinstance(answer, str) else answer)
 
     def estimator(self, recorded: Recorded) -> Estimator:
         expected = np.array([*map(_expected_number, self.expected_in(recorded.cases))])

@@ -1,17 +1,25 @@
 """`@metric`: a user's own figure."""
 
 import dataclasses
+import json
+import re
 from collections.abc import Callable
 from typing import Any, overload
+
+import pandas as pd
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.labels import label_key
 from evalbench.metrics.resampling import Columns, Resampler
 from evalbench.scorers.base import Declared, Scorer, scorer
+from evalbench.scorers.fields import NoAnswer
 from evalbench.types.results import ScorerInfo
 
 Function = Callable[..., Any]
+
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 
 _functions: dict[str, Function] = {}
 """By version, those that this process has run. Code is never loaded from a store or a file."""
@@ -53,7 +61,7 @@ def metric(
     Each parameter is filled by name with a pandas Series that has an item for each trial: `output`, `expected`,
     `latency`, `cost`, `tokens` or a data column. scikit-learn's `y_true`, `y_pred` and `y_score` work too.
 
-    The function is called about 1,000 times for each variant. A failed trial gets whichever of the other outputs
+    The function is called about 1,000 times for each variant. A failed trial, or an output of `None` or NaN, gets whichever of the other outputs
     makes the figure worst.
 
     Args:
@@ -92,10 +100,15 @@ class Custom(Metric):
         return name_of(self.compute, "metric")
 
     def read(self, answer: Any, expected: Any) -> Any:
+        if pd.isna(answer) is True:  # pandas would skip it, and so leave the hard cases out.
+            raise NoAnswer(f"the output is {answer}")
         return answer
 
     def estimator(self, recorded: Recorded) -> Estimator:
         expected = None if recorded.cases.expected is None else self.expected_in(recorded.cases)
+        if expected is not None:
+            answers, expected = _alike(recorded.answers, expected)
+            recorded = recorded._replace(answers=answers)
         function = self.compute and Columns(self.compute, self.name, recorded, expected)
         return Resampler(function, recorded, expected, self.scale.higher_is_better, self.estimates)
 
@@ -103,6 +116,28 @@ class Custom(Metric):
         assert self.compute is not None
         _functions[version] = self.compute
         return {"kind": Custom.__name__, "settings": {"field": self.field, "of_version": version}}
+
+
+def _alike(answers: list[Any], expected: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Where one side is numbers and the other spells them, as a CSV file does, both as numbers."""
+
+    def spelt(values: list[Any]) -> list[Any]:
+        keys = (label_key(value) if isinstance(value, str) else None for value in values)
+        return [json.loads(key) if key and _NUMERAL.fullmatch(key) else None for key in keys]
+
+    def are_numbers(values: list[Any]) -> bool:
+        return {type(value) for value in values} - {type(None)} <= {bool, int, float} and any(
+            one is not None for one in values
+        )
+
+    def share_known(values: list[Any], of: list[Any]) -> float:
+        return (len(values) - values.count(None)) / max(sum(one is not None for one in of), 1)
+
+    if are_numbers(answers) and share_known(numbers := spelt(expected), expected) == 1:
+        return answers, numbers
+    if are_numbers(expected) and share_known(numbers := spelt(answers), answers) >= 0.5:
+        return numbers, expected
+    return answers, expected
 
 
 def is_custom(scorer: ScorerInfo) -> bool:

@@ -1,19 +1,22 @@
 """Reading class labels, as metrics and the confusion matrix both do."""
 
+import re
 from typing import Any
 
+from evalbench._util.names import listing
 from evalbench._util.parsing import as_list
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _SAME = {"true": "1", "false": "0"}
 _YES_AND_NO = {"1": "0", "yes": "no", "positive": "negative"}
 
 
 def label_key(label: Any) -> str:
-    """Letter case and a final full stop do not count, and `True` is 1."""
+    """Letter case and a final full stop do not count, and `True` and 1.0 are 1."""
     key = tidy(label, ignore_case=True).removesuffix(".").removesuffix("。")
-    return _SAME.get(key, key)
+    return _SAME.get(key) or (whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key)
 
 
 def label_set(value: Any, *, is_indicator: bool) -> set[str]:
@@ -34,11 +37,19 @@ def are_indicators(values: list[Any]) -> bool:
     )
 
 
+def synonyms(classes: set[str]) -> dict[str, str]:
+    """Where the classes are a yes and a no, the other words for those."""
+    for yes, no in _YES_AND_NO.items():
+        if classes and classes <= {yes, no}:
+            return dict.fromkeys(_YES_AND_NO, yes) | dict.fromkeys(_YES_AND_NO.values(), no)
+    return {}
+
+
 def positive_class(given: Any, classes: set[str], metric: str) -> str:
     """The one that the user named, or else the "yes" of yes-or-no labels."""
     if given is not None:
         return label_key(given)
-    for yes, no in _YES_AND_NO.items():
+    for yes, no in (*_YES_AND_NO.items(), ("1", "-1")):
         if classes <= {yes, no}:
             return yes
-    raise UsageError(f"{metric} needs to know which class is the positive one, as in positive={min(classes)!r}.")
+    raise UsageError(f"{metric} needs positive=, to say which of {listing(sorted(classes))} is the positive class.")

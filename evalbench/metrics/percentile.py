@@ -54,6 +54,8 @@ class _Quantile(Estimator):
         self._values, self._share = np.array(recorded.usage(column), float), share
         is_known = ~np.isnan(self._values)
         self.applies = is_known | (~recorded.has_output & is_known.any())
+        if recorded.has_output.any() and not is_known.any():
+            self.problem = f"the {column} of no trial is known"
 
     def estimate(self, sample: Sample) -> Estimate:
         values, share = self.per_trial(sample), self._share

@@ -25,8 +25,8 @@ from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Co
 _DRAWS = 599
 _MOST_KINDS = 12
 _MOST_SEEN_CASES = 50
-_OUTPUT_NAMES = ("output", "outputs", "y_pred", "y_score", "predictions")
-_EXPECTED_NAMES = ("expected", "y_true", "references")
+_OUTPUT_NAMES = ("output", "outputs", "y_pred", "y_score", "predictions", "y2")
+_EXPECTED_NAMES = ("expected", "y_true", "references", "y1")
 _CASE, _ANSWER = 0, 1
 
 
@@ -96,7 +96,9 @@ class Resampler(Estimator):
                 with warnings.catch_warnings(action="ignore"):
                     value, *draws = self._resample(self._function, sample)
             except Exception as error:
-                self.problem = f"its function raised {describe(error)}"
+                self.problem = f"its function raised {describe(error).rstrip('.')}"
+                if isinstance(error, TypeError) and isinstance(self._expected[sample.trials[0]], str):
+                    self.problem += ". The expected answers are text; eb.load(..., dtype=...) makes numbers of them"
                 return UNDEFINED
             self.estimates[key] = [value, *(np.asarray(side, "<f8").tobytes() for side in draws)]
         value, lows, highs = self.estimates[key]

@@ -1,6 +1,7 @@
 """Corpus BLEU and chrF. sacrebleu counts the n-grams, and the formulas here take thousands of totals at once."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
@@ -18,8 +19,8 @@ from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, Estimate, Floats, Sam
 from evalbench.scorers.text import alternatives
 from evalbench.types.scores import Scale
 
-_WITHOUT_SPACES = {"char": regex.compile(r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")}
-_WITHOUT_SPACES["zh"] = regex.compile(r"\p{Han}")
+_WITHOUT_SPACES = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(\p{{Han}})|([{_WITHOUT_SPACES}])|[^{_WITHOUT_SPACES}\P{{L}}]+")
 
 
 @dataclass(repr=False, kw_only=True)
@@ -67,7 +68,7 @@ class bleu(Translation):
     It needs the `sacrebleu` extra.
 
     Args:
-        tokenize: One of sacrebleu's tokenizers. By default `"13a"`, except that a Chinese reference gets `"zh"`, and
+        tokenize: One of sacrebleu's tokenizers. By default `"13a"`, except that a mostly Chinese reference gets `"zh"`, and
             a Japanese, Thai, Lao, Khmer or Burmese one `"char"`, because those scripts have no spaces.
         lowercase: Ignore letter case.
         field: A dotted path into a structured output, or `"output.name"` for a logged value.
@@ -77,8 +78,9 @@ class bleu(Translation):
     tokenize: str | None = None
 
     def counter(self, reference: str) -> Any:
-        fitting = (name for name, script in _WITHOUT_SPACES.items() if script.search(reference))
-        return _sacrebleu("BLEU", tokenize=self.tokenize or next(fitting, "13a"), lowercase=self.lowercase, force=True)
+        return _sacrebleu(
+            "BLEU", tokenize=self.tokenize or _tokenizer_for(reference), lowercase=self.lowercase, force=True
+        )
 
     def figure(self, counts: Floats, *, is_sentence: bool = False) -> Floats:
         """The counts are the output's length, the reference's, four of matching n-grams, and four of all n-grams."""
@@ -160,6 +162,14 @@ class _Corpus(Estimator):
         answers = self._answers[case * self._trials_per_case : (case + 1) * self._trials_per_case]
         references = [self._metric.read(text, text) for text in self._references[case]]
         return np.asarray(np.array([*filter(None, answers), *references], float).max(axis=0))
+
+
+def _tokenizer_for(reference: str) -> str:
+    """By most of its words, since an English sentence may quote a Chinese name."""
+    kinds = Counter(word.lastindex for word in _WORD.finditer(reference))
+    if kinds[1] + kinds[2] < max(kinds[None], 1):
+        return "13a"
+    return "char" if kinds[2] else "zh"
 
 
 def _references(expected: Any) -> list[str]:

@@ -8,6 +8,9 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from evalbench._util.names import name_of, unique
 from evalbench._util.values import as_text, printable
 from evalbench.errors import EvalbenchError, UsageError
@@ -89,6 +92,7 @@ def _prompt_axis(prompts: Any) -> Axis:
 def _axis(name: str, given: Any) -> Axis:
     if isinstance(given, Mapping) and name in ("model", "system"):
         return [(str(label), value) for label, value in given.items()]
+    given = given.tolist() if isinstance(given, np.ndarray | pd.Series | pd.Index) else given
     varies = isinstance(given, list | tuple | range) and (
         name not in _LISTS_BY_NATURE or any(isinstance(item, list | tuple) for item in given)
     )

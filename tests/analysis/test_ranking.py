@@ -109,6 +109,10 @@ def test_a_grid_with_a_combination_left_out_stays_balanced():
     assert exp.effects().set_index("axis").loc["model", "difference"] == pytest.approx(wanted)
 
 
+def test_an_array_is_an_axis():
+    assert list(eb.grid(answer, k=np.arange(2))) == ["k=0", "k=1"]
+
+
 def test_mistakes_with_grids_are_named():
     with pytest.raises(eb.EvalbenchError, match="unexpected keyword argument 'kk'"):
         eb.grid(answer, kk=[1, 2])

@@ -146,7 +146,7 @@ def test_labels_are_read_as_people_and_models_write_them():
 
 
 def test_an_output_with_no_single_number_counts_as_wrong_and_is_pointed_out():
-    exp = run([eb.metrics.auc()], ["yes", "no", "yes", "no"], ["Score: 0.9", "0.1", "4 out of 5", "0.2"])
+    exp = run([eb.metrics.auc()], ["yes", "no", "yes", "no"], ["Score: 0.9", "0.1", "0.4 or 0.5", "0.2"])
     assert exp.summary()["mean"][0] == 0.5
     assert "could not read 1 output" in repr(exp)
     assert "extract=" in repr(exp)
@@ -215,7 +215,7 @@ def test_crashing_early_does_not_lower_a_percentile():
 @pytest.mark.parametrize(
     ("metric", "truth", "message"),
     [
-        (eb.metrics.auc(), ["spam", "ham"], "positive='ham'"),
+        (eb.metrics.auc(), ["spam", "ham"], "which of 'ham', 'spam' is the positive"),
         (eb.metrics.auc(), [1, 1], "both positive and negative"),
         (eb.metrics.f1(positive="spma"), ["spam", "ham"], "Did you mean 'spam'"),
         (eb.metrics.f1(), [None, None], "all of them are blank"),
@@ -247,3 +247,31 @@ def test_data_that_does_not_suit_a_metric_is_refused_before_any_task_runs(metric
 def test_a_misused_metric_says_what_to_do(attempt, message):
     with pytest.raises(eb.EvalbenchError, match=message):
         attempt()
+
+
+def test_numbers_and_flags_count_however_a_file_or_a_model_spells_them():
+    accuracy = eb.metric(lambda output, expected: (output == expected).mean())
+    assert figures([eb.metrics.f1("binary")], ["yes", "no"], [True, False]) == [1]
+    assert figures([eb.metrics.auc()], ["0.0", "1.0"], [-math.inf, -0.1]) == [1]
+    assert figures([eb.metrics.auc()], [-1, 1], [0.2, 0.9]) == [1]
+    assert figures([eb.metrics.correlation()], [1, 2, 4], ["1/5", "2 out of 5.", "4"]) == pytest.approx([1])
+    assert figures([accuracy, eb.metric(sk.cohen_kappa_score)], ["1", "2.0"], [1, 2]) == [1, 1]
+    assert figures([accuracy], [1, 2, 2, 1], ["1", "2", "2.", "no idea"]) == [0.75]
+
+
+def test_nan_on_the_hard_cases_does_not_improve_a_metric_of_your_own():
+    error = eb.metric(lambda output, expected: (output - expected).abs().mean(), higher_is_better=False)
+    exp = run([error], range(10), [*range(8), 0, 0], [*range(8), math.nan, math.nan])
+    assert exp.summary()["mean"].tolist() == pytest.approx([1.7, 1.7])
+    assert "could not read 2 outputs" in repr(exp)
+
+
+def test_an_english_reference_that_quotes_a_chinese_name_is_english():
+    text, output = "It is raining in Tokyo (東京) this morning.", "It is raining in Tokyo this morning."
+    assert figures([eb.metrics.bleu()], [text], [output]) == pytest.approx(
+        [sacrebleu.corpus_bleu([output], [[text]]).score]
+    )
+
+
+def test_a_percentile_of_an_unknown_cost_says_so():
+    assert "the cost of no trial is known" in repr(run([eb.metrics.percentile("cost", 95)], ["a"], ["a"]))
