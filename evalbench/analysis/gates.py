@@ -14,7 +14,8 @@ from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.comparison import Baselines, compare, damaged, scan
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Units, average_repeats
+from evalbench.analysis.summary import cautious_mean
+from evalbench.analysis.units import Units
 from evalbench.errors import UsageError
 
 
@@ -41,7 +42,8 @@ def check_limits(analysis: Analysis, variant: int, limits: Limits) -> Iterator[C
     for bounds, sign in ((limits.min_scores, 1), (limits.max_scores, -1)):
         for score, limit in bounds.items():
             numeric = analysis.score(score)
-            mean = _cautious_mean(analysis, numeric, variant, sign)
+            gaps = analysis.errors(numeric) | (analysis.status == "not_run")
+            mean = cautious_mean(analysis, numeric, variant, gaps, sign)
             shown, bound = (number(value, is_rate=numeric.is_rate) for value in (mean, limit))
             passed = (mean - limit) * sign >= -TIE
             yield Check(passed, f"{name}: {score} is {shown}; the {'minimum' if sign > 0 else 'maximum'} is {bound}")
@@ -116,13 +118,3 @@ def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: b
                 f"{names[one.variant]}: {one.score.name} may have got worse in {count(one.left_out, 'case')} whose "
                 "labels or scorer changed. Run or score the baseline again",
             )
-
-
-def _cautious_mean(analysis: Analysis, score: NumericScore, variant: int, sign: int) -> float:
-    """The mean if every trial with an error, or that did not run, had gone against the limit."""
-    gaps = analysis.errors(score) | (analysis.status == "not_run")
-    if score.metric is not None:
-        unknown = gaps & ~score.known
-        return analysis.estimate(score.metric, variant, slice(None), unknown, -sign)[0].value
-    numbers = np.where(gaps[:, variant], score.extremes[sign < 0], score.numbers[:, variant])
-    return Units.of(average_repeats(numbers)).mean

@@ -13,7 +13,7 @@ from evalbench.analysis.comparison import Difference, Sides, decide, difference
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.summary import Mean, mean_of
+from evalbench.analysis.summary import Mean, mean_of, merits
 from evalbench.analysis.units import Units
 from evalbench.types.results import VariantInfo
 
@@ -35,7 +35,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     """Best first. In a race, those that were dropped come after the others, since their means are of fewer cases."""
     variants = range(len(analysis.results.variants))
     means = [mean_of(analysis, score, variant) for variant in variants]
-    quality = {at: round(mean.mean * score.sign, 12) for at, mean in enumerate(means) if not math.isnan(mean.mean)}
+    quality = merits(analysis, score)
     is_race = analysis.results.stops_early == "best"
     beaten = _beaten_in_a_race(analysis, score, list(quality)) if is_race else _beaten(analysis, score, quality)
     merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
@@ -59,10 +59,10 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     return sorted(found, key=lambda one: one.rank or math.inf)
 
 
-def pareto_front(merits: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
+def pareto_front(qualities: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
     """Whether no other is as good and as cheap, and better in one of the two. An unknown cost is the highest."""
     prices = [math.inf if math.isnan(cost) else float(f"{cost:.9g}") for cost in costs]
-    points = list(zip(merits, prices, strict=True))
+    points = list(zip(qualities, prices, strict=True))
     return [not any(other != one and other[0] >= one[0] and other[1] <= one[1] for other in points) for one in points]
 
 

@@ -16,7 +16,7 @@ from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.comparison import difference
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, bootstrap_interval, mean_interval
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Codes, Units
+from evalbench.analysis.units import Codes, Flags, Units, average_repeats
 from evalbench.errors import UsageError
 from evalbench.metrics.custom import is_custom, with_estimates
 from evalbench.metrics.resampling import Resampler
@@ -82,6 +82,25 @@ def _figure(
     return value, (float(low), float(high)), np.nan if np.isnan(low) else float(draws[np.isfinite(draws)].std())
 
 
+def cautious_mean(analysis: Analysis, score: NumericScore, variant: int, gaps: Flags, sign: int) -> float:
+    """The mean if every one of the `gaps` were as low as can be or, for a `sign` of −1, as high."""
+    if score.metric is not None:
+        return analysis.estimate(score.metric, variant, slice(None), gaps & ~score.known, -sign)[0].value
+    numbers = np.where(gaps[:, variant], score.extremes[sign < 0], score.numbers[:, variant])
+    return Units.of(average_repeats(numbers)).mean
+
+
+def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
+    """What variants are ranked by, where higher is better. Lacking a case that another has counts against one."""
+    has_case = score.known.sum(axis=2, keepdims=True) > 0
+    skipped = (analysis.status == "not_run") & ~has_case & (not analysis.results.stops_early)
+    gaps = (analysis.error_gaps(score) | skipped) & has_case.any(axis=1, keepdims=True)
+    found = {
+        at: cautious_mean(analysis, score, at, gaps, score.sign) for at in np.flatnonzero(has_case.any(axis=0)).tolist()
+    }
+    return {at: round(mean * score.sign, 12) for at, mean in found.items() if not np.isnan(mean)}
+
+
 def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     names = [field.name for field in fields(Mean)]
     if by is None:
@@ -108,9 +127,11 @@ def with_saved_estimates(analysis: Analysis) -> list[ScorerInfo]:
     for name, column in analysis.scores.items() if scorers else ():
         if column.metric and isinstance(estimator := column.metric.estimator, Resampler):
             score = analysis.score(name)
+            ranked = merits(analysis, score)
             for variant in range(len(analysis.results.variants)):
                 mean_of(analysis, score, variant)
-                difference(analysis, score, variant, 0)
+                for baseline in {0, max(ranked, key=ranked.__getitem__, default=0)}:
+                    difference(analysis, score, variant, baseline)
             column.scorer.metric = with_estimates(column.scorer.metric, estimator.estimates)
     return scorers
 

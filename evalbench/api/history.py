@@ -9,7 +9,7 @@ import pandas as pd
 
 from evalbench._util.secrets import without_keys
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.summary import Mean, means
+from evalbench.analysis.summary import Mean, means, merits
 from evalbench.analysis.usage import usages
 from evalbench.errors import StoreError
 from evalbench.store.database import Database, default_path
@@ -80,7 +80,8 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "means": [asdict(mean) for mean in all_means],
     }
     if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):
-        best = (max if primary.higher_is_better else min)(ranked, key=lambda mean: mean.mean)
+        merit = merits(analysis, primary)
+        best = max(ranked, key=lambda mean: merit.get(analysis.variant(mean.variant), -np.inf))
         overview |= {"score": best.score, "best": best.variant, "mean": best.mean, "scored": best.scored}
     return overview
 

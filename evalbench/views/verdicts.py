@@ -16,7 +16,8 @@ def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Dif
     names = analysis.results.variant_names
     lead = max(differences, key=_interest)
     details = [evidence(analysis, lead)]
-    for verdict in ("better", "worse", "unclear") if len(differences) <= _MOST_NAMED else ():
+    names_others = len(differences) <= _MOST_NAMED and analysis.results.stops_early != "best"
+    for verdict in ("better", "worse", "unclear") if names_others else ():
         if others := [names[one.variant] for one in differences if one.verdict == verdict and one is not lead]:
             label = f"Also {verdict}" if verdict == lead.verdict else verdict.capitalize()
             details.append(f"{label}: {'; '.join(others)}.")

@@ -132,3 +132,11 @@ def test_thirty_variants_stay_readable(page, tmp_path):
     page.get_by_role("button", name="Show all 32 variants").click()
     expect(shown).to_have_count(32)
     assert max(map(len, repr(exp).split("\n")[-33:])) < 160
+
+
+def test_a_variant_does_not_lead_by_its_gaps():
+    scorer = {"ok": lambda output: {True: True, False: False}[output]}
+    exp = scored(gappy=[True] * 8 + ["boom"] * 192, good=passing(0.8), poor=passing(0.5, seed=1), scorer=scorer)
+    assert exp.rank()[["variant", "pareto"]].values.tolist() == [["good", True], ["poor", False], ["gappy", False]]
+    assert not exp.rank()["tied_with_best"][1]
+    assert eb.history()["best"][0] == "good"
