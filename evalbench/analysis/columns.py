@@ -1,6 +1,7 @@
 """From each trial's scores to score columns, in which a failed trial has the worst value."""
 
 import math
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench._util.names import unique
+from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.metrics import MetricTrials
 from evalbench.metrics.classification import Classification
 from evalbench.types.results import Results, ScorerInfo
@@ -116,11 +118,22 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], re
     seen = [float(value) for value in values if value is not None]
     lowest, highest = min(seen, default=0.0), max(seen, default=0.0)
     bounds, worst = bounds_of(scale, lowest, highest), worst_value(scale, lowest, highest)
-    for position, trial in enumerate(() if scorer.is_labels else results.trials):
-        if trial.status == "failed":
-            values[position] = bool(worst) if kind == "boolean" else worst
+    failed = [position for position, trial in enumerate(results.trials) if trial.status == "failed"]
+    for position in _share_of(failed, values, results) if scorer.is_labels and failed else failed:
+        values[position] = bool(worst) if kind == "boolean" else worst
     open_ended = worst not in (0, *(bounds or ())) and not scorer.is_labels
     return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape, open_ended)
+
+
+def _share_of(failed: list[int], labels: list[ScoreValue], results: Results) -> Iterator[int]:
+    """People label only outputs. So that a crash still counts, failed trials are sampled at the same rate."""
+    trials = results.trials
+    outputs = Counter(trial.variant for trial in trials if trial.status == "ok")
+    labelled = Counter(trial.variant for trial, label in zip(trials, labels, strict=True) if label is not None)
+    for variant, done in labelled.items():
+        own = [position for position in failed if trials[position].variant == variant]
+        order = launch_order([f"{results.cases.ids[trials[at].case]} {trials[at].repeat}" for at in own], None)
+        yield from (own[at] for at in order[: round(len(own) * done / outputs[variant])])
 
 
 def _metric_column(name: str, scorer: ScorerInfo, scores: list[Score], results: Results) -> ScoreColumn:
