@@ -16,6 +16,7 @@ from evalbench._util.formats import one_line
 from evalbench._util.names import find_column, listing
 from evalbench._util.values import plain, tidy
 from evalbench.errors import UsageError
+from evalbench.metrics.labels import label_key
 from evalbench.types.results import Results
 from evalbench.types.scores import ScoreValue
 from evalbench.types.trial import Trial
@@ -26,8 +27,8 @@ BETWEEN_CHOICES = " / "
 PASS_OR_FAIL = ("pass", "fail")
 
 _ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
-_YES = ("pass", "p", "true", "yes", "y", "1", "ok", "correct", "good", "✓", "✔")
-_NO = ("fail", "f", "false", "no", "n", "0", "incorrect", "wrong", "bad", "✗", "✘")
+_YES = ("pass", "p", "yes", "y", "1", "ok", "correct", "good", "✓", "✔")
+_NO = ("fail", "f", "no", "n", "0", "incorrect", "wrong", "bad", "✗", "✘")
 _LETTERS_COMPARED = 200
 
 
@@ -107,10 +108,6 @@ def read_back(
     return returned
 
 
-def has_answers(table: pd.DataFrame) -> bool:
-    return any(row[LABEL] or row[NOTE] or row[CORRECTION] for row in _rows(table))
-
-
 class _Finder:
     def __init__(self, results: Results) -> None:
         self._results, self._answered = results, [trial for trial in results.trials if trial.status == "ok"]
@@ -163,12 +160,12 @@ def _only_one(kind: str, values: list[str]) -> str | None:
 
 
 def _value(text: str, choices: Sequence[str]) -> ScoreValue:
-    known: dict[str, ScoreValue] = {tidy(choice, ignore_case=True): choice for choice in choices}
+    known: dict[str, ScoreValue] = {label_key(choice): choice for choice in choices}
     if tuple(choices) == PASS_OR_FAIL:
         known = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
-    if text and (key := tidy(text, ignore_case=True)) not in known and key.removesuffix(".") not in known:
+    if text and label_key(text) not in known:
         raise _NoMatch(f"the label is not one of {listing(choices)}")
-    return known.get(key, known.get(key.removesuffix("."))) if text else None
+    return known.get(label_key(text))
 
 
 def _agreed(answers: list[Answer]) -> Answer | None:

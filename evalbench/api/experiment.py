@@ -412,7 +412,7 @@ class Experiment(Viewable):
             exp.to_excel("review.xlsx", "Does the reply solve the problem?", sample=50)
             exp.add_labels("review.xlsx")    # once it is back
 
-        Text stays text, and never becomes a formula. A workbook that someone has written labels in is never replaced.
+        Text stays text, and never becomes a formula. A workbook that someone has saved since is never replaced.
 
         Args:
             question: What the reviewer is to judge.
@@ -465,7 +465,7 @@ class Experiment(Viewable):
         """Take an experiment from `read_parquet` into your own store, where `history()` lists it, and return it.
 
         If the store has this experiment already, it gains the file's new trials, scores and labels. If the two have
-        changed in ways that conflict, the file's is saved beside it with an id of its own.
+        changed in ways that conflict, the file's is saved beside it, with " (imported)" after its name.
         """
         self._take(self._saved().load())
         return self

@@ -17,9 +17,8 @@ from evalbench.analysis.frames import data_names
 from evalbench.analysis.review import Answer, Returned, Unmatched
 from evalbench.analysis.summary import summary
 from evalbench.data.loading import load
-from evalbench.errors import DataError, EvalbenchError, UsageError
+from evalbench.errors import DataError, UsageError
 from evalbench.export import workbook
-from evalbench.export.files import require_replaceable
 from evalbench.export.workbook import Column, Summary, Value
 from evalbench.store.labels import Label
 from evalbench.types.results import Results, ScorerInfo
@@ -48,7 +47,8 @@ class Workbook:
     def write(self, path: Path) -> None:
         if path.suffix.lower() != ".xlsx":
             raise UsageError(f"A workbook's name ends in .xlsx, and {path.name} does not.")
-        require_replaceable(path, _is_an_unused_workbook)
+        if path.is_file() and path.stat().st_size and not workbook.is_untouched(path):
+            raise UsageError(f"Will not overwrite {path}, since it may hold someone's work. Choose another name.")
         if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in self.choices):
             raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
         columns = self._columns()
@@ -156,6 +156,8 @@ class AddedLabels(Sheet):
 def merged(answer: Answer, name: str) -> Label:
     """A blank cell leaves that part of an earlier label as it is."""
     earlier = _saved_label(answer.trial, name)
+    if None not in (answer.value, earlier.value) and answer.value != earlier.value:
+        earlier = Score(None)  # Its note argues for the other label.
     value = earlier.value if answer.value is None else answer.value
     correction = answer.correction or (earlier.metadata or {}).get(CORRECTION)
     return Label(answer.trial, value, answer.note or earlier.reason, correction, answer.is_random)
@@ -189,10 +191,3 @@ def _tools_text(trial: Trial) -> str:
     return "\n".join(
         f"{one['name']} {as_text(one['arguments'])} → {as_text(one['error'] or one['result'])}" for one in calls
     )
-
-
-def _is_an_unused_workbook(path: Path) -> bool:
-    """One that a reviewer has written in is never replaced."""
-    with suppress(EvalbenchError):
-        return review.ROW_ID in (table := load(path, sheet=workbook.CASES)) and not review.has_answers(table)
-    return False

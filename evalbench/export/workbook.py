@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from evalbench._util.values import fit_for_xml
 from evalbench.errors import UsageError
@@ -15,6 +17,7 @@ MOST_COLUMNS = 16_384
 CASES = "Cases"
 _LONGEST_CELL = 32_767  # In UTF-16 units.
 _LONGEST_CHOICES = 255
+_MARK = b"evalbench"
 _CUT = " … [too long for a cell]"
 
 Value = str | float | bool | None
@@ -43,10 +46,20 @@ def write(path: Path, summary: Summary, columns: Sequence[Column], rows: Iterabl
 
     if size > MOST_ROWS or len(columns) > MOST_COLUMNS:
         raise UsageError(f"A sheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. Pass sample= or columns=.")
-    with replacing(path) as draft, Workbook(draft, {"constant_memory": True}) as book:
-        formats = _Formats(book)
-        _write_summary(book.add_worksheet("Summary"), formats, summary)
-        _write_cases(book.add_worksheet(CASES), formats, columns, rows, size)
+    with replacing(path) as draft:
+        with Workbook(draft, {"constant_memory": True}) as book:
+            formats = _Formats(book)
+            _write_summary(book.add_worksheet("Summary"), formats, summary)
+            _write_cases(book.add_worksheet(CASES), formats, columns, rows, size)
+        with ZipFile(draft, "a") as archive:
+            archive.comment = _MARK
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether `write` wrote it last. A spreadsheet program saves a new archive, which lacks the mark."""
+    with suppress(BadZipFile), ZipFile(path) as archive:
+        return archive.comment == _MARK
+    return False
 
 
 class _Formats:

@@ -22,6 +22,9 @@ from evalbench.types.messages import Usage
 from evalbench.types.results import Case, Payer, Results, ScorerInfo
 from evalbench.types.trial import Details, Trial
 
+_IMPORTED = " (imported)"
+_CONFLICT = "This came from a file that conflicts with the store's own copy, so it was saved beside that."
+
 
 class Listing(NamedTuple):
     """`overview` saves opening the experiment to list it. Any change to the experiment clears it."""
@@ -81,7 +84,13 @@ class Experiments:
             while self.find(results.id) == results.id:
                 if (saved := self.open(results.id)).merge(results):
                     return saved
-                results = replace(results, id=hashlib.sha256(results.id.encode()).hexdigest()[:12])
+                # Under another name, so that it never takes the place of the store's own as the latest.
+                results = replace(
+                    results,
+                    id=hashlib.sha256(results.id.encode()).hexdigest()[:12],
+                    name=f"{results.name.removesuffix(_IMPORTED)}{_IMPORTED}",
+                    notes=[*dict.fromkeys([*results.notes, _CONFLICT])],
+                )
             return self.add(results)
 
     def delete(self, id: str) -> None:
@@ -161,7 +170,7 @@ class SavedExperiment:
             for theirs in other.trials:
                 case = cases[id := other.cases.ids[theirs.case]]
                 trial = ours.trials[ours.position(case, theirs.variant, theirs.repeat)]
-                if theirs.finished and not trial.finished:
+                if theirs.finished and (not trial.finished or _is_retry_of(theirs, trial)):
                     writer.add_trials([encode_trial(trial := replace(theirs, case=case, scored={}), id)])
                 if trial.started == theirs.started:
                     matched.append((trial, theirs))
@@ -174,6 +183,18 @@ class SavedExperiment:
                 )
                 given = {trial.row: theirs.scored for trial, theirs in matched}
                 writer.import_scores(ours, scorer, [replace(trial, scored=given[trial.row]) for trial in lacking])
+                if scorer.is_labels:  # Nothing says which of two labels is the later, so both are kept.
+                    name = scorer.name + _IMPORTED
+                    disputed = [
+                        replace(trial, scored={name: label})
+                        for trial, theirs in matched
+                        if (label := theirs.scored.get(scorer.name)) and scorer.name in trial.scored
+                        if all(
+                            label.scores != trial.scored[own].scores
+                            for own in {scorer.name, name} & trial.scored.keys()
+                        )
+                    ]
+                    writer.import_scores(ours, replace(scorer, name=name), disputed)
         return True
 
     def payments(self) -> dict[Payer, Usage]:
@@ -235,7 +256,12 @@ def _fits_into(other: Results, ours: Results) -> bool:
 
     def has_place_for(theirs: Trial) -> bool:
         own = ours.trials[ours.position(cases[other.cases.ids[theirs.case]], theirs.variant, theirs.repeat)]
-        return not (own.finished and theirs.finished) or own.started == theirs.started
+        return (
+            not (own.finished and theirs.finished)
+            or own.started == theirs.started
+            or _is_retry_of(own, theirs)
+            or _is_retry_of(theirs, own)
+        )
 
     return (
         other.repeats <= ours.repeats
@@ -247,6 +273,10 @@ def _fits_into(other: Results, ours: Results) -> bool:
         and all(map(has_case, other.cases.ids, other.cases.rows))
         and all(map(has_place_for, other.trials))
     )
+
+
+def _is_retry_of(later: Trial, earlier: Trial) -> bool:
+    return earlier.status == "failed" and len(later.earlier_errors) > len(earlier.earlier_errors)
 
 
 def _remove(lock: Path) -> None:

@@ -25,8 +25,8 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             whose, tries = f" of {name}" * (len(results.variants) > 1), max(len(one.earlier_errors) for one in retried)
             again = "a second try" if tries == 1 else f"up to {tries + 1} tries"
             yield (
-                f"{count(len(retried), 'trial')}{whose} failed at first and got {again}, which the scores are of; "
-                f"{sum(one.status == 'ok' for one in retried):,} then gave an output. "
+                f"{count(len(retried), 'trial')}{whose} failed at first and got {again}; "
+                f"{sum(one.status == 'ok' for one in retried):,} then gave an output, and the last try counts. "
                 + _commonest(one.earlier_errors[0] for one in retried)
             )
     yield from gaps(results)

@@ -79,4 +79,15 @@ def test_a_colleagues_file_is_taken_in_without_losing_or_mixing_anything(tmp_pat
     first, second = (eb.read_parquet(tmp_path / "grown.parquet").save() for _ in range(2))
     assert first.id == second.id != mine.id
     assert eb.load_experiment(first.id).df["output"].tolist() == grown.df["output"].tolist()
+    assert (first.name, eb.load_experiment("shared").id) == ("shared (imported)", mine.id)
     assert eb.history()["variants"].tolist() == [["old", "new"], ["old"]]
+
+
+def test_a_label_that_a_colleague_changed_is_kept_beside_ones_own():
+    exp = eb.run([{"n": 1}], lambda n: n)
+    exp.add_labels(exp.df[["case"]].assign(label="fail", note="it misses the point"))
+    theirs = exp.to_parquet("theirs.parquet")
+    exp.add_labels(exp.df[["case"]].assign(label="pass"))
+    for _ in range(2):
+        both = eb.read_parquet(theirs).save().df.filter(like="human").iloc[0].to_dict()
+        assert both == {"human": True, "human (imported)": False, "human (imported).reason": "it misses the point"}

@@ -35,9 +35,7 @@ def test_only_failed_trials_run_again_and_their_first_attempts_stay_on_record(tm
         assert again.df["error.earlier"].dropna().to_dict() == {
             n: [f"ConnectionError: the database is down for private-{n}"] for n in (3, 4, 5)
         }
-        assert "3 trials failed at first and got a second try, which the scores are of; 2 then gave an output" in repr(
-            again
-        )
+        assert "3 trials failed at first and got a second try; 2 then gave an output" in repr(again)
     rows = sqlite3.connect(exp._store).execute("SELECT count(*) FROM trials WHERE status = 'failed'")
     assert rows.fetchone() == (4,)
     assert "private-" not in exp.to_html(tmp_path / "report.html", columns=["n"]).read_text()
@@ -55,3 +53,10 @@ def test_a_retry_that_does_not_end_leaves_the_failure_standing():
 def test_retry_needs_resume():
     with pytest.raises(eb.EvalbenchError, match="resume=True, retry='failed'"):
         eb.run(DATA, task, retry="failed")
+
+
+def test_a_file_from_before_the_retry_does_not_undo_it():
+    before = run([3])[0].to_parquet("before.parquet")
+    run([], retry="failed")
+    assert eb.read_parquet(before).save().df["exact"].all()
+    assert len(eb.history()) == 1
