@@ -236,3 +236,15 @@ def without_values(settings: Any) -> Any:
     if isinstance(settings, dict):
         return {name: without_values(value) for name, value in settings.items()}
     return HIDDEN if isinstance(settings, str | list) else settings
+
+
+def without_credentials(settings: Any) -> Any:
+    """JSON data that describes a setup, without what is named like a credential or looks like one."""
+    if isinstance(settings, dict):
+        return {
+            name: HIDDEN if is_credential(name, value) else without_credentials(value)
+            for name, value in settings.items()
+        }
+    if isinstance(settings, list):
+        return [*map(without_credentials, settings)]
+    return redact(settings) if isinstance(settings, str) else settings

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalbench._util.secrets import without_keys
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, means, merits
 from evalbench.analysis.usage import usages
@@ -76,7 +75,7 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "errors": int(errors.sum()),
         "spent": sum(paying) if paying else None,
         "commit": results.commit,
-        "metadata": without_keys(results.metadata),
+        "metadata": results.metadata,
         "means": [asdict(mean) for mean in all_means],
     }
     if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 import pandas as pd
 
 from evalbench._util.names import require_count
+from evalbench._util.secrets import without_credentials
 from evalbench._util.values import jsonable, plain, printable, shorten
 from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
@@ -117,7 +118,7 @@ class Plan:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return dict(jsonable(plain(dict(self.settings.metadata or {}))))
+        return dict(without_credentials(jsonable(plain(dict(self.settings.metadata or {})))))
 
     @cached_property
     def variants(self) -> list[Variant]:

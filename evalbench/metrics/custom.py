@@ -61,8 +61,8 @@ def metric(
     Each parameter is filled by name with a pandas Series that has an item for each trial: `output`, `expected`,
     `latency`, `cost`, `tokens` or a data column. scikit-learn's `y_true`, `y_pred` and `y_score` work too.
 
-    The function is called about 1,000 times for each variant. A failed trial, or an output of `None` or NaN, gets whichever of the other outputs
-    makes the figure worst.
+    The function is called about 1,000 times for each variant. A failed trial, or an output of `None` or NaN, gets
+    whichever of the other outputs makes the figure worst.
 
     Args:
         name: By default, the function's name.

@@ -68,8 +68,8 @@ class bleu(Translation):
     It needs the `sacrebleu` extra.
 
     Args:
-        tokenize: One of sacrebleu's tokenizers. By default `"13a"`, except that a mostly Chinese reference gets `"zh"`, and
-            a Japanese, Thai, Lao, Khmer or Burmese one `"char"`, because those scripts have no spaces.
+        tokenize: One of sacrebleu's tokenizers. By default `"13a"`, except that a mostly Chinese reference gets
+            `"zh"`, and a Japanese, Thai, Lao, Khmer or Burmese one `"char"`, because those scripts have no spaces.
         lowercase: Ignore letter case.
         field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the translation out of the output.

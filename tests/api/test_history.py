@@ -69,3 +69,9 @@ def test_metadata_and_the_commit_are_saved_with_a_run(tmp_path):
     assert (copy.commit, copy.metadata) == (git("rev-parse", "HEAD") + "-dirty", wanted | {"rate": 1})
     with pytest.raises(eb.EvalbenchError, match="metadata is a dict"):
         run(metadata="a note")
+
+
+def test_credentials_in_metadata_are_not_saved():
+    metadata = {"db": {"urls": ["postgres://u:hunter2pass@127.0.0.1/x"]}, "password": "swordfish", "max_tokens": 5}
+    saved = eb.run([{"n": 1}], lambda n: n, metadata=metadata).metadata
+    assert saved == {"db": {"urls": ["postgres://[redacted]@127.0.0.1/x"]}, "password": "[redacted]", "max_tokens": 5}

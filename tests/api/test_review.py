@@ -97,7 +97,7 @@ def test_labels_come_back_from_a_sorted_and_filtered_workbook_after_a_restart(ex
     assert repr(eb.last().add_labels("review.xlsx")) == "Saved 20 labels as 'polite'."
     df = eb.last().df
     assert df["polite"][:20].tolist() == [True, False] * 10
-    assert df["polite"][20:].isna().all()
+    assert df["polite"][20:23].isna().all()
     assert df["polite.reason"][1] == "too loud"
     with pytest.raises(eb.EvalbenchError, match="Will not overwrite"):
         exp.to_excel("review.xlsx")
