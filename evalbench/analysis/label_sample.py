@@ -2,12 +2,17 @@
 
 import hashlib
 from itertools import accumulate
+from typing import Any
 
+import pandas as pd
+
+from evalbench._util.names import count
 from evalbench.errors import UsageError
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.trial import TRIAL_COLUMNS
 
 _LEAST_SHARE_LABELLED = 0.9
+_KEY = ["case", "variant", "repeat"]
 
 
 def label_question(results: Results, name: str, question: str | None) -> ScorerInfo:
@@ -59,3 +64,17 @@ def drawn_at_random(results: Results, name: str) -> set[int]:
         size = max((n for n, done in enumerate(counts, 1) if done >= n * _LEAST_SHARE_LABELLED), default=0)
         sample.update(at for output in outputs[:size] for at in output if at in marks)
     return sample
+
+
+def positions_of(results: Results, rows: Any) -> set[int]:
+    """By the columns that name a trial, since an index does not outlast a merge or a file."""
+    if not isinstance(rows, pd.DataFrame) or not set(_KEY) <= set(rows.columns):
+        raise UsageError("trials takes rows of exp.df, with their columns case, variant and repeat.")
+    known = {(results.cases.ids[one.case], one.variant, str(one.repeat)): at for at, one in enumerate(results.trials)}
+    keys = [(str(case), str(variant), str(repeat)) for case, variant, repeat in rows[_KEY].itertuples(index=False)]
+    if strays := [key for key in keys if key not in known]:
+        raise UsageError(
+            f"{results.name!r} has no trial for {count(len(strays), 'row')} in trials, such as case {strays[0][0]!r} "
+            f"of the variant {strays[0][1]!r}."
+        )
+    return {known[key] for key in keys}

@@ -4,17 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.names import count
 from evalbench._util.secrets import digest
-from evalbench.analysis.label_sample import label_question, random_order
+from evalbench.analysis.label_sample import label_question, positions_of, random_order
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
 from evalbench.store.labels import Label, attach_labels, save_labels
 from evalbench.store.widgets import WidgetStates
-from evalbench.types.results import Results
 from evalbench.types.scores import CORRECTION, OWN_NAME, Score
-
-_KEY = ["case", "variant", "repeat"]
 
 
 class LabelSample:
@@ -29,7 +25,7 @@ class LabelSample:
         self.question = label_question(results, name, question)
         outputs = random_order(results)
         if subset is not None:
-            wanted = _positions(results, subset)
+            wanted = positions_of(results, subset)
             outputs = [chosen for output in outputs if (chosen := [at for at in output if at in wanted])]
         if not outputs:
             raise UsageError("No trial has an output to label.")
@@ -64,17 +60,3 @@ class LabelSample:
         if experiment._results is not self.results:  # It has been scored or has grown since.
             attach_labels(database, key, experiment._results)
         experiment._changed()
-
-
-def _positions(results: Results, rows: Any) -> set[int]:
-    """By the columns that name a trial, since an index does not outlast a merge or a file."""
-    if not isinstance(rows, pd.DataFrame) or not set(_KEY) <= set(rows.columns):
-        raise UsageError("trials takes rows of exp.df, with their columns case, variant and repeat.")
-    known = {(results.cases.ids[one.case], one.variant, str(one.repeat)): at for at, one in enumerate(results.trials)}
-    keys = [(str(case), str(variant), str(repeat)) for case, variant, repeat in rows[_KEY].itertuples(index=False)]
-    if strays := [key for key in keys if key not in known]:
-        raise UsageError(
-            f"{results.name!r} has no trial for {count(len(strays), 'row')} in trials, such as case {strays[0][0]!r} "
-            f"of the variant {strays[0][1]!r}."
-        )
-    return {known[key] for key in keys}
