@@ -20,7 +20,7 @@ from evalbench.analysis.corrections import corrected_data
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
-from evalbench.analysis.label_sample import label_question, random_order
+from evalbench.analysis.label_sample import label_question, positions_of, random_order
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
 from evalbench.analysis.review import PASS_OR_FAIL, read_back
@@ -402,6 +402,7 @@ class Experiment(Viewable):
         question: str | None = None,
         *,
         sample: int | None = None,
+        trials: pd.DataFrame | None = None,
         blind: bool | None = None,
         labels: Sequence[str] | None = None,
         name: str = "human",
@@ -417,6 +418,7 @@ class Experiment(Viewable):
         Args:
             question: What the reviewer is to judge.
             sample: Only this many outputs, drawn at random as `label` draws them. By default, every trial.
+            trials: Only these rows of `df`, such as a finding's.
             blind: Hide the variants, the scores and the verdict. By default, a sample is blind.
             labels: The labels to choose from, in place of pass and fail.
             name: The score that will hold the labels. Each question needs its own.
@@ -426,12 +428,13 @@ class Experiment(Viewable):
             require_count("sample", sample)
         if labels is not None and (isinstance(labels, str) or len(set(labels)) < 2):
             raise UsageError("labels is a list of two or more labels.")
-        results, is_random = self._results, sample is not None
-        is_blind = is_random if blind is None else blind
-        if is_random or is_blind:
-            positions = [first for first, *_ in random_order(results)[:sample]]
-        else:
-            positions = [position for position, trial in enumerate(results.trials) if trial.status != "not_run"]
+        results, is_random = self._results, sample is not None and trials is None
+        is_blind = sample is not None if blind is None else blind
+        ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
+        chosen = set(ran) if trials is None else positions_of(results, trials)
+        positions = sorted(chosen)
+        if sample is not None or is_blind:
+            positions = [min(own) for output in random_order(results) if (own := chosen.intersection(output))][:sample]
         choices = PASS_OR_FAIL if labels is None else [*map(str, labels)]
         asked, target = label_question(results, name, question), Path(path).expanduser()
         Workbook(results, self._shared_display(columns), asked, choices, positions, is_blind, is_random).write(target)

@@ -160,3 +160,11 @@ def test_crashes_count_against_peoples_labels_at_the_rate_of_the_sample(step):
     exp = eb.run({"n": range(40)}, {"whole": lambda n: "fine", "crashing": lambda n: "fine" if n < 20 else 1 / 0})
     exp.add_labels(exp.df.query("status == 'ok' and n % @step == 0")[["case", "variant"]].assign(label="pass"))
     assert exp.summary()["mean"].tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_findings_trials_make_a_workbook_and_are_no_random_sample(exp, blind):
+    trials = exp.diagnose().trials(0)
+    rows = rows_of(exp.to_excel("review.xlsx", trials=trials, blind=blind))
+    assert sorted(row["output"] for row in rows) == sorted(trials["output"])
+    assert {row["row id"][0] for row in rows} == {"t"}

@@ -207,3 +207,11 @@ def test_confusion_takes_a_field_a_logged_value_or_a_metrics_labels():
     assert exp.confusion("output.route").matrix.values.tolist() == [[1, 0], [0, 1]]
     with pytest.raises(eb.EvalbenchError, match="No output has the field 'intnet'"):
         exp.confusion(field="intnet")
+
+
+def test_a_report_needs_no_function_of_a_metric_of_your_own(tmp_path, monkeypatch):
+    exp = run([matthews], TRUTH, CAREFUL, LAZY)
+    monkeypatch.setattr(custom, "_functions", {})
+    report = eb.last().to_html(tmp_path / "report.html").read_text()
+    assert exp.compare().verdict.partition(". ")[0] in report
+    assert "since the restart" not in report
