@@ -1,11 +1,13 @@
 """What a reader must know before trusting an experiment's numbers."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from evalbench._util.formats import dollars, number, one_line
 from evalbench._util.names import count, listing
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.summary import mean_of
 from evalbench.analysis.usage import UsageRow
 from evalbench.types.results import Results
 
@@ -39,8 +41,10 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
     for name, column in analysis.scores.items():
-        if column.metric and column.metric.estimator.problem:
-            yield f"{name} could not be computed: {one_line(column.metric.estimator.problem, 300)}."
+        if column.metric and (problem := column.metric.estimator.problem):
+            figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
+            if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
+                yield f"{name} could not be computed: {one_line(problem, 300)}."
         if column.metric and (reasons := [score.reason for score in column.scores if score.reason]):
             yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):

@@ -32,6 +32,8 @@ def _charts(display: Display) -> Iterator[str]:
         partial(charts.differences, analysis, baselines),
         partial(charts.slices, analysis, baselines),
     ]
+    if primary is not None and primary.metric is not None and primary.metric.is_slow:
+        drawings.pop()
     if primary is not None and not primary.is_pass_fail and primary.judges_cases:
         drawings.append(partial(charts.distribution, analysis))
     for name, least in (("cost", 0), ("latency", 0.001)):

@@ -215,3 +215,5 @@ def test_a_report_needs_no_function_of_a_metric_of_your_own(tmp_path, monkeypatc
     report = eb.last().to_html(tmp_path / "report.html").read_text()
     assert exp.compare().verdict.partition(". ")[0] in report
     assert "since the restart" not in report
+    with pytest.raises(AssertionError, match="could not be checked in every slice"):
+        eb.last().gate(baseline="b")
