@@ -41,10 +41,10 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
     for name, column in analysis.scores.items():
-        if column.metric and (problem := column.metric.estimator.problem):
+        if column.metric and (cause := column.metric.estimator.problem):
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
             if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
-                yield f"{name} could not be computed: {one_line(problem, 300)}."
+                yield f"{name} could not be computed: {one_line(cause, 300)}."
         if column.metric and (reasons := [score.reason for score in column.scores if score.reason]):
             yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
