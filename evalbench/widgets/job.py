@@ -43,16 +43,14 @@ class Job:
 
     def update(self, progress: Progress) -> None:
         self._latest, is_running = progress, progress.state == "unfinished"
-        if (progress.done, progress.new_calls) != (self._last_reply.done, self._last_reply.new_calls):
+        if not is_running or _counts(progress) != _counts(self._last_reply):
             self._last_reply = progress
         if is_running and progress.seconds < self._due:
             return
         self._due, silence = progress.seconds + _REPORT_SECONDS, progress.seconds - self._last_reply.seconds
         is_silent = is_running and silence > _SILENT_SECONDS and not progress.retrying
         # The estimate is as of the last reply, so that it does not grow while nothing happens.
-        line = status_line(
-            replace(progress, name=self._title, seconds=(self._last_reply if is_running else progress).seconds)
-        )
+        line = status_line(replace(self._last_reply, name=self._title, retrying=progress.retrying))
         if is_silent:
             line += f" · the model has not replied for {duration(silence)}"
         if is_running and progress.last_error:
@@ -61,3 +59,7 @@ class Job:
 
     def notice(self, message: str) -> None:
         """Its advice is for `run`. Here, pressing the button again goes on."""
+
+
+def _counts(progress: Progress) -> tuple[int, ...]:
+    return progress.done, progress.total, progress.new_calls
