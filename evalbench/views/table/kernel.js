@@ -11,6 +11,7 @@ export function mount(el, ...children) {
 
 /** Sends messages to the kernel, and keeps each in `pending` until it is answered. `notice` says when none is. */
 export class Kernel {
+  /** @type {Record<string, any>[]} */
   pending = [];
   notice = h("p.error", { role: "alert" });
   #model;
@@ -53,5 +54,7 @@ export function follow(model, drawers) {
     model.on(`change:${trait}`, draw);
     draw();
   }
-  return () => Object.entries(drawers).forEach(([trait, draw]) => model.off(`change:${trait}`, draw));
+  return () => {
+    for (const [trait, draw] of Object.entries(drawers)) model.off(`change:${trait}`, draw);
+  };
 }

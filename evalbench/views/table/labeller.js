@@ -10,12 +10,16 @@ function render({ model, el }) {
   const kernel = new Kernel(model);
   const keys = labels.map((label, position) => (String(labels) === "pass,fail" ? label[0] : String(position + 1)));
   let index = model.get("saved").place;
+  /** @type {Record<string, any> | null} The output on show, and what its boxes held when they were last sent. */
   let drawn = null;
 
-  // The controls are made once. One that was replaced between a press of the mouse and its release would miss the click.
-  const textBox = (label) => h("input", { type: "text", dir: "auto", placeholder: label, "aria-label": label, onchange: () => act({}, 0) });
+  // The controls are made once. One that was replaced while the mouse was down would miss the click.
+  const textBox = (label) =>
+    h("input", { type: "text", dir: "auto", placeholder: label, "aria-label": label, onchange: () => act({}, 0) });
   const boxes = { note: textBox("Note (n)"), correction: textBox("Corrected answer (c)") };
-  const choices = labels.map((label, position) => h("button", { onclick: () => choose(label) }, label, h("span.count", null, keys[position])));
+  const choices = labels.map((label, position) =>
+    h("button", { onclick: () => choose(label) }, label, h("span.count", null, keys[position])),
+  );
   const mover = (title, text, step) => h("button", { "aria-label": title, onclick: () => act({}, step) }, text);
   const [count, content, where, problem] = [h("div.pager"), h("div"), h("span.muted"), h("p.error")];
   const panel = h(
@@ -24,8 +28,19 @@ function render({ model, el }) {
     h("div.casebar", null, h("strong", null, question), count),
     content,
     h("div.toolbar", null, Object.values(boxes)),
-    h("div.toolbar", null, h("div.segments", null, choices), h("div.pager", null, where, mover("Previous", "‹", -1), mover("Next", "›", 1))),
-    h("footer", null, h("span.small", null, `Click here, then: ${keys.join(" ")} label · ← → move · ↑ ↓ scroll · Backspace clears`), problem, kernel.notice),
+    h(
+      "div.toolbar",
+      null,
+      h("div.segments", null, choices),
+      h("div.pager", null, where, mover("Previous", "‹", -1), mover("Next", "›", 1)),
+    ),
+    h(
+      "footer",
+      null,
+      h("span.small", null, `Click here, then: ${keys.join(" ")} label · ← → move · ↑ ↓ scroll · Backspace clears`),
+      problem,
+      kernel.notice,
+    ),
   );
   mount(el, panel);
 
@@ -39,7 +54,7 @@ function render({ model, el }) {
   function act(change, step) {
     if (drawn?.index !== index && (step >= 0 || "label" in change)) return;
     for (const [name, box] of Object.entries(boxes)) {
-      if (drawn?.index === index && box.value !== drawn[name]) change[name] = box.value;
+      if (drawn && drawn.index === index && box.value !== drawn[name]) change[name] = box.value;
     }
     const place = Math.min(Math.max(index + step, 0), size - 1);
     if (!kernel.send({ index, change, place })) return;
@@ -109,9 +124,12 @@ function render({ model, el }) {
     if (drawn?.index !== index) drawOutput();
     const { label } = mark();
     const done = marks.filter((one) => one.label).length;
-    const progress = done === size ? h("span.change.better", null, `✓ All ${thousands(size)} labelled`) : h("span.muted", null, `${thousands(done)} of ${thousands(size)} labelled`);
+    const progress =
+      done === size
+        ? h("span.change.better", null, `✓ All ${thousands(size)} labelled`)
+        : h("span.muted", null, `${thousands(done)} of ${thousands(size)} labelled`);
     fill(count, h("progress", { value: done, max: size }), progress);
-    choices.forEach((choice, position) => choice.setAttribute("aria-pressed", String(labels[position] === label)));
+    for (const [position, choice] of choices.entries()) choice.setAttribute("aria-pressed", labels[position] === label);
     fill(where, label && !labels.includes(label) && `Labelled “${label}” · `, `Output ${thousands(index + 1)}`);
     const unsaved = marks.findIndex((one) => one.problem);
     fill(problem, unsaved >= 0 && `Output ${thousands(unsaved + 1)} was not saved. ${marks[unsaved].problem}`);

@@ -12,7 +12,15 @@ function render({ model, el }) {
   let drawnHistory;
 
   const box = (tag, label, attributes) =>
-    h(tag, { placeholder: label, "aria-label": label, dir: "auto", spellcheck: "false", oninput, onchange: () => send("edit"), ...attributes });
+    h(tag, {
+      placeholder: label,
+      "aria-label": label,
+      dir: "auto",
+      spellcheck: "false",
+      oninput,
+      onchange: () => send("edit"),
+      ...attributes,
+    });
   const boxes = {
     system: box("textarea", "System prompt", { rows: 2 }),
     user: box("textarea", "User prompt", { rows: 5 }),
@@ -32,9 +40,21 @@ function render({ model, el }) {
   buttons.all.hidden = setup.all === setup.sample;
   buttons.suggest.hidden = !setup.canSuggest;
   buttons.check.hidden = !setup.heldOut;
-  const [preview, choices, status, sentences, code] = [h("div.rendered"), h("fieldset.toolbar"), h("div", { role: "status" }), h("div"), h("pre")];
+  const [preview, choices, status, sentences, code] = [
+    h("div.rendered"),
+    h("fieldset.toolbar"),
+    h("div", { role: "status" }),
+    h("div"),
+    h("pre"),
+  ];
   const variables = setup.columns.map((name) => h("code", null, `{{ ${name} }}`));
-  const rows = { System: boxes.system, User: boxes.user, Columns: h("div.badges", null, variables), Model: boxes.model, Parameters: boxes.parameters };
+  const rows = {
+    System: boxes.system,
+    User: boxes.user,
+    Columns: h("div.badges", null, variables),
+    Model: boxes.model,
+    Parameters: boxes.parameters,
+  };
   mount(
     el,
     h(
@@ -43,10 +63,18 @@ function render({ model, el }) {
       h(
         "div.halves",
         null,
-        h("dl", null, Object.entries(rows).map(([name, control]) => [h("dt", null, name), h("dd", null, control)])),
+        h(
+          "dl",
+          null,
+          Object.entries(rows).map(([name, control]) => [h("dt", null, name), h("dd", null, control)]),
+        ),
         h("div", null, h("label", null, h("span.muted", null, "As the model sees case"), caseNumber), preview),
       ),
-      h("datalist", { id: "models" }, setup.models.map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "models" },
+        setup.models.map((value) => h("option", { value })),
+      ),
       h("details", null, h("summary", null, "Code for this prompt"), code),
       h("div.toolbar", null, Object.values(buttons)),
       choices,
@@ -57,7 +85,10 @@ function render({ model, el }) {
   );
 
   const texts = () => Object.fromEntries(Object.entries(boxes).map(([name, one]) => [name, one.value]));
-  const load = (given) => Object.entries(boxes).forEach(([name, one]) => (one.value = given[name]));
+
+  function load(given) {
+    for (const [name, one] of Object.entries(boxes)) one.value = given[name];
+  }
 
   function oninput() {
     clearTimeout(typing);
@@ -86,7 +117,10 @@ function render({ model, el }) {
       revision = editor.revision;
       drawHistory();
     }
-    const messages = editor.preview?.map(([role, text]) => [h("div.small", null, role), h("div.text.output", null, text)]);
+    const messages = editor.preview?.map(([role, text]) => [
+      h("div.small", null, role),
+      h("div.text.output", null, text),
+    ]);
     fill(preview, messages ?? h("p.error", null, `✗ ${editor.problem}`));
     fill(code, editor.code ?? "The prompt has a mistake.");
   }
@@ -105,11 +139,19 @@ function render({ model, el }) {
     fill(
       choices,
       names.length > 0 && dropdown("Go back to", [...(current ? [] : [["", "…"]]), ...options(names)], current, open),
-      current && names.length > 1 && h("button", { onclick: () => send("remove", { name: current }) }, `Remove ${current}`),
-      baselines.length > 1 && dropdown("Compare with", [[null, "the default"], ...options(baselines)], baseline, (name) => send("baseline", { name })),
+      current &&
+        names.length > 1 &&
+        h("button", { onclick: () => send("remove", { name: current }) }, `Remove ${current}`),
+      baselines.length > 1 &&
+        dropdown("Compare with", [[null, "the default"], ...options(baselines)], baseline, (name) =>
+          send("baseline", { name }),
+        ),
       looks > 0 && h(looks > 1 ? "span.warn" : "span.muted", null, `Looks at the held-out cases: ${looks}${caution}`),
     );
-    fill(sentences, history.sentences.map((sentence) => h("p.note", null, sentence)));
+    fill(
+      sentences,
+      history.sentences.map((sentence) => h("p.note", null, sentence)),
+    );
     drawStatus();
   }
 
