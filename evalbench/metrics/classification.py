@@ -132,7 +132,9 @@ class _Counts(Estimator):
         """
         classes, (_, predicted, support) = sums.shape[2], sums.sum(axis=0)
         is_pooled = self._metric.average in ("micro", "weighted") and self._metric.positive is None
-        cases = unseen(classes, classes ** (-1 if is_pooled else -0.75)) * sizes
+        # Precision needs more, since a small class has even fewer predictions than cases.
+        sharing = 1 if is_pooled else 0.5 if self._metric.recall_weight == 0 else 0.75
+        cases = unseen(classes, classes**-sharing) * sizes
         floor = np.where(predicted == 0, _UNPREDICTED * support, 0)
 
         def figure(totals: Floats) -> Floats:
