@@ -78,7 +78,10 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
     else:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
         if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
-            money += f", including {count(others, 'more call')} that no result came from, estimated if cut off"
+            # A reply that landed after a stop was paid for then, and a resume takes it from the cache.
+            landed = " landed after a stop or that" * bool(cached)
+            extra = count(others, "call" if cached else "more call")
+            money += f", including {extra} that{landed} no result came from, estimated if cut off"
     return f"{count(calls, 'model call')}{split}. {money}."
 
 
