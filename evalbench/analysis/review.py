@@ -69,6 +69,7 @@ class Returned:
     answers: list[Answer] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
     blank: int = 0
+    repeated: int = 0
 
 
 class _NoMatch(Exception):
@@ -101,6 +102,7 @@ def read_back(
     for answers in by_output.values():
         if (agreed := _agreed(answers)) is not None:
             returned.answers.append(agreed)
+            returned.repeated += len(answers) - 1
         else:
             conflict = f"rows {listing([one.row for one in answers])} have the same output, and different answers"
             returned.unmatched += [Unmatched.of(one.row, rows[one.row - 2], conflict) for one in answers]

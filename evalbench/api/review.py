@@ -27,7 +27,7 @@ from evalbench.types.trial import Trial
 from evalbench.views.conversations import as_conversation, texts_of
 from evalbench.views.display import Display
 from evalbench.views.tables import Sheet
-from evalbench.views.text import sentences, why
+from evalbench.views.text import sentences
 
 _WIDEST = 60
 
@@ -67,7 +67,8 @@ class Workbook:
             return Summary(f"{count(len(self.positions), 'output')} to review", task)
         view, table = self.display.overview, summary(self.display.analysis).drop(columns="stderr")
         table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
-        said = [*sentences(view), *why(*self.display.why), *view.warnings, *task]
+        findings = [f"{one.label}{': ' * bool(one.label)}{one.text}" for one in self.display.why[1]]
+        said = [*sentences(view), *findings, *view.warnings, *task]
         return Summary(f"{view.title}: {view.size}", said, [list(table.columns), *table.to_numpy().tolist()])
 
     def _columns(self) -> dict[str, list[Value]]:
@@ -136,12 +137,15 @@ class AddedLabels(Sheet):
 
     def __init__(self, returned: Returned, name: str) -> None:
         self.added, self.blank, self._name = len(returned.answers), returned.blank, name
+        self._repeated = returned.repeated
         values = ((one.value, _saved_label(one.trial, name).value) for one in returned.answers)
         self._changed = sum(None not in pair and pair[0] != pair[1] for pair in values)
         self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)
 
     def _sentences(self) -> Iterator[str]:
         yield f"Saved {count(self.added, 'label')} as {self._name!r}."
+        if self._repeated:
+            yield f"{count(self._repeated, 'more row')} had the same output and label as one of those."
         if self._changed:
             yield f"{self._changed:,} of them replaced a different label."
         if self.blank:

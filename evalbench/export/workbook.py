@@ -68,7 +68,8 @@ class _Formats:
         text = {"text_wrap": True, "valign": "top", "quote_prefix": True}
         self.text, self.title = book.add_format(text), book.add_format({"bold": True, "font_size": 14})
         self.header = book.add_format(text | {"bold": True, "bg_color": "#E8ECF2", "bottom": 1})
-        self.whole, self.decimal = (book.add_format({"valign": "top", "num_format": code}) for code in ("0", "0.000"))
+        place = {"valign": "top", "align": "left"}
+        self.plain, self.decimal = book.add_format(place), book.add_format(place | {"num_format": "0.000"})
         box = {"bg_color": "#FFF9E0", "border": 1, "border_color": "#D9D9D9"}
         self.to_fill_in = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"} | box)
 
@@ -77,9 +78,9 @@ class _Formats:
             if isinstance(value, str):
                 sheet.write_string(row, column, _cell_text(value), text_format)
             elif isinstance(value, bool):
-                sheet.write_boolean(row, column, value, self.whole)
+                sheet.write_boolean(row, column, value, self.plain)
             elif value is not None and math.isfinite(value):
-                sheet.write_number(row, column, value, self.whole if isinstance(value, int) else self.decimal)
+                sheet.write_number(row, column, value, self.plain if isinstance(value, int) else self.decimal)
 
 
 def _write_summary(sheet: Any, formats: _Formats, summary: Summary) -> None:
