@@ -148,6 +148,11 @@ class Analysis:
             return self.primary
         return self.numeric_scores[require(name, self.numeric_scores, "score")]
 
+    def label_shares(self, name: str) -> dict[str, NumericScore]:
+        """For a label score, each label and the score that says which trials have it."""
+        shares = (one for one in self.numeric_scores.values() if one.higher_is_better is None)
+        return {one.name.removeprefix(f"{name}="): one for one in shares if one.name.startswith(f"{name}=")}
+
     def directed_score(self, name: str | None) -> NumericScore:
         column = self.scores.get(name or "")
         if (column is not None and column.kind == "label") or self.score(name).higher_is_better is None:

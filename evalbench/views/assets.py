@@ -11,6 +11,8 @@ from evalbench._util.secrets import without_keys
 _TABLE = Path(__file__).with_name("table")
 TEMPLATES = Path(__file__).with_name("templates")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "(\.[\w./]+)";\n', re.MULTILINE)
+_NEEDLESS = re.compile(r"^export (?!default)|^ */\*(?:(?!\*/).)*\*/\n?|^ +|^\n", re.MULTILINE | re.DOTALL)
+"""Every output carries a copy of the script, so block comments and indentation stay behind."""
 
 
 @cache
@@ -23,12 +25,11 @@ def script(entry: str) -> str:
             source = path.read_text("utf-8")
             for imported in _IMPORT.findall(source):
                 add((path.parent / imported).resolve())
-            sources[path] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
+            sources[path] = _NEEDLESS.sub("", _IMPORT.sub("", source))
 
     add(_TABLE / entry)
-    style = inline_json(
-        "".join(sheet.read_text("utf-8") for sheet in sorted(_TABLE.rglob("*.css"), key=lambda path: path.name))
-    )
+    sheets = sorted(_TABLE.rglob("*.css"), key=lambda path: path.name)
+    style = inline_json("".join(_NEEDLESS.sub("", sheet.read_text("utf-8")) for sheet in sheets).replace("\n", " "))
     return "\n".join([f"const STYLE = {style};", *sources.values()])
 
 

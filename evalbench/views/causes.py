@@ -1,6 +1,6 @@
 """The top findings of the diagnosis, as they appear under a verdict."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,36 +13,47 @@ from evalbench.analysis.units import Codes
 _MOST = 3
 
 
-@dataclass
+@dataclass(eq=False)
 class Cause:
-    """`label` names the variant, where there are several. `cases` counts those that the finding covers."""
+    """`label` names the variant, where there are several."""
 
     kind: str
-    variant: int | None
     label: str
     text: str
     next_step: str
-    cases: int
+    cases: Codes
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.label}: {self.text}" if self.label else self.text
 
 
-def title(diagnosed: Diagnosed) -> str:
+@dataclass
+class Causes:
+    """`top` has, for each choice of variant, the findings about the variants that it puts on show."""
+
+    title: str
+    score: str
+    top: dict[int | None, list[Cause]]
+
+    @property
+    def all(self) -> list[Cause]:
+        return list(dict.fromkeys(cause for top in self.top.values() for cause in top))
+
+
+def causes(diagnosed: Diagnosed, shown: Mapping[int | None, Collection[int]]) -> Causes:
     failures = diagnosed.failures
-    return f"Why {'cases regress' if failures.baselines else 'trials fail'} on {failures.score.name}"
+    results = failures.analysis.results
+    _, variants, repeats = results.shape
 
+    def cause(one: Finding) -> Cause:
+        label = one_line(results.variant_names[one.variant], 80) if one.variant is not None and variants > 1 else ""
+        return Cause(one.kind, label, one.text, one.next_step, np.unique(one.trials // (variants * repeats)))
 
-def top(diagnosed: Diagnosed, variants: Collection[int]) -> list[Finding]:
-    """Of the findings about these variants, or about the data."""
-    shown = [one for one in diagnosed.findings if one.variant is None or one.variant in variants]
-    return replace(diagnosed, findings=shown).top(_MOST)
+    def top(some: Collection[int]) -> list[Cause]:
+        about_them = [one for one in diagnosed.findings if one.variant is None or one.variant in some]
+        return [worded[one] for one in replace(diagnosed, findings=about_them).top(_MOST)]
 
-
-def cause(diagnosed: Diagnosed, finding: Finding) -> Cause:
-    names = diagnosed.failures.analysis.results.variant_names
-    label = one_line(names[finding.variant], 80) if finding.variant is not None and names[1:] else ""
-    cases = len(cases_of(diagnosed, finding))
-    return Cause(finding.kind, finding.variant, label, finding.text, finding.next_step, cases)
-
-
-def cases_of(diagnosed: Diagnosed, finding: Finding) -> Codes:
-    _, variants, repeats = diagnosed.failures.analysis.results.shape
-    return np.unique(finding.trials // (variants * repeats))
+    worded = {one: cause(one) for one in diagnosed.findings}
+    title = f"Why {'cases regress' if failures.baselines else 'trials fail'} on {failures.score.name}"
+    return Causes(title, failures.score.name, {choice: top(some) for choice, some in shown.items()})

@@ -38,9 +38,9 @@ def preview(value: Any, role: str) -> str:
     return said[0 if role == "user" else -1]
 
 
-def searchable(value: Any) -> str:
+def texts_in(value: Any) -> list[str]:
     messages = as_conversation(value)
-    return "\n".join(_texts(messages)) if messages else as_text(value)
+    return _texts(messages) if messages else [as_text(value)]
 
 
 def _texts(messages: list[Message]) -> list[str]:

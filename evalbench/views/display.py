@@ -3,25 +3,26 @@
 import hashlib
 import json
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from evalbench._util.formats import number
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
-from evalbench.analysis.diagnosis import Diagnosed, diagnose
-from evalbench.analysis.diagnosis.findings import Finding
+from evalbench.analysis.diagnosis import diagnose
+from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.units import Codes
-from evalbench.views import causes
 from evalbench.views.assets import inline_json, render, script
+from evalbench.views.causes import Cause, Causes, causes
 from evalbench.views.conversations import preview
-from evalbench.views.overview import Overview, contrast, overview
+from evalbench.views.overview import Contrast, Overview, contrast, overview
 from evalbench.views.pool import Json
-from evalbench.views.rows import Rows
+from evalbench.views.rows import SEARCHED, Rows
 from evalbench.views.selection import Query, Selector
+from evalbench.views.traits import FILTERS, ORDERS, Traits
 
 NOTEBOOK_BYTES = 900_000
 _MOST_VARIANTS_AS_BASELINE = 8
@@ -29,6 +30,8 @@ _MOST_VARIANTS_SIDE_BY_SIDE = 4
 _MOST_STATIC_ROWS = 5
 _MOST_SPANS_WHEN_SHORT_OF_ROOM = 100
 _LONGEST_SOURCE = 20_000
+_LONGEST_SHARED_LINE = 60
+_LEAST_BYTES_OF_A_TRIAL = 40
 
 
 @dataclass
@@ -60,92 +63,81 @@ class Display:
         return Query(self.overview.contrast.baselines, primary.name if primary else None, focus, sort=sort)
 
     @cached_property
-    def diagnosed(self) -> Diagnosed | None:
+    def contrasts(self) -> list[Contrast]:
+        """One for each choice of baseline, starting with the given one."""
+        variants = len(self.overview.rows)
+        # The number of tests grows with its square.
+        others = [against(self.analysis, at) for at in range(variants) if variants <= _MOST_VARIANTS_AS_BASELINE]
+        return [
+            self.overview.contrast,
+            *(contrast(self.analysis, one) for one in others if one and one != self.baselines),
+        ]
+
+    @cached_property
+    def causes(self) -> Causes | None:
         if (primary := self.analysis.primary) is None:
             return None
-        return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+        diagnosed = diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+        return causes(diagnosed, {one: replace(self.first_query, variant=one).shown for one in self._variant_choices})
 
-    @cached_property
-    def top_findings(self) -> dict[int | None, list[Finding]]:
-        """For each choice of variant, about those that it puts on show."""
-        variants = range(len(self.overview.rows))
-        shown: dict[int | None, Sequence[int]] = {None: variants}
-        if len(variants) > 2 or self.focus is not None:
-            shown |= {one: [one, self.baselines.get(one, one)] for one in variants}
-        return {choice: causes.top(self.diagnosed, some) for choice, some in shown.items()} if self.diagnosed else {}
-
-    @cached_property
-    def findings(self) -> dict[Finding, Codes]:
-        """All that the table may show, with their cases."""
-        tops = [finding for top in self.top_findings.values() for finding in top]
-        return {finding: causes.cases_of(self.diagnosed, finding) for finding in tops if self.diagnosed}
-
-    @cached_property
-    def why(self) -> tuple[str, list[causes.Cause]]:
+    @property
+    def why(self) -> tuple[str, list[Cause]]:
         """A title and the findings, for where nothing can be chosen."""
-        if (diagnosed := self.diagnosed) is None:
-            return "", []
-        top = self.top_findings[self.first_query.variant]
-        return causes.title(diagnosed), [causes.cause(diagnosed, finding) for finding in top]
+        return (self.causes.title, self.causes.top[self.first_query.variant]) if self.causes else ("", [])
 
     @cached_property
-    def _diagnosis(self) -> Json | None:
-        if (diagnosed := self.diagnosed) is None:
-            return None
-        numbers = {finding: number for number, finding in enumerate(self.findings)}
-        return {
-            "title": causes.title(diagnosed),
-            "score": diagnosed.failures.score.name,
-            "baselines": self.first_query.baselines if self.explains_regressions else None,
-            "findings": [asdict(causes.cause(diagnosed, finding)) for finding in numbers],
-            "top": {
-                "all" if choice is None else str(choice): [numbers[finding] for finding in top]
-                for choice, top in self.top_findings.items()
-            },
-        }
+    def traits(self) -> Traits:
+        findings = [(one.sentence, one.cases) for one in self.causes.all] if self.causes else []
+        return Traits(self.analysis, [one.baselines for one in self.contrasts], findings)
+
+    @cached_property
+    def selector(self) -> Selector:
+        return Selector(self.traits)
 
     @cached_property
     def layout(self) -> Json:
-        """All that the table needs apart from its rows."""
+        """All that the table needs apart from its rows. `table/types.d.ts` describes it."""
         analysis, cases, view = self.analysis, self.analysis.results.cases, asdict(self.overview)
         for row, variant in zip(view["rows"], analysis.results.variants, strict=True):
             row |= {"source": shorten(row["source"], _LONGEST_SOURCE), "isCode": variant.is_code}
-        others = [against(analysis, baseline) for baseline in range(len(view["rows"]))]
-        if len(others) > _MOST_VARIANTS_AS_BASELINE:
-            others = []  # The number of tests grows with its square.
-        contrasts = [
-            view.pop("contrast"),
-            *(asdict(contrast(analysis, one)) for one in others if one and one != self.baselines),
-        ]
+        del view["contrast"]
         return view | {
-            "contrasts": contrasts,
-            "diagnosis": self._diagnosis,
+            "contrasts": [*map(asdict, self.contrasts)],
+            "diagnosis": self.causes and self._diagnosis(self.causes),
             "query": asdict(self.first_query),
             "total": len(cases),
             "repeats": analysis.results.repeats,
             "columns": cases.columns,
             "inputs": [cases.columns.index(name) for name in _telling_inputs(analysis)],
             "expected": None if cases.expected is None else cases.columns.index(cases.expected),
-            "preamble": _preamble(analysis),
+            "preamble": self._preamble[1],
             "usedColumns": analysis.results.used_columns,  # `export/saved_tables.py` edits all this JSON.
             "idColumn": cases.id_column,
             "hasIds": cases.id_column is not None,
-            "groups": [[group.column, group.value] for group in analysis.groups],
+            "traits": [[one.name, one.score, one.variant, one.baseline] for one in self.traits.all],
+            "facets": [*map(asdict, self.traits.facets)],
+            "filters": FILTERS,
+            "orders": ORDERS,
+            "searched": SEARCHED,
             "grades": [
                 {
                     "name": column.name,
                     "title": column.title,
                     "kind": column.kind,
                     "sign": 1 if column.scale.higher_is_better else -1,
+                    "wrong": _wrong(analysis, column.name),
                 }
                 for column in analysis.scores.values()
             ],
         }
 
+    def rows(self, longest: int, most: int = sys.maxsize) -> Rows:
+        return Rows(self.analysis, self._preamble, longest, most)
+
     def html(self, budget: int = NOTEBOOK_BYTES, page_size: int = 10) -> str:
         """At most about `budget` bytes, as a notebook stores them."""
         code = script("embed.js")
-        telling = Selector(self.analysis, [*self.findings.values()]).most_telling(self.first_query).tolist()
+        telling = self.selector.most_telling(self.first_query).tolist()
         parts: dict[str, Any] = {
             "view": self.overview,
             "why": self.why,
@@ -154,23 +146,90 @@ class Display:
             # Outputs of several evalbench versions can share a notebook.
             "element": f"evalbench-{hashlib.sha256(code.encode()).hexdigest()[:8]}",
         }
-        data = self.layout | {"pageSize": page_size}
+        data = self.layout | {"pageSize": page_size, "totals": self._totals()}
         room = budget - _stored_size(render("display.html", data=inline_json(data), **parts))
         data |= self._cases_that_fit(telling, room)
+        if len(data["cases"]) == len(telling):
+            data["totals"] = []
         return printable(render("display.html", data=inline_json(data), **parts))
+
+    @property
+    def _variant_choices(self) -> list[int | None]:
+        variants = len(self.overview.rows)
+        return [None, *range(variants)] if variants > 2 or self.focus is not None else [None]
+
+    @cached_property
+    def _preamble(self) -> tuple[str, str]:
+        """The main input, and what all its cells start with, such as few-shot examples. Previews skip that."""
+        column = next(iter(_telling_inputs(self.analysis)), "")
+        cells = self.analysis.results.cases.column(column) if column else []
+        ends = zip(min(cells), max(cells), strict=False) if {type(cell) for cell in cells} == {str} else ()
+        shared = "".join(pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], ends))[:_LONGEST_SOURCE]
+        is_whole = shared in cells
+        line = (shared[:-1] if is_whole else shared).rfind("\n") + 1
+        # A long shared line goes too, up to a space or a Chinese full stop, unless that could split media's name.
+        word = max(map(shared.rfind, " 。")) + 1
+        return column, shared[
+            : word if word - line > _LONGEST_SHARED_LINE and not (is_whole or "<" in shared[line:]) else line
+        ]
+
+    @cached_property
+    def _finding_facets(self) -> dict[Cause, str]:
+        names = (facet.name for facet in self.traits.facets if facet.kind == "Finding")
+        return dict(zip(self.causes.all if self.causes else (), names, strict=True))
+
+    def _diagnosis(self, found: Causes) -> Json:
+        names = self._finding_facets
+        return {
+            "title": found.title,
+            "score": found.score,
+            "baselines": self.first_query.baselines if self.explains_regressions else None,
+            "findings": {name: vars(one) | {"cases": len(one.cases)} for one, name in names.items()},
+            "top": {"all" if at is None else at: [names[one] for one in top] for at, top in found.top.items()},
+        }
+
+    def _totals(self) -> list[Any]:
+        """The counts among all the cases, for a page that holds only some of them."""
+        return [
+            [at, query.score, query.variant, next(iter(query.facets.values()), None), [*counts.values()]]
+            for at, query in self._counted_queries()
+            for counts in [self.selector.counts(query)]
+        ]
+
+    def _counted_queries(self) -> Iterator[tuple[int, Query]]:
+        """Each baseline, score and variant; each facet in the first view; and where alerts and findings lead."""
+        first, named = self.first_query, {facet.label: facet.name for facet in self.traits.facets if facet.column}
+        for at, one in enumerate(self.contrasts):
+            for score in [score.name for score in self.analysis.directed] or [None]:
+                yield from ((at, Query(one.baselines, score, variant)) for variant in self._variant_choices)
+            for alert in (alert for alert in one.alerts if alert.column is not None):
+                variant = alert.variant if alert.variant in self._variant_choices else None
+                yield (
+                    at,
+                    Query(
+                        one.baselines, first.score, variant, facets={"Slice": named[f"{alert.column}: {alert.value}"]}
+                    ),
+                )
+        for facet in self.traits.facets:
+            yield 0, replace(first, facets={facet.kind: facet.name})
+        for variant, top in self.causes.top.items() if self.causes else ():
+            for name in map(self._finding_facets.__getitem__, top):
+                yield 0, replace(first, variant=variant, facets={"Finding": name})
 
     def _cases_that_fit(self, telling: list[int], room: int) -> Json:
         """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases.
 
         Long traces are cut only where too few cases would be left.
         """
+        _, variants, repeats = self.analysis.results.shape
+        traits = self.traits.of_cases(telling[: max(room, 0) // (_LEAST_BYTES_OF_A_TRIAL * variants * repeats)])
         limits = [(max(room, 2), sys.maxsize), (2_000, sys.maxsize), (200, sys.maxsize)]
         for attempt, (longest, most) in enumerate([*limits, (200, _MOST_SPANS_WHEN_SHORT_OF_ROOM)]):
-            rows, left = Rows(self.analysis, [*self.findings.values()], longest, most), room
+            rows, left = self.rows(longest, most), room
             cases: list[Json] = []
             pool: list[Any] = []
-            for position in telling:
-                case, added = rows.case(position), rows.pool.entries[len(pool) :]
+            for position, own in zip(telling, traits, strict=False):
+                case, added = rows.case(position, own), rows.pool.entries[len(pool) :]
                 if (left := left - _stored_size(inline_json([case, added]))) < 0:
                     break
                 cases.append(case)
@@ -190,6 +249,8 @@ class Display:
         for case in cases:
             trials = (results.trials[results.position(case, variant)] for variant in variants)
             cells = [preview(results.cases.rows[case][column], "user") for column in columns]
+            if preamble := self._preamble[1]:
+                cells[0] = "… " + cells[0].removeprefix(preamble)
             cells += [trial.error or preview(trial.output, "assistant") for trial in trials]
             table.append([shorten(cell, 160) for cell in cells])
         return table
@@ -206,14 +267,13 @@ def _telling_inputs(analysis: Analysis) -> list[str]:
     return sorted(cases.inputs, key=rank)
 
 
-def _preamble(analysis: Analysis) -> str:
-    """Whole lines that every case's main input starts with, such as few-shot examples. Previews skip them."""
-    texts = [
-        as_text(value) for column in _telling_inputs(analysis)[:1] for value in analysis.results.cases.column(column)
-    ]
-    first, last = (pick(texts, default="").splitlines(keepends=True)[:-1] for pick in (min, max))
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))
-    return "".join(line for line, _ in shared)[:_LONGEST_SOURCE]
+def _wrong(analysis: Analysis, name: str) -> str | None:
+    """What the filter for a score's wrong answers is called, if it tells them apart."""
+    score = analysis.numeric_scores.get(name)
+    if score is None or not score.judges_cases:
+        return None
+    side = "Under" if score.sign > 0 else "Over"
+    return "Wrong" if score.is_pass_fail else f"{side} {number(Failures(analysis, score).pass_mark)}"
 
 
 def _stored_size(text: str) -> int:

@@ -1,49 +1,78 @@
 """The table as a live widget, which reaches every row and hands its selection back."""
 
 import json
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import anywidget
+import numpy as np
 import pandas as pd
 import traitlets
 
 from evalbench._util.values import printable
+from evalbench.analysis.scores import Flags
 from evalbench.views.assets import inline_json, script
 from evalbench.views.display import Display
-from evalbench.views.rows import Rows
-from evalbench.views.selection import Query, Selector
+from evalbench.views.rows import searched_texts
+from evalbench.views.selection import Query
 
 _LONGEST_TEXT = 200_000
 _PAGE_SIZE = 10
 
 
 class Explorer(anywidget.AnyWidget):
-    """The interactive table, with every case. `selection` has the chosen cases as a DataFrame."""
+    """The interactive table, with every case. `selection` has the chosen cases as a DataFrame.
+
+    `picked` has the positions of the ticked cases. Set it to `[]` to clear them.
+    """
 
     _esm = script("explorer.js")
     table = traitlets.Dict().tag(sync=True)
+    query = traitlets.Dict().tag(sync=True)
     picked = traitlets.List(traitlets.Int()).tag(sync=True)
 
     def __init__(self, display: Display) -> None:
-        super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}))
-        self._display, self._query = display, display.first_query
-        self._selector = Selector(display.analysis, [*display.findings.values()])
+        super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}), query=asdict(display.first_query))
+        self._display = display
         self.on_msg(self._answer)
 
     @property
     def selection(self) -> pd.DataFrame:
-        """The trials of the ticked cases or, if none is ticked, of all that the filters and search let through."""
-        cases = self.picked or self._selector.select(self._query)[0].tolist()
-        _, variants, repeats = self._display.analysis.results.shape
-        size = variants * repeats
-        return self._display.analysis.frame.take([case * size + trial for case in cases for trial in range(size)])
+        """The trials on show, as rows of `exp.df`: those of the cases that the filters and the search let through.
+
+        If any of these cases are ticked, it has only those. If a variant is chosen, it has that and its baseline.
+        """
+        query, analysis = Query(**self.query), self._display.analysis
+        cases = self._display.selector.select(query, self._found(query))
+        if (is_ticked := np.isin(cases, self.picked)).any():
+            cases = cases[is_ticked]
+        positions = np.arange(len(analysis.results.trials)).reshape(analysis.results.shape)
+        return analysis.frame.take(positions[cases][:, query.shown].ravel())
+
+    def _found(self, query: Query) -> Flags | bool:
+        if not (needle := query.search.strip().lower()):
+            return True
+        parts = [0, *(variant + 1 for variant in query.shown)]
+        return np.array([any(needle in texts[part] for part in parts) for texts in self._texts])
+
+    @cached_property
+    def _texts(self) -> list[list[str]]:
+        analysis = self._display.analysis
+        return [searched_texts(analysis, case) for case in range(len(analysis.results.cases))]
 
     def _answer(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
-        self._query = Query(**message["query"])
-        cases, counts = self._selector.select(self._query)
+        display, query = self._display, Query(**message["query"])
+        found, rows = self._found(query), display.rows(_LONGEST_TEXT)
+        cases, counts = display.selector.select(query, found), display.selector.counts(query, found)
         shown = cases[message["offset"] :][: message["limit"]].tolist()
-        rows = Rows(self._display.analysis, [*self._display.findings.values()], _LONGEST_TEXT)
-        page = {"counts": counts, "cases": [*map(rows.case, shown)], "pool": rows.pool.entries}
+        page = {
+            "counts": counts,
+            "totals": counts,
+            "ticked": int(np.isin(cases, message["picked"]).sum()),
+            "cases": [*map(rows.case, shown, display.traits.of_cases(shown))],
+            "pool": rows.pool.entries,
+        }
         self.send({"id": message["id"], "page": _sendable(page)})
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:

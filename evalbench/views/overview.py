@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from evalbench._util.formats import MISSING, dollars, duration, number, signed
+from evalbench._util.formats import MISSING, dollars, duration, number, one_line, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.comparison import Baselines, Difference, compare, damaged, scan, usage_change
+from evalbench.analysis.diagnosis.findings import percent
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.units import Units
@@ -17,12 +18,16 @@ from evalbench.views import notes, verdicts
 from evalbench.views.leaderboard import FEWEST_VARIANTS, Leaderboard, Place, leaderboard
 
 _MOST_ALERTS = 3
+_MOST_LABELS = 4
 _USAGE_LABELS = {"latency": "mean latency", "tokens": "mean tokens", "cost": "cost / 1k trials"}
 
 
 @dataclass
 class Cell:
-    """`bar` has the interval's ends and the mean, each placed from 0 to 1 among the column's intervals."""
+    """`bar` has the interval's ends and the mean, each placed from 0 to 1 among the column's intervals.
+
+    For a label score, `value` has the shares of the commonest labels.
+    """
 
     value: str
     interval: str
@@ -47,11 +52,12 @@ class Finding:
 
 @dataclass
 class Alert:
-    """`column` and `value` name the slice, if it is about one."""
+    """`column` and `value` name the slice, if it is about one, and `variant` is the one that got worse."""
 
     text: str
     column: str | None = None
     value: str | None = None
+    variant: int | None = None
 
 
 @dataclass
@@ -95,7 +101,10 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
     cases, variants, repeats = analysis.results.shape
     size = [count(cases, "case"), count(variants, "variant"), *([count(repeats, "repeat")] if repeats > 1 else [])]
     clusters = "" if analysis.clusters is None else f", in {count(int(analysis.clusters.max()) + 1, 'cluster')}"
-    columns = [_cells(analysis, score) for score in analysis.numeric_scores.values()]
+    columns = [
+        _label_cells(analysis, name) if column.kind == "label" else _cells(analysis, analysis.score(name))
+        for name, column in analysis.scores.items()
+    ]
     rows = [
         VariantRow(info.name, info.description, [cells[variant] for cells in columns], _usage(analysis, variant))
         for variant, info in enumerate(results.variants)
@@ -104,7 +113,7 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
     return Overview(
         results.name,
         " × ".join(size) + clusters,
-        list(analysis.numeric_scores),
+        list(analysis.scores),
         rows,
         contrast(analysis, baselines),
         [*remarks, *results.notes, *notes.warnings(analysis)],
@@ -141,10 +150,25 @@ def _cells(analysis: Analysis, score: NumericScore) -> list[Cell]:
     return [_cell(mean, score, (min(ends, default=0), max(ends, default=0))) for mean in means]
 
 
+def _label_cells(analysis: Analysis, name: str) -> list[Cell]:
+    def cell(variant: int) -> Cell:
+        means = {label: mean_of(analysis, share, variant) for label, share in analysis.label_shares(name).items()}
+        given = sorted((label for label in means if means[label].mean > 0), key=lambda label: -means[label].mean)
+        shares = [f"{one_line(label, 24)} {percent(means[label].mean)}" for label in given[:_MOST_LABELS]]
+        shares += [f"{len(given) - _MOST_LABELS} more"] * (len(given) > _MOST_LABELS)
+        return Cell(" · ".join(shares) or MISSING, "", next(map(_counts, means.values()), ""), None)
+
+    return [cell(variant) for variant in range(len(analysis.results.variants))]
+
+
+def _counts(mean: Mean) -> str:
+    counts = f"n={mean.cases:,}" if mean.scored == mean.cases else f"n={mean.scored:,} of {mean.cases:,}"
+    return counts + (f", {count(mean.errors, 'error')}" if mean.errors else "")
+
+
 def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
     value, low, high = (number(part, is_rate=score.is_rate) for part in (mean.mean, mean.low, mean.high))
-    counts = f"n={mean.cases:,}" if mean.scored == mean.cases else f"n={mean.scored:,} of {mean.cases:,}"
-    counts += f", {count(mean.errors, 'error')}" if mean.errors else ""
+    counts = _counts(mean)
     if math.isnan(mean.low):
         return Cell(value, "", counts, None)
     parts = (mean.low, mean.mean, mean.high)
@@ -192,5 +216,6 @@ def _alerts(analysis: Analysis, baselines: Baselines, differences: Sequence[Diff
 
     found = (one for one in damaged(scan(analysis, primary, baselines, analysis.groups)) if stands_out(one.change))
     return [
-        Alert(verdicts.damage(analysis, one), one.group.column, one.group.value) for one in islice(found, _MOST_ALERTS)
+        Alert(verdicts.damage(analysis, one), one.group.column, one.group.value, one.change.variant)
+        for one in islice(found, _MOST_ALERTS)
     ]

@@ -1,6 +1,6 @@
 """The texts and messages of a page, each stored once. `table/trace/pool.js` reads them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from evalbench._util.media import Media, map_media
@@ -49,6 +49,10 @@ class Pool:
             parts = tuple(map(self._part, message.parts))
             last = self._position((last, message.role, parts), {"after": last, "role": message.role, "parts": parts})
         return last
+
+    def find(self, texts: Iterable[str]) -> list[int]:
+        """The positions of those that it holds."""
+        return sorted({self._positions[text] for text in texts if text in self._positions})
 
     def cut(self, text: str) -> str:
         if len(text) > self._longest and (excess := len(text := without_keys(text)) - self._longest) > 0:

@@ -1,98 +1,86 @@
-"""Filtering and sorting cases in Python, for what is too big to do in the page. `table/query.js` is its twin."""
+"""Applying a query to the traits of all the cases. `table/cases/query.js` does the same to those in a page."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from evalbench.analysis.changes import gains, is_flaky
-from evalbench.analysis.scores import Analysis, Flags
+from evalbench.analysis.scores import Flags
 from evalbench.analysis.units import Codes, Floats
-from evalbench.views.conversations import searchable
+from evalbench.views.traits import FILTERS, ORDERS, Trait, Traits
 
 
 @dataclass
 class Query:
-    """What the table's controls are set to. `variant` narrows the filters and the order to one variant."""
+    """What the table's controls are set to. `facets` has the name of at most one of each kind."""
 
     baselines: list[int | None]
     score: str | None = None
     variant: int | None = None
     filter: str = "all"
-    group: int | None = None
+    facets: dict[str, str] = field(default_factory=dict)
     search: str = ""
     sort: str = "data"
-    finding: int | None = None
+
+    @property
+    def shown(self) -> list[int]:
+        """The variants on show: all of them, or one beside its baseline."""
+        if self.variant is None:
+            return list(range(len(self.baselines)))
+        return [one for one in (self.baselines[self.variant], self.variant) if one is not None]
+
+    def admits(self, trait: Trait) -> bool:
+        return (
+            trait.score in (None, self.score)
+            and (trait.variant is None or self.variant in (None, trait.variant))
+            and (trait.variant is None or trait.baseline in (None, self.baselines[trait.variant]))
+        )
 
 
 class Selector:
-    def __init__(self, analysis: Analysis, findings: Sequence[Codes] = ()) -> None:
-        self._analysis, self._findings = analysis, findings
+    def __init__(self, traits: Traits) -> None:
+        self._traits = traits
+        self._named: dict[str, list[Trait]] = defaultdict(list)
+        for trait in traits.all:
+            self._named[trait.name].append(trait)
 
-    def select(self, query: Query) -> tuple[Codes, dict[str, int]]:
-        """The matching cases in order, and how many each filter would give."""
-        filters, orders = self._traits(query)
-        within = np.ones(len(self._analysis.results.cases), dtype=bool)
-        if query.group is not None:
-            within &= np.isin(np.arange(len(within)), self._analysis.groups[query.group].cases)
-        if query.finding is not None:
-            within &= np.isin(np.arange(len(within)), self._findings[query.finding])
-        if needle := query.search.strip().lower():
-            within &= np.array([needle in text for text in self._searchable])
-        cases = np.flatnonzero(within & filters[query.filter])
-        ordered = cases[np.argsort(orders[query.sort][cases], kind="stable")]
-        return ordered, {name: int((within & matches).sum()) for name, matches in filters.items()}
+    def select(self, query: Query, found: Flags | bool = True) -> Codes:
+        """The matching cases in order, of those that the search `found`."""
+        cases = np.flatnonzero(self._within(query, found) & (query.filter == "all" or self._has(query.filter, query)))
+        keys = [-self._sizes(name, query)[cases] for name in reversed(ORDERS[query.sort])]
+        return cases[np.lexsort([cases, *keys])]
+
+    def counts(self, query: Query, found: Flags | bool = True) -> dict[str, int]:
+        """How many cases each filter would give."""
+        within = self._within(query, found)
+        return {"all": int(within.sum())} | {name: int((within & self._has(name, query)).sum()) for name in FILTERS}
 
     def most_telling(self, query: Query) -> Codes:
-        """Every case: regressions and failures by turns, then improvements, then the rest from the worst up."""
-        filters, orders = self._traits(query)
-        order = np.lexsort((orders["lowest"], orders["drop"]))
-        turn = np.full(len(order), np.inf)
-        for name, delay in (("improved", len(order)), ("failed", 0), ("regressed", 0)):
-            members = order[filters[name][order]]
-            turn[members] = np.arange(len(members)) + delay
-        for cases in self._findings:
-            turn[cases[:10]] = np.minimum(turn[cases[:10]], np.arange(len(cases[:10])))
+        """Every case. The filters and the findings take turns, in which regressions come most often."""
+        order = self.select(Query(query.baselines, query.score, query.variant, sort="drop"))
+        paces = {"regressed": 1, "errors": 2, "wrong": 5, "improved": 5, "flaky": 10}
+        paces |= {facet.name: 5 for facet in self._traits.facets if facet.kind == "Finding"}
+        turn = np.full(self._traits.size, np.inf)
+        for name, pace in paces.items():
+            members = order[self._has(name, query)[order]]
+            turn[members] = np.minimum(turn[members], np.arange(len(members)) * pace + pace - 1)
         return order[np.argsort(turn[order], kind="stable")]
 
-    def _traits(self, query: Query) -> tuple[dict[str, Flags], dict[str, Floats]]:
-        analysis = self._analysis
-        cases, variants, _ = analysis.results.shape
-        shown = list(range(variants)) if query.variant is None else [query.variant]
-        drop, gain, lowest = np.zeros(cases), np.zeros(cases), np.full(cases, np.inf)
-        errors, flaky = analysis.lost.copy(), np.zeros(cases, dtype=bool)
-        for column in analysis.scores.values():
-            errors |= column.broken
-        if query.score is not None:
-            score = analysis.score(query.score)
-            flaky |= is_flaky(score)[:, shown].any(axis=1)
-            for variant in shown:
-                lowest = np.fmin(lowest, score.per_case[:, variant] * score.sign)
-                if (baseline := query.baselines[variant]) is not None:
-                    change = gains(score, variant, baseline)
-                    drop, gain = np.fmin(drop, change), np.fmax(gain, change)
-        filters = {
-            "all": np.ones(cases, dtype=bool),
-            "regressed": drop < 0,
-            "improved": gain > 0,
-            "failed": np.asarray(errors[:, shown].any(axis=(1, 2))),
-            "flaky": flaky,
-        }
+    def _within(self, query: Query, found: Flags | bool) -> Flags:
+        within = np.full(self._traits.size, found)
+        for name in query.facets.values():
+            within &= self._has(name, query)
+        return within
 
-        def changes_first(wanted: Floats, other: Floats) -> Floats:
-            """One kind of change by its size, then the other kind, then the unchanged, and last the unscored."""
-            return np.select([wanted > 0, other > 0, lowest < np.inf], [-wanted, 1 / (1 + other), 2], 3)
+    def _has(self, name: str, query: Query) -> Flags:
+        flags = np.zeros(self._traits.size, dtype=bool)
+        for trait in filter(query.admits, self._named[name]):
+            flags[trait.cases] = True
+        return flags
 
-        orders = {"drop": changes_first(-drop, gain), "gain": changes_first(gain, -drop)}
-        return filters, orders | {"data": np.zeros(cases), "lowest": lowest}
-
-    @cached_property
-    def _searchable(self) -> list[str]:
-        results = self._analysis.results
-        texts = [
-            [id, *map(searchable, row.values())] for id, row in zip(results.cases.ids, results.cases.rows, strict=True)
-        ]
-        for trial in results.trials:
-            texts[trial.case] += [searchable(trial.output), trial.error or ""]
-        return ["\n".join(parts).lower() for parts in texts]
+    def _sizes(self, name: str, query: Query) -> Floats:
+        """For each case, the largest among the traits of that name."""
+        sizes = np.zeros(self._traits.size)
+        for trait in filter(query.admits, self._named[name]):
+            sizes[trait.cases] = np.maximum(sizes[trait.cases], trait.sizes)
+        return sizes

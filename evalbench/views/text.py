@@ -30,7 +30,7 @@ def why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
     if causes:
         yield f"{one_line(title)} (.diagnose() says more):"
     for one in causes:
-        yield one_line(f"- {one.label}{': ' * bool(one.label)}{one.text} {one.next_step}", 1000)
+        yield one_line(f"- {one.sentence} {one.next_step}", 1000)
 
 
 def sentences(view: Overview) -> list[str]:

@@ -48,6 +48,12 @@ def write_notebook(path, *cells):
     nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel), path)
 
 
+def write_outputs(path, *pages):
+    """A notebook that was run, and whose cells each showed one of these texts of HTML."""
+    outputs = (nbformat.v4.new_output("display_data", {"text/html": html}) for html in pages)
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[one]) for one in outputs]), path)
+
+
 class Lab:
     def __init__(self, page, folder):
         self.page, self.folder, self._token = page, folder, secrets.token_hex()

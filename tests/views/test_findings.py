@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
 from evalbench.cli.report import report
+from tests.support.browser import write_outputs
 from tests.support.cases import echo, questions
 
 REFUSAL = "I'm sorry, but I can't help with that."
@@ -71,8 +71,7 @@ def test_findings_in_a_report_quote_nothing_that_is_withheld(private):
 
 
 def test_findings_in_a_notebooks_report_quote_nothing_that_is_withheld(private, page):
-    output = nbformat.v4.new_output("display_data", {"text/html": private._repr_html_()})
-    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])]), "a.ipynb")
+    write_outputs("a.ipynb", private._repr_html_())
     report("a.ipynb")
     assert "SECRET_team" not in Path("a.html").read_text("utf-8")
     page.goto(Path("a.html").resolve().as_uri())

@@ -1,19 +1,15 @@
 """The table in Chromium, with outside requests blocked: in the report, in nbconvert and in JupyterLab."""
 
-import itertools
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
-from evalbench.views.assets import script
-from evalbench.views.selection import Query, Selector
 from tests.support.browser import write_notebook
-from tests.support.cases import hidden_damage, questions, scored
+from tests.support.cases import hidden_damage, questions
 from tests.support.server import completion, tool_call
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- $5 and $6'
@@ -96,30 +92,6 @@ def test_an_open_case_shows_all_that_is_known(page, server):
     for text in ("Say: q0", 'search {"q": "cats"}', "got 'the big cat'", "15 tokens"):
         expect(new).to_contain_text(text)
     expect(bad).to_contain_text('raise KeyError("lost")')
-
-
-def test_the_page_and_python_answer_queries_alike(page):
-    grades = [0.2, 0.9, None, ValueError("x"), 0.5, ["ungradable"], 0.9]
-    variants = {name: [grades[n * step % 7] for n in range(30)] for step, name in enumerate("abc", 1)}
-    display = scored(**variants, columns={"topic": list("xyz") * 10}, options={"repeats": 2})._display
-    page.set_content(display.html())
-    page.add_script_tag(
-        content="{"
-        + script("cases/query.js")
-        + "window.ask = inlineSource(JSON.parse(document.querySelector('[type*=json]').text))}"
-    )
-    selector = Selector(display.analysis)
-    options = (
-        [None, 2],
-        ["all", "regressed", "improved", "failed"],
-        [None, 1],
-        ["", "0.9"],
-        ["data", "drop", "gain", "lowest"],
-    )
-    for settings in itertools.product(*options):
-        query = Query([None, 0, 0], "grade", *settings)
-        answer, (cases, counts) = page.evaluate("query => ask(query, 0, 99)", asdict(query)), selector.select(query)
-        assert ([case["position"] for case in answer["cases"]], answer["counts"]) == (cases.tolist(), counts), query
 
 
 @pytest.mark.parametrize(

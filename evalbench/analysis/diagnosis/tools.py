@@ -64,7 +64,7 @@ def _activity(spans: Sequence[Span]) -> list[Span]:
 def _features(spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
     for span in spans:
         yield "call" if span.kind == "tool" else "step", span.name
-        if span.error or (span.kind == "tool" and _reports_error(span.output)):
+        if span.error or (span.kind == "tool" and reports_error(span.output)):
             yield "error", span.name
             if span.kind == "tool":
                 yield "any error", ""
@@ -73,7 +73,7 @@ def _features(spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
         yield "loop", ""
 
 
-def _reports_error(result: object) -> bool:
+def reports_error(result: object) -> bool:
     """Many tools return their error for the model to read, and do not raise it."""
     return bool(
         result.get("error") if isinstance(result, dict) else isinstance(result, str) and _ERROR_TEXT.match(result[:80])

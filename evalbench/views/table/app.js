@@ -1,50 +1,83 @@
+import { filterButtons, listChoices } from "./cases/controls.js";
 import { caseView, diffModes } from "./cases/detail.js";
-import { fill, h, segments, thousands } from "./dom.js";
-import { casesTable, filterButtons, listChoices } from "./cases/list.js";
+import { casesTable } from "./cases/list.js";
+import { counted, fill, h, segments, thousands } from "./dom.js";
 import { summaryView } from "./summary/summary.js";
 
-/**
- * The whole table, in a shadow root so that no style leaks in or out.
- * `source(query, offset, limit)` gives a page of cases. `picks`, if given, holds the ticked ones.
- */
+/** The whole table, in a shadow root so that no style leaks in or out. */
 export class Table {
-  constructor(host, layout, source, picks) {
-    Object.assign(this, { layout, source, picks });
-    this.query = layout.query;
-    this.cursor = 0; // A position among all the matching cases.
-    this.isOpen = false;
-    this.diffMode = "plain";
-    this.requests = 0;
-    this.parts = { summary: h("div"), filters: h("div"), choices: h("div.choices"), body: h("div"), footer: h("footer") };
+  /** @type {Page} */
+  page = { cases: [], pool: [], counts: {}, totals: null };
+  cursor = 0; // A position among all the matching cases.
+  isOpen = false;
+  diffMode = "plain";
+  requests = 0;
+
+  /**
+   * @param {HTMLElement} host
+   * @param {Layout} layout
+   * @param {Source} source
+   * @param {Shared} state
+   * @param {(changes: Partial<Shared>) => void} [share] Hands changes to Python, which passes them on to `show`.
+   */
+  constructor(host, layout, source, state, share) {
+    this.layout = layout;
+    this.source = source;
+    this.state = state;
+    this.share = share;
+    this.parts = { summary: h("div"), filters: h("div"), choices: h("div.choices"), selection: h("div.selection"), body: h("div"), footer: h("footer") };
     this.search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.ask({ search: this.search.value }) });
-    const { summary, filters, choices, body, footer } = this.parts;
+    const { summary, filters, choices, selection, body, footer } = this.parts;
     this.panel = h("div.panel", { tabindex: 0, "aria-label": "Cases", onkeydown: (event) => this.onKey(event) }, body, footer);
     host.setAttribute("data-lm-suppress-shortcuts", "true"); // Or JupyterLab takes the keys for itself.
     const toolbar = h("div.toolbar", null, filters, this.search, choices);
-    host.attachShadow({ mode: "open" }).append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, this.panel));
-    this.drawSummary();
-    this.moveTo(0);
+    host.attachShadow({ mode: "open" }).append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, selection, this.panel));
+    this.show(state);
+  }
+
+  get query() {
+    return this.state.query;
   }
 
   get total() {
-    return this.page.counts[this.query.filter];
+    return this.page.counts[this.query.filter] ?? 0;
   }
 
   get offset() {
     return this.cursor - (this.cursor % this.layout.pageSize);
   }
 
+  /** @type {Ask} */
   ask = (changes) => {
-    this.query = { ...this.query, ...changes };
+    const query = { ...this.query, ...changes };
+    if (this.share) this.share({ query });
+    else this.show({ ...this.state, query });
+  };
+
+  /** @param {Shared} state */
+  show(state) {
+    if (JSON.stringify(state.query) !== JSON.stringify(this.query)) [this.isOpen, this.cursor] = [false, 0];
+    this.state = state;
     this.search.value = this.query.search;
-    this.isOpen = false;
-    if ("score" in changes || "baselines" in changes || "variant" in changes || "finding" in changes) this.drawSummary();
-    this.moveTo(0);
+    const { score, baselines, variant, facets } = this.query;
+    const subject = JSON.stringify([score, baselines, variant, facets.Finding]);
+    if (subject !== this.summarised) fill(this.parts.summary, summaryView(this.layout, this.query, this.ask));
+    this.summarised = subject;
+    this.moveTo(this.cursor);
+  }
+
+  /** Ticks or unticks a row of this page, and goes on from there by keyboard. */
+  toggle = (row) => {
+    const [position, { picked }] = [this.page.cases[row]?.position, this.state];
+    if (position === undefined) return;
+    this.cursor = this.offset + row;
+    this.panel.focus({ preventScroll: true });
+    this.share?.({ picked: picked.includes(position) ? picked.filter((other) => other !== position) : [...picked, position] });
   };
 
   async moveTo(cursor) {
     this.cursor = cursor;
-    const [request, wanted] = [++this.requests, JSON.stringify([this.query, this.offset])];
+    const [request, wanted] = [++this.requests, JSON.stringify([this.state, this.offset])];
     if (wanted !== this.loaded) {
       const page = await this.source(this.query, this.offset, this.layout.pageSize);
       if (request !== this.requests) return; // A later request has overtaken this one.
@@ -81,7 +114,7 @@ export class Table {
       Escape: () => this.setOpen(false),
       d: () => this.setDiffMode(modes[(modes.indexOf(this.diffMode) + 1) % modes.length]),
       f: () => this.panel.querySelector(".differences button")?.click(),
-      x: () => (this.picks?.toggle(this.page.cases[this.cursor - this.offset]?.position), this.draw()),
+      x: () => this.toggle(this.cursor - this.offset),
       "/": () => this.search.focus(),
       Enter: event.target === this.panel && (() => this.setOpen(!this.isOpen)),
     };
@@ -91,24 +124,21 @@ export class Table {
     actions[event.key]();
   }
 
-  drawSummary() {
-    const contrast = this.layout.contrasts.find(({ baselines }) => String(baselines) === String(this.query.baselines));
-    fill(this.parts.summary, summaryView(this.layout, contrast, this.query, this.ask));
-  }
-
   draw() {
     const { layout, query, page, parts } = this;
-    fill(parts.filters, filterButtons(layout, query, page.counts, this.ask));
+    fill(parts.filters, filterButtons(layout, query, page, this.ask));
     fill(parts.choices, listChoices(layout, query, this.ask));
     const row = this.cursor - this.offset;
     if (this.isOpen) {
       fill(parts.body, this.caseBar(page.cases[row]), caseView(layout, query, page.pool, page.cases[row], this.diffMode));
     } else {
       const scrolled = parts.body.querySelector(".scroll")?.scrollLeft ?? 0;
+      const picks = this.share && { has: (position) => this.state.picked.includes(position), toggle: this.toggle };
       const open = (index) => this.setOpen(true, this.offset + index);
-      fill(parts.body, h("div.scroll", null, casesTable(layout, query, page, row, open, this.picks)));
+      fill(parts.body, h("div.scroll", null, casesTable(layout, query, page, row, open, picks)));
       parts.body.firstChild.scrollLeft = scrolled;
     }
+    fill(parts.selection, this.share && this.selection());
     fill(parts.footer, this.footer());
     if (this.panel.matches(":focus")) parts.body.querySelector("[aria-selected=true], .casebar")?.scrollIntoView({ block: "nearest" });
   }
@@ -139,11 +169,29 @@ export class Table {
     );
   }
 
+  /** What `selection` holds in Python. */
+  selection() {
+    const { ticked = 0 } = this.page;
+    const hidden = this.state.picked.length - ticked;
+    return [
+      `Selection: ${ticked ? counted(ticked, "ticked case") : counted(this.total, "matching case")}.`,
+      hidden > 0 && ` The filters hide ${counted(hidden, "ticked case")}.`,
+      ticked + hidden > 0 && [" ", h("button.link", { onclick: () => this.share?.({ picked: [] }) }, "Clear the ticks")],
+    ];
+  }
+
+  /** Says so if matching cases may be missing, because they did not fit in the page. */
+  shortfall() {
+    const all = this.page.totals?.[this.query.filter];
+    if (all === this.total) return null;
+    const shown = all === undefined ? `Not all ${thousands(this.layout.total)} cases are in this page` : `${thousands(this.total)} of ${thousands(all)} shown`;
+    return h("span.warn", null, `${shown}; .explore() reaches all.`);
+  }
+
   footer() {
-    const { cases, total, pageSize } = this.layout;
+    const { pageSize } = this.layout;
     const jump = this.panel.querySelector(".differences button") ? " · f first difference" : "";
-    const keys = this.isOpen ? `↑↓ other cases · d diff${jump} · Esc back` : `↑↓ move · Enter open · / search${this.picks ? " · x select" : ""}`;
-    const cut = cases?.length < total && `This holds the ${thousands(cases.length)} most telling of ${thousands(total)} cases; .explore() reaches all.`;
-    return [h("span.small", null, keys), cut && h("span.warn", null, cut), !this.isOpen && this.total > 0 && this.pager(this.offset, pageSize)];
+    const keys = this.isOpen ? `↑↓ other cases · d diff${jump} · Esc back` : `↑↓ move · Enter open · / search${this.share ? " · x tick" : ""}`;
+    return [h("span.small", null, keys), this.shortfall(), !this.isOpen && this.total > 0 && this.pager(this.offset, pageSize)];
   }
 }

@@ -5,7 +5,7 @@ export function h(tag, attributes, ...children) {
   element.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes ?? {})) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else if (key === "style") Object.assign(element.style, value);
+    else if (key === "style") for (const [name, text] of Object.entries(value)) element.style.setProperty(name.replace(/[A-Z]/g, "-$&").toLowerCase(), text);
     else if (key.startsWith("aria-")) element.setAttribute(key, value);
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }

@@ -12,9 +12,9 @@ export function define(name) {
     class extends HTMLElement {
       connectedCallback() {
         if (this.shadowRoot) return;
-        const data = this.previousElementSibling;
+        const data = /** @type {Element} */ (this.previousElementSibling);
         const layout = JSON.parse(data.textContent);
-        new Table(this, layout, inlineSource(layout));
+        new Table(this, layout, inlineSource(layout), { query: layout.query, picked: [] });
         data.previousElementSibling?.remove();
       }
     },

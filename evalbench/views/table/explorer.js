@@ -1,32 +1,35 @@
 import { Table } from "./app.js";
 
-/** The table as an anywidget: pages come from the kernel, and the selection goes back to it. */
+/**
+ * The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks.
+ * @param {{model: WidgetModel, el: HTMLElement}} view
+ */
 function render({ model, el }) {
   const waiting = new Map();
-  const view = Math.random();
-  let asked = 0;
   const onPage = ({ id, page }) => {
     waiting.get(id)?.(page);
     waiting.delete(id);
   };
+  /** @type {Source} */
   const source = (query, offset, limit) =>
     new Promise((resolve) => {
-      const id = `${view}:${asked++}`;
+      const id = String(Math.random());
       waiting.set(id, resolve);
-      model.send({ id, query, offset, limit });
+      model.send({ id, query, picked: model.get("picked"), offset, limit });
     });
-  const picks = {
-    has: (position) => model.get("picked").includes(position),
-    toggle(position) {
-      if (position === undefined) return;
-      const others = model.get("picked").filter((picked) => picked !== position);
-      model.set("picked", picks.has(position) ? others : [...others, position]);
-      model.save_changes();
-    },
+  const shared = () => ({ query: model.get("query"), picked: model.get("picked") });
+  /** @param {Partial<Shared>} changes */
+  const share = (changes) => {
+    for (const [trait, value] of Object.entries(changes)) model.set(trait, value);
+    model.save_changes();
   };
   model.on("msg:custom", onPage);
-  new Table(el.appendChild(document.createElement("div")), model.get("table"), source, picks);
-  return () => model.off("msg:custom", onPage);
+  const table = new Table(el.appendChild(document.createElement("div")), model.get("table"), source, shared(), share);
+  const listeners = { "change:query": () => table.show(shared()), "change:picked": () => table.show(shared()) };
+  for (const [event, listener] of Object.entries(listeners)) model.on(event, listener);
+  return () => {
+    for (const [event, listener] of Object.entries({ ...listeners, "msg:custom": onPage })) model.off(event, listener);
+  };
 }
 
 export default { render };

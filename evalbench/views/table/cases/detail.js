@@ -1,9 +1,10 @@
 import { chatView } from "../trace/chat.js";
 import { differencesView } from "../trace/differences.js";
 import { fill, h, namedTexts, segments } from "../dom.js";
-import { changeBadge, gainOf, gradeBadge, gradeIndex } from "./grades.js";
-import { shownVariants, tellingRepeat } from "./list.js";
+import { changeBadge, gradeBadge, gradeIndex } from "./grades.js";
+import { tellingRepeat } from "./list.js";
 import { withMedia } from "../media.js";
+import { gainOf, shownVariants } from "./traits.js";
 import { trialView } from "./trial.js";
 
 /** The ways to show outputs, as [value, label]. */
@@ -30,7 +31,7 @@ function dataView(layout, pool, item) {
   const outputs = new Set(item.trials.flat().map((trial) => trial.conversation ?? trial.output));
   const fields = columns.filter((column) => layout.inputs.includes(column) || !outputs.has(item.conversations[column] ?? item.data[column]));
   if (layout.expected !== null) fields.push(layout.expected);
-  const cell = (column) => (column in item.conversations ? chatView(pool, item.conversations[column]) : h("div.text", null, withMedia(pool, item.data[column])));
+  const cell = (column) => (column in item.conversations ? chatView(pool, item.conversations[column]) : h("div.text", null, withMedia(pool, (column === layout.inputs[0] ? layout.preamble : "") + item.data[column])));
   return namedTexts(fields.map((column) => [layout.columns[column], cell(column)]));
 }
 
@@ -39,19 +40,19 @@ function variantCard(layout, query, pool, item, variant, diffMode, onRepeat) {
   const grade = gradeIndex(layout, query.score);
   const [trials, baseline] = [item.trials[variant], query.baselines[variant]];
   const isBaseline = query.baselines.includes(variant);
-  const baselineTrial = item.trials[baseline]?.[tellingRepeat(layout, item.trials[baseline], grade, true)];
-  const against = { baseline: baselineTrial?.output, expected: item.data[layout.expected] }[diffMode];
-  const card = { variant, name: layout.rows[variant].variant, element: h("section.card") };
+  const baselineTrial = baseline === null ? null : item.trials[baseline][tellingRepeat(layout, query, item.trials[baseline], baseline)];
+  const against = { baseline: baselineTrial?.output, expected: item.data[layout.expected ?? -1] }[diffMode];
+  const card = { variant, name: layout.rows[variant].variant, element: h("section.card"), trial: trials[0] };
   const show = (repeat) => {
     const tabs = trials.map((trial, index) => [index, `${index + 1} `, grade >= 0 && gradeBadge(layout, [trial], grade)]);
     card.trial = trials[repeat];
     fill(
       card.element,
-      h("h4", null, card.name, isBaseline && h("span.tag", null, "baseline"), changeBadge(gainOf(layout, item, variant, baseline, grade))),
+      h("h4", null, card.name, isBaseline && h("span.tag", null, "baseline"), changeBadge(gainOf(layout, query, item, variant))),
       trials.length > 1 && segments("Repeat", tabs, repeat, (other) => (show(other), onRepeat())),
       trialView(layout, pool, card.trial, against),
     );
   };
-  show(tellingRepeat(layout, trials, grade, isBaseline));
+  show(tellingRepeat(layout, query, trials, variant));
   return card;
 }

@@ -1,6 +1,5 @@
 import { h } from "../dom.js";
 
-const TIE = 1e-12;
 export const MARKS = { better: "▲", worse: "▼", unclear: "≈" };
 
 function known(trials, grade) {
@@ -11,18 +10,6 @@ function known(trials, grade) {
 export function meanGrade(trials, grade) {
   const values = known(trials, grade);
   return values.reduce((sum, value) => sum + Number(value), 0) / values.length;
-}
-
-export function isFlaky(trials, grade) {
-  const values = known(trials, grade).map(Number);
-  return Math.max(...values) - Math.min(...values) > TIE;
-}
-
-/** How much better a variant did on a case than its baseline. It is 0 where either has no value. */
-export function gainOf(layout, row, variant, baseline, grade) {
-  if (baseline === null || grade < 0) return 0;
-  const change = meanGrade(row.trials[variant], grade) - meanGrade(row.trials[baseline], grade);
-  return Math.abs(change) >= TIE ? change * layout.grades[grade].sign : 0;
 }
 
 export function gradeIndex(layout, name) {

@@ -1,65 +1,48 @@
-import { gainOf, gradeIndex, isFlaky, meanGrade } from "./grades.js";
-import { messagesOf } from "../trace/pool.js";
+import { contrastIndex, shownVariants, traitOf } from "./traits.js";
 
-const FILTERS = {
-  all: () => true,
-  regressed: (traits) => traits.drop < 0,
-  improved: (traits) => traits.gain > 0,
-  failed: (traits) => traits.failed,
-  flaky: (traits) => traits.flaky,
-};
-const ORDERS = {
-  data: () => 0,
-  drop: (traits) => changesFirst(-traits.drop, traits.gain, traits.lowest),
-  gain: (traits) => changesFirst(traits.gain, -traits.drop, traits.lowest),
-  lowest: (traits) => traits.lowest,
-};
-
-/** Answers the table's queries from the rows that are in the page. `views/selection.py` is its twin. */
+/**
+ * Applies queries to the cases that are in the page, as `views/selection.py` does to them all.
+ * @param {Embedded} layout
+ * @returns {Source}
+ */
 export function inlineSource(layout) {
   return async (query, offset, limit) => {
-    const needle = query.search.trim().toLowerCase();
-    const within = layout.cases
-      .filter((row) => query.group === null || row.groups.includes(query.group))
-      .filter((row) => query.finding === null || row.findings.includes(query.finding))
-      .filter((row) => !needle || searchable(layout.pool, row).includes(needle))
-      .map((row) => traitsOf(layout, row, query));
-    const order = ORDERS[query.sort];
-    const matching = within.filter(FILTERS[query.filter]).sort((a, b) => order(a) - order(b) || 0);
-    const counts = Object.entries(FILTERS).map(([name, matches]) => [name, within.filter(matches).length]);
-    const cases = matching.slice(offset, offset + limit).map(({ row }) => row);
-    return { counts: Object.fromEntries(counts), cases, pool: layout.pool };
+    const size = (name) => (name === "all" ? () => 1 : traitOf(layout, query, name));
+    const facets = Object.values(query.facets).map(size);
+    const within = layout.cases.filter((item) => facets.every((has) => has(item)) && isFound(layout, query, item));
+    const keys = layout.orders[query.sort].map(size);
+    const matching = within.filter(size(query.filter)).sort((a, b) => keys.reduce((order, key) => order || key(b) - key(a), 0));
+    const names = ["all", ...layout.filters];
+    const byFilter = (numbers) => Object.fromEntries(names.map((name, at) => [name, numbers[at]]));
+    const counts = byFilter(names.map((name) => within.filter(size(name)).length));
+    const known = knownTotals(layout, query);
+    const totals = layout.cases.length === layout.total ? counts : known ? byFilter(known) : null;
+    return { counts, totals, cases: matching.slice(offset, offset + limit), pool: layout.pool };
   };
 }
 
-/** One kind of change by its size, then the other kind, then the unchanged, and last the unscored. */
-function changesFirst(wanted, other, lowest) {
-  if (wanted > 0) return -wanted;
-  if (other > 0) return 1 / (1 + other);
-  return lowest === Infinity ? 3 : 2;
+/**
+ * @param {Embedded} layout
+ * @param {Query} query
+ */
+function knownTotals(layout, query) {
+  const [facet = null, ...others] = Object.values(query.facets);
+  if (others.length || query.search.trim()) return undefined;
+  const key = [contrastIndex(layout, query), query.score, query.variant, facet];
+  return layout.totals.find((total) => key.every((part, at) => part === total[at]))?.[4];
 }
 
-function searchable(pool, row) {
-  if (row.searchable) return row.searchable;
-  const outputs = row.trials.flat().flatMap((trial) => [trial.output, trial.error]);
-  const conversations = [...Object.values(row.conversations), ...row.trials.flat().map((trial) => trial.conversation)];
-  const parts = conversations.flatMap((last) => messagesOf(pool, last)).flatMap((message) => message.parts);
-  const said = parts.flatMap((part) => part.texts.map((text) => pool[text]));
-  return (row.searchable = [row.id, ...row.data, ...outputs, ...said].join("\n").toLowerCase());
-}
-
-function traitsOf(layout, row, query) {
-  const grade = gradeIndex(layout, query.score);
-  const shown = query.variant === null ? [...row.trials.keys()] : [query.variant];
-  const graded = grade < 0 ? [] : shown.map((variant) => row.trials[variant]);
-  const gains = shown.map((variant) => gainOf(layout, row, variant, query.baselines[variant], grade));
-  const means = graded.map((trials) => meanGrade(trials, grade) * layout.grades[grade].sign);
-  return {
-    row,
-    drop: Math.min(0, ...gains),
-    gain: Math.max(0, ...gains),
-    lowest: Math.min(...means.filter((mean) => !Number.isNaN(mean))),
-    failed: shown.some((variant) => row.trials[variant].some((trial) => trial.error || trial.faults)),
-    flaky: graded.some((trials) => isFlaky(trials, grade)),
-  };
+/**
+ * @param {Embedded} layout
+ * @param {Query} query
+ * @param {Case} item
+ */
+function isFound(layout, query, item) {
+  const needle = query.search.trim().toLowerCase();
+  if (!needle) return true;
+  const holds = (value) => (typeof value === "string" ? value.toLowerCase().includes(needle) : Object.values(value ?? {}).some(holds));
+  const trials = shownVariants(layout, query).flatMap((variant) => item.trials[variant]);
+  const data = item.data.map((text, column) => (column === layout.inputs[0] ? layout.preamble + text : text));
+  const pooled = [item, ...trials].flatMap(({ search = [] }) => search.map((at) => layout.pool[at]));
+  return holds([layout.hasIds && item.id, data, trials.map((trial) => layout.searched.map((part) => trial[part])), pooled]);
 }

@@ -1,13 +1,15 @@
 import { wordDiff } from "../diff.js";
 import { counted, dropdown, h } from "../dom.js";
+import { withFacet } from "../cases/controls.js";
 import { MARKS } from "../cases/grades.js";
-
-const MOST_PLACES = 8;
+import { contrastIndex } from "../cases/traits.js";
+import { meansTable } from "./means.js";
 
 /** The top of the table: the verdict, each variant's means, and what changed between the variants. */
-export function summaryView(layout, contrast, query, ask) {
-  const headline = contrast.headlines[query.score];
-  const board = layout.leaderboards?.[query.score];
+export function summaryView(layout, query, ask) {
+  const contrast = layout.contrasts[contrastIndex(layout, query)];
+  const headline = contrast.headlines[query.score ?? ""];
+  const board = layout.leaderboards[query.score ?? ""];
   return [
     h("header", null, h("h3", null, layout.title), h("span.muted", null, layout.size), choices(layout, contrast, query, ask)),
     board && finding(board.is_clear ? "better" : "unclear", "★", h("strong", null, board.text), [board.evidence, ...board.axes].map((text) => h("div", null, text))),
@@ -27,7 +29,7 @@ function choices(layout, contrast, query, ask) {
   return h(
     "div.choices",
     null,
-    baselines.length > 1 && dropdown("Baseline", baselines, contrast, (chosen) => ask({ baselines: chosen.baselines, variant: null })),
+    baselines.length > 1 && dropdown("Baseline", baselines, contrast, (chosen) => ask({ baselines: chosen.baselines, variant: null, facets: withFacet(query, "Finding", null) })),
     scores.length > 1 && dropdown("Score", scores, query.score, (score) => ask({ score })),
   );
 }
@@ -36,75 +38,33 @@ function finding(tone, mark, ...content) {
   return h(`div.finding.${tone}`, null, h("span.mark", null, mark), h("div.words", null, content));
 }
 
+/** An alert is about the primary score and one variant, whatever the controls are set to. */
 function sliceAlert(layout, alert, ask) {
-  const group = layout.groups.findIndex(([column, value]) => column === alert.column && value === alert.value);
-  const show = group >= 0 && h("button.link", { onclick: () => ask({ group, finding: null, filter: "regressed", search: "" }) }, "Show these cases");
-  return finding("warn", "⚠", alert.text, " ", show);
+  const facet = layout.facets.find(({ column, label }) => column === alert.column && label === `${column}: ${alert.value}`);
+  const variant = layout.rows.length > 2 ? alert.variant : layout.query.variant;
+  const show = (name) => ask({ score: layout.query.score, variant, facets: { Slice: name }, filter: "regressed", search: "" });
+  return finding("warn", "⚠", alert.text, " ", facet && h("button.link", { onclick: () => show(facet.name) }, "Show these cases"));
 }
 
 /** The top findings about the variants on show. Those about regressions hold for one choice of baseline. */
-function causesView({ diagnosis }, query, ask) {
+function causesView(layout, query, ask) {
+  const { diagnosis } = layout;
   if (!diagnosis || String(diagnosis.baselines ?? query.baselines) !== String(query.baselines)) return null;
-  const item = (number) => {
-    const { label, text, next_step, cases } = diagnosis.findings[number];
-    const isOn = query.finding === number;
-    const onclick = () => ask({ finding: isOn ? null : number, score: diagnosis.score, filter: "all", group: null, search: "" });
-    const show = h("button.link", { onclick, "aria-pressed": isOn, "data-key": `finding${number}` }, isOn ? "Show all cases" : `Show ${counted(cases, "case")}`);
+  const item = (name) => {
+    const { label, text, next_step, cases } = diagnosis.findings[name];
+    const isOn = query.facets.Finding === name;
+    const onclick = () => ask({ facets: isOn ? {} : { Finding: name }, score: diagnosis.score, filter: "all", search: "" });
+    const show = h("button.link", { onclick, "aria-pressed": isOn, "data-key": name }, isOn ? "Show every case" : `Show ${counted(cases, "case")}`);
     return h("li", null, label && h("strong", null, `${label}: `), text, " ", show, h("div.muted", null, next_step));
   };
-  const shown = diagnosis.top[query.variant ?? "all"].filter((number) => diagnosis.findings[number]);
+  const shown = diagnosis.top[query.variant ?? "all"].filter((name) => name in diagnosis.findings);
   return shown.length > 0 && h("section.causes", null, h("h4", null, diagnosis.title), h("ul", null, shown.map(item)));
-}
-
-function meansTable(layout, contrast, query, board) {
-  const usage = Object.keys(layout.rows[0].usage);
-  const head = [
-    board && h("th.number", null, "#"),
-    h("th", null, "variant"),
-    layout.scores.map((score) => h(score === query.score ? "th.chosen" : "th", null, score, lowerIsBetter(layout, score))),
-    usage.map((name) => h("th.number", null, name)),
-  ];
-  const row = ({ variant, cells, usage: amounts }, { variant: position, rank, tags }) => [
-    board && h("td.number.muted", null, String(rank ?? "")),
-    h("th", { scope: "row" }, variant, [...tags, contrast.baselines.includes(position) && "baseline"].map((tag) => tag && h("span.tag", null, tag))),
-    cells.map((cell, column) => meanCell(cell, contrast.changes[position][layout.scores[column]])),
-    usage.map((name) => h("td.number", null, amounts[name], h("div.small", null, contrast.usage[position][name]))),
-  ];
-  const places = board?.places ?? layout.rows.map((_, variant) => ({ variant, tags: [] }));
-  const folds = Boolean(board) && places.length > MOST_PLACES + 2;
-  const isFolded = (place, index) => folds && index >= MOST_PLACES && !contrast.baselines.includes(place.variant) && !place.tags.includes("best for its cost");
-  const body = places.map((place, index) => h("tr", { hidden: isFolded(place, index) }, row(layout.rows[place.variant], place)));
-  const unfold = (event) => {
-    for (const line of body) line.hidden = false;
-    event.target.remove();
-  };
-  return [
-    h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body)),
-    body.some((line) => line.hidden) && h("button.link", { onclick: unfold }, `Show all ${places.length} variants`),
-  ];
-}
-
-function lowerIsBetter(layout, score) {
-  return layout.grades.some(({ name, sign }) => name === score && sign < 0) && h("span.tag", null, "lower is better");
-}
-
-function meanCell(cell, change) {
-  const percent = (share) => `${share * 100}%`;
-  const [low, mean, high] = cell.bar ?? [];
-  const bar = cell.bar && [h("i", { style: { left: percent(low), width: percent(high - low) } }), h("b", { style: { left: percent(mean) } })];
-  const verdict = change && h(`span.change.${change.verdict}`, { title: change.evidence }, `${MARKS[change.verdict]} ${change.text} ${change.verdict}`);
-  return h(
-    "td",
-    null,
-    h("div.mean", null, h("strong", null, cell.value), bar && h("span.bar", { title: "Mean and 95% interval" }, bar), verdict),
-    h("div.small", null, [cell.interval, cell.counts].filter(Boolean).join(" · ")),
-  );
 }
 
 function sources(layout, contrast) {
   const compared = contrast.baselines.some((baseline) => baseline !== null);
   const source = ({ variant, source: text }, position) => {
-    const baseline = layout.rows[contrast.baselines[position]];
+    const baseline = layout.rows[contrast.baselines[position] ?? -1];
     const title = baseline ? `${variant}, against ${baseline.variant}` : variant;
     return h("section.card", null, h("h4", null, title), h("pre", null, baseline ? wordDiff(baseline.source, text) : text));
   };
