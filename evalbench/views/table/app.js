@@ -12,6 +12,7 @@ export class Table {
   isOpen = false;
   diffMode = "plain";
   requests = 0;
+  loaded = "";
 
   /**
    * @param {HTMLElement} host
@@ -25,13 +26,32 @@ export class Table {
     this.source = source;
     this.state = state;
     this.share = share;
-    this.parts = { summary: h("div"), filters: h("div"), choices: h("div.choices"), selection: h("div.selection"), body: h("div"), footer: h("footer") };
-    this.search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.ask({ search: this.search.value }) });
+    this.parts = {
+      summary: h("div"),
+      filters: h("div"),
+      choices: h("div.choices"),
+      selection: h("div.selection"),
+      body: h("div"),
+      footer: h("footer"),
+    };
+    this.search = h("input", {
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search",
+      oninput: () => this.ask({ search: this.search.value }),
+    });
     const { summary, filters, choices, selection, body, footer } = this.parts;
-    this.panel = h("div.panel", { tabindex: 0, "aria-label": "Cases", onkeydown: (event) => this.onKey(event) }, body, footer);
+    this.panel = h(
+      "div.panel",
+      { tabindex: 0, "aria-label": "Cases", onkeydown: (event) => this.onKey(event) },
+      body,
+      footer,
+    );
     host.setAttribute("data-lm-suppress-shortcuts", "true"); // Or JupyterLab takes the keys for itself.
     const toolbar = h("div.toolbar", null, filters, this.search, choices);
-    host.attachShadow({ mode: "open" }).append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, selection, this.panel));
+    host
+      .attachShadow({ mode: "open" })
+      .append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, selection, this.panel));
     this.show(state);
   }
 
@@ -72,7 +92,9 @@ export class Table {
     if (position === undefined) return;
     this.cursor = this.offset + row;
     this.panel.focus({ preventScroll: true });
-    this.share?.({ picked: picked.includes(position) ? picked.filter((other) => other !== position) : [...picked, position] });
+    this.share?.({
+      picked: picked.includes(position) ? picked.filter((other) => other !== position) : [...picked, position],
+    });
   };
 
   async moveTo(cursor) {
@@ -130,7 +152,11 @@ export class Table {
     fill(parts.choices, listChoices(layout, query, this.ask));
     const row = this.cursor - this.offset;
     if (this.isOpen) {
-      fill(parts.body, this.caseBar(page.cases[row]), caseView(layout, query, page.pool, page.cases[row], this.diffMode));
+      fill(
+        parts.body,
+        this.caseBar(page.cases[row]),
+        caseView(layout, query, page.pool, page.cases[row], this.diffMode),
+      );
     } else {
       const scrolled = parts.body.querySelector(".scroll")?.scrollLeft ?? 0;
       const picks = this.share && { has: (position) => this.state.picked.includes(position), toggle: this.toggle };
@@ -140,7 +166,8 @@ export class Table {
     }
     fill(parts.selection, this.share && this.selection());
     fill(parts.footer, this.footer());
-    if (this.panel.matches(":focus")) parts.body.querySelector("[aria-selected=true], .casebar")?.scrollIntoView({ block: "nearest" });
+    if (this.panel.matches(":focus"))
+      parts.body.querySelector("[aria-selected=true], .casebar")?.scrollIntoView({ block: "nearest" });
   }
 
   caseBar(item) {
@@ -176,7 +203,10 @@ export class Table {
     return [
       `Selection: ${ticked ? counted(ticked, "ticked case") : counted(this.total, "matching case")}.`,
       hidden > 0 && ` The filters hide ${counted(hidden, "ticked case")}.`,
-      ticked + hidden > 0 && [" ", h("button.link", { onclick: () => this.share?.({ picked: [] }) }, "Clear the ticks")],
+      ticked + hidden > 0 && [
+        " ",
+        h("button.link", { onclick: () => this.share?.({ picked: [] }) }, "Clear the ticks"),
+      ],
     ];
   }
 
@@ -184,14 +214,23 @@ export class Table {
   shortfall() {
     const all = this.page.totals?.[this.query.filter];
     if (all === this.total) return null;
-    const shown = all === undefined ? `Not all ${thousands(this.layout.total)} cases are in this page` : `${thousands(this.total)} of ${thousands(all)} shown`;
+    const shown =
+      all === undefined
+        ? `Not all ${thousands(this.layout.total)} cases are in this page`
+        : `${thousands(this.total)} of ${thousands(all)} shown`;
     return h("span.warn", null, `${shown}; .explore() reaches all.`);
   }
 
   footer() {
     const { pageSize } = this.layout;
     const jump = this.panel.querySelector(".differences button") ? " · f first difference" : "";
-    const keys = this.isOpen ? `↑↓ other cases · d diff${jump} · Esc back` : `↑↓ move · Enter open · / search${this.share ? " · x tick" : ""}`;
-    return [h("span.small", null, keys), this.shortfall(), !this.isOpen && this.total > 0 && this.pager(this.offset, pageSize)];
+    const keys = this.isOpen
+      ? `↑↓ other cases · d diff${jump} · Esc back`
+      : `↑↓ move · Enter open · / search${this.share ? " · x tick" : ""}`;
+    return [
+      h("span.small", null, keys),
+      this.shortfall(),
+      !this.isOpen && this.total > 0 && this.pager(this.offset, pageSize),
+    ];
   }
 }

@@ -1,11 +1,19 @@
-/** Builds an element. Strings become text nodes, so nothing that a model wrote is ever parsed as HTML. */
+/**
+ * Builds an element. Strings become text nodes, so nothing that a model wrote is ever parsed as HTML.
+ * @param {string} tag Its name and classes, as in `div.card`.
+ * @param {Record<string, any> | null} [attributes]
+ * @param {...unknown} children
+ * @returns {any}
+ */
 export function h(tag, attributes, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = document.createElement(name);
   element.classList.add(...classes.filter(Boolean));
   for (const [key, value] of Object.entries(attributes ?? {})) {
     if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else if (key === "style") for (const [name, text] of Object.entries(value)) element.style.setProperty(name.replace(/[A-Z]/g, "-$&").toLowerCase(), text);
+    else if (key === "style")
+      for (const [name, text] of Object.entries(value))
+        element.style.setProperty(name.replace(/[A-Z]/g, "-$&").toLowerCase(), text);
     else if (key.startsWith("aria-")) element.setAttribute(key, value);
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
@@ -21,7 +29,10 @@ export function fill(element, ...children) {
   if (hadFocus) (element.querySelector(`[data-key="${key}"]:enabled`) ?? element.closest("[tabindex]"))?.focus();
 }
 
-/** A labelled drop-down. `options` are [value, text] pairs, and values keep their type. */
+/**
+ * A labelled drop-down. `options` are [value, text] pairs, and values keep their type.
+ * @param {string} label
+ */
 export function dropdown(label, options, chosen, choose) {
   const select = h(
     "select",
@@ -31,7 +42,10 @@ export function dropdown(label, options, chosen, choose) {
   return h("label", null, h("span.muted", null, label), select);
 }
 
-/** A row of buttons of which one is pressed. `options` are [value, ...content]. */
+/**
+ * A row of buttons of which one is pressed. `options` are [value, ...content].
+ * @param {string} label
+ */
 export function segments(label, options, chosen, choose) {
   const button = ([value, ...content]) =>
     h("button", { "aria-pressed": value === chosen, "data-key": value, onclick: () => choose(value) }, content);
@@ -41,7 +55,11 @@ export function segments(label, options, chosen, choose) {
 /** Labelled values. `pairs` are [name, content], and a plain string keeps its line breaks. */
 export function namedTexts(pairs) {
   const value = (content) => (typeof content === "string" ? h("div.text", null, content) : content);
-  return h("dl", null, pairs.map(([name, content]) => [h("dt", null, name), h("dd", null, value(content))]));
+  return h(
+    "dl",
+    null,
+    pairs.map(([name, content]) => [h("dt", null, name), h("dd", null, value(content))]),
+  );
 }
 
 /** A folded section. `build` makes its content when it first opens, so that long traces draw quickly. */

@@ -4,6 +4,7 @@ import { inlineSource } from "./cases/query.js";
 /**
  * Defines the element that follows an output's static HTML and data. Being a custom element, it starts
  * whenever it enters the page, which in JupyterLab can be long after its script has run.
+ * @param {string} name
  */
 export function define(name) {
   if (customElements.get(name)) return;

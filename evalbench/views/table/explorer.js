@@ -1,9 +1,6 @@
 import { Table } from "./app.js";
 
-/**
- * The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks.
- * @param {{model: WidgetModel, el: HTMLElement}} view
- */
+/** The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks. */
 function render({ model, el }) {
   const waiting = new Map();
   const onPage = ({ id, page }) => {

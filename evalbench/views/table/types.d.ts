@@ -204,6 +204,11 @@ interface Page {
   ticked?: number;
 }
 
+interface Picks {
+  has(position: number): boolean;
+  toggle(row: number): void;
+}
+
 type Ask = (changes: Partial<Query>) => void;
 type Source = (query: Query, offset: number, limit: number) => Promise<Page>;
 

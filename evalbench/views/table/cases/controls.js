@@ -3,7 +3,10 @@ import { gradeIndex } from "./grades.js";
 
 /**
  * Each has its count among all the cases or, where that is not known, a lower bound.
+ * @param {Layout} layout
+ * @param {Query} query
  * @param {Page} page
+ * @param {Ask} ask
  */
 export function filterButtons(layout, query, page, ask) {
   const grade = layout.grades[gradeIndex(layout, query.score)];
@@ -16,18 +19,29 @@ export function filterButtons(layout, query, page, ask) {
     errors: "Errors",
     flaky: grade && layout.repeats > 1 && "Flaky",
   };
-  const count = (name) => h("span.count", null, page.totals ? thousands(page.totals[name]) : `${thousands(page.counts[name])}+`);
+  const count = (name) =>
+    h("span.count", null, page.totals ? thousands(page.totals[name]) : `${thousands(page.counts[name])}+`);
   const options = Object.entries(titles)
     .filter(([name, title]) => title || name === query.filter)
     .map(([name, title]) => [name, title || name, count(name)]);
   return segments("Show", options, query.filter, (filter) => ask({ filter }));
 }
 
+/**
+ * @param {Layout} layout
+ * @param {Query} query
+ * @param {Ask} ask
+ */
 export function listChoices(layout, query, ask) {
   const compared = query.baselines.some((baseline) => baseline !== null);
   const variants = layout.rows.map(({ variant }, position) => [position, variant]);
   const orders = [
-    ...(compared ? [["drop", "regressions first"], ["gain", "improvements first"]] : []),
+    ...(compared
+      ? [
+          ["drop", "regressions first"],
+          ["gain", "improvements first"],
+        ]
+      : []),
     ["lowest", "worst score"],
     ["data", "data order"],
   ];
@@ -46,6 +60,7 @@ export function listChoices(layout, query, ask) {
 }
 
 /**
+ * @param {Query} query
  * @param {string} kind
  * @param {string | null} name
  */

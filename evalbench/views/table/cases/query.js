@@ -11,7 +11,9 @@ export function inlineSource(layout) {
     const facets = Object.values(query.facets).map(size);
     const within = layout.cases.filter((item) => facets.every((has) => has(item)) && isFound(layout, query, item));
     const keys = layout.orders[query.sort].map(size);
-    const matching = within.filter(size(query.filter)).sort((a, b) => keys.reduce((order, key) => order || key(b) - key(a), 0));
+    const matching = within
+      .filter(size(query.filter))
+      .sort((a, b) => keys.reduce((order, key) => order || key(b) - key(a), 0));
     const names = ["all", ...layout.filters];
     const byFilter = (numbers) => Object.fromEntries(names.map((name, at) => [name, numbers[at]]));
     const counts = byFilter(names.map((name) => within.filter(size(name)).length));
@@ -40,9 +42,15 @@ function knownTotals(layout, query) {
 function isFound(layout, query, item) {
   const needle = query.search.trim().toLowerCase();
   if (!needle) return true;
-  const holds = (value) => (typeof value === "string" ? value.toLowerCase().includes(needle) : Object.values(value ?? {}).some(holds));
+  const holds = (value) =>
+    typeof value === "string" ? value.toLowerCase().includes(needle) : Object.values(value ?? {}).some(holds);
   const trials = shownVariants(layout, query).flatMap((variant) => item.trials[variant]);
   const data = item.data.map((text, column) => (column === layout.inputs[0] ? layout.preamble + text : text));
   const pooled = [item, ...trials].flatMap(({ search = [] }) => search.map((at) => layout.pool[at]));
-  return holds([layout.hasIds && item.id, data, trials.map((trial) => layout.searched.map((part) => trial[part])), pooled]);
+  return holds([
+    layout.hasIds && item.id,
+    data,
+    trials.map((trial) => layout.searched.map((part) => trial[part])),
+    pooled,
+  ]);
 }

@@ -5,6 +5,7 @@ import { reveal } from "./reveal.js";
 /**
  * Links to where a card's trial first departs from its baseline's. What was done (steps, tools and their arguments) is
  * compared apart from what was said, since two prompts differ in their wording from the start.
+ * @param {Pool} pool
  */
 export function differencesView(pool, baseline, card) {
   if (!baseline) return null;
@@ -15,10 +16,27 @@ export function differencesView(pool, baseline, card) {
     // Where one has ended, its last item stands in.
     const places = pair.map((item, side) => (item ?? pairs.findLast((other) => other[side])?.[side])?.at);
     const show = () => reveal(cards.map(({ element }, side) => findPlace(element, places[side])).filter(Boolean));
-    const sides = pair.map((item, side) => h("span.line", null, h("span.muted", null, `${cards[side].name}: `), item?.label ?? h("span.absent", null, "nothing more")));
-    return h("div.difference", null, h("button.link", { onclick: show }, `${title} first differ at ${(pair[1] ?? pair[0]).place}`), sides);
+    const sides = pair.map((item, side) =>
+      h(
+        "span.line",
+        null,
+        h("span.muted", null, `${cards[side].name}: `),
+        item?.label ?? h("span.absent", null, "nothing more"),
+      ),
+    );
+    return h(
+      "div.difference",
+      null,
+      h("button.link", { onclick: show }, `${title} first differ at ${(pair[1] ?? pair[0]).place}`),
+      sides,
+    );
   };
-  return compareTrials(pool, cards.map(({ trial }) => trial)).filter(([, pairs]) => pairs.length).map(link);
+  return compareTrials(
+    pool,
+    cards.map(({ trial }) => trial),
+  )
+    .filter(([, pairs]) => pairs.length)
+    .map(link);
 }
 
 /** Conversations inside spans have places of the same names. */
@@ -26,23 +44,46 @@ function findPlace(card, at) {
   return card.querySelector(`:is(.own, .spans, .calls) [data-at~="${at}"]:not(.span *)`);
 }
 
-/** Each is a title, and pairs of items whose keys are equal where they agree. */
+/**
+ * Each is a title, and pairs of items whose keys are equal where they agree.
+ * @param {Pool} pool
+ * @param {Trial[]} trials
+ * @returns {[string, any[][]][]}
+ */
 function compareTrials(pool, trials) {
   const spans = trials.map((trial) => trial.timeline?.spans ?? []);
   const has = (kind, least = 1) => spans.some((list) => list.filter((span) => span.kind === kind).length >= least);
   const pairs = pairSpans(...spans.map(spanTree));
-  const ofSpans = (describe) => pairs.map((pair) => pair.map((span) => span && { at: `span-${span.index}`, place: `span ${span.index + 1}`, ...describe(pool, span) }));
+  const ofSpans = (describe) =>
+    pairs.map((pair) =>
+      pair.map(
+        (span) => span && { at: `span-${span.index}`, place: `span ${span.index + 1}`, ...describe(pool, span) },
+      ),
+    );
   const ofMessages = (list) => zipped(trials.map((trial) => list(pool, messagesOf(pool, trial.conversation))));
   if (trials.every((trial) => "conversation" in trial)) {
-    return [has("step") ? ["Steps", ofSpans(spanAction)] : ["Tool calls", ofMessages(callItems)], ["Messages", ofMessages(messageItems)]];
+    return [
+      has("step") ? ["Steps", ofSpans(spanAction)] : ["Tool calls", ofMessages(callItems)],
+      ["Messages", ofMessages(messageItems)],
+    ];
   }
-  return has("step") || has("tool") || has("model", 2) ? [["Steps", ofSpans(spanAction)], ["Results", ofSpans(spanResult)]] : [];
+  return has("step") || has("tool") || has("model", 2)
+    ? [
+        ["Steps", ofSpans(spanAction)],
+        ["Results", ofSpans(spanResult)],
+      ]
+    : [];
 }
 
+/** @param {object[][]} lists */
 function zipped([old, now]) {
   return Array.from({ length: Math.max(old.length, now.length) }, (_, index) => [old[index], now[index]]);
 }
 
+/**
+ * @param {Pool} pool
+ * @param {Message[]} messages
+ */
 function callItems(pool, messages) {
   return partsOf(messages, "ToolCall").map(({ texts: [name, input] }, index) => ({
     at: `call-${index}`,
@@ -52,19 +93,34 @@ function callItems(pool, messages) {
   }));
 }
 
-/** Reasoning and the ids of calls differ on every run, so they do not count. */
+/**
+ * Reasoning and the ids of calls differ on every run, so they do not count.
+ * @param {Pool} pool
+ * @param {Message[]} messages
+ */
 function messageItems(pool, messages) {
   return messages.map(({ role, parts }, index) => {
     const said = parts.filter(({ kind }) => kind !== "Reasoning");
-    const key = [role, ...said.map(({ kind, texts }) => (kind === "ToolCall" ? [texts[0], argumentsKey(pool, texts[1])] : [kind, texts]))].join();
+    const key = [
+      role,
+      ...said.map(({ kind, texts }) =>
+        kind === "ToolCall" ? [texts[0], argumentsKey(pool, texts[1])] : [kind, texts],
+      ),
+    ].join();
     const label = said.flatMap(({ texts }) => texts.map((text) => glimpse(pool, text))).join(" ");
     return { at: `message-${index}`, place: `message ${index + 1}`, key, label };
   });
 }
 
-/** The order of a call's arguments means nothing. Long numbers would be rounded, so those are compared as text. */
+/**
+ * The order of a call's arguments means nothing. Long numbers would be rounded, so those are compared as text.
+ * @param {Pool} pool
+ */
 function argumentsKey(pool, position) {
-  const sorted = (_, value) => (value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+  const sorted = (_, value) =>
+    value?.constructor === Object
+      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
   try {
     return JSON.stringify([JSON.parse(pool[position], sorted), pool[position].match(/\d{16,}/g)?.sort()]);
   } catch {
@@ -72,13 +128,21 @@ function argumentsKey(pool, position) {
   }
 }
 
-/** Asking another model is the same step. */
+/**
+ * Asking another model is the same step.
+ * @param {Pool} pool
+ * @param {Span} span
+ */
 function spanAction(pool, { kind, name, input }) {
-  if (kind === "tool") return { key: `tool ${name} ${argumentsKey(pool, input)}`, label: `${name} ${glimpse(pool, input)}` };
+  if (kind === "tool")
+    return { key: `tool ${name} ${argumentsKey(pool, input)}`, label: `${name} ${glimpse(pool, input)}` };
   return { key: kind === "model" ? kind : `${kind} ${name}`, label: name };
 }
 
-/** A step's result follows from those inside it, so only the innermost count. */
+/**
+ * A step's result follows from those inside it, so only the innermost count.
+ * @param {Pool} pool
+ */
 function spanResult(pool, { name, output, error, children }) {
   const result = children.length ? undefined : (error ?? output);
   const replies = messageItems(pool, messagesOf(pool, result));
@@ -86,9 +150,14 @@ function spanResult(pool, { name, output, error, children }) {
   return { key, label: `${name} → ${replies.at(-1)?.label ?? glimpse(pool, error ?? output)}` };
 }
 
+/** @param {Span[]} spans */
 function spanTree(spans) {
+  /** @type {object[][]} */
   const levels = [[]];
-  spans.forEach((span, index) => levels[span.depth].push({ ...span, index, children: (levels[span.depth + 1] = []) }));
+  for (const [index, span] of spans.entries()) {
+    levels[span.depth + 1] = [];
+    levels[span.depth].push({ ...span, index, children: levels[span.depth + 1] });
+  }
   return levels[0];
 }
 
@@ -97,7 +166,9 @@ function pairSpans(olds, nows) {
   const overlap = (a, b) => a?.start < b?.end && b?.start < a?.end;
   const rest = [...nows];
   const pairs = olds.flatMap((old, index) => {
-    const alike = rest.filter((now, at) => now.name === old.name && (at === 0 || overlap(now, rest[0]) || overlap(old, olds[index + at])));
+    const alike = rest.filter(
+      (now, at) => now.name === old.name && (at === 0 || overlap(now, rest[0]) || overlap(old, olds[index + at])),
+    );
     const [now] = rest.splice(Math.max(0, rest.indexOf(alike.find(({ input }) => input === old.input) ?? alike[0])), 1);
     return [[old, now], ...pairSpans(old.children, now?.children ?? [])];
   });

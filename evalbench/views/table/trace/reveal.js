@@ -2,7 +2,8 @@ const CONTEXT_PIXELS = 56;
 
 /** Marks and opens places in timelines and conversations, and scrolls them level. The last one gets the focus. */
 export function reveal(places) {
-  for (const marked of places[0]?.getRootNode().querySelectorAll(".revealed") ?? []) marked.classList.remove("revealed");
+  for (const marked of places[0]?.getRootNode().querySelectorAll(".revealed") ?? [])
+    marked.classList.remove("revealed");
   for (const place of places) {
     place.dispatchEvent(new Event("reveal")); // A timeline unfolds.
     place.classList.add("revealed");
