@@ -1,6 +1,7 @@
 """Running counts and means, for progress reports."""
 
 import threading
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from evalbench.types.progress import Progress
 from evalbench.types.results import Results, State
 from evalbench.types.scores import Scale, worst_value
 from evalbench.types.trial import Trial
+
+_SHORTEST_WINDOW = 1.5
 
 
 @dataclass
@@ -38,7 +41,8 @@ class Tally:
         self.total = 0
         self.scorers = {info.name: info for info in results.scorers if info.name in scorers}
         self._results, self._began = results, monotonic()
-        self._done = self._errors = self._cached_calls = 0
+        self._errors = self._cached_calls = 0
+        self._done_at: list[float] = []
         self._last_error: str | None = None
         self._failed = Counter[str]()
         self._scores: dict[tuple[str, str], _RunningScore] = {}
@@ -53,7 +57,7 @@ class Tally:
 
     def count_trial(self, trial: Trial, *, is_new: bool) -> None:
         """Once for each trial that is through with both its task and its scorers. Earlier runs' count in the means."""
-        self._done += is_new
+        self._done_at += [monotonic()] * is_new
         error = trial.error
         if trial.status == "failed":
             self._failed[trial.variant] += 1
@@ -83,7 +87,7 @@ class Tally:
         return Progress(
             name=self._results.name,
             state=state,
-            done=self._done,
+            done=len(self._done_at),
             total=self.total,
             errors=self._errors,
             last_error=self._last_error,
@@ -92,4 +96,11 @@ class Tally:
             cached_calls=self._cached_calls,
             spent=self._paid.cost,
             means=means,
+            pace=self._pace(),
         )
+
+    def _pace(self) -> float:
+        """Over the last two thirds of the run. A resume starts with a burst of replies that the cache still had."""
+        if (window := (monotonic() - self._began) * 2 / 3) < _SHORTEST_WINDOW:
+            return 0.0
+        return (len(self._done_at) - bisect(self._done_at, monotonic() - window)) / window

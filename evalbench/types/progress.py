@@ -24,10 +24,13 @@ class Progress:
     retrying: str | None = None
     """Why a model call is being tried again."""
     unit: str = "trials"
+    pace: float | None = None
+    """Trials a second, of late. By default it is the average so far."""
 
     @property
     def seconds_left(self) -> float | None:
-        return self.seconds / self.done * (self.total - self.done) if self.done else None
+        pace = self.done / (self.seconds or 1) if self.pace is None else self.pace
+        return (self.total - self.done) / pace if pace else None
 
 
 class ProgressListener(Protocol):
