@@ -109,6 +109,12 @@ class StoppedInThread(Stopped, Exception):
     """`Stopped` on a thread that a task started. A pool would never report one that is no `Exception`."""
 
 
+def without_traceback(interrupt: BaseException) -> BaseException:
+    """For an interrupt that a notice has explained. A notebook would list the frames that it passed through."""
+    vars(interrupt)["_render_traceback_"] = list
+    return interrupt.with_traceback(None)
+
+
 def stopped_here() -> Stopped:
     """The kind of `Stopped` that suits the calling thread."""
     is_ours = threading.current_thread().name.startswith("evalbench")

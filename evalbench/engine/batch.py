@@ -14,7 +14,7 @@ from evalbench.engine.driving import require_sync_context, run_loop
 from evalbench.engine.plan import Settings
 from evalbench.engine.runner import GRACE_SECONDS
 from evalbench.engine.trials import stops_run
-from evalbench.errors import Stopped
+from evalbench.errors import Stopped, without_traceback
 from evalbench.store.database import Database
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
@@ -69,7 +69,7 @@ class Batches:
                 listener.update(progress())
             running.result()
         except KeyboardInterrupt as interrupt:
-            self._stop(interrupt)
+            self._stop(without_traceback(interrupt))
             with suppress(KeyboardInterrupt):
                 concurrent.futures.wait([running], timeout=GRACE_SECONDS)
             running.cancel()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from evalbench._util.background import BackgroundLoop
 from evalbench.engine.runner import GRACE_SECONDS, Runner
-from evalbench.errors import UsageError
+from evalbench.errors import UsageError, without_traceback
 
 # One loop for every run, so that an async client made during one still works in the next.
 run_loop = BackgroundLoop("evalbench-runs")
@@ -52,4 +52,4 @@ def _raise_if_stopped(runner: Runner) -> None:
         reason.add_note(advice)
         raise reason
     runner.listener.notice(f"Interrupted. {advice}")
-    raise reason.with_traceback(None)
+    raise without_traceback(reason)
