@@ -1,16 +1,19 @@
 """Results as flat DataFrames."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import pandas as pd
 
 from evalbench._util.frames import TEXT, frame, series
+from evalbench._util.values import fit_for_xml
 from evalbench.analysis.columns import ScoreColumn
 from evalbench.types.results import Results
 
 Columns = dict[str, list[Any]]
 
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _SPAN_FIELDS = (
     "parent",
     "kind",
@@ -36,6 +39,9 @@ _TRIAL_DTYPES = {
 
 def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.DataFrame:
     ours = result_columns(results, scores)
+    for name in ours.keys() & {"error", "error.traceback", *(f"{score}.error" for score in scores)}:
+        if all(isinstance(text, str | None) for text in ours[name]):  # A task may log a value under such a name.
+            ours[name] = [text and fit_for_xml(_COLOUR_CODE.sub("", text)) for text in ours[name]]
     dtypes = _TRIAL_DTYPES | {one.title: "float64" for one in scores.values() if one.title and one.kind == "number"}
     data = frame({shown: results.cases.column(name) for name, shown in data_names(results, ours).items()})
     per_trial = data.take([trial.case for trial in results.trials]).reset_index(drop=True)

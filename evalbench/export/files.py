@@ -1,9 +1,12 @@
 """Writing a file without ever leaving half of one, or destroying an input."""
 
+import glob
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from evalbench.errors import UsageError
 
@@ -27,12 +30,20 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.name.startswith("evalbench.db"):
         raise UsageError(f"Will not write to {path}: that name is the store's.")
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(path: Path) -> None:
+    """A process that is killed cannot remove its own."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
+        if (writer := draft.suffixes[-2][1:]).isdecimal() and not psutil.pid_exists(int(writer)):
+            draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> Path:

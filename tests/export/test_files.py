@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -45,3 +48,22 @@ def test_an_export_replaces_an_earlier_one_but_not_the_data_or_the_store():
     for _ in range(2):
         exp.to_parquet("a.parquet"), exp.to_html("a.html")
     assert (eb.load("cases.parquet").to_dict("records"), eb.last()) == (questions(2), eb.read_parquet("a.parquet"))
+
+
+def test_the_next_export_removes_the_draft_of_one_that_was_killed():
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    abandoned, in_use = (Path(f".a[1].parquet.{pid}.part") for pid in (ended.pid, os.getppid()))
+    abandoned.touch()
+    in_use.touch()
+    eb.run([{"n": 1}], lambda n: n).to_parquet("a[1].parquet")
+    assert (abandoned.exists(), in_use.exists()) == (False, True)
+
+
+def test_errors_in_the_frame_have_no_control_characters_for_a_spreadsheet_to_refuse():
+    def fails():
+        raise ValueError("\x1b[31mred\x1b[0m\x00")
+
+    df = eb.run([{"n": 1}], {"task": fails, "scorer": lambda: 1}, {"grade": fails}).df
+    assert [df["error"][0], df["grade.error"][1]] == ["ValueError: red\ufffd"] * 2
+    assert "\x1b" not in df["error.traceback"][0]
