@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,17 @@ def notebooks(
         if not (target := folder / file.relative_to(source)).exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)
+            if target.suffix == ".ipynb":
+                _trust(target)
     print(f"The notebooks are in {folder}.", flush=True)
     if lab:
         raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", _FIRST, *context.args], cwd=folder))
+
+
+def _trust(path: Path) -> None:
+    """As `jupyter trust` does, so that the saved tables are interactive. Only our own fresh copies come here."""
+    import nbformat
+    from nbformat.sign import NotebookNotary
+
+    with suppress(OSError):  # Jupyter's folder may be read-only, and running a cell trusts its output anyway.
+        NotebookNotary().sign(nbformat.read(path, as_version=4))
