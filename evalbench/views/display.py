@@ -146,7 +146,7 @@ class Display:
             # Outputs of several evalbench versions can share a notebook.
             "element": f"evalbench-{hashlib.sha256(code.encode()).hexdigest()[:8]}",
         }
-        data = self.layout | {"pageSize": page_size, "totals": self._totals()}
+        data: Json = self.layout | {"pageSize": page_size, "totals": self._totals()}
         room = budget - _stored_size(render("display.html", data=inline_json(data), **parts))
         data |= self._cases_that_fit(telling, room)
         if len(data["cases"]) == len(telling):
@@ -200,7 +200,7 @@ class Display:
         """Each baseline, score and variant; each facet in the first view; and where alerts and findings lead."""
         first, named = self.first_query, {facet.label: facet.name for facet in self.traits.facets if facet.column}
         for at, one in enumerate(self.contrasts):
-            for score in [score.name for score in self.analysis.directed] or [None]:
+            for score in dict.fromkeys([first.score, *(score.name for score in self.analysis.directed)]):
                 yield from ((at, Query(one.baselines, score, variant)) for variant in self._variant_choices)
             for alert in (alert for alert in one.alerts if alert.column is not None):
                 variant = alert.variant if alert.variant in self._variant_choices else None

@@ -65,15 +65,15 @@ class Traits:
         for column, value, cases in analysis.groups:
             self.all.append(Trait(self._facet("Slice", f"{column}: {value}", column), cases, np.ones(len(cases))))
         for label, flags in _labels(analysis):
-            self._add_for_variants(self._facet("Label", label), flags.any(axis=2))
+            self._add_for_variants(self._facet("Label", label), _in_any_repeat(flags))
         for label, flags in _tools(analysis):
             self._add_for_variants(self._facet("Tool", label), flags)
         errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
-        self._add_for_variants("errors", errors.any(axis=2))
+        self._add_for_variants("errors", _in_any_repeat(errors))
         pairs = sorted({(at, one) for baselines in contrasts for at, one in enumerate(baselines) if one is not None})
         for score in analysis.directed:
             wrong = Failures(analysis, score).failed & ~analysis.errors(score)
-            self._add_for_variants("wrong", wrong.any(axis=2), score.name)
+            self._add_for_variants("wrong", _in_any_repeat(wrong), score.name)
             self._add_for_variants("flaky", is_flaky(score), score.name)
             self._add_for_variants("badness", _badness(score), score.name)
             for variant, baseline in pairs:
@@ -103,6 +103,10 @@ class Traits:
     def _add(self, name: str, sizes: Floats, score: str | None, variant: int, baseline: int | None = None) -> None:
         if len(cases := np.flatnonzero(sizes > 0)):
             self.all.append(Trait(name, cases, sizes[cases].astype(float), score, variant, baseline))
+
+
+def _in_any_repeat(flags: Flags) -> Flags:
+    return np.asarray(flags.any(axis=2))
 
 
 def _badness(score: NumericScore) -> Floats:

@@ -28,7 +28,7 @@ def test_a_big_output_stays_under_1_mb_and_keeps_the_telling_cases(filler):
 
 def test_the_static_part_has_the_numbers_as_text():
     static = scored(**{"<b>": ["<img>"], "b": [True]})._repr_html_().partition("<script")[0]
-    assert "100.0%" in static
+    assert "100%" in static
     assert "&lt;img&gt;" in static
     assert "<b>" not in static
 

@@ -28,7 +28,9 @@ export function meansTable(layout, contrast, query, board) {
       variant,
       [...tags, contrast.baselines.includes(position) && "baseline"].map((tag) => tag && h("span.tag", null, tag)),
     ),
-    layout.scores.map((score, column) => meanCell(layout, score, cells[column], contrast.changes[position][score])),
+    layout.scores.map((score, column) =>
+      meanCell(layout, query, score, cells[column], contrast.changes[position][score]),
+    ),
     usage.map((name) =>
       h(
         "td.number",
@@ -54,7 +56,12 @@ export function meansTable(layout, contrast, query, board) {
     event.target.remove();
   };
   return [
-    h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body)),
+    h(
+      board ? "table.means.ranked" : "table.means",
+      null,
+      h("thead", null, h("tr", null, head)),
+      h("tbody", null, body),
+    ),
     body.some((line) => line.hidden) && h("button.link", { onclick: unfold }, `Show all ${places.length} variants`),
   ];
 }
@@ -69,11 +76,12 @@ function lowerIsBetter(layout, score) {
 
 /**
  * @param {Layout} layout
+ * @param {Query} query
  * @param {string} score
  * @param {Cell} cell
  * @param {Verdict | undefined} change
  */
-function meanCell(layout, score, cell, change) {
+function meanCell(layout, query, score, cell, change) {
   const caption = h("div.caption", null, score);
   if (layout.grades.some(({ name, kind }) => name === score && kind === "label")) {
     return h(
@@ -98,7 +106,7 @@ function meanCell(layout, score, cell, change) {
       `${MARKS[change.verdict]} ${change.text} ${change.verdict}`,
     );
   return h(
-    "td",
+    score === query.score ? "td.chosen" : "td",
     null,
     caption,
     h(
