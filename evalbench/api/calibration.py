@@ -58,12 +58,12 @@ class Calibration(Sheet):
 
     def chart(self) -> Any:
         """The reliability chart: how often people said yes, against the judge's score."""
-        from evalbench.views import charts
-        from evalbench.views.altair_output import offline
+        from evalbench.views.charts import intervals
+        from evalbench.views.charts.output import offline
 
         if not self._labelled.is_numeric:
             raise UsageError("A reliability chart needs a pass/fail or numeric score. For labels, see .confusion.")
-        return offline(charts.reliability(self._labelled.reliability(), self._labelled.extremes))
+        return offline(intervals.reliability(self._labelled.reliability(), self._labelled.extremes))
 
     def _sentences(self) -> Iterator[str]:
         labelled = self._labelled

@@ -35,9 +35,15 @@ class Comparison(Viewable):
     """
 
     def __init__(
-        self, analysis: Analysis, baselines: Baselines, notes: Sequence[str] = (), store: Path | None = None
+        self,
+        analysis: Analysis,
+        baselines: Baselines,
+        notes: Sequence[str] = (),
+        store: Path | None = None,
+        runs: Sequence[str] = (),
     ) -> None:
         self._analysis, self._baselines, self._store = analysis, baselines, store
+        self._runs = runs
         self.notes = list(notes)
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
 
@@ -116,6 +122,10 @@ class Comparison(Viewable):
     def usage(self) -> pd.DataFrame:
         """The change in cost, tokens and latency: each a mean per trial, in dollars and seconds."""
         return usage_changes_table(self._analysis, self._baselines)
+
+    @property
+    def _run_names(self) -> Sequence[str]:
+        return self._runs or super()._run_names
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
         analysis, baselines = self._analysis, self._baselines

@@ -582,4 +582,4 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
             "exp.compare(name) compares the variants of one."
         )
     paired = pair([experiment._analysis for experiment in experiments], on)
-    return Comparison(paired.analysis, paired.baselines, paired.notes)
+    return Comparison(paired.analysis, paired.baselines, paired.notes, runs=[one.name for one in experiments])

@@ -27,6 +27,11 @@ class Viewable(ABC):
     @abstractmethod
     def _display(self) -> Display: ...
 
+    @property
+    def _run_names(self) -> Sequence[str]:
+        """The names under which its runs are saved."""
+        return [self._display.analysis.results.name]
+
     def explore(self) -> "Explorer":
         """The interactive table as a live widget: it reaches every case, and hands the selection back.
 
@@ -40,31 +45,37 @@ class Viewable(ABC):
 
         return Explorer(self._display)
 
-    def chart(self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None) -> Any:
+    def chart(
+        self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None, field: str | None = None
+    ) -> Any:
         """An Altair chart that shows offline and that you can go on editing.
 
         Args:
             kind: `"scores"`: means with intervals. `"differences"`: paired changes against the baseline.
-                `"distribution"`: histograms. `"slices"`: a heatmap of changes by group. `"cost"` or
+                `"distribution"`: histograms, or shares of pass and fail or of labels.
+                `"slices"`: a heatmap of changes by group. `"cost"` or
                 `"latency"`: quality against that, with the frontier. `"confusion"`: expected against
                 predicted labels. `"history"`: the saved runs of this name over time.
             score: The score to draw; by default all of them, or the primary one where only one fits.
                 `"distribution"` also takes `"latency"`, `"cost"` and `"tokens"`.
             by: For `"slices"`, the column to group by.
+            field: For `"confusion"`, a dotted path to the label in a structured output.
         """
-        from evalbench.views import charts
-        from evalbench.views.altair_output import offline
+        from evalbench.views.charts import distributions, heatmaps, intervals
+        from evalbench.views.charts.output import offline
 
         analysis, baselines = self._display.analysis, self._display.baselines
         drawings = {
-            "scores": lambda: charts.scores(analysis, score),
-            "differences": lambda: charts.differences(analysis, baselines, score),
-            "distribution": lambda: charts.distribution(analysis, score),
-            "slices": lambda: charts.slices(analysis, baselines, score, by),
-            "cost": lambda: charts.tradeoff(analysis, "cost", score),
-            "latency": lambda: charts.tradeoff(analysis, "latency", score),
-            "confusion": lambda: charts.confusion(analysis, score),
-            "history": lambda: charts.history(history(analysis.results.name, scores=True), analysis.score(score)),
+            "scores": lambda: intervals.scores(analysis, score),
+            "differences": lambda: intervals.differences(analysis, baselines, score),
+            "distribution": lambda: distributions.distribution(analysis, score),
+            "slices": lambda: heatmaps.slices(analysis, baselines, score, by),
+            "cost": lambda: intervals.tradeoff(analysis, "cost", score),
+            "latency": lambda: intervals.tradeoff(analysis, "latency", score),
+            "confusion": lambda: heatmaps.confusion(analysis, score, field),
+            "history": lambda: intervals.history(
+                history(scores=True).loc[lambda runs: runs["name"].isin(self._run_names)], analysis.score(score)
+            ),
         }
         return offline(drawings[require(kind, get_args(ChartKind), "chart")]())
 

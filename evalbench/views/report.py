@@ -8,9 +8,9 @@ from typing import Any
 
 from evalbench._util.values import printable
 from evalbench.errors import UsageError
-from evalbench.views import charts
-from evalbench.views.altair_output import as_svg
 from evalbench.views.assets import render
+from evalbench.views.charts import distributions, heatmaps, intervals
+from evalbench.views.charts.output import as_svg, themed
 from evalbench.views.display import Display
 
 REPORT_BYTES = 50_000_000
@@ -28,17 +28,17 @@ def report_html(display: Display) -> str:
 def _charts(display: Display) -> Iterator[str]:
     analysis, baselines, primary = display.analysis, display.baselines, display.analysis.primary
     drawings: list[Callable[[], Any]] = [
-        partial(charts.scores, analysis),
-        partial(charts.differences, analysis, baselines),
-        partial(charts.slices, analysis, baselines),
+        partial(intervals.scores, analysis),
+        partial(intervals.differences, analysis, baselines),
+        partial(heatmaps.slices, analysis, baselines),
     ]
     if primary is not None and primary.metric is not None and primary.metric.is_slow:
         drawings.pop()
     if primary is not None and not primary.is_pass_fail and primary.judges_cases:
-        drawings.append(partial(charts.distribution, analysis))
+        drawings.append(partial(distributions.distribution, analysis))
     for name, least in (("cost", 0), ("latency", 0.001)):
         if baselines and (analysis.per_trial(name) > least).any():
-            drawings.append(partial(charts.tradeoff, analysis, name))
+            drawings.append(partial(intervals.tradeoff, analysis, name))
     for draw in drawings:
         with suppress(UsageError):  # The chart does not apply to this experiment.
-            yield as_svg(draw())
+            yield as_svg(themed(draw()))
