@@ -23,6 +23,8 @@ ChartKind = Literal["scores", "differences", "distribution", "slices", "cost", "
 
 
 class Viewable(ABC):
+    _store: Path | None
+
     @property
     @abstractmethod
     def _display(self) -> Display: ...
@@ -39,11 +41,12 @@ class Viewable(ABC):
             table                  # filter, search, tick cases
             table.selection        # in a later cell: their trials as a DataFrame
 
-        It needs the running kernel. The default display does not, but holds at most 1 MB.
+        Its filters and ticks are kept in the store. It needs the running kernel; the default display does not, but
+        holds at most 1 MB.
         """
         from evalbench.views.explorer import Explorer
 
-        return Explorer(self._display)
+        return Explorer(self._display, self._store)
 
     def chart(
         self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None, field: str | None = None

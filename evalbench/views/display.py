@@ -12,7 +12,7 @@ from typing import Any
 from evalbench._util.formats import number
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
-from evalbench.analysis.diagnosis import diagnose
+from evalbench.analysis.diagnosis import Diagnosed, diagnose
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.scores import Analysis
 from evalbench.views.assets import inline_json, render, script
@@ -74,11 +74,20 @@ class Display:
         ]
 
     @cached_property
-    def causes(self) -> Causes | None:
+    def diagnosed(self) -> Diagnosed | None:
         if (primary := self.analysis.primary) is None:
             return None
-        diagnosed = diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
-        return causes(diagnosed, {one: replace(self.first_query, variant=one).shown for one in self._variant_choices})
+        return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+
+    @cached_property
+    def causes(self) -> Causes | None:
+        if self.diagnosed is None:
+            return None
+        return causes(self.diagnosed, {one: self.explained(one) for one in self._variant_choices})
+
+    def explained(self, variant: int | None) -> list[int]:
+        """The variants whose findings are shown when this one is chosen."""
+        return replace(self.first_query, variant=variant).shown
 
     @property
     def why(self) -> tuple[str, list[Cause]]:

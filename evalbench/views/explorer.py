@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -14,11 +15,14 @@ from evalbench._util.values import printable
 from evalbench.analysis.scores import Flags
 from evalbench.views.assets import inline_json, script
 from evalbench.views.display import Display
+from evalbench.views.explorer_state import SavedExplorer
+from evalbench.views.plain_view import PlainView
 from evalbench.views.rows import searched_texts
 from evalbench.views.selection import Query
 
 _LONGEST_TEXT = 200_000
 _PAGE_SIZE = 10
+_NO_KERNEL = "No kernel answers the explorer, so this is the plain table. After a restart, run its cell again."
 
 
 class Explorer(anywidget.AnyWidget):
@@ -32,10 +36,14 @@ class Explorer(anywidget.AnyWidget):
     query = traitlets.Dict().tag(sync=True)
     picked = traitlets.List(traitlets.Int()).tag(sync=True)
 
-    def __init__(self, display: Display) -> None:
-        super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}), query=asdict(display.first_query))
-        self._display = display
+    def __init__(self, display: Display, store: Path | None = None) -> None:
+        saved = None if store is None else SavedExplorer(display, store)
+        query, picked = saved.load() if saved else (display.first_query, [])
+        super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}), query=asdict(query), picked=picked)
+        self._display, self._plain_view = display, PlainView(self, _NO_KERNEL)
         self.on_msg(self._answer)
+        if saved:
+            self.observe(lambda change: saved.save(Query(**self.query), self.picked), ["query", "picked"])
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -75,10 +83,8 @@ class Explorer(anywidget.AnyWidget):
         }
         self.send({"id": message["id"], "page": _sendable(page)})
 
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        """With the self-contained table alongside, for exports and viewers that have no widgets."""
-        data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        return data | {"text/html": self._display.html(), "text/plain": "Explorer"}, metadata
+    def _ipython_display_(self) -> None:
+        self._plain_view.show(self._display.html(), "Explorer")
 
 
 def _sendable(data: dict[str, Any]) -> Any:

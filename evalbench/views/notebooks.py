@@ -21,6 +21,7 @@ from evalbench.views.assets import TEMPLATES, inline_json
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _PROGRESS_BAR = re.compile(r"\d+%\||\[\d\d:\d\d[<,]")
+_NO_KERNEL = re.compile(r'<p class="evalbench-no-kernel">.*?</p>')
 _TABLE = re.compile(
     r'(<div class="evalbench [^>]*>\s*<div>.*?</table>).*?</div>\s*<script type="application/json">(.*?)</script>',
     re.DOTALL,
@@ -54,13 +55,14 @@ def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, 
         cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
         for output in cell.outputs:
             data = output.get("data", {})
-            # A widget needs a kernel and a CDN. Without its view, nbconvert shows the HTML that came with it.
+            # A widget needs a kernel and a CDN. nbconvert then shows its plain view, or the HTML that came with it.
             if data.pop(_WIDGET_VIEW, None):
                 data.pop("text/plain", None)
             if "text/html" in data:
-                data["text/html"] = _TABLE.sub(shared, data["text/html"])
+                data["text/html"] = _TABLE.sub(shared, _NO_KERNEL.sub("", data["text/html"]))
             if "traceback" in output and not keep_code:
                 output["traceback"] = [without_addresses(redact(f"{output['ename']}: {output['evalue']}"))]
+        cell.outputs = [output for output in cell.outputs if output.get("data", True)]
     exporter = HTMLExporter(
         template_file="notebook.html.j2",
         extra_template_paths=[str(TEMPLATES)],

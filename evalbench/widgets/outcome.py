@@ -8,9 +8,8 @@ from evalbench._util.formats import one_line
 from evalbench._util.names import count
 from evalbench.analysis.comparison import against
 from evalbench.analysis.diagnosis import Diagnosed
-from evalbench.analysis.diagnosis.findings import Finding
 from evalbench.types.trial import Trial
-from evalbench.views import causes, notes
+from evalbench.views import notes
 from evalbench.views.display import Display
 from evalbench.views.overview import Overview
 from evalbench.views.verdicts import claim, evidence
@@ -33,11 +32,9 @@ class _Display(Display):
                 finding.next_step = "Open a case to see the whole error. After a fix to the prompt, press Run."
         return diagnosed
 
-    @cached_property
-    def top_findings(self) -> dict[int | None, list[Finding]]:
-        """An attempt's own, without those of its baseline."""
-        diagnosed, usual = self.diagnosed, super().top_findings
-        return usual | {one: causes.top(diagnosed, [one]) for one in usual if diagnosed and one is not None}
+    def explained(self, variant: int | None) -> list[int]:
+        """An attempt's own findings, without those of its baseline."""
+        return super().explained(None) if variant is None else [variant]
 
 
 def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:

@@ -173,3 +173,11 @@ def test_a_notebook_saved_by_the_first_release_still_gives_a_report(page):
     assert ("PRIVATE" in html, "PRIVATE" in Path("a.html").read_text("utf-8")) == (True, False)
     page.goto(Path("a.html").resolve().as_uri())
     expect(numbers(page)).to_have_count(10)
+
+
+def test_the_explorer_remembers_by_name_and_selects_the_variants_on_show():
+    first = agent_run().explore()
+    tool = next(facet["name"] for facet in first.table["facets"] if facet["label"] == "weather")
+    first.query, first.picked = first.query | {"variant": 0, "facets": {"Tool": tool}}, [2, 7]
+    assert eb.last().explore().selection[["question", "variant"]].values.tolist() == [["q2", "agent"]]
+    assert len(eb.last().compare().explore().selection) == 24

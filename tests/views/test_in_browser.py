@@ -1,5 +1,6 @@
 """The table in Chromium, with outside requests blocked: in the report, in nbconvert and in JupyterLab."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -101,13 +102,11 @@ def test_an_open_case_shows_all_that_is_known(page, server):
 )
 def test_exported_notebooks(page, command):
     is_ours = command[0] != "nbconvert"
-    write_notebook(
-        "test.ipynb", "SIZE = 30" + RUN + "exp", "exp.explore()" if is_ours else "exp.compare()", "exp.chart()"
-    )
+    write_notebook("test.ipynb", "SIZE = 30" + RUN + "exp", "exp.explore()", "exp.chart() | exp.chart()")
     subprocess.run([sys.executable, "-m", *command], check=True)
     visit(page, "test.html")
     for output in (0, 1):
-        use_the_table(page, page.locator(".jp-OutputArea-output").nth(output))
+        use_the_table(page, page.locator(".jp-OutputArea-output:has(.evalbench)").nth(output))
     assert page.locator(".jp-RenderedSVG img").evaluate("image => image.naturalWidth") > 100
     if is_ours:
         assert page.blocked == []
@@ -137,18 +136,47 @@ def test_in_jupyterlab_live_after_scrolling_and_after_a_restart(page, lab):
     assert page.evaluate("jupyterapp.shell.currentWidget.content.widgets.length") == 42
 
 
-def test_explore_reaches_every_row_and_returns_its_selection(page, lab):
+def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab):
     lab.open(
-        "SIZE = 20_000" + RUN + "table = exp.explore(); table", "print('got', table.selection['question'].tolist())"
+        "SIZE = 3000" + RUN,
+        "import evalbench as eb; table = eb.last().explore(); table",
+        "print('got', table.selection['question'].tolist())",
+        "table.picked = []",
+        "exp.chart('differences') | exp.chart('latency')",
     )
+    cell = page.locator(".jp-Cell").nth(1)
+    output = cell.locator(".jp-OutputArea-output").first
+
+    def assert_selected(line, questions):
+        expect(output.locator(".selection")).to_contain_text(line)
+        lab.run_cell(2)
+        expect(page.get_by_text(f"got {[question for question in questions for _ in 'ab']}")).to_be_visible()
+
     lab.run_cell(0)
-    output = page.locator(".jp-OutputArea-output").first
+    lab.run_cell(1)
     use_the_table(page, output)
-    output.get_by_label("Search").fill("q19999")
-    expect(rows(output)).to_have_count(1)
-    lab.run_cell(1)
-    expect(page.get_by_text("got ['q19999', 'q19999']")).to_be_visible()
-    output.get_by_label("Search").fill("")
+    expect(cell.get_by_text("No kernel answers")).to_be_hidden()
     output.get_by_label("Select case 8", exact=True).check()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("x")
+    assert_selected("2 ticked cases.", ["q7", "q20"])
+    output.get_by_label("Search").fill("q2999")
+    assert_selected("1 matching case. The filters hide 2 ticked cases.", ["q2999"])
+    output.get_by_label("Search").fill("")
+    output.get_by_role("button", name="Improved").click()
+    assert_selected("1 ticked case. The filters hide 1", ["q20"])
+    lab.run_cell(4)
+    lab.command("apputils:change-theme", theme="JupyterLab Dark")
+    label = page.locator(".jp-RenderedVegaCommon5 svg text").first
+    expect(label).to_have_css("fill", re.compile(r"rgba?\(255, 255, 255"))
+
+    lab.restart_kernel()
+    page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(1, 'start')")
+    expect(cell.get_by_text("No kernel answers")).to_be_visible()
+    expect(cell.locator("table.cases:visible")).to_have_count(1)
     lab.run_cell(1)
-    expect(page.get_by_text("got ['q7', 'q7']")).to_be_visible()
+    expect(rows(output)).to_have_count(2)
+    expect(output.get_by_label("Select case 21", exact=True)).to_be_checked()
+    lab.run_cell(3)
+    expect(output.get_by_label("Select case 21", exact=True)).not_to_be_checked()
+    assert_selected("2 matching cases.", ["q20", "q21"])

@@ -185,7 +185,7 @@ def test_the_findings_are_the_attempts_own_and_advise_no_resume(server):
     panel = eb.playground(questions(40), prompt, [eb.scorers.exact()], sample=6)
     for user in ("JSON {{ question }}", "{{ question }}"):
         press(panel, "sample", user=user)
-    assert {finding.variant for finding in panel._display.top_findings[1]} == {1}
+    assert {cause.label for cause in panel._display.causes.top[1]} == {"attempt 2"}
     assert "resume=" not in panel._plain_html()
 
 

@@ -1,9 +1,19 @@
 import { Table } from "./app.js";
 
-/** The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks. */
+const PATIENCE = 4000;
+const NO_KERNEL = "jupyter-widgets-disconnected";
+
+/**
+ * The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks.
+ * @param {{model: WidgetModel, el: HTMLElement}} view
+ */
 function render({ model, el }) {
   const waiting = new Map();
+  // An exported page draws the widget from its saved state, and then nothing answers. See `views/plain_view.py`.
+  const silence = setTimeout(() => el.classList.add(NO_KERNEL), PATIENCE);
   const onPage = ({ id, page }) => {
+    clearTimeout(silence);
+    el.classList.remove(NO_KERNEL);
     waiting.get(id)?.(page);
     waiting.delete(id);
   };
@@ -22,7 +32,15 @@ function render({ model, el }) {
   };
   model.on("msg:custom", onPage);
   const table = new Table(el.appendChild(document.createElement("div")), model.get("table"), source, shared(), share);
-  const listeners = { "change:query": () => table.show(shared()), "change:picked": () => table.show(shared()) };
+  const listeners = {
+    "change:query": () => table.show(shared()),
+    "change:picked": () => table.show(shared()),
+    // The kernel has gone or come back. If it answers, `onPage` shows the table again.
+    comm_live_update: () => {
+      el.classList.add(NO_KERNEL);
+      source(model.get("query"), 0, 0).catch(() => {});
+    },
+  };
   for (const [event, listener] of Object.entries(listeners)) model.on(event, listener);
   return () => {
     for (const [event, listener] of Object.entries({ ...listeners, "msg:custom": onPage })) model.off(event, listener);
