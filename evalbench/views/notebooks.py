@@ -21,7 +21,7 @@ from evalbench.views.assets import TEMPLATES, inline_json
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _PROGRESS_BAR = re.compile(r"\d+%\||\[\d\d:\d\d[<,]")
-_NO_KERNEL = re.compile(r'<p class="evalbench-no-kernel">.*?</p>')
+_NO_KERNEL = re.compile(r'<(p|style) class="evalbench-no-kernel">.*?</\1>')
 _TABLE = re.compile(
     r'(<div class="evalbench [^>]*>\s*<div>.*?</table>).*?</div>\s*<script type="application/json">(.*?)</script>',
     re.DOTALL,

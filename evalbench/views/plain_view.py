@@ -40,5 +40,5 @@ class PlainView:
             f".jp-OutputArea-child:has(+ * .{plain}):not(:has({widget}))",  # JupyterLab's "model not found".
         ]
         content = f'<p class="evalbench-no-kernel"><strong>{escape(self._message)}</strong></p>{html}'
-        style = f"<style>{','.join(hidden)}{{display:none}}</style>"
+        style = f'<style class="evalbench-no-kernel">{",".join(hidden)}{{display:none}}</style>'
         return {"text/html": printable(without_keys(f'{style}<div class="{plain} mathjax_ignore">{content}</div>'))}
