@@ -17,11 +17,16 @@ from evalbench._util.values import plain, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, value_at
 from evalbench.scorers.text import field_hint, quoted
+from evalbench.scorers.thinking import without_thinking
 from evalbench.types.scores import NO_ANSWER, Score
+
+BEST_POSSIBLE = "best_possible"
+"""In a score's metadata: what a perfect ranking would get on the case."""
 
 _ID_KEYS = ("id", "doc_id", "docid", "document_id", "corpus_id", "corpus-id", "_id", "id_")
 _ID_PATHS = [f"{place}{key}" for place in ("", "metadata.", "node.") for key in _ID_KEYS]
 _GRADE_KEYS = ("relevance", "grade", "rel", "score")
+_WHOLE_NUMBER = re.compile(r"\A(-?\d+)\.0\Z")
 _BRACKETED = re.compile(r"\[([^\[\]]*+)\]")
 
 
@@ -47,13 +52,13 @@ class RankingScorer(OutputScorer):
         """From the grades of the first k results, and those of all relevant ids, the highest first."""
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> list[str]:
-        ranking = _parsed(super().answer_in(output, logged))
+        ranking = _parsed(without_thinking(super().answer_in(output, logged)))
         if ranking is None:
             raise NoAnswer("the output holds no ranking")
         if isinstance(ranking, set):
             raise NoAnswer("the output is a set, which has no order")
         if isinstance(ranking, dict) and not self._is_document(ranking):
-            scores = {tidy(key): score for key, score in ranking.items() if score is not None}
+            scores = {_key(key): score for key, score in ranking.items() if score is not None}
             if not all(map(_is_number, scores.values())):
                 raise NoAnswer(f"the output is not a ranking{field_hint(ranking)}")
             return sorted(scores, key=lambda key: (scores[key], key), reverse=True)  # Ties go as in trec_eval.
@@ -63,19 +68,20 @@ class RankingScorer(OutputScorer):
         ranking = answer or []
         try:
             # One id may itself hold a comma.
-            grades = {tidy(expected): 1.0} if tidy(expected) in ranking else self._grades(_parsed(expected))
+            grades = {_key(expected): 1.0} if _key(expected) in ranking else self._grades(_parsed(expected))
         except (NoAnswer, TypeError, ValueError):
             return Score(None, error=f"The expected value {quoted(expected)} is not ids, or a dict of grades by id.")
         if not grades:
             return None
         relevant = {key: grade for key, grade in grades.items() if self._is_relevant(grade)}
         if not relevant:
-            return Score(0.0, "no id is relevant to this case")
-        top = ranking[: self.k]
-        value = self.measure([relevant.get(key, 0.0) for key in top], sorted(relevant.values(), reverse=True))
+            return Score(0.0, "no id is relevant to this case", {BEST_POSSIBLE: 0.0})
+        top, ideal = ranking[: self.k], sorted(relevant.values(), reverse=True)
+        value = self.measure([relevant.get(key, 0.0) for key in top], ideal)
+        metadata = {BEST_POSSIBLE: self.measure(ideal[: self.k], ideal)}
         if ranking and all(" " in key for key in ranking) and not any(" " in key for key in grades):
-            return Score(value, f"{NO_ANSWER}: the output holds text, and no ids")
-        return Score(value, None if value == 1 else _where(relevant, ranking))
+            return Score(value, f"{NO_ANSWER}: the output holds text, and no ids", metadata)
+        return Score(value, None if value == 1 else _where(relevant, ranking), metadata)
 
     def _is_relevant(self, grade: float) -> bool:
         return grade > 0
@@ -86,7 +92,7 @@ class RankingScorer(OutputScorer):
         else:
             pairs = [(self._id_of(item), _grade_of(item)) for item in _items(expected) if item is not None]
         # Parquet gives each case's dict the keys of every other, with nothing in them.
-        return {tidy(key): float(grade) for key, grade in pairs if grade is not None and not math.isnan(float(grade))}
+        return {_key(key): float(grade) for key, grade in pairs if grade is not None and not math.isnan(float(grade))}
 
     def _is_document(self, record: dict[Any, Any]) -> bool:
         return any(key in record for key in (self.id, *_ID_KEYS))
@@ -95,13 +101,18 @@ class RankingScorer(OutputScorer):
         if _is_pair(item):
             item = item[0]
         if isinstance(item, str | int | float | Decimal | UUID):
-            return tidy(item)
+            return _key(item)
         fields = getattr(item, "__dict__", None) or item
         for path in [self.id] if self.id else _ID_PATHS:
             with suppress(NoAnswer):
                 if (found := value_at(fields, path)) is not None:
-                    return tidy(found)
+                    return _key(found)
         raise NoAnswer(f"the result {quoted(item)} has no {self.id or 'id'}. To say where its id is, pass id=")
+
+
+def _key(id: Any) -> str:
+    """pandas writes 7 as 7.0 as soon as its column has a gap."""
+    return _WHOLE_NUMBER.sub(r"\1", tidy(id))
 
 
 def _parsed(value: Any) -> Any:

@@ -19,6 +19,8 @@ CHOOSE_B = [
     "The answer is B, not A",
     "The answer is not A, it is B.",
     "Not A; B",
+    "<think>Maybe the answer is A. Hmm, no.</think>\n\nB",
+    "The answer is A?</think>B",
     "Not A, B.",
     "Not A but B",
     "B rather than C",
@@ -60,6 +62,7 @@ CHOOSE_PARIS = [
     *("2", "(2)", "Option 2", "The answer is 2.", "2. Paris"),
     "The capital of France is Paris.",
     "Paris is the capital.",
+    *("정답은 2번입니다", "正解は2番です。"),
     "Answer: B.Paris",
     "B\n\nLyon is inland, so the only resort is Nice.",
     "The answer is B. I would pick C for a holiday.",
@@ -83,6 +86,7 @@ CHOOSE_NONE = [
     "Paris is big. The answer is Berlin.",
     "The answer is B. Wait, B is wrong.",
     "I don't think the answer is B.",
+    "<think>The answer is B, or",
     {"answer": None, "reasoning": "Perhaps B."},
 ]
 
@@ -94,7 +98,7 @@ def read(reply, choices=CITIES):
 @pytest.mark.parametrize("reply", CHOOSE_B, ids=str)
 def test_a_letter_is_read_with_or_without_the_options(reply):
     assert read(reply) == "B"
-    assert multiple_choice()(reply, "(B)") == eb.Score(True, None, {"answer": "B"})
+    assert multiple_choice()(reply, "(B)") == eb.Score(True, None, {"answer": "B", "expected": "B"})
 
 
 @pytest.mark.parametrize("reply", CHOOSE_PARIS)
@@ -105,7 +109,7 @@ def test_an_options_text_or_number_is_read(reply):
 @pytest.mark.parametrize("reply", CHOOSE_NONE, ids=str)
 def test_a_hedge_or_no_choice_is_no_answer(reply):
     score = multiple_choice()(reply, "B", choices=CITIES)
-    assert (score.value, score.metadata) == (False, {"answer": None})
+    assert (score.value, score.metadata) == (False, {"answer": None, "expected": "B"})
     assert score.reason.startswith("no answer")
 
 
@@ -137,9 +141,9 @@ def test_options_that_look_like_words_labels_or_each_other(reply, choices, label
 @pytest.mark.parametrize(
     "case",
     [
-        *({"choices": CITIES, "expected": one} for one in ("B", "(b)", "Paris", "B. Paris", 1, 1.0, ["B", "D"])),
-        {"choices": np.array(CITIES), "expected": np.int64(1)},
-        {"choices": str(CITIES), "expected": "1"},
+        *({"choices": CITIES, "expected": one} for one in ("B", "(b)", "Paris", "B. Paris", ["B", "D"])),
+        {"choices": np.array(CITIES), "expected": "B"},
+        {"choices": str(CITIES), "expected": "B"},
         {"choices": {"text": CITIES, "label": list("ABCD")}, "expected": "B"},
         {"choices": {"text": CITIES, "label": list("1234")}, "expected": "2"},
         {"choices": [{"text": "Lyon", "label": "A"}, {"text": "Paris", "label": "B"}], "expected": "B"},
@@ -177,6 +181,8 @@ def test_the_whole_column_shows_how_an_index_counts(column):
 def test_an_index_that_could_count_either_way_is_refused_before_the_run():
     with pytest.raises(UsageError, match="expected_as='0-based' or expected_as='1-based'"):
         grades([1, 2])
+    with pytest.raises(UsageError, match="expected_as"):
+        grades([1, 2], column="choices")
     assert grades([1, 2], multiple_choice(expected_as="1-based"))["right"].tolist() == [False, True]
     with pytest.raises(UsageError, match="expected_as='text'"):
         grades([1, 2], options=[2, 1, 4, 3])
@@ -214,3 +220,11 @@ def test_the_published_bbh_accuracies(public_data, task, accuracy):
     )
     assert round(100 * exp.df["multiple_choice"].mean(), 2) == accuracy
     assert not exp.df["multiple_choice.reason"].str.startswith("no answer").any()
+
+
+@pytest.mark.parametrize("index", [1, 1.0, np.int64(1)])
+def test_an_integer_output_counts_as_the_expected_index_does(index):
+    scorer = multiple_choice(CITIES, expected_as="0-based")
+    assert [scorer(output, index).value for output in (index, 2, "B")] == [True, False, True]
+    assert "labels=" in scorer("1", index).error
+    assert multiple_choice(CITIES, labels="0123")("1", index).value

@@ -88,7 +88,7 @@ def test_an_output_that_is_no_ranking_is_no_answer(output):
 def test_a_case_without_judgments_gets_no_grade_and_a_bad_one_an_error():
     assert [mrr()([7], expected) for expected in (None, "", [], {})] == [None] * 4
     assert "is not ids" in mrr()([7], {"7": "high"}).error
-    assert mrr()([], [7]) == eb.Score(0.0, "missing: '7'")
+    assert mrr()([], [7]) == eb.Score(0.0, "missing: '7'", {"best_possible": 1.0})
 
 
 def test_each_k_has_a_column_of_its_own():
@@ -104,3 +104,7 @@ def test_each_k_has_a_column_of_its_own():
 def test_k_is_one_whole_number(make):
     with pytest.raises(UsageError, match="number"):
         make()
+
+
+def test_an_id_that_pandas_wrote_as_a_float():
+    assert [eb.scorers.mrr()([7, 1], expected).value for expected in ("7.0", ["7.0"], "7.5")] == [1, 1, 0]

@@ -83,6 +83,7 @@ IS_WRONG = _pattern(rf"{_COPULA} (?: {_ADVERB} \ )? (?: {_WRONG} | (?: not | isn
 IS_NOT = _pattern(r"\ (?: (?: is | are | does | do | would | could | can ) (?: \ ?not | n?'t ) \b | is\ unlikely )")
 ENDS_CLAUSE = _pattern(r"""["'}]{0,2} \ ? (?: $ | [\n.,;!。)] | because | since )""")
 ENDS_ITEM = _pattern(rf"""["']? \ ? (?: $ | [\n.,;:!?。)\]}}] | {_OR} | {_AND} | are\b | 都 )""")
+ENDS_NUMBER = _pattern(r"\ ? (?: 번 | 입니다 | 이다 | 番 | です | [号號项項] )")
 IS_QUALIFIED = _pattern(r"\ (?: for | if | when | only ) \b")
 HAS_OWN_VERB = _pattern(r"\ (?: is | was | would | does | has | can ) (?: n?'t )? \b")
 

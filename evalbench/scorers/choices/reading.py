@@ -22,6 +22,7 @@ from evalbench.scorers.choices import phrases
 from evalbench.scorers.choices.options import Options, without_markup
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.numbers import UNSPACED
+from evalbench.scorers.thinking import without_thinking
 
 _ANSWER_KEYS = ("final_answer", "answer", "correct_answer", "choice", "option", "selected", "letter", "label")
 _BOXED = regex.compile(r"\\(?:boxed|fbox) ?\{((?:[^{}]|\{[^{}]*+\})*+)\}|<answer>\s*+([^<]*+)</answer>|\[\[(\w)\]\]")
@@ -68,7 +69,7 @@ class Mention:
 
 def chosen_in(reply: Any, options: Options) -> int:
     """The index of the option. Raises `NoAnswer` if the reply chooses none, or several."""
-    text = without_markup(_answer_field(reply))
+    text = without_markup(_answer_field(without_thinking(reply)))
     text = _BOXED.sub(lambda found: f" answer: {(found[1] or found[2] or found[3] or '').strip()}", text).strip()
     for index in (options.labelled(text), options.worded(text)):
         if index is not None:
@@ -152,7 +153,8 @@ def _labels(text: str, options: Options) -> Iterator[Mention]:
 
 
 def _ends_a_label(text: str, end: int) -> bool:
-    return any(phrase.match(text, end) for phrase in (phrases.ENDS_ITEM, phrases.ENDS_CLAUSE, phrases.HAS_OWN_VERB))
+    endings = phrases.ENDS_ITEM, phrases.ENDS_CLAUSE, phrases.ENDS_NUMBER, phrases.HAS_OWN_VERB
+    return any(phrase.match(text, end) for phrase in endings)
 
 
 def _texts(text: str, options: Options) -> Iterator[Mention]:

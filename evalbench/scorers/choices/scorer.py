@@ -23,7 +23,7 @@ _QUESTIONS = ("input", "question", "prompt", "query", "problem", "text")
 
 @dataclass(repr=False)
 class multiple_choice(OutputScorer):
-    """Whether the output chooses the expected option. The score's metadata has its label, as `{"answer": "B"}`.
+    """Whether the output chooses the expected option. The score's metadata has the labels of both.
 
     It reads `(B)`, `**B.**`, `The answer is B, not A`, `\\\\boxed{B}`, `{"answer": "B"}`, `答案是B`, and the option's
     own text. If the output changes its mind, its last answer counts. One that chooses no option, or hedges between
@@ -31,8 +31,8 @@ class multiple_choice(OutputScorer):
 
     The options are found in a column called `choices` or `options`, in columns such as `A` to `D`, or written out in
     the question. The expected value is a label, an option's text or an index. The whole column shows whether an
-    index counts from 0 or from 1. Where it does not, a `choices` column counts from 0, as MMLU's does, and any other
-    layout is an error that asks for `expected_as`.
+    index counts from 0 or from 1. Where it does not, an error asks for `expected_as`. An output that is an integer,
+    and not text, counts as the expected index does.
 
     Args:
         options: The options' texts, or a dict of them by label, if they are the same for every case.
@@ -82,19 +82,25 @@ class multiple_choice(OutputScorer):
         if not right:
             advice = "" if options.texts else " To say where the options are, pass column= or options=."
             return Score(None, error=f"The expected answer {quoted(*accepted)} is none of the options.{advice}")
+        wanted, reading = " or ".join(options.labels[index] for index in right), readings[_is_number(accepted[0])]
+        metadata = {"answer": None, "expected": wanted}
+        is_index = reading.endswith("based") and _is_number(answer) and not any(map(_is_number, options.texts))
+        if is_index and isinstance(answer, str) and reading == "0-based" and "1" in options.aliases:
+            advice = "Pass labels='0123' or labels='1234', with a label for each option."
+            return Score(None, error=f"The output {quoted(answer)} may count the options from 0 or from 1. {advice}")
         try:
-            chosen = chosen_in(answer, options)
+            chosen = options.meant_by(answer, reading) if is_index and not isinstance(answer, str) else None
+            chosen = chosen_in(answer, options) if chosen is None else chosen
         except NoAnswer as reason:
             if options is NUMBERS:
                 with suppress(NoAnswer):
                     chosen_in(answer, LETTERS)
                     return Score(None, error=f"The output is a letter. {_ambiguous(expected, _READINGS[2:])}")
-            return Score(False, str(reason), {"answer": None})
+            return Score(False, str(reason), metadata)
         label, passed = options.labels[chosen], any(options.are_same(chosen, index) for index in right)
-        wanted = " or ".join(options.labels[index] for index in right)
-        if (reading := readings[_is_number(accepted[0])]).endswith("based"):
+        if reading.endswith("based"):
             wanted += f" (the {reading} index {as_text(expected)})"
-        return Score(passed, None if passed else f"chose {label}, expected {wanted}", {"answer": label})
+        return Score(passed, None if passed else f"chose {label}, expected {wanted}", metadata | {"answer": label})
 
     def _option_columns(self, columns: Collection[str]) -> list[str]:
         if self.column is None:
@@ -118,24 +124,20 @@ class multiple_choice(OutputScorer):
         if self.expected_as:
             return dict.fromkeys([True, False], self.expected_as)
         values: dict[bool, list[tuple[Any, Options]]] = {}
-        is_like_mmlu = False
         for expected, row in cases:
-            is_like_mmlu = [*map(loosely, self._option_columns(row))] == ["choices"]
             for one in _accepted(expected):
                 if _is_number(one) not in known:
                     with suppress(ValueError):  # A case with unusable options gets its own error.
                         values.setdefault(_is_number(one), []).append((one, self._options(row, one)))
-        return {**known} | {kind: _best_reading(group, is_like_mmlu) for kind, group in values.items()}
+        return {**known} | {kind: _best_reading(group) for kind, group in values.items()}
 
 
-def _best_reading(values: list[tuple[Any, Options]], is_like_mmlu: bool) -> ExpectedAs:
+def _best_reading(values: list[tuple[Any, Options]]) -> ExpectedAs:
     meant = {reading: [options.meant_by(one, reading) for one, options in values] for reading in _READINGS}
     fewest_gaps = min(indexes.count(None) for indexes in meant.values())
     best = [reading for reading, indexes in meant.items() if indexes.count(None) == fewest_gaps]
     if best[0] == "label" or all(meant[reading] == meant[best[0]] for reading in best):
         return best[0]
-    if is_like_mmlu and "0-based" in best:
-        return "0-based"
     raise UsageError(_ambiguous(values[0][0], best))
 
 

@@ -10,8 +10,10 @@ import regex
 
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
+from evalbench.scorers.formulas.meanings import are_other_times, are_other_words, have_other_units, with_scales_applied
 from evalbench.scorers.formulas.processes import compare, require_math_verify
 from evalbench.scorers.text import TextScorer, quoted
+from evalbench.scorers.thinking import without_thinking
 from evalbench.scorers.words import plainly_typed
 from evalbench.types.scores import NO_ANSWER, Score
 
@@ -27,6 +29,7 @@ _PROSE = regex.compile(
 )
 _ANSWER = regex.compile(r"(?i:answer(?: is\b:?|\*{0,2}:))[\s*]*+(.*)")
 _WORDS_AFTER = regex.compile(rf"[,.;]? (?!{_FUNCTIONS}|and\b)[a-zA-Z]{{3,}}+(?![^{{}}]{{0,80}}\}})")
+_EXCLAMATION = regex.compile(r"(?<=(?:\p{L}{2}[ :*]{1,6}|[是为] ?)-?[\d.,/]{1,30}\*{0,2})!+(?=\*{0,2}(?:\n|$| \p{Lu}))")
 _LEAD_IN = regex.compile(r"(?r)\b(?:is|are|equals|get)\b:?|^A:|####|[是为]")
 # Twelve levels of braces. With no limit, many boxes that never close would take quadratic time.
 _BOX = regex.compile(r"\\boxed\s*+(?P<group>" + r"\{(?:[^{}]++|" * 12 + "(?!)" + r")*+\}" * 12 + ")")
@@ -76,17 +79,26 @@ class math(TextScorer):
         return super().check(_written(answer), _written(expected))
 
     def grade(self, answer: Any, accepted: list[Any]) -> Score:
+        answer = without_thinking(answer)
+        if isinstance(answer, str) and "!" not in as_text(accepted):
+            answer = _EXCLAMATION.sub(".", answer)
         # Where the expected answer is a word, as in "east", a word is a formula too.
         wanted = [_marked(one, allow_word=True) for one in accepted]
         expects_word = any(regex.fullmatch(r"\$(?:\\text\{)?\p{L}{2,}\}?\$", one) for one in wanted)
         if (reply := compare(_marked(answer, expects_word), wanted, self.timeout)) is None:
             return Score(False, f"could not be compared with {quoted(*accepted)} in {self.timeout:g} s")
-        if not reply["wanted"]:
+        if not (formulas := [one for one in reply["wanted"] if one is not None]):
             return Score(None, error=f"The expected answer {quoted(*accepted)} holds no formula.")
         if (given := reply["given"]) is None:
             return Score(False, f"{NO_ANSWER}: the output holds no formula", {"answer": None})
-        reason = None if reply["equal"] else f"got {quoted(given)}, expected {quoted(*reply['wanted'])}"
-        return Score(reply["equal"], reason, {"answer": given})
+        reason = f"got {quoted(given)}, expected {quoted(*formulas)}"
+        for one, formula, is_equal in zip(accepted, reply["wanted"], reply["equal"], strict=True):
+            if not is_equal or are_other_words(given, formula) or are_other_times(as_text(answer), as_text(one)):
+                continue
+            if not have_other_units(as_text(answer), as_text(one)):
+                return Score(True, None, {"answer": given})
+            reason = f"got {quoted(given)} in another unit than the expected {quoted(one)}"
+        return Score(False, reason, {"answer": given})
 
 
 def _written(value: Any) -> Any:
@@ -98,7 +110,9 @@ def _written(value: Any) -> Any:
 
 def _marked(value: Any, allow_word: bool) -> str:
     """Without `$` signs around it, math-verify would read `2\\sqrt{3}` as 2."""
-    text = plainly_typed(f"{Decimal(str(value)):f}" if isinstance(value, float) else as_text(value))
+    text = with_scales_applied(
+        plainly_typed(f"{Decimal(str(value)):f}" if isinstance(value, float) else as_text(value))
+    )
     if boxes := list(_BOX.finditer(text)):
         return _last_answer(text, boxes)
     if answers := _ANSWER.findall(text):

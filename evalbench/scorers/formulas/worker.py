@@ -46,12 +46,15 @@ def _decimals(expected: Any) -> int:
 
 
 def _compare(output: str, accepted: list[str]) -> dict[str, Any]:
-    given, wanted = _parse(output), [parsed for parsed in map(_parse, accepted) if parsed]
-    equal = any(
-        math_verify.verify(one, given, _decimals(one[0]), allow_set_relation_comp=True, timeout_seconds=None)
+    """With an item in `equal` and in `wanted` for each accepted answer. What holds no formula is `None`."""
+    given, wanted = _parse(output), [*map(_parse, accepted)]
+    equal = [
+        bool(one)
+        and math_verify.verify(one, given, _decimals(one[0]), allow_set_relation_comp=True, timeout_seconds=None)
         for one in wanted
-    )
-    return {"equal": equal, "given": str(given[-1]) if given else None, "wanted": [str(one[-1]) for one in wanted]}
+    ]
+    given_text, *wanted_texts = (str(one[-1]) if one else None for one in (given, *wanted))
+    return {"equal": equal, "given": given_text, "wanted": wanted_texts}
 
 
 def main() -> None:
@@ -63,7 +66,7 @@ def main() -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     _never_run_text()
     # The first comparison loads much, which must not count against a trial's time.
-    if not _compare("$(x+1)^2$", ["$x^2+2x+1$"])["equal"]:
+    if not _compare("$(x+1)^2$", ["$x^2+2x+1$"])["equal"][0]:
         sys.exit("math-verify cannot simplify.")
     print("ready", file=replies, flush=True)
     for line in sys.stdin:
