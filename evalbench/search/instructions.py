@@ -25,7 +25,7 @@ _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if y
 def fixes(performance: Performance) -> Iterator[Candidate]:
     """In the order of the findings, which is by how many failures each accounts for."""
     for finding in performance.findings:
-        if finding.kind in ("cut_off", "error") and finding.cause != "loop":  # Cut-off JSON is an error.
+        if finding.kind == "cut_off" and finding.cause != "loop":
             yield from _more_tokens(performance)
         if finding.kind in ("cut_off", "format", "no_answer"):
             yield from _instructed(performance, _form(performance))
