@@ -15,6 +15,7 @@ from evalbench._util.formats import number
 from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.diagnosis.causes import output_findings
+from evalbench.analysis.diagnosis.classes import narrowed
 from evalbench.analysis.diagnosis.errors import crashes
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.findings import Finding
@@ -24,7 +25,7 @@ from evalbench.analysis.diagnosis.outputs import Outputs, class_labels
 from evalbench.analysis.diagnosis.ranking import ranked
 from evalbench.analysis.diagnosis.repeats import flaky
 from evalbench.analysis.diagnosis.significance import Association, Tester, significant
-from evalbench.analysis.diagnosis.slices import confusions, weak_groups
+from evalbench.analysis.diagnosis.slices import confusions, numeric_columns, weak_groups, weak_halves
 from evalbench.analysis.diagnosis.tools import tool_patterns
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Codes
@@ -64,8 +65,10 @@ class Diagnosed:
             notes.append(
                 "Rates leave out the cases on which the baseline had the worst score, as those cannot regress."
             )
-        if failures.baselines is None and not score.is_pass_fail:
+        if failures.baselines is None and (failures.best_possible is not None or not score.is_pass_fail):
             side = f"{'under' if score.sign > 0 else 'over'} {number(failures.pass_mark)}"
+            if failures.best_possible is not None:
+                side = "under half of what a perfect ranking gets"
             notes.append(f"A trial counts as a failure if its {score.name} is {side}. threshold= sets another mark.")
         if gaps := int(failures.analysis.error_gaps(score).sum()):
             notes.append(f"Left out: {count(gaps, 'trial')} that met an outage or could not be graded.")
@@ -103,13 +106,14 @@ def diagnose(
     with no value for any trial, such as a figure of the whole data set, gives way to the next.
     """
     score = next((one for one in (score, *analysis.directed) if not np.isnan(one.numbers).all()), score)
-    failures = Failures(analysis, score, baselines or None, threshold, most_read)
+    failures = Failures(analysis, narrowed(analysis, score), baselines or None, threshold, most_read)
     with collecting_seldom():
         return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
 
 
 def _findings(failures: Failures) -> Iterator[Finding]:
     labels, lengths = class_labels(failures), input_lengths(failures.analysis)
+    numbers = numeric_columns(failures.analysis)
     every = [Outputs(side, labels) for side in failures.variants]
     tried: list[Association] = []
     for outputs in every:
@@ -117,4 +121,5 @@ def _findings(failures: Failures) -> Iterator[Finding]:
         yield from (*crashes(side), *output_findings(outputs), *flaky(side))
         tester = Tester(side, side.at_risk)
         tried += [*weak_groups(tester), *confusions(outputs), *long_inputs(tester, lengths), *tool_patterns(side)]
+        tried += weak_halves(tester, numbers)
     yield from (*significant(tried), *outvoted(failures, every), *conflicting(failures))

@@ -11,6 +11,7 @@ from typing import Any
 import regex
 
 from evalbench._util.values import tidy
+from evalbench.scorers.choices.phrases import ANSWER_IS, RETRACTS
 from evalbench.scorers.numbers import UNSPACED, last_number
 from evalbench.scorers.words import has_words
 
@@ -23,7 +24,13 @@ _QUOTES = " \n\"'“”‘’«»「」*_`"
 _PLAIN_NUMBER = re.compile(r"[-−]?[$€£¥]?\d[\d,. ]{0,30}%?")
 _HEDGE = re.compile(
     r"\b(?:not|no|never|neither|nor|or|nicht|kein|oder|pas|ou|não|не|или|değil)\b|n't|不是|或|ではな|아니"
+    r"|\b(?:wrong|incorrect|false|mistake|unlikely|if|unless|but)\b|[?？]"
 )
+_IS = re.compile(r"\b(?:is|are|was|were|be|equals?|makes?|gets?|gives?|es|est|ist|é|è|это)\b|'s\b|[是为為は은는=]")
+_LEADS_IN = re.compile(rf"(?:{_IS.pattern}|:|\A(?:in|on|at|by)\b)(?: (?:the|an?|in|on|at))?[\s\"'“«「*_`($€£¥]*\Z")
+_CLOSES = re.compile(r"[\W_]*(?:です|입니다|is the (?:correct |right )?answer)?[\W_]*")
+_UNIT = re.compile(r"[%*]{0,3}(?: ?[^\W\d]+)?[\W_]*")
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Form(StrEnum):
@@ -34,6 +41,7 @@ class Form(StrEnum):
     FENCE = "inside a code fence"
     STRUCTURE = "inside JSON or a list"
     NUMBER = "as the same number written another way"
+    TRUTH = "as another word for yes or no"
     WORDS = "inside a longer text"
 
 
@@ -95,6 +103,8 @@ def form_of(output: Any, expected: Any, labels: Collection[str], *, is_finished:
     if len(text) <= 3 * len(wanted) + 20:
         if tidy(text, ignore_case=True) == tidy(wanted, ignore_case=True):
             return Form.CASE
+        if _is_same_truth(bare(text), bare(wanted), labels):
+            return Form.TRUTH
         if _PLAIN_NUMBER.fullmatch(wanted) and _PLAIN_NUMBER.fullmatch(text):
             return Form.NUMBER if _is_same_number(text, wanted) else None
         if _is_same(text, wanted):
@@ -115,6 +125,13 @@ def _is_same(text: str, wanted: str) -> bool:
     return (
         given == right or (is_lettered and given.strip("()") == right.strip("()")) or _parsed(text) == _parsed(wanted)
     )
+
+
+def _is_same_truth(given: str, right: str, labels: Collection[str]) -> bool:
+    """1 and 0 are a yes and a no only where there are no other classes."""
+    if given == right or given not in _TRUTH or _TRUTH[given] is not _TRUTH.get(right):
+        return False
+    return (given + right).isalpha() or (bool(labels) and all(label in _TRUTH for label in labels))
 
 
 def _is_same_number(text: str, wanted: str) -> bool:
@@ -139,20 +156,30 @@ def _states(text: str, wanted: str, labels: Collection[str]) -> bool:
         folded = bare(part)
         return any(label in folded and label not in key and has_words(part, label, True) for label in labels)
 
+    # A reply that takes something back, or that announces another answer, may not mean this one.
+    announced = [text[found.end() :][: len(wanted) + 20] for found in ANSWER_IS.finditer(text)]
+    if RETRACTS.search(text) or any(
+        key not in bare(part).partition(",")[0] and key not in bare(part)[: len(key)] for part in announced[-1:]
+    ):
+        return False
+    if _gives(last, wanted) and bare(first) != key:
+        return not names_a_rival(last)
+    following = _SENTENCE_END.split(text[len(first) :].lstrip()[:_LONGEST_SENTENCE])[0]
+    if _HEDGE.search(f"{first} {following}".casefold().replace(key, " ")):
+        return False
     if bare(first) == key:
         return not names_a_rival(last)
-    if _PLAIN_NUMBER.fullmatch(wanted):
-        return _gives(last, wanted, fewest_words=1) and last_number(last) == last_number(wanted)
-    # "South Sudan" is not "Sudan" in more words, and neither is a list with one more item.
-    fewest = max(2, len(_WORD.findall(wanted)) / 2)
-    if _gives(last, wanted, fewest):
-        return not names_a_rival(last)
-    return len(text) <= _LONGEST_SENTENCE and _gives(first, wanted, fewest) and not names_a_rival(text)
+    is_short = len(text) <= _LONGEST_SENTENCE and not _PLAIN_NUMBER.fullmatch(wanted)
+    return is_short and _gives(first, wanted) and not names_a_rival(text)
 
 
-def _gives(sentence: str, wanted: str, fewest_words: float) -> bool:
-    folded, key = tidy(sentence, ignore_case=True), bare(wanted)
-    if key not in folded or _HEDGE.search(rest := folded.replace(key, " ")):
+def _gives(sentence: str, wanted: str) -> bool:
+    """Whether it ends in the answer, straight after its only "is" or the like. "It is south of Paris" does not."""
+    before, key, rest = tidy(sentence, ignore_case=True).rpartition(bare(wanted))
+    if not key or _HEDGE.search(f"{before} {rest}") or not has_words(sentence, wanted, ignore_case=True):
         return False
-    extra = len(_WORD.findall(rest))
-    return (":" in rest or not 0 < extra < fewest_words) and has_words(sentence, wanted, ignore_case=True)
+    if _PLAIN_NUMBER.fullmatch(wanted):
+        is_last = _UNIT.fullmatch(rest) and last_number(sentence) == last_number(wanted)
+        return bool(is_last and (_LEADS_IN.search(before) or not _WORD.search(before)))
+    is_led_in = _LEADS_IN.search(before) if _WORD.search(before) else True
+    return bool(is_led_in and len(_IS.findall(before)) <= 1 and _CLOSES.fullmatch(rest))

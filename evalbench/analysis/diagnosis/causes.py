@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from statistics import median
 
 from evalbench._util.formats import one_line
+from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.answers import Form, after
 from evalbench.analysis.diagnosis.findings import Finding, Kind, agree, quote
 from evalbench.analysis.diagnosis.outputs import Cause, Outputs, Reply
@@ -22,7 +23,8 @@ _FORMAT_STEPS = {
     Form.FENCE: "Ask for structured output, or take the fence off with extract= on the scorer.",
     Form.STRUCTURE: "Point the scorer at the answer with field= or extract=.",
     Form.NUMBER: "Compare them as numbers, with scorers.number().",
-    Form.WORDS: "Show the form in a few examples, or pick the answer out with extract= or contains().",
+    Form.TRUTH: "Have the task return the words that the labels use, or map its output with extract=.",
+    Form.WORDS: "Show the form in a few examples, or pick the answer out with extract=.",
 }
 
 
@@ -44,6 +46,12 @@ def _refusal(outputs: Outputs, replies: list[Reply]) -> Wording:
     if any(reply.trial.is_cut_off for reply in replies):
         step += " More tokens will not help."
     return f"{agree(replies, 'refuses', 'refuse')} to answer, as in {quote(texts.most_common(1)[0][0], 70)}.", step
+
+
+def _fallback(outputs: Outputs, replies: list[Reply]) -> Wording:
+    different = len({as_text(reply.expected) for reply in replies})
+    step = "This may be a default that stands in for an answer. Open one to see where it comes from."
+    return f"give the same output, {quote(replies[0].text)}, for {different:,} different expected answers.", step
 
 
 def _loop(outputs: Outputs, replies: list[Reply]) -> Wording:
@@ -90,11 +98,11 @@ def _unanswered(outputs: Outputs, replies: list[Reply]) -> Wording:
 
 
 def _format(outputs: Outputs, replies: list[Reply]) -> Wording:
-    forms = [outputs.forms[reply.position] for reply in replies]
+    forms = [outputs.forms[reply.position].form for reply in replies]
     [(form, times)] = Counter(forms).most_common(1)
     reply = min((one for one, own in zip(replies, forms, strict=True) if own is form), key=lambda one: len(one.text))
     how = form if times == len(replies) else f"in a form that the scorer rejects, {times:,} of them {form}"
-    example = f"{quote(outputs.answer(reply))} for {quote(reply.expected, 40)}"
+    example = f"{quote(outputs.answer(reply))} for {quote(outputs.forms[reply.position].answer, 40)}"
     return f"{agree(replies, 'holds', 'hold')} the right answer {how}, as in {example}.", _FORMAT_STEPS[form]
 
 
@@ -102,6 +110,7 @@ _WORDINGS: dict[Cause, tuple[Kind, Callable[[Outputs, list[Reply]], Wording]]] =
     "empty": ("no_answer", _empty),
     "refusal": ("no_answer", _refusal),
     "unanswered": ("no_answer", _unanswered),
+    "fallback": ("no_answer", _fallback),
     "loop": ("cut_off", _loop),
     "token_limit": ("cut_off", _token_limit),
     "unfinished": ("cut_off", _unfinished),

@@ -10,6 +10,7 @@ from evalbench.analysis.diagnosis.outputs import cause_of_crash
 
 _MOST_GROUPS_OF_A_TYPE = 3
 _VARYING = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*\d\S*""")
+_HTTP_STATUS = re.compile(r"(?:http(?:error)?|status|code)\W{1,3}([45]\d\d)\b", re.I)
 _NEXT_STEPS = {
     r"timeout|timed out": "Raise timeout= if they only need longer, or open one to see which step hangs.",
     r"context.(length|window)|too long|too many tokens": "Shorten these inputs, or use a model with a longer context.",
@@ -36,11 +37,14 @@ def crashes(side: VariantFailures) -> Iterator[Finding]:
 
 
 def _alike(messages: Counter[str]) -> Iterator[list[str]]:
-    """Messages quote the input, so numbers and quotations do not count. A type's rare wordings make one group."""
+    """Messages quote the input, so no quotation or number counts but a status. Rare wordings make one group."""
     types: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for message, _ in messages.most_common():
         name, colon, rest = message[:300].partition(":")
-        types[name if colon else ""][_VARYING.sub("", rest if colon else name)].append(message)
+        status = _HTTP_STATUS.search(message[:300])
+        types[(name if colon else "") + (status[1] if status else "")][
+            _VARYING.sub("", rest if colon else name)
+        ].append(message)
     for wordings in types.values():
         groups = sorted(wordings.values(), key=lambda group: -sum(messages[message] for message in group))
         if len(groups) > _MOST_GROUPS_OF_A_TYPE:

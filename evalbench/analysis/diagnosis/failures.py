@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from evalbench._util.names import count
+from evalbench._util.values import as_text
 from evalbench.analysis.changes import gains
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.diagnosis.findings import Finding, Kind
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, Flags, NumericScore
-from evalbench.analysis.units import Codes
+from evalbench.analysis.units import Codes, Floats
+from evalbench.scorers.ranking import BEST_POSSIBLE
 
 _PASSES_READ = 60
 
@@ -43,8 +46,17 @@ class Failures:
         )
 
     @cached_property
+    def best_possible(self) -> Floats | None:
+        """For each trial, if a ranking score cannot reach 1 on some cases and no threshold was given."""
+        if self.threshold is not None or self.score.is_rate:
+            return None
+        best = np.array([self.metadata(at).get(BEST_POSSIBLE, 1) for at in range(self.score.numbers.size)], float)
+        return best.reshape(self.score.numbers.shape) if (best < 1).any() else None
+
+    @cached_property
     def passed(self) -> Flags:
-        is_good = (self.score.numbers - self.pass_mark) * self.score.sign >= 0
+        mark = self.pass_mark if self.best_possible is None else self.pass_mark * self.best_possible
+        is_good = (self.score.numbers - mark) * self.score.sign >= 0
         return np.asarray(is_good & (self.analysis.status != "failed"))
 
     @cached_property
@@ -106,6 +118,25 @@ class Failures:
         """The column of expected answers, if the score may depend on it."""
         name, read = self.analysis.results.cases.expected, self.scorer_columns
         return name if read is None or name in read else None
+
+    @cached_property
+    def expected_answers(self) -> list[Any]:
+        """For each case, if there are any. `multiple_choice` says which option an index or a text means."""
+        if not self.expected:
+            return []
+        trials = self.analysis.results.trials
+        said = ((trial.case, self.metadata(at)) for at, trial in enumerate(trials))
+        labels = {case: found["expected"] for case, found in said if found.keys() == {"answer", "expected"}}
+        answers = self.analysis.results.cases.column(self.expected)
+        return [as_text(labels.get(case)) or None for case in range(len(answers))] if labels else answers
+
+    def answer_read(self, position: int) -> str:
+        """What the scorer took the output's answer to be, if it says. A metric only records the output."""
+        return "" if self.score.metric else as_text(self.metadata(position).get("answer"))
+
+    def metadata(self, position: int) -> dict[str, Any]:
+        column = self.analysis.scores.get(self.score.name)
+        return (column.scores[position].metadata if column else None) or {}
 
     def reason(self, position: int) -> str:
         column = self.analysis.scores.get(self.score.name)

@@ -30,6 +30,8 @@ class Finding:
     """Which trials an association is about, as in `that call search`."""
     members: Codes | None = None
     """Those trials, whether they failed or not."""
+    is_last_resort: bool = False
+    """Whether to leave it out if other findings cover most of its failures."""
     restates: "Finding | None" = None
     """The cause that accounts for most of this pattern's failures."""
 

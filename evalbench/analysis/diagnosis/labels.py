@@ -16,6 +16,7 @@ from evalbench.scorers.numbers import last_number
 from evalbench.types.results import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
+_MOST_REPLACED = 2
 _ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
 
 
@@ -36,6 +37,9 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
             if is_candidate[case := reply.trial.case]:
                 wrong[case].append((one, reply))
     suspects = {case: agreed for case in sorted(wrong) if (agreed := _agreed(wrong[case], int(needed[case])))}
+    if not outputs[0].labels:  # One answer in place of several different labels is a default.
+        stands_for = Counter(answer for answer, _ in {(answer, _label(one)) for answer, [one, *_] in suspects.values()})
+        suspects = {case: agreed for case, agreed in suspects.items() if stands_for[agreed[0]] <= _MOST_REPLACED}
     looked_at = int((failures.sampled_cases(failures.failed) & graded.any(axis=1)).sum())
     # Variants that agree on many wrong answers share a weakness, which says nothing about the labels.
     if not suspects or len(suspects) > max(_MOST_SUSPECT * looked_at, 1):
@@ -45,7 +49,7 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {looked_at:,} sampled"
     text = (
         f"{count(len(suspects), 'label')}{sampled} may be wrong: {who} agree on another answer, "
-        f"such as {quote(answer, 40)} where {quote(_label(example), 40)} is expected."
+        f"such as {quote(outputs[0].labels.get(answer, answer), 40)} where {quote(_label(example), 40)} is expected."
     )
     trials = np.sort([reply.position for _, replies in suspects.values() for reply in replies])
     step = "Check these labels before you tune the prompt on them. The variants may also share a mistake."

@@ -14,12 +14,14 @@ from evalbench.analysis.diagnosis.failures import Failures, VariantFailures
 from evalbench.analysis.diagnosis.significance import fisher
 from evalbench.analysis.diagnosis.signs import ends_a_sentence, refuses, repeated_ending
 from evalbench.analysis.groups import LONGEST_VALUE, MOST_VALUES
+from evalbench.scorers.ranking import BEST_POSSIBLE
 from evalbench.types.scores import NO_ANSWER
 from evalbench.types.trial import Trial
 
-Cause = Literal["empty", "refusal", "format", "unanswered", "loop", "token_limit", "unfinished"]
+Cause = Literal["empty", "refusal", "format", "unanswered", "fallback", "loop", "token_limit", "unfinished"]
 
 _FEWEST_PASSES, _CLEAR, _SHORTEST_CUT = 5, 0.001, 200
+_FEWEST_STOOD_FOR, _LEAST_SHARE = 4, 0.1
 
 
 class Reply(NamedTuple):
@@ -33,9 +35,16 @@ class Reply(NamedTuple):
         return self.accepted[0]
 
 
+class Match(NamedTuple):
+    """An accepted answer that an output holds, and how."""
+
+    form: Form
+    answer: Any
+
+
 def class_labels(failures: Failures) -> dict[str, str]:
     """The expected answers by their `bare` form, if they are a few classes."""
-    values = failures.analysis.results.cases.column(failures.expected) if failures.expected else []
+    values = failures.expected_answers
     if not set(map(type, values)) <= {str, int, float, bool, type(None)}:
         return {}
     seen = Counter(values)
@@ -59,7 +68,7 @@ class Outputs:
 
     side: VariantFailures
     labels: dict[str, str]
-    forms: dict[int, Form] = field(default_factory=dict)
+    forms: dict[int, Match] = field(default_factory=dict)
     """Of the failures whose cause is their form, by position."""
 
     @cached_property
@@ -76,6 +85,9 @@ class Outputs:
         for reply in self.failing:
             if cause := self._cause(reply) if reply.trial.status == "ok" else cause_of_crash(reply.trial):
                 found[cause].append(reply)
+        explained = {reply.position for replies in found.values() for reply in replies}
+        if same := self._fallback([reply for reply in self.failing if reply.position not in explained]):
+            found["fallback"] = same
         return found
 
     @cached_property
@@ -92,25 +104,39 @@ class Outputs:
         return closing_phrase([(reply.text, as_text(reply.expected)) for reply in self.passing])
 
     def answer(self, reply: Reply) -> str:
-        return after(self.phrase, reply.text) or reply.text
+        return self.side.whole.answer_read(reply.position) or after(self.phrase, reply.text) or reply.text
 
-    def _form(self, reply: Reply, *, is_finished: bool = True) -> Form | None:
+    def _fallback(self, replies: list[Reply]) -> list[Reply]:
+        """Those with the commonest output, if it is right for no case and stands in for many different answers."""
+        whole = self.side.whole
+        unread = [reply for reply in replies if reply.text and not whole.answer_read(reply.position)]
+        [(text, times)] = Counter(reply.text for reply in unread).most_common(1) or [("", 0)]
+        same = [reply for reply in unread if reply.text == text]
+        if times < _LEAST_SHARE * len(self.failing) or len({as_text(one.expected) for one in same}) < _FEWEST_STOOD_FOR:
+            return []
+        right = [*whole.expected_answers, *(reply.text for reply in self.passing)]
+        return [] if bare(text) in map(bare, right) else same
+
+    def _match(self, reply: Reply, *, is_finished: bool = True) -> Match | None:
+        whole = self.side.whole
+        if whole.answer_read(reply.position) or BEST_POSSIBLE in whole.metadata(reply.position):
+            return None  # The scorer has read the answer or the ranking, so its form was no obstacle.
         answer = after(self.phrase, reply.text)
         given = reply.trial.output if answer is None else answer.removesuffix(".")
         forms = (form_of(given, option, self.labels, is_finished=is_finished) for option in reply.accepted)
-        return next(filter(None, forms), None)
+        return next((Match(form, one) for form, one in zip(forms, reply.accepted, strict=True) if form), None)
 
     def breaks_off(self, reply: Reply) -> bool:
         """Whether it looks cut off, going by the text alone."""
         return len(reply.text) > self._usual_length and not ends_a_sentence(reply.text)
 
     def _replies(self, positions: list[int]) -> list[Reply]:
-        results, column = self.side.whole.analysis.results, self.side.whole.expected
+        results, answers = self.side.whole.analysis.results, self.side.whole.expected_answers
         replies = []
         for position in positions:
             trial = results.trials[position]
             output = trial.output if trial.status == "ok" else None
-            expected = results.cases.rows[trial.case][column] if column else None
+            expected = answers[trial.case] if answers else None
             options = expected if isinstance(expected, list) and isinstance(output, str) else None
             replies.append(Reply(position, trial, _text(output), options or [expected]))
         return replies
@@ -123,9 +149,9 @@ class Outputs:
         if reply.position in self._refusals:
             return "refusal"
         is_unanswered = reply.position in self._unanswered
-        form = self._form(reply, is_finished=not is_unanswered or ends_a_sentence(reply.text))
-        if form and form in self._rejected_forms:
-            self.forms[reply.position] = form
+        match = self._match(reply, is_finished=not is_unanswered or ends_a_sentence(reply.text))
+        if match and match.form in self._rejected_forms:
+            self.forms[reply.position] = match
             return "format"
         if is_unanswered and not is_cut_off:
             return "unanswered"
@@ -162,7 +188,7 @@ class Outputs:
         spelt_out = self._share_of_passes(lambda one: any(bare(it) in bare(one.text) for it in one.accepted))
         if len(self.passing) >= _FEWEST_PASSES and spelt_out < 0.2:
             return set()
-        passing = Counter(map(self._form, self.passing))
+        passing = Counter(match.form for match in map(self._match, self.passing) if match)
         return {form for form in Form if passing[form] <= len(self.passing) / 20}
 
     @cached_property

@@ -1,7 +1,9 @@
 """Groups of cases that fail more, and classes that are taken for one another."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,9 +15,11 @@ from evalbench.analysis.diagnosis.findings import Finding, agree, quote
 from evalbench.analysis.diagnosis.outputs import Outputs
 from evalbench.analysis.diagnosis.significance import FEWEST_UNITS, Association, Tester
 from evalbench.analysis.groups import Group
-from evalbench.analysis.scores import Flags
+from evalbench.analysis.scores import Analysis, Flags
+from evalbench.analysis.units import Floats
 
 _MOST_NUMBERED_CLASSES = 10
+_ROW_NUMBER = re.compile(r"(?:^|[ _.])(?:id|idx|index)$", re.I)
 
 
 def weak_groups(tester: Tester) -> Iterator[Association]:
@@ -40,6 +44,32 @@ def weak_groups(tester: Tester) -> Iterator[Association]:
         yield tester.contrast("slice", flags(group), subject, step)
 
 
+def numeric_columns(analysis: Analysis) -> dict[str, Floats]:
+    """Those with too many values for each to be a group. A CSV's numbers are text."""
+    cases, columns = analysis.results.cases, {}
+    grouped = {group.column for group in analysis.groups}
+    for name in cases.inputs:
+        if name not in {*grouped, cases.cluster_by} and not _ROW_NUMBER.search(name):
+            with suppress(TypeError, ValueError, OverflowError):
+                columns[name] = np.array([np.nan if cell in (None, "") else float(cell) for cell in cases.column(name)])
+    return {name: values for name, values in columns.items() if np.isfinite(values).any()}
+
+
+def weak_halves(tester: Tester, columns: Mapping[str, Floats]) -> Iterator[Association]:
+    step = "Read a few to see what these cases need, and add it to the prompt or its examples."
+    for name, values in columns.items():
+        if name not in (tester.side.whole.scorer_columns or ()):
+            middle = np.nanquantile(values, 0.5, method="higher")
+            for half, words in ((values >= middle, "at least"), (values < middle, "under")):
+                subject = f"where {one_line(name, 40)} is {words} {middle:.15g}"
+                yield _as_last_resort(tester.contrast("slice", half[:, None], subject, step))
+
+
+def _as_last_resort(tried: Association) -> Association:
+    """A number may only count the rows, and then goes with whatever the data is sorted by."""
+    return Association(tried.p_value, lambda p: (found := tried.describe(p)) and replace(found, is_last_resort=True))
+
+
 def confusions(outputs: Outputs) -> Iterator[Association]:
     """Whether a wrong answer is given for one class more than for the others."""
     side, labels, whole = outputs.side, outputs.labels, outputs.side.whole
@@ -53,7 +83,7 @@ def confusions(outputs: Outputs) -> Iterator[Association]:
             mistakes[right][guess] += 1
     if not mistakes:
         return
-    expected = whole.analysis.results.cases.column(whole.expected)
+    expected = whole.expected_answers
     codes = {label: code for code, label in enumerate(labels)}
     code_of = {value: codes.get(bare(value), -1) for value in set(expected)}
     truth = np.array([code_of[value] for value in expected])[:, None]

@@ -39,6 +39,12 @@ def test_the_right_answer_in_the_wrong_form(output, expected, form):
     ("output", "expected"),
     [
         ("South Sudan", "Sudan"),
+        ("Paris is wrong.", "Paris"),
+        ("Paris? No, Lyon.", "Paris"),
+        ("Paris. No, Lyon.", "Paris"),
+        ("The answer is Lyon, which is south of Paris.", "Paris"),
+        ("The answer is Lyon. The capital is Paris.", "Paris"),
+        ("It is more than 7.", "7"),
         ("It is not Paris.", "Paris"),
         ("Either Paris or Lyon", "Paris"),
         ("It is a Parisian suburb", "Paris"),
@@ -141,3 +147,57 @@ def test_crashes_are_grouped_by_cause():
     assert df["failures"].tolist() == [5, 4, 3, 2, 1]
     assert df["finding"][1] == "4 of 15 failures crash with errors like “KeyError: 'user 0'”."
     assert "structured output" in df["next_step"][2]
+
+
+def test_the_example_quotes_the_accepted_answer_that_matched():
+    assert "“in 1608” for “1608”" in sentence(replies([*RIGHT, ("in 1608", ["the beginning", "1608"])]))
+
+
+@pytest.mark.parametrize("labels", [("yes", "no"), ("1", "0")])
+def test_true_and_false_for_other_words(labels):
+    exp = replies([(True, labels[0]), (False, labels[1])] * 3 + [(True, labels[1])])
+    assert found(exp) == [["format", 6, 7]]
+
+
+@pytest.mark.parametrize("default", ["No results found.", "0"])
+def test_a_default_output_disputes_no_label(default):
+    def task(id):
+        return f"c{id}" if id > 9 else default
+
+    exp = eb.run([{"id": n, "expected": f"c{n}"} for n in range(60)], {"a": task, "b": task}, eb.scorers.exact())
+    assert found(exp) == [["no_answer", 10, 10]] * 2
+
+
+def test_rankings_fail_by_rank_and_not_by_form_or_by_having_few_relevant_ids():
+    pairs = [(f"x, z, it is: d{n}" if n % 2 else f"d{n}, x", f"d{n}") for n in range(20)]
+    assert found(replies(pairs, eb.scorers.recall_at(2))) == []
+    exp = replies([(["a", "b"], "a"), (["b"], "a")], eb.scorers.precision_at(5))
+    assert exp.diagnose().unexplained["n"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("metric", "failing"), [("recall", [1]), ("precision", [2]), ("f1", [1, 2])])
+def test_a_metric_of_one_class_fails_only_where_it_is_lowered(metric, failing):
+    pairs = [("spam", "spam"), ("ham", "spam"), ("spam", "ham"), ("eggs", "ham"), ("ham", "ham")]
+    assert replies(pairs, getattr(eb.metrics, metric)(positive="spam")).diagnose().unexplained["n"].tolist() == failing
+
+
+def test_options_are_compared_as_the_scorer_read_them():
+    scorer = eb.scorers.multiple_choice(list("wxyz"))
+    exp = replies([("ABCA"[n % 4], n % 4) for n in range(80)], scorer)
+    assert "“A” where “D” is expected" in sentence(exp)
+    data = [{"id": n, "expected": n % 4, "said": "ABCD"[(n + (n < 3)) % 4]} for n in range(40)]
+    exp = eb.run(data, {"a": lambda said: said, "b": lambda said: f"The answer is {said}"}, scorer)
+    assert sentence(exp).startswith("3 labels may be wrong")
+
+
+def test_half_of_a_numeric_column():
+    exp = replies(
+        [(f"c{n}" if n % 4 < 2 else f"z{n}", f"c{n}") for n in range(60)],
+        size=[str(n % 4 * 100 + n) for n in range(60)],
+    )
+    assert "where size is at least 202" in sentence(exp)
+
+
+def test_each_http_status_is_its_own_cause():
+    errors = [RuntimeError(f"HTTP {status}") for status in (401, 401, 404)]
+    assert scored(a=[True, *errors]).diagnose().df["failures"].tolist() == [2, 1]
