@@ -108,7 +108,9 @@ def test_withheld_columns_are_not_quoted_or_missed():
         return " ".join(one.text for one in diagnose(analysis, analysis.primary).findings)
 
     assert "Acme" in texts(None)
-    assert texts(["day"]) == ""
+    assert texts(["day"]) == (
+        "Cases where day is under 18 fail more often: 50% of 20 pass, against 100% of the rest (p < 0.001)."
+    )
     assert "different labels" not in texts(["day", "expected"])
 
 

@@ -34,7 +34,9 @@ def ranked(findings: Sequence[Finding], failures: Failures) -> list[Finding]:
         if (known >= 0).sum() * 2 > len(known):
             pattern.restates = causes[np.bincount(known[known >= 0]).argmax()]
             pattern.next_step = f"Most of these have a known cause, so start there. {pattern.restates.next_step}"
-    return sorted([*causes, *patterns], key=lambda one: -min(size(one), size(one.restates or one)))
+    return sorted(
+        [*causes, *patterns], key=lambda one: (one.is_last_resort, -min(size(one), size(one.restates or one)))
+    )
 
 
 def _merged(patterns: Sequence[Finding], noun: str) -> list[Finding]:
@@ -54,6 +56,8 @@ def _merged(patterns: Sequence[Finding], noun: str) -> list[Finding]:
 
 def _is_part(one: Finding, other: Finding) -> bool:
     """Whether the other has most of its failures, and it makes no difference among the other's trials."""
+    if other.is_last_resort and not one.is_last_resort:
+        return False
     if one.variant != other.variant or (shared := np.isin(one.trials, other.trials).sum()) < _MOST * one.failures:
         return False
     if one.members is None or other.members is None or shared >= _MOST * other.failures:

@@ -51,7 +51,7 @@ def test_slices_with_the_same_failures_are_merged_and_others_are_not():
 
 
 def test_a_cause_comes_before_a_larger_association_that_restates_it():
-    outputs = [("I cannot say." if n < 15 else "no" if n < 20 else f"a{n}", f"a{n}") for n in range(80)]
+    outputs = [("I cannot say." if n < 15 else f"b{n}" if n < 20 else f"a{n}", f"a{n}") for n in range(80)]
     exp = replies(outputs, topic=["law" if n < 20 else "art" for n in range(80)])
     assert found(exp) == [["no_answer", 15, 20], ["slice", 20, 20]]
     assert "overlaps finding 0" in repr(exp.diagnose())
