@@ -173,7 +173,7 @@ def simulate(setting, size, runs, figures):
     return np.mean(outcomes, axis=0)
 
 
-def main(runs=400, only=""):
+def main(runs=300, only=""):
     print("| Metric | Cases | Coverage | Paired coverage | False verdicts | Power |\n|---|--:|--:|--:|--:|--:|")
     for setting in (one for one in SETTINGS if only in one.name):
         figures = true_figures(setting)

@@ -132,8 +132,8 @@ class _Counts(Estimator):
         """
         classes, (_, predicted, support) = sums.shape[2], sums.sum(axis=0)
         is_pooled = self._metric.average in ("micro", "weighted") and self._metric.positive is None
-        # Precision needs more, since a small class has even fewer predictions than cases.
-        sharing = 1 if is_pooled else 0.5 if self._metric.recall_weight == 0 else 0.75
+        # A small class's precision and recall rest on fewer trials than its F1, so they need more of it.
+        sharing = 1 if is_pooled else 0.75 if self._metric.recall_weight == 0.5 else 0.5
         cases = unseen(classes, classes**-sharing) * sizes
         floor = np.where(predicted == 0, _UNPREDICTED * support, 0)
 
