@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import threading
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -70,6 +71,7 @@ def test_a_days_loop_with_a_restart(page, lab, server):
         "eb.label(panel.experiment, 'Right?', n=30)",
         "panel.experiment.calibrate('exact', 'human')",
         "exec(panel.code); print('rerun', exp.df['exact'].sum())",
+        "panel.final_check.to_html('report.html'); panel.experiment.to_excel('review.xlsx'); print('both sent')",
     )
     lab.run_cell(0)
     panel, labeller = cell(page, 0), page.locator(".labeller")
@@ -152,6 +154,16 @@ def test_a_days_loop_with_a_restart(page, lab, server):
     expect(cell(page, 2)).to_contain_text("trust exact")
     lab.run_cell(3)
     expect(cell(page, 3)).to_contain_text("rerun 60")
+
+    calls = len(server.seen)
+    lab.run_cell(4)
+    expect(cell(page, 4)).to_contain_text("both sent")
+    rows, trials = eb.load("review.xlsx", sheet="Cases"), saved().df.query("status == 'ok'")
+    assert rows[["variant", "output"]].values.tolist() == trials[["variant", "output"]].values.tolist()
+    assert (rows["human"] == "TRUE").sum() == trials["human"].sum()
+    page.goto(Path("report.html").absolute().as_uri())
+    assert_means_match(page, check)
+    assert len(server.seen) == calls
 
 
 def test_slow_and_failing_servers_and_awkward_labelling(page, lab, server):
