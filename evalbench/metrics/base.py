@@ -7,11 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evalbench._util.values import as_text, plain
 from evalbench.errors import UsageError
-from evalbench.metrics.bootstrap import Estimate, Floats, Sample
+from evalbench.metrics.bootstrap import Estimate, Flags, Floats, Sample
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.fields import NoAnswer, expected_field
 from evalbench.scorers.matching import exact
@@ -34,7 +33,7 @@ class Recorded(NamedTuple):
     cases: Cases
     answers: list[Any]
     """For each trial, what `Metric.read` gave, or `None`."""
-    has_output: NDArray[np.bool_]
+    has_output: Flags
     usage: Callable[[str], list[float | None]]
     """One of `USAGE_COLUMNS`, for each trial."""
 
@@ -49,7 +48,7 @@ class Recorded(NamedTuple):
 class Estimator(ABC):
     """A metric with one experiment's answers in arrays, ready to be computed on any sample of them."""
 
-    applies: NDArray[np.bool_]
+    applies: Flags
     """The trials that can count. A case with a blank expected answer has none."""
     problem: str | None = None
     """Why a figure could not be computed."""

@@ -13,7 +13,18 @@ from evalbench._util.names import require, suggest
 from evalbench._util.values import shorten
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Floats, Sample, ratio, unseen
+from evalbench.metrics.bootstrap import (
+    ANSWERED,
+    HIGHEST,
+    LOWEST,
+    UNDEFINED,
+    Estimate,
+    Flags,
+    Floats,
+    Sample,
+    ratio,
+    unseen,
+)
 from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class, synonyms
 
 Average = Literal["macro", "micro", "weighted", "binary"]
@@ -63,7 +74,7 @@ class Classification(Metric):
         return shorten(answer, _LONGEST_ANSWER) if isinstance(answer, str) else answer
 
     def estimator(self, recorded: Recorded) -> Estimator:
-        return _Counts(self, recorded)
+        return ClassCounts(self, recorded)
 
 
 @dataclass(repr=False)
@@ -83,7 +94,7 @@ class recall(Classification):
     recall_weight = 1.0
 
 
-class _Counts(Estimator):
+class ClassCounts(Estimator):
     """Sparse tables of trials × classes. The last column is for predictions that are no class."""
 
     def __init__(self, metric: Classification, recorded: Recorded) -> None:
@@ -123,6 +134,15 @@ class _Counts(Estimator):
 
     def per_trial(self, sample: Sample) -> Floats:
         return np.asarray(self._is_right[sample.trials] & (sample.fill == ANSWERED))
+
+    def mistakes(self) -> tuple[Flags, Flags] | None:
+        """The trials that could lower the figure, and those that do. `None` if that is any wrong answer."""
+        metric, weight = self._metric, self._metric.recall_weight
+        if metric.positive is None and metric.labels is None and metric.average != "binary" and weight < 1:
+            return None
+        expected, given, found = (table[:, :-1].sum(axis=1) for table in (self._truth, self._guesses, self._hits))
+        can_miss, can_add = (expected > 0) & (weight > 0), (expected < len(self._columns)) & (weight < 1)
+        return can_miss | can_add, (can_miss & (found < expected)) | (can_add & (found < given))
 
     def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Estimate:
         """`sums` is blocks × (hits, predicted, support) × classes.
