@@ -19,7 +19,7 @@ _NEXT_STEPS = {
     r"content.(filter|policy)": "The provider blocks these. Reword the prompt, or use another model.",
     r"JSONDecode|ValidationError": "The reply lacks the form that the code reads. Ask for structured output.",
 }
-_FIX = 'The error.traceback column shows where. After a fix, resume=True, retry="failed" runs only these again.'
+_FIX = 'The error.traceback column shows where. If the task was not at fault, resume with retry="failed".'
 
 
 def crashes(side: VariantFailures) -> Iterator[Finding]:
