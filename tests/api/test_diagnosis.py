@@ -199,6 +199,26 @@ def test_a_model_that_cannot_group_leaves_the_other_findings_and_is_asked_again(
         distances.diagnose(model=server.model("another"))
 
 
+@pytest.mark.parametrize("note", ["", " \n", "I'm sorry, but I can't help with that."])
+def test_no_theme_is_made_from_empty_or_refused_notes_and_they_are_asked_for_again(distances, server, note):
+    server.respond = lambda request: note
+    assert distances.diagnose(model=server.model()).notes[0].startswith("Noting what went wrong: 10 calls failed.")
+    assert len(server.seen) == 10
+    server.respond = themer
+    assert found(distances, model=server.model())[0] == ["theme", 6, 11]
+
+
+@pytest.mark.parametrize("themes", [[], [{"name": "Other", "description": "d", "fix": "f"}]])
+def test_a_grouping_with_no_theme_is_asked_for_again(distances, server, themes):
+    def respond(request):
+        return json.dumps({"themes": themes}) if "response_format" in request.body else 'It says "I cannot tell".'
+
+    server.respond = respond
+    for calls in (11, 12):
+        assert "named no theme" in distances.diagnose(model=server.model()).notes[0]
+        assert len(server.seen) == calls
+
+
 def test_themes_of_regressions_see_the_baselines_output(server):
     server.respond = themer
     data = [{"n": n, "expected": "5 km", "old": "5 km" if n else "no", "new": "3 miles"} for n in range(4)]
