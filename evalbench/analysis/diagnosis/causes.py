@@ -62,7 +62,7 @@ def _loop(outputs: Outputs, replies: list[Reply]) -> Wording:
 def _token_limit(outputs: Outputs, replies: list[Reply]) -> Wording:
     spans = (span for reply in replies for span in reply.trial.spans if span.finish_reason == "length")
     limit, *others = {span.usage and span.usage.output_tokens for span in spans} or {None}
-    where = f"the limit of {limit:,} tokens" if limit and not others else "the token limit"
+    where = f"the token limit, after {limit:,} tokens" if limit and not others else "the token limit"
     return f"{agree(replies, 'was', 'were')} cut off at {where}.", "Raise max_tokens, or ask for a shorter reply."
 
 

@@ -108,7 +108,7 @@ def test_more_tokens_are_advised_only_where_they_would_help(server):
     for one in (exp, eb.last()):
         diagnosis = one.diagnose()
         assert sorted(found(one)) == [["cut_off", 3, 5], ["format", 1, 5], ["no_answer", 1, 5]]
-        assert diagnosis.df["finding"][0] == "3 of 5 failures were cut off at the limit of 5 tokens."
+        assert diagnosis.df["finding"][0] == "3 of 5 failures were cut off at the token limit, after 5 tokens."
         assert diagnosis.trials(0)["question"].tolist() == ["q2", "q3", "q4"]
 
 
