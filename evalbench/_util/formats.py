@@ -41,7 +41,7 @@ def dollars(amount: float | None) -> str:
         return "unknown"
     if amount == 0:
         return "$0"
-    decimals = max(2, 1 - math.floor(math.log10(amount)))
+    decimals = max(2, 1 - math.floor(math.log10(float(f"{amount:.2g}"))))
     return f"${amount:,.{decimals}f}"
 
 
