@@ -82,11 +82,13 @@ def _figure(
     return value, (float(low), float(high)), np.nan if np.isnan(low) else float(draws[np.isfinite(draws)].std())
 
 
-def cautious_mean(analysis: Analysis, score: NumericScore, variant: int, gaps: Flags, sign: int) -> float:
+def cautious_mean(
+    analysis: Analysis, score: NumericScore, variant: int, gaps: Flags, sign: int, cases: Codes | slice = slice(None)
+) -> float:
     """The mean if every one of the `gaps` were as low as can be or, for a `sign` of −1, as high."""
     if score.metric is not None:
-        return analysis.estimate(score.metric, variant, slice(None), gaps & ~score.known, -sign)[0].value
-    numbers = np.where(gaps[:, variant], score.extremes[sign < 0], score.numbers[:, variant])
+        return analysis.estimate(score.metric, variant, cases, gaps & ~score.known, -sign)[0].value
+    numbers = np.where(gaps[cases, variant], score.extremes[sign < 0], score.numbers[cases, variant])
     return Units.of(average_repeats(numbers)).mean
 
 

@@ -34,12 +34,7 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     yield from gaps(results)
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
-    broken: dict[str, list[str]] = {}
-    for name, column in analysis.scores.items():
-        if errors := [score.error for score in column.scores if score.error]:
-            broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
-    for problem, names in broken.items():
-        yield f"{', '.join(names)} {problem}"
+    yield from ungraded(analysis)
     for name, column in analysis.scores.items():
         if column.metric and (cause := column.metric.estimator.problem):
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
@@ -49,6 +44,15 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
+
+
+def ungraded(analysis: Analysis) -> Iterator[str]:
+    broken: dict[str, list[str]] = {}
+    for name, column in analysis.scores.items():
+        if errors := [score.error for score in column.scores if score.error]:
+            broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
+    for problem, names in broken.items():
+        yield f"{', '.join(names)} {problem}"
 
 
 def gaps(results: Results) -> Iterator[str]:
