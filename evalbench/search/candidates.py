@@ -10,6 +10,7 @@ from evalbench.search.edits import (
     escaped,
     messages_of,
     paragraphs,
+    system_text,
     user_text,
 )
 from evalbench.search.holdout import input_keys, quoted_in
@@ -49,7 +50,7 @@ class Candidate:
             return base
         template = Template(text)
         if not (self.allows_turns and len(text) <= _LONGEST_TO_REPEAT and template.variables == set(base.variables)):
-            listed = paragraphs("Examples:", *map(_as_lines, self.examples))
+            listed = paragraphs(_heading(system_text(base)), *map(_as_lines, self.examples))
             return added_to_system(base, escaped(listed))
         turns = [
             {"role": role, "content": escaped(content)}
@@ -67,6 +68,14 @@ class Candidate:
         shown = {example.key for example in self.examples}
         examples = {at for at, key in enumerate(input_keys(cases, self.base)) if key in shown}
         return examples | quoted_in(self.base, cases)
+
+
+def _heading(system: str) -> str:
+    """None if the text already ends with a list of examples."""
+    parts = system.split("\n\n")
+    if "Examples:" not in parts:
+        return "Examples:"
+    return "" if "\nReply: " in parts[-1] else "More examples:"
 
 
 def _as_lines(example: Example) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalbench._util.secrets import without_keys
 from evalbench._util.values import as_text, shorten
+from evalbench.analysis.diagnosis.signs import refuses
 from evalbench.models.model import Model
 from evalbench.models.prices import estimate_usage, require_price
 from evalbench.scorers.judges.chat import fenced
@@ -25,6 +26,7 @@ from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
 from evalbench.types.results import Cases
 
+NO_MONEY = "the budget had too little left for a rewrite"
 _FAILURES_SHOWN, _SUCCESSES_SHOWN, _REWRITES_SHOWN = 5, 2, 2
 _LONGEST_VALUE, _MOST_ADDED = 1500, 6000
 _MOST_MISSES = 3
@@ -49,6 +51,7 @@ class Rewriter:
 
     def __init__(self, model: str | Model, runs: Runs) -> None:
         self.problems: list[str] = []
+        self.cost = 0.0
         self._runs, self._task = runs, Prompt("{{ request }}", system=_INSTRUCTIONS, model=model)
         self._requests: list[str] = []
         self._experiment: str | None = None
@@ -65,14 +68,14 @@ class Rewriter:
         while self._misses < _MOST_MISSES:
             request = _request(performance, text, [one for one in earlier if one.name == "rewrite"], self._misses)
             if self._estimate(request) > (left := dollars - (self._runs.cost - spent_before)):
-                self.problems.append("the budget had too little left for it")
+                self.problems.append(NO_MONEY)
                 self._misses = _MOST_MISSES
                 break
             try:
                 base = put(candidate.base, as_template(self._ask(request, left), text, request))
                 new = replace(candidate, base=base, name="rewrite", reason=f"Rewritten by {self._task.model.name}")
                 if any(one.is_same_as(new.prompt) for one in (candidate, *earlier)):
-                    raise UnusableRewrite("it gave a prompt that had been tried")
+                    raise UnusableRewrite("the reply was a prompt that had been tried")
                 self._misses = 0
                 return new
             except UnusableRewrite as problem:
@@ -93,8 +96,9 @@ class Rewriter:
         )
         self._experiment, trial = results.id, results.trials[last]
         self._highest_cost = max(self._highest_cost or 0.0, self._runs.cost - before)
+        self.cost += self._runs.cost - before
         if trial.status != "ok" or trial.is_cut_off:
-            raise UnusableRewrite("its reply was cut off" if trial.is_cut_off else trial.error or "it was not asked")
+            raise UnusableRewrite("the reply was cut off" if trial.is_cut_off else trial.error or NO_MONEY)
         return as_text(trial.output)
 
     def _cases(self) -> Cases:
@@ -111,7 +115,7 @@ def as_template(reply: str, original: str, request: str) -> str:
     """
     text = _CODE_FENCE.sub("", reply.rpartition("<prompt>")[2].partition("</prompt>")[0].strip()).strip()
     if not text or len(text) > len(original) + _MOST_ADDED:
-        raise UnusableRewrite("its text was far too long" if text else "its text was empty")
+        raise UnusableRewrite("the text was far too long" if text else "the text was empty")
     tags = {_unspaced(tag): tag for tag in _TAG.findall(original)}
     single_braces = {short[1:-1]: tag for short, tag in tags.items() if _VARIABLE.fullmatch(tag)}
     own_text = _unspaced(_TAG.sub("", original))
@@ -120,8 +124,12 @@ def as_template(reply: str, original: str, request: str) -> str:
     pieces = re.split(f"({pattern})", text)
     for found in _VARIABLE.finditer("\0".join(pieces[::2])):
         if found[0] not in request:
-            raise UnusableRewrite(f"it used the variable {shorten(found[1], 40)!r}, which the prompt does not have")
+            raise UnusableRewrite(
+                f"the text used the variable {shorten(found[1], 40)!r}, which the prompt does not have"
+            )
     kept = [spellings[_unspaced(piece)] for piece in pieces[1::2]]
+    if not kept and "</prompt>" not in reply and refuses(reply) and not refuses(original):
+        raise UnusableRewrite("the model refused")
     pieces[::2], pieces[1::2] = map(escaped, pieces[::2]), kept
     dropped = [tag for tag in tags.values() if tag not in kept and Template(tag).variables]
     return paragraphs("".join(pieces), "\n".join(f"{min(Template(tag).variables)}: {tag}" for tag in dropped))

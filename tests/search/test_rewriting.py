@@ -24,6 +24,8 @@ def test_a_rewrite_has_just_the_variables_of_the_original(reply):
     [
         ("I will use <prompt> tags.\n<prompt>\nSolve {{q}}.\n</prompt> Done.", "Solve Q."),
         ("```text\nSolve {q}.\n```", "Solve Q."),
+        ("Say I don't know, or solve {{ q }}.", "Say I don't know, or solve Q."),
+        ("<prompt>Never say I cannot.</prompt>", "Never say I cannot.\n\nq: Q"),
         ("Solve it.", "Solve it.\n\nq: Q"),
         ("Leave {{ name }} alone in {{ q }}", "Leave {{ name }} alone in Q"),
         ('{{ q }} as {"a": {"b": 1}} {{ 7 * 7 }} {% if q %}', 'Q as {"a": {"b": 1}} {{ 7 * 7 }} {% if q %}'),
@@ -33,7 +35,10 @@ def test_a_rewrite_is_repaired(reply, rendered):
     assert Template(as_template(reply, "{{ q }}", "q: Dear {{ name }}")).render({"q": "Q"}) == rendered
 
 
-@pytest.mark.parametrize("reply", ["{{ q }} {{ answer }}", "<prompt> </prompt>", "{{" * 10_000])
+@pytest.mark.parametrize(
+    "reply",
+    ["{{ q }} {{ answer }}", "<prompt> </prompt>", "{{" * 10_000, "I cannot help with that.", "抱歉，我无法改写。"],
+)
 def test_a_rewrite_with_a_new_variable_or_no_usable_text_is_rejected(reply):
     with pytest.raises(UnusableRewrite):
         as_template(reply, "{{ q }}", "")
