@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evalbench._util.formats import aligned, dollars, number, one_line
+from evalbench._util.formats import aligned, dollars, number, one_line, p_value
 from evalbench._util.names import count
 from evalbench._util.secrets import without_keys
 from evalbench.analysis.comparison import usage_change
@@ -21,10 +21,12 @@ from evalbench.engine.plan import Plan, Settings
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.search.code import prompt_code
+from evalbench.search.final_check import FinalCheck
 from evalbench.search.improving import Outcome, search_and_check
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
 from evalbench.views.listings import code_html, diff, diff_html, for_terminal
+from evalbench.views.notes import ungraded, warnings
 from evalbench.views.progress import progress_listener
 from evalbench.views.tables import rows_html
 from evalbench.views.verdicts import evidence
@@ -61,7 +63,7 @@ class Improvement:
         self.experiment = Experiment(search.results, runs.database.path)
         self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path)
         self.looks = check.looks if check else 0
-        self.trials, self.spent = runs.trials, runs.progress.spent
+        self.trials, self.spent = runs.trials_run, runs.progress.spent and round(runs.progress.spent, 12)
 
     @property
     def code(self) -> str:
@@ -80,34 +82,59 @@ class Improvement:
         ]
         return pd.DataFrame(rows, columns=["variant", "change", "cases", "score", "rival", "rival_score", "outcome"])
 
-    def _sentences(self) -> Iterator[str]:
-        """The first is the verdict."""
-        tried, ending = count(len(self._search.entries) - 1, "candidate"), self._search.ending
-        if self._check is not None:
-            yield from self._final_sentences()
-        elif self.candidate is None:
-            yield "No better prompt was found, so .prompt is the original."
-            yield "No candidate beat it on the training cases, so the held-out cases were not run."
-        else:
+    def _headlines(self) -> Iterator[str]:
+        """The verdict, and any damage to another score."""
+        if (check := self._check) is not None:
+            primary, *others = check.differences
+            if self.verdict == "better":
+                yield f"The new prompt is better: {_change(check)}."
+            elif primary.verdict == "worse":
+                yield f"The candidate won the search, but is worse than the original: {_change(check)}."
+            else:
+                yield f"It is unclear whether the candidate is better: {_change(check)}."
+            for other in (other for other in others if other.verdict == "worse"):
+                yield f"The candidate is worse on {other.score.name}: {evidence(check.analysis, other)}"
+        elif self.candidate is not None:
             yield "It is unclear whether the candidate is better, so .prompt is the original."
-            yield "The budget had too little left for a final check. The search's winner is in .candidate."
-        cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
-        yield f"The search tried {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
-        yield from self._notes
-
-    def _final_sentences(self) -> Iterator[str]:
-        assert self._check is not None
-        analysis, (primary, *others) = self._check.analysis, self._check.differences
-        name, before, cases = primary.score.name, primary.baseline_mean, count(primary.cases, "held-out case")
-        old, new = (number(value, is_rate=primary.score.is_rate) for value in (before, before + primary.difference))
-        change = f"{name} goes from {old} to {new} on {cases} that the search never saw"
-        if self.verdict == "better":
-            yield f"The new prompt is better: {change}."
-        elif primary.verdict == "worse":
-            yield f"The candidate won the search, but is worse than the original: {change}."
+        elif self._search.lacks_money and not self._tested:
+            yield "The budget was too small to test a candidate, so .prompt is the original."
         else:
-            yield f"It is unclear whether the candidate is better: {change}."
-        yield evidence(analysis, primary)
+            yield "No better prompt was found, so .prompt is the original."
+
+    @property
+    def _tested(self) -> int:
+        return sum(entry.compared > 0 for entry in self._search.entries[1:])
+
+    def _sentences(self) -> Iterator[str]:
+        if self._check is not None:
+            yield from self._final_sentences(self._check)
+        elif self.candidate is not None:
+            yield "The budget had too little left for a final check. The search's winner is in .candidate."
+        elif self._tested:
+            within = " within the budget" * self._search.lacks_money
+            yield f"No candidate beat it on the training cases{within}, so the held-out cases were not run."
+        tried, ending = count(self._tested, "candidate"), self._search.ending
+        cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
+        yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
+        yield from self._notes
+        analysis = self.experiment._analysis
+        yield from (f"In the search, {problem}" for problem in ungraded(analysis))
+        if analysis.primary is not None and analysis.primary.broken.any():
+            yield "The search counts a missing grade as the worst score for a candidate, and as the best for its rival."
+
+    def _final_sentences(self, check: FinalCheck) -> Iterator[str]:
+        analysis, primary = check.analysis, check.differences[0]
+        if not primary.gaps:
+            yield f"On {primary.score.name}: " * (len(check.differences) > 1) + evidence(analysis, primary)
+        else:
+            p = p_value(max(primary.p_adjusted, primary.p_if_gaps_go_against))
+            yield (
+                f"Errors left {count(primary.gaps, 'trial')} without a score. The figures count each as the best "
+                "score for the original, or as the worst for the candidate."
+                + f" The gain holds even so ({p})."
+                * (self.verdict == "better")
+            )
+        yield from (f"In the final check, {warning}" for warning in warnings(analysis))
         if self.looks > 1:
             yield (
                 f"These held-out cases have now had {self.looks} different final checks, and each is another chance "
@@ -115,8 +142,6 @@ class Improvement:
             )
         if self.verdict != "better":
             yield "So .prompt is still the original. The search's winner is in .candidate."
-        for other in (other for other in others if other.verdict == "worse"):
-            yield f"The candidate is worse on {other.score.name}: {evidence(analysis, other)}"
         changes = {name: usage_change(analysis, name, 1, 0) for name in _USAGE if analysis.has(name)}
         parts = [
             f"{_USAGE[name](after)} (was {_USAGE[name](before).split()[0]})"
@@ -141,13 +166,13 @@ class Improvement:
         return rows
 
     def _repr_html_(self) -> str:
-        verdict, *rest = map(escape, self._sentences())
         sections = {
             "The change": self._diff() and diff_html(self._diff()),
             "The search, on the training cases": rows_html(self._rows()),
             "The new prompt as code": self.verdict == "better" and code_html(self.code),
         }
-        parts = [f"<p><strong>{verdict}</strong></p>", *(f"<p>{sentence}</p>" for sentence in rest)]
+        parts = [f"<p><strong>{escape(headline)}</strong></p>" for headline in self._headlines()]
+        parts += [f"<p>{escape(sentence)}</p>" for sentence in self._sentences()]
         parts += [f'<p style="margin-top:1em"><b>{title}</b></p>{body}' for title, body in sections.items() if body]
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -157,8 +182,20 @@ class Improvement:
             "The search, on the training cases": aligned(self._rows()),
             "The new prompt as code": self.verdict == "better" and self.code,
         }
-        parts = ["\n".join(self._sentences()), *(f"{title}\n{body}" for title, body in sections.items() if body)]
+        text = "\n".join([*self._headlines(), *self._sentences()])
+        parts = [text, *(f"{title}\n{body}" for title, body in sections.items() if body)]
         return for_terminal("\n\n".join(parts))
+
+
+def _change(check: FinalCheck) -> str:
+    primary, clusters = check.differences[0], check.analysis.clusters
+    old, new = (number(value, is_rate=primary.score.is_rate) for value in check.means)
+    if primary.gaps:
+        old, new = f"{old} at best", f"{new} at worst"
+    cases = count(len(check.cases), "held-out case")
+    if clusters is not None:
+        cases += f" in {count(len(set(clusters[check.cases])), 'cluster')}"
+    return f"{primary.score.name} goes from {old} to {new} on {cases} that the search never saw"
 
 
 def improve(

@@ -4,14 +4,18 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from evalbench.analysis.comparison import Difference, compare
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.scores import Analysis
+from evalbench.analysis.summary import cautious_mean
+from evalbench.analysis.units import Codes
 from evalbench.engine.plan import Plan
 from evalbench.search.looks import HELD_OUT, looks
 from evalbench.search.runs import Runs
 from evalbench.search.searching import Search, require_replies
-from evalbench.search.sizes import FEWEST
+from evalbench.search.sizes import FEWEST, fewest_held_out
 from evalbench.store.experiments import Experiments
 from evalbench.types.results import Cases, Results
 
@@ -31,6 +35,22 @@ class FinalCheck:
         return compare(self.analysis, {1: 0})
 
     @property
+    def cases(self) -> Codes:
+        """Those where each prompt has a primary score, or an error in its place."""
+        score = self.analysis.score(None)
+        return np.flatnonzero((score.known | self.analysis.error_gaps(score)).sum(axis=2).all(axis=1))
+
+    @property
+    def means(self) -> tuple[float, float]:
+        """The original's and the candidate's primary score, with every gap from an error against the candidate."""
+        analysis, primary = self.analysis, self.differences[0]
+        if not primary.gaps:
+            return primary.baseline_mean, primary.baseline_mean + primary.difference
+        score, gaps = primary.score, analysis.error_gaps(primary.score)
+        before = cautious_mean(analysis, score, 0, gaps, -score.sign, self.cases)
+        return before, cautious_mean(analysis, score, 1, gaps, score.sign, self.cases)
+
+    @property
     def is_better(self) -> bool:
         """With Bonferroni's correction for the looks."""
         return any(
@@ -44,7 +64,7 @@ def run_final_check(search: Search, plan: Plan, held_out: Cases, runs: Runs, max
     original, best = search.original, search.best
     affordable = runs.dollars_left / cost + _ROUNDING if (cost := original.case_cost + best.case_cost) else math.inf
     size = int(min(len(held_out), (max_trials - runs.trials) // (2 * plan.settings.repeats), affordable))
-    if best is original or size < FEWEST:
+    if best is original or size < fewest_held_out(plan.scorers[0].info):
         return None
     plan = replace(
         plan,

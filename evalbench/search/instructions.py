@@ -16,7 +16,7 @@ from evalbench.search.edits import (
 )
 from evalbench.search.performance import Performance
 
-_TOKEN_FACTOR = 4
+_TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
 _MOST_LABELS, _LONGEST_LABEL = 30, 60
 _NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
 _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
@@ -37,9 +37,21 @@ def fixes(performance: Performance) -> Iterator[Candidate]:
         yield from _instructed(performance, _form(performance))
 
 
+def still_more_tokens(performance: Performance) -> Candidate | None:
+    """If cut-off replies are the first thing to fix. A model that never stops is followed only so far."""
+    fix = next(fixes(performance), None)
+    if fix is None or fix.name != "more tokens":
+        return None
+    return fix if fix.base.params[_limit_name(fix)] <= _MOST_TOKENS else None
+
+
+def _limit_name(candidate: Candidate) -> str:
+    return "max_completion_tokens" if candidate.base.params.get("max_completion_tokens") else "max_tokens"
+
+
 def _more_tokens(performance: Performance) -> Iterator[Candidate]:
     candidate, params = performance.candidate, performance.candidate.base.params
-    name = "max_completion_tokens" if params.get("max_completion_tokens") else "max_tokens"
+    name = _limit_name(candidate)
     reached = [trial.output_tokens or 0 for trial in performance.trials if trial.is_cut_off]
     if reached and (limit := _TOKEN_FACTOR * (params.get(name) or max(reached))):
         base = candidate.base.replace(**{name: limit})

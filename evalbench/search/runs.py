@@ -20,6 +20,7 @@ class Runs:
 
     Attributes:
         trials: How many have been asked for.
+        trials_run: Those of them that the budget let run.
         cost: What those and the rewrites cost, at their first price.
         progress: The total so far, whose `spent` is what was really paid.
         since: When the search began. A resume takes up no experiment from before then.
@@ -29,7 +30,7 @@ class Runs:
         self, settings: Settings, database: Database, listener: ProgressListener | None = None, max_trials: int = 0
     ) -> None:
         self.settings, self.database, self._listener = settings, database, listener
-        self.trials, self.cost, self.since = 0, 0.0, ""
+        self.trials, self.trials_run, self.cost, self.since = 0, 0, 0.0, ""
         self.progress = self._before = Progress(str(settings.name), "unfinished", 0, max_trials, 0.0)
         self._began, self._counts_trials = monotonic(), True
 
@@ -49,6 +50,7 @@ class Runs:
         finally:
             asked = [trial for name in plan.tasks for trial in trials_on(runner.results, name, cases)]
             self.trials += len(asked) * self._counts_trials
+            self.trials_run += sum(trial.status != "not_run" for trial in asked) * self._counts_trials
             self.cost += max(cost_of(asked), (self.progress.spent or 0.0) - (self._before.spent or 0.0))
         return runner.results
 
@@ -80,8 +82,8 @@ class Runs:
         """What one step has to say about resuming and budgets is not true of the whole."""
 
     def finish(self, state: State) -> None:
-        total = self.trials if state == "finished" else self.progress.total
-        done = self.trials if state == "finished" else self.progress.done
+        total = self.trials_run if state == "finished" else self.progress.total
+        done = self.trials_run if state == "finished" else self.progress.done
         self.progress = replace(self.progress, name=str(self.settings.name), state=state, done=done, total=total)
         if self._listener is not None:
             self._listener.update(self.progress)

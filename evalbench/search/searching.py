@@ -8,14 +8,16 @@ from itertools import count as counting
 
 import numpy as np
 
+from evalbench._util.names import count
 from evalbench.analysis.diagnosis.findings import Finding
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.summary import mean_of
+from evalbench.analysis.summary import cautious_mean
 from evalbench.engine.plan import Plan
 from evalbench.engine.variants import Variant
 from evalbench.errors import SetupError, Unavailable, UsageError
 from evalbench.search.candidates import Candidate
+from evalbench.search.instructions import still_more_tokens
 from evalbench.search.performance import Performance
 from evalbench.search.rewriting import Rewriter
 from evalbench.search.runs import Runs, cost_of, trials_on
@@ -26,7 +28,8 @@ from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
 NO_IDEAS = "there was nothing left to try"
-_TOO_COSTLY = "dropped: too costly for the budget"
+_NO_MONEY = "the budget had no room for another candidate beside the final check"
+_DROPPED, _TOO_COSTLY = "dropped", "dropped: too costly for the budget"
 _LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
 _FEWEST_TO_COMPARE = 3
 _NOTE = (
@@ -57,6 +60,7 @@ class Search:
         entries: The original, then each candidate in the order of trying.
         ending: Why the search ended.
         findings: The latest diagnosis of a prompt that was in the lead.
+        lacks_cases: Whether it ran out of failures while training cases outside the race were left.
     """
 
     results: Results
@@ -70,22 +74,30 @@ class Search:
         self.best = self.original = Entry(Candidate(prompt), "original")
         self.entries, self.ending = [self.original], ""
         self.findings: list[Finding] = []
+        self.lacks_cases = False
+
+    @property
+    def lacks_money(self) -> bool:
+        return self.ending == _NO_MONEY or any(entry.outcome == _TOO_COSTLY for entry in self.entries)
 
     def run(self, rewriter: Rewriter | None) -> None:
         self.ending = self._search(rewriter)
 
     def _search(self, rewriter: Rewriter | None) -> str:
-        out_of_money = "the budget had no room for another candidate beside the final check"
         if not self._measure_original():
-            return out_of_money
+            return _NO_MONEY
         size = len(self._plan.cases)
         while self._runs.trials + size * self.results.repeats <= self._most_trials:
             if (spare := self._spare_dollars(self.best) - size * self.best.case_cost) < 0:
-                return out_of_money
+                return _NO_MONEY
             performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
             self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
-            if (candidate := next_candidate(performance, earlier, rewriter, spare)) is None:
-                return NO_IDEAS if performance.failures else "none of its cases failed"
+            if not performance.failures:
+                self.lacks_cases = size < len(self._training)
+                scored = count(len(performance.ranked), "training case")
+                return f"the best prompt had no failure in the {scored} that it has a score for"
+            if (candidate := self._follow_up() or next_candidate(performance, earlier, rewriter, spare)) is None:
+                return NO_IDEAS
             self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))
             try:
                 entry.outcome = self._race(entry, performance)
@@ -95,13 +107,20 @@ class Search:
                 entry.outcome = f"refused: {refusal}"
         return "it had used its share of max_trials"
 
+    def _follow_up(self) -> Candidate | None:
+        """A higher token limit that was still too low has not been shown to be useless."""
+        last = self.entries[-1]
+        if (last.candidate.name, last.outcome) != ("more tokens", _DROPPED):
+            return None
+        return still_more_tokens(Performance(last.candidate, self.results, last.variant, self._training))
+
     def _measure_original(self) -> bool:
         """The first few cases tell what a case costs, and so how long a race the budget allows."""
         entry, cases = self.original, self._plan.cases
         shown = entry.candidate.shows(cases)
         unseen = [case for case in range(len(cases)) if case not in shown] or [0]
         is_whole = self._run(entry, first := unseen[: self._first_step])
-        if is_whole and math.isnan(*self._scores([entry], first)) and self._no_score_because():
+        if is_whole and math.isnan(self._original_score(first)) and self._no_score_because():
             unseen = first
         if is_whole and entry.case_cost and (budget := self._runs.settings.budget) is not None:
             size = min(len(cases), max(first[-1] + 1, int(budget * (1 - FINAL_SHARE) / RACES / entry.case_cost)))
@@ -111,12 +130,19 @@ class Search:
         entry.compared = sum(trial.finished for trial in trials_on(self.results, entry.variant, unseen))
         entry.compared //= self.results.repeats
         if entry.compared:
-            [entry.score] = self._scores([entry], unseen)
+            entry.score = self._original_score(unseen)
         if is_whole and math.isnan(entry.score):
             raise UsageError(
                 f"No training case got a score, so there is nothing to improve. {self._no_score_because()}"
             )
         return is_whole
+
+    def _original_score(self, cases: Sequence[int]) -> float:
+        """NaN if none of them was graded."""
+        analysis, entry = Analysis(self.results), self.original
+        score = analysis.primary
+        is_graded = score is not None and score.known[list(cases), analysis.variant(entry.variant)].any()
+        return self._scores([entry], cases)[0] if is_graded else math.nan
 
     def _no_score_because(self) -> str:
         """Empty if the scorer only said that it does not apply."""
@@ -127,7 +153,7 @@ class Search:
 
     def _race(self, entry: Entry, performance: Performance) -> str:
         """Each step doubles the cases. Returns the outcome."""
-        cases, rival = self._plan.cases, self.best
+        cases = self._plan.cases
         shown, ranked = entry.candidate.shows(cases), performance.ranked
         # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
         last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.name == "examples" else -1
@@ -138,14 +164,20 @@ class Search:
         for end in self._steps(len(shared)):
             if not self._run(entry, shared[entry.compared : end], then=len(shared) - end + len(others)):
                 return _TOO_COSTLY
-            entry.compared = end
-            entry.score, entry.rival_score = self._scores([entry, rival], shared[:end])
-            if not (entry.score - entry.rival_score) * performance.score.sign > TIE:
-                return "dropped"
+            if not self._is_ahead(entry, shared[:end], performance.score.sign):
+                return _DROPPED
         if not self._run(entry, others):
             return _TOO_COSTLY
+        ungraded = [case for case in performance.ungraded if case not in shown and case not in shared]
+        if ungraded and not self._is_ahead(entry, shared + ungraded, performance.score.sign):
+            return _DROPPED
         self.best = entry
         return "took the lead"
+
+    def _is_ahead(self, entry: Entry, cases: Sequence[int], sign: int) -> bool:
+        entry.compared = len(cases)
+        entry.score, entry.rival_score = self._scores([entry, self.best], cases)
+        return (entry.score - entry.rival_score) * sign > TIE
 
     def _steps(self, cases: int) -> Iterator[int]:
         end = self._first_step
@@ -176,13 +208,20 @@ class Search:
         return results.state != "out of budget"
 
     def _scores(self, entries: list[Entry], cases: Sequence[int]) -> list[float]:
-        """Over those of the cases where no error left a gap for any of them."""
+        """A scorer's error counts as the best score for the prompt in the lead, and as the worst for another.
+
+        A case that one of them lost to an outage is left out, since that says nothing of the reply.
+        """
         analysis = Analysis(self.results)
-        if (score := analysis.primary) is None:
-            return [math.nan] * len(entries)
+        score = analysis.score(None)
         variants, chosen = [analysis.variant(entry.variant) for entry in entries], np.array(cases)
-        chosen = chosen[~analysis.error_gaps(score)[chosen][:, variants].all(axis=2).any(axis=1)]
-        return [mean_of(analysis, score, variant, chosen).mean if len(chosen) else math.nan for variant in variants]
+        gaps, lost = analysis.error_gaps(score), analysis.lost
+        chosen = chosen[~(gaps & lost)[chosen][:, variants].all(axis=2).any(axis=1)]
+        signs = (-score.sign if entry is self.best else score.sign for entry in entries)
+        return [
+            cautious_mean(analysis, score, variant, gaps & ~lost, sign, chosen) if len(chosen) else math.nan
+            for variant, sign in zip(variants, signs, strict=True)
+        ]
 
     def _spare_dollars(self, winner: Entry) -> float:
         """What the search may still spend, if the final check is to be of `winner`."""

@@ -29,7 +29,7 @@ class Sheet:
 def rows_html(rows: list[list[str]]) -> str:
     """A table of texts, whose first row is its header."""
     cells = (
-        "".join(f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in row)
+        "".join(f'<{tag} style="text-align:left;padding:.3em .6em">{escape(cell)}</{tag}>' for cell in row)
         for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
     )
     return f'<table style="table-layout:auto;margin-left:0">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>'

@@ -57,7 +57,9 @@ def test_it_finds_examples_and_gives_the_verdict_the_change_and_code_that_runs(i
     assert found.prompt is found.candidate
     assert found.final_check.summary()["mean"].tolist() == [0, 1]
     assert found.trials == len(server.seen) <= 50
-    assert found.spent == pytest.approx(0.015 * found.trials)
+    assert found.spent == round(0.015 * found.trials, 3)
+    assert "no failure in the 6 training cases" in repr(found)
+    assert "raise max_trials" in repr(found)
     assert found.df[["variant", "score", "outcome"]].values.tolist()[-1] == ["examples", 1, "took the lead"]
     exec(found.code, names := {})
     assert names["prompt"]._arguments == found.prompt._arguments
@@ -140,7 +142,12 @@ def test_a_second_look_is_corrected_for_and_a_rerun_is_free_and_no_look(improve,
     [
         ({"data": DATA[:8]}, "too few cases to show any gain"),
         ({"data": DATA[:4] * 30}, "too few cases"),
-        ({"data": [row | {"doc": n % 5} for n, row in enumerate(DATA)], "cluster_by": "doc"}, "of 'doc'"),
+        (
+            {"data": [row | {"doc": n % 5} for n, row in enumerate(DATA)], "cluster_by": "doc"},
+            r"\d+ cases with \d values? of 'doc'",
+        ),
+        ({"scorers": [eb.metrics.percentile("output_tokens", 95)]}, "72 held-out cases, which takes max_trials=360"),
+        ({"scorers": [eb.metrics.percentile("output_tokens", 0.95)], "max_trials": 360}, "the final check 72 cases"),
         ({"max_trials": 40, "repeats": 2}, "It takes 48"),
         ({"holdout": 1}, "holdout is a share"),
         ({"scorers": []}, "needs a scorer"),
@@ -180,7 +187,8 @@ def test_the_rewriter_reads_failures_and_reasons_and_its_bad_replies_are_not_run
     found = improve(scorers=scorer, model=server.model("big"), max_trials=70)
     assert "it lacks the code" in next(filter(is_rewriter, server.seen)).prompt
     assert found.prompt.render(question="x")[-1]["content"] == "Use the {% code %}.\n\nquestion: x"
-    assert "2 rewrites could not be used" in repr(found)
+    assert "1 rewrite could not be used: the text was empty." in repr(found)
+    assert "1 rewrite could not be used: the text used the variable 'expected'" in repr(found)
 
 
 def test_the_budget_covers_judges_and_rewrites_and_leaves_enough_for_the_final_check(improve, server):
@@ -204,11 +212,14 @@ def test_the_budget_covers_judges_and_rewrites_and_leaves_enough_for_the_final_c
 
 
 @pytest.mark.parametrize("budget", [0, 0.05])
-def test_a_budget_that_is_too_small_says_so(improve, budget):
+def test_a_budget_that_is_too_small_says_so(improve, server, budget):
     found = improve(budget=budget)
     assert found.spent <= budget
     assert (found.verdict, found.final_check) == ("unclear", None)
-    assert "the budget had no room" in repr(found)
+    assert repr(found).startswith("The budget was too small to test a candidate")
+    assert "No candidate beat" not in repr(found)
+    assert found.trials == len(server.seen)
+    assert ("a budget of about $0.75 would cover" in repr(found)) == (budget > 0)
 
 
 @pytest.mark.parametrize("at", [9, 45])
@@ -251,7 +262,7 @@ def test_an_outage_or_a_broken_scorer_is_not_taken_for_a_weak_prompt(improve, se
     with pytest.raises(UsageError, match="must give a pass, a fail or a number"):
         improve(scorers=[lambda output: "polite"])
     server.respond = lambda request: refusal(429) if has_examples(request) else "no"
-    with pytest.raises(Unavailable, match="not answering"):
+    with pytest.raises(Unavailable, match="(?s)not answering.*is saved"):
         improve(name="outage")
     server.respond = needs_examples
     assert improve(name="outage", resume=True).verdict == "better"
@@ -366,6 +377,7 @@ def test_the_display_names_damage_to_another_score_and_keeps_users_text_as_text(
     data = [row | {"question": "<script>\x1b[2J" + row["question"]} for row in DATA]
     found = improve(data, scorers={"exact": eb.scorers.exact(), "long": lambda output: len(output) > 5})
     assert "The candidate is worse on long" in repr(found)
+    assert "<strong>The candidate is worse on long" in found._repr_html_()
     assert "\x1b" not in repr(found)
     assert "<script>" not in found._repr_html_()
 
@@ -397,3 +409,98 @@ def test_a_metric_can_be_the_score_to_improve(improve, server, metric):
     found = improve([row | {"expected": "xyz"[n % 3]} for n, row in enumerate(DATA)], scorers=[metric], max_trials=80)
     assert found.verdict == "better"
     assert "to 1.000 on" in repr(found)
+
+
+def crashes_on_junk(output, expected):
+    if output == "junk":
+        raise ValueError("boom")
+    return output == expected
+
+
+def wrong(output, expected):
+    return not crashes_on_junk(output, expected)
+
+
+@pytest.mark.parametrize("scorer", [crashes_on_junk, eb.scorer(higher_is_better=False)(wrong)], ids=["higher", "lower"])
+def test_replies_that_crash_the_scorer_do_not_win_the_race(improve, server, scorer):
+    def respond(request):
+        n = number_in(request)
+        return (f"a{n}." if n % 4 == 1 else "junk") if has_examples(request) else f"a{n}." if n % 3 else "no"
+
+    server.respond = respond
+    found = improve(scorers=[scorer], max_trials=80)
+    assert found.candidate is None
+    assert 0 < found.df["score"][1] < 1
+    assert re.search(r"In the search, \w+ could not grade \d+ trials. ValueError: boom", repr(found))
+
+
+def test_a_candidate_must_also_hold_on_the_cases_where_its_rival_has_no_grade(improve, server):
+    def respond(request):
+        n = number_in(request)
+        if has_examples(request):
+            return f"a{n}." if n % 3 == 0 else "no"
+        return "junk" if n % 3 else "no"
+
+    server.respond = respond
+    found = improve(scorers=[crashes_on_junk], max_trials=100)
+    assert found.candidate is None
+    assert 0 < found.df["score"][1] < found.df["rival_score"][1]
+
+
+def test_the_final_check_shows_a_scorers_errors_and_counts_them_against_the_candidate(improve, server):
+    held_out = [int(text[1:-1]) for text in improve(max_trials=80).final_check.df["question"].unique()]
+    server.respond = lambda request: (
+        "junk" if number_in(request) == held_out[has_examples(request)] else needs_examples(request)
+    )
+    found, cases = improve(scorers=[crashes_on_junk], max_trials=80, cache=False), len(held_out)
+    assert f"better: crashes_on_junk goes from {1 / cases:.1%} at best to {1 - 1 / cases:.1%} at worst" in repr(found)
+    assert f"on {cases} held-out cases" in repr(found)
+    assert "In the final check, crashes_on_junk could not grade 2 trials. ValueError: boom" in repr(found)
+
+
+def test_an_outage_in_the_final_check_shows_the_error_and_the_way_on(improve, server):
+    server.respond = lambda request: refusal(429) if len(server.seen) > 30 else needs_examples(request)
+    assert re.search(r"In the final check, \d+ trials met an outage; resume=True.*429", repr(improve()))
+    server.respond = needs_examples
+    assert improve(resume=True).verdict == "better"
+
+
+@pytest.mark.parametrize(("needed", "limits"), [(100, [40, 160]), (10**9, [40, 160, 640, 2560, 10240])])
+def test_the_token_limit_goes_up_while_replies_are_still_cut_off(improve, server, needed, limits):
+    server.respond = lambda request: (
+        f"a{number_in(request)}." if request.body["max_tokens"] > needed else completion("So", finish_reason="length")
+    )
+    found = improve(prompt={"max_tokens": 10}, max_trials=80)
+    assert [int(limit) for limit in re.findall(r"max_tokens=(\d+)", " ".join(found.df["change"]))] == limits
+    assert found.prompt.params["max_tokens"] == (160 if needed == 100 else 10)
+
+
+def test_a_refusal_to_rewrite_is_not_run_and_the_verdict_counts_its_clusters(improve, server):
+    server.respond = lambda request: "I cannot help with that." if is_rewriter(request) else needs_examples(request)
+    found = improve([row | {"doc": n // 2} for n, row in enumerate(DATA)], model=server.model("big"), cluster_by="doc")
+    assert "3 rewrites could not be used: the model refused." in repr(found)
+    assert not any("I cannot" in str(one.body) for one in server.seen)
+    assert f"held-out cases in {found.final_check.df['doc'].nunique()} clusters" in repr(found)
+
+
+def test_further_examples_join_the_list_in_the_system_message(improve, server):
+    server.respond = lambda request: "no"
+    improve(template="Read with care. " * 30 + "{{ question }}", prompt={"system": "Examples:\n\nq: x\nReply: y"})
+    systems = [one.body["messages"][0]["content"] for one in server.seen if has_examples(one)]
+    assert {system.lower().count("examples:") for system in systems} == {1}
+
+
+def test_a_first_scorer_that_grades_no_held_out_case_gives_no_verdict_from_the_second(improve, server):
+    graded = []
+
+    def first(output, expected):
+        graded.append(output)
+        return crashes_on_junk("junk" if len(graded) > 12 else output, expected)
+
+    found = improve(scorers=[first, eb.scorers.exact])
+    assert found.verdict == "unclear"
+    assert f"In the final check, first could not grade {len(found.final_check.df)} trials" in repr(found)
+
+
+def test_a_budget_that_was_passed_is_reported(improve):
+    assert "over the budget of $0.010," in repr(improve(budget=0.009999))
