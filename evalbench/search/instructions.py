@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
+from evalbench.scorers.words import has_words
 from evalbench.search.candidates import Candidate
 from evalbench.search.edits import (
     added_to_system,
@@ -25,6 +26,8 @@ _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if y
 def fixes(performance: Performance) -> Iterator[Candidate]:
     """In the order of the findings, which is by how many failures each accounts for."""
     for finding in performance.findings:
+        if finding.cause == "fallback":  # The same reply to every case says nothing of its form.
+            continue
         if finding.kind == "cut_off" and finding.cause != "loop":
             yield from _more_tokens(performance)
         if finding.kind in ("cut_off", "format", "no_answer"):
@@ -32,9 +35,16 @@ def fixes(performance: Performance) -> Iterator[Candidate]:
         if finding.kind == "no_answer":
             yield from _instructed(performance, _ALWAYS_ANSWER)
     labels = {tidy(label, ignore_case=True) for label in _labels(performance)}
-    outputs = (performance.trial(case, best=False).output for case in performance.failures)
-    if labels and any(tidy(output, ignore_case=True) not in labels for output in outputs):
+    outputs = {case: performance.trial(case, best=False).output for case in performance.failures}
+    is_off_list = bool(labels) and any(tidy(output, ignore_case=True) not in labels for output in outputs.values())
+    # A mention is too little for a diagnosis to call the answer right, but enough to be worth a trial.
+    mentions = sum(_mentions(output, performance.expected(case)) for case, output in outputs.items())
+    if is_off_list or mentions > len(outputs) / 2:
         yield from _instructed(performance, _form(performance))
+
+
+def _mentions(output: object, expected: object) -> bool:
+    return isinstance(output, str) and bool(answer := as_text(expected)) and has_words(output, answer, ignore_case=True)
 
 
 def still_more_tokens(performance: Performance) -> Candidate | None:
