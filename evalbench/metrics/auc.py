@@ -1,6 +1,5 @@
 """The area under the ROC curve."""
 
-import math
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from evalbench.metrics.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, F
 from evalbench.metrics.labels import label_key, positive_class
 
 _BINS = 256
+_INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}  # The log of a probability of 0 is one.
 
 
 @dataclass(repr=False)
@@ -33,8 +33,7 @@ class auc(Metric):
     per_trial_name = "ranked_right"
 
     def read(self, answer: Any, expected: Any) -> float:
-        is_infinite = isinstance(answer, float) and math.isinf(answer)  # As the log of a probability of 0 is.
-        return math.copysign(sys.float_info.max, answer) if is_infinite else read_number(answer)
+        return _INFINITE.get(label_key(answer)) or read_number(answer)
 
     def estimator(self, recorded: Recorded) -> Estimator:
         labels = [label_key(value) for value in self.expected_in(recorded.cases)]

@@ -1,7 +1,7 @@
 """`@metric`: a user's own figure."""
 
 import dataclasses
-import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any, overload
@@ -19,7 +19,7 @@ from evalbench.types.results import ScorerInfo
 
 Function = Callable[..., Any]
 
-_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
+_NUMERAL = re.compile(r"-?[0-9]{1,100}(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 
 _functions: dict[str, Function] = {}
 """By version, those that this process has run. Code is never loaded from a store or a file."""
@@ -100,7 +100,8 @@ class Custom(Metric):
         return name_of(self.compute, "metric")
 
     def read(self, answer: Any, expected: Any) -> Any:
-        if pd.isna(answer) is True:  # pandas would skip it, and so leave the hard cases out.
+        # pandas would skip a NaN, and so leave the hard cases out.
+        if pd.isna(answer) is True or (isinstance(answer, float) and math.isinf(answer)):
             raise NoAnswer(f"the output is {answer}")
         return answer
 
@@ -119,25 +120,30 @@ class Custom(Metric):
 
 
 def _alike(answers: list[Any], expected: list[Any]) -> tuple[list[Any], list[Any]]:
-    """Where one side is numbers and the other spells them, as a CSV file does, both as numbers."""
+    """Where one side has numbers and the other spells them, as a CSV file does, both as numbers.
 
-    def spelt(values: list[Any]) -> list[Any]:
-        keys = (label_key(value) if isinstance(value, str) else None for value in values)
-        return [json.loads(key) if key and _NUMERAL.fullmatch(key) else None for key in keys]
+    The few outputs that are no number are then no answer.
+    """
+    given, wanted = ([*map(_as_number, values)] for values in (answers, expected))
+    has_numbers = any(isinstance(value, int | float) for value in (*answers, *expected))
+    is_mostly_read = 2 * _known(given) >= _known(answers)
+    return (
+        (given, wanted)
+        if has_numbers and is_mostly_read and _known(wanted) == _known(expected)
+        else (answers, expected)
+    )
 
-    def are_numbers(values: list[Any]) -> bool:
-        return {type(value) for value in values} - {type(None)} <= {bool, int, float} and any(
-            one is not None for one in values
-        )
 
-    def share_known(values: list[Any], of: list[Any]) -> float:
-        return (len(values) - values.count(None)) / max(sum(one is not None for one in of), 1)
+def _as_number(value: Any) -> float | None:
+    if not isinstance(value, str):
+        return value if isinstance(value, int | float) else None
+    if _NUMERAL.fullmatch(key := label_key(value)):
+        return int(key) if key.lstrip("-").isdigit() else float(key)
+    return None
 
-    if are_numbers(answers) and share_known(numbers := spelt(expected), expected) == 1:
-        return answers, numbers
-    if are_numbers(expected) and share_known(numbers := spelt(answers), answers) >= 0.5:
-        return numbers, expected
-    return answers, expected
+
+def _known(values: list[Any]) -> int:
+    return sum(value is not None for value in values)
 
 
 def is_custom(scorer: ScorerInfo) -> bool:

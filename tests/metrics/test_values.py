@@ -257,6 +257,7 @@ def test_numbers_and_flags_count_however_a_file_or_a_model_spells_them():
     assert figures([eb.metrics.correlation()], [1, 2, 4], ["1/5", "2 out of 5.", "4"]) == pytest.approx([1])
     assert figures([accuracy, eb.metric(sk.cohen_kappa_score)], ["1", "2.0"], [1, 2]) == [1, 1]
     assert figures([accuracy], [1, 2, 2, 1], ["1", "2", "2.", "no idea"]) == [0.75]
+    assert figures([accuracy], ["1", "02", "2", "1"], [1, 2, 2, "no idea"]) == [0.75]
 
 
 def test_nan_on_the_hard_cases_does_not_improve_a_metric_of_your_own():
