@@ -32,7 +32,7 @@ _PATTERNS = re.compile(
         | [?&][\w-]*{_SECRET_NAME}=
         | Bearer\s
       )[^\s"'&{{}}]{{{_SHORTEST_SECRET},}}
-    | (?P<scheme>://)[^\s/@:]+:[^\s/@]+(?=@)
+    | (?P<scheme>://)[^\s/@:]*:[^\s/@]+(?:@[^\s/@?"',]+)*(?=@)
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -50,6 +50,7 @@ _ORDINARY = re.compile(
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token|Key|Api-?Key) +(?=\S+$)", re.IGNORECASE)
 _PRESETS = re.compile(r"(?<=\n# with )[\s\S]*")  # Comments in a function are indented.
 _PRESETS_IN_A_REPR = re.compile(r"(extra_(?:headers|query|body)(?:=|': )|functools\.partial\()(.*)(?=\))")
+_PASSWORD_SETTING = re.compile(r"(?:(?<=password=)|(?<=passwd=)|(?<=pwd=))[^\s;&]+", re.IGNORECASE)
 _DIGEST = re.compile(r"#[0-9a-f]{16}")
 _SEALED = re.compile(r"\[redacted (#[0-9a-f]{16})\]")
 
@@ -247,4 +248,4 @@ def without_credentials(settings: Any) -> Any:
         }
     if isinstance(settings, list):
         return [*map(without_credentials, settings)]
-    return redact(settings) if isinstance(settings, str) else settings
+    return redact(_PASSWORD_SETTING.sub(HIDDEN, settings)) if isinstance(settings, str) else settings

@@ -75,3 +75,5 @@ def test_credentials_in_metadata_are_not_saved():
     metadata = {"db": {"urls": ["postgres://u:hunter2pass@127.0.0.1/x"]}, "password": "swordfish", "max_tokens": 5}
     saved = eb.run([{"n": 1}], lambda n: n, metadata=metadata).metadata
     assert saved == {"db": {"urls": ["postgres://[redacted]@127.0.0.1/x"]}, "password": "[redacted]", "max_tokens": 5}
+    addresses = ["redis://:hunter2@127.0.0.1/0", "host=db Password=hunter2;", "postgres://u:a@hunter2@127.0.0.1/x"]
+    assert "hunter2" not in str(eb.run([{"n": 1}], lambda n: n, metadata={"db": addresses}).metadata)
