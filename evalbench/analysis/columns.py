@@ -130,10 +130,11 @@ def _share_of(failed: list[int], labels: list[ScoreValue], results: Results) -> 
     trials = results.trials
     outputs = Counter(trial.variant for trial in trials if trial.status == "ok")
     labelled = Counter(trial.variant for trial, label in zip(trials, labels, strict=True) if label is not None)
-    for variant, done in labelled.items():
+    for variant in results.variant_names:
+        share = labelled[variant] / outputs[variant] if outputs[variant] else 1
         own = [position for position in failed if trials[position].variant == variant]
         order = launch_order([f"{results.cases.ids[trials[at].case]} {trials[at].repeat}" for at in own], None)
-        yield from (own[at] for at in order[: round(len(own) * done / outputs[variant])])
+        yield from (own[at] for at in order[: round(len(own) * share)])
 
 
 def _metric_column(name: str, scorer: ScorerInfo, scores: list[Score], results: Results) -> ScoreColumn:

@@ -95,7 +95,9 @@ def cautious_mean(
 def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
     """What variants are ranked by, where higher is better. Lacking a case that another has counts against one."""
     has_case = score.known.sum(axis=2, keepdims=True) > 0
-    skipped = (analysis.status == "not_run") & ~has_case & (not analysis.results.stops_early)
+    is_sampled = score.name in analysis.scores and analysis.scores[score.name].scorer.is_labels
+    was_dropped = (analysis.status == "not_run") & bool(analysis.results.stops_early)
+    skipped = ~has_case & ~was_dropped & ~analysis.out_of_date(score)[:, :, None] & (not is_sampled)
     gaps = (analysis.error_gaps(score) | skipped) & has_case.any(axis=1, keepdims=True)
     found = {
         at: cautious_mean(analysis, score, at, gaps, score.sign) for at in np.flatnonzero(has_case.any(axis=0)).tolist()

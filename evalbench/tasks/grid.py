@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from functools import partial
 from types import MappingProxyType
@@ -44,8 +44,8 @@ def grid(prompts: Base | Sequence[Base] | Mapping[str, Base], **settings: Any) -
 
     Args:
         prompts: A template, a `Prompt` or a function, a list of them, or a dict of them by name.
-        **settings: Any argument of `Prompt`, or of the function. A list gives the values to try, and anything else
-            is the same for all. `model` and `system` also take a dict of values by name. To vary `stop` or `tools`,
+        **settings: Any argument of `Prompt`, or of the function. A list, or the like, gives the values to try.
+            Anything else is the same for all. `model` and `system` also take a dict of values by name. To vary `stop` or `tools`,
             give a list of lists.
     """
     if "models" in settings:
@@ -93,6 +93,8 @@ def _axis(name: str, given: Any) -> Axis:
     if isinstance(given, Mapping) and name in ("model", "system"):
         return [(str(label), value) for label, value in given.items()]
     given = given.tolist() if isinstance(given, np.ndarray | pd.Series | pd.Index) else given
+    given = list(given) if isinstance(given, Iterator | KeysView | ValuesView) else given
+    given = sorted(given, key=repr) if isinstance(given, set) else given
     varies = isinstance(given, list | tuple | range) and (
         name not in _LISTS_BY_NATURE or any(isinstance(item, list | tuple) for item in given)
     )

@@ -109,8 +109,9 @@ def test_a_grid_with_a_combination_left_out_stays_balanced():
     assert exp.effects().set_index("axis").loc["model", "difference"] == pytest.approx(wanted)
 
 
-def test_an_array_is_an_axis():
-    assert list(eb.grid(answer, k=np.arange(2))) == ["k=0", "k=1"]
+@pytest.mark.parametrize("values", [np.arange(2), {1, 0}, iter([0, 1]), {0: "", 1: ""}.keys()])
+def test_any_collection_is_an_axis(values):
+    assert list(eb.grid(answer, k=values)) == ["k=0", "k=1"]
 
 
 def test_mistakes_with_grids_are_named():
@@ -134,8 +135,9 @@ def test_thirty_variants_stay_readable(page, tmp_path):
     assert max(map(len, repr(exp).split("\n")[-33:])) < 160
 
 
-def test_a_variant_does_not_lead_by_its_gaps():
-    scorer = {"ok": lambda output: {True: True, False: False}[output]}
+@pytest.mark.parametrize("look_up", [dict.get, dict.__getitem__])
+def test_a_variant_does_not_lead_by_its_gaps(look_up):
+    scorer = {"ok": lambda output: look_up({True: True, False: False}, output)}
     exp = scored(gappy=[True] * 8 + ["boom"] * 192, good=passing(0.8), poor=passing(0.5, seed=1), scorer=scorer)
     assert exp.rank()[["variant", "pareto"]].values.tolist() == [["good", True], ["poor", False], ["gappy", False]]
     assert not exp.rank()["tied_with_best"][1]
