@@ -44,9 +44,9 @@ def grid(prompts: Base | Sequence[Base] | Mapping[str, Base], **settings: Any) -
 
     Args:
         prompts: A template, a `Prompt` or a function, a list of them, or a dict of them by name.
-        **settings: Any argument of `Prompt`, or of the function. A list, or the like, gives the values to try.
-            Anything else is the same for all. `model` and `system` also take a dict of values by name. To vary `stop` or `tools`,
-            give a list of lists.
+        **settings: Any argument of `Prompt`, or of the function. A list, or the like, gives the values to try, and
+            anything else is the same for all. `model` and `system` also take a dict of values by name. To vary
+            `stop` or `tools`, give a list of lists.
     """
     if "models" in settings:
         settings["model"] = settings.pop("models")

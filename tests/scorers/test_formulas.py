@@ -25,6 +25,8 @@ from evalbench.scorers import math
         ("-x", "-x", "x"),
         ("2 million", "2000000", "2"),
         ("2000000", "2 million", "2 billion"),
+        (r"$\boxed{2}$ million", "2 million", "2"),
+        ("The answer is $2$ million.", 2000000, 2),
         (r"\boxed{1.5 \text{ billion}}", 1500000000, 1.5),
         ("5 cm", "5 centimetres", "5 m"),
         ("It takes 5 hours.", 5, "5 minutes"),

@@ -24,7 +24,7 @@ _QUOTES = " \n\"'“”‘’«»「」*_`"
 _PLAIN_NUMBER = re.compile(r"[-−]?[$€£¥]?\d[\d,. ]{0,30}%?")
 _HEDGE = re.compile(
     r"\b(?:not|no|never|neither|nor|or|nicht|kein|oder|pas|ou|não|не|или|değil)\b|n't|不是|或|ではな|아니"
-    r"|\b(?:wrong|incorrect|false|mistake|unlikely|if|unless|but)\b|[?？]"
+    r"|\b(?:wrong(?:ly)?|incorrect(?:ly)?|false|mistake(?:nly)?|doubt|unlikely|runner-up|if|unless|but)\b|[?？]"
 )
 _IS = re.compile(r"\b(?:is|are|was|were|be|equals?|makes?|gets?|gives?|es|est|ist|é|è|это)\b|'s\b|[是为為は은는=]")
 _LEADS_IN = re.compile(rf"(?:{_IS.pattern}|:|\A(?:in|on|at|by)\b)(?: (?:the|an?|in|on|at))?[\s\"'“«「*_`($€£¥]*\Z")

@@ -33,6 +33,7 @@ _EXCLAMATION = regex.compile(r"(?<=(?:\p{L}{2}[ :*]{1,6}|[是为] ?)-?[\d.,/]{1,
 _LEAD_IN = regex.compile(r"(?r)\b(?:is|are|equals|get)\b:?|^A:|####|[是为]")
 # Twelve levels of braces. With no limit, many boxes that never close would take quadratic time.
 _BOX = regex.compile(r"\\boxed\s*+(?P<group>" + r"\{(?:[^{}]++|" * 12 + "(?!)" + r")*+\}" * 12 + ")")
+_SCALE_OUTSIDE = regex.compile(r"(?<=\d)(\}?(?:\${1,2}|\\[)\]])|\}) (hundred|thousand|million|billion|trillion)\b")
 _BETWEEN_BOXES = regex.compile(r"(?:[\s$,;]|\\[()\[\]]|\\q?quad|\\text|[{}]|and|or|\w\s?=){0,30}")
 _SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
     r"(?<=[\w)])\*\*(?=[\d(-])": "^",
@@ -110,9 +111,8 @@ def _written(value: Any) -> Any:
 
 def _marked(value: Any, allow_word: bool) -> str:
     """Without `$` signs around it, math-verify would read `2\\sqrt{3}` as 2."""
-    text = with_scales_applied(
-        plainly_typed(f"{Decimal(str(value)):f}" if isinstance(value, float) else as_text(value))
-    )
+    text = plainly_typed(f"{Decimal(str(value)):f}" if isinstance(value, float) else as_text(value))
+    text = with_scales_applied(_SCALE_OUTSIDE.sub(r" \2\1", text))
     if boxes := list(_BOX.finditer(text)):
         return _last_answer(text, boxes)
     if answers := _ANSWER.findall(text):

@@ -40,6 +40,7 @@ def test_the_right_answer_in_the_wrong_form(output, expected, form):
     [
         ("South Sudan", "Sudan"),
         ("Paris is wrong.", "Paris"),
+        ("I doubt it is Paris.", "Paris"),
         ("Paris? No, Lyon.", "Paris"),
         ("Paris. No, Lyon.", "Paris"),
         ("The answer is Lyon, which is south of Paris.", "Paris"),
