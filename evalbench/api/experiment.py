@@ -50,6 +50,7 @@ from evalbench.store.database import Database
 from evalbench.store.documents import same_results
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import save_labels
+from evalbench.store.merging import take_in
 from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
@@ -532,7 +533,7 @@ class Experiment(Viewable):
         self._store = experiments.database.path
         if not is_from_file and experiments.find(self.id) == self.id:
             return experiments.open(self.id)
-        saved = experiments.take_in(self._results)
+        saved = take_in(experiments, self._results)
         self._results.id = saved.id
         return saved
 
