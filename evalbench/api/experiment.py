@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.frames import IS_PANDAS_2, frame
-from evalbench._util.names import listing, require_count
+from evalbench._util.names import listing
 from evalbench.analysis.agreement import Costs
 from evalbench.analysis.calibration import Labelled
 from evalbench.analysis.classification import class_scores, confusion_matrix
@@ -20,10 +20,10 @@ from evalbench.analysis.corrections import corrected_data
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
-from evalbench.analysis.label_sample import label_question, positions_of, random_order
+from evalbench.analysis.label_sample import label_question
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
-from evalbench.analysis.review import PASS_OR_FAIL, read_back
+from evalbench.analysis.review import read_back
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
@@ -33,7 +33,7 @@ from evalbench.api.confusion import Confusion
 from evalbench.api.diagnosis import Diagnosis, make_diagnosis
 from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
-from evalbench.api.review import AddedLabels, Workbook, load_rows, merged, output_text
+from evalbench.api.review import AddedLabels, Workbook, choose_rows, label_choices, load_rows, merged, output_text
 from evalbench.api.viewing import Viewable
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
@@ -425,20 +425,9 @@ class Experiment(Viewable):
             name: The score that will hold the labels. Each question needs its own.
             columns: The data columns to include, as for `to_html`.
         """
-        if sample is not None:
-            require_count("sample", sample)
-        if labels is not None and (isinstance(labels, str) or len(set(labels)) < 2):
-            raise UsageError("labels is a list of two or more labels.")
-        results, is_random = self._results, sample is not None and trials is None
-        is_blind = sample is not None if blind is None else blind
-        ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
-        chosen = set(ran) if trials is None else positions_of(results, trials)
-        positions = sorted(chosen)
-        if sample is not None or is_blind:
-            positions = [min(own) for output in random_order(results) if (own := chosen.intersection(output))][:sample]
-        choices = PASS_OR_FAIL if labels is None else [*map(str, labels)]
-        asked, target = label_question(results, name, question), Path(path).expanduser()
-        Workbook(results, self._shared_display(columns), asked, choices, positions, is_blind, is_random).write(target)
+        results, target = self._results, Path(path).expanduser()
+        asked, rows = label_question(results, name, question), choose_rows(results, sample, trials, blind)
+        Workbook(results, self._shared_display(columns), asked, label_choices(labels), *rows).write(target)
         return target
 
     def add_labels(

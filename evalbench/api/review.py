@@ -9,11 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.names import count, loosely
+from evalbench._util.names import count, loosely, require_count
 from evalbench._util.secrets import without_keys
 from evalbench._util.values import as_text
 from evalbench.analysis import review
 from evalbench.analysis.frames import data_names
+from evalbench.analysis.label_sample import positions_of, random_order
 from evalbench.analysis.review import Answer, Returned, Unmatched
 from evalbench.analysis.summary import summary
 from evalbench.data.loading import load
@@ -49,8 +50,6 @@ class Workbook:
             raise UsageError(f"A workbook's name ends in .xlsx, and {path.name} does not.")
         if path.is_file() and path.stat().st_size and not workbook.is_untouched(path):
             raise UsageError(f"Will not overwrite {path}, since it may hold someone's work. Choose another name.")
-        if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in self.choices):
-            raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
         columns = self._columns()
         rows = zip(*columns.values(), strict=True)
         laid_out = [self._layout(name, values) for name, values in columns.items()]
@@ -155,6 +154,32 @@ class AddedLabels(Sheet):
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
+
+
+def choose_rows(
+    results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None
+) -> tuple[list[int], bool, bool]:
+    """A `Workbook`'s `positions`, `is_blind` and `is_random`. A blind one has each output once, in a random order."""
+    if sample is not None:
+        require_count("sample", sample)
+    is_blind = sample is not None if blind is None else blind
+    ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
+    chosen = set(ran) if trials is None else positions_of(results, trials)
+    positions = sorted(chosen)
+    if sample is not None or is_blind:
+        positions = [min(own) for output in random_order(results) if (own := chosen.intersection(output))][:sample]
+    return positions, is_blind, sample is not None and trials is None
+
+
+def label_choices(labels: Sequence[str] | None) -> Sequence[str]:
+    if labels is None:
+        return review.PASS_OR_FAIL
+    choices = [*map(str, labels)]
+    if isinstance(labels, str) or len(set(choices)) < 2:
+        raise UsageError("labels is a list of two or more labels.")
+    if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in choices):
+        raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
+    return choices
 
 
 def merged(answer: Answer, name: str) -> Label:
