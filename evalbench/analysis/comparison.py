@@ -40,6 +40,8 @@ class Difference:
     """The test if every one of those had gone against the variant."""
     is_picked: bool
     """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
+    is_of_fewer_cases: bool
+    """Whether a side has cases that the other lacks, so that this is not the difference of their means."""
     p_adjusted: float = math.nan
     verdict: Verdict = "unclear"
 
@@ -115,6 +117,7 @@ class Sides:
             left_out=left_out,
             worst_case=worst_case,
             is_picked=not analysis.picked.isdisjoint(everyone),
+            is_of_fewer_cases=bool(score.known[self.cases][:, everyone][~paired].any()),
         )
 
     def _test(self, unknown: Flags | None = None, fill: int = 0) -> PairedTest:

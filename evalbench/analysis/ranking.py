@@ -40,7 +40,8 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     beaten = _beaten_in_a_race(analysis, score, list(quality)) if is_race else _beaten(analysis, score, quality)
     merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
     cost, latency = (
-        [Units.of(analysis.per_trial(name)[:, at].ravel()).mean for at in variants] for name in ("cost", "latency")
+        [_rounded(Units.of(analysis.per_trial(name)[:, at].ravel()).mean) for at in variants]
+        for name in ("cost", "latency")
     )
     front = pareto_front(list(merit.values()), [cost[at] for at in merit])
     on_front = {at for at, is_on in zip(merit, front, strict=True) if is_on}
@@ -61,9 +62,14 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
 
 def pareto_front(qualities: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
     """Whether no other is as good and as cheap, and better in one of the two. An unknown cost is the highest."""
-    prices = [math.inf if math.isnan(cost) else float(f"{cost:.9g}") for cost in costs]
+    prices = [math.inf if math.isnan(cost) else cost for cost in costs]
     points = list(zip(qualities, prices, strict=True))
     return [not any(other != one and other[0] >= one[0] and other[1] <= one[1] for other in points) for one in points]
+
+
+def _rounded(mean: float) -> float:
+    """Equal costs must not differ by how many of them were added up."""
+    return float(f"{mean:.12g}")
 
 
 def standings_table(found: Sequence[Standing]) -> pd.DataFrame:

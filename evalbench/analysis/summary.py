@@ -93,16 +93,27 @@ def cautious_mean(
 
 
 def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
-    """What variants are ranked by, where higher is better. Lacking a case that another has counts against one."""
-    has_case = score.known.sum(axis=2, keepdims=True) > 0
+    """What variants are ranked by, where higher is better.
+
+    On a case that only others have, a variant is taken to do as badly as the worst of them. In a metric, or after an
+    error, it is taken to do as badly as can be.
+    """
+    has_case = score.known.sum(axis=2) > 0
     is_sampled = score.name in analysis.scores and analysis.scores[score.name].scorer.is_labels
-    was_dropped = (analysis.status == "not_run") & bool(analysis.results.stops_early)
-    skipped = ~has_case & ~was_dropped & ~analysis.out_of_date(score)[:, :, None] & (not is_sampled)
-    gaps = (analysis.error_gaps(score) | skipped) & has_case.any(axis=1, keepdims=True)
-    found = {
-        at: cautious_mean(analysis, score, at, gaps, score.sign) for at in np.flatnonzero(has_case.any(axis=0)).tolist()
-    }
-    return {at: round(mean * score.sign, 12) for at, mean in found.items() if not np.isnan(mean)}
+    was_dropped = (analysis.status == "not_run").all(axis=2) & bool(analysis.results.stops_early)
+    anyone_has = has_case.any(axis=1, keepdims=True)
+    lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score) & (not is_sampled)
+    errors = analysis.error_gaps(score) & anyone_has[:, :, None]
+
+    def merit(variant: int) -> float:
+        if score.metric is not None:
+            return cautious_mean(analysis, score, variant, errors | lacks[:, :, None], score.sign) * score.sign
+        numbers = np.where(errors[:, variant], score.extremes[score.sign < 0], score.numbers[:, variant])
+        own, worst = average_repeats(numbers) * score.sign, np.fmin.reduce(score.per_case * score.sign, axis=1)
+        return Units.of(np.where(lacks[:, variant] & np.isnan(own), worst, own)).mean
+
+    found = {variant: merit(variant) for variant in np.flatnonzero(has_case.any(axis=0)).tolist()}
+    return {variant: round(value, 12) for variant, value in found.items() if not np.isnan(value)}
 
 
 def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.DataFrame:

@@ -44,7 +44,7 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     else:
         text = f"{best.mean.variant} leads on {score.name} at {figure}, but is not clearly the best."
         evidence = list(_ties(tied, len(ranked))) if len(ranked) > 1 else ["No other variant has a result."]
-    places = [Place(one.variant, one.rank, _tags(one, len(tied), costs_differ)) for one in found]
+    places = [Place(one.variant, one.rank, _tags(one, tied, costs_differ)) for one in found]
     return Leaderboard(len(tied) == 1, text, " ".join(evidence), places, list(_axes(analysis, score)))
 
 
@@ -52,15 +52,27 @@ def _ties(tied: Sequence[Standing], ranked: int) -> Iterator[str]:
     best, *others = tied
     names = [one.mean.variant for one in others]
     yield f"It cannot be told from {' or '.join(names) if len(names) <= 2 else f'{len(names)} others'}."
+    if fewer := sum(_has_fewer_cases(one, best) for one in others):
+        yield f"{count(fewer, 'variant has', 'variants have')} a score on fewer cases, which lowers a rank."
     if worse := ranked - len(tied):
         yield f"{count(worse, 'variant is', 'variants are')} clearly worse."
-    cheapest = min((one for one in tied if one.cost >= 0), key=lambda one: one.cost, default=best)
+    cheapest = min(
+        (one for one in tied if one.cost >= 0 and not _has_fewer_cases(one, best)),
+        key=lambda one: one.cost,
+        default=best,
+    )
     if cheapest.cost < 0.9 * best.cost:
         yield f"Of the tied ones, {cheapest.mean.variant} is cheapest, at {1 - cheapest.cost / best.cost:.0%} less."
 
 
-def _tags(one: Standing, tied: int, costs_differ: bool) -> list[str]:
-    tags = ["best" if tied == 1 else "tied for best"] * one.tied_with_best
+def _has_fewer_cases(one: Standing, best: Standing) -> bool:
+    return one.mean.scored < 0.9 * best.mean.scored
+
+
+def _tags(one: Standing, tied: Sequence[Standing], costs_differ: bool) -> list[str]:
+    if one.tied_with_best and _has_fewer_cases(one, tied[0]):
+        return ["too few cases to tell"]
+    tags = ["best" if len(tied) == 1 else "tied for best"] * one.tied_with_best
     return tags + ["best for its cost"] * (one.pareto and costs_differ and one.rank != 1)
 
 

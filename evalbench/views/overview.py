@@ -131,6 +131,7 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     changes: list[dict[str, Finding]] = [{} for _ in names]
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)
+        text += f" on {count(one.cases, 'case')}" * bool(one.is_of_fewer_cases and one.cases)
         changes[one.variant][one.score.name] = Finding(one.verdict, text, verdicts.evidence(analysis, one))
     losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis, baselines)]
     used = set(baselines.values())
@@ -194,7 +195,12 @@ def _usage(analysis: Analysis, variant: int) -> dict[str, str]:
 def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> dict[str, str]:
     changes = {}
     for name, least in {"latency": 0.001, "tokens": 0, "cost": 0}.items():
-        before, after = (0.0, 0.0) if baseline is None else usage_change(analysis, name, variant, baseline)
+        if (
+            baseline is None
+            or ((analysis.status[:, [baseline, variant]] == "not_run").all(axis=2).sum(axis=1) == 1).any()
+        ):
+            break  # They ran on different cases, so no ratio would be that of the means on show.
+        before, after = usage_change(analysis, name, variant, baseline)
         if before > least:
             ratio = after / before
             changes[_USAGE_LABELS[name]] = (

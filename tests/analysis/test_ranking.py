@@ -142,3 +142,15 @@ def test_a_variant_does_not_lead_by_its_gaps(look_up):
     assert exp.rank()[["variant", "pareto"]].values.tolist() == [["good", True], ["poor", False], ["gappy", False]]
     assert not exp.rank()["tied_with_best"][1]
     assert eb.history()["best"][0] == "good"
+
+
+def test_variants_that_ran_on_a_sample_are_ranked_and_compared_as_such():
+    def on_a_sample(grades):
+        return grades[:20] + [None] * 180
+
+    poor, good = [n % 10 < 3 for n in range(200)], [n % 10 < 8 for n in range(200)]
+    exp = scored(poor=poor, good=good, promising=on_a_sample(good), weak=on_a_sample([n % 10 < 2 for n in range(200)]))
+    assert exp.rank()["variant"].tolist() == ["good", "promising", "poor", "weak"]
+    assert "too few cases to tell" in next(line for line in repr(exp).split("\n") if line.startswith("2  promising"))
+    assert "+50.0 pts on 20 cases" in repr(exp.compare())
+    assert "+50.0 pts on the 20 cases that both have" in scored(poor=poor, new=on_a_sample(good)).compare().verdict
