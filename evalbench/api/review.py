@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ class Workbook:
         task = [
             f"Please fill in the yellow columns of the sheet {workbook.CASES}. The question is: {self.question.source}",
             f"Under “{review.LABEL}”, choose {' or '.join(self.choices)}. Add a note if you like, and the right "
-            "answer if the expected one is wrong.",
+            "answer if you know a better one.",
             f"You may sort and filter whole rows, but leave “{review.ROW_ID}” as it is.",
         ]
         if self.is_blind:  # An experiment's name often holds its variants'.
@@ -186,7 +186,7 @@ def merged(answer: Answer, name: str) -> Label:
     """A blank cell leaves that part of an earlier label as it is."""
     earlier = _saved_label(answer.trial, name)
     if None not in (answer.value, earlier.value) and answer.value != earlier.value:
-        earlier = Score(None)  # Its note argues for the other label.
+        earlier = replace(earlier, reason=None)  # The note argues for the other label.
     value = earlier.value if answer.value is None else answer.value
     correction = answer.correction or (earlier.metadata or {}).get(CORRECTION)
     return Label(answer.trial, value, answer.note or earlier.reason, correction, answer.is_random)
