@@ -133,7 +133,7 @@ def test_own_labels_and_a_second_pass_that_only_adds_a_note(exp):
     assert exp.df.loc[1, ["tone.reason", "tone.metadata"]].tolist() == ["shouts", {"correction": "answer z"}]
     exp.add_labels([rows[1] | {"label": "polite"}])
     assert "tone.reason" not in exp.df
-    assert exp.corrected_data()["expected"][0] == "answer z"
+    assert exp.corrected_data("tone")["expected"][0] == "answer z"
 
 
 def test_rows_of_the_frame_are_labels_too(exp):

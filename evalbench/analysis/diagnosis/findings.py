@@ -1,6 +1,7 @@
 """One thing that a diagnosis found, and the wording that findings share."""
 
 import math
+import unicodedata
 from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -45,7 +46,10 @@ class Finding:
 
 
 def quote(value: Any, limit: int = 60) -> str:
-    return f"“{one_line(as_text(value), limit)}”"
+    text = one_line(as_text(value), limit)
+    if any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text):
+        text = f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}"  # Or its full stop would change sides.
+    return f"“{text}”"
 
 
 def percent(share: float) -> str:

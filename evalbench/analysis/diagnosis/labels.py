@@ -48,11 +48,11 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     answer, [example, *_] = next(iter(suspects.values()))
     sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {looked_at:,} sampled"
     text = (
-        f"{count(len(suspects), 'label')}{sampled} may be wrong: {who} agree on another answer, "
+        f"{count(len(suspects), 'expected answer')}{sampled} may be wrong: {who} agree on another answer, "
         f"such as {quote(outputs[0].labels.get(answer, answer), 40)} where {quote(_label(example), 40)} is expected."
     )
     trials = np.sort([reply.position for _, replies in suspects.values() for reply in replies])
-    step = "Check these labels before you tune the prompt on them. The variants may also share a mistake."
+    step = "Check them before you tune the prompt on them. The variants may also share a mistake."
     yield Finding("suspect_label", None, text, step, trials, int(failures.read.sum()))
 
 

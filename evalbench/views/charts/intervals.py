@@ -82,7 +82,9 @@ def differences(analysis: Analysis, baselines: Baselines, score: str | None = No
     first_baseline, *others = table["baseline"].unique()
     against = "each one's baseline" if others else variants.short[first_baseline]
     panels = [panel(analysis.score(str(name)), rows) for name, rows in table.groupby("score", sort=False)]
-    return _stacked(panels, titled(f"Change against {against}", "With 95% intervals"))
+    return _stacked(
+        panels, titled(f"Change against {against}", "With 95% intervals. Verdicts also allow for the number of tests")
+    )
 
 
 def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:

@@ -188,7 +188,7 @@ def test_options_are_compared_as_the_scorer_read_them():
     assert "“A” where “D” is expected" in sentence(exp)
     data = [{"id": n, "expected": n % 4, "said": "ABCD"[(n + (n < 3)) % 4]} for n in range(40)]
     exp = eb.run(data, {"a": lambda said: said, "b": lambda said: f"The answer is {said}"}, scorer)
-    assert sentence(exp).startswith("3 labels may be wrong")
+    assert sentence(exp).startswith("3 expected answers may be wrong")
 
 
 def test_half_of_a_numeric_column():

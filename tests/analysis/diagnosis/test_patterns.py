@@ -112,7 +112,8 @@ def test_variants_that_agree_against_a_label():
     data[2] |= {"a": "I cannot say.", "b": "I cannot say."}
     diagnosis = eb.run(data, [eb.recorded("a"), eb.recorded("b")], eb.scorers.exact()).diagnose()
     assert diagnosis.df["finding"][0] == (
-        "1 label may be wrong: both variants agree on another answer, such as “tech” where “billing” is expected."
+        "1 expected answer may be wrong: both variants agree on another answer, "
+        "such as “tech” where “billing” is expected."
     )
     assert diagnosis.df["variant"].isna().tolist() == [True, False, False]
     assert diagnosis.trials(0)["n"].tolist() == [0, 0]

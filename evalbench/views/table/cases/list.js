@@ -49,8 +49,11 @@ export function outputText(pool, trial, longest = Infinity) {
  * @param {(row: number) => void} open
  * @param {Picks} [picks]
  */
-export function casesTable(layout, query, { cases, pool }, cursor, open, picks) {
-  if (!cases.length) return h("p.nothing.muted", null, "No case matches.");
+export function casesTable(layout, query, { cases, pool, totals }, cursor, open, picks) {
+  if (!cases.length) {
+    const none = totals?.[query.filter] === 0 ? "No case" : "None of the cases that this page holds";
+    return h("p.nothing.muted", null, `${none} matches.`);
+  }
   const variants = shownVariants(layout, query);
   const head = [
     picks && h("th.pick"),
