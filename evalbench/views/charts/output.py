@@ -1,9 +1,11 @@
 """Altair charts that show in our theme and with no network, without touching Altair's global settings."""
 
+import re
 from functools import cache
 from typing import Any
 
 import vl_convert
+from IPython.display import display
 
 from evalbench._util.values import fit_for_xml
 from evalbench.views.charts.style import THEME
@@ -39,6 +41,19 @@ def _without_control_codes(spec: Any) -> Any:
     return fit_for_xml(spec) if isinstance(spec, str) else spec
 
 
+def _show(chart: Any) -> None:
+    """JupyterLab takes no CSS from a spec, so a second output lets the chart shrink. Below half size it scrolls."""
+    display(bundle := chart._repr_mimebundle_(), raw=True)
+    width = int(re.findall(r'width="(\d+)', bundle["image/svg+xml"])[0])
+    marker = f"evalbench-chart-{width}"
+    embed = f".jp-OutputArea-child:has(+ * .{marker}) .vega-embed"
+    rules = (
+        f"{embed},{embed} svg.marks{{max-width:100%;height:auto}}{embed} svg.marks{{min-width:{width // 2}px}}"
+        f".jp-OutputArea-child:has(.{marker}){{display:none}}"
+    )
+    display({"text/html": f'<style class="{marker}">{rules}</style>'}, raw=True)
+
+
 @cache
 def _offline_class(kind: type) -> type:
     def bundle(chart: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -51,4 +66,5 @@ def _offline_class(kind: type) -> type:
         return lambda chart, other: offline(getattr(kind, name)(chart, other))
 
     joins = {name: join(name) for name in ("__or__", "__and__", "__add__")}
-    return type(kind.__name__, (kind,), {"_repr_mimebundle_": bundle, "_is_offline": True, **joins})
+    members = {"_repr_mimebundle_": bundle, "_ipython_display_": _show, "_is_offline": True}
+    return type(kind.__name__, (kind,), members | joins)
