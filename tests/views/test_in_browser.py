@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,9 @@ from playwright.sync_api import expect
 
 import evalbench as eb
 from tests.support.browser import write_notebook
-from tests.support.cases import hidden_damage, questions
+from tests.support.cases import hidden_damage, questions, wait_until
 from tests.support.server import completion, tool_call
+from tests.support.suites import evalbench
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><!-- $5 and $6'
 RUN = f"""
@@ -20,6 +22,25 @@ data = [{{"question": f"q{{n}}", "expected": f"q{{n}}"}} for n in range(SIZE)]
 new = lambda question: {HOSTILE!r} if question == "q7" else question
 old = lambda question: "no" if question in ("q20", "q21") else question
 exp = eb.run(data, {{"old": old, "new": new}}, eb.scorers.exact(), progress=False)
+"""
+CHARTS = """
+import evalbench as eb
+from IPython.display import display
+cases = [{"n": n} for n in range(1000)]
+a = eb.run(cases, lambda n: n >= 25, {"right": lambda output: output}, name="before", progress=False)
+b = eb.run(cases, lambda n: n >= 22, {"right": lambda output: output}, name="after", progress=False)
+models = ["anthropic/claude-haiku-5", "anthropic/claude-opus-5", "openai/gpt-6-luna"]
+styles = ["step by step", "step by step, briefly"]
+grid = eb.grid(lambda n, model, style: n < len(model + style), model=models, style=styles)
+exp = eb.run(cases[:50], grid, {"right": lambda output: output}, progress=False)
+display(eb.compare(a, b).chart("history"), eb.compare(a, b).chart("differences"), exp.chart())
+"""
+SLOW = """
+import asyncio, pathlib
+async def slow(n):
+    pathlib.Path("started").touch()
+    await asyncio.sleep(600)
+eb.run(cases[:2], slow)
 """
 
 
@@ -113,7 +134,63 @@ def test_exported_notebooks(page, command):
         expect(page.get_by_text("import evalbench")).to_have_count(0)
 
 
-def test_in_jupyterlab_live_after_scrolling_and_after_a_restart(page, lab):
+def read_charts_in_the_dark_and_in_a_narrow_window(page, lab):
+    lab.command("apputils:change-theme", theme="JupyterLab Dark")
+    charts = page.locator(".jp-RenderedVegaCommon5 svg.marks")
+    expect(charts).to_have_count(3)
+    history, differences, grid = charts.all()
+    expect(history.locator(".role-mark.mark-symbol path")).to_have_count(2)
+    for chart, unit in ((history, "%"), (differences, " pts")):
+        ticks = [text for text in chart.locator(".role-axis-label text").all_text_contents() if text.endswith(unit)]
+        assert len(set(ticks)) == len(ticks) > 1
+    names = grid.locator(".role-axis-label text", has_text="step")
+    assert len(set(names.all_text_contents())) == 6
+    for name in names.all():
+        expect(name).to_have_css("fill", re.compile(r"rgba?\(255, 255, 255"))
+    boxes = sorted((name.bounding_box() for name in names.all()), key=lambda box: box["y"])
+    assert all(upper["y"] + upper["height"] <= lower["y"] for upper, lower in pairwise(boxes))
+
+    wide = page.viewport_size
+    lab.command("application:toggle-left-area")
+    page.set_viewport_size(wide | {"width": 390})
+    page.wait_for_function("jupyterapp.shell.currentWidget.node.clientWidth < 390")
+    for chart in charts.all():
+        pane, box = chart.locator("xpath=ancestor::*[contains(@class, 'jp-OutputArea-output')]"), chart.bounding_box()
+        assert pane.evaluate("pane => pane.scrollWidth <= pane.clientWidth")
+        assert 200 < box["width"] < box["x"] + box["width"] <= 390
+    page.set_viewport_size(wide)
+
+
+def interrupt_the_second_cell(page, lab):
+    page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 1")
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+    wait_until((lab.folder / "started").exists)
+    lab.command("notebook:interrupt-kernel")
+    lab.wait_for_kernel()
+    output = page.locator(".jp-Cell").nth(1).locator(".jp-OutputArea")
+    expect(output).to_contain_text(re.compile(r"Interrupted\. 0 of 2 .* resume=True\.\s*KeyboardInterrupt:\s*$"))
+
+
+def switch_notebook(page, lab, name):
+    """Quicker than loading JupyterLab again."""
+    page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+    lab.command("docmanager:open", path=name)
+    lab.wait_for_kernel()
+
+
+def use_a_tutorials_saved_table(page, lab):
+    evalbench("notebooks", "--no-lab", "--folder", str(lab.folder))
+    switch_notebook(page, lab, "1-quick-start.ipynb")
+    page.evaluate("""() => {
+        const notebook = jupyterapp.shell.currentWidget.content;
+        notebook.scrollToItem(notebook.model.toJSON().cells.findIndex(cell => /<script/.test(JSON.stringify(cell))));
+    }""")
+    rows(page).first.click()
+    expect(page.locator(".casebar").first).to_contain_text("Case")
+
+
+def test_in_jupyterlab_the_table_charts_an_interrupt_and_a_tutorial(page, lab, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(lab.folder / ".jupyter"))
     lab.open("SIZE = 30" + RUN + "exp", "exp.chart()", *["print('filler\\n' * 30)"] * 40)
     lab.command("notebook:run-all-cells")
     expect(page.locator(".jp-Cell[data-windowed-list-index='41']")).to_contain_text("filler\nfiller")
@@ -134,6 +211,13 @@ def test_in_jupyterlab_live_after_scrolling_and_after_a_restart(page, lab):
     scroll_to(0)
     use_the_table(page, output)
     assert page.evaluate("jupyterapp.shell.currentWidget.content.widgets.length") == 42
+
+    write_notebook(lab.folder / "charts.ipynb", CHARTS, SLOW)
+    switch_notebook(page, lab, "charts.ipynb")
+    lab.run_cell(0)
+    read_charts_in_the_dark_and_in_a_narrow_window(page, lab)
+    interrupt_the_second_cell(page, lab)
+    use_a_tutorials_saved_table(page, lab)
 
 
 def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab):
