@@ -24,6 +24,7 @@ from evalbench.api.viewing import Viewable
 from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
+from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.text import source_diff
 
@@ -40,10 +41,10 @@ class Comparison(Viewable):
         baselines: Baselines,
         notes: Sequence[str] = (),
         store: Path | None = None,
-        runs: Sequence[str] = (),
+        runs: Sequence[Results] = (),
     ) -> None:
         self._analysis, self._baselines, self._store = analysis, baselines, store
-        self._runs = runs
+        self._compared = runs
         self.notes = list(notes)
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
 
@@ -124,8 +125,8 @@ class Comparison(Viewable):
         return usage_changes_table(self._analysis, self._baselines)
 
     @property
-    def _run_names(self) -> Sequence[str]:
-        return self._runs or super()._run_names
+    def _runs(self) -> Sequence[Results]:
+        return self._compared or super()._runs
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
         analysis, baselines = self._analysis, self._baselines

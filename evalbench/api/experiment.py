@@ -572,4 +572,5 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
             "exp.compare(name) compares the variants of one."
         )
     paired = pair([experiment._analysis for experiment in experiments], on)
-    return Comparison(paired.analysis, paired.baselines, paired.notes, runs=[one.name for one in experiments])
+    store = next((one._store for one in experiments if one._store), None)
+    return Comparison(paired.analysis, paired.baselines, paired.notes, store, [one._results for one in experiments])

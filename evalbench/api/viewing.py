@@ -13,6 +13,7 @@ from evalbench.api.history import history
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.export.sharing import shareable
 from evalbench.export.withholding import only_columns
+from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.text import overview_text
 
@@ -30,9 +31,9 @@ class Viewable(ABC):
     def _display(self) -> Display: ...
 
     @property
-    def _run_names(self) -> Sequence[str]:
-        """The names under which its runs are saved."""
-        return [self._display.analysis.results.name]
+    def _runs(self) -> Sequence[Results]:
+        """The runs that it shows."""
+        return [self._display.analysis.results]
 
     def explore(self) -> "Explorer":
         """The interactive table as a live widget: it reaches every case, and hands the selection back.
@@ -45,8 +46,10 @@ class Viewable(ABC):
         holds at most 1 MB.
         """
         from evalbench.views.explorer import Explorer
+        from evalbench.views.explorer_state import SavedExplorer
 
-        return Explorer(self._display, self._store)
+        ids = [run.id for run in self._runs]
+        return Explorer(self._display, SavedExplorer(self._display, self._store, ids) if self._store else None)
 
     def chart(
         self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None, field: str | None = None
@@ -68,6 +71,7 @@ class Viewable(ABC):
         from evalbench.views.charts.output import offline
 
         analysis, baselines = self._display.analysis, self._display.baselines
+        names = [run.name for run in self._runs]
         drawings = {
             "scores": lambda: intervals.scores(analysis, score),
             "differences": lambda: intervals.differences(analysis, baselines, score),
@@ -77,7 +81,7 @@ class Viewable(ABC):
             "latency": lambda: intervals.tradeoff(analysis, "latency", score),
             "confusion": lambda: heatmaps.confusion(analysis, score, field),
             "history": lambda: intervals.history(
-                history(scores=True).loc[lambda runs: runs["name"].isin(self._run_names)], analysis.score(score)
+                history(scores=True).loc[lambda runs: runs["name"].isin(names)], analysis.score(score)
             ),
         }
         return offline(drawings[require(kind, get_args(ChartKind), "chart")]())

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -36,8 +35,7 @@ class Explorer(anywidget.AnyWidget):
     query = traitlets.Dict().tag(sync=True)
     picked = traitlets.List(traitlets.Int()).tag(sync=True)
 
-    def __init__(self, display: Display, store: Path | None = None) -> None:
-        saved = None if store is None else SavedExplorer(display, store)
+    def __init__(self, display: Display, saved: SavedExplorer | None = None) -> None:
         query, picked = saved.load() if saved else (display.first_query, [])
         super().__init__(table=_sendable(display.layout | {"pageSize": _PAGE_SIZE}), query=asdict(query), picked=picked)
         self._display, self._plain_view = display, PlainView(self, _NO_KERNEL)

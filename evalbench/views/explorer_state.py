@@ -1,5 +1,6 @@
 """What the explorer remembers in the store, by names and ids that still hold once the experiment has grown."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,12 @@ from evalbench.views.selection import Query
 class SavedExplorer:
     """An experiment and each of its comparisons have a state of their own."""
 
-    def __init__(self, display: Display, store: Path) -> None:
+    def __init__(self, display: Display, store: Path, run_ids: Sequence[str]) -> None:
         results = display.analysis.results
         self._display, self._ids, self._variants = display, results.cases.ids, results.variant_names
         self._states = WidgetStates(Database(store), "explorer")
         compared = f" against {display.contrasts[0].label}" * display.explains_regressions
-        self._name = results.id + compared
+        self._name = " ".join(run_ids) + compared
 
     def load(self) -> tuple[Query, list[int]]:
         """The query and the ticked cases. What is no longer there goes back to its default."""

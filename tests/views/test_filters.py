@@ -181,3 +181,11 @@ def test_the_explorer_remembers_by_name_and_selects_the_variants_on_show():
     first.query, first.picked = first.query | {"variant": 0, "facets": {"Tool": tool}}, [2, 7]
     assert eb.last().explore().selection[["question", "variant"]].values.tolist() == [["q2", "agent"]]
     assert len(eb.last().compare().explore().selection) == 24
+
+
+def test_each_comparison_of_experiments_remembers_its_own_ticks():
+    old, new, newer = (scored(a=[True, False, True]) for _ in range(3))
+    eb.compare(old, new).explore().picked = [1]
+    reopened = eb.compare(eb.load_experiment(old.id), eb.load_experiment(new.id))
+    shown = (reopened, eb.compare(old, newer), eb.compare(new, old), old)
+    assert [one.explore().picked for one in shown] == [[1], [], [], []]
