@@ -126,10 +126,15 @@ class Improvement:
         analysis, primary = check.analysis, check.differences[0]
         if not primary.gaps:
             yield f"On {primary.score.name}: " * (len(check.differences) > 1) + evidence(analysis, primary)
+        elif check.has_open_gaps:
+            yield (
+                f"{count(primary.gaps, 'trial')} got no score, and {primary.score.name} has no range, so they could "
+                "undo any gain. The figures count them as the best and the worst scores seen."
+            )
         else:
             p = p_value(max(primary.p_adjusted, primary.p_if_gaps_go_against))
             yield (
-                f"Errors left {count(primary.gaps, 'trial')} without a score. The figures count each as the best "
+                f"{count(primary.gaps, 'trial')} got no score. The figures count each as the best "
                 "score for the original, or as the worst for the candidate."
                 + f" The gain holds even so ({p})."
                 * (self.verdict == "better")
@@ -190,7 +195,7 @@ class Improvement:
 def _change(check: FinalCheck) -> str:
     primary, clusters = check.differences[0], check.analysis.clusters
     old, new = (number(value, is_rate=primary.score.is_rate) for value in check.means)
-    if primary.gaps:
+    if primary.gaps and not check.has_open_gaps:
         old, new = f"{old} at best", f"{new} at worst"
     cases = count(len(check.cases), "held-out case")
     if clusters is not None:

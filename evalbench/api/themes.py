@@ -37,6 +37,7 @@ from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.types.messages import Usage, total_usage
 from evalbench.types.results import Payer, Results
+from evalbench.types.scores import Score
 from evalbench.views.progress import progress_listener
 
 T = TypeVar("T")
@@ -150,7 +151,8 @@ class Themes:
     def _read_note(self, reply: str) -> str:
         if not (note := one_line(as_text(reply), 400)):
             raise ModelError(f"{self.model.name} wrote an empty note.")
-        if refuses(_QUOTATION.split(note)[0]):  # A note may quote a refusal.
+        # A note may quote a refusal, or start as one does: "I can't find the team in the output".
+        if refuses(_QUOTATION.split(note)[0]) and "output" not in note.casefold():
             raise ModelError(f"{self.model.name} refused to write a note: {note}")
         return note
 
@@ -170,10 +172,15 @@ class Themes:
             raise ModelError(f"{self.model.name} named no theme.")
         return {theme.name: theme for theme in list(named.values())[: self._room.themes]}
 
+    def _theme_of(self, sorter: ChatJudge, position: int) -> Score:
+        if (score := sorter.ask(self._evidence(position))["theme"]).error:
+            raise ModelError(score.error)
+        return score
+
     def _sort(self, failures: list[int], themes: dict[str, Theme]) -> None:
         options = {name: theme.description for name, theme in themes.items()} | {_OTHER: "None of these fits."}
         sorter = ChatJudge(self.model, {"theme": choice(_SORT, options)}, {})
-        scores = self._ask("Sorting into themes", lambda at: sorter.ask(self._evidence(at))["theme"], failures)
+        scores = self._ask("Sorting into themes", partial(self._theme_of, sorter), failures)
         members: dict[tuple[str, Any], list[int]] = defaultdict(list)
         for at, score in scores.items():
             self.reasons[failures[at]] = score.reason

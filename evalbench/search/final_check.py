@@ -12,6 +12,7 @@ from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import cautious_mean
 from evalbench.analysis.units import Codes
 from evalbench.engine.plan import Plan
+from evalbench.search.gaps import StrictAnalysis
 from evalbench.search.looks import HELD_OUT, looks
 from evalbench.search.runs import Runs
 from evalbench.search.searching import Search, require_replies
@@ -51,9 +52,14 @@ class FinalCheck:
         return before, cautious_mean(analysis, score, 1, gaps, score.sign, self.cases)
 
     @property
+    def has_open_gaps(self) -> bool:
+        """Whether trials lack a score that could have been anything, so that no worst case is known."""
+        return any(one.gaps and one.score.bounds != one.score.extremes for one in self.differences[:1])
+
+    @property
     def is_better(self) -> bool:
         """With Bonferroni's correction for the looks."""
-        return any(
+        return not self.has_open_gaps and any(
             one.verdict == "better" and max(one.p_adjusted, one.p_if_gaps_go_against) * self.looks < ALPHA
             for one in self.differences[:1]
         )
@@ -79,7 +85,7 @@ def run_final_check(search: Search, plan: Plan, held_out: Cases, runs: Runs, max
         results = runs.run(step, cases, runs.dollars_left, "final check")
         experiment = results.id
         require_replies([trial for trial in results.trials if trial.case < cases.stop])
-    return FinalCheck(Analysis(results), looks(runs.database, results, original.candidate.prompt))
+    return FinalCheck(StrictAnalysis(results), looks(runs.database, results, original.candidate.prompt))
 
 
 def _begun(plan: Plan, runs: Runs) -> str | None:

@@ -17,6 +17,7 @@ from evalbench.engine.plan import Plan
 from evalbench.engine.variants import Variant
 from evalbench.errors import SetupError, Unavailable, UsageError
 from evalbench.search.candidates import Candidate
+from evalbench.search.gaps import StrictAnalysis
 from evalbench.search.instructions import still_more_tokens
 from evalbench.search.performance import Performance
 from evalbench.search.rewriting import Rewriter
@@ -93,8 +94,13 @@ class Search:
             performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
             self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
             if not performance.failures:
-                self.lacks_cases = size < len(self._training)
                 scored = count(len(performance.ranked), "training case")
+                if ungraded := len(performance.ungraded):
+                    return (
+                        f"the best prompt had no failure in {scored}, and no score in {ungraded:,}. Have the scorer "
+                        "fail a reply that it cannot read"
+                    )
+                self.lacks_cases = size < len(self._training)
                 return f"the best prompt had no failure in the {scored} that it has a score for"
             if (candidate := self._follow_up() or next_candidate(performance, earlier, rewriter, spare)) is None:
                 return NO_IDEAS
@@ -212,7 +218,7 @@ class Search:
 
         A case that one of them lost to an outage is left out, since that says nothing of the reply.
         """
-        analysis = Analysis(self.results)
+        analysis = StrictAnalysis(self.results)
         score = analysis.score(None)
         variants, chosen = [analysis.variant(entry.variant) for entry in entries], np.array(cases)
         gaps, lost = analysis.error_gaps(score), analysis.lost

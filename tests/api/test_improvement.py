@@ -504,3 +504,23 @@ def test_a_first_scorer_that_grades_no_held_out_case_gives_no_verdict_from_the_s
 
 def test_a_budget_that_was_passed_is_reported(improve):
     assert "over the budget of $0.010," in repr(improve(budget=0.009999))
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        lambda output, expected: None if output == "???" else str(output) == str(expected),
+        eb.scorer(lambda output, expected: abs(int(output) - int(expected)), higher_is_better=False),
+    ],
+    ids=["none", "no range"],
+)
+def test_a_prompt_does_not_win_by_replies_that_get_no_score(server, scorer):
+    def respond(request):
+        n = number_in(request)
+        return (str(n) if n % 5 < 3 else "???") if has_examples(request) else str(n + 3 * (n % 3 == 0))
+
+    server.respond = respond
+    data = [{"question": f"q{n}.", "expected": n} for n in range(200)]
+    found = eb.improve(data, eb.Prompt("{{ question }}", model=server.model()), [scorer], progress=False)
+    assert found.verdict == "unclear"
+    assert found.df["outcome"].str.contains("dropped|took the lead").any()
