@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from evalbench._util.background import Threads
+from evalbench.engine.exiting import discard_if_cut_off
 from evalbench.errors import Unavailable
 from evalbench.store.writer import MAX_TRIAL_BYTES
 from evalbench.tracing.threads import trace_threads
@@ -34,7 +35,7 @@ class Caller:
         context = copy_context()
         context.run(current.set, Place(trace))
         if not is_async and not blocks:
-            return context.run(_run, job, trace)
+            return _checked(context.run(_run, job, trace), trace)
         try:
             if not is_async:
                 self._pending[trace] = self._threads.submit(partial(context.run, _run, job, trace))
@@ -53,11 +54,12 @@ class Caller:
             del self._pending[trace]
         if trace.state == "running":
             trace.state = "ended"
+        discard_if_cut_off(trace, outcome.error)
         # A cache hit takes no time, but counts as long as the call that it replays.
         return Outcome(error=_timeout(trace)) if outcome.error is None and trace.clock.is_overdue else outcome
 
-    async def untimed(self, job: Callable[[], Outcome]) -> Outcome:
-        return await self._threads.submit(job)
+    async def untimed(self, job: Callable[[], Outcome], trace: Trace) -> Outcome:
+        return _checked(await self._threads.submit(job), trace)
 
     def enforce_timeouts(self) -> None:
         for trace, pending in self._pending.items():
@@ -73,6 +75,11 @@ class Caller:
             for call in trace.clock.pending if drop_calls else ():
                 call.abort()
         self._threads.close()
+
+
+def _checked(outcome: Outcome, trace: Trace) -> Outcome:
+    discard_if_cut_off(trace, outcome.error)
+    return outcome
 
 
 def _timeout(trace: Trace) -> Exception:

@@ -65,7 +65,7 @@ class TrialRunner:
     def _call(self, bound: Bound, trial: Trial, trace: Trace, *, blocks: bool) -> Awaitable[Outcome]:
         job = bound.for_trial(self.cases.rows[trial.case], trial)
         if self.cluster is not None and self.cluster.runs(bound.function):
-            return self.caller.untimed(partial(self.cluster.call, job, bound.function, trace))
+            return self.caller.untimed(partial(self.cluster.call, job, bound.function, trace), trace)
         return self.caller.call(job, trace, is_async=bound.is_async, blocks=blocks)
 
 

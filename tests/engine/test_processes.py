@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,85 @@ def stall_after(server, count):
 
 def python(code, **options):
     return subprocess.Popen([sys.executable, "-c", code], **options)
+
+
+BACKGROUND_RUN = """
+import atexit, subprocess, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import evalbench as eb
+
+waiting, closed = threading.Semaphore(0), threading.Event()
+
+def client(n):
+    waiting.release()
+    closed.wait()
+    raise OSError("closed")
+
+def task(n):
+    if n == 0:
+        raise ValueError("its own fault")
+    if n == 2:
+        client(n)
+    if n == 3:
+        try:
+            client(n)
+        except OSError:
+            return "fallback"
+    return "ok"
+
+def judge(n):
+    return n != 4 or client(n)
+
+data = [{"n": n} for n in range(5)]
+run = threading.Thread(target=lambda: eb.run(data, task, [judge], name="cut", concurrency=3), daemon=True)
+"""
+
+
+def assert_only_gaps_were_left():
+    df = eb.load_experiment("cut").df
+    assert df["status"].tolist() == ["failed", "ok", "not_run", "not_run", "ok"]
+    assert df["judge.error"][4].startswith("Not scored: the run stopped first")
+
+
+def test_what_an_exit_cuts_off_is_a_gap():
+    ending = """
+run.start()
+for _ in range(3):
+    waiting.acquire()
+atexit.register(lambda: (closed.set(), run.join()))
+"""
+    process = python(BACKGROUND_RUN + ending, stderr=subprocess.PIPE, text=True)
+    assert "Traceback" not in process.communicate()[1]
+    assert_only_gaps_were_left()
+
+
+def test_what_a_kernels_restart_cuts_off_is_a_gap(kernel):
+    ending = """
+def client(n):
+    # The first child dies of the restart's interrupt, and the others are ended later.
+    script = "touch ready$0; exec sleep 60" if n == 2 else "trap '' INT; touch ready$0; exec sleep 60"
+    subprocess.run(["sh", "-c", script, str(n)], check=True)
+
+atexit.register(run.join)
+run.start()
+"""
+    kernel.run(BACKGROUND_RUN + ending)
+    wait_until(lambda: len([*Path().glob("ready?")]) == 3)
+    kernel.restart(now=False)
+    assert_only_gaps_were_left()
+
+
+def test_a_run_that_outlives_the_main_thread_goes_on_until_a_pool_refuses_it():
+    ending = """
+def task(n):
+    threading.main_thread().join()
+    return 1 / n if n < 2 else ThreadPoolExecutor().submit(str, n).result()
+
+threading.Thread(target=lambda: eb.run(data, task, name="cut", concurrency=1)).start()
+"""
+    process = python(BACKGROUND_RUN + ending, stderr=subprocess.PIPE, text=True)
+    assert "2 of 5 trials of 'cut' are saved" in process.communicate()[1]
+    assert eb.load_experiment("cut").df["status"].tolist() == ["failed", "ok", *["not_run"] * 3]
 
 
 def test_a_kernel_runs_twice_with_one_async_client(kernel, server):

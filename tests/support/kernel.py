@@ -44,8 +44,8 @@ class Kernel:
     def interrupt(self):
         self._manager.interrupt_kernel()
 
-    def restart(self):
-        self._manager.restart_kernel(now=True)
+    def restart(self, *, now=True):
+        self._manager.restart_kernel(now=now)
         self._client.wait_for_ready(timeout=60)
 
     def close(self):
