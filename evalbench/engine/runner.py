@@ -25,7 +25,7 @@ from evalbench.tracing.budget import Budget
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import active_runs
 from evalbench.types.messages import Usage
-from evalbench.types.progress import ProgressListener
+from evalbench.types.progress import Progress, ProgressListener
 from evalbench.types.results import Payer, State
 from evalbench.types.trial import Trial
 
@@ -123,7 +123,7 @@ class Runner:
             caller.enforce_timeouts()
             self._recorder.flush()
             retrying = next(iter(self._run.retrying.copy().values()), None)
-            self.listener.update(replace(self._tally.snapshot(), retrying=without_keys(retrying)))
+            self.listener.update(replace(self._progress(), retrying=without_keys(retrying)))
             await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
         if pipeline.done():
             pipeline.result()
@@ -142,7 +142,10 @@ class Runner:
             self._recorder.finish()
         except StoreError as error:
             self.stop(error)
-        self.listener.update(self._tally.snapshot(self.state))
+        self.listener.update(self._progress(self.state))
+
+    def _progress(self, state: State = "unfinished") -> Progress:
+        return replace(self._tally.snapshot(state), estimated_calls=self._run.estimated_calls)
 
     def _note_unseen_costs(self) -> None:
         if self._run.budget is None:

@@ -97,6 +97,7 @@ class SharedRequest:
             model, budget = self.call.model, self._payer.run.budget
             usage = estimate_usage(model, self.call.body)
             highest = None if budget is None else budget.highest_cost(model.name)
+            self._payer.run.estimated_calls += 1
             self._payer.pay(model.name, usage if highest is None else replace(usage, cost=highest))
 
     async def _send_with_retries(self) -> tuple[Body, Completion]:

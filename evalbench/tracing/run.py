@@ -39,6 +39,8 @@ class RunContext:
     shared: dict[Any, Any] = field(default_factory=dict)
     retrying: dict[object, str] = field(default_factory=dict)
     """For each request that is being tried again, the reason."""
+    estimated_calls: int = 0
+    """How many of the payments are estimates, for calls that were cut off."""
 
     def pay(self, payer: Payer, usage: Usage) -> None:
         """Once for each call that cost money, as soon as that is known, whatever becomes of its trial."""

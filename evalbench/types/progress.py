@@ -23,6 +23,8 @@ class Progress:
     means: dict[str, dict[str, float]] = field(default_factory=dict)
     retrying: str | None = None
     """Why a model call is being tried again."""
+    estimated_calls: int = 0
+    """The new calls that were cut off, for which `spent` has an estimate."""
     unit: str = "trials"
     pace: float | None = None
     """Trials a second, of late. By default it is the average so far."""

@@ -34,6 +34,8 @@ def status_line(progress: Progress) -> str:
         cached = f", {progress.cached_calls:,} from the cache" if progress.cached_calls else ""
         parts.append(count(progress.new_calls, "new model call") + cached)
         parts.append("spend unknown" if progress.spent is None else f"{dollars(progress.spent)} spent")
+        if progress.estimated_calls and progress.spent is not None:
+            parts[-1] += f", with an estimate for {count(progress.estimated_calls, 'call')} cut off"
     if progress.state != "unfinished":
         parts.append(f"{progress.state} after {duration(progress.seconds)}")
     elif progress.retrying:
