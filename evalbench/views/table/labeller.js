@@ -12,6 +12,7 @@ function render({ model, el }) {
   let index = model.get("saved").place;
   /** @type {Record<string, any> | null} The output on show, and what its boxes held when they were last sent. */
   let drawn = null;
+  let isAtEnd = false; // No output is on show then, so that one key too many changes no label.
 
   // The controls are made once. One that was replaced while the mouse was down would miss the click.
   const textBox = (label) =>
@@ -51,7 +52,11 @@ function render({ model, el }) {
   }
 
   /** Sends only what the person changed, for the output on show, and then moves by `step`. */
-  function act(change, step) {
+  function act(change, step, ends = false) {
+    if (isAtEnd) {
+      isAtEnd = step >= 0;
+      return draw();
+    }
     if (drawn?.index !== index && (step >= 0 || "label" in change)) return;
     for (const [name, box] of Object.entries(boxes)) {
       if (drawn && drawn.index === index && box.value !== drawn[name]) change[name] = box.value;
@@ -59,14 +64,17 @@ function render({ model, el }) {
     const place = Math.min(Math.max(index + step, 0), size - 1);
     if (!kernel.send({ index, change, place })) return;
     Object.assign(drawn ?? {}, change);
-    index = place;
+    [index, isAtEnd] = [place, ends];
+    if (ends) panel.focus(); // A button that is disabled would take the keys with it.
     draw();
   }
 
   /** A first label moves on to the next output that lacks one. A changed label moves on by one, for going over them. */
   function choose(label) {
-    const next = mark().label ? -1 : model.get("saved").marks.findIndex((_, at) => at > index && !mark(at).label);
-    act({ label }, Math.max(next - index, 1));
+    const lacking = model.get("saved").marks.flatMap((_, at) => (mark(at).label ? [] : [at]));
+    const next = (lacking.includes(index) && lacking.find((at) => at > index)) || index + 1;
+    const ends = next === size || (lacking.length === 1 && lacking[0] === index);
+    act({ label }, ends ? 0 : next - index, ends);
   }
 
   function scroll(pixels) {
@@ -101,9 +109,12 @@ function render({ model, el }) {
   function drawOutput() {
     const { first, items, pool } = model.get("outputs");
     const item = items[index - first];
-    if (!item) {
+    for (const control of [...choices, ...Object.values(boxes)]) control.disabled = isAtEnd;
+    if (isAtEnd || !item) {
+      const text = isAtEnd ? "That was the last one. Press ← to go back." : "Waiting for the kernel…";
       drawn = null;
-      fill(content, h("div.nothing.muted", null, "Waiting for the kernel…"));
+      for (const box of Object.values(boxes)) box.value = "";
+      fill(content, h("div.nothing.muted", null, text));
       return;
     }
     fill(
@@ -121,8 +132,8 @@ function render({ model, el }) {
   function draw() {
     const { marks, answered } = model.get("saved");
     kernel.answered(answered);
-    if (drawn?.index !== index) drawOutput();
-    const { label } = mark();
+    if (isAtEnd || drawn?.index !== index) drawOutput();
+    const label = isAtEnd ? null : mark().label;
     const done = marks.filter((one) => one.label).length;
     const progress =
       done === size
@@ -130,7 +141,11 @@ function render({ model, el }) {
         : h("span.muted", null, `${thousands(done)} of ${thousands(size)} labelled`);
     fill(count, h("progress", { value: done, max: size }), progress);
     for (const [position, choice] of choices.entries()) choice.setAttribute("aria-pressed", labels[position] === label);
-    fill(where, label && !labels.includes(label) && `Labelled “${label}” · `, `Output ${thousands(index + 1)}`);
+    fill(
+      where,
+      label && !labels.includes(label) && `Labelled “${label}” · `,
+      !isAtEnd && `Output ${thousands(index + 1)}`,
+    );
     const unsaved = marks.findIndex((one) => one.problem);
     fill(problem, unsaved >= 0 && `Output ${thousands(unsaved + 1)} was not saved. ${marks[unsaved].problem}`);
   }
