@@ -78,8 +78,9 @@ class Template:
             return _environment.from_string(source)
         except TemplateSyntaxError as error:
             line = source.split("\n")[error.lineno - 1]
+            reason = str(error.message).rstrip(".")
             raise UsageError(
-                f"The prompt is not a valid template: {error.message}, in {shorten(line, 120)!r}. A variable is "
+                f"The prompt is not a valid template: {reason}, in {shorten(line, 120)!r}. A variable is "
                 "written {{ name }}, with underscores for spaces. To keep {{, {% or {# as text, put it between "
                 "{% raw %} and {% endraw %}."
             ) from None

@@ -36,7 +36,7 @@ class Job:
 
     def stop(self, *, drop_calls: bool = False) -> None:
         """From any thread."""
-        self._is_stopped, self._drops_calls = True, drop_calls
+        self._is_stopped, self._drops_calls, self._due = True, drop_calls, 0.0
         if (runner := self._runner) is not None:
             runner.drops_calls = drop_calls
             runner.stop(Stopped())
@@ -51,7 +51,9 @@ class Job:
         is_silent = is_running and silence > _SILENT_SECONDS and not progress.retrying
         # The estimate is as of the last reply, so that it does not grow while nothing happens.
         line = status_line(replace(self._last_reply, name=self._title, retrying=progress.retrying))
-        if is_silent:
+        if is_running and self._is_stopped:
+            line = f"Stopping {self._title}…"
+        elif is_silent:
             line += f" · the model has not replied for {duration(silence)}"
         if is_running and progress.last_error:
             line += f" · latest error: {one_line(progress.last_error)}"

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import ipywidgets
+import pandas as pd
 import traitlets
 
 from evalbench._util.names import loosely, require_count
@@ -49,7 +50,7 @@ class _Controls(Controls):
 
 
 class Playground(Panel):
-    """What `playground` returns. `prompt`, `experiment`, `final_check` and `code` take its work into Python."""
+    """What `playground` returns. Its properties, such as `prompt` and `experiment`, take its work into Python."""
 
     def __init__(self, attempts: Attempts, sample: int, budget: float | None, rewriter: Model | None) -> None:
         self._attempts, self._budget, self._rewriter = attempts, budget, rewriter
@@ -57,6 +58,7 @@ class Playground(Panel):
         self._job: Job | None = None
         self._display: Display | None = None
         self._case = self._revision = 0
+        self._typed = attempts.state.editor  # What this panel last put in the saved editor, which panels share.
         self._lock = threading.RLock()
         if (earlier := _jobs.get(attempts.saved.key)) is not None:
             earlier.stop()
@@ -86,6 +88,14 @@ class Playground(Panel):
         return self._attempts.final_check
 
     @property
+    def selection(self) -> pd.DataFrame:
+        """The trials that the table shows or has ticked, as rows of `experiment.df`, or of `final_check.df`."""
+        if not self._table.children:
+            raise UsageError("Nothing has been run in the playground yet.")
+        table: Explorer = self._table.children[0]
+        return table.selection
+
+    @property
     def code(self) -> str:
         """Python that runs the prompt in the editor, given the `data` and `scorers` that the playground got."""
         expected = self._attempts.cases.expected
@@ -108,6 +118,7 @@ class Playground(Panel):
                     self._start(work[action])
                 elif action in ("open", "baseline", "remove") and self._job is None:
                     self._show_outcome()
+                    self._show_status(self._controls.status.get("line", ""))  # The last press's problem is past.
             except EvalbenchError as error:
                 self._show_status(problem=str(error))
             self._show_editor(message.get("id"))
@@ -118,7 +129,9 @@ class Playground(Panel):
         with suppress(Exception):  # Reading the prompt makes its keys known, and the store leaves those out.
             attempts.editor.prompt(texts)
         with attempts.saved.changing() as state:
-            if message.get("revision", self._revision) == self._revision:
+            if state.editor != self._typed:  # Another panel has edited since.
+                state.replace_editor(self._typed if self._is_stale(message) else texts)
+            if not self._is_stale(message):
                 state.editor = texts
             else:  # It was typed before the page got a suggestion.
                 suggested, state.editor = state.editor, texts
@@ -129,9 +142,13 @@ class Playground(Panel):
                 state.shown, state.shows_final_check = name, False
             if action == "baseline":
                 state.baseline, state.shows_final_check = name, False
+        self._typed = state.editor
         if action == "remove" and self._job is None:
             attempts.remove(str(name))
         self._show_history()
+
+    def _is_stale(self, message: Json) -> bool:
+        return bool(message.get("revision", self._revision) != self._revision)
 
     def _suggest(self, texts: Texts, job: Job) -> None:
         attempts = self._attempts
@@ -141,7 +158,7 @@ class Playground(Panel):
         with self._lock:
             with attempts.saved.changing() as state:
                 state.replace_editor(suggested)
-            self._revision += 1
+            self._typed, self._revision = suggested, self._revision + 1
             self._show_editor()
         attempts.run(suggested, state.sizes[name], job)
 

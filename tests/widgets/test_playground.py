@@ -49,6 +49,25 @@ def test_attempts_drafts_the_baseline_and_looks_outlast_the_panel(open_panel, se
     assert (entries(again)["attempt 5"], again._controls.history["looks"]) == ("{{ question }}.", 2)
 
 
+def test_two_panels_keep_each_others_edits(open_panel):
+    one, other = open_panel(), open_panel()
+    press(one, "edit", user="one idea")
+    for typed in ("another", "another idea"):
+        press(other, "edit", user=typed)
+    again = open_panel()
+    assert (again.prompt.template, entries(again)) == ("another idea", {"draft 1": "one idea"})
+
+
+def test_the_selection_is_what_the_table_has_ticked(open_panel):
+    panel = open_panel()
+    with pytest.raises(eb.errors.UsageError, match="Nothing has been run"):
+        _ = panel.selection
+    press(panel, "sample")
+    panel._table.children[0].picked = [1, 3]
+    assert panel.selection.equals(panel.experiment.df.iloc[[1, 3]])
+    assert eb.label(panel.experiment, trials=panel.selection)._controls.setup["size"] == 2
+
+
 def test_other_data_is_another_playground_and_an_edited_cell_keeps_the_draft(open_panel):
     press(first := open_panel(), "sample")
     press(first, "edit", user="my draft")

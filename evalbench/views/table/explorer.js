@@ -1,7 +1,7 @@
 import { Table } from "./app.js";
+import { NO_KERNEL } from "./kernel.js";
 
-const PATIENCE = 4000;
-const NO_KERNEL = "jupyter-widgets-disconnected";
+const FIRST_PAGE_WAIT = 4000;
 
 /**
  * The table as an anywidget. Pages come from the kernel, and all views of it share one query and one set of ticks.
@@ -10,7 +10,7 @@ const NO_KERNEL = "jupyter-widgets-disconnected";
 function render({ model, el }) {
   const waiting = new Map();
   // An exported page draws the widget from its saved state, and then nothing answers. See `views/plain_view.py`.
-  const silence = setTimeout(() => el.classList.add(NO_KERNEL), PATIENCE);
+  const silence = setTimeout(() => el.classList.add(NO_KERNEL), FIRST_PAGE_WAIT);
   const onPage = ({ id, page }) => {
     clearTimeout(silence);
     el.classList.remove(NO_KERNEL);

@@ -2,6 +2,9 @@ import { fill, h } from "./dom.js";
 
 const PATIENCE = 2000;
 
+/** The class that Jupyter gives a widget whose kernel has gone. */
+export const NO_KERNEL = "jupyter-widgets-disconnected";
+
 /** A widget's place in the page: a shadow root with our styles, where the notebook's shortcuts do not apply. */
 export function mount(el, ...children) {
   const host = el.appendChild(document.createElement("div"));

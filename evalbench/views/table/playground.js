@@ -1,5 +1,5 @@
 import { dropdown, fill, h, thousands } from "./dom.js";
-import { follow, Kernel, mount } from "./kernel.js";
+import { follow, Kernel, mount, NO_KERNEL } from "./kernel.js";
 
 const TYPING_PAUSE = 150;
 
@@ -10,6 +10,7 @@ function render({ model, el }) {
   let revision = null;
   let typing;
   let drawnHistory;
+  let isGone = el.classList.contains(NO_KERNEL);
 
   const box = (tag, label, attributes) =>
     h(tag, {
@@ -47,6 +48,7 @@ function render({ model, el }) {
     h("div"),
     h("pre"),
   ];
+  const readOnly = h("p.note.warn", null, "The kernel has gone, so this is read-only. Run the cell again to carry on.");
   const variables = setup.columns.map((name) => h("code", null, `{{ ${name} }}`));
   const rows = {
     System: boxes.system,
@@ -60,6 +62,7 @@ function render({ model, el }) {
     h(
       "div.playground",
       null,
+      readOnly,
       h(
         "div.halves",
         null,
@@ -138,7 +141,8 @@ function render({ model, el }) {
     const caution = looks > 1 ? ". Each one makes them less of a test." : "";
     fill(
       choices,
-      names.length > 0 && dropdown("Go back to", [...(current ? [] : [["", "…"]]), ...options(names)], current, open),
+      names.length > 0 &&
+        dropdown("Go back to", [...(current ? [] : [["", "an edit, not run"]]), ...options(names)], current, open),
       current &&
         names.length > 1 &&
         h("button", { onclick: () => send("remove", { name: current }) }, `Remove ${current}`),
@@ -156,14 +160,24 @@ function render({ model, el }) {
   }
 
   function drawStatus() {
-    const { line, problem, isRunning = false, isSilent } = model.get("status");
-    for (const control of [buttons.sample, buttons.all, buttons.suggest, choices]) control.disabled = isRunning;
-    buttons.check.disabled = isRunning || !model.get("history").baselines.length;
+    const { line, problem, isRunning = false, isSilent } = isGone ? {} : model.get("status");
+    const isLocked = isRunning || isGone;
+    readOnly.hidden = !isGone;
+    for (const one of [...Object.values(boxes), caseNumber]) one.readOnly = isGone;
+    for (const control of [buttons.sample, buttons.all, buttons.suggest, choices]) control.disabled = isLocked;
+    buttons.check.disabled = isLocked || !model.get("history").baselines.length;
     buttons.stop.disabled = !isRunning;
     buttons.drop.hidden = !isSilent;
     fill(status, line && h("p.note.muted", null, line), problem && h("p.note.error", null, `✗ ${problem}`));
   }
 
+  // The kernel has gone or come back. Jupyter tells which by a class on the box around this widget, a moment later.
+  model.on("comm_live_update", () =>
+    setTimeout(() => {
+      isGone = Boolean(el.parentElement?.closest(`.${NO_KERNEL}`));
+      drawStatus();
+    }),
+  );
   return follow(model, { editor: drawEditor, history: drawHistory, status: drawStatus });
 }
 
