@@ -118,6 +118,10 @@ class Search:
         last = self.entries[-1]
         if (last.candidate.name, last.outcome) != ("more tokens", _DROPPED):
             return None
+        # A model that rambles is cut off at any limit, so two other ideas always keep their turn.
+        needed = (self._first_step + 2 * len(self._plan.cases)) * self.results.repeats
+        if self._runs.trials + needed > self._most_trials:
+            return None
         return still_more_tokens(Performance(last.candidate, self.results, last.variant, self._training))
 
     def _measure_original(self) -> bool:
