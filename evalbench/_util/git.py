@@ -9,11 +9,11 @@ _SECONDS = 2
 
 def current_commit() -> str | None:
     """Its hash, with `-dirty` if a tracked file has changed. `None` outside a repository, or without git."""
-    here = Path.cwd()
-    if not any((folder / ".git").exists() for folder in (here, *here.parents)):
-        return None
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
+        here = Path.cwd()
+        if not any((folder / ".git").exists() for folder in (here, *here.parents)):
+            return None
         status = subprocess.run(command, capture_output=True, timeout=_SECONDS, stdin=subprocess.DEVNULL).stdout
     except (OSError, subprocess.TimeoutExpired):
         return None
