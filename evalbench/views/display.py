@@ -15,6 +15,7 @@ from evalbench.analysis.comparison import Baselines, against
 from evalbench.analysis.diagnosis import Diagnosed, diagnose
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.scores import Analysis
+from evalbench.errors import NotFound, StoreError
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.causes import Cause, Causes, causes
 from evalbench.views.conversations import preview
@@ -77,7 +78,10 @@ class Display:
     def diagnosed(self) -> Diagnosed | None:
         if (primary := self.analysis.primary) is None:
             return None
-        return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+        try:
+            return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+        except (StoreError, NotFound):  # The verdict needs no output, and stands where they cannot be read.
+            return None
 
     @cached_property
     def causes(self) -> Causes | None:

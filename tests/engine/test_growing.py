@@ -167,6 +167,7 @@ def test_a_verdict_reads_no_output():
     eb.run(questions(30), [echo, lambda: "x"], eb.scorers.exact())
     with closing(sqlite3.connect("store/evalbench.db")) as store, store:
         store.execute("UPDATE trials SET output = '{'")
+    assert "task is worse than echo" in eb.last().compare().verdict
     assert "task is worse than echo" in repr(eb.last())
     assert eb.last().chart().to_dict()
     assert eb.history()["mean"][0] == 1

@@ -58,7 +58,7 @@ def private():
     def task(question):
         if (n := int(question[1:])) in (40, 41, 42):
             raise KeyError("SECRET_error")
-        return "no" if n < 30 else f"secret_answer{n}" if n < 85 else f"secret_answer{n}!"
+        return f"wrong {n}" if n < 30 else f"secret_answer{n}" if n < 85 else f"secret_answer{n}!"
 
     exp = eb.run(data, task, eb.scorers.exact())
     assert all(text in repr(exp) for text in ("SECRET_team0", "for “secret_answer85”", "SECRET_error"))
