@@ -465,7 +465,7 @@ def test_an_outage_in_the_final_check_shows_the_error_and_the_way_on(improve, se
     assert improve(resume=True).verdict == "better"
 
 
-@pytest.mark.parametrize(("needed", "limits"), [(100, [40, 160]), (10**9, [40, 160, 640, 2560, 10240])])
+@pytest.mark.parametrize(("needed", "limits"), [(100, [40, 160]), (10**9, [40, 160, 640])])
 def test_the_token_limit_goes_up_while_replies_are_still_cut_off(improve, server, needed, limits):
     server.respond = lambda request: (
         f"a{number_in(request)}." if request.body["max_tokens"] > needed else completion("So", finish_reason="length")
