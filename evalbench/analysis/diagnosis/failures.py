@@ -124,8 +124,9 @@ class Failures:
         """For each case, if there are any. `multiple_choice` says which option an index or a text means."""
         if not self.expected:
             return []
-        trials = self.analysis.results.trials
-        said = ((trial.case, self.metadata(at)) for at, trial in enumerate(trials))
+        trials, column = self.analysis.results.trials, self.analysis.scores.get(self.score.name)
+        scores = enumerate(column.scores if column else ())
+        said = ((trials[at].case, score.metadata) for at, score in scores if score.metadata)
         labels = {case: found["expected"] for case, found in said if found.keys() == {"answer", "expected"}}
         answers = self.analysis.results.cases.column(self.expected)
         return [as_text(labels.get(case)) or None for case in range(len(answers))] if labels else answers

@@ -115,7 +115,9 @@ class Outputs:
         if times < _LEAST_SHARE * len(self.failing) or len({as_text(one.expected) for one in same}) < _FEWEST_STOOD_FOR:
             return []
         right = [*whole.expected_answers, *(reply.text for reply in self.passing)]
-        return [] if bare(text) in map(bare, right) else same
+        start = bare(text).partition("\n")[0]  # Ruling out plain text by this is far faster than `bare`.
+        alike = (one for one in right if not (type(one) is str and one.isascii()) or start in one.lower())
+        return [] if bare(text) in map(bare, alike) else same
 
     def _match(self, reply: Reply, *, is_finished: bool = True) -> Match | None:
         whole = self.side.whole
