@@ -6,6 +6,7 @@ import pytest
 
 import evalbench as eb
 from evalbench.errors import NotFound, UsageError
+from evalbench.views.charts.output import as_svg
 from tests.support.cases import questions, scored
 
 
@@ -138,3 +139,12 @@ def test_thirty_variants_can_be_read_in_the_dark_and_in_a_narrow_pane(page):
         for one, other in itertools.combinations(boxes, 2):
             across = min(one["right"], other["right"]) - max(one["left"], other["left"])
             assert across <= 0 or min(one["bottom"], other["bottom"]) - max(one["top"], other["top"]) <= 3
+
+
+def test_equal_costs_have_ticks_that_show_their_size():
+    def task(n):
+        eb.agents.log_usage(input_tokens=1, output_tokens=1, cost=0.00012)
+        return n
+
+    exp = eb.run({"n": range(9), "expected": range(9)}, {"a": task, "b": task}, [eb.scorers.exact()])
+    assert ">0.00010<" in as_svg(exp.chart("cost").to_dict())

@@ -170,7 +170,9 @@ def _usage_axis(amounts: "pd.Series[float]", unit: str) -> Any:
     """Logarithmic where they span more than a decade. A free variant then sits on a short linear stretch."""
     x, least = alt.X(f"{amounts.name}:Q"), amounts[amounts > 0].min()
     if not amounts.max() > 10 * least:
-        return x.title(f"{unit} per trial").scale(padding=14, zero=False, nice=False).axis(tickCount=3, format=",f")
+        # An axis that spans nothing would round its only tick to 0.
+        scale = alt.Scale(padding=14, zero=bool(amounts.min() == amounts.max()), nice=False)
+        return x.title(f"{unit} per trial").scale(scale).axis(tickCount=3, format=",f")
     decades = 10.0 ** np.arange(np.floor(np.log10(least)), np.ceil(np.log10(amounts.max())) + 1)
     is_free = bool(amounts.min() == 0)
     kind = {"type": "symlog", "constant": decades[0] / 2} if is_free else {"type": "log"}
