@@ -66,7 +66,7 @@ class Workbook:
             return Summary(f"{count(len(self.positions), 'output')} to review", task)
         view, table = self.display.overview, summary(self.display.analysis).drop(columns="stderr")
         table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
-        findings = [f"{one.label}{': ' * bool(one.label)}{one.text}" for one in self.display.why[1]]
+        findings = [one.sentence for one in self.display.why[1]]
         said = [*sentences(view), *findings, *view.warnings, *task]
         return Summary(f"{view.title}: {view.size}", said, [list(table.columns), *table.to_numpy().tolist()])
 
