@@ -104,12 +104,13 @@ def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
     anyone_has = has_case.any(axis=1, keepdims=True)
     lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score) & (not is_sampled)
     errors = analysis.error_gaps(score) & anyone_has[:, :, None]
+    worst = np.fmin.reduce(score.per_case * score.sign, axis=1)
 
     def merit(variant: int) -> float:
         if score.metric is not None:
             return cautious_mean(analysis, score, variant, errors | lacks[:, :, None], score.sign) * score.sign
         numbers = np.where(errors[:, variant], score.extremes[score.sign < 0], score.numbers[:, variant])
-        own, worst = average_repeats(numbers) * score.sign, np.fmin.reduce(score.per_case * score.sign, axis=1)
+        own = average_repeats(numbers) * score.sign
         return Units.of(np.where(lacks[:, variant] & np.isnan(own), worst, own)).mean
 
     found = {variant: merit(variant) for variant in np.flatnonzero(has_case.any(axis=0)).tolist()}

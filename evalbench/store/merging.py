@@ -45,11 +45,11 @@ def _merge(saved: SavedExperiment, other: Results) -> bool:
             if trial.started == theirs.started:
                 matched.append((trial, theirs))
         writer.save_scorers([scorer for scorer in other.scorers if scorer.name not in known])
+        given = {trial.row: theirs.scored for trial, theirs in matched}
         for scorer in other.scorers:
             lacking = (
                 trial for trial, theirs in matched if scorer.name in theirs.scored and scorer.name not in trial.scored
             )
-            given = {trial.row: theirs.scored for trial, theirs in matched}
             writer.import_scores(ours, scorer, [replace(trial, scored=given[trial.row]) for trial in lacking])
             if scorer.is_labels:  # Nothing says which of two labels is the later, so both are kept.
                 name = scorer.name + _IMPORTED
