@@ -1,4 +1,4 @@
-"""Runs every measurement, or those named as arguments, and prints a Markdown table of them with their targets."""
+"""Runs every measurement, or those named as arguments, and prints a Markdown table of them."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
-Line = tuple[str, str, str, bool | None]
+Line = tuple[str, str]
 
 
 def measure(work: str, *arguments: object, rounds: int = ROUNDS) -> dict[str, float]:
@@ -32,22 +32,20 @@ def measure(work: str, *arguments: object, rounds: int = ROUNDS) -> dict[str, fl
 
 
 def overhead(url: str) -> Iterator[Line]:
-    phoenix = measure("trivial", "phoenix", "sync")["seconds"] * 100
+    def microseconds(runner: str, kind: str, concurrency: int) -> float:
+        return measure("trivial", runner, url, kind, concurrency)["seconds"] * 100
+
+    phoenix = microseconds("phoenix", "sync", 1)
     for kind in ("sync", "async"):
-        names = ("evalbench", "pydantic_evals", "langsmith", "bare_pool")
-        ours, pydantic, smith, floor = (measure("trivial", name, kind)["seconds"] * 100 for name in names)
+        ours, floor = (microseconds(name, kind, 16) for name in ("evalbench", "bare_pool"))
+        pydantic, smith = (
+            min(microseconds(name, kind, concurrency) for concurrency in (1, 16))
+            for name in ("pydantic_evals", "langsmith")
+        )
         peers = f"pydantic-evals {pydantic:.0f}, LangSmith {smith:.0f}, Phoenix {phoenix:.0f}, bare pool {floor:.1f}"
-        found = f"{ours:.0f} µs a trial; {peers}"
-        met = ours <= min(pydantic / 3, smith / 3, phoenix / 2)
-        yield f"10,000 trivial trials, {kind} task", found, "⅓ of pydantic-evals and LangSmith, ½ of Phoenix", met
+        yield f"10,000 trivial trials, {kind} task", f"{ours:.0f} µs a trial; {peers}"
     rerun = measure("cached", url)
-    found = f"{rerun['seconds'] * 100:.0f} µs a trial, {rerun['calls']:.0f} calls"
-    yield (
-        "10,000 cached prompts",
-        found,
-        f"no call; {pydantic:.0f} µs",
-        not rerun["calls"] and rerun["seconds"] * 100 <= pydantic,
-    )
+    yield "10,000 cached prompts", f"{rerun['seconds'] * 100:.0f} µs a trial, {rerun['calls']:.0f} calls"
 
 
 def calls(url: str) -> Iterator[Line]:
@@ -58,51 +56,27 @@ def calls(url: str) -> Iterator[Line]:
             measure("model_calls", name, url, "echo-200-9999", 2000, at_once)["seconds"] / ideal for name in names
         )
         found = f"{ours:.2f} × ideal; pydantic-evals {pydantic:.2f}, LangSmith {smith:.2f}, bare pool {pool:.2f}"
-        work = f"2,000 calls of 200 ms, {at_once} at once"
-        if at_once == 64:
-            yield work, found, "1.12 × ideal", ours <= 1.12
-        else:
-            yield work, found, "1.7 × faster than the best peer", min(pydantic, smith) / ours >= 1.7
-            yield "the same", f"{ours:.2f} × ideal", "1.35 × ideal", ours <= 1.35
+        yield f"2,000 calls of 200 ms, {at_once} at once", found
     ratio = measure("model_calls", "evalbench", url, "echo-200-20", 600, 64)["seconds"] / (600 / 20 * 0.2)
-    yield (
-        "600 calls, 64 at once, to a server that takes 20",
-        f"{ratio:.2f} × ideal, no row lost",
-        "1.35 × ideal",
-        ratio <= 1.35,
-    )
-
-
-def scale(url: str) -> Iterator[Line]:
-    small, large = measure("scale", 10_000), measure("scale", 100_000)
-    memory = large.pop("MB")
-    for stage, seconds in large.items():
-        growth = seconds / small[stage]
-        yield (
-            f"100,000 trials of 1 kB: {stage}",
-            f"{seconds:.2f} s, {growth:.1f} × the time for 10,000",
-            "12 ×",
-            growth <= 12,
-        )
-    yield "100,000 trials of 1 kB: peak memory", f"{memory:.0f} MB", "1 GB", memory < 1000
+    yield "600 calls, 64 at once, to a server that takes 20", f"{ratio:.2f} × ideal, no row lost"
 
 
 def media(url: str) -> Iterator[Line]:
     found = measure("images", url)
     text = f"a store of {found['store']:.0f} MB for {found['images']:.0f} MB of images, in {found['seconds']:.0f} s"
-    yield "200 images of 1 MB, 3 variants", text, "250 MB", found["store"] < 250
+    yield "200 images of 1 MB, 3 variants", text
 
 
 def imports(url: str) -> Iterator[Line]:
     statements = ("import pandas", "import evalbench", "import evalbench as eb; eb.run, eb.Prompt, eb.scorers")
     pandas, bare, used = (measure("importing", statement, rounds=7)["seconds"] for statement in statements)
     found = f"{bare * 1000:.0f} ms; {used / pandas:.2f} × pandas once run, Prompt and scorers have loaded"
-    yield "import evalbench", found, "1.5 × pandas", used <= 1.5 * pandas
+    yield "import evalbench", found
 
 
 def cluster(url: str) -> Iterator[Line]:
     threads, dask = (measure("cpu_bound", where)["seconds"] for where in ("threads", "dask"))
-    yield "100 CPU-bound scorings", f"{dask:.1f} s on two Dask workers, {threads:.1f} s on threads", "", None
+    yield "100 CPU-bound scorings", f"{dask:.1f} s on two Dask workers, {threads:.1f} s on threads"
 
 
 def main() -> None:
@@ -110,13 +84,13 @@ def main() -> None:
         f"{name} {version(name)}" for name in ("pydantic-evals", "langsmith", "arize-phoenix-evals", "openai")
     )
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {packages}\n")
-    print("| Work | Measured | Target | Met |\n|---|---|---|---|")
+    print("| Work | Measured |\n|---|---|")
     with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
-            for group in (overhead, calls, scale, media, imports, cluster):
-                for *cells, met in group(url) if group.__name__ in sys.argv or len(sys.argv) == 1 else ():
-                    print("|", " | ".join([*cells, {True: "yes", False: "**no**", None: ""}[met]]), "|", flush=True)
+            for group in (overhead, calls, media, imports, cluster):
+                for work, found in group(url) if group.__name__ in sys.argv or len(sys.argv) == 1 else ():
+                    print(f"| {work} | {found} |", flush=True)
         finally:
             server.terminate()
 

@@ -1,4 +1,8 @@
-"""The same job for each runner: a task on every row, then two scorers. Each returns the two mean scores."""
+"""The same job for each runner: a task on every row, then two scores. Each returns the two mean scores.
+
+evalbench uses its built-in `exact` and `contains`, and saves everything. Each peer has its fastest form: one evaluator
+that returns both scores from `==` and `in`.
+"""
 
 import asyncio
 import inspect
@@ -12,21 +16,18 @@ from uuid import uuid4
 
 Rows = list[dict[str, str]]
 Means = tuple[float, float]
+SCORES = ("exact", "contains")
 
 
-def matches(output: str, expected: str) -> bool:
-    return output == expected
-
-
-def is_short(output: str) -> bool:
-    return len(output) < 40
+def both_scores(output: str, expected: str) -> dict[str, bool]:
+    return {"exact": output == expected, "contains": expected in output}
 
 
 def evalbench(rows: Rows, task: Any, concurrency: int) -> Means:
     import evalbench as eb
 
-    experiment = eb.run(rows, task, [matches, is_short], concurrency=concurrency)
-    return tuple(experiment.df[["matches", "is_short"]].mean())
+    experiment = eb.run(rows, task, [eb.scorers.exact(), eb.scorers.contains()], concurrency=concurrency)
+    return tuple(experiment.df[list(SCORES)].mean())
 
 
 def bare_pool(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means:
@@ -46,7 +47,8 @@ def bare_pool(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means
     else:
         with ThreadPoolExecutor(concurrency) as threads:
             outputs = list(threads.map(task, questions))
-    return fmean(map(matches, outputs, (row["expected"] for row in rows))), fmean(map(is_short, outputs))
+    scores = [both_scores(output, row["expected"]) for output, row in zip(outputs, rows, strict=True)]
+    return tuple(fmean(pair[name] for pair in scores) for name in SCORES)
 
 
 def pydantic_evals(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means:
@@ -54,32 +56,24 @@ def pydantic_evals(rows: Rows, task: Callable[[str], Any], concurrency: int) -> 
     from pydantic_evals.evaluators import Evaluator
 
     @dataclass
-    class Matches(Evaluator):
-        def evaluate(self, context: Any) -> bool:
-            return matches(context.output, context.expected_output)
-
-    @dataclass
-    class IsShort(Evaluator):
-        def evaluate(self, context: Any) -> bool:
-            return is_short(context.output)
+    class Both(Evaluator):
+        def evaluate(self, context: Any) -> dict[str, bool]:
+            return both_scores(context.output, context.expected_output)
 
     cases = [Case(inputs=row["question"], expected_output=row["expected"]) for row in rows]
-    dataset = Dataset(name="benchmark", cases=cases, evaluators=[Matches(), IsShort()])
+    dataset = Dataset(name="benchmark", cases=cases, evaluators=[Both()])
     report = dataset.evaluate_sync(task, max_concurrency=concurrency, progress=False)
-    return tuple(
-        sum(case.assertions[name].value for case in report.cases) / len(rows) for name in ("Matches", "IsShort")
-    )
+    return tuple(sum(case.assertions[name].value for case in report.cases) / len(rows) for name in SCORES)
 
 
-def langsmith(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means:
+def langsmith(rows: Rows, task: Callable[[str], Any], concurrency: int, url: str) -> Means:
+    """It uploads nothing, but its client needs an address."""
     from langsmith import Client, aevaluate, evaluate
     from langsmith.schemas import Example
 
-    def right(outputs: dict[str, str], reference_outputs: dict[str, str]) -> bool:
-        return matches(outputs["output"], reference_outputs["expected"])
-
-    def short(outputs: dict[str, str]) -> bool:
-        return is_short(outputs["output"])
+    def both(outputs: dict[str, str], reference_outputs: dict[str, str]) -> list[dict[str, Any]]:
+        scores = both_scores(outputs["output"], reference_outputs["expected"])
+        return [{"key": name, "score": score} for name, score in scores.items()]
 
     async def target(inputs: dict[str, str]) -> dict[str, str]:
         return {"output": await task(inputs["question"])}
@@ -89,10 +83,10 @@ def langsmith(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means
 
     shared = {"dataset_id": uuid4(), "created_at": datetime.now(UTC)}
     examples = [Example(id=uuid4(), inputs={"question": row["question"]}, outputs=row, **shared) for row in rows]
-    client = Client(api_url="http://127.0.0.1:9", api_key="unused", auto_batch_tracing=False, info={})
+    client = Client(api_url=url, api_key="unused", auto_batch_tracing=False, info={})
     options = {
         "data": examples,
-        "evaluators": [right, short],
+        "evaluators": [both],
         "max_concurrency": concurrency,
         "upload_results": False,
         "client": client,
@@ -108,9 +102,14 @@ def langsmith(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means
 def phoenix(rows: Rows, task: Callable[[str], Any], concurrency: int) -> Means:
     """It has no task step, so it is handed the outputs."""
     import pandas as pd
-    from phoenix.evals import create_evaluator, evaluate_dataframe
+    from phoenix.evals import Evaluator, Score, evaluate_dataframe
+    from pydantic import create_model
 
-    table = pd.DataFrame(rows).assign(output=lambda table: table["question"])
-    evaluators = [create_evaluator(name=scorer.__name__)(scorer) for scorer in (matches, is_short)]
-    scored = evaluate_dataframe(table, evaluators, hide_tqdm_bar=True)
-    return tuple(fmean(score["score"] for score in scored[f"{name}_score"]) for name in ("matches", "is_short"))
+    class Both(Evaluator):
+        def _evaluate(self, row: dict[str, str]) -> list[Score]:
+            return [Score(name=name, score=score) for name, score in both_scores(**row).items()]
+
+    table = pd.DataFrame(rows).rename(columns={"question": "output"})
+    both = Both(name="both", kind="code", input_schema=create_model("Row", output=str, expected=str))
+    scored = evaluate_dataframe(table, [both], hide_tqdm_bar=True)
+    return tuple(fmean(score["score"] for score in scored[f"{name}_score"]) for name in SCORES)

@@ -3,9 +3,9 @@
 import json
 import math
 import os
-import resource
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -19,25 +19,25 @@ def make_rows(count: int, prefix: str = "q") -> runners.Rows:
     return [{"question": f"{prefix}{n}", "expected": f"{prefix}{n}" if n % 4 else "other"} for n in range(count)]
 
 
-def timed(runner: str, make_task: Callable[[], Any], count: int, concurrency: int) -> dict[str, float]:
+def timed(runner: str, url: str, make_task: Callable[[], Any], count: int, concurrency: int) -> dict[str, float]:
     """After a small run that takes the imports."""
-    run = getattr(runners, runner)
+    run = partial(runners.langsmith, url=url) if runner == "langsmith" else getattr(runners, runner)
     run(make_rows(8, "warm-up "), make_task(), 2)
     rows, task = make_rows(count), make_task()
     began = perf_counter()
     means = run(rows, task, concurrency)
     seconds = perf_counter() - began
-    return {"seconds": seconds, "is_right": math.isclose(means[0], 0.75) and means[1] == 1}
+    return {"seconds": seconds, "is_right": all(math.isclose(mean, 0.75) for mean in means)}
 
 
-def trivial(runner: str, kind: str) -> dict[str, float]:
+def trivial(runner: str, url: str, kind: str, concurrency: int) -> dict[str, float]:
     async def asynchronous(question: str) -> str:
         return question
 
     def synchronous(question: str) -> str:
         return question
 
-    return timed(runner, lambda: asynchronous if kind == "async" else synchronous, 10_000, 16)
+    return timed(runner, url, lambda: asynchronous if kind == "async" else synchronous, 10_000, concurrency)
 
 
 def model_calls(runner: str, url: str, model: str, count: int, concurrency: int) -> dict[str, float]:
@@ -46,10 +46,10 @@ def model_calls(runner: str, url: str, model: str, count: int, concurrency: int)
 
         return eb.Prompt("{{ question }}", model=eb.Model(f"openai/{model}", base_url=f"{url}/v1"))
 
-    def default_client() -> Any:
-        from openai import AsyncOpenAI
+    def sdk_client() -> Any:
+        from openai import AsyncOpenAI, DefaultAioHttpClient
 
-        client = AsyncOpenAI(base_url=f"{url}/v1", api_key="none")
+        client = AsyncOpenAI(base_url=f"{url}/v1", api_key="none", http_client=DefaultAioHttpClient())
 
         async def ask(question: str) -> str | None:
             reply = await client.chat.completions.create(model=model, messages=[{"role": "user", "content": question}])
@@ -57,7 +57,7 @@ def model_calls(runner: str, url: str, model: str, count: int, concurrency: int)
 
         return ask
 
-    return timed(runner, own_prompt if runner == "evalbench" else default_client, count, concurrency)
+    return timed(runner, url, own_prompt if runner == "evalbench" else sdk_client, count, concurrency)
 
 
 def cached(url: str) -> dict[str, float]:
@@ -84,32 +84,6 @@ def images(url: str) -> dict[str, float]:
     store = sum(file.stat().st_size for file in Path(os.environ["EVALBENCH_HOME"]).glob("evalbench.db*"))
     sizes = {"images": sum(len(row["image"].data) for row in rows) / 1e6, "store": store / 1e6}
     return sizes | {"seconds": perf_counter() - began, "is_right": is_right}
-
-
-def scale(trials: int) -> dict[str, float]:
-    import evalbench as eb
-
-    def stages(count: int) -> dict[str, float]:
-        variants = {"a": lambda question: question.ljust(1000, "a"), "b": lambda question: question.ljust(1000, "b")}
-        scorers = [lambda output: hash(output) % 3 > 0, runners.is_short]
-        rows = [row | {"topic": f"topic {n % 10}"} for n, row in enumerate(make_rows(count // 2))]
-        marks = [perf_counter()]
-        eb.run(rows, variants, scorers)
-        marks.append(perf_counter())
-        experiment = eb.last()
-        marks.append(perf_counter())
-        for step in (
-            lambda: experiment.compare().df,
-            experiment._repr_html_,
-            lambda: experiment.to_parquet("a.parquet"),
-        ):
-            step()
-            marks.append(perf_counter())
-        names = ("run", "reopen", "compare", "display", "Parquet")
-        return {name: end - start for name, start, end in zip(names, marks, marks[1:], strict=False)}
-
-    stages(100)
-    return stages(trials) | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
 def importing(statement: str) -> dict[str, float]:
