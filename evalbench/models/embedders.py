@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 from evalbench._util.background import in_thread
@@ -27,7 +26,8 @@ from evalbench.types.spans import Span
 Embeddings = str | Model | Callable[[list[str]], Any]
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
-_MINILM_TOKENS = 250  # Its authors cut texts at 256, special tokens included.
+_MINILM_TOKENS = 252  # Its authors cut texts at 256, special tokens included.
+_MINILM_CHARACTERS = 4000  # More than that many tokens ever take in prose.
 _HOSTED_BYTES = 8000  # A token is at least a byte, and the usual limit is 8,192 tokens.
 
 
@@ -102,9 +102,14 @@ class _MiniLM(Embedder):
             return self._identity
 
     def split(self, text: str) -> list[str]:
-        starts = [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
-        cuts = [0, *starts[_MINILM_TOKENS::_MINILM_TOKENS], len(text)]
-        return [text[start:end] for start, end in pairwise(cuts)]
+        pieces, start = [], 0
+        while start < len(text):
+            piece = text[start : start + _MINILM_CHARACTERS]
+            while (tokens := self._model.token_count(piece)) > _MINILM_TOKENS:
+                piece = piece[: len(piece) * _MINILM_TOKENS // tokens]
+            pieces.append(piece)
+            start += len(piece)
+        return pieces
 
     async def embed(self, texts: list[str], payer: Trace) -> tuple[Sequence[Any], None]:
         return await in_thread(lambda: list(self._model.embed(texts, batch_size=32))), None
@@ -112,16 +117,12 @@ class _MiniLM(Embedder):
     def _load(self) -> str:
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
-        from tokenizers import Tokenizer
 
         files = find_model(_MINILM, ["*.json", "onnx/model.onnx"], "onnx/model.onnx")
         name = "evalbench/minilm"  # fastembed's own entry for MiniLM points at another repository.
         with suppress(ValueError):  # Registered by an earlier attempt.
             TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=_MINILM), dim=384)
         self._model = TextEmbedding(name, specific_model_path=str(files.folder))
-        self._tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
         return f"{_MINILM} {files.revision}"
 
 
