@@ -14,7 +14,7 @@ from tests.support.suites import REPLY, write
 pytest_plugins = ["pytester"]
 
 if "PYTEST_XDIST_WORKER" in os.environ:
-    # The local model's threads wait for each other, so it crawls when it shares its cores with another worker.
+    # The threads of mistralrs wait for each other, so it crawls when it shares its cores with another worker.
     os.environ.update(RAYON_NUM_THREADS="1", CANDLE_NUM_THREADS="1")
 
 settings.register_profile(

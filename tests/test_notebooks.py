@@ -15,7 +15,6 @@ NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_copied_notebook_runs(path):
-    pytest.importorskip("mistralrs")
     assert evalbench("notebooks", "--no-lab").code == 0
     notebook = nbformat.read(Path("evalbench-notebooks", path.name), as_version=4)
     first = next(cell for cell in notebook.cells if cell.cell_type == "code")

@@ -13,7 +13,8 @@ from evalbench.errors import ModelError, SetupError, UsageError
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
-from evalbench.models.local import check_parameters, local_backend
+from evalbench.models.local.backend import local_backend
+from evalbench.models.local.settings import read_settings
 from evalbench.models.model import Model
 from evalbench.models.protocols import PROTOCOLS, read_messages
 from evalbench.models.protocols import chat as chat_protocol
@@ -144,7 +145,7 @@ class Chat:
         elif shape and self.model.provider.schemas == "strict" and not shape.get("strict"):
             del options["response_format"]
         if self.model.provider is LOCAL:
-            check_parameters(options)
+            read_settings(options)
         return options
 
 

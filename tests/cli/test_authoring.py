@@ -82,7 +82,6 @@ def test_expand_drops_repeats_marks_its_work_and_carries_no_answer_over(server, 
 
 
 def test_expand_on_the_real_local_model():
-    pytest.importorskip("mistralrs")
     # A local model's variations are held to 200 characters, so it cannot just repeat a longer example.
     example = (
         "I changed phones last week, and now the app asks for a password that I do not remember. The reset email "

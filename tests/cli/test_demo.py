@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import pytest
-
 import evalbench as eb
 from tests.support.cases import SMALL_MODEL
 
@@ -12,7 +10,6 @@ def evalbench(*arguments):
 
 
 def test_the_demo_runs_prints_and_saves():
-    pytest.importorskip("mistralrs")
     result = evalbench("demo", "--model", SMALL_MODEL, "--limit", "2")
     assert result.returncode == 0, result.stderr
     assert "2 cases × 2 variants" in result.stdout

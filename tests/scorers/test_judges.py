@@ -171,7 +171,6 @@ def test_a_judges_bad_key_stops_the_run_and_keeps_the_outputs(server):
 
 
 def test_a_typed_judge_on_the_real_local_model():
-    pytest.importorskip("mistralrs")
     [row] = eb.run(TICKET, lambda: "We refunded you.", judge(QUESTIONS, model=SMALL_MODEL)).df.to_dict("records")
     assert row["rude"] in (True, False)
     assert row["topic"] in ("billing", "shipping")
