@@ -72,8 +72,9 @@ class Caller:
     def close(self, *, drop_calls: bool = False) -> None:
         for trace in self._pending:
             trace.state = "abandoned"
-            for call in trace.clock.pending if drop_calls else ():
-                call.abort()
+            for call in trace.clock.pending:
+                if drop_calls or call.is_local:
+                    call.abort()
         self._threads.close()
 
 

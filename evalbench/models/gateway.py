@@ -16,6 +16,7 @@ from evalbench.errors import Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.protocols.base import Body
+from evalbench.models.providers import LOCAL
 from evalbench.models.rejections import Rejections
 from evalbench.models.requests import SharedRequest
 from evalbench.tracing.clock import PendingCall
@@ -160,9 +161,10 @@ def _forget(request: SharedRequest, key: tuple[str, str]) -> None:
 @contextmanager
 def _waiting_for(request: SharedRequest, trace: Trace) -> Iterator[None]:
     model = request.call.model.name if request.call.is_billed else None
+    is_local = request.call.model.provider is LOCAL
     try:
         with trace.clock.waiting_for(
-            PendingCall(request.answering_time, lambda: request.leave(trace, abort=True), model)
+            PendingCall(request.answering_time, lambda: request.leave(trace, abort=True), model, is_local)
         ):
             yield
     except Stopped:

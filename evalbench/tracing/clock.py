@@ -12,12 +12,14 @@ _lock = threading.Lock()
 class PendingCall(NamedTuple):
     """`seconds` gives how long the other side has been answering. `abort` gives the call up.
 
-    `model` is set if the other side is a provider, and not the system under test.
+    `model` is set if the other side is a provider, and not the system under test. A call that `is_local` costs
+    nothing and occupies this machine, so it is not worth finishing once its run has stopped.
     """
 
     seconds: Callable[[], float] = float
     abort: Callable[[], None] = lambda: None
     model: str | None = None
+    is_local: bool = False
 
 
 class Clock:
