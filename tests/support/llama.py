@@ -37,10 +37,16 @@ def llama_server(folder):
     if not (program := os.environ.get("EVALBENCH_LLAMA_SERVER") or shutil.which("llama-server")):
         pytest.skip("llama.cpp's llama-server is not on PATH, and EVALBENCH_LLAMA_SERVER does not name it")
     write_gguf(model := folder / "small.gguf")
+    options = f"-c {CONTEXT} -np 1 -t 1 --temp 0 --api-key llama-key --jinja --metrics"
+    with serving([program, "-m", model, "--chat-template", TEMPLATE, *options.split()], folder) as address:
+        yield address
+
+
+@contextmanager
+def serving(command, folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    options = f"--host 127.0.0.1 --port {port} -c {CONTEXT} -np 1 -t 1 --temp 0 --api-key llama-key --jinja --metrics"
-    command = [program, "-m", model, "--chat-template", TEMPLATE, *options.split()]
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
 
         def is_ready():
@@ -60,12 +66,12 @@ def get(url):
         return reply.read().decode()
 
 
-def write_gguf(path):
+def write_gguf(path, model=SMALL_MODEL):
     """llama.cpp's own converter needs torch."""
     import gguf
     from huggingface_hub import snapshot_download
 
-    folder = Path(snapshot_download(SMALL_MODEL.removeprefix("local/"), allow_patterns=["*.json", "model.safetensors"]))
+    folder = Path(snapshot_download(model.removeprefix("local/"), allow_patterns=["*.json", "model.safetensors"]))
     config, tokenizer = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "tokenizer"))
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
