@@ -1,28 +1,37 @@
-"""Models behind an HTTP endpoint, called through the SDK of the protocol's maker."""
+"""Models behind an HTTP endpoint.
+
+Requests go straight through aiohttp. The protocols write and read their own JSON and the gateway retries, so an SDK
+would add only its layers, which cost more than the request itself.
+"""
 
 import atexit
 import json
 import os
-import platform
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
-from urllib.parse import urlencode
-from urllib.request import getproxies
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlencode, urlsplit
 
 from evalbench._util.background import in_thread
-from evalbench._util.proxies import is_on_this_machine
+from evalbench._util.proxies import proxy_for
 from evalbench._util.secrets import without_query
 from evalbench.models.backend import Backend
 from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.model import Model
+from evalbench.models.protocols import messages
 from evalbench.models.protocols.base import Body
-from evalbench.models.protocols.messages import import_sdk
 from evalbench.models.providers import Api
 from evalbench.models.requests import model_loop
 
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+_MOST_CONNECTIONS = 1000
+# Shorter than most servers keep an idle connection, so that a request is not sent down one that is closing.
+_IDLE_SECONDS = 5
 _CONNECT_SECONDS = 10
 # A run's own timeout is what ends a slow call. Retrying one would pay for it twice.
 _READ_SECONDS = 3600
@@ -33,7 +42,7 @@ _NO_BEARING_ON_REPLY = re.compile(
     re.IGNORECASE,
 )
 
-_clients: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+_sessions: dict[tuple[Any, ...], "ClientSession"] = {}
 
 
 def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
@@ -53,54 +62,71 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        key, is_anthropic = self._model.key(), self._api == "messages"
-        settings = (self._url, key, is_anthropic, self._model.provider, *self._model.headers.items())
-        if settings not in _clients:
-            sdk = await in_thread(lambda: _import_sdk(is_anthropic))
-            if settings not in _clients:
-                _clients[settings] = sdk, _connect(sdk, self._model, self._url, key)
-        self._sdk, self._client = _clients[settings]
+        model, key = self._model, self._model.key()
+        settings = (self._url, key, self._api == "messages", model.provider.name, *model.headers.items())
+        if settings not in _sessions:
+            await in_thread(lambda: [*map(import_module, ("aiohttp", "httpx2"))])
+            if settings not in _sessions:
+                _sessions[settings] = _connect(self._url, self._headers(key or "none"))
+        self._session = _sessions[settings]
 
     async def post(self, path: str, body: Body) -> Body:
+        from aiohttp import ClientError
+
         source = self._model.name
         try:
-            # As bytes in and out, which skips the SDK's costly walk over both sides' types.
-            reply = await self._client.post(self._address(path), cast_to=bytes, content=json.dumps(body).encode())
-        except self._sdk.APIStatusError as error:
-            status, text, headers = error.status_code, error.response.text, error.response.headers
-        except self._sdk.APIConnectionError as error:
-            cause = str(error.__cause__ or "") or error.message
-            raise connection_fault(f"Cannot reach {source} at {without_query(self._url)}: {cause}", error) from None
-        else:
-            return read_response(source, 200, reply.decode("utf-8-sig", "replace"), {})
-        return read_response(source, status, text, headers)
+            async with self._session.post(
+                _without_login(self._address(path)), data=json.dumps(body).encode()
+            ) as response:
+                content = await response.read()
+        except ClientError as error:
+            raise connection_fault(f"Cannot reach {source} at {without_query(self._url)}: {error}", error) from None
+        return read_response(source, response.status, content.decode("utf-8-sig", "replace"), response.headers)
+
+    def _headers(self, key: str) -> dict[str, str]:
+        """What the SDK of the protocol's maker would send. Of two with one name, in any case, the later counts."""
+        maker, provider = "anthropic" if self._api == "messages" else "openai", self._model.provider
+        groups: list[Mapping[str, str]] = [
+            {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "evalbench"},
+            {"Anthropic-Version": messages.VERSION} if maker == "anthropic" else {},
+            _headers_from_environment(maker) if provider.name == maker and provider.owns(self._url) else {},
+            {"Authorization": f"Bearer {key}"} | ({"X-Api-Key": key} if maker == "anthropic" else {}),
+            self._model.headers,
+            _login_header(self._url),
+        ]
+        return dict({name.lower(): (name, value) for group in groups for name, value in group.items()}.values())
 
 
-def _import_sdk(is_anthropic: bool) -> Any:
-    import_module("aiohttp")
-    return import_sdk() if is_anthropic else import_module("openai")
-
-
-def _connect(sdk: Any, model: Model, url: str, key: str | None) -> Any:
-    maker, headers = sdk.__name__, {}
-    if not (model.provider.name == maker and model.provider.owns(url)):
-        # The SDK would send these from the environment to any host.
-        lines = os.getenv(f"{maker.upper()}_CUSTOM_HEADERS", "").splitlines()
-        ambient = filter(None, (line.partition(":")[0].strip() for line in lines))
-        headers = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], sdk.omit)
-    token = key or "none"  # Left empty, the SDK would fall back on its maker's key from the environment.
-    credential = {"Authorization": f"Bearer {token}"} if maker == "openai" else {"X-Api-Key": token}
-    client = (sdk.AsyncOpenAI if maker == "openai" else sdk.AsyncAnthropic)(
-        base_url=url,
-        api_key=token,
-        default_headers=headers | credential | {"Content-Type": "application/json", **model.headers},
-        max_retries=0,
-        timeout=sdk.Timeout(_READ_SECONDS, connect=_CONNECT_SECONDS),
-        http_client=sdk.DefaultAioHttpClient(trust_env=not (is_on_this_machine(url) and getproxies())),
+def _headers_from_environment(maker: str) -> dict[str, str]:
+    account = (
+        {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"} if maker == "openai" else {}
     )
-    # Otherwise the first calls each look it up on a thread, and reach the server in any order. See `Queueing`.
-    client._platform = platform.system()
-    return client
+    headers = {name: os.environ[variable] for name, variable in account.items() if variable in os.environ}
+    lines = (line.partition(":") for line in os.getenv(f"{maker.upper()}_CUSTOM_HEADERS", "").splitlines())
+    return headers | {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+
+def _login_header(url: str) -> dict[str, str]:
+    login = unquote(urlsplit(url).netloc.rpartition("@")[0])
+    return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"} if login else {}
+
+
+def _without_login(url: str) -> str:
+    return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url) if "@" in url else url
+
+
+def _connect(url: str, headers: Mapping[str, str]) -> "ClientSession":
+    import aiohttp
+    import httpx2
+
+    tls = httpx2.create_ssl_context()  # As for the SDKs: SSL_CERT_FILE, SSL_CERT_DIR or else the system's certificates.
+    return aiohttp.ClientSession(
+        proxy=proxy_for(url, or_all_proxy=True),
+        connector=aiohttp.TCPConnector(ssl=tls, limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS),
+        cookie_jar=aiohttp.CookieJar(unsafe=True),  # A load balancer may be known only by its IP address.
+        headers=headers,
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_READ_SECONDS),
+    )
 
 
 @atexit.register
@@ -108,9 +134,9 @@ def _disconnect() -> None:
     """aiohttp complains on stderr about sessions left open."""
 
     async def close_all() -> None:
-        for _, client in _clients.values():
-            await client.close()
+        for session in _sessions.values():
+            await session.close()
 
-    if _clients and model_loop.started:
+    if _sessions and model_loop.started:
         with suppress(Exception):
             model_loop.submit(close_all()).result(timeout=2)

@@ -1,4 +1,4 @@
-"""The real openai SDK against a loopback server."""
+"""Hosted models, against a loopback server."""
 
 import asyncio
 from pathlib import Path

@@ -53,8 +53,8 @@ def refusal(status, message="no", headers=None, **fields):
 class Server:
     """`respond` gets a `Seen` and returns text for a completion, JSON data, or an aiohttp response."""
 
-    def __init__(self, port=0):
-        self.seen, self._port = [], port
+    def __init__(self, port=0, tls=None):
+        self.seen, self._port, self._tls = [], port, tls
         self.respond = lambda request: request.prompt
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
@@ -76,8 +76,8 @@ class Server:
         app.router.add_route("*", "/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
-        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024, ssl_context=self._tls).start()
+        self.root = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         self.url = f"{self.root}/v1"
 
     async def _handle(self, raw):

@@ -10,7 +10,7 @@ from aiohttp import web
 
 import evalbench as eb
 from evalbench._util.proxies import proxy_for
-from evalbench.errors import SetupError
+from evalbench.errors import ModelError, SetupError
 from tests.support.server import Server
 from tests.support.suites import evalbench
 
@@ -85,3 +85,24 @@ def test_connect_takes_the_same_route_and_the_proxy_gets_its_password(server, pr
 def test_a_model_on_this_machine_is_reached_without_the_proxy(server, proxy, host, route):
     proxy.respond, server.respond = lambda request: "proxy", lambda request: "direct"
     assert eb.chat("hi", model=eb.Model("m", base_url=server.url.replace("127.0.0.1", host))) == route
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "route"),
+    [("", "proxy"), ("*.other.test", "proxy"), ("*.corp.test", "direct"), ("http://model.corp.test", "direct")],
+)
+def test_a_model_also_heeds_all_proxy_and_patterns_in_no_proxy(server, proxy, monkeypatch, no_proxy, route):
+    proxy.respond, server.respond = lambda request: "proxy", lambda request: "direct"
+    monkeypatch.setenv("ALL_PROXY", os.environ["HTTP_PROXY"])
+    monkeypatch.delenv("HTTP_PROXY")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert eb.chat("hi", model=eb.Model("m", base_url=server.url.replace("127.0.0.1", "model.corp.test"))) == route
+    assert all("Proxy-Authorization" in seen.headers for seen in proxy.seen)
+
+
+def test_a_proxy_that_refuses_a_models_tunnel_does_not_leak_its_password(server, proxy, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", os.environ["HTTP_PROXY"])
+    model = eb.Model("m", base_url=server.url.replace("http://127.0.0.1", "https://model.test"), retries=0)
+    with pytest.raises(ModelError, match="Cannot reach m") as raised:
+        eb.chat("hi", model=model)
+    assert PASSWORD not in str(raised.value)

@@ -10,6 +10,7 @@ from evalbench.models.protocols.base import Body, get, native_form, no_answer, r
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "messages"
+VERSION = "2026-10-21"
 _USUAL_MAX_TOKENS = 8192  # The API has no default.
 _SYSTEM_ROLES = ("system", "developer")
 _OWN_BLOCKS = ("tool_use", "server_tool_use", "tool_result", "image", "document")
