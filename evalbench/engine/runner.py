@@ -57,6 +57,7 @@ class Runner:
             cache=Replies(database, results.cases.ids) if settings.cache else None,
             fresh_tasks=settings.fresh_tasks,
             on_payment=self._count_payment,
+            transaction=database.transaction,
             stop=self.stop,
             budget=None if settings.budget is None else Budget(settings.budget, self._wind_down),
         )

@@ -5,11 +5,12 @@ import random
 import threading
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from evalbench._util.background import BackgroundLoop, in_thread
 from evalbench.errors import CutOff, Stopped, Throttled, Unavailable, Unreachable
 from evalbench.models.backend import Answer, Call
+from evalbench.models.commits import commit
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
 from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, require_price
@@ -81,15 +82,23 @@ class SharedRequest:
         async with nullcontext() if budget is None else budget.reserve(call.model.name, is_call=True):
             async with Rejections.of(call, self._payer.run).watching(call):
                 reply, completion = await self._send_with_retries()
-            cost = cost_of_reply(call.model, reply, completion)
-            answer = Answer(reply, completion, self._seconds, cost)
-            if self._key is not None and (cache := self._payer.cache) is not None and _passes_check(call, answer):
-                # A price that the user gave is applied anew on each replay, since they may correct it.
-                entry = {"reply": reply, "seconds": self._seconds, "cost": None if call.model.price else cost}
-                cache.put(self._key, entry, self._payer.origin.case)
-            if call.is_billed:
-                self._payer.pay(call.model.name, replace(completion.usage, cost=cost))
+            answer = Answer(reply, completion, self._seconds, cost_of_reply(call.model, reply, completion))
+            key = self._key if _passes_check(call, answer) else None
+            await commit(self._payer.run, partial(self._save, answer, key))
         return answer
+
+    def _save(self, answer: Answer, key: str | None) -> None:
+        call = self.call
+        if key is not None and (cache := self._payer.cache) is not None:
+            # A price that the user gave is applied anew on each replay, since they may correct it.
+            entry = {
+                "reply": answer.reply,
+                "seconds": answer.seconds,
+                "cost": None if call.model.price else answer.cost,
+            }
+            cache.put(key, entry, self._payer.origin.case)
+        if call.is_billed:
+            self._payer.pay(call.model.name, replace(answer.completion.usage, cost=answer.cost))
 
     def _pay_estimate(self) -> None:
         """For a call that was cut off before it told its cost. The provider may bill it all the same."""

@@ -1,6 +1,7 @@
 """What the model calls of one run have in common."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -33,6 +34,8 @@ class RunContext:
     cache: ReplyCache | None = None
     fresh_tasks: bool = False
     on_payment: Callable[[Payer, Usage], None] = lambda payer, usage: None
+    transaction: Callable[[], AbstractContextManager[object]] = nullcontext
+    """The replies cached and the payments made inside it share one commit."""
     stop: Callable[[BaseException], None] = lambda reason: None
     budget: Budget | None = None
     stopping: bool = False
