@@ -5,10 +5,18 @@ import json
 import secrets
 import threading
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalbench._util.secrets import seal, unseal
 from evalbench.store.database import Database
+
+
+class _Samples(NamedTuple):
+    """The keys of one request: each case's own, those of saved replies that no case has, and new ones."""
+
+    owned: dict[str, str]
+    free: list[str]
+    new: Iterator[str]
 
 
 class Replies:
@@ -25,15 +33,17 @@ class Replies:
         self._database, self._is_dry_run = database, is_dry_run
         self._cases = None if cases is None else frozenset(cases)
         self._lock = threading.Lock()
-        self._samples: dict[str, tuple[dict[str, str], Iterator[str]]] = {}
+        self._samples: dict[str, _Samples] = {}
 
     def key_for(self, request: str, case: str) -> str:
         with self._lock:
-            owned, free = self._samples.get(request) or self._samples.setdefault(request, self._find_samples(request))
-            if case not in owned:
-                owned[case] = key = next(free)
-                if not self._is_dry_run and self.get(key) is not None:
-                    self._database.write("UPDATE replies SET case_id = ? WHERE key = ?", [case, key])
+            owned, free, new = self._samples.get(request) or self._find_samples(request)
+            if case not in owned and free:
+                owned[case] = free.pop()
+                if not self._is_dry_run:
+                    self._database.write("UPDATE replies SET case_id = ? WHERE key = ?", [case, owned[case]])
+            elif case not in owned:
+                owned[case] = next(new)
             return owned[case]
 
     def get(self, key: str) -> Any | None:
@@ -47,8 +57,7 @@ class Replies:
         with self._database.transaction() as connection:
             return connection.execute("DELETE FROM replies").rowcount
 
-    def _find_samples(self, request: str) -> tuple[dict[str, str], Iterator[str]]:
-        """The key of each case that has a sample, and the other keys: first those with a reply, then new ones."""
+    def _find_samples(self, request: str) -> _Samples:
         rows = self._database.execute(
             "SELECT key, case_id FROM replies WHERE key > ? AND key < ?", [f"{request}:", f"{request};"]
         )
@@ -57,4 +66,5 @@ class Replies:
         # With no `cases`, other processes such as xdist's workers may be choosing keys for this request too.
         first = secrets.randbits(62) if self._cases is None else 0
         new = (key for number in itertools.count(first) if (key := f"{request}:{number}") not in saved)
-        return owned, itertools.chain(sorted(saved - set(owned.values())), new)
+        self._samples[request] = _Samples(owned, sorted(saved.difference(owned.values()), reverse=True), new)
+        return self._samples[request]
