@@ -64,12 +64,13 @@ class Bound:
 
     def __post_init__(self) -> None:
         self.is_async = inspect.iscoroutinefunction(self.function)
-        self.is_built_in = _library_of(self.function) == "evalbench"
+        self._copy = plain if _library_of(self.function) == "evalbench" else as_given
 
     def for_trial(self, row: Case, trial: Trial) -> "partial[Any]":
-        copy = plain if self.is_built_in else as_given
-        values = {name: source(row, trial) for name, source in self.sources.items()}
-        values = {name: value if type(value) is Spans else copy(value) for name, value in values.items()}
+        values = {}
+        for name, source in self.sources.items():
+            value = source(row, trial)
+            values[name] = value if type(value) in (str, Spans) else self._copy(value)
         leading = [values.pop(name) for name in self.positional] if self.positional else ()
         return partial(self.function, *leading, **values)
 

@@ -31,11 +31,9 @@ class Caller:
         self._threads = Threads()
         self._pending: dict[Trace, asyncio.Future[Outcome]] = {}
 
-    async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool, blocks: bool = True) -> Outcome:
+    async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool) -> Outcome:
         context = copy_context()
         context.run(current.set, Place(trace))
-        if not is_async and not blocks:
-            return _checked(context.run(_run, job, trace), trace)
         try:
             if not is_async:
                 self._pending[trace] = self._threads.submit(partial(context.run, _run, job, trace))
@@ -59,7 +57,9 @@ class Caller:
         return Outcome(error=_timeout(trace)) if outcome.error is None and trace.clock.is_overdue else outcome
 
     async def untimed(self, job: Callable[[], Outcome], trace: Trace) -> Outcome:
-        return _checked(await self._threads.submit(job), trace)
+        outcome = await self._threads.submit(job)
+        discard_if_cut_off(trace, outcome.error)
+        return outcome
 
     def enforce_timeouts(self) -> None:
         for trace, pending in self._pending.items():
@@ -76,11 +76,6 @@ class Caller:
                 if drop_calls or call.is_local:
                     call.abort()
         self._threads.close()
-
-
-def _checked(outcome: Outcome, trace: Trace) -> Outcome:
-    discard_if_cut_off(trace, outcome.error)
-    return outcome
 
 
 def _timeout(trace: Trace) -> Exception:

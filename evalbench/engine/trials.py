@@ -21,8 +21,8 @@ from evalbench.tasks.agents.frameworks import output_of
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import Origin, Trace
 from evalbench.types.messages import total_usage
-from evalbench.types.results import Cases
-from evalbench.types.scores import FAILED, PASSED, ScorerResult
+from evalbench.types.results import Case, Cases
+from evalbench.types.scores import FAILED, PASSED, Score, ScorerResult
 from evalbench.types.trial import Details, Trial
 
 _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr is left."
@@ -42,7 +42,7 @@ class TrialRunner:
         trial = Trial(planned.case, planned.variant, planned.repeat, started=time.time())
         trial.earlier_errors = planned.earlier_errors
         trace = Trace(self.run, Origin("task", variant.name, self.cases.ids[trial.case], trial.repeat), self.timeout)
-        error = finish_trial(trial, trace, await self._call(variant.bound, trial, trace, blocks=True))
+        error = finish_trial(trial, trace, await self._call(variant.bound, trial, trace))
         if not variant.is_timed:
             trial.latency = None
         return trial, error, trace.paid
@@ -56,17 +56,19 @@ class TrialRunner:
         """
         if isinstance(trial.output, Unsaved) and "output" in scorer.bound.sources:
             return ScorerResult({}, _ONLY_A_REPR), None, 0.0
+        if not scorer.scorer.blocks and not scorer.bound.is_async:
+            return _score_at_once(scorer, self.cases.rows[trial.case], trial), None, 0.0
         origin = Origin("scorer", scorer.name, self.cases.ids[trial.case], trial.repeat, sent)
         trace = Trace(self.run, origin, self.timeout)
-        outcome = await self._call(scorer.bound, trial, trace, blocks=scorer.scorer.blocks)
+        outcome = await self._call(scorer.bound, trial, trace)
         result = None if _was_denied(trace, outcome.error) else _result(outcome, scorer, trace)
         return result, outcome.error, trace.paid
 
-    def _call(self, bound: Bound, trial: Trial, trace: Trace, *, blocks: bool) -> Awaitable[Outcome]:
+    def _call(self, bound: Bound, trial: Trial, trace: Trace) -> Awaitable[Outcome]:
         job = bound.for_trial(self.cases.rows[trial.case], trial)
         if self.cluster is not None and self.cluster.runs(bound.function):
             return self.caller.untimed(partial(self.cluster.call, job, bound.function, trace), trace)
-        return self.caller.call(job, trace, is_async=bound.is_async, blocks=blocks)
+        return self.caller.call(job, trace, is_async=bound.is_async)
 
 
 def finish_trial(trial: Trial, trace: Trace, outcome: Outcome) -> BaseException | None:
@@ -126,16 +128,29 @@ def _was_denied(trace: Trace, error: BaseException | None) -> bool:
     return trace.was_denied or (error is not None and (isinstance(error, Stopped) or stops_run(error) is not None))
 
 
+def _score_at_once(scorer: BoundScorer, row: Case, trial: Trial) -> ScorerResult:
+    """A scorer that does not block only computes, so it needs no thread, trace or time limit."""
+    try:
+        return _read(scorer.bound.for_trial(row, trial)(), scorer)
+    except Exception as error:
+        return ScorerResult({}, describe(error))
+
+
 def _result(outcome: Outcome, scorer: BoundScorer, trace: Trace) -> ScorerResult:
     returned, error = outcome
-    if type(returned) is bool and not (trace.spans or trace.scores):
-        return PASSED if returned else FAILED
     usage = total_usage(span.usage for span in trace.spans) if trace.spans else None
     if error is None:
         try:
-            return ScorerResult(
-                read_scores(returned, scorer.info, is_named=scorer.is_named) | trace.scores, None, usage
-            )
+            result = _read(returned, scorer)
+            return ScorerResult(result.scores | trace.scores, None, usage) if usage or trace.scores else result
         except Exception as unreadable:
             error = unreadable
     return ScorerResult({}, describe(error), usage, is_unavailable=provider_fault(error) is not None)
+
+
+def _read(returned: Any, scorer: BoundScorer) -> ScorerResult:
+    if type(returned) is Score and type(returned.value) is bool and returned == Score(returned.value):
+        returned = returned.value
+    if type(returned) is bool:
+        return PASSED if returned else FAILED
+    return ScorerResult(read_scores(returned, scorer.info, is_named=scorer.is_named))

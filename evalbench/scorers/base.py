@@ -19,7 +19,7 @@ class Scorer:
 
     scale = Scale()
     blocks = True
-    """Whether a sync `__call__` may take long, and so needs a thread."""
+    """Whether a sync `__call__` may take long or call a model, and so needs a thread and a trace."""
 
     checks: str | None = None
     """What it looks at, for coverage. By default its parameters tell."""
