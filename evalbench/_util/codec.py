@@ -20,7 +20,8 @@ from evalbench._util.secrets import redact
 from evalbench._util.values import Record, Unsaved
 
 _TAG = "$type"
-_NATIVE = frozenset({type(None), bool, int, str})
+_TEXT = frozenset({str})
+_NATIVE = _TEXT | {type(None), bool, int}
 
 
 class Reference(str):
@@ -52,8 +53,8 @@ def pack(value: Any) -> Any:
         return value
     if kind is list:
         return _pack_each(value)
-    if kind is dict and _TAG not in value and all(type(key) is str for key in value):
-        return {key: pack(item) for key, item in value.items()}
+    if kind is dict and _TAG not in value and _TEXT.issuperset(map(type, value)):
+        return {key: item if type(item) in _NATIVE else pack(item) for key, item in value.items()}
     if kind not in _TAGGED:
         return pack(Unsaved(redact(Unsaved.describe(value))))
     return {_TAG: _TAGGED[kind].name, "value": _TAGGED[kind].pack(value)}

@@ -41,6 +41,8 @@ _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESP
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """The reasoning, if there is any, and the answer. Reasoning that is never closed leaves no answer."""
+    if not ("<" in text or "[" in text or "◁" in text):  # Many times faster than the search for a tag.
+        return None, text
     thoughts, position, before = [], 0, ""
     while opening := _OPENING.match(text, position):
         closing = re.compile(_any_of(_TAGS[opening[1].lower()])).search(text, opening.end())

@@ -70,8 +70,11 @@ def resolver(encoded: Callable[[str], str | bytes]) -> Callable[[str], Any]:
 
 def dump(record: Any) -> Document:
     """A dataclass without the fields that are at their defaults."""
-    values = ((name, getattr(record, name), default) for name, default in _defaults(record.__class__))
-    return {name: value for name, value, default in values if type(value) is not type(default) or value != default}
+    return {
+        name: value
+        for name, default in _defaults(record.__class__)
+        if (value := getattr(record, name)) is not default and (type(value) is not type(default) or value != default)
+    }
 
 
 @cache
