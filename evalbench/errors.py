@@ -5,7 +5,7 @@ import traceback
 
 
 class EvalbenchError(Exception):
-    """The base of evalbench's errors."""
+    """The base class of evalbench's errors."""
 
 
 class _Mistake(EvalbenchError):
@@ -51,7 +51,7 @@ class ClusterError(EvalbenchError):
 
 
 class RepeatedFailure(EvalbenchError):
-    """The first trials of a variant all raised alike, so the run stopped."""
+    """The first trials of a variant all raised from the same line, so the run stopped."""
 
 
 class GateFailed(_Mistake, AssertionError):
@@ -79,7 +79,7 @@ class Unavailable(ModelError):
 
 
 class ServerError(Unavailable):
-    """The server failed on a request. Some do so on every request with a setting that they lack."""
+    """The server failed on a request. Some servers do so whenever a request has a setting that they do not support."""
 
 
 class Throttled(Unavailable):
@@ -106,7 +106,7 @@ class Stopped(BaseException):
 
 
 class StoppedInThread(Stopped, Exception):
-    """`Stopped` on a thread that a task started. A pool would never report one that is no `Exception`."""
+    """`Stopped` on a thread that a task started. It is an `Exception`, because thread pools report only those."""
 
 
 def without_traceback(interrupt: BaseException) -> BaseException:

@@ -30,13 +30,14 @@ class Media:
         data["page"] = data["path"].map(eb.Media)
         eb.Prompt("What is the total on this invoice? {{ page }}", model="openai/gpt-6-luna")
 
-    In a prompt or a judge's state it is sent as what it is, and tables show a thumbnail. It is saved once, however
+    In a prompt or a judge's state it is sent as an attachment, and tables show a thumbnail. It is saved once, however
     many trials use it. A PIL image, as in a Hugging Face image column, needs no wrapping.
 
     Args:
         source: A path, the file's bytes, or a URL. A file is read at once. A URL is passed on to the provider, and
             evalbench never fetches it.
-        mime_type: For a URL whose ending does not tell, such as `application/pdf`. Otherwise it is taken for an image.
+        mime_type: The type of a URL whose extension does not show it, such as `application/pdf`. By default, such a URL
+            is treated as an image.
 
     Attributes:
         mime_type: Such as `image/png`.

@@ -13,7 +13,7 @@ DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")
 
 @dataclass(frozen=True, repr=False)
 class Coverage:
-    """What the cases exercise and the scorers check.
+    """What the cases exercise and the scorers check. Get one from `Experiment.coverage`.
 
     Attributes:
         tasks: The cases that ran to an output, and how many there are.

@@ -23,16 +23,17 @@ class Calibration(Sheet):
     Attributes:
         verdict: `"trust"` if the judge's agreement is clearly good (a kappa of 0.6 or more), `"distrust"` if it
             clearly is not, and otherwise `"unclear"`. Only the random sample counts.
-        labelled: How many trials have both a grade and a label.
+        labelled: How many trials have both a score and a label.
         agreement: The share of those on which judge and people agree.
         kappa: Cohen's kappa: 0 is agreement by chance, and 1 is perfect.
         confusion: Counts, with people's labels down and the judge's across.
         threshold: The cut-off with the lowest cost of mistakes. At or above it means yes; infinity, always no.
         threshold_accuracy: Agreement when a threshold is chosen that way, cross-validated.
         threshold_cost: The mean cost of mistakes per trial, cross-validated.
-        judge_variance: How much the judge's grades of the very same output vary between repeats.
-        df: For each variant, the `judge`'s mean, and the `mean` that people would give over all its trials,
-            from `low` to `high`. It rests on the `labels` that were drawn at random.
+        judge_variance: How much the judge's scores for the same output vary between repeats.
+        df: A row for each variant. `mean` estimates what people would give over all its trials, with an interval from
+            `low` to `high`. `judge` is the judge's own mean. `labels` counts the randomly drawn labels, and
+            `labels_mean`, `labels_low` and `labels_high` use those alone.
     """
 
     def __init__(self, labelled: Labelled, costs: Costs) -> None:

@@ -52,11 +52,11 @@ class Comparison(Viewable):
     def df(self) -> pd.DataFrame:
         """A row for each other variant and each pass/fail or numeric score.
 
-        `difference` is the variant's mean minus the baseline's over the paired `cases`, with a 95% interval
-        from `low` to `high`. `verdict` is `better`, `worse` or `unclear`: it follows the score's direction,
-        goes by `p_adjusted`, and is `unclear` if the `gaps` that errors left could overturn it. `detectable`
-        is about the smallest difference that this many cases can reliably show. `left_out` counts the cases that
-        two experiments graded against different labels, or with different scorers.
+        `difference` is the variant's mean minus the baseline's over the paired `cases`, with a 95% interval from `low`
+        to `high`. `verdict` is `better`, `worse` or `unclear`. It is based on `p_adjusted`, and is `unclear` if the
+        scores that are missing because of errors (`gaps`) could overturn it. `detectable` is about the smallest
+        difference that this many cases can reliably show. `left_out` counts the cases that two experiments scored
+        against different labels, or with different scorers.
         """
         return differences_table(self._analysis, compare(self._analysis, self._baselines))
 
@@ -75,12 +75,12 @@ class Comparison(Viewable):
     def regressions(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:
         """The cases that got worse, the largest drop first, with `baseline_output` beside `output`.
 
-        With repeats, `steady` is true where every repeat is worse than every one of the baseline's. The
-        others may be no more than flaky.
+        With repeats, `steady` is true where every repeat is worse than every one of the baseline's. The other cases may
+        just be flaky.
 
         Args:
-            score: By default, the primary one.
-            variant: Only this variant's.
+            score: The score to use. By default, the primary one.
+            variant: List only this variant's cases.
         """
         return self._changed(score, variant, -1)
 
@@ -106,10 +106,10 @@ class Comparison(Viewable):
     ) -> pd.DataFrame:
         """The groups of cases where a variant got worse, corrected for how many groups were tried.
 
-        Each row names a `column` and a `value`, and goes on as in `df`. The greatest loss is first.
+        Each row has a `column` and a `value`, followed by the columns of `df`. The greatest loss is first.
 
         Args:
-            score: By default, the primary one.
+            score: The score to use. By default, the primary one.
             by: The columns to group by. By default, every column of short values that repeat.
             all: Give every group, whatever its verdict.
         """

@@ -9,7 +9,7 @@ from evalbench.views.tables import Sheet
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Confusion(Sheet):
-    """How a task's labels line up with the expected ones.
+    """How a task's labels compare with the expected ones. Get one from `Experiment.confusion`.
 
     Attributes:
         matrix: Counts of trials: a row for each variant and expected label, a column for each predicted one.

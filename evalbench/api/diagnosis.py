@@ -21,7 +21,7 @@ from evalbench.views.diagnosis import diagnosis_html, diagnosis_text
 
 
 class Diagnosis:
-    """Findings about the failures, those that cover the most first. Leave it as the last line of a cell to see them.
+    """Findings about why trials fail, with the largest first. Leave it as the last line of a cell to see them.
 
     Get one from `Experiment.diagnose` or `Comparison.diagnose`.
     """
@@ -35,8 +35,8 @@ class Diagnosis:
     def df(self) -> pd.DataFrame:
         """A row for each finding: its `variant`, its `kind`, the `finding` as a sentence, and a `next_step`.
 
-        It covers `failures` of the variant's `of`. `p_adjusted` is there for associations only. A finding about
-        labels is about all the variants, and names none.
+        `failures` is how many failures the finding covers, and `of` is how many the variant has in all. Only
+        associations have a `p_adjusted`. A finding about labels applies to all the variants, so its `variant` is empty.
         """
         names = self._analysis.results.variant_names
         dtypes = {"variant": TEXT, "kind": TEXT, "finding": TEXT, "failures": "int64", "of": "int64"}
@@ -49,7 +49,7 @@ class Diagnosis:
         return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes)
 
     def trials(self, i: int) -> pd.DataFrame:
-        """The failures that finding `i` covers, as rows of the experiment's `df`. A theme's have a `theme.reason`."""
+        """The failures that finding `i` covers, as rows of the experiment's `df`. Themes add `theme.reason`."""
         finding = self._finding(i)
         rows = self._analysis.frame.take(finding.trials)
         if self._themes and finding in self._themes.findings:

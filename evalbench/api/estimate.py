@@ -22,7 +22,7 @@ class Estimate(Sheet):
         cached, new: How many model calls the cache would answer, and how many would be made.
         cost: Roughly what the new ones would cost in dollars. NaN if a price is unknown.
         df: The same for each variant and judge.
-        unknown: The variants that are left out, since only running them would tell.
+        unknown: The variants that are left out, because their calls cannot be counted without running them.
     """
 
     def __init__(self, forecasts: Sequence[Forecast]) -> None:
@@ -49,9 +49,9 @@ class Estimate(Sheet):
 def dry_run(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options: Any) -> Estimate:
     """How many model calls `run` would take from the cache, how many it would make, and their rough cost.
 
-    It takes the arguments of `run`, checks them as `run` does, and calls nothing. It counts the calls of
-    prompts and judges, not those inside your own functions. Input is put at four characters a token, and a
-    reply at the mean of the cached ones, or else 200 tokens; reasoning models can take many times that.
+    It takes the arguments of `run`, checks them as `run` does, and calls nothing. It counts the calls of prompts and
+    judges, not those inside your own functions. It assumes four characters for each input token, and replies as long as
+    the mean cached one, or else 200 tokens. Reasoning models can use many times that.
     """
     plan = Plan.of(load(data), task_or_variants, scorers, Settings(**options))
     return Estimate(Forecaster(plan, Database()).forecast())

@@ -44,8 +44,8 @@ def expand(
         more = eb.expand(data, model="openai/gpt-6-luna", focus="typos and slang", keep=["topic"])
 
     It returns the new cases only, with `generated` true and the original text in `generated_from`. Blanks and
-    repeats are dropped, so a weak model may give fewer than you asked for. No other column is carried over
-    unless you name it, since the old answer is seldom right for the new question. Replies are cached.
+    duplicates are dropped, so a weak model may give fewer than you asked for. No other column is carried over unless
+    you name it, since the old answer is seldom right for the new question. Replies are cached.
 
     Args:
         data: The cases, as anything that `load` takes.

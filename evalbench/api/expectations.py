@@ -26,14 +26,14 @@ class expect:
         eb.expect(answer).to_be_relative_close_to("The capital is Paris.")
         eb.expect(answer).to_pass(eb.scorers.token_f1(), expected="Paris", min=0.5)
 
-    Each matcher raises an `AssertionError` that says why, or else returns this, so that they can be chained.
-    Reasoning between tags such as `<think>` is no part of what is checked.
+    Each method raises an `AssertionError` that says what is wrong, or else returns this object, so that you can chain
+    calls. Reasoning between tags such as `<think>` is no part of what is checked.
     """
 
     value: Any
 
     def to_be_relative_close_to(self, expected: Any, *, max_distance: float = 0.1) -> "expect":
-        """At most this many edits for each character of the longer text. Case and spaces count."""
+        """Assert at most `max_distance` edits for each character of the longer text. Case and spaces count."""
         from rapidfuzz.distance.Levenshtein import normalized_distance
 
         __tracebackhide__ = True
@@ -42,7 +42,7 @@ class expect:
         return self._check("relative_distance", _distance(distance, expected), None, max_distance)
 
     def to_be_absolute_close_to(self, expected: Any, *, max_distance: int = 3) -> "expect":
-        """At most this many characters to insert, delete or replace. Case and spaces count."""
+        """Assert at most `max_distance` inserted, deleted or replaced characters. Case and spaces count."""
         from rapidfuzz.distance.Levenshtein import distance
 
         __tracebackhide__ = True
@@ -52,7 +52,7 @@ class expect:
     def to_be_semantic_close_to(
         self, expected: Any, *, min_similarity: float = 0.8, model: Embeddings = "local"
     ) -> "expect":
-        """At least this cosine similarity between the embeddings. See `scorers.semantic`."""
+        """Assert that the embeddings have a cosine similarity of at least `min_similarity`. See `scorers.semantic`."""
         __tracebackhide__ = True
         check_fraction("min_similarity", min_similarity)
         return self.to_pass(scorers.semantic(model=model), expected=expected, min=min_similarity)
@@ -60,14 +60,14 @@ class expect:
     def to_be_more_similar_to(
         self, expected: Any, *, than: str | Sequence[str], model: Embeddings = "local"
     ) -> "expect":
-        """Nearer in meaning to `expected` than to each of the texts in `than`."""
+        """Assert that the output is nearer in meaning to `expected` than to each of the texts in `than`."""
         __tracebackhide__ = True
         return self.to_pass(scorers.more_similar(than, model=model), expected=expected)
 
     def to_pass(
         self, scorer: Callable[..., Any], *, min: float | None = None, max: float | None = None, **values: Any
     ) -> "expect":
-        """Any scorer: a pass/fail one must pass, and a numeric one must lie within `min` and `max`.
+        """Assert that a pass/fail scorer passes, or that a numeric score lies between `min` and `max`.
 
         Args:
             **values: What else the scorer asks for, such as `expected="Paris"` or `context=...`.

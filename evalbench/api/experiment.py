@@ -70,19 +70,22 @@ class Experiment(Viewable):
 
     @property
     def id(self) -> str:
+        """Its unique id, which `load_experiment` takes."""
         return self._results.id
 
     @property
     def name(self) -> str:
+        """The name that was passed to `run`, or one made from the variants' names."""
         return self._results.name
 
     @property
     def created(self) -> datetime:
+        """When its first run started."""
         return datetime.fromisoformat(self._results.created)
 
     @property
     def notes(self) -> list[str]:
-        """What a reader should know about how it was run."""
+        """Remarks about how the experiment was run, which matter when you read its results."""
         return list(self._results.notes)
 
     @property
@@ -142,9 +145,9 @@ class Experiment(Viewable):
     def summary(self, by: str | Sequence[str] | None = None) -> pd.DataFrame:
         """Each variant's `mean` on each score, with a 95% interval from `low` to `high`.
 
-        Repeats are averaged first, so the unit is the case. `scored` of the `cases` have a value, and
-        `errors` counts the trials that failed, were unavailable or could not be graded. A label score has a
-        row for each label's share, such as `tone=polite`.
+        Repeats are averaged first, so the unit is the case. `scored` is how many of the `cases` have a score, and
+        `errors` counts the trials that failed, were unavailable or could not be scored. A label score has a row for
+        each label's share, such as `tone=polite`.
 
         Args:
             by: One or more data columns, to get these rows for each group of cases.
@@ -154,13 +157,13 @@ class Experiment(Viewable):
     def usage(self) -> pd.DataFrame:
         """Model calls, tokens, dollars and latency: a row for each variant, then for each judge.
 
-        `cost` describes the system, so it counts a cached call at its first price; `spent` is what this
-        experiment really paid. `latency` is the median in seconds. What is not known is NaN, never 0.
+        `cost` is what the calls would cost without the cache, and `spent` is what this experiment really paid.
+        `latency` is the median in seconds. What is not known is NaN, never 0.
         """
         return usage_table(self._results)
 
     def compare(self, baseline: "str | Experiment | None" = None) -> Comparison:
-        """Compare the other variants with one of them, by default the first, or all with an earlier experiment."""
+        """Compare the variants with a baseline: a variant's name (by default the first), or an earlier experiment."""
         if isinstance(baseline, Experiment):
             return compare(baseline, self)
         if len(self._results.variants) < 2:
@@ -184,7 +187,7 @@ class Experiment(Viewable):
         tools that go with failure, suspect labels and flaky cases. That takes no model and costs nothing.
 
         Args:
-            score: By default, the primary one.
+            score: The score to use. By default, the primary one.
             model: Also have this model read the failures that have no plain cause, and sort them into themes.
             threshold: For a numeric score, the worst value that still passes. By default it is the middle of the
                 score's range or, if it has none, the worst quarter of the trials fail.
@@ -198,22 +201,23 @@ class Experiment(Viewable):
     def rank(self, score: str | None = None) -> pd.DataFrame:
         """A leaderboard, best first: each variant's `mean`, with a 95% interval from `low` to `high`, and its `rank`.
 
-        `tied_with_best` says that the variant cannot be told from the first, allowing for how many there are. `cost`
-        and `latency` are means per trial, in dollars and seconds. `pareto` marks the variants that no other beats on
-        both the score and the cost. The mean is over `scored` cases, which a race leaves unequal.
+        `tied_with_best` means that the variant is not clearly worse than the leader, after correcting for the number of
+        variants. `cost` and `latency` are means per trial, in dollars and seconds. `pareto` marks the variants that no
+        other beats on both the score and the cost. `scored` is how many cases the mean covers, which differs between
+        variants after `stop_early`.
 
         Args:
-            score: By default, the primary one.
+            score: The score to use. By default, the primary one.
         """
         return standings_table(standings(self._analysis, self._analysis.directed_score(score)))
 
     def effects(self, score: str | None = None) -> pd.DataFrame:
-        """What each axis of a `grid` does on average: a row for each `value`, against the axis's first as `baseline`.
+        """The average effect of each setting of a `grid`: a row for each `value`, compared with the first value.
 
         Both are averaged over the same settings of the other axes. The other columns are those of a comparison.
 
         Args:
-            score: By default, the primary one.
+            score: The score to use. By default, the primary one.
         """
         if not any(variant.axes for variant in self._results.variants):
             raise UsageError("These variants have no axes. Make them with eb.grid, and keep the names that it gives.")
@@ -222,7 +226,7 @@ class Experiment(Viewable):
     def pass_at_k(self, score: str | None = None) -> pd.DataFrame:
         """For each k up to the repeats: the chance that any of k tries passes, `pass@k`, and that all do, `pass^k`.
 
-        Where the tries are rows of the data, name the column that ties them together with `cluster_by=`.
+        If each try is a separate row of the data, pass `run` the column that identifies the case as `cluster_by=`.
 
         Args:
             score: A pass/fail score; by default, the primary one.
@@ -276,8 +280,8 @@ class Experiment(Viewable):
                 on any slice, or the macro F1 of class labels is clearly worse than there.
             max_drop: Also fail unless the interval rules out a larger drop than this in the primary score.
             variant: The one to check. By default, all but the baseline.
-            allow_gaps: Trials that did not run, met an outage or could not be graded fail the gate, and so do
-                cases that only the baseline has. With this, gaps only count against the minimums and maximums.
+            allow_gaps: Do not fail just because trials did not run, met an outage or could not be scored, or because
+                only the baseline has some cases. Gaps still count against the minimums and maximums.
         """
         if not isinstance(baseline, str | Experiment | None):
             raise UsageError(
@@ -333,7 +337,7 @@ class Experiment(Viewable):
     ) -> Pairwise:
         """Have a judge pick the better of two variants' outputs for each case, in both orders.
 
-        The shares of each comparison are saved as the score `"<variant> vs <baseline>"`. A failed trial loses.
+        The result of each pair is saved as the score `"<variant> vs <baseline>"`. A failed trial loses.
 
         Args:
             model: As for `scorers.judge`, and so are `**params`.
@@ -357,7 +361,7 @@ class Experiment(Viewable):
         false_positive_cost: float = 1.0,
         false_negative_cost: float = 1.0,
     ) -> Calibration:
-        """Check a judge against people's labels for some of the trials, and correct its mean by them.
+        """Measure how well a judge agrees with people's labels, and use the labels to correct the judge's mean.
 
             sample = exp.df.sample(100)[["case", "variant", "repeat", "output"]]
             exp.calibrate("correct", sample.assign(label=[...]))
@@ -455,7 +459,7 @@ class Experiment(Viewable):
         return added
 
     def save(self) -> "Experiment":
-        """Take an experiment from `read_parquet` into your own store, where `history()` lists it, and return it.
+        """Add an experiment from `read_parquet` to your own store, where `history()` lists it, and return it.
 
         If the store has this experiment already, it gains the file's new trials, scores and labels. If the two have
         changed in ways that conflict, the file's is saved beside it, with " (imported)" after its name.
@@ -485,7 +489,7 @@ class Experiment(Viewable):
             dataset: The dataset to create or add to. By default it is named like the project.
             columns: The data columns that may leave this machine, as for `to_html`.
             code: Include the source of functions, and tracebacks.
-            extend_retention: Let feedback move traces to LangSmith's longer and dearer retention.
+            extend_retention: Let feedback move traces to LangSmith's longer retention, which costs more.
             api_key: By default, `LANGSMITH_API_KEY`.
             api_url: By default, `LANGSMITH_ENDPOINT` or the hosted service.
         """
@@ -559,8 +563,9 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
     Each variant is compared with the baseline's variant of the same name, or else with its first. Cases
     without a partner, and inputs or expected answers that changed, are reported in `.notes` and on display.
 
-    Where labels or a scorer changed, an output that both sides gave gets the newer grade, and the other changed
-    cases are left out and counted. Cases that were picked by one side's results get no verdict.
+    If an expected answer or a scorer has changed, an output that both sides gave gets the newer score. The other
+    affected cases are left out and counted. If one side ran only cases that were picked by the other's results, such as
+    its failures, the verdict is `unclear`.
 
     Args:
         on: The columns that identify a case. By default the `id=` column, or else the shared input columns.

@@ -22,8 +22,8 @@ _NOTE_COLUMNS = ["commit", "metadata"]
 def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
     """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
 
-    The mean is over `scored` of the `cases`, and `errors` counts the trials that failed, were unavailable or could
-    not be graded. There is no mean where trials failed on a score that has no worst value to give them. An
+    `scored` is how many of the `cases` the mean covers, and `errors` counts the trials that failed, were unavailable or
+    could not be scored. There is no mean where trials failed on a score that has no worst value to give them. An
     experiment that cannot be read has the `state` `damaged`. `commit` and `metadata` are as on an `Experiment`.
 
     Args:

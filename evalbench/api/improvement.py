@@ -72,7 +72,7 @@ class Improvement:
 
     @property
     def df(self) -> pd.DataFrame:
-        """The search: each prompt's `score` on some training `cases`, beside that of the `rival` it was made from."""
+        """A row for each prompt tried: its `score` on the training `cases`, and that of its predecessor, `rival`."""
         rows = [
             (
                 *(one.variant, one.candidate.reason, one.compared, one.score),
@@ -230,9 +230,10 @@ def improve(
         better = eb.improve("sums.csv", eb.Prompt("{{ question }}", model="local"), [eb.scorers.exact()])
         better.verdict, better.prompt
 
-    It tries what the failures call for (more tokens, an instruction on the reply's form) and examples from the
-    training cases. Each candidate races the best prompt so far, and is dropped as soon as it is not ahead. Only the
-    winner and the original then run on the held-out cases, and the verdict comes from those alone.
+    It tries examples from the training cases, and changes that the failures suggest, such as more tokens or an
+    instruction about the format. Each candidate is compared with the best prompt so far, and is dropped as soon as it
+    is not ahead. Only the winner and the original then run on the held-out cases, and the verdict comes from those
+    alone.
 
     Args:
         data, expected, id, repeats, concurrency, timeout, cache, executor, progress, metadata: As for `run`.
@@ -242,7 +243,7 @@ def improve(
         max_trials: The most trials for the search and the final check together.
         holdout: About what share of the cases to keep from the search.
         name: The search is saved under it, and the final check as "<name>, held out". By default "improve".
-        resume: Take up the latest search of this name, and run only what it lacks.
+        resume: Continue the latest search of this name, and run only what it lacks.
         cluster_by: A column whose equal values mark cases that are not independent. They stay on one side.
         budget: The most dollars to spend on prompts, judges and rewrites. A part is kept for the final check.
     """

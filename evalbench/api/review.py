@@ -126,7 +126,7 @@ class Workbook:
 
 
 class AddedLabels(Sheet):
-    """What `Experiment.add_labels` made of a reviewer's rows.
+    """The result of `Experiment.add_labels`: how many rows were saved, and which were not.
 
     Attributes:
         added: How many outputs got a label, a note or a right answer.

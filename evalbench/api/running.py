@@ -90,8 +90,8 @@ def run(
         concurrency: How many tasks run at once. As many outputs can be scored meanwhile.
         timeout: Seconds allowed for each call of a task or scorer, not counting rate limits.
         cache: Reuse the replies to identical model calls. Your own code is never cached.
-        resume: Take up the latest experiment of this name, if there is one, and run only what it lacks. Cases
-            may be added, removed or corrected, and variants and repeats added.
+        resume: Continue the latest experiment of this name, if there is one, and run only what it lacks. Cases may be
+            added, removed or corrected, and variants and repeats added.
         retry: `"failed"`, with `resume`, also runs the failed trials again. Their first errors stay on record.
         cluster_by: A column whose equal values mark cases that are not independent, such as questions on
             one document. Intervals and verdicts then count the clusters.
@@ -140,7 +140,7 @@ def with_parameters_of(source: Callable[P, Any]) -> Callable[[Callable[..., T]],
 
 @with_parameters_of(run)
 async def arun(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options: Any) -> Experiment:
-    """`run`, to be awaited, with the same arguments.
+    """The async form of `run`, with the same arguments.
 
     Async tasks and scorers run on the caller's event loop, so they can use clients and locks that belong to
     it. Cancelling it stops the run as an interrupt does.

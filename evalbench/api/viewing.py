@@ -42,8 +42,7 @@ class Viewable(ABC):
             table                  # filter, search, tick cases
             table.selection        # in a later cell: their trials as a DataFrame
 
-        Its filters and ticks are kept in the store. It needs the running kernel; the default display does not, but
-        holds at most 1 MB.
+        Its filters and ticks are saved. Unlike the default table, it needs a running kernel and has no size limit.
         """
         from evalbench.views.explorer import Explorer
         from evalbench.views.explorer_state import SavedExplorer
@@ -54,14 +53,18 @@ class Viewable(ABC):
     def chart(
         self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None, field: str | None = None
     ) -> Any:
-        """An Altair chart that shows offline and that you can go on editing.
+        """Draw an Altair chart, which works offline and which you can edit.
 
         Args:
-            kind: `"scores"`: means with intervals. `"differences"`: paired changes against the baseline.
-                `"distribution"`: histograms, or shares of pass and fail or of labels.
-                `"slices"`: a heatmap of changes by group. `"cost"` or
-                `"latency"`: quality against that, with the frontier. `"confusion"`: expected against
-                predicted labels. `"history"`: the saved runs of this name over time.
+            kind: What to draw.
+
+                - `"scores"`: means with intervals.
+                - `"differences"`: paired changes from the baseline.
+                - `"distribution"`: histograms, or shares of pass and fail or of labels.
+                - `"slices"`: a heatmap of changes by group.
+                - `"cost"` or `"latency"`: quality against cost or latency, with the Pareto frontier.
+                - `"confusion"`: expected against predicted labels.
+                - `"history"`: the saved runs of this name over time.
             score: The score to draw; by default all of them, or the primary one where only one fits.
                 `"distribution"` also takes `"latency"`, `"cost"` and `"tokens"`.
             by: For `"slices"`, the column to group by.
@@ -92,9 +95,9 @@ class Viewable(ABC):
         """Write a report: one file with the interactive table and charts, which needs no network.
 
         Args:
-            columns: The data columns to include; by default, all. Outputs and scores always go in. Once a
-                column is left out, so is all that could quote it, unless you also list `"prompt"`, `"reason"`,
-                `"error"`, `"tool_calls"` or `"logged"`.
+            columns: The data columns to include; by default, all. Outputs and scores always go in. Prompts, reasons,
+                errors and traces can quote a hidden column, so they are hidden too, unless you also list `"prompt"`,
+                `"reason"`, `"error"`, `"tool_calls"` or `"logged"`.
             code: Include tracebacks, and the source of functions as it is written.
         """
         from evalbench.views.report import report_html

@@ -52,9 +52,9 @@ def load(
         eb.load("langsmith://datasets/support-questions")
         eb.load("langsmith://projects/production", limit=500)
 
-    Cells of a CSV, TSV or xlsx file stay text, so `007`, `NA` and `1.10` are just that; only spaces around
-    them go. A workbook's cells read as they are shown, such as `13%`. JSON, YAML and Parquet keep their types.
-    What could be read in two ways is an error that says which option settles it.
+    Cells of a CSV, TSV or xlsx file stay text, so `007`, `NA` and `1.10` are just that; only spaces around them go. A
+    workbook's cells read as they are shown, such as `13%`. JSON, YAML and Parquet keep their types. If a file could be
+    read in two ways, the error says which option settles it.
 
     Args:
         source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a text file compressed as .gz, .bz2,

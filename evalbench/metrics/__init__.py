@@ -1,4 +1,4 @@
-"""Figures of a whole data set, such as macro F1 or corpus BLEU. They go where scorers go.
+"""Figures that are computed over a whole data set, such as macro F1. Pass them where you pass scorers.
 
 eb.run(data, variants, [eb.metrics.f1(), eb.metrics.percentile("latency", 95)], expected="team")
 

@@ -34,20 +34,6 @@ _LONGEST_ANSWER = 2000
 _MOST_STEPS = 1000
 _LEAST_CAPTURED = 0.25
 _UNPREDICTED = 0.05
-_ARGUMENTS = """
-
-    Outputs are class labels. Letter case and a final full stop do not count, and an output that is no expected label
-    is a miss. If the expected answers are lists, each case has several labels, and so may each output.
-
-    Args:
-        average: `"macro"` counts every class equally, `"weighted"` by its number of cases, and `"micro"` every label.
-            `"binary"` gives the figure of the positive class.
-        positive: One class, whose figure to give in place of an average.
-        labels: The classes to count. By default, those among the expected answers.
-        multilabel: Read text such as `"billing, refund"` in the expected column as several labels.
-        field: A dotted path into a structured output, or `"output.name"` for a logged value.
-        extract: A regex or a function that picks the label out of the output.
-    """
 
 
 @dataclass(repr=False)
@@ -79,18 +65,33 @@ class Classification(Metric):
 
 @dataclass(repr=False)
 class f1(Classification):
-    __doc__ = "F1, the harmonic mean of precision and recall, over the whole data set." + _ARGUMENTS
+    """F1, the harmonic mean of precision and recall, over the whole data set.
+
+    Outputs are class labels. Letter case and a final full stop do not count, and an output that is none of the
+    classes is a miss. If the expected answers are lists, each case has several labels, and so may each output.
+
+    Args:
+        average: `"macro"` counts every class equally, `"weighted"` by its number of cases, and `"micro"` every label.
+            `"binary"` gives the figure of the positive class.
+        positive: Measure only this class, in place of an average.
+        labels: The classes to count. By default, those among the expected answers.
+        multilabel: Read text such as `"billing, refund"` in the expected column as several labels.
+        field: A dotted path into a structured output, or `"output.name"` for a logged value.
+        extract: A regex or a function that picks the label out of the output.
+    """
 
 
 @dataclass(repr=False)
 class precision(Classification):
-    __doc__ = "The share of a class's predictions that are right, or 0 if it has none." + _ARGUMENTS
+    """The share of a class's predictions that are right, or 0 if it has none. The arguments are those of `f1`."""
+
     recall_weight = 0.0
 
 
 @dataclass(repr=False)
 class recall(Classification):
-    __doc__ = "The share of a class's cases that are found." + _ARGUMENTS
+    """The share of a class's cases that are found. The arguments are those of `f1`."""
+
     recall_weight = 1.0
 
 

@@ -18,7 +18,7 @@ _BINS = 400
 
 @dataclass(repr=False)
 class percentile(Metric):
-    """A percentile of what the trials took, where lower is better: `percentile("latency", 95)`.
+    """A percentile of the trials' latency, cost or tokens, where lower is better: `percentile("latency", 95)`.
 
     A failed trial counts as the highest value of any trial, or crashing would look fast and cheap. A high percentile
     needs many cases: with fewer than 72, the interval of the 95th has no upper end.

@@ -17,7 +17,7 @@ Price = tuple[float, ...]
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A model at an endpoint. Wherever a model is wanted, its `name` alone will do.
+    """A model and the settings for reaching it. If you need no settings, you can pass just its name instead.
 
         Model("openai/gpt-6-luna", requests_per_minute=500)
         Model("my-7b", base_url="http://gpu-box:8000/v1", price=(0.10, 0.40))

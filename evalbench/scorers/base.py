@@ -15,7 +15,7 @@ UNIT = Scale(range=(0.0, 1.0))
 
 
 class Scorer:
-    """The base of the built-in scorers, each a small dataclass whose `__call__` grades one trial."""
+    """The base of the built-in scorers, each a small dataclass whose `__call__` scores one trial."""
 
     scale = Scale()
     blocks = True
@@ -177,8 +177,8 @@ def scorer(
     Args:
         name: The score's column. By default, the function's name.
         higher_is_better: Pass `False` for distances and counts of mistakes.
-        range: The lowest and highest grade. A failed trial gets the worse end, and a grade outside the
-            range is a scorer error.
+        range: The lowest and highest possible score. A failed trial gets the worse end, and a score outside the range
+            is a scorer error.
     """
     if range is not None and not (len(range) == 2 and range[0] < range[1]):
         raise UsageError(f"range is (lowest, highest), not {range!r}.")

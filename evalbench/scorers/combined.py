@@ -16,8 +16,9 @@ class weighted(Scorer):
 
         exp.score(overall=eb.scorers.weighted({"correct": 3, "polite": 1}))
 
-    Each score is first put on 0..1 by its range, with 1 as its good end. One that does not apply to a trial
-    drops out there. One with an error leaves a gap, since the others alone could flatter.
+    Each score is first scaled by its range, so that 0 is the worst and 1 the best. A score that does not apply to a
+    trial is left out of that trial's mean. If a score has an error, the mean is missing too, because the others alone
+    could overstate it.
 
     Args:
         weights: The weight of each score, by name. They need not add up to 1.

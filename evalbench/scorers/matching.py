@@ -24,9 +24,9 @@ def check_normalize(normalize: str | None) -> None:
 class exact(TextScorer):
     """Whether the output equals the expected answer, or any one of a list of them.
 
-    Spaces at either end do not count; letter case and punctuation do, so `Paris.` is not `Paris`. The text
-    `42` equals the number 42, and text equals the dict, date or `Decimal` that it spells. A case with a missing
-    or blank expected value gets no grade; `[""]` expects an empty output.
+    Spaces at either end do not count; letter case and punctuation do, so `Paris.` is not `Paris`. The text `42` equals
+    the number 42, and text equals the dict, date or `Decimal` that it spells. A case with a missing or blank expected
+    value gets no score; `[""]` expects an empty output.
 
     Args:
         ignore_case: Let `paris` equal `Paris`.
@@ -71,10 +71,10 @@ class exact(TextScorer):
 class contains(TextScorer):
     """Whether the output holds the expected text, or any one of a list of texts, as whole words.
 
-    `no` is not in `I do not know`, `3` is not in `3.5` or `-3`, and the letter `A` is not the article in `a cat`.
-    A unit may follow a number, as in `5kg`. In scripts without spaces, such as Chinese and Thai, any run of
-    characters counts. Korean particles and Arabic and Hebrew prefixes may be attached. A blank expected value
-    gets no grade.
+    `no` is not in `I do not know`, `3` is not in `3.5` or `-3`, and the letter `A` is not the article in `a cat`. A
+    unit may follow a number, as in `5kg`. In scripts without spaces, such as Chinese and Thai, any run of characters
+    counts. Korean particles and Arabic and Hebrew prefixes may be attached. A case with a blank expected value gets no
+    score.
 
     Args:
         text: What to look for in every case, in place of the expected column.

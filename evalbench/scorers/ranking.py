@@ -177,12 +177,12 @@ class recall_at(_BinaryScorer):
 
     The output is a list of ids or of documents, the best first, or a dict of scores by id. A repeated id counts once,
     in its first place, and 7 is the same id as "7". The expected value is one id, a list or set of them, or a dict of
-    grades by id. A case with none gets no grade.
+    relevance levels by id. A case with none gets no score.
 
     Args:
         k: How many results to look at.
         id: The dotted path to a document's id, such as `"metadata.source"`. By default, `id`, `doc_id` or the like.
-        min_relevance: The lowest grade that is relevant. By default, any above 0.
+        min_relevance: The lowest level that counts as relevant. By default, any above 0.
         field: A dotted path into a structured output, or `"output.name"` for a logged value.
     """
 
@@ -214,8 +214,8 @@ class mrr(_BinaryScorer):
 class ndcg(RankingScorer):
     """Normalised discounted cumulative gain: 1 if the first `k` results are the most relevant ids, in order.
 
-    An id's gain is its grade, divided by log₂(rank + 1). `ndcg(10)` is called `ndcg_at_10`, and `ndcg()` looks at the
-    whole ranking. The inputs, `id` and `field` are those of `recall_at`.
+    An id's gain is its relevance level, divided by log₂(rank + 1). `ndcg(10)` is called `ndcg_at_10`, and `ndcg()`
+    looks at the whole ranking. The inputs, `id` and `field` are those of `recall_at`.
     """
 
     def measure(self, gains: list[float], ideal: list[float]) -> float:

@@ -95,7 +95,7 @@ class tool_sequence(_AgainstExpectedCalls):
 
 @dataclass(repr=False)
 class tool_arguments(_AgainstExpectedCalls):
-    """The share of the expected calls that were made with the right arguments. One call answers for one.
+    """The share of the expected calls that were made with the right arguments. Each call can match only one.
 
     Args:
         tools, column: As for `tools_called`, but with dicts: `{"name": "search", "arguments": {"q": "cats"}}`.

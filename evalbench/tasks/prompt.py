@@ -35,9 +35,9 @@ class Prompt(Task):
 
         eb.Prompt("Translate to French: {{ text }}", model="openai/gpt-6-luna")
 
-    Dicts and lists are written as JSON, `Media` and images are sent as such, and a gap is nothing. Single braces are
-    plain text. Replies are cached, so running a cell again is free and an edit pays only for what it changed.
-    To try one input, call it: `prompt(text="Hello")`.
+    Dicts and lists are written as JSON, `Media` and images are sent as attachments, and a missing value is left blank.
+    Single braces are plain text. Replies are cached, so running a cell again is free and an edit pays only for what it
+    changed. To try one input, call it: `prompt(text="Hello")`.
 
     Args:
         template: The user message, or a list of `{"role": ..., "content": ...}` dicts whose contents are

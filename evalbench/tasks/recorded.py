@@ -15,7 +15,7 @@ class recorded(Task):
 
         eb.run(data, {"old": eb.recorded("v1"), "new": eb.recorded("v2")}, [eb.scorers.exact()])
 
-    The column is no part of a case's identity, so experiments on different outputs still pair up.
+    The column is not part of a case's id, so experiments on different outputs still pair up.
     """
 
     column: str

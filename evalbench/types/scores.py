@@ -34,13 +34,13 @@ class Scale:
 
 @dataclass(slots=True)
 class Score:
-    """A grade with the reason for it. Return one from a scorer: `Score(False, "names the wrong city")`.
+    """A score with the reason for it. Return one from a scorer: `Score(False, "names the wrong city")`.
 
     Args:
         value: A bool, a number, a label, or `None` for "does not apply".
-        reason: Shown beside the grade, and in the column `<name>.reason`.
+        reason: Shown beside the score, and in the column `<name>.reason`.
         metadata: Anything else worth keeping, such as a judge's probabilities.
-        error: Why there is no grade. It leaves a gap, as when the scorer raises.
+        error: Why there is no value. The score is then missing, as when the scorer raises.
         higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
     """
 

@@ -238,9 +238,9 @@ def playground(
         panel
         panel.experiment, panel.prompt    # in a later cell
 
-    Each attempt is saved as a variant. The best of many attempts flatters itself, so some cases are kept from
-    all of them, for a final check against the first. Running the cell again carries on where you were, also
-    after a restart. To start afresh, choose another `name`.
+    Each attempt is saved as a variant. The best of many attempts tends to look better than it is, so some cases are
+    held out for a final check against the first attempt. Running the cell again carries on where you were, also after a
+    restart. To start afresh, choose another `name`.
 
     Args:
         data, scorers, expected, name, concurrency: As for `run`.

@@ -47,7 +47,7 @@ def run(
         suite: A folder or a file of tests, or the DataFrame that `load` makes of one.
         agent: A task, or a dict of them, in place of the agent that the config names. It may ask for `query`
             and `context`.
-        judge: The model that grades quality, hallucination and safety. By default, the config's `judge`.
+        judge: The model that scores quality, hallucination and safety. By default, the config's `judge`.
         config: The config file. By default, the nearest `config.yaml` or `.evalview/config.yaml`.
         **options: As for `eb.run`, such as `name`, `repeats` and `concurrency`.
     """

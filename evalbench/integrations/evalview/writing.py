@@ -33,7 +33,7 @@ def save(
     expected: str | None = None,
     headroom: float | None = None,
 ) -> list[Path]:
-    """Write trials as YAML tests that hold the agent to what it did. No file is overwritten.
+    """Write trials as YAML tests that expect the agent to do the same again. No file is overwritten.
 
         eb.suites.save(table.selection, "tests/test-cases", input="question", expected="answer")
 

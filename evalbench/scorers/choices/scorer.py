@@ -25,7 +25,7 @@ _QUESTIONS = ("input", "question", "prompt", "query", "problem", "text")
 class multiple_choice(OutputScorer):
     """Whether the output chooses the expected option. The score's metadata has the labels of both.
 
-    It reads `(B)`, `**B.**`, `The answer is B, not A`, `\\\\boxed{B}`, `{"answer": "B"}`, `答案是B`, and the option's
+    It reads `(B)`, `**B.**`, `The answer is B, not A`, `\\boxed{B}`, `{"answer": "B"}`, `答案是B`, and the option's
     own text. If the output changes its mind, its last answer counts. One that chooses no option, or hedges between
     two, fails with the reason "no answer".
 

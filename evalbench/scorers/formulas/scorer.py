@@ -53,10 +53,20 @@ _SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
 class math(TextScorer):
     """Whether the output's final answer is mathematically equal to the expected one. It needs the "math" extra.
 
-    `\\\\frac{1}{2}` equals `0.5`, and `(x+1)^2` equals `x^2+2x+1`. Sets, intervals, equations and matrices are compared
+    `\\frac{1}{2}` equals `0.5`, and `(x+1)^2` equals `x^2+2x+1`. Sets, intervals, equations and matrices are compared
     too, by math-verify. Either side may be a bare formula, LaTeX between `$` signs, or a worked solution that ends in
-    `\\\\boxed{...}`. Decimals must agree to six places. An output with no formula fails with the reason "no answer".
+    `\\boxed{...}`. Decimals must agree to six places. An output with no formula fails with the reason "no answer".
     The score's metadata has the formula that was read, as `{"answer": ...}`. No output is ever run as code.
+
+    - The last `\\boxed{...}` is the answer. Boxes that are listed together form a set.
+    - An expected list means any one of its items. An expected tuple or set is one answer.
+    - `2\\sqrt{3}`, `sqrt(12)` and `2√3` are all understood. `xy` and `ab` are products.
+    - A scale is part of the number, so `2 million` equals `2000000`.
+    - A unit on only one side is ignored. Units are never converted, so `5 cm` against `5 m` fails.
+    - Words, orderings such as `BCA`, and times such as `4:20` must be the same on both sides.
+    - `5!` and `$5!$` are factorials, but the `!` in `The answer is 5!` is not, unless the expected answer has one too.
+    - Small numbers must agree to four significant digits. For a tolerance, use `number`.
+    - Comparisons run in a separate process, which takes a few seconds to start.
 
     Args:
         timeout: The seconds that one comparison may take. An answer that needs longer, such as `9^9^9^9`, fails.

@@ -16,7 +16,7 @@ class rubric(judge):
 
     Args:
         criteria: What a good output does.
-        levels: Grade on these levels, the lowest first, in place of pass or fail.
+        levels: Score on these levels, the lowest first, in place of pass or fail.
         state: What the judge sees, as for `judge`. `input` is the case's question.
     """
 
@@ -43,10 +43,10 @@ class _IsCorrect(yes_no):
 
 
 class correctness(judge):
-    """Whether the output gives the expected answer, in whatever words. A case without one gets no grade.
+    """Whether the output gives the expected answer, in whatever words. A case without one gets no score.
 
     Args:
-        input: The column with the question, if the data has several and none is plainly it.
+        input: The column with the question, if the data has several and their names do not tell.
     """
 
     def __init__(self, *, model: str | Model, input: str = "input", **params: Any) -> None:
@@ -83,7 +83,7 @@ class relevance(judge):
     """How far the output addresses the question, whether or not it is right: 0, 0.5 or 1.
 
     Args:
-        input: The column with the question, if the data has several and none is plainly it.
+        input: The column with the question, if the data has several and their names do not tell.
     """
 
     def __init__(self, *, model: str | Model, input: str = "input", **params: Any) -> None:

@@ -24,7 +24,7 @@ _SETUP_FAULT = re.compile(
 class dify(RemoteAgent):
     """A task that runs each case through a Dify chat app, agent or workflow.
 
-    It always streams, since agents answer no other way and tool calls show only there.
+    It always uses streaming, because Dify's agents require it and tool calls are reported only in the stream.
 
     Args:
         url: The API's root, such as `"https://api.dify.ai/v1"`.

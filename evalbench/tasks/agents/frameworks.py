@@ -32,7 +32,7 @@ def output_of(returned: Any, trace: Trace) -> Any:
 
 
 def final_answer(result: Any) -> Any:
-    """The last thing an agent said, from a framework's result or a list of messages. Anything else, as it is.
+    """The last thing an agent said, from a framework's result or a list of messages. Other values pass unchanged.
 
     A task that returns a plain list of messages keeps that as its output, so score its answer with
     `eb.scorers.contains(extract=eb.agents.final_answer)`.

@@ -17,8 +17,8 @@ from evalbench.tracing.trace import paying_trace
 class langgraph(RemoteAgent):
     """A task that runs each case on a LangGraph server.
 
-    Each trial has a thread of its own, so the graph's state lasts from turn to turn and cases cannot meet. A graph
-    that raises or stops at an interrupt fails its trial, and a trial that times out has its run cancelled.
+    Each trial has a thread of its own, so the graph's state lasts from turn to turn and cases do not affect each other.
+    A graph that raises or stops at an interrupt fails its trial, and a trial that times out has its run cancelled.
 
     Args:
         url: The server, such as `"http://localhost:2024"`.
