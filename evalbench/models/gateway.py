@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
@@ -146,15 +147,16 @@ def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, boo
             return request, False
         if (answer := replay(call, cache.get(key))) is None:
             _under_way[cache.location, key] = sent = SharedRequest(call, trace, key)
-            sent.answer.add_done_callback(lambda _: _forget(sent, (cache.location, key)))
+            sent.answer.add_done_callback(partial(_forget, (cache.location, key)))
             return sent, True
     Rejections.of(call, trace.run).was_accepted = True
     return answer, False
 
 
-def _forget(request: SharedRequest, key: tuple[str, str]) -> None:
+def _forget(key: tuple[str, str], answer: Future[Answer]) -> None:
+    """It is not given the request: that would make a cycle, and keep each request's body until the next collection."""
     with _lock:
-        if _under_way.get(key) is request:
+        if key in _under_way and _under_way[key].answer is answer:
             del _under_way[key]
 
 
