@@ -1,22 +1,30 @@
 """The cache of model replies."""
 
-import itertools
 import json
 import secrets
 import threading
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
 
 from evalbench._util.secrets import seal, unseal
 from evalbench.store.database import Database
 
 
-class _Samples(NamedTuple):
-    """The keys of one request: each case's own, those of saved replies that no case has, and new ones."""
+@dataclass(slots=True)
+class _Samples:
+    """The keys of one request: each case's own, and those of saved replies that no case has. A run holds many."""
 
     owned: dict[str, str]
     free: list[str]
-    new: Iterator[str]
+    saved: Collection[str]
+    next_number: int
+
+    def new_key(self, request: str) -> str:
+        while (key := f"{request}:{self.next_number}") in self.saved:
+            self.next_number += 1
+        self.next_number += 1
+        return key
 
 
 class Replies:
@@ -37,14 +45,12 @@ class Replies:
 
     def key_for(self, request: str, case: str) -> str:
         with self._lock:
-            owned, free, new = self._samples.get(request) or self._find_samples(request)
-            if case not in owned and free:
-                owned[case] = free.pop()
-                if not self._is_dry_run:
-                    self._database.write("UPDATE replies SET case_id = ? WHERE key = ?", [case, owned[case]])
-            elif case not in owned:
-                owned[case] = next(new)
-            return owned[case]
+            samples = self._samples.get(request) or self._samples.setdefault(request, self._find_samples(request))
+            if case not in samples.owned:
+                samples.owned[case] = key = samples.free.pop() if samples.free else samples.new_key(request)
+                if key in samples.saved and not self._is_dry_run:
+                    self._database.write("UPDATE replies SET case_id = ? WHERE key = ?", [case, key])
+            return samples.owned[case]
 
     def get(self, key: str) -> Any | None:
         rows = self._database.execute("SELECT entry FROM replies WHERE key = ?", [key])
@@ -62,9 +68,7 @@ class Replies:
             "SELECT key, case_id FROM replies WHERE key > ? AND key < ?", [f"{request}:", f"{request};"]
         )
         owned = {case: key for key, case in rows if case is not None and (self._cases is None or case in self._cases)}
-        saved = {key for key, _ in rows}
+        saved = dict(rows)
         # With no `cases`, other processes such as xdist's workers may be choosing keys for this request too.
         first = secrets.randbits(62) if self._cases is None else 0
-        new = (key for number in itertools.count(first) if (key := f"{request}:{number}") not in saved)
-        self._samples[request] = _Samples(owned, sorted(saved.difference(owned.values()), reverse=True), new)
-        return self._samples[request]
+        return _Samples(owned, sorted(saved.keys() - owned.values(), reverse=True), saved, first)
