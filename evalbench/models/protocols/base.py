@@ -35,8 +35,11 @@ def native_form(message: Message, path: str) -> Any:
 
 def get(source: Any, *names: str) -> Any:
     """The first of these keys or attributes that has a value. SDKs and frameworks hand out both dicts and objects."""
+    if source is None:
+        return None
+    is_mapping = type(source) is dict or isinstance(source, Mapping)
     for name in names:
-        value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+        value = source.get(name) if is_mapping else getattr(source, name, None)
         if value is not None and not (isinstance(value, str | list | dict) and not value):
             return value
     return None
