@@ -22,7 +22,8 @@ async def complete(request: web.Request) -> web.Response:
     answered["calls"] += 1
     content = body["messages"][-1]["content"] if kind == "echo" else "Noise"
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
-    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    tokens = 10 + answered["calls"] % 10_000  # As with a real model, few calls have the same price.
+    usage = {"prompt_tokens": tokens, "completion_tokens": 5, "total_tokens": tokens + 5}
     return web.json_response(
         {"id": "1", "object": "chat.completion", "model": "gpt-6-luna", "choices": [choice], "usage": usage}
     )
