@@ -46,6 +46,11 @@ def decode(text: str, look_up: Callable[[str], Any] | None = None) -> Any:
     return json.loads(text, object_hook=unpack) if _TAG in text else json.loads(text)
 
 
+def is_lossless(encoded: str) -> bool:
+    """Whether it decodes to the value itself, and not to the `repr` of some object in it."""
+    return f'"{_TAG}":"unsaved"' not in encoded
+
+
 def pack(value: Any) -> Any:
     """`value` as JSON data, tagged where needed."""
     kind = type(value)

@@ -52,6 +52,7 @@ from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import save_labels
 from evalbench.store.merging import take_in
 from evalbench.types.results import Results
+from evalbench.types.trial import Details
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
 
@@ -532,7 +533,7 @@ class Experiment(Viewable):
 
     def _take(self, newer: Results) -> None:
         """Go on with what the store has by now. Outputs that are in memory stay, since only a repr may be saved."""
-        in_memory = {trial.row: trial.source for trial in self._results.trials if trial.row}
+        in_memory = {one.row: one.source for one in self._results.trials if one.row and isinstance(one.source, Details)}
         for trial in newer.trials:
             trial.source = in_memory.get(trial.row, trial.source)
         self._results = newer

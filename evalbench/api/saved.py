@@ -11,6 +11,7 @@ from evalbench.api.history import history
 from evalbench.data.text import refuse_lfs_pointer
 from evalbench.errors import NotFound, StoreError, UsageError
 from evalbench.store.database import Database, default_path
+from evalbench.store.details import Spool
 from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
 
@@ -55,8 +56,10 @@ def delete_experiment(experiment: Experiment | str) -> None:
     if len(namesakes) > 1:
         raise UsageError(f"Several experiments are called {wanted!r}. Give an id: {listing(namesakes)}.")
     if isinstance(experiment, Experiment):
+        spool = Spool()  # The object goes on working.
         with suppress(StoreError):
-            experiment._results.read_details()  # The object goes on working.
+            for trial in (trial for trial in experiment._results.trials if callable(trial.source)):
+                spool.take(trial)
     experiments.delete(experiments.require(str(wanted)))
 
 

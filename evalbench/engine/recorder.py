@@ -13,13 +13,14 @@ from evalbench.engine.plan import Plan
 from evalbench.engine.resume import grow
 from evalbench.errors import StoreError
 from evalbench.store.database import Database
+from evalbench.store.details import Allowance
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import attach_labels
 from evalbench.store.writer import EncodedTrial, encode_trial
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
 from evalbench.types.scores import FAILED, PASSED, ScorerResult
-from evalbench.types.trial import Trial
+from evalbench.types.trial import Source, Trial
 
 
 class Recorder:
@@ -32,12 +33,13 @@ class Recorder:
     def __init__(self, plan: Plan, database: Database, notice: Callable[[str], None]) -> None:
         self._notice = notice
         self._uncommitted: list[EncodedTrial] = []
-        self._redacted: list[EncodedTrial] = []
+        self._room, self._saved_sources = Allowance(), dict[int, tuple[Trial, Source]]()
         self._unsaved: list[tuple[Trial, ScorerInfo]] = []
         self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
         self._being_retried: dict[int, Trial] = {}
         with ExitStack() as self._locks:
             self.plan, self.saved, self.results = self._open(plan, Experiments(database))
+            self._read_details = self.saved.details
             self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
             self.add_scorers([one.info for one in self.plan.scorers])
             self._locks = self._locks.pop_all()
@@ -89,6 +91,11 @@ class Recorder:
             trial.scored[scorer.name] = result
             self._unsaved.append((trial, scorer))
 
+    def release(self, trial: Trial) -> None:
+        """From now on its details are the saved ones. Until then, scorers can see a key that leaked."""
+        if found := self._saved_sources.pop(trial.row, None):
+            trial.source, trial.source_key = found[1], trial.row
+
     def add_payment(self, payer: Payer, usage: Usage) -> None:
         """From any thread, and also after the run has ended."""
         with suppress(StoreError), self.saved.writing() as writer:  # The next trial meets that error, and reports it.
@@ -108,8 +115,8 @@ class Recorder:
             for position, failed in self._being_retried.items():
                 if not self.results.trials[position].finished:
                     self.results.trials[position] = failed
-            for one in self._redacted:  # Only now, so that scorers could see a key that leaked.
-                one.trial.source = one.details
+            for trial, _ in list(self._saved_sources.values()):
+                self.release(trial)
             for old, scored in self._being_replaced:
                 self._replace_if_complete(old, scored)
             if self.plan.tasks:
@@ -186,8 +193,10 @@ class Recorder:
             return
         with self.saved.writing() as writer:
             writer.add_trials(self._uncommitted)
-        self._redacted += [one for one in self._uncommitted if one.details is not one.trial.details]
-        for trial, *_ in self._uncommitted:
+        for trial, _, _, size, changed, is_lossless in self._uncommitted:
+            # An output with an object in it exists only in memory.
+            if source := changed if not is_lossless or self._room.admits(size) else self._read_details:
+                self._saved_sources[trial.row] = trial, source
             trial.logged_scores = trial.logged_scores and without_keys(trial.logged_scores)
             self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
         self._uncommitted = []

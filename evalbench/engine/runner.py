@@ -270,6 +270,7 @@ class Runner:
         return [one for one in scorers if one in lacking or (lacking and "scores" in one.bound.sources)]
 
     def _count(self, trial: Trial, *, is_new: bool = True) -> None:
+        self._recorder.release(trial)
         self._tally.count_trial(trial, is_new=is_new)
         if self._early_stop is not None:
             self._early_stop.count(trial)

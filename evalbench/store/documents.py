@@ -59,13 +59,17 @@ def resolver(encoded: Callable[[str], str | bytes]) -> Callable[[str], Any]:
 
     @cache
     def look_up(reference: str) -> Any:
-        value = found if isinstance(found := encoded(reference), bytes) else decode(found, look_up)
-        if isinstance(value, dict):
-            parts = (part if isinstance(part, Media) else _PARTS[part.pop("type")](**part) for part in value["parts"])
-            return Message(value["role"], tuple(parts))
-        return value
+        return load_content(encoded(reference), look_up)
 
     return look_up
+
+
+def load_content(encoded: str | bytes, look_up: Callable[[str], Any]) -> Any:
+    value = encoded if isinstance(encoded, bytes) else decode(encoded, look_up)
+    if isinstance(value, dict):
+        parts = (part if isinstance(part, Media) else _PARTS[part.pop("type")](**part) for part in value["parts"])
+        return Message(value["role"], tuple(parts))
+    return value
 
 
 def dump(record: Any) -> Document:

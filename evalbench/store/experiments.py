@@ -13,12 +13,15 @@ from evalbench._util.names import suggest
 from evalbench.errors import NotFound, ResumeError, StoreError
 from evalbench.store import documents
 from evalbench.store.database import Database
+from evalbench.store.details import DetailsReader
 from evalbench.store.documents import Document
 from evalbench.store.labels import attach_labels
 from evalbench.store.writer import Writer
 from evalbench.types.messages import Usage
 from evalbench.types.results import Case, Payer, Results, ScorerInfo
 from evalbench.types.trial import Details
+
+_DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 
 
 class Listing(NamedTuple):
@@ -85,7 +88,7 @@ class SavedExperiment:
 
     def __init__(self, database: Database, id: str, key: int) -> None:
         self.database, self.id, self.key = database, id, key
-        self._look_up = documents.resolver(self._content)
+        self._reader = DetailsReader(self._encoded_details, self._content)
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
@@ -110,6 +113,7 @@ class SavedExperiment:
 
     def load(self) -> Results:
         with self._reading(), collecting_seldom(), self.database.transaction(write=False):
+            look_up = documents.resolver(self._content)
             [(header,)] = self._rows("SELECT header FROM experiments WHERE key = ?", required=True)
             cases = self._rows(
                 "SELECT id, data FROM cases WHERE experiment = ? AND position NOT NULL ORDER BY position"
@@ -118,7 +122,7 @@ class SavedExperiment:
             results = documents.load_header(
                 decode(header),
                 [id for id, _ in cases],
-                [decode(data, self._look_up) for _, data in cases],
+                [decode(data, look_up) for _, data in cases],
                 [documents.load_scorer(decode(scorer)) for (scorer,) in scorers],
             )
             self._load_trials(results)
@@ -146,10 +150,17 @@ class SavedExperiment:
 
     def removed_cases(self) -> dict[str, Case]:
         rows = self._rows("SELECT id, data FROM cases WHERE experiment = ? AND position IS NULL ORDER BY rowid")
-        return {id: decode(data, self._look_up) for id, data in rows}
+        look_up = documents.resolver(self._content)
+        return {id: decode(data, look_up) for id, data in rows}
+
+    def details(self, row: int) -> Details:
+        try:
+            return self._reader.read(row)
+        except _DAMAGE as error:
+            raise self._damaged(error) from error
 
     def _load_trials(self, results: Results) -> None:
-        cases, read_details = {id: position for position, id in enumerate(results.cases.ids)}, self._details
+        cases, read_details = {id: position for position, id in enumerate(results.cases.ids)}, self.details
         variants = set(results.variant_names)  # One that was removed keeps its trials, as a case does.
         for row, variant, case_id, repeat, *columns, summary in self._rows(
             "SELECT id, variant, case_id, repeat, status, started, ended, latency, error, summary FROM trials "
@@ -160,15 +171,10 @@ class SavedExperiment:
                 trial.status, trial.started, trial.ended, trial.latency, trial.error = columns
                 if summary or trial.row:
                     documents.load_summary(trial, decode(summary or "{}"))
-                trial.row, trial.source = row, read_details
+                trial.row, trial.source, trial.source_key = row, read_details, row
 
-    def _details(self, row: int) -> Details:
-        with self._reading():
-            sql = "SELECT output, details FROM trials WHERE experiment = ? AND id = ?"
-            [(output, details)] = self._rows(sql, row, required=True)
-            return documents.load_details(
-                decode(output, self._look_up), decode(details, self._look_up) if details else {}
-            )
+    def _encoded_details(self, row: int) -> Any:
+        return self._rows("SELECT output, details FROM trials WHERE experiment = ? AND id = ?", row, required=True)[0]
 
     def _content(self, reference: str) -> Any:
         [(value,)] = self.database.execute("SELECT value FROM contents WHERE hash = ?", [reference])
@@ -184,8 +190,11 @@ class SavedExperiment:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
-            raise StoreError(f"Experiment {self.id} in {self.database.path} is damaged: {error!r}") from error
+        except _DAMAGE as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> StoreError:
+        return StoreError(f"Experiment {self.id} in {self.database.path} is damaged: {error!r}")
 
 
 def _remove(lock: Path) -> None:

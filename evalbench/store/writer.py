@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
-from evalbench._util.codec import decode, encode
+from evalbench._util.codec import decode, encode, is_lossless
 from evalbench._util.secrets import without_keys
 from evalbench._util.sizes import abridged
 from evalbench.store import documents
@@ -24,14 +24,16 @@ class EncodedTrial(NamedTuple):
     trial: Trial
     columns: tuple[object, ...]
     contents: Contents | None
-    details: Details
-    """As they are saved, without the keys in use or what is too large."""
+    size: int
+    changed: Details | None
+    """The details as they are saved, if that is without keys in use or what is too large."""
+    is_lossless: bool
 
 
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
-    details, summary = without_keys(trial.details), without_keys(documents.dump_summary(trial) or None)
-    for kept in _ever_smaller(details):
+    details, summary = trial.details, without_keys(documents.dump_summary(trial) or None)
+    for kept in _ever_smaller(without_keys(details)):
         output, rest, contents = _encode_details(kept)
         if (size := len(output) + len(rest or "") + sum(map(len, (contents or {}).values()))) <= MAX_TRIAL_BYTES:
             break
@@ -45,7 +47,8 @@ def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
         without_keys(trial.error),
         encode(summary) if summary else None,
     )
-    return EncodedTrial(trial, (trial.variant, case_id, trial.repeat, *own, output, rest), contents, kept)
+    columns = (trial.variant, case_id, trial.repeat, *own, output, rest)
+    return EncodedTrial(trial, columns, contents, size, None if kept is details else kept, is_lossless(output))
 
 
 def _encode_details(details: Details) -> tuple[str, str | None, Contents | None]:
@@ -88,7 +91,7 @@ class Writer:
         begun = [trial for trial in results.trials if trial.started is not None]
         for trial in begun:
             writer.add_trials([encoded := encode_trial(trial, ids[trial.case])])
-            trial.source = encoded.details  # Its labels go by the output that is saved.
+            trial.source = encoded.changed or trial.source  # Its labels go by the output that is saved.
         for scorer in results.scorers:
             writer.import_scores(results, scorer, [trial for trial in begun if scorer.name in trial.scored])
         for payer, usage in results.spent.items():
@@ -137,7 +140,7 @@ class Writer:
         )
 
     def add_trials(self, encoded: Iterable[EncodedTrial]) -> None:
-        for trial, columns, contents, _ in encoded:
+        for trial, columns, contents, *_ in encoded:
             sql = "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             trial.row = self._connection.execute(sql, (self.key, *columns)).lastrowid or 0
             if contents:

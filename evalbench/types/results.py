@@ -174,11 +174,6 @@ class Results:
     def position(self, case: int, variant: str, repeat: int = 0) -> int:
         return (case * len(self.variants) + self._variant_positions[variant]) * self.repeats + repeat
 
-    def read_details(self) -> None:
-        """Bring every trial's output and spans from the store into memory."""
-        for trial in self.trials:
-            trial.source = trial.details
-
     def trials_of(self, variant: str) -> list[Trial]:
         repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats
         starts = range(self.position(0, variant), len(self.trials), len(self.variants) * self.repeats)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 from evalbench._util.codec import encode
@@ -28,12 +29,15 @@ class Details:
     reasoning: str | None = None
 
 
+Source = Details | Callable[[int], Details]
+
+
 @dataclass(slots=True)
 class Trial:
     """One case × one variant × one repeat. `case` is a position in the experiment's cases.
 
-    The fields are all that a verdict needs. A saved trial's details stay in the store until something asks for
-    them: `source` is then the function that reads them, given the trial's `row` there.
+    The fields are all that a verdict needs. Details may stay on disk: `source` is then the function that reads them
+    from `source_key`, each time that they are asked for. `row` is the trial's row in the store.
     """
 
     case: int
@@ -49,16 +53,15 @@ class Trial:
     is_cut_off: bool = False
     logged_scores: Mapping[str, Score] | None = None
     scored: dict[str, ScorerResult] = field(default_factory=dict)
-    source: Details | Callable[[int], Details] = Details()
+    source: Source = Details()
+    source_key: int = 0
     row: int = 0
     earlier_errors: tuple[str, ...] = ()
     """Of the attempts that failed before this one."""
 
     @property
     def details(self) -> Details:
-        if not isinstance(self.source, Details):
-            self.source = self.source(self.row)
-        return self.source
+        return self.source if isinstance(self.source, Details) else self.source(self.source_key)
 
     @details.setter
     def details(self, details: Details) -> None:
@@ -127,3 +130,13 @@ class Trial:
     @property
     def cached(self) -> bool:
         return self.usage is not None and self.usage.cached_calls == self.usage.calls > 0
+
+
+def changing(change: Callable[[Details], Details]) -> Callable[[Source], Source]:
+    """`change` for trials' sources. Details that are on disk stay there, and are changed when they are read."""
+
+    @cache
+    def when_read(read: Callable[[int], Details]) -> Callable[[int], Details]:
+        return lru_cache(maxsize=1)(lambda key: change(read(key)))
+
+    return lambda source: change(source) if isinstance(source, Details) else when_read(source)
