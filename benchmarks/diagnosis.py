@@ -51,7 +51,7 @@ def false_alarms(design: str, runs: int) -> float:
         luck = random_numbers.beta(rate, 1 - rate, (size, 2))[users if design == "clusters" else slice(None)]
         fails = random_numbers.random(results.shape) < luck[:, :, None]
         for trial, has_failed in zip(results.trials, fails.flat, strict=True):
-            trial.scored["grade"] = FAILED if has_failed else PASSED
+            trial.set_result("grade", FAILED if has_failed else PASSED)
         analysis = Analysis(results)
         alarms += any(one.p_adjusted < 1 for one in diagnose(analysis, analysis.score(None)).findings)
     return alarms / runs

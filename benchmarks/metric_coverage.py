@@ -135,7 +135,7 @@ def analysis_of(metric, truth, outputs, copies=1):
     for trial in results.trials:
         output = outputs[int(trial.variant)][trial.case]
         trial.status, trial.latency = "ok", output if isinstance(output, float) else None
-        trial.scored["figure"] = ScorerResult({OWN_NAME: metric(output, cases.rows[trial.case]["expected"])})
+        trial.set_result("figure", ScorerResult({OWN_NAME: metric(output, cases.rows[trial.case]["expected"])}))
     return Analysis(results)
 
 

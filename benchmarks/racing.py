@@ -26,7 +26,8 @@ def results_of(passes, seed=0):
 
 
 def finish(trial, passes):
-    trial.status, trial.scored["passed"] = "ok", PASSED if passes[trial.case, int(trial.variant)] else FAILED
+    trial.status = "ok"
+    trial.set_result("passed", PASSED if passes[trial.case, int(trial.variant)] else FAILED)
 
 
 def analysis_of(passes):

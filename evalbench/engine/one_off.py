@@ -62,7 +62,7 @@ async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> None:
             trace.paid += paid
             if result is None:
                 raise error or Stopped
-            trial.scored[scorer.name] = result
+            trial.set_result(scorer.name, result)
     finally:
         runner.caller.close()
 

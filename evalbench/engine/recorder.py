@@ -16,6 +16,7 @@ from evalbench.store.database import Database
 from evalbench.store.details import Allowance
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import attach_labels
+from evalbench.store.scores import SharedScores, encode_result
 from evalbench.store.writer import EncodedTrial, encode_trial
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
@@ -34,7 +35,8 @@ class Recorder:
         self._notice = notice
         self._uncommitted: list[EncodedTrial] = []
         self._room, self._saved_sources = Allowance(), dict[int, tuple[Trial, Source]]()
-        self._unsaved: list[tuple[Trial, ScorerInfo]] = []
+        self._unsaved: list[tuple[Trial, ScorerInfo, str]] = []
+        self._shared = SharedScores()
         self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
         self._being_retried: dict[int, Trial] = {}
         with ExitStack() as self._locks:
@@ -78,9 +80,9 @@ class Recorder:
             for scorer in new:
                 for earlier in (earlier for earlier in results.trials if earlier.row):
                     self.add_result(earlier, scorer, ScorerResult({}))
-            trial.scored = {scorer.name: ScorerResult({}) for scorer in results.scorers} | trial.scored
+            trial.scored = {scorer.name: ScorerResult({}) for scorer in results.scorers} | {**trial.scored}
             self._uncommitted.append(encode_trial(trial, results.cases.ids[trial.case]))
-            self._unsaved += [(trial, scorer) for scorer in results.scorers]
+            self._unsaved += [(trial, one, encode_result(trial.scored[one.name])) for one in results.scorers]
             self.flush()
 
     def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
@@ -88,8 +90,8 @@ class Recorder:
         earlier = trial.scored.get(scorer.name)
         result = result if result is PASSED or result is FAILED else without_keys(result)
         if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
-            trial.scored[scorer.name] = result
-            self._unsaved.append((trial, scorer))
+            self._shared.add(trial, scorer.name, encoded := encode_result(result), result)
+            self._unsaved.append((trial, scorer, encoded))
 
     def release(self, trial: Trial) -> None:
         """From now on its details are the saved ones. Until then, scorers can see a key that leaked."""

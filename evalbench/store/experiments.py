@@ -1,11 +1,12 @@
 """Saving, finding and reopening experiments."""
 
 import hashlib
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from sys import intern
+from typing import Any, NamedTuple, cast
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.collector import collecting_seldom
@@ -16,11 +17,13 @@ from evalbench.store.database import Database
 from evalbench.store.details import DetailsReader
 from evalbench.store.documents import Document
 from evalbench.store.labels import attach_labels
+from evalbench.store.scores import SharedScores
 from evalbench.store.writer import Writer
 from evalbench.types.messages import Usage
 from evalbench.types.results import Case, Payer, Results, ScorerInfo
-from evalbench.types.trial import Details
+from evalbench.types.trial import Details, Status
 
+_CASES_DECODED_TOGETHER = 500  # Which is faster, and lets them share the names of their columns.
 _DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
 
 
@@ -113,45 +116,32 @@ class SavedExperiment:
 
     def load(self) -> Results:
         with self._reading(), collecting_seldom(), self.database.transaction(write=False):
-            look_up = documents.resolver(self._content)
             [(header,)] = self._rows("SELECT header FROM experiments WHERE key = ?", required=True)
-            cases = self._rows(
-                "SELECT id, data FROM cases WHERE experiment = ? AND position NOT NULL ORDER BY position"
-            )
             scorers = self._rows("SELECT definition FROM scorers WHERE experiment = ? ORDER BY position")
             results = documents.load_header(
                 decode(header),
-                [id for id, _ in cases],
-                [decode(data, look_up) for _, data in cases],
+                *self._cases("position NOT NULL ORDER BY position"),
                 [documents.load_scorer(decode(scorer)) for (scorer,) in scorers],
             )
             self._load_trials(results)
-            self.load_scores(results, results.scorers)
+            self._load_scores(results, results.scorers)
             results.spent = self.payments()
             attach_labels(self.database, self.key, results)
         return results
 
     def load_scores(self, results: Results, scorers: Sequence[ScorerInfo]) -> None:
         """Gives each trial what these versions of the scorers made of it, in place of any other version's."""
-        trials = {trial.row: trial for trial in results.trials if trial.row}
-        versions = {scorer.name: scorer.version for scorer in scorers}
-        for trial in trials.values():
-            trial.scored = {name: result for name, result in trial.scored.items() if name not in versions}
-        read = lru_cache(maxsize=1024)(lambda text: documents.load_result(decode(text)))
-        with self.database.transaction(write=False) as connection:
-            sql = "SELECT trial, scorer, version, result FROM scores WHERE experiment = ?"
-            for row, scorer, version, result in connection.execute(sql, [self.key]):
-                if row in trials and versions.get(scorer) == version:
-                    trials[row].scored[scorer] = read(result)
+        names = {scorer.name for scorer in scorers}
+        for trial in results.trials:
+            trial.drop_results(names)
+        self._load_scores(results, scorers)
 
     def payments(self) -> dict[Payer, Usage]:
         rows = self._rows("SELECT role, name, model, usage FROM payments WHERE experiment = ?")
         return documents.load_payments([[*payer, decode(usage)] for *payer, usage in rows])
 
     def removed_cases(self) -> dict[str, Case]:
-        rows = self._rows("SELECT id, data FROM cases WHERE experiment = ? AND position IS NULL ORDER BY rowid")
-        look_up = documents.resolver(self._content)
-        return {id: decode(data, look_up) for id, data in rows}
+        return dict(zip(*self._cases("position IS NULL ORDER BY rowid"), strict=True))
 
     def details(self, row: int) -> Details:
         try:
@@ -159,19 +149,44 @@ class SavedExperiment:
         except _DAMAGE as error:
             raise self._damaged(error) from error
 
+    def _cases(self, condition: str) -> tuple[list[str], list[Case]]:
+        ids, rows, look_up = list[str](), list[Case](), documents.resolver(self._content)
+        with self._cursor(f"SELECT id, data FROM cases WHERE experiment = ? AND {condition}") as found:
+            while some := found.fetchmany(_CASES_DECODED_TOGETHER):
+                ids += [id for id, _ in some]
+                rows += decode(f"[{','.join([data for _, data in some])}]", look_up)
+        return ids, rows
+
     def _load_trials(self, results: Results) -> None:
         cases, read_details = {id: position for position, id in enumerate(results.cases.ids)}, self.details
         variants = set(results.variant_names)  # One that was removed keeps its trials, as a case does.
-        for row, variant, case_id, repeat, *columns, summary in self._rows(
+        with self._cursor(
             "SELECT id, variant, case_id, repeat, status, started, ended, latency, error, summary FROM trials "
             "WHERE experiment = ? ORDER BY id"
-        ):
-            if case_id in cases and variant in variants:
-                trial = results.trials[results.position(cases[case_id], variant, repeat)]
-                trial.status, trial.started, trial.ended, trial.latency, trial.error = columns
-                if summary or trial.row:
-                    documents.load_summary(trial, decode(summary or "{}"))
-                trial.row, trial.source, trial.source_key = row, read_details, row
+        ) as found:
+            for row, variant, case_id, repeat, status, started, ended, latency, error, summary in found:
+                if (case := cases.get(case_id)) is not None and variant in variants:
+                    trial = results.trials[results.position(case, variant, repeat)]
+                    trial.status, trial.error = cast(Status, intern(status)), error and intern(error)
+                    trial.started, trial.ended, trial.latency = started, ended, latency
+                    if summary or trial.row:
+                        documents.load_summary(trial, decode(summary or "{}"))
+                    trial.row, trial.source, trial.source_key = row, read_details, row
+
+    def _load_scores(self, results: Results, scorers: Sequence[ScorerInfo]) -> None:
+        trials, shared = {trial.row: trial for trial in results.trials if trial.row}, SharedScores()
+        for scorer in scorers:
+            sql = "SELECT trial, result FROM scores WHERE experiment = ? AND scorer = ? AND version = ?"
+            with self._cursor(sql, scorer.name, scorer.version) as found:
+                for row, result in found:
+                    if trial := trials.get(row):
+                        shared.add(trial, scorer.name, result)
+
+    @contextmanager
+    def _cursor(self, sql: str, *parameters: object) -> Iterator[sqlite3.Cursor]:
+        """For rows that are too many to hold at once."""
+        with self.database.transaction(write=False) as connection, closing(connection.cursor()) as cursor:
+            yield cursor.execute(sql, [self.key, *parameters])
 
     def _encoded_details(self, row: int) -> Any:
         return self._rows("SELECT output, details FROM trials WHERE experiment = ? AND id = ?", row, required=True)[0]

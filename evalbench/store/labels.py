@@ -59,7 +59,7 @@ def attach_labels(database: Database, key: int, results: Results) -> None:
     for scorer in [scorer for scorer in results.scorers if scorer.is_labels]:
         results.scorers.remove(scorer)
         for trial in results.trials:
-            trial.scored.pop(scorer.name, None)
+            trial.drop_results([scorer.name])
 
     rows = database.execute(
         "SELECT name, question, case_id, output_hash, label, CASE experiment WHEN ? THEN trial END FROM labels "
@@ -81,7 +81,7 @@ def attach_labels(database: Database, key: int, results: Results) -> None:
                 free_name = unique(name, [scorer.name for scorer in results.scorers])
                 columns[name, question] = ScorerInfo(free_name, question, is_labels=True)
                 results.scorers.append(columns[name, question])
-            trial.scored[columns[name, question].name] = documents.load_result(decode(label))
+            trial.set_result(columns[name, question].name, documents.load_result(decode(label)))
 
 
 def _other_ids(database: Database, results: Results) -> dict[str, str]:

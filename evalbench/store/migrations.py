@@ -173,9 +173,8 @@ def _fill_trial(trial: Trial, record: Document) -> None:
     trial.details = Details(record["output"], tuple(spans), record.get("traceback"))
     for name, grading in record["gradings"].items():
         scores = documents.load_result({"scores": grading["scores"]}).scores
-        trial.scored[name] = ScorerResult(
-            scores, grading.get("error"), total_usage(map(_usage, grading.get("calls", ())))
-        )
+        usage = total_usage(map(_usage, grading.get("calls", ())))
+        trial.set_result(name, ScorerResult(scores, grading.get("error"), usage))
 
 
 def _usage(call: Document) -> Usage:

@@ -10,14 +10,13 @@ from evalbench._util.secrets import without_keys
 from evalbench._util.sizes import abridged
 from evalbench.store import documents
 from evalbench.store.documents import Contents
+from evalbench.store.scores import encode_result
 from evalbench.types.messages import Usage
 from evalbench.types.results import Cases, Payer, Results, ScorerInfo
-from evalbench.types.scores import FAILED, PASSED, ScorerResult
 from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
 
 MAX_TRIAL_BYTES = 32 * 2**20
-_ENCODED = {id(result): encode(documents.dump_result(result)) for result in (PASSED, FAILED)}
 
 
 class EncodedTrial(NamedTuple):
@@ -146,16 +145,17 @@ class Writer:
             if contents:
                 self._add_contents(contents)
 
-    def add_scores(self, scored: Iterable[tuple[Trial, ScorerInfo]]) -> None:
+    def add_scores(self, scored: Iterable[tuple[Trial, ScorerInfo, str]]) -> None:
+        """Each with its encoded result."""
         self._connection.executemany(
             "INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?, ?)",
-            [(self.key, trial.row, one.name, one.version, _encoded(trial.scored[one.name])) for trial, one in scored],
+            [(self.key, trial.row, scorer.name, scorer.version, result) for trial, scorer, result in scored],
         )
 
     def import_scores(self, results: Results, scorer: ScorerInfo, trials: Sequence[Trial]) -> None:
         """Scores or labels that were given elsewhere."""
         if not scorer.is_labels:
-            return self.add_scores((trial, scorer) for trial in trials)
+            return self.add_scores((trial, scorer, encode_result(trial.scored[scorer.name])) for trial in trials)
         question = (results.name, scorer.name, scorer.source)
         self._connection.executemany(
             "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -163,7 +163,7 @@ class Writer:
                 (*question, results.cases.ids[trial.case], trial.output_hash, *label, self.key, trial.row)
                 for trial in trials
                 for result in [trial.scored[scorer.name]]
-                for label in [(_encoded(result), result.is_random is not False)]
+                for label in [(encode_result(result), result.is_random is not False)]
             ],
         )
         return None
@@ -189,7 +189,3 @@ class Writer:
         self._connection.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents.items())
         uses = [(self.key, reference) for reference in contents]
         self._connection.executemany("INSERT OR IGNORE INTO content_uses VALUES (?, ?)", uses)
-
-
-def _encoded(result: ScorerResult) -> str:
-    return _ENCODED.get(id(result)) or encode(documents.dump_result(without_keys(result)))

@@ -1,7 +1,7 @@
 """One trial and everything recorded about it."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from evalbench.types.scores import Score, ScorerResult
 from evalbench.types.spans import Span
 
 Status = Literal["ok", "failed", "unavailable", "not_run"]
+_UNSCORED: Mapping[str, ScorerResult] = {}
 
 TRIAL_COLUMNS = (
     *("case", "variant", "repeat", "status", "output", "error"),
@@ -52,7 +53,8 @@ class Trial:
     user_usage: Usage | None = None
     is_cut_off: bool = False
     logged_scores: Mapping[str, Score] | None = None
-    scored: dict[str, ScorerResult] = field(default_factory=dict)
+    scored: Mapping[str, ScorerResult] = field(default_factory=lambda: _UNSCORED)
+    """By scorer. Trials share these, so one is replaced and never changed."""
     source: Source = Details()
     source_key: int = 0
     row: int = 0
@@ -69,6 +71,13 @@ class Trial:
         if details.spans:
             self.usage = total_usage(span.usage for span in details.spans)
             self.is_cut_off = any(span.finish_reason == "length" for span in details.spans)
+
+    def set_result(self, scorer: str, result: ScorerResult) -> None:
+        self.scored = {**self.scored, scorer: result}
+
+    def drop_results(self, scorers: Container[str]) -> None:
+        if any(name in scorers for name in self.scored):
+            self.scored = {name: result for name, result in self.scored.items() if name not in scorers}
 
     @property
     def finished(self) -> bool:

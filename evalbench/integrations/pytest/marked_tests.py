@@ -114,7 +114,7 @@ class _Attempt:
             return  # A report from inside the body is a subtest's.
         if error is not None and not is_skip and not (report.when == "call" and isinstance(error, _FAILED_CHECK)):
             mark_failed(trial, error)
-        trial.scored["passed"] = ScorerResult({OWN_NAME: Score(not self._causes, "\n".join(self._causes) or None)})
+        trial.set_result("passed", ScorerResult({OWN_NAME: Score(not self._causes, "\n".join(self._causes) or None)}))
         scorers = [asdict(scorer.info) for scorer in self._plan.scorers] if self._plan else []
         record = [trial.output, documents.dump_record(trial), scorers]
         setattr(report, RECORD, encode(without_keys(record)))  # xdist's controller does not know this process's keys.
@@ -125,7 +125,9 @@ class _Attempt:
                 raise UsageError(_NO_OUTPUT)
             run_loop.submit(score_trial(self._trial, plan, trace)).result()
         except EvalbenchError as error:
-            self._trial.scored = {one.name: ScorerResult({}, str(error)) for one in plan.scorers} | self._trial.scored
+            self._trial.scored = {one.name: ScorerResult({}, str(error)) for one in plan.scorers} | {
+                **self._trial.scored
+            }
 
     def _traced(self, item: pytest.Function, body: Callable[..., Any], trace: Trace) -> Callable[..., Any]:
         """The trace is set inside the call, since async plugins run tests in contexts of their own."""

@@ -107,7 +107,7 @@ class _Suite:
             trial = documents.load_record(Trial(case, "test", 0), output, document)
         elif _is_crash(report):
             trial, scorers = (
-                replace(saved, started=saved.started or time.time(), scored=saved.scored | {"passed": FAILED}),
+                replace(saved, started=saved.started or time.time(), scored={**saved.scored, "passed": FAILED}),
                 [],
             )
             mark_failed(trial, RuntimeError(report.longreprtext))
