@@ -1,8 +1,10 @@
 """Results as flat DataFrames."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -10,8 +12,22 @@ from evalbench._util.frames import TEXT, frame, series
 from evalbench._util.values import fit_for_xml
 from evalbench.analysis.columns import ScoreColumn
 from evalbench.types.results import Results
+from evalbench.types.trial import Trial
 
-Columns = dict[str, list[Any]]
+
+class Part(NamedTuple):
+    """A kind of value that trials have. It becomes a column, unless an earlier part has taken the `name`."""
+
+    name: str
+    origin: Literal["trial", "score", "about a score", "logged", "data"] = "trial"
+
+
+_OUTPUT, _TOOL_CALLS = Part("output"), Part("tool_calls")
+_FIRST = [*map(Part, ("case", "variant", "repeat", "status", "output", "error"))]
+_USAGE = [*map(Part, ("latency", "input_tokens", "output_tokens", "cost", "cached"))]
+_REASONING, _FINISH_REASON, _WAIT, _EARLIER_ERRORS, TRACEBACK = _LAST = [
+    *map(Part, ("output.reasoning", "output.finish_reason", "latency.wait", "error.earlier", "error.traceback"))
+]
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _SPAN_FIELDS = (
@@ -38,7 +54,8 @@ _TRIAL_DTYPES = {
 
 
 def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.DataFrame:
-    ours = result_columns(results, scores)
+    values = part_values(results, scores, slice(None), map(detail_values, results.trials))
+    ours = {name: values[part] for name, part in columns_of(values, scores).items()}
     for name in ours.keys() & {"error", "error.traceback", *(f"{score}.error" for score in scores)}:
         if all(isinstance(text, str | None) for text in ours[name]):  # A task may log a value under such a name.
             ours[name] = [text and fit_for_xml(_COLOUR_CODE.sub("", text)) for text in ours[name]]
@@ -49,35 +66,67 @@ def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.Data
     return pd.concat([per_trial, recorded], axis=1)
 
 
-def result_columns(results: Results, scores: Mapping[str, ScoreColumn]) -> Columns:
-    """The columns of `exp.df` that do not come from the data."""
-    trials = results.trials
-    columns: Columns = {"case": [results.cases.ids[trial.case] for trial in trials]}
-    for name in ("variant", "repeat", "status", "output", "error"):
-        columns[name] = [getattr(trial, name) for trial in trials]
-    columns |= {column.title: column.values for column in scores.values() if column.title}
-    for name, column in scores.items():
-        for part in ("reason", "error") if column.metric else ("reason", "error", "metadata"):
-            values = [getattr(score, part) for score in column.scores]
-            if any(values):
-                columns.setdefault(f"{name}.{part}", values)
-    for name in ("latency", "input_tokens", "output_tokens", "cost", "cached"):
-        columns[name] = [getattr(trial, name) for trial in trials]
-    columns["tool_calls"] = [trial.tool_calls for trial in trials]
-    logged = [trial.logged for trial in trials]
-    for name in dict.fromkeys(name for values in logged for name in values):
-        columns.setdefault(f"output.{name}", [values.get(name) for values in logged])
-    optional: Columns = {
-        "output.reasoning": [trial.reasoning for trial in trials],
-        "output.finish_reason": [(reply := trial.last_reply) and reply.finish_reason for trial in trials],
-        "latency.wait": [sum(span.wait for span in trial.spans) if trial.usage else None for trial in trials],
-        "error.earlier": [list(trial.earlier_errors) or None for trial in trials],
-        "error.traceback": [trial.details.traceback for trial in trials],
-    }
-    for name, values in optional.items():
-        if any(value is not None for value in values):
-            columns.setdefault(name, values)
+def detail_values(trial: Trial) -> dict[Part, Any]:
+    """All that its row takes from its details, so that these are read once."""
+    details = trial.details
+    values = {_OUTPUT: details.output, _TOOL_CALLS: []}
+    if details.spans or details.reasoning or details.traceback or trial.usage:
+        values |= {Part(f"output.{name}", "logged"): value for name, value in trial.logged.items()}
+        optional = {
+            _TOOL_CALLS: trial.tool_calls,
+            _REASONING: trial.reasoning,
+            _FINISH_REASON: (reply := trial.last_reply) and reply.finish_reason,
+            _WAIT: sum(span.wait for span in details.spans) if trial.usage else None,
+            TRACEBACK: details.traceback,
+        }
+        values |= {part: value for part, value in optional.items() if value is not None}
+    return values
+
+
+def part_values(
+    results: Results, scores: Mapping[str, ScoreColumn], rows: slice, details: Iterable[dict[Part, Any]]
+) -> dict[Part, list[Any]]:
+    """For these trials, given the `detail_values` of each. An optional part is there only if one of them has it."""
+    trials = results.trials[rows]
+    values: dict[Part, list[Any]] = defaultdict(lambda: [None] * len(trials))
+    values[Part("case")] = [results.cases.ids[trial.case] for trial in trials]
+    for part in (*map(Part, ("variant", "repeat", "status", "error")), *_USAGE):
+        values[part] = [*map(attrgetter(part.name), trials)]
+    if any(trial.earlier_errors for trial in trials):
+        values[_EARLIER_ERRORS] = [list(trial.earlier_errors) or None for trial in trials]
+    values |= {Part(column.title, "score"): column.values[rows] for column in scores.values() if column.title}
+    for part, column, attribute in _score_parts(scores):
+        if any(found := [*map(attrgetter(attribute), column.scores[rows])]):
+            values[part] = found
+    for at, row in enumerate(details):
+        for part, value in row.items():
+            values[part][at] = value
+    return values
+
+
+def columns_of(parts: Collection[Part], scores: Mapping[str, ScoreColumn]) -> dict[str, Part]:
+    """The columns of `exp.df` that do not come from the data, in order, given the parts that any trial has."""
+    titles = [Part(column.title, "score") for column in scores.values() if column.title]
+    logged = [part for part in parts if part.origin == "logged"]
+    columns: dict[str, Part] = {}
+    for part in (
+        *_FIRST,
+        *titles,
+        *(part for part, _, _ in _score_parts(scores)),
+        *_USAGE,
+        _TOOL_CALLS,
+        *logged,
+        *_LAST,
+    ):
+        if part in parts:
+            columns.setdefault(part.name, part)
     return columns
+
+
+def _score_parts(scores: Mapping[str, ScoreColumn]) -> Iterator[tuple[Part, ScoreColumn, str]]:
+    for name, column in scores.items():
+        for attribute in ("reason", "error") if column.metric else ("reason", "error", "metadata"):
+            yield Part(f"{name}.{attribute}", "about a score"), column, attribute
 
 
 def spans_frame(results: Results) -> pd.DataFrame:

@@ -7,10 +7,12 @@ images or other media, `_evalbench_media` holds each file once, in a row that us
 
 import datetime as dt
 from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
-from itertools import product, starmap
+from itertools import chain, islice, product, starmap, zip_longest
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +23,13 @@ from evalbench._util.codec import decode, encode
 from evalbench._util.media import Media, map_media
 from evalbench._util.values import printable
 from evalbench.analysis.columns import score_columns
-from evalbench.analysis.frames import data_names, result_columns
+from evalbench.analysis.frames import TRACEBACK, Part, columns_of, data_names, detail_values, part_values
 from evalbench.errors import DataError
 from evalbench.export.files import replacing, require_replaceable
 from evalbench.store import documents
+from evalbench.store.details import Spool
 from evalbench.store.migrations import results_from_format_1
+from evalbench.store.scores import SharedScores
 from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
@@ -35,7 +39,8 @@ _RECORD = "_evalbench"
 _MEDIA = "_evalbench_media"
 _MEDIA_TYPE = pa.map_(pa.string(), pa.large_binary())
 _ROWS_PER_GROUP = 10_000
-_ROWS_PER_GROUP_WITH_MEDIA = 50
+_BYTES_PER_GROUP = 2**23
+_BYTES_OF_AN_ITEM = 50
 _ARROW_TYPES = {
     str: pa.large_string(),
     bool: pa.bool_(),
@@ -45,39 +50,106 @@ _ARROW_TYPES = {
     dt.date: pa.date32(),
     dt.datetime: pa.timestamp("us"),
 }
+_FITS: dict[type, Callable[[Any], bool]] = {
+    str: lambda text: printable(text) == text,
+    int: lambda number: -(2**63) <= number < 2**63,
+    dt.datetime: lambda moment: moment.tzinfo is None,
+}
 _TYPES_IF_EMPTY = {"latency": float, "cost": float, "input_tokens": int, "output_tokens": int}
 
 
 def write(results: Results, path: Path) -> None:
+    """A group of rows at a time. If a later group needs other columns or types than the first, it starts over."""
     require_replaceable(path, _is_ours)
-    scores = score_columns(results)
-    files = _MediaFiles()
-    ours = result_columns(results, scores) | {_RECORD: [*starmap(files.record, enumerate(results.trials))]}
-    ours.pop("error.traceback", None)
-    names = data_names(results, [*ours, _MEDIA], ignore_case=True)  # As SQL does.
-    rows = [results.cases.rows[trial.case] for trial in results.trials]
-    columns = {shown: [row[name] for row in rows] for name, shown in names.items()} | ours
-    if_empty = _TYPES_IF_EMPTY | dict.fromkeys(scores, float)
-    types = {name: _arrow_type(values, if_empty.get(name, str)) for name, values in columns.items()}
-    metadata: dict[str, Any] = {
-        "format": FORMAT,
-        "experiment": documents.dump_header(results),
-        "scorers": [asdict(scorer) for scorer in results.scorers],
-        "payments": documents.dump_payments(results),
-        "data_columns": names,
-        "json_columns": [name for name, kind in types.items() if kind is None],
-    }
-    for name in metadata["json_columns"]:
-        columns[name] = [*starmap(files.json, enumerate(columns[name]))]
-    if files.by_row:
-        metadata["has_media"] = True
-        types[_MEDIA], columns[_MEDIA] = _MEDIA_TYPE, [*map(files.by_row.get, range(len(rows)))]
-    fields = [(printable(name), kind or pa.large_string()) for name, kind in types.items()]
-    schema = pa.schema(fields, {_METADATA_KEY: encode(metadata)})
-    with replacing(path) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-        size = _ROWS_PER_GROUP_WITH_MEDIA if files.by_row else _ROWS_PER_GROUP
-        for start in range(0, len(rows), size):
-            writer.write_table(pa.table([values[start : start + size] for values in columns.values()], schema=schema))
+    groups = _RowGroups(results)
+    with replacing(path) as draft:
+        if not _write_if_alike(iter(groups), draft):
+            _write_if_alike(iter(groups), draft)
+
+
+def _write_if_alike(tables: Iterator[Any], path: Path) -> bool:
+    """It goes through them all in any case, so that the second time their schema is known from the start."""
+    first, are_alike = next(tables), True
+    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            if are_alike := are_alike and table.schema.equals(first.schema, check_metadata=True):
+                writer.write_table(table)
+    return are_alike
+
+
+class _RowGroups:
+    """The file's rows as Arrow tables. The schema of each also fits all the rows that were given before it."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._scores = results, score_columns(results)
+        self._kinds: dict[Part, set[type]] = defaultdict(set)
+        self._has_media = False
+
+    def __iter__(self) -> Iterator[Any]:
+        trials, files, start = self._results.trials, _MediaFiles(), 0
+        while start < len(trials):
+            details, records, size = [], [], 0
+            for row in range(start, min(start + _ROWS_PER_GROUP, len(trials))):
+                details.append(detail_values(trials[row]))
+                records.append(files.record(row, trials[row]))
+                data = self._results.cases.rows[trials[row].case]
+                size += len(records[-1]) + _size(trials[row].output) + _size(data) + _size(files.by_row.get(row))
+                if size > _BYTES_PER_GROUP:
+                    break
+            rows = slice(start, start := start + len(records))
+            yield self._table(rows, part_values(self._results, self._scores, rows, details), records, files)
+
+    def _table(self, rows: slice, values: dict[Part, list[Any]], records: list[str], files: "_MediaFiles") -> Any:
+        results = self._results
+        values.pop(TRACEBACK, None)
+        cases = [results.cases.rows[trial.case] for trial in results.trials[rows]]
+        values |= {Part(name, "data"): [case[name] for case in cases] for name in results.cases.columns}
+        values[Part(_RECORD)] = records
+        for part, column in values.items():
+            self._kinds[part] |= _kinds_of(column)
+        ours = columns_of(self._kinds, self._scores) | {_RECORD: Part(_RECORD)}
+        names = data_names(results, [*ours, _MEDIA], ignore_case=True)  # As SQL does.
+        parts = {shown: Part(name, "data") for name, shown in names.items()} | ours
+        types = {name: self._arrow_type(name, part) for name, part in parts.items()}
+        columns = {name: values.get(part) or [None] * len(records) for name, part in parts.items()}
+        metadata: dict[str, Any] = {
+            "format": FORMAT,
+            "experiment": documents.dump_header(results),
+            "scorers": [asdict(scorer) for scorer in results.scorers],
+            "payments": documents.dump_payments(results),
+            "data_columns": names,
+            "json_columns": [name for name, kind in types.items() if kind is None],
+        }
+        for name in metadata["json_columns"]:
+            columns[name] = [*starmap(files.json, enumerate(columns[name], rows.start))]
+        self._has_media |= bool(files.by_row)
+        if self._has_media:
+            metadata["has_media"], types[_MEDIA] = True, _MEDIA_TYPE
+            columns[_MEDIA] = [files.by_row.pop(row, None) for row in range(rows.start, rows.stop)]
+        fields = [(printable(name), kind or pa.large_string()) for name, kind in types.items()]
+        return pa.table([*columns.values()], schema=pa.schema(fields, {_METADATA_KEY: encode(metadata)}))
+
+    def _arrow_type(self, name: str, part: Part) -> Any:
+        """The type that holds all its values unchanged, if there is one."""
+        kind, *others = self._kinds[part] or [float if name in self._scores else _TYPES_IF_EMPTY.get(name, str)]
+        return None if others else _ARROW_TYPES.get(kind)
+
+
+def _kinds_of(values: list[Any]) -> set[type]:
+    """Their types, and `object` if some value does not fit its own in Arrow."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    fits = _FITS.get(next(iter(kinds))) if len(kinds) == 1 else None
+    return kinds if fits is None or all(map(fits, present)) else {object}
+
+
+def _size(value: Any) -> int:
+    """Roughly, in bytes."""
+    if isinstance(value, str | bytes):
+        return len(value)
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value)) + _BYTES_OF_AN_ITEM * len(value)
+    return len(value.data) if isinstance(value, Media) else 0
 
 
 class _MediaFiles:
@@ -106,52 +178,46 @@ class _MediaFiles:
 def read(path: Path) -> Results:
     file, metadata = _open(path)
     names, header = metadata["data_columns"], metadata["experiment"]
-
     files: dict[str, bytes] = {}
 
-    def column(name: str) -> list[Any]:
-        if printable(name) not in file.schema_arrow.names:
+    def rows_of(*columns: str) -> Iterator[tuple[Any, ...]]:
+        if not set(map(printable, columns)) <= set(file.schema_arrow.names):
             raise _altered(path)
-        batches = file.iter_batches(_ROWS_PER_GROUP, columns=[printable(name)])
-        values = [value for batch in batches for value in batch[printable(name)].to_pylist()]
+        for batch in file.iter_batches(_rows_per_batch(file), columns=[*map(printable, columns)], use_threads=False):
+            yield from zip(*(values_of(batch, name) for name in columns), strict=True)
+
+    def values_of(batch: Any, name: str) -> list[Any]:
+        values: list[Any] = batch[printable(name)].to_pylist()
         return [text and decode(text, files.get) for text in values] if name in metadata["json_columns"] else values
 
     if metadata.get("has_media"):
-        files.update(pair for pairs in column(_MEDIA) for pair in pairs or ())
-    trials_per_case = len(header["variants"]) * header["repeats"]
-    ids = column("case")
-    data = [column(shown)[::trials_per_case] for shown in names.values()]
-    rows = [dict(zip(names, values, strict=True)) for values in zip(*data, strict=True)]
-    case_ids, keys = ids[::trials_per_case], list(zip(ids, column("variant"), column("repeat"), strict=True))
-    if keys != list(product(case_ids, [variant["name"] for variant in header["variants"]], range(header["repeats"]))):
+        files.update(pair for (pairs,) in rows_of(_MEDIA) for pair in pairs or ())
+    ids, cases, variants = [], [], [variant["name"] for variant in header["variants"]]
+    for id, *data in islice(rows_of("case", *names.values()), None, None, len(variants) * header["repeats"]):
+        ids.append(id)
+        cases.append(dict(zip(names, data, strict=True)))
+    keys = zip_longest(rows_of("case", "variant", "repeat"), product(ids, variants, range(header["repeats"])))
+    if not all(starmap(eq, keys)):
         raise _altered(path)
     own = ("status", "output", "error", "latency")
-    records = [
-        decode(text) | dict(zip(own, values, strict=True))
-        for text, *values in zip(column(_RECORD), *map(column, own), strict=True)
-    ]
+    records = (decode(text) | dict(zip(own, values, strict=True)) for text, *values in rows_of(_RECORD, *own))
     if metadata["format"] == 1:
-        return results_from_format_1(header, case_ids, rows, metadata["scorers"], dict(enumerate(records)))
-    results = documents.load_header(header, case_ids, rows, [*map(documents.load_scorer, metadata["scorers"])])
-    results.spent = documents.load_payments(metadata["payments"])
+        return results_from_format_1(header, ids, cases, metadata["scorers"], dict(enumerate(records)))
+    results = documents.load_header(header, ids, cases, [*map(documents.load_scorer, metadata["scorers"])])
+    results.spent, spool, shared = documents.load_payments(metadata["payments"]), Spool(), SharedScores()
     for trial, record in zip(results.trials, records, strict=True):
-        documents.load_record(trial, record["output"], record | {"contents": ChainMap(record["contents"], files)})
+        contents = ChainMap(record["contents"], files)
+        documents.load_record(trial, record["output"], record | {"contents": contents, "scored": {}})
+        for scorer, result in record["scored"].items():
+            shared.add(trial, scorer, encode(result))
+        spool.take(trial)
     return results
 
 
-def _arrow_type(values: list[Any], if_empty: type) -> Any:
-    """The type that holds all these values unchanged, if there is one."""
-    present = [value for value in values if value is not None]
-    kinds = set(map(type, present)) or {if_empty}
-    if len(kinds) > 1:
-        return None
-    [kind] = kinds
-    fits = {
-        str: lambda text: printable(text) == text,
-        int: lambda number: -(2**63) <= number < 2**63,
-        dt.datetime: lambda moment: moment.tzinfo is None,
-    }.get(kind)
-    return _ARROW_TYPES.get(kind) if fits is None or all(map(fits, present)) else None
+def _rows_per_batch(file: Any) -> int:
+    """As many as its smallest group has, the last one aside: those were as many as fitted in memory."""
+    sizes = [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups - 1)]
+    return min([*sizes, _ROWS_PER_GROUP])
 
 
 def _open(path: Path) -> tuple[Any, dict[str, Any]]:

@@ -1,16 +1,18 @@
 """Results as they may leave the machine: without keys, addresses or code. Every export starts from these."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+from copy import copy
+from dataclasses import fields, replace
+from functools import lru_cache
+from typing import Any
 
 from evalbench._util.addresses import HIDDEN, URL, hosts_in, without_addresses
 from evalbench._util.names import unique
 from evalbench._util.secrets import digest, without_keys
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import Score
-from evalbench.types.trial import Trial
+from evalbench.types.scores import Score, ScorerResult
+from evalbench.types.trial import Details, Trial, changing
 
 NO_CODE = "# The code was left out."
 _ROUTE = ("model", "base_url")
@@ -24,9 +26,9 @@ def shareable(results: Results, *, code: bool = False) -> Results:
     hosts = hosts_in(" ".join([*described, *(one.source for one in results.scorers)]))
     names: dict[str, str] = {}
     for name in results.variant_names:  # A grid names them after their models.
-        names[name] = unique(URL.sub(HIDDEN, name), names.values())
+        names[name] = unique(without_keys(URL.sub(HIDDEN, name)), names.values())
 
-    @cache
+    @lru_cache(maxsize=1024)
     def hide(text: str) -> str:
         return without_addresses(text, hosts)
 
@@ -49,37 +51,43 @@ def shareable(results: Results, *, code: bool = False) -> Results:
     def scorer(one: ScorerInfo) -> ScorerInfo:
         return one if code or one.is_labels or not one.source else replace(one, source=digest(one.source))
 
-    def trial(one: Trial) -> Trial:
-        details = one.details
+    @changing
+    def source(details: Details) -> Details:
         if details.spans or details.traceback:
             spans = tuple(
                 replace(span, name=hide(span.name) if span.kind == "model" else span.name, error=error(span.error))
                 for span in details.spans
             )
             details = replace(details, spans=spans, traceback=error(details.traceback) if code else None)
-        scored = {
-            name: result
-            if result.is_complete
-            else replace(result, scores=scores(result.scores), error=error(result.error))
-            for name, result in one.scored.items()
-        }
-        logged = one.logged_scores and scores(one.logged_scores)
-        one = replace(one, earlier_errors=tuple(map(hide, one.earlier_errors))) if one.earlier_errors else one
-        return replace(
-            one, variant=names[one.variant], error=error(one.error), source=details, scored=scored, logged_scores=logged
+        return without_keys(details)
+
+    def result(one: ScorerResult) -> ScorerResult:
+        return one if one.is_complete else replace(one, scores=scores(one.scores), error=error(one.error))
+
+    def trial(one: Trial) -> Trial:
+        one = copy(one)
+        one.variant, one.source = names[one.variant], source(one.source)
+        if not all(given.is_complete for given in one.scored.values()):
+            one.scored = {name: result(given) for name, given in one.scored.items()}
+        one.error, one.earlier_errors, one.logged_scores, one.scored = without_keys(
+            (
+                error(one.error),
+                tuple(map(hide, one.earlier_errors)),
+                one.logged_scores and scores(one.logged_scores),
+                one.scored,
+            )
         )
+        return one
 
     spent: dict[Payer, Usage] = {}
     for (role, name, model), usage in results.spent.items():
         payer = Payer(role, names.get(name, name), hide(model))
         spent[payer] = spent[payer] + usage if payer in spent else usage
-    return without_keys(
-        replace(
-            results,
-            variants=[*map(variant, results.variants)],
-            scorers=[*map(scorer, results.scorers)],
-            trials=[*map(trial, results.trials)],
-            notes=[*map(hide, results.notes)],
-            spent=spent,
-        )
-    )
+    changed: dict[str, Any] = {
+        "variants": [*map(variant, results.variants)],
+        "scorers": [*map(scorer, results.scorers)],
+        "notes": [*map(hide, results.notes)],
+        "spent": spent,
+    }
+    rest = {field.name: getattr(results, field.name) for field in fields(results) if field.name != "trials"}
+    return Results(**without_keys(rest | changed), trials=[*map(trial, results.trials)])

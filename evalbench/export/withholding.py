@@ -3,13 +3,14 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from evalbench._util.names import find_column, require_column
 from evalbench._util.values import as_text
 from evalbench.types.results import Cases, Results
 from evalbench.types.scores import Score
 from evalbench.types.spans import Span
-from evalbench.types.trial import TRIAL_COLUMNS, Details, Trial
+from evalbench.types.trial import TRIAL_COLUMNS, Details, Source, Trial, changing
 
 QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
 """What can quote any column, and so goes out only if it is named or no column is withheld."""
@@ -28,7 +29,8 @@ def only_columns(results: Results, columns: Sequence[str] | None, scores: Collec
     kept = {require_column(name, known, "columns=") for name in named if name not in ours}
     if kept == set(known):
         return results
-    trials = [_trial(trial, ours) for trial in results.trials]
+    source = changing(partial(_details, ours))
+    trials = [_trial(trial, ours, source(trial.source)) for trial in results.trials]
     return replace(results, cases=_cases(results.cases, kept), trials=trials)
 
 
@@ -57,9 +59,8 @@ def _cases(cases: Cases, kept: set[str]) -> Cases:
     )
 
 
-def _trial(trial: Trial, named: Collection[str]) -> Trial:
-    def error(text: str | None) -> str | None:
-        return text if "error" in named or text is None else error_type(text)
+def _trial(trial: Trial, named: Collection[str], source: Source) -> Trial:
+    error = partial(_error, named)
 
     def scores(given: Mapping[str, Score]) -> dict[str, Score]:
         return {
@@ -67,15 +68,27 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
             for name, score in given.items()
         }
 
-    def span(one: Span) -> Span:
-        if _SPANS_NAMED[one.kind] in named:
-            return replace(one, error=error(one.error))
-        # A step's name can be made from the data too.
-        return replace(
-            one, name=one.name if one.kind == "model" else "step", input=None, output=None, error=error(one.error)
-        )
+    return replace(
+        trial,
+        error=error(trial.error),
+        earlier_errors=tuple(error(text) or "" for text in trial.earlier_errors),
+        source=source,
+        logged_scores=scores(trial.logged_scores or {}),
+        scored={
+            name: replace(result, scores=scores(result.scores), error=error(result.error))
+            for name, result in trial.scored.items()
+        },
+    )
 
-    details = trial.details
+
+def _details(named: Collection[str], details: Details) -> Details:
+    def span(one: Span) -> Span:
+        one = replace(one, error=_error(named, one.error))
+        if _SPANS_NAMED[one.kind] in named:
+            return one
+        # A step's name can be made from the data too.
+        return replace(one, name=one.name if one.kind == "model" else "step", input=None, output=None)
+
     left_out = {
         one.id: one.parent
         for one in details.spans
@@ -85,19 +98,13 @@ def _trial(trial: Trial, named: Collection[str]) -> Trial:
     for one in spans:
         while one.parent in left_out:
             one.parent = left_out[one.parent]
-    return replace(
-        trial,
-        error=error(trial.error),
-        earlier_errors=tuple(error(text) or "" for text in trial.earlier_errors),
-        source=Details(
-            details.output,
-            spans,
-            details.traceback if "error" in named else None,
-            details.reasoning if "prompt" in named else None,
-        ),
-        logged_scores=scores(trial.logged_scores or {}),
-        scored={
-            name: replace(result, scores=scores(result.scores), error=error(result.error))
-            for name, result in trial.scored.items()
-        },
+    return Details(
+        details.output,
+        spans,
+        details.traceback if "error" in named else None,
+        details.reasoning if "prompt" in named else None,
     )
+
+
+def _error(named: Collection[str], text: str | None) -> str | None:
+    return text if "error" in named or text is None else error_type(text)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any, Literal
 
 from evalbench._util.codec import encode
@@ -72,6 +73,9 @@ class Trial:
             self.usage = total_usage(span.usage for span in details.spans)
             self.is_cut_off = any(span.finish_reason == "length" for span in details.spans)
 
+    def __copy__(self) -> "Trial":
+        return Trial(*_field_values(self))  # Several times faster than the default, or `replace`.
+
     def set_result(self, scorer: str, result: ScorerResult) -> None:
         self.scored = {**self.scored, scorer: result}
 
@@ -139,6 +143,9 @@ class Trial:
     @property
     def cached(self) -> bool:
         return self.usage is not None and self.usage.cached_calls == self.usage.calls > 0
+
+
+_field_values = attrgetter(*(field.name for field in fields(Trial)))
 
 
 def changing(change: Callable[[Details], Details]) -> Callable[[Source], Source]:
