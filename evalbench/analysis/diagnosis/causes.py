@@ -41,11 +41,12 @@ def _empty(outputs: Outputs, replies: list[Reply]) -> Wording:
 
 
 def _refusal(outputs: Outputs, replies: list[Reply]) -> Wording:
-    texts = Counter(reply.text or (reply.trial.error or "").partition(" refused: ")[2] for reply in replies)
+    said = (reply.text or (reply.trial.error or "").partition(" refused: ")[2] for reply in replies)
+    texts = Counter(quote(text, 70) for text in said)
     step = "Show an example of an answer in the prompt, or supply the facts that the model says it lacks."
     if any(reply.trial.is_cut_off for reply in replies):
         step += " More tokens will not help."
-    return f"{agree(replies, 'refuses', 'refuse')} to answer, as in {quote(texts.most_common(1)[0][0], 70)}.", step
+    return f"{agree(replies, 'refuses', 'refuse')} to answer, as in {texts.most_common(1)[0][0]}.", step
 
 
 def _fallback(outputs: Outputs, replies: list[Reply]) -> Wording:
@@ -86,7 +87,7 @@ def _unanswered(outputs: Outputs, replies: list[Reply]) -> Wording:
 
     if len(looping := [reply for reply in replies if repeated_ending(reply.text)]) > len(replies) / 2:
         return because(looping, f"{agree(looping, 'ends', 'end')} in a loop"), _STOP_LOOPS
-    if len(broken := [reply for reply in replies if outputs.breaks_off(reply)]) > len(replies) / 2:
+    if len(broken := [reply for reply in replies if outputs.breaks_off(reply.text)]) > len(replies) / 2:
         return because(broken, _stop(broken)), _MORE_TOKENS
     step = "State the form of the answer in the prompt, with an example, or let the scorer read other forms."
     if phrase:

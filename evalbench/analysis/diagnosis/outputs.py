@@ -24,11 +24,28 @@ _FEWEST_PASSES, _CLEAR, _SHORTEST_CUT = 5, 0.001, 200
 _FEWEST_STOOD_FOR, _LEAST_SHARE = 4, 0.1
 
 
-class Reply(NamedTuple):
-    position: int
-    trial: Trial
-    text: str
-    accepted: list[Any]
+class Reply:
+    """An output, with what is asked of every one. Its text is read again when needed, as all may not fit in memory."""
+
+    __slots__ = ("accepted", "is_empty", "position", "refuses", "text_hash", "trial")
+
+    def __init__(self, position: int, trial: Trial, expected: Any) -> None:
+        self.position, self.trial = position, trial
+        text = _text(output := self.output)
+        self.accepted: Sequence[Any] = (
+            expected if expected and isinstance(expected, list) and isinstance(output, str) else (expected,)
+        )
+        self.is_empty = not text and not isinstance(output, Media | bytes)
+        self.refuses = refuses(text)
+        self.text_hash = hash(text) if text else None
+
+    @property
+    def output(self) -> Any:
+        return self.trial.output if self.trial.status == "ok" else None
+
+    @property
+    def text(self) -> str:
+        return _text(self.output)
 
     @property
     def expected(self) -> Any:
@@ -99,76 +116,70 @@ class Outputs:
     @cached_property
     def phrase(self) -> str | None:
         """What leads up to the answer in passing outputs."""
-        if len(self.passing) < _FEWEST_PASSES or not all(isinstance(one.trial.output, str) for one in self.passing):
+        if len(self.passing) < _FEWEST_PASSES or not all(isinstance(one.output, str) for one in self.passing):
             return None
         return closing_phrase([(reply.text, as_text(reply.expected)) for reply in self.passing])
 
     def answer(self, reply: Reply) -> str:
-        return self.side.whole.answer_read(reply.position) or after(self.phrase, reply.text) or reply.text
+        return self.side.whole.answer_read(reply.position) or after(self.phrase, text := reply.text) or text
 
     def _fallback(self, replies: list[Reply]) -> list[Reply]:
         """Those with the commonest output, if it is right for no case and stands in for many different answers."""
         whole = self.side.whole
-        unread = [reply for reply in replies if reply.text and not whole.answer_read(reply.position)]
-        [(text, times)] = Counter(reply.text for reply in unread).most_common(1) or [("", 0)]
-        same = [reply for reply in unread if reply.text == text]
+        unread = [reply for reply in replies if reply.text_hash is not None and not whole.answer_read(reply.position)]
+        [(commonest, times)] = Counter(reply.text_hash for reply in unread).most_common(1) or [(None, 0)]
+        same = [reply for reply in unread if reply.text_hash == commonest]
         if times < _LEAST_SHARE * len(self.failing) or len({as_text(one.expected) for one in same}) < _FEWEST_STOOD_FOR:
             return []
-        right = [*whole.expected_answers, *(reply.text for reply in self.passing)]
+        text, right = same[0].text, [*whole.expected_answers, *(reply.text for reply in self.passing)]
         start = bare(text).partition("\n")[0]  # Ruling out plain text by this is far faster than `bare`.
         alike = (one for one in right if not (type(one) is str and one.isascii()) or start in one.lower())
         return [] if bare(text) in map(bare, alike) else same
 
-    def _match(self, reply: Reply, *, is_finished: bool = True) -> Match | None:
+    def _match(self, reply: Reply, text: str, *, is_finished: bool = True) -> Match | None:
         whole = self.side.whole
         if whole.answer_read(reply.position) or BEST_POSSIBLE in whole.metadata(reply.position):
             return None  # The scorer has read the answer or the ranking, so its form was no obstacle.
-        answer = after(self.phrase, reply.text)
-        given = reply.trial.output if answer is None else answer.removesuffix(".")
+        answer = after(self.phrase, text)
+        given = reply.output if answer is None else answer.removesuffix(".")
         forms = (form_of(given, option, self.labels, is_finished=is_finished) for option in reply.accepted)
         return next((Match(form, one) for form, one in zip(forms, reply.accepted, strict=True) if form), None)
 
-    def breaks_off(self, reply: Reply) -> bool:
+    def breaks_off(self, text: str) -> bool:
         """Whether it looks cut off, going by the text alone."""
-        return len(reply.text) > self._usual_length and not ends_a_sentence(reply.text)
+        return len(text) > self._usual_length and not ends_a_sentence(text)
 
     def _replies(self, positions: list[int]) -> list[Reply]:
         results, answers = self.side.whole.analysis.results, self.side.whole.expected_answers
-        replies = []
-        for position in positions:
-            trial = results.trials[position]
-            output = trial.output if trial.status == "ok" else None
-            expected = answers[trial.case] if answers else None
-            options = expected if isinstance(expected, list) and isinstance(output, str) else None
-            replies.append(Reply(position, trial, _text(output), options or [expected]))
-        return replies
+        trials = ((position, results.trials[position]) for position in positions)
+        return [Reply(position, trial, answers[trial.case] if answers else None) for position, trial in trials]
 
     def _cause(self, reply: Reply) -> Cause | None:
         """More tokens would not mend a refusal or a rejected form, so those come before the token limit."""
         is_cut_off = reply.trial.is_cut_off
-        if _is_empty(reply):
+        if reply.is_empty:
             return "token_limit" if is_cut_off else "empty" if self._empty_fails else None
         if reply.position in self._refusals:
             return "refusal"
-        is_unanswered = reply.position in self._unanswered
-        match = self._match(reply, is_finished=not is_unanswered or ends_a_sentence(reply.text))
+        is_unanswered, text = reply.position in self._unanswered, reply.text
+        match = self._match(reply, text, is_finished=not is_unanswered or ends_a_sentence(text))
         if match and match.form in self._rejected_forms:
             self.forms[reply.position] = match
             return "format"
         if is_unanswered and not is_cut_off:
             return "unanswered"
-        if repeated_ending(reply.text) and not repeated_ending(as_text(reply.expected)):
+        if repeated_ending(text) and not repeated_ending(as_text(reply.expected)):
             return "loop"
         if is_cut_off:
             return "token_limit"
-        return "unfinished" if self._passes_finish and self.breaks_off(reply) else None
+        return "unfinished" if self._passes_finish and self.breaks_off(text) else None
 
     def _share_of_passes(self, has_it: Callable[[Reply], object]) -> float:
         return sum(bool(has_it(reply)) for reply in self.passing) / max(len(self.passing), 1)
 
     @cached_property
     def _empty_fails(self) -> bool:
-        return self._share_of_passes(_is_empty) <= 0.5
+        return self._share_of_passes(lambda one: one.is_empty) <= 0.5
 
     @cached_property
     def _passes_finish(self) -> bool:
@@ -180,8 +191,8 @@ class Outputs:
 
     @cached_property
     def _refusals(self) -> set[int]:
-        found = {one.position for one in self.failing if refuses(one.text) and not refuses(as_text(one.expected))}
-        is_telling = len(found) / len(self.failing) > 2 * self._share_of_passes(lambda one: refuses(one.text))
+        found = {one.position for one in self.failing if one.refuses and not refuses(as_text(one.expected))}
+        is_telling = len(found) / len(self.failing) > 2 * self._share_of_passes(lambda one: one.refuses)
         return found if is_telling else set()
 
     @cached_property
@@ -190,7 +201,7 @@ class Outputs:
         spelt_out = self._share_of_passes(lambda one: any(bare(it) in bare(one.text) for it in one.accepted))
         if len(self.passing) >= _FEWEST_PASSES and spelt_out < 0.2:
             return set()
-        passing = Counter(match.form for match in map(self._match, self.passing) if match)
+        passing = Counter(match.form for match in (self._match(one, one.text) for one in self.passing) if match)
         return {form for form in Form if passing[form] <= len(self.passing) / 20}
 
     @cached_property
@@ -201,7 +212,7 @@ class Outputs:
         if self.phrase is None:
             return unread
         lacking, lacking_passes = self._lacking_phrase(self.failing), len(self._lacking_phrase(self.passing))
-        broken = [reply for reply in lacking if self.breaks_off(reply) or repeated_ending(reply.text)]
+        broken = [reply for reply in lacking if self.breaks_off(text := reply.text) or repeated_ending(text)]
         total = len(self.failing) + len(self.passing)
         is_clear = fisher(len(lacking), len(lacking) + lacking_passes, len(self.failing), total) < _CLEAR
         # A scorer that gives another reason has found an answer, but maybe only a step on the way to one.
@@ -209,11 +220,7 @@ class Outputs:
         return unread | {reply.position for reply in (lacking if is_clear and is_required else broken)}
 
     def _lacking_phrase(self, replies: Sequence[Reply]) -> list[Reply]:
-        return [reply for reply in replies if reply.text and after(self.phrase, reply.text) is None]
-
-
-def _is_empty(reply: Reply) -> bool:
-    return not reply.text and not isinstance(reply.trial.output, Media | bytes)
+        return [reply for reply in replies if (text := reply.text) and after(self.phrase, text) is None]
 
 
 def _text(output: Any) -> str:
