@@ -17,7 +17,6 @@ CREATE TABLE cases (
 );
 
 -- Rows are only ever added. Of those with one experiment, variant, case and repeat, the latest counts.
--- The large columns come last, where a query that leaves them out does not have to read them.
 CREATE TABLE trials (
     id         INTEGER PRIMARY KEY,
     experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
@@ -33,7 +32,9 @@ CREATE TABLE trials (
     output     TEXT NOT NULL,
     details    TEXT
 );
-CREATE INDEX trials_by_experiment ON trials (experiment);
+-- It has all that opening an experiment reads, which would otherwise be spread thinly between the outputs.
+CREATE INDEX trials_by_experiment
+    ON trials (experiment, id, variant, case_id, repeat, status, started, ended, latency, error, summary);
 
 -- The version of each scorer whose scores count.
 CREATE TABLE scorers (
