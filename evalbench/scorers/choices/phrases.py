@@ -1,10 +1,24 @@
 """The words around an option that say whether a reply chooses it. Each is matched at the option's start or end."""
 
+from typing import Any, cast
+
 import regex
 
 
+class _CompiledWhenUsed:
+    """Compiling all these patterns would take as long as the rest of the package's import."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        compiled = regex.compile(self._source, regex.VERBOSE | regex.IGNORECASE | regex.V1)
+        setattr(self, name, method := getattr(compiled, name))
+        return method
+
+
 def _pattern(source: str) -> regex.Pattern[str]:
-    return regex.compile(source, regex.VERBOSE | regex.IGNORECASE | regex.V1)
+    return cast("regex.Pattern[str]", _CompiledWhenUsed(source))
 
 
 def _before(source: str) -> regex.Pattern[str]:
