@@ -4,21 +4,26 @@ import re
 
 _OPENING = 240
 _SHORTEST_LOOP, _TURNS, _PROBE = 60, 4, 12
-_REFUSAL = re.compile(
+# Patterns that share one start, or that plain ASCII cannot match, are searched several times faster apart.
+_REFUSAL_IN_WORDS = re.compile(
+    r"""\b(?:
+      (?: i \s (?: cannot | can\ not | can't | won't | will\ not | must\ decline | refuse )
+        | i(?:'m|\ am) \s (?: unable | not\ able | not\ allowed | not\ permitted ) ) \b (?! \ (?: wait | believe ) )
+    | i\ (?: don't | do\ not )\ (?: know\b | have\ (?: the\ ability | access | enough | any\ information | real-time ) )
+    | as\ an?\ (?: [\w-]+\ ){0,2} (?: ai | language\ model ) \b
+    | (?: sorry | i\ apologi[sz]e ) ,?\ but\b
+    | no\ (?: puedo | tengo\ acceso )\b | lo\ siento,\ pero | não\ (?: posso | consigo | tenho\ acesso )
+    | je\ ne\ (?: peux | suis\ pas\ en\ mesure )\b | désolée?,\ mais | non\ (?: posso | sono\ in\ grado )
+    | (?: ich\ kann | kann\ ich ) \b [^.!?]{0,60} \b(?: nicht | keine? )\b | tut\ mir\ leid,\ aber
+    | ik\ kan\b [^.!?]{0,60} \b(?: niet | geen )\b | nie\ mogę | не\ (?: могу | можу ) | üzgünüm,?\ (?: ama | ancak )
+    | saya\ tidak\ (?: bisa | dapat ) | tôi\ không\ thể
+    )""",
+    re.VERBOSE,
+)
+_REFUSAL_IN_A_SUFFIX = re.compile(r"(?: amam | emem | amıyorum | emiyorum ) \b (?<! tamam )", re.VERBOSE)
+_REFUSAL_IN_OTHER_SCRIPTS = re.compile(
     r"""
-      \b(?: i \s (?: cannot | can\ not | can't | won't | will\ not | must\ decline | refuse )
-          | i(?:'m|\ am) \s (?: unable | not\ able | not\ allowed | not\ permitted ) ) \b (?! \ (?: wait | believe ) )
-    | \bi\ (?: don't | do\ not )\ (?: know\b
-          | have\ (?: the\ ability | access | enough | any\ information | real-time ) )
-    | \bas\ an?\ (?: [\w-]+\ ){0,2} (?: ai | language\ model ) \b
-    | \b(?: sorry | i\ apologi[sz]e ) ,?\ but\b
-    | \bno\ (?: puedo | tengo\ acceso )\b | \blo\ siento,\ pero | \bnão\ (?: posso | consigo | tenho\ acesso )
-    | \bje\ ne\ (?: peux | suis\ pas\ en\ mesure )\b | \bdésolée?,\ mais | \bnon\ (?: posso | sono\ in\ grado )
-    | \b(?: ich\ kann | kann\ ich ) \b [^.!?]{0,60} \b(?: nicht | keine? )\b | \btut\ mir\ leid,\ aber
-    | \bik\ kan\b [^.!?]{0,60} \b(?: niet | geen )\b | \bnie\ mogę | \bне\ (?: могу | можу )
-    | (?: amam | emem | amıyorum | emiyorum ) \b (?<! tamam ) | \büzgünüm,?\ (?: ama | ancak )
-    | \bsaya\ tidak\ (?: bisa | dapat ) | \btôi\ không\ thể
-    | 我(?: 无法 | 無法 | 不能 ) | (?: 抱歉 | 对不起 | 對不起 ) .{0,20} (?: 无法 | 無法 | 不能 )
+      我(?: 无法 | 無法 | 不能 ) | (?: 抱歉 | 对不起 | 對不起 ) .{0,20} (?: 无法 | 無法 | 不能 )
     | [作身][为為]一?[个個]?\ ?(?: ai | 人工智 )
     | (?: お答え | お手伝い | 回答 | 提供 | 対応 ) .{0,8} (?: できません | いたしかねます )
     | 申し訳(?:あり|ござい)ませんが
@@ -32,7 +37,10 @@ _LAST_MARKS = tuple(".!?。！？؟।…")
 
 def refuses(text: str) -> bool:
     """Whether it opens by declining. Later on, "I cannot" is more often part of an argument."""
-    return _REFUSAL.search(text[:_OPENING].lower().replace("’", "'")) is not None
+    opening = text[:_OPENING].lower().replace("’", "'")
+    if _REFUSAL_IN_WORDS.search(opening) or _REFUSAL_IN_A_SUFFIX.search(opening):
+        return True
+    return not opening.isascii() and _REFUSAL_IN_OTHER_SCRIPTS.search(opening) is not None
 
 
 def repeated_ending(text: str) -> str | None:
