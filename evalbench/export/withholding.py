@@ -1,16 +1,16 @@
 """Results without the data that should not leave the machine."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from evalbench._util.names import find_column, require_column
 from evalbench._util.values import as_text
 from evalbench.types.results import Cases, Results
-from evalbench.types.scores import Score
+from evalbench.types.scores import Score, ScorerResult
 from evalbench.types.spans import Span
-from evalbench.types.trial import TRIAL_COLUMNS, Details, Source, Trial, changing
+from evalbench.types.trial import TRIAL_COLUMNS, Details, Trial, changing
 
 QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
 """What can quote any column, and so goes out only if it is named or no column is withheld."""
@@ -29,8 +29,7 @@ def only_columns(results: Results, columns: Sequence[str] | None, scores: Collec
     kept = {require_column(name, known, "columns=") for name in named if name not in ours}
     if kept == set(known):
         return results
-    source = changing(partial(_details, ours))
-    trials = [_trial(trial, ours, source(trial.source)) for trial in results.trials]
+    trials = [*map(_withholder(ours), results.trials)]
     return replace(results, cases=_cases(results.cases, kept), trials=trials)
 
 
@@ -59,8 +58,9 @@ def _cases(cases: Cases, kept: set[str]) -> Cases:
     )
 
 
-def _trial(trial: Trial, named: Collection[str], source: Source) -> Trial:
-    error = partial(_error, named)
+def _withholder(named: Collection[str]) -> Callable[[Trial], Trial]:
+    error, source = partial(_error, named), changing(partial(_details, named))
+    shared: dict[int, Mapping[str, ScorerResult]] = {}  # Trials that share their scores go on doing so.
 
     def scores(given: Mapping[str, Score]) -> dict[str, Score]:
         return {
@@ -68,17 +68,22 @@ def _trial(trial: Trial, named: Collection[str], source: Source) -> Trial:
             for name, score in given.items()
         }
 
-    return replace(
-        trial,
-        error=error(trial.error),
-        earlier_errors=tuple(error(text) or "" for text in trial.earlier_errors),
-        source=source,
-        logged_scores=scores(trial.logged_scores or {}),
-        scored={
-            name: replace(result, scores=scores(result.scores), error=error(result.error))
-            for name, result in trial.scored.items()
-        },
-    )
+    def trial(one: Trial) -> Trial:
+        if id(one.scored) not in shared:
+            shared[id(one.scored)] = {
+                name: replace(result, scores=scores(result.scores), error=error(result.error))
+                for name, result in one.scored.items()
+            }
+        return replace(
+            one,
+            error=error(one.error),
+            earlier_errors=tuple(error(text) or "" for text in one.earlier_errors),
+            source=source(one.source),
+            logged_scores=one.logged_scores and scores(one.logged_scores),
+            scored=shared[id(one.scored)],
+        )
+
+    return trial
 
 
 def _details(named: Collection[str], details: Details) -> Details:
