@@ -36,6 +36,16 @@ _PROVIDER_VARIABLES = (
 )
 
 
+_SLOW_FIXTURES = {"browser", "kernel", "public_data", "pytester"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Each test gets its own folder and store, none of the developer's keys, and short back-offs."""

@@ -14,6 +14,7 @@ NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_a_copied_notebook_runs(path):
     assert evalbench("notebooks", "--no-lab").code == 0
     notebook = nbformat.read(Path("evalbench-notebooks", path.name), as_version=4)

@@ -31,6 +31,7 @@ def test_always_giving_the_majority_class_is_named_and_fails_the_gate():
         exp.gate(baseline="careful")
 
 
+@pytest.mark.slow
 def test_it_fails_across_experiments_too():
     old, new = classify(name="old", a=CAREFUL), classify(name="new", a=LAZY)
     with pytest.raises(AssertionError, match="macro F1 got worse"):
@@ -50,6 +51,7 @@ def results_for(expected, repeats=1):
 
 
 @pytest.mark.parametrize(("size", "repeats"), [(40, 3), (300, 1)])
+@pytest.mark.slow
 def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
     random, shares, flags = np.random.default_rng(0), [0.7] + [0.03] * 10, []
     for _ in range(300):

@@ -14,6 +14,8 @@ from evalbench.analysis.units import Units
 from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Score, ScorerResult
 
+pytestmark = pytest.mark.slow
+
 SIZES = [20, 50, 200]
 
 

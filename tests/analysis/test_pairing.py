@@ -140,6 +140,7 @@ def test_cases_picked_by_their_results_get_no_verdict(kind):
     assert exit_code("whole", "part") == 1
 
 
+@pytest.mark.slow
 def test_random_subsets_a_hard_topic_and_added_hard_cases_get_their_verdicts():
     random = np.random.default_rng(1)
     whole = rerun("whole", range(200), lambda n: random.random() < (0.05 if n < 40 else 0.6))

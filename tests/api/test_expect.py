@@ -20,6 +20,7 @@ def test_edit_distances_have_strict_defaults():
         eb.expect("ABC ").to_be_absolute_close_to("abc")
 
 
+@pytest.mark.slow
 def test_meaning():
     eb.expect("Paris is the capital.").to_be_semantic_close_to("The capital is Paris.").to_be_more_similar_to(
         "It is Paris.", than="I like soup."

@@ -115,6 +115,7 @@ def test_when_nothing_beats_the_original_the_held_out_cases_are_not_run(improve,
     assert set(eb.history()["name"]) == {"improve"}
 
 
+@pytest.mark.slow
 def test_a_model_that_answers_at_random_wins_searches_but_no_verdicts(improve, server):
     found = []
     for seed in range(12):
@@ -242,6 +243,7 @@ def test_an_interrupt_and_a_resume_pay_for_nothing_twice_without_the_cache(impro
         improve(template="Other {{ question }}", resume=True)
 
 
+@pytest.mark.slow
 def test_after_a_kill_in_the_final_check_a_plain_rerun_pays_only_for_the_rest(improve, server):
     server.respond = lambda request: asyncio.sleep(600 * (len(server.seen) == 40), needs_examples(request))
     prompt = f"eb.Prompt('{{{{ question }}}}', model=eb.Model('test-model', base_url={server.url!r}))"
@@ -382,6 +384,7 @@ def test_the_display_names_damage_to_another_score_and_keeps_users_text_as_text(
     assert "<script>" not in found._repr_html_()
 
 
+@pytest.mark.slow
 def test_it_improves_a_bare_prompt_for_a_real_model():
     data = [{"sign": n, "expected": n} for n in range(10)] + [{"sign": c, "expected": c} for c in "abcdefghijklmnop"]
     prompt = eb.Prompt("Say {{ sign }}", model=SMALL_MODEL, max_tokens=2)

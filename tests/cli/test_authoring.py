@@ -81,6 +81,7 @@ def test_expand_drops_repeats_marks_its_work_and_carries_no_answer_over(server, 
         eb.expand(data, model="openai/m", keep=["expected"])
 
 
+@pytest.mark.slow
 def test_expand_on_the_real_local_model():
     # A local model's variations are held to 200 characters, so it cannot just repeat a longer example.
     example = (

@@ -1,8 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+
 import evalbench as eb
 from tests.support.cases import SMALL_MODEL
+
+pytestmark = pytest.mark.slow
 
 
 def evalbench(*arguments):

@@ -93,6 +93,7 @@ def test_a_baseline_catches_a_drop_that_the_thresholds_allow(agent):
         ("eb.run([{'n': 0}], lambda n: 1 / n)", 1, "ZeroDivisionError"),
     ],
 )
+@pytest.mark.slow
 def test_eval_files_call_the_system_afresh(server, ending, code, text):
     write("evals/eval_hi.py", SCRIPT.format(url=server.url, ending=ending))
     write("evals/helpers.py", "raise SystemExit(9)")
@@ -119,6 +120,7 @@ def test_only_the_flag_uploads(agent, smith):
     assert [project["name"][:8] for project in smith.projects.values()] == ["nightly:"]
 
 
+@pytest.mark.slow
 def test_watch_runs_again_after_an_edit(agent):
     write_test()
     with subprocess.Popen(
@@ -147,6 +149,7 @@ def write_evals(limit, **answers):
         write(f"evals/{name}/eval_it.py", GATED % (name, limit))
 
 
+@pytest.mark.slow
 def test_each_eval_file_imports_its_own_neighbours():
     write_evals("exact=1", a="'yes'", b="'no'")
     write("evals/eval_helpers.py", "")
@@ -155,11 +158,13 @@ def test_each_eval_file_imports_its_own_neighbours():
     assert evalbench("run", "evals/eval_helpers.py").code == 2
 
 
+@pytest.mark.slow
 def test_a_gate_on_no_score_excuses_no_crash():
     write_evals("max_latency=60", a="1 / n")
     assert "ERROR eval_it.py" in evalbench("run", "evals").text
 
 
+@pytest.mark.slow
 def test_every_experiment_is_held_to_a_baseline():
     write_evals("exact=0", a="'yes'", b="'yes'")
     evalbench("run", "evals", "--parquet", "main.parquet")
@@ -192,6 +197,7 @@ def test_each_test_has_its_own_timeout(agent):
         ({"t.yaml": 0.8}, "out of 100: write 80"),
     ],
 )
+@pytest.mark.slow
 def test_a_suite_that_cannot_run_as_written_is_refused(agent, files, message):
     write_test()
     for name, content in files.items():
@@ -203,6 +209,7 @@ def test_a_suite_that_cannot_run_as_written_is_refused(agent, files, message):
 
 @pytest.mark.parametrize("kind", ["suite", "evals"])
 @pytest.mark.parametrize("baseline", [["suite"], ["main.parquet", "--parquet", "./main.parquet"]])
+@pytest.mark.slow
 def test_a_run_that_fails_its_baseline_does_not_become_the_baseline(agent, kind, baseline):
     def set_up(is_good):
         agent.respond = lambda request: REPLY if is_good else {"answer": "5"}
@@ -251,6 +258,7 @@ def run(task=prompt, **options):
         ("assert (run({'a': lambda: '', 'b': lambda q: q}, stop_early=True).df.status == 'not_run').any()", 0),
     ],
 )
+@pytest.mark.slow
 def test_an_incomplete_experiment_fails(server, ending, code):
     write("evals/eval_it.py", PAID % server.url + ending)
     result = evalbench("run", "evals")
@@ -259,6 +267,7 @@ def test_an_incomplete_experiment_fails(server, ending, code):
     assert evalbench("compare", "old", "new").code == code
 
 
+@pytest.mark.slow
 def test_an_interrupted_eval_file_fails(server):
     server.respond = lambda request: request.prompt if len(server.seen) < 3 else asyncio.sleep(600)
     write("evals/eval_it.py", PAID % server.url + "run()")
@@ -271,6 +280,7 @@ def test_an_interrupted_eval_file_fails(server):
     assert evalbench("compare", "new", "new").code == 1
 
 
+@pytest.mark.slow
 def test_an_eval_file_that_resumes_still_calls_the_model_afresh(server):
     prompt = f"eb.Prompt('{{{{ q }}}}', model=eb.Model('m', base_url='{server.url}'))"
     run = f"eb.run([dict(q='a', expected='a')], {prompt}, eb.scorers.exact(), resume=True)"

@@ -15,6 +15,8 @@ import evalbench as eb
 from evalbench.errors import ClusterError, UsageError
 from tests.support.cases import questions
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"n_workers": 2, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
 
 

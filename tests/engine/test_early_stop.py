@@ -29,6 +29,7 @@ def test_bbh_is_settled_within_50_cases(public_data, task):
     assert median(counts) <= 50
 
 
+@pytest.mark.slow
 def test_identical_variants_rarely_get_a_verdict():
     random = np.random.default_rng(0)
     runs = (
@@ -41,6 +42,7 @@ def test_identical_variants_rarely_get_a_verdict():
 @pytest.mark.parametrize(
     "draw", [lambda random: random.choice([-1.0, 1.0], 250), lambda random: random.uniform(-1, 1, 250)]
 )
+@pytest.mark.slow
 def test_looking_after_every_case_raises_few_false_alarms(draw):
     random = np.random.default_rng(1)
     assert np.mean([EValue().add(draw(random)).max() >= math.log(20) for _ in range(2000)]) <= 0.05

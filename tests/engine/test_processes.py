@@ -12,6 +12,8 @@ import pytest
 import evalbench as eb
 from tests.support.kernel import wait_until
 
+pytestmark = pytest.mark.slow
+
 SETUP = """
 import evalbench as eb, openai
 data = [{{"question": f"q{{n}}", "expected": f"q{{n}}"}} for n in range(200)]

@@ -80,6 +80,7 @@ def test_another_machine_fills_the_holes_and_duplicates_nothing(smith, monkeypat
     assert (len(smith.examples), len(smith.runs), len(smith.feedback)) == (5, 5, 5)
 
 
+@pytest.mark.slow
 def test_5000_trials_arrive_whole_after_a_cut_connection(smith):
     def cut(request):
         if len(smith.runs) >= 2500 and request.path == "/runs/batch":

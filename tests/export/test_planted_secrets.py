@@ -181,6 +181,7 @@ def test_hidden_columns_are_quoted_by_no_span(server, smith):
     assert [run["name"] for run in smith.runs.values()] == ["task", "step", "test-model"]
 
 
+@pytest.mark.slow
 def test_the_command_line_prints_and_writes_no_key(agent, monkeypatch):
     monkeypatch.setenv("ACME_TOKEN", "KEY_variable_1")
     write(

@@ -59,6 +59,7 @@ def test_too_few_cases_are_unclear(metric, truth, wrong):
 
 
 @pytest.mark.parametrize("name", ["macro F1, a class of 5%", "AUC near 0.96, 5% positive"])
+@pytest.mark.slow
 def test_intervals_cover_and_twins_get_no_verdict(name):
     setting = next(one for one in metric_coverage.SETTINGS if one.name == name)
     covered, paired, false, _ = metric_coverage.simulate(

@@ -15,6 +15,7 @@ def ask(model, count, **options):
     return eb.run(questions(count), eb.Prompt("{{ question }}", model=model), eb.scorers.exact(), **options).df
 
 
+@pytest.mark.slow
 def test_a_server_that_takes_20_at_once_loses_no_row(server):
     accepted = set()
 
@@ -78,6 +79,7 @@ def test_two_models_at_one_address_have_a_limit_each(server):
     assert ask(server.model("free"), 8, timeout=60)["exact"].all()
 
 
+@pytest.mark.slow
 def test_a_serial_servers_queue_is_neither_latency_nor_a_reason_to_time_out(server):
     turn, waiting = asyncio.Lock(), []
 

@@ -14,6 +14,8 @@ from tests.support.llama import CONTEXT, get, llama_server
 from tests.support.protocols import picture
 from tests.support.server import tool_call
 
+pytestmark = pytest.mark.slow
+
 CASES = [{"country": "France", "expected": "Paris"}, {"country": "Japan", "expected": "Tokyo"}]
 QUESTION = "What is the capital of {{ country }}?"
 

@@ -21,6 +21,8 @@ from evalbench.models.local.sampling import penalise, sample
 from evalbench.models.local.settings import read_settings
 from tests.support.cases import SMALL_MODEL
 
+pytestmark = pytest.mark.slow
+
 CAPITALS = [{"country": "France", "expected": "Paris"}, {"country": "Japan", "expected": "Tokyo"}]
 PROMPT = eb.Prompt("What is the capital of {{ country }}?", model=SMALL_MODEL, max_tokens=12)
 CITY = {"type": "object", "properties": {"city": {"enum": ["Paris", "Tokyo"]}}, "required": ["city"]}

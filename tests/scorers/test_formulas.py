@@ -84,6 +84,7 @@ def test_an_expected_value_without_a_formula_is_an_error():
     assert math()("2", "") is None
 
 
+@pytest.mark.slow
 def test_an_endless_computation_fails_only_its_own_trial():
     data = [{"reply": reply, "expected": "x + 4"} for reply in ("4 + x", "x + 9^{9^{9^{9}}}", "x + 2^2", "5")]
     df = eb.run(data, eb.recorded("reply"), math(timeout=1.5), concurrency=1).df

@@ -170,6 +170,7 @@ def test_a_judges_bad_key_stops_the_run_and_keeps_the_outputs(server):
     assert eb.last().summary()["errors"][0] == 3
 
 
+@pytest.mark.slow
 def test_a_typed_judge_on_the_real_local_model():
     [row] = eb.run(TICKET, lambda: "We refunded you.", judge(QUESTIONS, model=SMALL_MODEL)).df.to_dict("records")
     assert row["rude"] in (True, False)

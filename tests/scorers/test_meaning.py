@@ -7,6 +7,7 @@ from tests.support.cases import echo, questions
 PARIS = "The capital is Paris."
 
 
+@pytest.mark.slow
 def test_minilm_ranks_by_meaning_with_no_key():
     outputs = ["Paris is the capital.", "The capital is not Paris.", "The capital is Lyon.", " "]
     df = eb.run(
@@ -16,11 +17,13 @@ def test_minilm_ranks_by_meaning_with_no_key():
     assert df["semantic_2"].tolist() == [True, False, False, False]
 
 
+@pytest.mark.slow
 def test_the_end_of_a_long_text_counts():
     start = "The weather was mild and the garden grew. " * 70
     assert semantic()(start + "Interest rates and bond yields rose. " * 200, start).value < 0.7
 
 
+@pytest.mark.slow
 def test_more_similar_takes_alternatives_from_a_list_or_a_column():
     data = [
         {"question": text, "expected": "Your refund is on its way.", "wrong": ["Try restarting it."]}

@@ -34,6 +34,7 @@ def varied(question):
     return {10: {"city": (1, 2.5)}, 11: Image.new("RGB", (4, 4))}.get(number, question if number % 2 else "")
 
 
+@pytest.mark.slow
 def test_no_step_holds_the_outputs(monkeypatch):
     monkeypatch.setattr(details, "BYTES_IN_MEMORY", 2**20)
     monkeypatch.setattr(parquet, "_BYTES_PER_GROUP", 2**20)

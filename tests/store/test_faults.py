@@ -31,6 +31,7 @@ def execute(sql):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_loses_nothing_saved():
     earlier = eb.run(questions(2), echo)
     run = "eb.run([{'n': n} for n in range(200)], lambda n: 'x' * 50_000, name='big', resume=True)"
@@ -47,6 +48,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_saved():
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_read_only_store_can_be_read_and_refuses_a_run_before_any_call():
     code = """
 import gc, os, evalbench as eb

@@ -97,6 +97,7 @@ def test_its_unfinished_run_is_resumed(model):
         "COMMIT",
     ],
 )
+@pytest.mark.slow
 def test_a_kill_during_the_migration_loses_nothing(statement):
     code = f"""
 import os, signal, sqlite3, evalbench as eb
@@ -120,6 +121,7 @@ eb.history()
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_read_only_store_opens_and_stays_as_it_is():
     code = """
 import os, evalbench as eb

@@ -16,6 +16,8 @@ from evalbench.errors import SetupError
 from tests.support.kernel import wait_until
 from tests.support.suites import evalbench, write_test
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = {"LANGSMITH_TRACING": "false", "LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
 
 

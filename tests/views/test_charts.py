@@ -10,6 +10,7 @@ from evalbench.views.charts.output import as_svg
 from tests.support.cases import questions, scored
 
 
+@pytest.mark.slow
 def test_every_kind_draws_big_data_with_odd_names_and_changes_no_setting(server):
     settings = alt.renderers.active, alt.data_transformers.active, alt.theme.active, dict(alt.data_transformers.options)
     data = [{"question": "ab"[n % 2], "the.topic": f"t[{n % 3}]", "n": n, "expected": "a"} for n in range(5001)]
@@ -74,6 +75,7 @@ def test_a_comparison_of_experiments_draws_their_history():
     assert {"old", "other", "new"} & set(texts(eb.compare(old, new).chart("history"))) == {"old", "new"}
 
 
+@pytest.mark.slow
 def test_close_variants_get_distinct_ticks():
     exp = scored(a=[n >= 100 for n in range(4000)], b=[n >= 88 for n in range(4000)])
     for kind, unit in (("differences", " pts"), ("latency", "%")):

@@ -15,6 +15,7 @@ def inline_data(html):
 
 
 @pytest.mark.parametrize("filler", ["x" * 500, "語<" * 5000])
+@pytest.mark.slow
 def test_a_big_output_stays_under_1_mb_and_keeps_the_telling_cases(filler):
     def new(question):
         return {"q1500": lambda: "wrong", "q1999": lambda: 1 / 0}.get(question, lambda: filler)()
@@ -72,6 +73,7 @@ def test_columns_limits_what_goes_into_a_report(server):
     assert "q9 PRIVATE1" in exp.to_html("some.html", columns=["question", "prompt"]).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_report_command_takes_a_name_or_a_parquet_file(tmp_path):
     scored(a=[True], options={"name": "saved"}).to_parquet("a.parquet")
     for arguments, written in ((["saved", "-o", "b.html"], "b.html"), (["a.parquet"], "a.html")):
