@@ -87,8 +87,9 @@ def run(
         name: For `load_experiment` and `resume`. By default it is made from the variants' names.
         id: A column that identifies each case. By default a hash of the inputs does.
         repeats: How many independent trials to run for each case and variant.
-        concurrency: How many tasks run at once. As many outputs can be scored meanwhile.
-        timeout: Seconds allowed for each call of a task or scorer, not counting rate limits.
+        concurrency: How many tasks run at once, 16 by default. As many outputs can be scored meanwhile.
+        timeout: Seconds allowed for each call of a task or scorer, 600 by default. Waiting for a rate limit does not
+            count.
         cache: Reuse the replies to identical model calls. Your own code is never cached.
         resume: Continue the latest experiment of this name, if there is one, and run only what it lacks. Cases may be
             added, removed or corrected, and variants and repeats added.
