@@ -1,9 +1,17 @@
-"""Every Python example in the README and the manual, run page by page against loopback services."""
+"""Every Python example in the README and the manual, run page by page against loopback services.
+
+A `text` block directly under an example must be what it prints. To write the outputs anew:
+
+    REFRESH_DOCS=1 ./dev pytest tests/test_docs.py
+"""
 
 import ast
 import inspect
 import json
+import os
+import pkgutil
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +20,13 @@ import pytest
 
 import evalbench as eb
 from tests.support.cases import SMALL_MODEL
+from tests.support.examples import with_outputs
 from tests.support.langsmith import now
 from tests.support.suites import write
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+MODULES = [eb, eb.scorers, eb.metrics, eb.agents, eb.suites]
 QUESTIONS = """question,answer,guess,year,checked
 What is the capital of France?,Paris,Paris,2024,yes
 What is the capital of Peru?,Lima,Cusco,2025,no
@@ -48,16 +58,29 @@ def services(server, smith, monkeypatch):
     project = smith.add(smith.projects, name="production", reference_dataset_id=None)["id"]
     smith.add(smith.runs, session_id=project, name="chat", inputs={"q": "hi"}, outputs={"a": "hello"}, start_time=now())
     write("questions.csv", QUESTIONS)
+    shutil.copytree(ROOT / "docs/samples", "docs/samples")
+
+
+def python(*arguments):
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=280)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run_without_errors(page, services):
-    code = "\n".join(examples(page, "python")).replace('"local"', repr(SMALL_MODEL))
-    write("test_page.py", code)
-    command = ["-m", "pytest"] if "def test_" in code else []
-    result = subprocess.run([sys.executable, *command, "test_page.py"], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+def test_python_examples_run_and_print_what_the_page_shows(page, services):
+    local = SMALL_MODEL if page.name == "README.md" else "openai/gpt-6-luna"  # The manual makes hundreds of calls.
+    cells = {f"cell_{n}.py": code.replace('"local"', repr(local)) for n, code in enumerate(examples(page, "python"))}
+    for name, code in cells.items():
+        write(name, code)
+    python("-P", ROOT / "tests/support/examples.py", *cells)
+    if tests := [name for name, code in cells.items() if "def test_" in code]:
+        python("-m", "pytest", *tests)
     assert eb.history(scores=True)["errors"].sum() == eb.history()["errors"].sum() == 0
+
+    refreshed = with_outputs(page.read_text("utf-8"), json.loads(Path("outputs.json").read_text()))
+    if os.environ.get("REFRESH_DOCS"):
+        page.write_text(refreshed, "utf-8")
+    assert page.read_text("utf-8") == refreshed
 
 
 def test_the_yaml_examples_load():
@@ -69,23 +92,34 @@ def test_the_yaml_examples_load():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
+    """Anchors in the reference are generated, so `mkdocs build --strict` checks those."""
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), file
+        anchor = "" if anchor.startswith("evalbench.") else anchor
         headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"\W+", "-", heading.lower()) for heading in headings], anchor
 
 
 def test_every_public_name_has_a_docstring():
     """A dataclass makes up a docstring from its signature, and a subclass shows its parent's. Neither counts."""
-    for module in (eb, eb.scorers, eb.agents, eb.suites):
+    for module in MODULES:
         for name in module.__all__:
             definition = ast.parse(inspect.getsource(member := getattr(module, name)))
             written = ast.get_docstring(definition if inspect.ismodule(member) else definition.body[0])
             assert len((written or "").split()) >= 5, name
 
 
+def test_the_reference_has_every_public_name():
+    """mkdocstrings lists only what the pages name, and `mkdocs build --strict` fails on a name that it cannot find."""
+    paths = re.findall(r"^::: (.*)", "".join(page.read_text("utf-8") for page in PAGES), re.MULTILINE)
+    listed = [pkgutil.resolve_name(":".join(path.rsplit(".", 1))) for path in paths]
+    public = {name: getattr(module, name) for module in MODULES for name in module.__all__}
+    missing = {name for name, member in public.items() if member not in [*listed, *MODULES]}
+    assert missing == {"EvalbenchError"}  # It comes with the module `errors`.
+
+
 def test_the_manual_shows_every_public_name():
     code = " ".join(part for page in PAGES for part in re.findall(r"```.*?```|`[^`]+`", page.read_text("utf-8"), re.S))
-    names = {name for module in (eb, eb.scorers, eb.agents, eb.suites) for name in module.__all__}
+    names = {name for module in MODULES for name in module.__all__}
     assert names - set(re.findall(r"\w+", code)) == set()
