@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -31,12 +31,52 @@ class BackgroundLoop:
         return threading.current_thread() is self._thread
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._running())
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        self._running().call_soon_threadsafe(callback)
+
+    def _running(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self._loop is None or not self.started:
                 self._loop = asyncio.new_event_loop()
                 self._thread = threading.Thread(target=_spin, args=[self._loop], name=self._name, daemon=True)
                 self._thread.start()
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+            return self._loop
+
+
+class BackgroundTask:
+    """Work on a background loop, for a thread that Ctrl-C may interrupt at any point.
+
+    A `Future` will not do: an interrupt can leave its lock held, and the loop then waits for that for ever.
+    """
+
+    def __init__(self, loop: BackgroundLoop, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self._loop, self._work = loop, work
+        self._task: asyncio.Task[None] | None = None
+        self._ended = SimpleQueue[object]()
+
+    def start(self) -> None:
+        """Does nothing the second time, so it can be called again if the first call was interrupted."""
+        self._loop.call_soon(self._begin)
+
+    def wait(self, seconds: float) -> bool:
+        """Whether it has ended. If it failed, this raises its error."""
+        if self._task is None or not self._task.done():
+            with suppress(Empty):
+                self._ended.get(timeout=seconds)
+        if self._task is None or not self._task.done():
+            return False
+        self._task.result()
+        return True
+
+    def cancel(self) -> None:
+        self._loop.call_soon(lambda: self._task and self._task.cancel())
+
+    def _begin(self) -> None:
+        if self._task is None:
+            self._task = asyncio.create_task(self._work())
+            self._task.add_done_callback(self._ended.put)
 
 
 def _spin(loop: asyncio.AbstractEventLoop) -> None:

@@ -1,18 +1,15 @@
 """Model calls that belong to no trial, made as a run makes them: cached, budgeted, counted and safe to interrupt."""
 
 import asyncio
-import concurrent.futures
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Caller, Outcome
-from evalbench.engine.driving import require_sync_context, run_loop
+from evalbench.engine.driving import require_sync_context, run_until_interrupted
 from evalbench.engine.plan import Settings
-from evalbench.engine.runner import GRACE_SECONDS
 from evalbench.engine.trials import stops_run
 from evalbench.errors import Stopped, without_traceback
 from evalbench.store.database import Database
@@ -63,16 +60,12 @@ class Batches:
             seconds = monotonic() - began
             return Progress(title, "unfinished", len(outcomes), len(jobs), seconds, *counts, paid.cost, unit="done")
 
-        running = run_loop.submit(self._work(enumerate(jobs), outcomes))
-        try:
-            while not concurrent.futures.wait([running], timeout=4 * _TICK_SECONDS).done:
-                listener.update(progress())
-            running.result()
-        except KeyboardInterrupt as interrupt:
-            self._stop(without_traceback(interrupt))
-            with suppress(KeyboardInterrupt):
-                concurrent.futures.wait([running], timeout=GRACE_SECONDS)
-            running.cancel()
+        run_until_interrupted(
+            lambda: self._work(enumerate(jobs), outcomes),
+            lambda interrupt: self._stop(without_traceback(interrupt)),
+            lambda: listener.update(progress()),
+        )
+        if self.state == "interrupted":
             listener.notice(
                 "Interrupted. The replies so far are in the cache, so going on does not pay for them again."
             )

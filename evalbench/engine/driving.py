@@ -1,12 +1,14 @@
 """Seeing a runner through to its end, from sync or async code."""
 
-import concurrent.futures
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Any
 
-from evalbench._util.background import BackgroundLoop
+from evalbench._util.background import BackgroundLoop, BackgroundTask
 from evalbench.engine.runner import GRACE_SECONDS, Runner
 from evalbench.errors import UsageError, without_traceback
 
+_POLL_SECONDS = 0.2  # Windows interrupts no endless wait.
 # One loop for every run, so that an async client made during one still works in the next.
 run_loop = BackgroundLoop("evalbench-runs")
 
@@ -17,17 +19,27 @@ def require_sync_context() -> None:
 
 
 def drive(runner: Runner) -> None:
-    running = run_loop.submit(runner.run())
-    try:
-        while not running.done():
-            concurrent.futures.wait([running], timeout=0.2)  # Windows interrupts no endless wait.
-        running.result()
-    except KeyboardInterrupt as interrupt:
-        runner.stop(interrupt)
-        with suppress(KeyboardInterrupt):
-            concurrent.futures.wait([running], timeout=GRACE_SECONDS + 2)
-        running.cancel()
+    run_until_interrupted(runner.run, runner.stop)
     _raise_if_stopped(runner)
+
+
+def run_until_interrupted(
+    work: Callable[[], Coroutine[Any, Any, None]],
+    stop: Callable[[KeyboardInterrupt], None],
+    meanwhile: Callable[[], None] = lambda: None,
+) -> None:
+    """After an interrupt it calls `stop`, and gives the work a moment to end. A second interrupt does not wait."""
+    task = BackgroundTask(run_loop, work)
+    try:
+        task.start()
+        while not task.wait(_POLL_SECONDS):
+            meanwhile()
+    except KeyboardInterrupt as interrupt:
+        stop(interrupt)
+        with suppress(KeyboardInterrupt):
+            task.start()  # Even work that never began has locks to give up.
+            task.wait(GRACE_SECONDS + 2)
+        task.cancel()
 
 
 async def adrive(runner: Runner) -> None:
