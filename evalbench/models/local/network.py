@@ -20,7 +20,7 @@ Floats = NDArray[np.float32]
 # Every prompt is read in steps of this many tokens, and only whole steps are kept. So the arithmetic is the same to
 # the last bit whether or not its opening was kept, and a reply does not depend on the calls before it.
 _STEP = 16
-_MOST_KEPT_BYTES = 192 * 2**20
+_MOST_KEPT_BYTES = 128 * 2**20
 _ROOM_FOR_REPLY = 256
 _MOST_THREADS = 8  # Each token reads all the weights, so more threads would only wait for the memory.
 
