@@ -1,6 +1,7 @@
 """Carrying out a plan: workers that run tasks, feeding workers that score their outputs."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -64,9 +65,12 @@ class Runner:
         chosen = results.trials[
             : settings.first_cases and settings.first_cases * len(results.variants) * results.repeats
         ]
-        self._to_run = [trial for trial in chosen if trial.variant in plan.tasks and not trial.finished]
-        if settings.only_cases is not None:
-            self._to_run = [trial for trial in self._to_run if trial.case in settings.only_cases]
+        self._to_run = deque(
+            trial
+            for trial in chosen
+            if trial.variant in plan.tasks and not trial.finished
+            if settings.only_cases is None or trial.case in settings.only_cases
+        )
         self._to_score: list[Trial] = []
         self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
         for trial in (trial for trial in chosen if trial.finished):
@@ -165,16 +169,17 @@ class Runner:
             )
             self.listener.notice(self.results.notes[-1])
 
-    def _in_launch_order(self) -> Iterator[Trial]:
+    def _in_launch_order(self, *, takes: bool = False) -> Iterator[Trial]:
+        """`takes` lets go of each planned trial, since a finished one replaces it."""
         if self._early_stop is None:
-            return iter(self._to_run)
+            return (self._to_run.popleft() for _ in range(len(self._to_run))) if takes else iter(self._to_run)
         return (trial for trial in self._early_stop.trials() if trial.variant in self._variants)
 
     async def _pipeline(self) -> None:
         if self._cluster is not None:
             self._cluster.open(self._run)
         workers = range(min(self.plan.settings.concurrency, self._tally.total))
-        to_run, to_score = self._in_launch_order(), iter(self._to_score)
+        to_run, to_score = self._in_launch_order(takes=True), iter(self._to_score)
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
