@@ -67,6 +67,7 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_python_examples_run_and_print_what_the_page_shows(page, services):
     local = SMALL_MODEL if page.name == "README.md" else "openai/gpt-6-luna"  # The manual makes hundreds of calls.
     cells = {f"cell_{n}.py": code.replace('"local"', repr(local)) for n, code in enumerate(examples(page, "python"))}
