@@ -25,3 +25,9 @@ def collecting_seldom() -> Iterator[None]:
     finally:
         with _lock:
             gc.set_threshold(*_saved.pop())
+
+
+def make_room_for(objects: int) -> None:
+    """Frees what only a cycle still holds, such as the last large experiment, before the next is built beside it."""
+    if objects >= _ALLOCATIONS_BETWEEN_PASSES:
+        gc.collect()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from evalbench._util.collector import make_room_for
 from evalbench._util.git import current_commit
 from evalbench._util.names import count
 from evalbench._util.secrets import without_keys
@@ -138,6 +139,7 @@ class Recorder:
             ):
                 saved = experiments.open(found)
             else:
+                make_room_for(len(plan.cases) * len(variants) * settings.repeats)
                 created = timestamp()
                 results = Results(
                     secrets.token_hex(6), plan.name, created, plan.cases, variants, repeats=settings.repeats

@@ -9,7 +9,7 @@ from sys import intern
 from typing import Any, NamedTuple, cast
 
 from evalbench._util.codec import decode, encode
-from evalbench._util.collector import collecting_seldom
+from evalbench._util.collector import collecting_seldom, make_room_for
 from evalbench._util.names import suggest
 from evalbench.errors import NotFound, ResumeError, StoreError
 from evalbench.store import documents
@@ -116,6 +116,8 @@ class SavedExperiment:
 
     def load(self) -> Results:
         with self._reading(), collecting_seldom(), self.database.transaction(write=False):
+            [(trials,)] = self._rows("SELECT count(*) FROM trials WHERE experiment = ?")
+            make_room_for(trials)
             [(header,)] = self._rows("SELECT header FROM experiments WHERE key = ?", required=True)
             scorers = self._rows("SELECT definition FROM scorers WHERE experiment = ? ORDER BY position")
             results = documents.load_header(
