@@ -13,8 +13,6 @@ from evalbench.errors import ModelError, SetupError, UsageError
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
-from evalbench.models.local.backend import local_backend
-from evalbench.models.local.settings import read_settings
 from evalbench.models.model import Model
 from evalbench.models.protocols import PROTOCOLS, read_messages
 from evalbench.models.protocols import chat as chat_protocol
@@ -123,11 +121,11 @@ class Chat:
         return self.model.provider.schemas == "any"
 
     def _backend(self) -> Backend:
-        return (
-            local_backend(self.model.id)
-            if self.model.provider is LOCAL
-            else Hosted(self._endpoint, self._api, self.parameters.get("extra_query"))
-        )
+        if self.model.provider is not LOCAL:
+            return Hosted(self._endpoint, self._api, self.parameters.get("extra_query"))
+        from evalbench.models.local.backend import local_backend
+
+        return local_backend(self.model.id)
 
     def _wire_options(self) -> Body:
         options = {name: value for name, value in self.parameters.items() if name not in _EXTRAS}
@@ -145,6 +143,8 @@ class Chat:
         elif shape and self.model.provider.schemas == "strict" and not shape.get("strict"):
             del options["response_format"]
         if self.model.provider is LOCAL:
+            from evalbench.models.local.settings import read_settings
+
             read_settings(options)
         return options
 
