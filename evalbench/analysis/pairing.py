@@ -8,7 +8,7 @@ import numpy as np
 
 from evalbench._util.names import count, find_column, listing, require_column, unique
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.regrading import Regrading, Side, comparable
+from evalbench.analysis.rescoring import Regrading, Side, comparable
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.selection import picked_variants
 from evalbench.data.identity import digests, identities

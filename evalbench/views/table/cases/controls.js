@@ -1,5 +1,5 @@
 import { dropdown, h, segments, thousands } from "../dom.js";
-import { gradeIndex } from "./grades.js";
+import { gradeIndex } from "./scores.js";
 
 /**
  * Each has its count among all the cases or, where that is not known, a lower bound.

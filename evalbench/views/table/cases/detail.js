@@ -2,7 +2,7 @@ import { fill, h, namedTexts, segments } from "../dom.js";
 import { withMedia } from "../media.js";
 import { chatView } from "../trace/chat.js";
 import { differencesView } from "../trace/differences.js";
-import { changeBadge, gradeBadge, gradeIndex } from "./grades.js";
+import { changeBadge, gradeBadge, gradeIndex } from "./scores.js";
 import { tellingRepeat } from "./list.js";
 import { gainOf, shownVariants } from "./traits.js";
 import { trialView } from "./trial.js";

@@ -1,7 +1,7 @@
 import { h } from "../dom.js";
 import { mediaIn, withMedia } from "../media.js";
 import { conversationSize, noAnswer, openingLine } from "../trace/chat.js";
-import { changeBadge, gradeBadge, gradeIndex, meanGrade } from "./grades.js";
+import { changeBadge, gradeBadge, gradeIndex, meanGrade } from "./scores.js";
 import { gainOf, shownVariants } from "./traits.js";
 
 const LONGEST_PREVIEW = 400;

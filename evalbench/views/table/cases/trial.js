@@ -3,7 +3,7 @@ import { folded, h, namedTexts } from "../dom.js";
 import { callView, chatView, conversationSize, reasoningView, toolView, valueView } from "../trace/chat.js";
 import { messagesOf, partsOf } from "../trace/pool.js";
 import { timelineView } from "../trace/timeline.js";
-import { gradeBadge } from "./grades.js";
+import { gradeBadge } from "./scores.js";
 import { outputText } from "./list.js";
 
 /**

@@ -1,4 +1,4 @@
-import { MARKS } from "../cases/grades.js";
+import { MARKS } from "../cases/scores.js";
 import { h } from "../dom.js";
 
 const MOST_PLACES = 8;

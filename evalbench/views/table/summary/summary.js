@@ -1,5 +1,5 @@
 import { withFacet } from "../cases/controls.js";
-import { MARKS } from "../cases/grades.js";
+import { MARKS } from "../cases/scores.js";
 import { contrastIndex } from "../cases/traits.js";
 import { wordDiff } from "../diff.js";
 import { counted, dropdown, h } from "../dom.js";
