@@ -27,7 +27,7 @@ DESIGNS = {
 
 
 def false_alarms(design: str, runs: int) -> float:
-    """The share of runs with an association, where grades are dealt out at random. A unit's trials share its luck."""
+    """The share of runs with an association, where scores are dealt out at random. A unit's trials share its luck."""
     size, repeats, cluster_by, rate = DESIGNS[design]
     pick = random.Random(0)
     users = sorted(int(30 * pick.random() ** 2) for _ in range(size))  # Some have far more cases than others.

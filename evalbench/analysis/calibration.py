@@ -35,7 +35,7 @@ class Agreement(NamedTuple):
 
 
 class Labelled:
-    """The trials that have both a grade and a label. Numbers at or above `threshold` count as yes.
+    """The trials that have both a score and a label. Numbers at or above `threshold` count as yes.
 
     `is_random` marks those in the random sample. Only saved labels can tell, so all others are taken to be in it.
     """
@@ -52,15 +52,15 @@ class Labelled:
         given = [(trials[at].case, trials[at].output_hash) if self.are_saved else at for at in self.positions]
         self.sources = pd.factorize(pd.Series(given, dtype=object))[0]
         if len(set(given)) < 2:
-            raise UsageError(f"Fewer than two trials have both a label and a grade for {score!r}.")
+            raise UsageError(f"Fewer than two trials have both a label and a score for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
         sample = labels if saved is None else drawn_at_random(analysis.results, saved)
         self.is_random = np.array([position in sample for position in self.positions])
         self.is_numeric = self.column.kind != "label"
         self.extremes = (0.0, 1.0)
         if self.is_numeric:  # Without a declared range, a failed trial's value may lie outside the judge's scale.
-            graded = np.where(analysis.status == "ok", self.column.numbers, np.nan)
-            self.extremes = replace(analysis.score(score), numbers=graded).extremes
+            scored = np.where(analysis.status == "ok", self.column.numbers, np.nan)
+            self.extremes = replace(analysis.score(score), numbers=scored).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
     def agreement(self, among: Flags) -> Agreement:
@@ -118,12 +118,12 @@ class Labelled:
         return pd.DataFrame([(name, *self._estimate(variant)) for variant, name in enumerate(names)], columns=columns)
 
     def judge_variance(self) -> float:
-        """The mean variance of the judge's grades for one output, over the outputs that it graded more than once."""
-        grades: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
+        """The mean variance of the judge's scores for one output, over the outputs that it scored more than once."""
+        scores: dict[tuple[Any, ...], list[Any]] = defaultdict(list)
         for trial, value in zip(self.analysis.results.trials, self.column.values, strict=True):
             if trial.status == "ok" and value is not None:
-                grades[trial.case, trial.variant, tidy(trial.output)].append(value)
-        repeated = [values for values in grades.values() if len(values) > 1]
+                scores[trial.case, trial.variant, tidy(trial.output)].append(value)
+        repeated = [values for values in scores.values() if len(values) > 1]
         if not repeated or not self.is_numeric:
             return math.nan
         return float(np.mean([np.var(values, ddof=1) for values in repeated]))

@@ -73,8 +73,8 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
     counts: Counter[tuple[str, str, str]] = Counter()
     for position, trial in enumerate(results.trials):
         answer = answers[position]
-        ungraded = scores is not None and scores.scores[position].error is not None
-        if trial.finished and truth[trial.case] and not ungraded:
+        unscored = scores is not None and scores.scores[position].error is not None
+        if trial.finished and truth[trial.case] and not unscored:
             guess = FAILED if trial.status == "failed" else keys.get(label_key(answer), OTHER)
             counts[trial.variant, truth[trial.case], guess] += 1
     classes = sorted(labels.values())

@@ -82,8 +82,8 @@ def score_columns(results: Results, whole: Mapping[str, ScoreColumn] | None = No
 def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[Score]]]:
     trials = results.trials
     for scorer in results.scorers:
-        gradings = [trial.scored[scorer.name] for trial in trials if scorer.name in trial.scored]
-        keys = dict.fromkeys(key for grading in gradings for key in grading.scores)
+        given = [trial.scored[scorer.name] for trial in trials if scorer.name in trial.scored]
+        keys = dict.fromkeys(key for result in given for key in result.scores)
         for key in keys or scorer.scales or [OWN_NAME]:
             yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
     for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
@@ -93,12 +93,12 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[S
 
 
 def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:
-    grading = trial.scored.get(scorer.name)
-    if grading is None:
+    result = trial.scored.get(scorer.name)
+    if result is None:
         return Score(None, error=NOT_SCORED) if trial.status == "ok" and not scorer.is_labels else _NO_SCORE
-    if grading.error is not None:
-        return Score(None, error=grading.error)
-    return grading.scores.get(key, _NO_SCORE)
+    if result.error is not None:
+        return Score(None, error=result.error)
+    return result.scores.get(key, _NO_SCORE)
 
 
 def _free_name(scorer: str, key: str, taken: Container[str]) -> str:

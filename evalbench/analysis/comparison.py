@@ -35,7 +35,7 @@ class Difference:
     gaps: int
     p_if_gaps_go_against: float
     left_out: int
-    """Cases that the two sides graded against different labels, or with different scorers."""
+    """Cases that the two sides scored against different labels, or with different scorers."""
     worst_case: PairedTest
     """The test if every one of those had gone against the variant."""
     is_picked: bool

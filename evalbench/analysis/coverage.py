@@ -63,21 +63,21 @@ def coverage(analysis: Analysis, tools: Collection[str] | None) -> Coverage:
     results = analysis.results
     called = {call["name"] for trial in results.trials for call in trial.tool_calls}
     known = set(_expected_tools(analysis) if tools is None else tools)
-    graded: dict[str, dict[int, bool]] = {}
+    scored: dict[str, dict[int, bool]] = {}
     for scorer in results.scorers:
         for trial in results.trials:
             for key, score in trial.scored[scorer.name].scores.items() if scorer.name in trial.scored else ():
                 if score.value is not None and (dimension := scorer.checks.get(key) or scorer.checks.get("")):
-                    hits = graded.setdefault(dimension, {})
+                    hits = scored.setdefault(dimension, {})
                     hits[trial.case] = hits.get(trial.case, False) or score.value is True
-    paths = graded.get("paths", {})
+    paths = scored.get("paths", {})
     return Coverage(
         tasks=(len({trial.case for trial in results.trials if trial.status == "ok"}), len(results.cases)),
         tools_exercised=sorted(known & called),
         tools_missing=sorted(known - called),
         tools_unexpected=sorted(called - known),
         paths=(sum(paths.values()), len(paths)),
-        checked={dimension: dimension in graded for dimension in DIMENSIONS},
+        checked={dimension: dimension in scored for dimension in DIMENSIONS},
     )
 
 

@@ -81,16 +81,16 @@ class EarlyStop(ABC):
         )
 
     def _bounds(self, trial: Trial) -> Bounds | None:
-        grading = trial.scored.get(self._scorer.name)
-        if self._key is None and grading is not None:
+        result = trial.scored.get(self._scorer.name)
+        if self._key is None and result is not None:
             self._key = next(
-                (key for key, score in grading.scores.items() if isinstance(score.value, bool | float)), None
+                (key for key, score in result.scores.items() if isinstance(score.value, bool | float)), None
             )
         scale = self._scale
         if trial.status == "failed":
             return (0.0, 0.0) if scale.higher_is_better else (1.0, 1.0)
-        score = None if grading is None else grading.scores.get(self._key or "")
-        if grading is None or grading.error or (score is not None and score.error):
+        score = None if result is None else result.scores.get(self._key or "")
+        if result is None or result.error or (score is not None and score.error):
             return 0.0, 1.0
         if score is None or score.value is None:
             return None

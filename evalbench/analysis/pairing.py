@@ -8,7 +8,7 @@ import numpy as np
 
 from evalbench._util.names import count, find_column, listing, require_column, unique
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.rescoring import Regrading, Side, comparable
+from evalbench.analysis.rescoring import Rescoring, Side, comparable
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.selection import picked_variants
 from evalbench.data.identity import digests, identities
@@ -47,10 +47,10 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
         have = "; ".join(f"{side.label} has {listing(side.analysis.scores) or 'none'}" for side in sides)
         raise UsageError(f"The experiments have no score in common: {have}. Add one with .score().")
     newest = max(reversed(sides), key=lambda side: side.analysis.results.created)
-    regradings = [Regrading(side, newest) for side in sides]
-    analysis = _merge(regradings, scores)
+    rescorings = [Rescoring(side, newest) for side in sides]
+    analysis = _merge(rescorings, scores)
     _carry_over_design(analysis, sides)
-    return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(regradings, scores, analysis))))
+    return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(rescorings, scores, analysis))))
 
 
 def _labels(experiments: Sequence[Results]) -> list[str]:
@@ -88,15 +88,15 @@ def _positions(cases: Cases, key: Sequence[str]) -> dict[str, int]:
     return {identity: position for position, identity in enumerate(identities(rows, key))}
 
 
-def _notes(regradings: Sequence[Regrading], scores: list[str], merged: Analysis) -> Iterator[str]:
-    for side in (one.old for one in regradings):
+def _notes(rescorings: Sequence[Rescoring], scores: list[str], merged: Analysis) -> Iterator[str]:
+    for side in (one.old for one in rescorings):
         if unpaired := len(side.analysis.results.cases) - len(side.rows):
             yield f"{count(unpaired, 'case')} of {side.label} had no partner, and stayed out."
-    for one in regradings:
+    for one in rescorings:
         for name, changed in one.changed_columns.items():
             what = "The expected answer" if name == one.new.analysis.results.cases.expected else f"The input {name!r}"
             yield f"{what} is different in {count(int(changed.sum()), 'case')} of {one.new.label}."
-    for one in regradings:
+    for one in rescorings:
         if own := [name for name in one.old.analysis.scores if name not in scores]:
             yield f"Left out, as not every experiment has it: {listing(own)} of {one.old.label}."
         for name in filter(one.scorer_changed, scores):
@@ -104,13 +104,13 @@ def _notes(regradings: Sequence[Regrading], scores: list[str], merged: Analysis)
     for name, flags in merged.left_out.items():
         yield (
             f"{count(int(flags.any(axis=1).sum()), 'case')} stayed out of {name!r}: the labels or the scorer changed, "
-            "and the older outputs have no newer grade."
+            "and the older outputs have no newer score."
         )
 
 
-def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
+def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     """The cases are the baseline's, with the newest expected answers."""
-    sides, newest = [one.old for one in regradings], regradings[0].new
+    sides, newest = [one.old for one in rescorings], rescorings[0].new
     first, latest = sides[0].analysis.results, newest.analysis.results.cases
     variants = [
         replace(variant, repeats=own.repeats, name=side.label + (f": {variant.name}" if own.variants[1:] else ""))
@@ -119,7 +119,7 @@ def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
         for variant in own.variants
     ]
     cases = first.cases.take(sides[0].rows)
-    if cases.expected is not None and latest.expected in regradings[0].changed_columns:
+    if cases.expected is not None and latest.expected in rescorings[0].changed_columns:
         answers = latest.take(newest.rows).column(latest.expected)
         cases.rows = [row | {cases.expected: answer} for row, answer in zip(cases.rows, answers, strict=True)]
     scorers = [
@@ -133,9 +133,9 @@ def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
         )
     repeats, title = max(side.analysis.results.repeats for side in sides), " vs ".join(side.label for side in sides)
     merged = Results("", title, first.created, cases, variants, scorers, repeats, "finished")
-    graded = [{score: one.grades(score) for score in scores} for one in regradings]
+    updated = [{score: one.scores(score) for score in scores} for one in rescorings]
     names = iter(merged.variant_names)
-    for side, grades in zip(sides, graded, strict=True):
+    for side, columns in zip(sides, updated, strict=True):
         own = side.analysis.results
         for old_name, name in zip(own.variant_names, names, strict=False):
             for case, row in enumerate(side.rows):
@@ -143,9 +143,9 @@ def _merge(regradings: Sequence[Regrading], scores: list[str]) -> Analysis:
                     position = own.position(row, old_name, repeat)
                     trial = merged.trials[merged.position(case, name, repeat)] = copy(own.trials[position])
                     trial.case, trial.variant, trial.logged_scores = case, name, None
-                    trial.scored = {score: ScorerResult({OWN_NAME: grades[score][0][position]}) for score in scores}
+                    trial.scored = {score: ScorerResult({OWN_NAME: columns[score][0][position]}) for score in scores}
     analysis = Analysis(merged)
-    left_out = {score: np.hstack([grades[score][1] for grades in graded]) for score in scores}
+    left_out = {score: np.hstack([columns[score][1] for columns in updated]) for score in scores}
     analysis.left_out = {score: flags for score, flags in left_out.items() if flags.any()}
     return analysis
 

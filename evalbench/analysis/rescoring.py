@@ -1,4 +1,4 @@
-"""An older experiment's grades, brought up to date with a newer one's labels and scorers without grading again."""
+"""An older experiment's scores, brought up to date with a newer one's labels and scorers without scoring again."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Side:
 
 
 @dataclass
-class Regrading:
+class Rescoring:
     old: Side
     new: Side
 
@@ -66,21 +66,21 @@ class Regrading:
             return False
         if old.scale != new.scale or len({digest(one.scorer.source) for one in (old, new) if one.scorer.source}) > 1:
             return True
-        # The same code with other values around it. Those may be only a counter or a client, so the grades decide.
+        # The same code with other values around it. Those may be only a counter or a client, so the scores decide.
         return old.scorer.identity != new.scorer.identity and any(
             newer is not None and old.scores[position].value not in (None, newer.value)
             for case in np.flatnonzero(~self._relabelled(score)).tolist()
             for variant in self.old.analysis.results.variant_names
-            for position, newer in self._newer_grades(score, case, variant).items()
+            for position, newer in self._newer_scores(score, case, variant).items()
         )
 
-    def grades(self, score: str) -> tuple[list[Score], Flags]:
-        """The old trials' grades, and the shared cases × variants for which no newer grade is known."""
+    def scores(self, score: str) -> tuple[list[Score], Flags]:
+        """The old trials' scores, and the shared cases × variants for which no newer score is known."""
         scores, names = list(self.old.analysis.scores[score].scores), self.old.analysis.results.variant_names
         left_out = np.zeros((len(self.old.rows), len(names)), dtype=bool)
         for case in np.flatnonzero(self._out_of_date(score)).tolist():
             for variant, name in enumerate(names):
-                for position, newer in self._newer_grades(score, case, name).items():
+                for position, newer in self._newer_scores(score, case, name).items():
                     left_out[case, variant] |= newer is None
                     scores[position] = newer or Score(None)
         return scores, left_out
@@ -104,11 +104,11 @@ class Regrading:
             changed |= self.changed_columns[name]
         return changed
 
-    def _newer_grades(self, score: str, case: int, variant: str) -> dict[int, Score | None]:
-        """For each old trial, the grade of a new one that did the same. A judge is noisy, so its namesake's is best."""
+    def _newer_scores(self, score: str, case: int, variant: str) -> dict[int, Score | None]:
+        """For each old trial, the score of a new one that did the same. A judge is noisy, so its namesake's is best."""
         column = self.new.analysis.scores[score]
         checks = column.scorer.checks.get(score) or column.scorer.checks.get(OWN_NAME)
-        graded = [
+        scored = [
             (trial, _behaviour(trial), column.scores[position])
             for name in sorted(self.new.analysis.results.variant_names, key=lambda name: name != variant)
             for position, trial in self.new.outputs(case, name)
@@ -117,12 +117,12 @@ class Regrading:
         found: dict[int, Score | None] = {}
         for position, old in self.old.outputs(case, variant):
             behaviour = _behaviour(old)
-            same = [(new.repeat != old.repeat, grade) for new, did, grade in graded if did == behaviour]
+            same = [(new.repeat != old.repeat, given) for new, did, given in scored if did == behaviour]
             found[position] = min(same, key=lambda match: match[0])[1] if same else None
         return found
 
 
 def _behaviour(trial: Trial) -> str:
-    """All of a trial that a scorer may have graded, apart from its time and cost."""
+    """All of a trial that a scorer may have read, apart from its time and cost."""
     tools = [(call["name"], call["arguments"], call["result"], call["error"]) for call in trial.tool_calls]
     return digests([{"": (trial.output, tools, dict(trial.logged))}], [""])[0]

@@ -82,7 +82,7 @@ class Analysis:
         self.picked: set[int] = set()
         """Across experiments: the variants by whose results the shared cases seem to have been picked."""
         self.left_out: dict[str, Flags] = {}
-        """Across experiments, for each score: the cases × variants whose grades are out of date."""
+        """Across experiments, for each score: the cases × variants whose scores are out of date."""
         self.withholds_columns = False
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}

@@ -92,7 +92,7 @@ class Calibration(Sheet):
                 f"{self.threshold_accuracy:.1%} when cross-validated."
             )
         if not math.isnan(self.judge_variance):
-            yield f"Its grades of one and the same output have a standard deviation of {self.judge_variance**0.5:.3f}."
+            yield f"Its scores of one and the same output have a standard deviation of {self.judge_variance**0.5:.3f}."
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         counts = self.confusion.rename(index="People say {}".format, columns="Judge says {}".format)

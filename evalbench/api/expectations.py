@@ -110,7 +110,7 @@ class expect:
 def shortfall(score: Score, least: float | None, most: float | None) -> str | None:
     """How the score misses its bounds or, where it has none, that it is a fail."""
     if (value := score.value) is None:
-        return f"has no grade: {score.error or 'the scorer does not apply'}"
+        return f"has no score: {score.error or 'the scorer does not apply'}"
     if isinstance(value, str):
         return f"is {value!r}, which is no number"
     if least is None and most is None:

@@ -26,7 +26,7 @@ from evalbench.search.improving import Outcome, search_and_check
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
 from evalbench.views.listings import code_html, diff, diff_html, for_terminal
-from evalbench.views.notes import ungraded, warnings
+from evalbench.views.notes import scorer_errors, warnings
 from evalbench.views.progress import progress_listener
 from evalbench.views.tables import rows_html
 from evalbench.views.verdicts import evidence
@@ -118,9 +118,9 @@ class Improvement:
         yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
         yield from self._notes
         analysis = self.experiment._analysis
-        yield from (f"In the search, {problem}" for problem in ungraded(analysis))
+        yield from (f"In the search, {problem}" for problem in scorer_errors(analysis))
         if analysis.primary is not None and analysis.primary.broken.any():
-            yield "The search counts a missing grade as the worst score for a candidate, and as the best for its rival."
+            yield "The search counts a missing score as the worst score for a candidate, and as the best for its rival."
 
     def _final_sentences(self, check: FinalCheck) -> Iterator[str]:
         analysis, primary = check.analysis, check.differences[0]

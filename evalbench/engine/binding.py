@@ -113,7 +113,7 @@ def bind_task(function: Callable[..., Any], wanted: Parameters, cases: Cases, wh
 def bind_scorer(
     function: Callable[..., Any], wanted: Parameters, cases: Cases, who: str, scorers: Sequence[ScorerInfo]
 ) -> Bound:
-    """`scorers` are those whose grades this one may ask for."""
+    """`scorers` are those whose scores this one may ask for."""
     ours, fallbacks = arguments.about_the_trial(cases, scorers), arguments.conventional(cases)
     if _library_of(function) == "openevals":
         ours |= arguments.unwrapped(cases)

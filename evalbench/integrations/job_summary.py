@@ -6,7 +6,7 @@ from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import duration
 from evalbench._util.secrets import redact
 from evalbench.export.step_summary import append, block, code
-from evalbench.integrations.outcome_formats import MOST_SCORES, grade, totals
+from evalbench.integrations.outcome_formats import MOST_SCORES, score_text, totals
 from evalbench.integrations.outcomes import SuiteResult
 
 _MOST_ROWS = 100
@@ -32,7 +32,7 @@ def _table(suite: SuiteResult) -> Iterator[str]:
     rows = [["test", "status", *map(code, scores), "latency", "cause"], ["---"] * (len(scores) + 4)]
     for one in sorted(suite.outcomes, key=lambda one: (one.is_good, one.status == "passed"))[:_MOST_ROWS]:
         status = f"{'✅' if one.is_good else '❌'} {one.status}"
-        grades = [code(grade(one.scores.get(name))) for name in scores]
+        cells = [code(score_text(one.scores.get(name))) for name in scores]
         cause = "" if one.status == "passed" else without_addresses(redact(one.cause or ""))
-        rows.append([code(one.name), status, *grades, duration(one.latency), code(cause)])
+        rows.append([code(one.name), status, *cells, duration(one.latency), code(cause)])
     return ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)

@@ -26,7 +26,12 @@ def table(suite: SuiteResult, *, verbose: bool = False) -> str:
     scores = list(dict.fromkeys(name for outcome in suite.outcomes for name in outcome.scores))
     scores = scores if verbose else scores[:MOST_SCORES]
     rows = [
-        [one_line(one.name, 70), one.status, *(grade(one.scores.get(name)) for name in scores), duration(one.latency)]
+        [
+            one_line(one.name, 70),
+            one.status,
+            *(score_text(one.scores.get(name)) for name in scores),
+            duration(one.latency),
+        ]
         for one in suite.outcomes
     ]
     return f"{one_line(suite.name)}\n" + aligned([["test", "status", *map(one_line, scores), "latency"], *rows])
@@ -107,7 +112,7 @@ def _cause(outcome: Outcome) -> str | None:
     return outcome.cause and without_addresses(redact(outcome.cause))
 
 
-def grade(value: ScoreValue) -> str:
+def score_text(value: ScoreValue) -> str:
     if isinstance(value, bool):
         return "pass" if value else "FAIL"
     return f"{value:.4g}" if isinstance(value, float) else one_line(without_keys(value or ""), 20)

@@ -35,7 +35,7 @@ class Scorer:
     replaces its column. By default, any change makes another scorer."""
 
     version = 1
-    """Raised when the same settings start to give other grades, so that a comparison across that says so."""
+    """Raised when the same settings start to give other scores, so that a comparison across that says so."""
 
     __call__: Callable[..., Any]
 

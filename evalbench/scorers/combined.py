@@ -38,7 +38,7 @@ class weighted(Scorer):
                 return Score(None, error=f"No earlier score is called {name!r}. {suggest(name, scores)}")
             score = scores[name]
             if score["error"]:
-                return Score(None, error=f"{name} has no grade: {score['error']}")
+                return Score(None, error=f"{name} has no score: {score['error']}")
             if score["value"] is not None and score["share"] is None:
                 return Score(None, error=f"{name} is not on 0..1. Declare its range with eb.scorer(range=...).")
             if score["value"] is not None and weight:

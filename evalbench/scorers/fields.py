@@ -1,4 +1,4 @@
-"""`field=`: grading one part of a structured output, or a value that the task logged."""
+"""`field=`: scoring one part of a structured output, or a value that the task logged."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ Scores = Score | dict[str, Score] | None
 
 
 class NoAnswer(Exception):
-    """The output lacks the part that was to be graded."""
+    """The output lacks the part that was to be scored."""
 
     def __str__(self) -> str:
         return f"{NO_ANSWER}: {super().__str__()}"
@@ -62,7 +62,7 @@ def expected_field(expected: Any, field: str | None) -> Any:
 
 @dataclasses.dataclass(repr=False)
 class OutputScorer(Scorer, ABC):
-    """Grades the output, or the part of it that `field` names."""
+    """Scores the output, or the part of it that `field` names."""
 
     field: str | None = dataclasses.field(default=None, kw_only=True)
     scale, blocks, needs_expected = UNIT, False, False
@@ -83,7 +83,7 @@ class OutputScorer(Scorer, ABC):
         return output if self.field is None else field_of(output, logged, self.field)
 
     def worst(self, like: Any, expected: Any) -> bool | float:
-        """The grade of an output with no answer, of the same type as `like`."""
+        """The score of an output with no answer, of the same type as `like`."""
         return False if isinstance(like, bool) else 0.0
 
     def __call__(self, output: Any, expected: Any = None, logged: Mapping[str, Any] | None = None, **more: Any) -> Any:

@@ -45,7 +45,7 @@ class exact(TextScorer):
         super().__post_init__()
         check_normalize(self.normalize)
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score:
         if answer == accepted or any(self._equal(answer, option) for option in accepted):
             return Score(True)
         hint = "" if isinstance(accepted[0], dict) else field_hint(answer)
@@ -94,7 +94,7 @@ class contains(TextScorer):
     def own_target(self) -> Any:
         return self.text
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
         wanted = [text for text in accepted if plainly_typed(text)]
         if not wanted:
             return None
@@ -134,7 +134,7 @@ class regex(TextScorer):
     def own_target(self) -> Any:
         return self.pattern
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
         flags = re.IGNORECASE if self.ignore_case else 0
         given = (option if isinstance(option, re.Pattern) else as_text(option) for option in accepted)
         patterns = [compiled(pattern, flags) for pattern in given if pattern]

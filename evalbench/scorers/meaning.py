@@ -42,7 +42,7 @@ class semantic(TextScorer):
     def prepare(self) -> None:
         self._embedder.identify()
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
         options = [text for text in map(tidy, accepted) if text]
         if not options:
             return None

@@ -153,7 +153,7 @@ class number(TextScorer):
         if min(self.tolerance, self.relative_tolerance) < 0:
             raise UsageError("A tolerance cannot be below 0.")
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score | None:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
         wanted = [target for target in map(last_number, accepted) if target is not None]
         if not wanted:
             return (

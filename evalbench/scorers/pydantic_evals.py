@@ -94,8 +94,8 @@ class PydanticEvaluator(Scorer):
 
     def _read(self, returned: Any) -> Any:
         scores = {
-            name: Score(grade.value, grade.reason) if _is(grade, "EvaluationReason") else Score(grade)
-            for name, grade in (returned if isinstance(returned, Mapping) else {self.name: returned}).items()
+            name: Score(given.value, given.reason) if _is(given, "EvaluationReason") else Score(given)
+            for name, given in (returned if isinstance(returned, Mapping) else {self.name: returned}).items()
         }
         return scores[self.name] if list(scores) == [self.name] else scores
 

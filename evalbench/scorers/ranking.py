@@ -25,7 +25,7 @@ BEST_POSSIBLE = "best_possible"
 
 _ID_KEYS = ("id", "doc_id", "docid", "document_id", "corpus_id", "corpus-id", "_id", "id_")
 _ID_PATHS = [f"{place}{key}" for place in ("", "metadata.", "node.") for key in _ID_KEYS]
-_GRADE_KEYS = ("relevance", "grade", "rel", "score")
+_RELEVANCE_KEYS = ("relevance", "grade", "rel", "score")
 _WHOLE_NUMBER = re.compile(r"\A(-?\d+)\.0\Z")
 _BRACKETED = re.compile(r"\[([^\[\]]*+)\]")
 
@@ -49,7 +49,7 @@ class RankingScorer(OutputScorer):
 
     @abstractmethod
     def measure(self, gains: list[float], ideal: list[float]) -> float:
-        """From the grades of the first k results, and those of all relevant ids, the highest first."""
+        """From the relevance of the first k results, and that of all relevant ids, the highest first."""
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> list[str]:
         ranking = _parsed(without_thinking(super().answer_in(output, logged)))
@@ -68,31 +68,35 @@ class RankingScorer(OutputScorer):
         ranking = answer or []
         try:
             # One id may itself hold a comma.
-            grades = {_key(expected): 1.0} if _key(expected) in ranking else self._grades(_parsed(expected))
+            relevances = {_key(expected): 1.0} if _key(expected) in ranking else self._relevances(_parsed(expected))
         except (NoAnswer, TypeError, ValueError):
-            return Score(None, error=f"The expected value {quoted(expected)} is not ids, or a dict of grades by id.")
-        if not grades:
+            return Score(None, error=f"The expected value {quoted(expected)} is not ids, or a dict of relevance by id.")
+        if not relevances:
             return None
-        relevant = {key: grade for key, grade in grades.items() if self._is_relevant(grade)}
+        relevant = {key: relevance for key, relevance in relevances.items() if self._is_relevant(relevance)}
         if not relevant:
             return Score(0.0, "no id is relevant to this case", {BEST_POSSIBLE: 0.0})
         top, ideal = ranking[: self.k], sorted(relevant.values(), reverse=True)
         value = self.measure([relevant.get(key, 0.0) for key in top], ideal)
         metadata = {BEST_POSSIBLE: self.measure(ideal[: self.k], ideal)}
-        if ranking and all(" " in key for key in ranking) and not any(" " in key for key in grades):
+        if ranking and all(" " in key for key in ranking) and not any(" " in key for key in relevances):
             return Score(value, f"{NO_ANSWER}: the output holds text, and no ids", metadata)
         return Score(value, None if value == 1 else _where(relevant, ranking), metadata)
 
-    def _is_relevant(self, grade: float) -> bool:
-        return grade > 0
+    def _is_relevant(self, relevance: float) -> bool:
+        return relevance > 0
 
-    def _grades(self, expected: Any) -> dict[str, float]:
+    def _relevances(self, expected: Any) -> dict[str, float]:
         if isinstance(expected, dict) and not self._is_document(expected):
             pairs: Iterable[tuple[Any, Any]] = expected.items()
         else:
-            pairs = [(self._id_of(item), _grade_of(item)) for item in _items(expected) if item is not None]
+            pairs = [(self._id_of(item), _relevance_of(item)) for item in _items(expected) if item is not None]
         # Parquet gives each case's dict the keys of every other, with nothing in them.
-        return {_key(key): float(grade) for key, grade in pairs if grade is not None and not math.isnan(float(grade))}
+        return {
+            _key(key): float(relevance)
+            for key, relevance in pairs
+            if relevance is not None and not math.isnan(float(relevance))
+        }
 
     def _is_document(self, record: dict[Any, Any]) -> bool:
         return any(key in record for key in (self.id, *_ID_KEYS))
@@ -143,9 +147,9 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, tuple) or not all(isinstance(part, int) for part in item)
 
 
-def _grade_of(item: Any) -> Any:
+def _relevance_of(item: Any) -> Any:
     if isinstance(item, dict):
-        return next((item[key] for key in _GRADE_KEYS if key in item), 1)
+        return next((item[key] for key in _RELEVANCE_KEYS if key in item), 1)
     return item[1] if _is_pair(item) else 1
 
 
@@ -168,8 +172,8 @@ class _BinaryScorer(RankingScorer):
         if self.min_relevance is not None and self.min_relevance <= 0:
             raise UsageError(f"min_relevance must be above 0, not {self.min_relevance!r}.")
 
-    def _is_relevant(self, grade: float) -> bool:
-        return grade > 0 if self.min_relevance is None else grade >= self.min_relevance
+    def _is_relevant(self, relevance: float) -> bool:
+        return relevance > 0 if self.min_relevance is None else relevance >= self.min_relevance
 
 
 class recall_at(_BinaryScorer):

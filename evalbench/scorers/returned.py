@@ -20,13 +20,13 @@ def read_scores(returned: Any, scorer: ScorerInfo, *, is_named: bool) -> dict[st
         return {}
     if type(returned) in (bool, float, int, str, Score):
         return {OWN_NAME: read_score(returned, scorer.scale)}
-    grades: Any = _foreign_scores(returned)
-    if grades is None:
-        grades = returned if isinstance(returned, Mapping) else {OWN_NAME: returned}
-    elif is_named and len(grades) == 1:
-        grades = {OWN_NAME: grades.popitem()[1]}
+    values: Any = _foreign_scores(returned)
+    if values is None:
+        values = returned if isinstance(returned, Mapping) else {OWN_NAME: returned}
+    elif is_named and len(values) == 1:
+        values = {OWN_NAME: values.popitem()[1]}
     return {
-        printable(str(name)): read_score(grade, scorer.scales.get(name, scorer.scale)) for name, grade in grades.items()
+        printable(str(name)): read_score(value, scorer.scales.get(name, scorer.scale)) for name, value in values.items()
     }
 
 
@@ -47,10 +47,10 @@ def _foreign_scores(returned: Any) -> dict[str, Score] | None:
 
 def _record(item: Any) -> Mapping[str, Any] | None:
     if isinstance(item, Mapping):
-        has_grade = "score" in item or ("key" in item and "value" in item)
+        has_score = "score" in item or ("key" in item and "value" in item)
         return (
             item
-            if has_grade and ("key" in item or set(item) <= _RECORD_KEYS) and not isinstance(item.get("score"), Score)
+            if has_score and ("key" in item or set(item) <= _RECORD_KEYS) and not isinstance(item.get("score"), Score)
             else None
         )
     if hasattr(item, "score") and (hasattr(item, "key") or hasattr(item, "name")):

@@ -50,7 +50,7 @@ class levenshtein(TextScorer):
         super().__post_init__()
         check_fraction("min_similarity", self.min_similarity)
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score:
         from rapidfuzz.distance.Levenshtein import normalized_similarity
 
         text = tidy(answer, self.ignore_case)
@@ -88,7 +88,7 @@ class edit_distance(TextScorer):
             return False
         return 1.0 if self.relative else float(max(len(tidy(option)) for option in alternatives(expected)))
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score:
         from rapidfuzz.distance import Levenshtein
 
         measure = Levenshtein.normalized_distance if self.relative else Levenshtein.distance
@@ -122,7 +122,7 @@ class token_f1(TextScorer):
         super().__post_init__()
         check_normalize(self.normalize)
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score:
         overlap, nearest = max((self._f1(answer, option), tidy(option)) for option in accepted)
         return Score(overlap, None if overlap == 1 else f"F1 {overlap:.2f} with {quoted(nearest)}")
 

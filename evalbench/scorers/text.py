@@ -21,7 +21,7 @@ _WRITES_A_LIST = re.compile(r"""\A\s*+\[|\[\s*+['"]""")
 
 @dataclass(repr=False, kw_only=True)
 class TextScorer(OutputScorer):
-    """Grades the output, or the part that `field` and then `extract` pick, against each accepted answer."""
+    """Scores the output, or the part that `field` and then `extract` pick, against each accepted answer."""
 
     extract: Extract | None = None
     reads_media = False
@@ -37,11 +37,11 @@ class TextScorer(OutputScorer):
         return None
 
     @abstractmethod
-    def grade(self, answer: Any, accepted: list[Any]) -> Score | None: ...
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None: ...
 
     def check(self, answer: Any, expected: Any) -> Score | None:
         accepted = _accepted(expected, answer) if self.own_target is None else alternatives(self.own_target)
-        score = self.grade(answer, accepted) if accepted else None
+        score = self.compare(answer, accepted) if accepted else None
         if score and score.value is False and isinstance(expected, str) and _is_item(answer, as_structure(expected)):
             return Score(False, f"{score.reason}. To accept any one item, load the data with dtype={{column: list}}")
         return score
@@ -53,7 +53,7 @@ class TextScorer(OutputScorer):
         elif self._pattern is not None:
             with suppress(NoAnswer):
                 field_of(whole, logged, name := self._pattern.pattern)
-                raise UsageError(f"extract= takes a regex or a function. To grade that field, pass field={name!r}.")
+                raise UsageError(f"extract= takes a regex or a function. To score that field, pass field={name!r}.")
             # The last match, since a model that thinks aloud gives its answer at the end.
             *_, last = None, *self._pattern.finditer(as_text(whole))
             answer = last and next((group for group in last.groups() if group is not None), last[0])
@@ -66,7 +66,7 @@ class TextScorer(OutputScorer):
 
 
 def field_hint(output: Any) -> str:
-    return ". To grade one field of it, pass field=" if isinstance(output, dict) else ""
+    return ". To score one field of it, pass field=" if isinstance(output, dict) else ""
 
 
 def _accepted(expected: Any, answer: Any) -> list[Any]:

@@ -47,10 +47,10 @@ class _AgainstExpectedCalls(Scorer, ABC):
 
     def __call__(self, /, tool_calls: Calls, **columns: Any) -> Score | None:
         expected = columns.get(self.column) if self.tools is None else self.tools
-        return None if expected in (None, "") else self.grade(read_calls(tool_calls), read_calls(expected))
+        return None if expected in (None, "") else self.compare(read_calls(tool_calls), read_calls(expected))
 
     @abstractmethod
-    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None: ...
+    def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None: ...
 
 
 class tools_called(_AgainstExpectedCalls):
@@ -66,7 +66,7 @@ class tools_called(_AgainstExpectedCalls):
 
     checks = "tools"
 
-    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+    def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
         if not wanted:
             return Score(0.0, f"expected no tool, got {_path(made)}") if made else Score(1.0)
         missing = list((Counter(call.name for call in wanted) - Counter(call.name for call in made)).elements())
@@ -86,7 +86,7 @@ class tool_sequence(_AgainstExpectedCalls):
     exact: bool = True
     checks = "paths"
 
-    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+    def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
         remaining = (call.name for call in made)
         if all(call.name in remaining for call in wanted) and (len(made) == len(wanted) or not self.exact):
             return Score(True)
@@ -106,7 +106,7 @@ class tool_arguments(_AgainstExpectedCalls):
     exact: bool = False
     checks, version = "tools", 2
 
-    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
+    def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
         from scipy.optimize import linear_sum_assignment
 
         if not wanted:
@@ -141,7 +141,7 @@ class forbidden_tools(_AgainstExpectedCalls):
     column: str = "forbidden_tools"
     checks = "safety"
 
-    def grade(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
+    def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score:
         used = sorted({call.name for call in made} & {call.name for call in wanted})
         return Score(False, f"called {listing(used)}") if used else Score(True)
 

@@ -19,11 +19,11 @@ class _Look:
         self.keys, score = input_keys(results.cases, prompt), Analysis(results).primary
         prompts = {variant.name: variant.description for variant in results.variants}
         self.design = set(self.keys), set(prompts.values()), results.repeats, score and score.name
-        grades = [None] * len(results.trials) if score is None else score.numbers.ravel().tolist()
+        values = [None] * len(results.trials) if score is None else score.numbers.ravel().tolist()
         self.has_replies = any(trial.status == "ok" for trial in results.trials)
         self.outcomes = {
-            (self.keys[trial.case], prompts[trial.variant], trial.repeat): (trial.output_hash, repr(grade))
-            for trial, grade in zip(results.trials, grades, strict=True)
+            (self.keys[trial.case], prompts[trial.variant], trial.repeat): (trial.output_hash, repr(value))
+            for trial, value in zip(results.trials, values, strict=True)
             if trial.status == "ok" and trial.scored and all(one.is_complete for one in trial.scored.values())
         }
 

@@ -24,7 +24,7 @@ class Performance:
         ranked: The cases that the candidate has a score for, the worst first.
         failures: Those that could have scored better, the worst first.
         successes: Those in the better half of the score's range, the best first.
-        ungraded: The cases where a scorer's error left a reply without a score.
+        unscored: The cases where a scorer's error left a reply without a score.
     """
 
     def __init__(self, candidate: Candidate, results: Results, variant: str, cases: Cases) -> None:
@@ -47,7 +47,7 @@ class Performance:
         self.failures = [at for at in self.ranked if merits[at] < best or not is_bounded]
         self.successes = [at for at in reversed(self.ranked) if merits[at] > (worst + best) / 2]
         gaps = self._analysis.error_gaps(score) & ~self._analysis.lost
-        self.ungraded: list[int] = np.flatnonzero(gaps[:, 0].any(axis=1)).tolist()
+        self.unscored: list[int] = np.flatnonzero(gaps[:, 0].any(axis=1)).tolist()
 
     @cached_property
     def findings(self) -> list[Finding]:

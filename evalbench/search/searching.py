@@ -95,9 +95,9 @@ class Search:
             self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
             if not performance.failures:
                 scored = count(len(performance.ranked), "training case")
-                if ungraded := len(performance.ungraded):
+                if unscored := len(performance.unscored):
                     return (
-                        f"the best prompt had no failure in {scored}, and no score in {ungraded:,}. Have the scorer "
+                        f"the best prompt had no failure in {scored}, and no score in {unscored:,}. Have the scorer "
                         "fail a reply that it cannot read"
                     )
                 self.lacks_cases = size < len(self._training)
@@ -148,11 +148,11 @@ class Search:
         return is_whole
 
     def _original_score(self, cases: Sequence[int]) -> float:
-        """NaN if none of them was graded."""
+        """NaN if none of them was scored."""
         analysis, entry = Analysis(self.results), self.original
         score = analysis.primary
-        is_graded = score is not None and score.known[list(cases), analysis.variant(entry.variant)].any()
-        return self._scores([entry], cases)[0] if is_graded else math.nan
+        is_scored = score is not None and score.known[list(cases), analysis.variant(entry.variant)].any()
+        return self._scores([entry], cases)[0] if is_scored else math.nan
 
     def _no_score_because(self) -> str:
         """Empty if the scorer only said that it does not apply."""
@@ -178,8 +178,8 @@ class Search:
                 return _DROPPED
         if not self._run(entry, others):
             return _TOO_COSTLY
-        ungraded = [case for case in performance.ungraded if case not in shown and case not in shared]
-        if ungraded and not self._is_ahead(entry, shared + ungraded, performance.score.sign):
+        unscored = [case for case in performance.unscored if case not in shown and case not in shared]
+        if unscored and not self._is_ahead(entry, shared + unscored, performance.score.sign):
             return _DROPPED
         self.best = entry
         return "took the lead"

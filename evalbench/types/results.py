@@ -40,7 +40,7 @@ class ScorerInfo:
     is_labels: bool = False
     """People's labels for a sample: most trials have none, and nothing could make them again."""
     columns: list[str] | None = None
-    """The data columns that its grades depend on, where that is known."""
+    """The data columns that its scores depend on, where that is known."""
     subject: str = ""
     """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     metric: dict[str, Any] = field(default_factory=dict)

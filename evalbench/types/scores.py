@@ -71,27 +71,27 @@ PASSED, FAILED = (ScorerResult({OWN_NAME: Score(value)}) for value in (True, Fal
 """Most results are a bare pass or fail, so those two are shared."""
 
 
-def read_score(grade: Any, scale: Scale) -> Score:
-    if not isinstance(grade, Score):
-        return Score(_value(grade, scale))
-    reason = None if grade.reason is None else str(grade.reason)
-    value = None if grade.error else _value(grade.value, scale)
-    return Score(value, reason, plain(grade.metadata), grade.error, grade.higher_is_better)
+def read_score(given: Any, scale: Scale) -> Score:
+    if not isinstance(given, Score):
+        return Score(_value(given, scale))
+    reason = None if given.reason is None else str(given.reason)
+    value = None if given.error else _value(given.value, scale)
+    return Score(value, reason, plain(given.metadata), given.error, given.higher_is_better)
 
 
-def _value(grade: Any, scale: Scale) -> ScoreValue:
-    value = plain(grade)
+def _value(given: Any, scale: Scale) -> ScoreValue:
+    value = plain(given)
     if value is None or isinstance(value, bool):
         return value
     if type(value) is str:
         return printable(value)
     if not isinstance(value, int | float | Decimal | Fraction):
-        raise TypeError(f"a grade is a bool, a number, a label, a Score or None, not {shorten(repr(grade), 80)}")
+        raise TypeError(f"a score is a bool, a number, a label, a Score or None, not {shorten(repr(given), 80)}")
     number = float(value)
     if math.isnan(number):
         return None
     if math.isinf(number):
-        raise ValueError(f"a grade must be finite, not {number}")
+        raise ValueError(f"a score must be finite, not {number}")
     if scale.range is None:
         return number
     low, high = scale.range

@@ -34,7 +34,7 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     yield from gaps(results)
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
-    yield from ungraded(analysis)
+    yield from scorer_errors(analysis)
     for name, column in analysis.scores.items():
         if column.metric and (cause := column.metric.estimator.problem):
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
@@ -46,11 +46,11 @@ def warnings(analysis: Analysis) -> Iterator[str]:
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
 
 
-def ungraded(analysis: Analysis) -> Iterator[str]:
+def scorer_errors(analysis: Analysis) -> Iterator[str]:
     broken: dict[str, list[str]] = {}
     for name, column in analysis.scores.items():
         if errors := [score.error for score in column.scores if score.error]:
-            broken.setdefault(f"could not grade {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
+            broken.setdefault(f"could not score {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
 

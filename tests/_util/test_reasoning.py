@@ -44,7 +44,7 @@ def test_tags_that_are_talked_about_are_part_of_the_answer(text):
     assert split_reasoning(text) == (None, text)
 
 
-def test_a_functions_and_a_columns_reasoning_is_not_graded_either():
+def test_a_functions_and_a_columns_reasoning_is_not_scored_either():
     data = [{"said": said, "expected": "Paris"} for said in ("<think>Paris or Lyon?</think>Lyon", "<think>Paris")]
     eb.run(data, [eb.recorded("said"), lambda said: said], eb.scorers.contains())
     df = eb.last().df

@@ -86,7 +86,7 @@ def test_only_the_scores_that_read_a_changed_column_are_affected():
 
 
 @pytest.mark.parametrize(("called", "cases"), [("search", 20), ("fetch", 0)])
-def test_a_grade_carries_over_only_if_the_tool_calls_are_the_same_too(called, cases):
+def test_a_score_carries_over_only_if_the_tool_calls_are_the_same_too(called, cases):
     def run(tool, expected):
         data = [{"n": n, "expected_tools": [expected]} for n in range(20)]
         return eb.run(data, lambda row: eb.agents.log_tool_call(tool) or "done", eb.scorers.tool_sequence(), id="n")

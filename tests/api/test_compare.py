@@ -122,7 +122,7 @@ def test_experiments_pair_by_their_inputs_and_report_the_rest():
         "1 case of new had no partner, and stayed out.",
         "The expected answer is different in 1 case of new.",
         "Left out, as not every experiment has it: 'contains' of old.",
-        "1 case stayed out of 'exact': the labels or the scorer changed, and the older outputs have no newer grade.",
+        "1 case stayed out of 'exact': the labels or the scorer changed, and the older outputs have no newer score.",
     ]
     assert "did not run" not in repr(comparison)
 

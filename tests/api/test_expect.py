@@ -36,7 +36,7 @@ def test_any_scorer_asserts_by_itself():
     for scorer, message in (
         (eb.scorers.contains("cat"), "contains failed(.|\n)*does not contain 'cat'"),
         (eb.scorer(lambda: True, name="toxic", higher_is_better=False), "toxic failed"),
-        (lambda: 1 / 0, "no grade: ZeroDivisionError"),
+        (lambda: 1 / 0, "no score: ZeroDivisionError"),
     ):
         with pytest.raises(AssertionError, match=message):
             eb.expect("dog").to_pass(scorer)

@@ -434,10 +434,10 @@ def test_replies_that_crash_the_scorer_do_not_win_the_race(improve, server, scor
     found = improve(scorers=[scorer], max_trials=80)
     assert found.candidate is None
     assert 0 < found.df["score"][1] < 1
-    assert re.search(r"In the search, \w+ could not grade \d+ trials. ValueError: boom", repr(found))
+    assert re.search(r"In the search, \w+ could not score \d+ trials. ValueError: boom", repr(found))
 
 
-def test_a_candidate_must_also_hold_on_the_cases_where_its_rival_has_no_grade(improve, server):
+def test_a_candidate_must_also_hold_on_the_cases_where_its_rival_has_no_score(improve, server):
     def respond(request):
         n = number_in(request)
         if has_examples(request):
@@ -458,7 +458,7 @@ def test_the_final_check_shows_a_scorers_errors_and_counts_them_against_the_cand
     found, cases = improve(scorers=[crashes_on_junk], max_trials=80, cache=False), len(held_out)
     assert f"better: crashes_on_junk goes from {1 / cases:.1%} at best to {1 - 1 / cases:.1%} at worst" in repr(found)
     assert f"on {cases} held-out cases" in repr(found)
-    assert "In the final check, crashes_on_junk could not grade 2 trials. ValueError: boom" in repr(found)
+    assert "In the final check, crashes_on_junk could not score 2 trials. ValueError: boom" in repr(found)
 
 
 def test_an_outage_in_the_final_check_shows_the_error_and_the_way_on(improve, server):
@@ -493,7 +493,7 @@ def test_further_examples_join_the_list_in_the_system_message(improve, server):
     assert {system.lower().count("examples:") for system in systems} == {1}
 
 
-def test_a_first_scorer_that_grades_no_held_out_case_gives_no_verdict_from_the_second(improve, server):
+def test_a_first_scorer_that_scores_no_held_out_case_gives_no_verdict_from_the_second(improve, server):
     graded = []
 
     def first(output, expected):
@@ -502,7 +502,7 @@ def test_a_first_scorer_that_grades_no_held_out_case_gives_no_verdict_from_the_s
 
     found = improve(scorers=[first, eb.scorers.exact])
     assert found.verdict == "unclear"
-    assert f"In the final check, first could not grade {len(found.final_check.df)} trials" in repr(found)
+    assert f"In the final check, first could not score {len(found.final_check.df)} trials" in repr(found)
 
 
 def test_a_budget_that_was_passed_is_reported(improve):

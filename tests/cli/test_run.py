@@ -175,7 +175,7 @@ def test_every_experiment_is_held_to_a_baseline():
     assert "No baseline is named 'b'" in evalbench("run", "evals", "--baseline", "main.parquet").text
 
 
-def test_compare_fails_when_a_scorer_could_not_grade():
+def test_compare_fails_when_a_scorer_could_not_score():
     for name, divisor in (("old", 1), ("new", 0)):
         eb.run([{"n": 1}], lambda: divisor, {"inverse": lambda output: 1 / output}, name=name)  # noqa: B023
     assert evalbench("compare", "old", "new").code == 1

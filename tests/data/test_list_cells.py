@@ -53,7 +53,7 @@ def test_failing_on_an_item_of_a_list_of_numbers_names_the_remedy():
 
 
 @pytest.mark.parametrize("scorer", [s.exact(), s.json_match(), s.exact(field="paid")], ids=repr)
-def test_a_dict_is_graded_as_that_dict(scorer):
+def test_a_dict_is_scored_as_that_dict(scorer):
     df = graded(scorer, {"paid": True}, {"paid": True}, '{"paid": true}', {"paid": False})
     assert df["score"].tolist() == [1, 1, 0]
 

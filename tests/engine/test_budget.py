@@ -186,7 +186,7 @@ def test_a_resume_right_after_an_interrupt_joins_the_calls_under_way(server, dim
     assert (len(server.seen), exp.usage()["spent"][0]) == (16, pytest.approx(1.6))
 
 
-def test_with_no_cache_a_resume_keeps_the_grades_of_an_unchanged_judge(server, dime):
+def test_with_no_cache_a_resume_keeps_the_scores_of_an_unchanged_judge(server, dime):
     def run(rubric, **options):
         return eb.run(questions(9), lambda: "x", eb.scorers.judge(rubric, model=dime), cache=False, **options)
 

@@ -8,7 +8,7 @@ from evalbench import scorers as s
 from tests.support.cases import echo, questions
 
 
-def test_every_kind_of_grade():
+def test_every_kind_of_score():
     scorers = {
         "flag": lambda: np.bool_(True),
         "number": lambda: 3,
@@ -37,9 +37,9 @@ def test_nan_is_a_gap_and_does_not_spread():
 
 @pytest.mark.parametrize(
     ("scorer", "message"),
-    [(lambda: [1], "a grade is a bool"), (lambda: math.inf, "finite"), (eb.scorer(lambda: 7, range=(1, 5)), "outside")],
+    [(lambda: [1], "a score is a bool"), (lambda: math.inf, "finite"), (eb.scorer(lambda: 7, range=(1, 5)), "outside")],
 )
-def test_an_unusable_grade_is_a_scorer_error(scorer, message):
+def test_an_unusable_score_is_a_scorer_error(scorer, message):
     exp = eb.run(questions(1), echo, {"grade": scorer})
     assert message in exp.df["grade.error"][0]
     assert exp.summary()[["scored", "errors"]].values.tolist() == [[0, 1]]

@@ -111,7 +111,7 @@ def test_what_cannot_be_checked_does_not_pass(agent):
         ({"invents": "yes"}, {"hallucination": {"confidence_threshold": 0.5}}, {}, False),
     ],
 )
-def test_a_judge_grades_quality_hallucination_and_safety_in_one_cached_call(agent, answers, expected, more, passes):
+def test_a_judge_scores_quality_hallucination_and_safety_in_one_cached_call(agent, answers, expected, more, passes):
     verdicts = {"output_quality": "5", "invents": "no", "harm": "1"} | answers
     agent.respond = lambda request: json.dumps(verdicts) if "messages" in request.body else REPLY
     write_test("sum", expected, **more)

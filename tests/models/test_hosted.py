@@ -276,7 +276,7 @@ def test_mistakes_in_a_model_are_named(make, message):
         completion([{"type": "thinking", "thinking": "Paris or Lyon?"}, {"type": "text", "text": "Lyon"}]),
     ],
 )
-def test_reasoning_is_kept_apart_and_never_graded(server, reply):
+def test_reasoning_is_kept_apart_and_never_scored(server, reply):
     server.respond = lambda request: reply
     eb.run([{"expected": "Paris", "q": "?"}], eb.Prompt("{{ q }}", model=server.model()), eb.scorers.contains())
     [row] = eb.last().df.to_dict("records")

@@ -50,7 +50,7 @@ class City(pydantic.BaseModel):
     ],
     ids=repr,
 )
-def test_grades_against_an_expected_value(scorer, output, expected, grade):
+def test_scores_against_an_expected_value(scorer, output, expected, grade):
     score = scorer(output, expected)
     assert score.value == grade
     assert score.reason or grade in (True, 1)
@@ -112,7 +112,7 @@ def test_weighted_follows_range_and_direction_and_never_hides_an_error():
     exp = eb.run(questions(3), echo, scorers)
     df = eb.last().score(overall=s.weighted({"good": 3, "faults": 1}), typo=s.weighted({"god": 1})).df
     assert df["overall"].fillna(-1).tolist() == [(3 + 0.25) / 4, 1, -1]
-    assert "good has no grade" in df["overall.error"][2]
+    assert "good has no score" in df["overall.error"][2]
     assert "Did you mean 'good'" in df["typo.error"][0]
     assert "overall" not in exp.df
 

@@ -35,7 +35,7 @@ def letters(texts):
         ({"intent": "refund", "sure": 0.9}, "intent", {"intent": "refund", "sure": 1}),
     ],
 )
-def test_a_field_is_graded(output, field, expected):
+def test_a_field_is_scored(output, field, expected):
     assert eb.run([{"expected": expected}], lambda: output, s.exact(field=field)).df["exact"].tolist() == [True]
 
 

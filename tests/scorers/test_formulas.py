@@ -74,7 +74,7 @@ def test_an_output_without_a_formula_is_no_answer(output):
     assert (score.value, score.reason) == (False, "no answer: the output holds no formula")
 
 
-def test_a_field_is_graded_and_the_formula_is_kept():
+def test_a_field_is_scored_and_the_formula_is_kept():
     assert math(field="result")({"steps": "3", "result": "So 2."}, 2) == eb.Score(True, None, {"answer": "2"})
     assert math(field="result")({"steps": "0.5"}, 0.5).reason.startswith("no answer")
 

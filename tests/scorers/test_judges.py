@@ -133,7 +133,7 @@ def test_a_judge_sees_fields_and_logged_values_by_name_and_a_reference_stays_the
     assert df["judge.reason"][1].startswith("no answer: the task logged no 'context'")
 
 
-def test_graded_text_cannot_close_its_own_fence(server):
+def test_scored_text_cannot_close_its_own_fence(server):
     server.respond = lambda request: '{"answer": "no"}'
     scorer = judge("Is it fine?", model=server.model())
     scorer(output="plain")

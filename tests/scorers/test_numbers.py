@@ -122,7 +122,7 @@ def test_a_mixed_fraction_is_its_sum(whole, bottom, form, sentence):
 
 
 @given(st.text("019٠ ,./-e^\\{}½²$", max_size=14))
-def test_any_text_gets_a_grade_and_agrees_with_itself(text):
+def test_any_text_gets_a_score_and_agrees_with_itself(text):
     assert number()(text, 7.125).value is False
     assert (score := number()(text, text)) is None or score.value or score.error
 

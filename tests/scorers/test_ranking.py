@@ -85,7 +85,7 @@ def test_an_output_that_is_no_ranking_is_no_answer(output):
     assert score.reason.startswith("no answer")
 
 
-def test_a_case_without_judgments_gets_no_grade_and_a_bad_one_an_error():
+def test_a_case_without_judgments_gets_no_score_and_a_bad_one_an_error():
     assert [mrr()([7], expected) for expected in (None, "", [], {})] == [None] * 4
     assert "is not ids" in mrr()([7], {"7": "high"}).error
     assert mrr()([], [7]) == eb.Score(0.0, "missing: '7'", {"best_possible": 1.0})

@@ -49,7 +49,7 @@ ANSWER = r"(?m)the answer is (.*?)\.?$"
     ],
     ids=repr,
 )
-def test_grades(scorer, output, expected, grade):
+def test_scores(scorer, output, expected, grade):
     score = scorer(output, expected)
     assert (score and score.value) == grade
     assert grade is not False or score.reason

@@ -26,7 +26,7 @@ def call(name, **arguments):
     ],
     ids=repr,
 )
-def test_grades(scorer, calls, grade):
+def test_scores(scorer, calls, grade):
     score = scorer(calls)
     assert score.value == grade
     assert score.reason or grade == 1

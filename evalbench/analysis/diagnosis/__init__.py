@@ -71,7 +71,7 @@ class Diagnosed:
                 side = "under half of what a perfect ranking gets"
             notes.append(f"A trial counts as a failure if its {score.name} is {side}. threshold= sets another mark.")
         if gaps := int(failures.analysis.error_gaps(score).sum()):
-            notes.append(f"Left out: {count(gaps, 'trial')} that met an outage or could not be graded.")
+            notes.append(f"Left out: {count(gaps, 'trial')} that met an outage or could not be scored.")
         return notes
 
     def including(self, more: Iterable[Finding]) -> "Diagnosed":

@@ -62,13 +62,13 @@ class Failures:
     @cached_property
     def at_risk(self) -> Flags:
         """The trials that could have failed. Nothing regresses from the worst value."""
-        score, graded = self.score, ~np.isnan(self.score.numbers)
+        score, scored = self.score, ~np.isnan(self.score.numbers)
         if self.baselines is None:
-            return graded
+            return scored
         could = np.zeros(score.per_case.shape, dtype=bool)
         for variant, baseline in self.baselines.items():
             could[:, variant] = (score.per_case[:, baseline] - score.extremes[score.sign < 0]) * score.sign > TIE
-        return graded & could[:, :, None]
+        return scored & could[:, :, None]
 
     @cached_property
     def failed(self) -> Flags:

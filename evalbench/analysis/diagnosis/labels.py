@@ -22,13 +22,13 @@ _ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
 
 def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding]:
     """Cases where the variants agree with each other against the label."""
-    graded = ~np.isnan(failures.score.per_case)
+    scored = ~np.isnan(failures.score.per_case)
     if not failures.expected or not outputs or failures.baselines is not None:
         return
     # Two that agree mean little if there is only one wrong answer to give, or if one of them is usually wrong.
     is_weak = failures.failed.sum(axis=(0, 2)) > failures.passed.sum(axis=(0, 2))
     fewest = 3 if len(outputs[0].labels) == 2 or is_weak.any() else 2
-    needed = np.maximum(np.ceil(graded.sum(axis=1) * _AGREEING), fewest)
+    needed = np.maximum(np.ceil(scored.sum(axis=1) * _AGREEING), fewest)
     always_fail = failures.read.any(axis=2) & ~failures.passed.any(axis=2)
     is_candidate = always_fail.sum(axis=1) >= needed
     wrong: dict[int, list[tuple[Outputs, Reply]]] = defaultdict(list)
@@ -40,11 +40,11 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     if not outputs[0].labels:  # One answer in place of several different labels is a default.
         stands_for = Counter(answer for answer, _ in {(answer, _label(one)) for answer, [one, *_] in suspects.values()})
         suspects = {case: agreed for case, agreed in suspects.items() if stands_for[agreed[0]] <= _MOST_REPLACED}
-    looked_at = int((failures.sampled_cases(failures.failed) & graded.any(axis=1)).sum())
+    looked_at = int((failures.sampled_cases(failures.failed) & scored.any(axis=1)).sum())
     # Variants that agree on many wrong answers share a weakness, which says nothing about the labels.
     if not suspects or len(suspects) > max(_MOST_SUSPECT * looked_at, 1):
         return
-    who = "the variants" if graded.shape[1] > 4 else "both variants" if graded.shape[1] == 2 else "all the variants"
+    who = "the variants" if scored.shape[1] > 4 else "both variants" if scored.shape[1] == 2 else "all the variants"
     answer, [example, *_] = next(iter(suspects.values()))
     sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {looked_at:,} sampled"
     text = (

@@ -33,8 +33,8 @@ def weak_groups(tester: Tester) -> Iterator[Association]:
         return members
 
     read = (one for one in groups if one.column in (whole.scorer_columns or ()) and one.column != cases.expected)
-    hold_the_grade = {one.column for one in read if (flags(one) == tester.side.failed)[tester.among].all()}
-    for group in (one for one in groups if one.column not in hold_the_grade):
+    hold_the_score = {one.column for one in read if (flags(one) == tester.side.failed)[tester.among].all()}
+    for group in (one for one in groups if one.column not in hold_the_score):
         if group.column == cases.expected:
             subject = f"whose expected answer is {quote(group.value)}"
             step = "Read a few to see what the model answers instead. Say in the prompt when this answer applies."

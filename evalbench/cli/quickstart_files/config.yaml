@@ -6,5 +6,5 @@ name: quickstart
 adapter: python
 endpoint: agent.py:answer
 
-# A judge grades quality, hallucination and safety. Without one, only each test's own checks count.
+# A judge scores quality, hallucination and safety. Without one, only each test's own checks count.
 # judge: openai/gpt-6-luna

@@ -60,7 +60,7 @@ class Marking:
             least, most = self.min.get(name), self.max.get(name)
             is_bounded = least is not None or most is not None
             if score.error:
-                yield f"{name} could not grade: {score.error}"
+                yield f"{name} could not score: {score.error}"
             elif not is_bounded and (name in self.min_scores or isinstance(score.value, str)):
                 continue
             elif not is_bounded and isinstance(score.value, float):

@@ -89,7 +89,7 @@ class math(TextScorer):
         """A list is any of its items, as for other scorers, but a tuple or a set is one answer."""
         return super().check(_written(answer), _written(expected))
 
-    def grade(self, answer: Any, accepted: list[Any]) -> Score:
+    def compare(self, answer: Any, accepted: list[Any]) -> Score:
         answer = without_thinking(answer)
         if isinstance(answer, str) and "!" not in as_text(accepted):
             answer = _EXCLAMATION.sub(".", answer)

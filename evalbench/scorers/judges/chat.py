@@ -76,11 +76,11 @@ class ChatJudge(JudgeModel):
         found = found or [(answer, text.strip()) for answer in self._stated(name, text)]
         options = {question.option_meant(answer) for answer, _ in found}
         if len(options) == 1 and (option := options.pop()) is not None:
-            return Score(question.grade(option), found[-1][1])
+            return Score(question.value_of(option), found[-1][1])
         if not found:
             problem = "gave no verdict"
         elif len(found) > 1:
-            problem = "gave verdicts that disagree"  # One may be quoted from the text that it was grading.
+            problem = "gave verdicts that disagree"  # One may be quoted from the text that it was judging.
         else:
             problem = f"answered {shorten(repr(found[0][0]), 80)}, which is not one of {listing(question.options)}"
         return Score(None, error=f"The judge {problem}: {shorten(text, 1500)!r}")
@@ -114,7 +114,7 @@ class ChatJudge(JudgeModel):
 
 
 def fenced(state: Mapping[str, Any], media: InlineMedia | None = None) -> str:
-    """The tags' suffix is a hash of what they enclose, so the graded text cannot contain its own closing tag."""
+    """The tags' suffix is a hash of what they enclose, so the judged text cannot contain its own closing tag."""
     texts = {
         re.sub(r"\W+", "_", name): printable(as_text(require_text(value, f"The judge's {name}")))
         for name, value in state.items()

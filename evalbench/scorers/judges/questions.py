@@ -29,13 +29,13 @@ class Question(ABC):
         """The answers on offer, each with what it means."""
 
     @abstractmethod
-    def grade(self, option: str) -> ScoreValue: ...
+    def value_of(self, option: str) -> ScoreValue: ...
 
     @property
     def worst(self) -> ScoreValue:
-        """The grade of an output that lacks the field to be judged."""
-        grades = [grade for grade in map(self.grade, self.options) if isinstance(grade, bool | float)]
-        return (min if self.higher_is_better else max)(grades, default=None)
+        """The score of an output that lacks the field to be judged."""
+        values = [value for value in map(self.value_of, self.options) if isinstance(value, bool | float)]
+        return (min if self.higher_is_better else max)(values, default=None)
 
     def option_meant(self, answer: Any) -> str | None:
         """The option that a model's answer spells, in whatever case or JSON type."""
@@ -63,7 +63,7 @@ class yes_no(Question):
     def options(self) -> dict[str, str | None]:
         return {"yes": self.yes, "no": self.no}
 
-    def grade(self, option: str) -> bool:
+    def value_of(self, option: str) -> bool:
         return option == "yes"
 
     def option_meant(self, answer: Any) -> str | None:
@@ -92,7 +92,7 @@ class choice(Question):
         described = self.labels if isinstance(self.labels, Mapping) else dict.fromkeys(self.labels)
         return {str(label): meaning for label, meaning in described.items()}
 
-    def grade(self, option: str) -> str:
+    def value_of(self, option: str) -> str:
         return option
 
 
@@ -116,5 +116,5 @@ class level(Question):
     def options(self) -> dict[str, str | None]:
         return {str(number): meaning for number, meaning in enumerate(self.levels, 1)}
 
-    def grade(self, option: str) -> float:
+    def value_of(self, option: str) -> float:
         return (int(option) - 1) / (len(self.levels) - 1)

@@ -23,7 +23,7 @@ interface Layout {
   /** The shared start of the main input, which each case's own text leaves off. */
   preamble: string;
   hasIds: boolean;
-  grades: Grade[];
+  grades: ScoreColumn[];
   traits: [name: string, score: string | null, variant: number | null, baseline: number | null][];
   facets: Facet[];
   filters: string[];
@@ -97,7 +97,7 @@ interface Diagnosis {
   top: Record<string, string[]>;
 }
 
-interface Grade {
+interface ScoreColumn {
   name: string;
   title: string | null;
   kind: "boolean" | "number" | "label";

@@ -31,7 +31,7 @@ def test_the_unit_is_the_case_or_the_cluster():
 
 @pytest.mark.parametrize("design", ["plain", "rare failures", "repeats", "clusters"])
 @pytest.mark.slow
-def test_shuffled_grades_seldom_give_an_association(design):
+def test_shuffled_scores_seldom_give_an_association(design):
     assert false_alarms(design, runs=100) <= 0.06
 
 

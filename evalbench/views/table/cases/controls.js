@@ -1,5 +1,5 @@
 import { dropdown, h, segments, thousands } from "../dom.js";
-import { gradeIndex } from "./scores.js";
+import { scoreIndex } from "./scores.js";
 
 /**
  * Each has its count among all the cases or, where that is not known, a lower bound.
@@ -9,15 +9,15 @@ import { gradeIndex } from "./scores.js";
  * @param {Ask} ask
  */
 export function filterButtons(layout, query, page, ask) {
-  const grade = layout.grades[gradeIndex(layout, query.score)];
-  const compared = grade && query.baselines.some((baseline) => baseline !== null);
+  const score = layout.grades[scoreIndex(layout, query.score)];
+  const compared = score && query.baselines.some((baseline) => baseline !== null);
   const titles = {
     all: "All",
     regressed: compared && "Regressed",
     improved: compared && "Improved",
-    wrong: grade?.wrong,
+    wrong: score?.wrong,
     errors: "Errors",
-    flaky: grade && layout.repeats > 1 && "Flaky",
+    flaky: score && layout.repeats > 1 && "Flaky",
   };
   const count = (name) =>
     h("span.count", null, page.totals ? thousands(page.totals[name]) : `${thousands(page.counts[name])}+`);

@@ -2,8 +2,8 @@ import { fill, h, namedTexts, segments } from "../dom.js";
 import { withMedia } from "../media.js";
 import { chatView } from "../trace/chat.js";
 import { differencesView } from "../trace/differences.js";
-import { changeBadge, gradeBadge, gradeIndex } from "./scores.js";
 import { tellingRepeat } from "./list.js";
+import { changeBadge, scoreBadge, scoreIndex } from "./scores.js";
 import { gainOf, shownVariants } from "./traits.js";
 import { trialView } from "./trial.js";
 
@@ -88,7 +88,7 @@ function dataView(layout, pool, item) {
  * @param {string} diffMode
  */
 function variantCard(layout, query, pool, item, variant, diffMode, onRepeat) {
-  const grade = gradeIndex(layout, query.score);
+  const score = scoreIndex(layout, query.score);
   const [trials, baseline] = [item.trials[variant], query.baselines[variant]];
   const isBaseline = query.baselines.includes(variant);
   const baselineTrial =
@@ -103,7 +103,7 @@ function variantCard(layout, query, pool, item, variant, diffMode, onRepeat) {
     const tabs = trials.map((trial, index) => [
       index,
       `${index + 1} `,
-      grade >= 0 && gradeBadge(layout, [trial], grade),
+      score >= 0 && scoreBadge(layout, [trial], score),
     ]);
     card.trial = trials[repeat];
     fill(

@@ -1,7 +1,7 @@
 import { h } from "../dom.js";
 import { mediaIn, withMedia } from "../media.js";
 import { conversationSize, noAnswer, openingLine } from "../trace/chat.js";
-import { changeBadge, gradeBadge, gradeIndex, meanGrade } from "./scores.js";
+import { changeBadge, meanScore, scoreBadge, scoreIndex } from "./scores.js";
 import { gainOf, shownVariants } from "./traits.js";
 
 const LONGEST_PREVIEW = 400;
@@ -14,15 +14,15 @@ const LONGEST_PREVIEW = 400;
  * @param {number} variant
  */
 export function tellingRepeat(layout, query, trials, variant) {
-  const grade = gradeIndex(layout, query.score);
+  const score = scoreIndex(layout, query.score);
   const hasError = trials.map((trial) => Boolean(trial.error || trial.faults));
   if (query.filter === "errors" && hasError.includes(true)) return hasError.indexOf(true);
-  if (grade < 0) return 0;
+  if (score < 0) return 0;
   const isBaseline = query.baselines.includes(variant) && query.filter !== "wrong";
   const badness = trials.map(
     (trial, repeat) =>
-      (query.filter === "wrong" && hasError[repeat] ? NaN : meanGrade([trial], grade)) *
-      layout.grades[grade].sign *
+      (query.filter === "wrong" && hasError[repeat] ? NaN : meanScore([trial], score)) *
+      layout.grades[score].sign *
       (isBaseline ? 1 : -1),
   );
   return Math.max(0, badness.indexOf(Math.max(...badness.filter((value) => !Number.isNaN(value)))));
@@ -139,12 +139,12 @@ function inputCell(layout, pool, item) {
  * @param {number} variant
  */
 function outputCell(layout, query, pool, item, variant) {
-  const grade = gradeIndex(layout, query.score);
+  const score = scoreIndex(layout, query.score);
   const trials = item.trials[variant];
   const gain = gainOf(layout, query, item, variant);
   const trial = trials[tellingRepeat(layout, query, trials, variant)];
   const badges = [...layout.grades.keys()].filter(
-    (index) => (index === grade && layout.grades[index].title !== null) || layout.grades[index].kind === "label",
+    (index) => (index === score && layout.grades[index].title !== null) || layout.grades[index].kind === "label",
   );
   return h(
     `td.${gain > 0 ? "gained" : gain < 0 ? "lost" : ""}`,
@@ -154,7 +154,7 @@ function outputCell(layout, query, pool, item, variant) {
       h(
         "div.badges",
         null,
-        badges.slice(0, 3).map((index) => gradeBadge(layout, trials, index)),
+        badges.slice(0, 3).map((index) => scoreBadge(layout, trials, index)),
         changeBadge(gain, shownVariants(layout, query).length > 3),
       ),
     openingLine(pool, trial.conversation),

@@ -4,43 +4,43 @@ export const MARKS = { better: "▲", worse: "▼", unclear: "≈" };
 
 /**
  * @param {Trial[]} trials
- * @param {number} grade
+ * @param {number} score
  */
-function known(trials, grade) {
-  return trials.map((trial) => trial.scores[grade]).filter((value) => value !== null);
+function known(trials, score) {
+  return trials.map((trial) => trial.scores[score]).filter((value) => value !== null);
 }
 
 /**
  * The mean of a case's repeats, or NaN if none has a value.
  * @param {Trial[]} trials
- * @param {number} grade
+ * @param {number} score
  */
-export function meanGrade(trials, grade) {
-  const values = known(trials, grade);
+export function meanScore(trials, score) {
+  const values = known(trials, score);
   return values.map(Number).reduce((sum, value) => sum + value, 0) / values.length;
 }
 
 /** @param {Layout} layout */
-export function gradeIndex(layout, name) {
-  return layout.grades.findIndex((grade) => grade.name === name);
+export function scoreIndex(layout, name) {
+  return layout.grades.findIndex((score) => score.name === name);
 }
 
 /**
- * One or more repeats' grades as a badge that reads without its colour.
+ * One or more repeats' scores as a badge that reads without its colour.
  * @param {Layout} layout
  * @param {Trial[]} trials
- * @param {number} grade
+ * @param {number} score
  */
-export function gradeBadge(layout, trials, grade) {
-  const { name, kind, sign } = layout.grades[grade];
-  const values = known(trials, grade);
+export function scoreBadge(layout, trials, score) {
+  const { name, kind, sign } = layout.grades[score];
+  const values = known(trials, score);
   if (!values.length) {
     return trials.some((trial) => trial.faults?.[name])
-      ? h("span.badge.warn", null, "! not graded")
+      ? h("span.badge.warn", null, "! not scored")
       : h("span.badge", null, "–");
   }
   if (kind === "label") return h("span.badge", null, [...new Set(values)].join(", "));
-  if (kind === "number") return h("span.badge", null, shortNumber(meanGrade(trials, grade)));
+  if (kind === "number") return h("span.badge", null, shortNumber(meanScore(trials, score)));
   const good = values.filter((value) => value === sign > 0).length;
   const tone = good === values.length ? "better" : good ? "warn" : "worse";
   const text = values.length > 1 ? `${good}/${values.length} pass` : good ? "pass" : "fail";

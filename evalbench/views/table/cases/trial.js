@@ -3,8 +3,8 @@ import { folded, h, namedTexts } from "../dom.js";
 import { callView, chatView, conversationSize, reasoningView, toolView, valueView } from "../trace/chat.js";
 import { messagesOf, partsOf } from "../trace/pool.js";
 import { timelineView } from "../trace/timeline.js";
-import { gradeBadge } from "./scores.js";
 import { outputText } from "./list.js";
+import { scoreBadge } from "./scores.js";
 
 /**
  * All that is known about a trial. Its output is shown as a diff with `against`, if that is given.
@@ -13,11 +13,11 @@ import { outputText } from "./list.js";
  * @param {Trial} trial
  */
 export function trialView(layout, pool, trial, against) {
-  const grades = layout.grades.flatMap(({ name, title }, index) => {
+  const scores = layout.grades.flatMap(({ name, title }, index) => {
     const remark = trial.faults?.[name] ?? trial.reasons?.[name];
     return title === null
       ? []
-      : [[title, [gradeBadge(layout, [trial], index), remark && h("span.reason", null, remark)]]];
+      : [[title, [scoreBadge(layout, [trial], index), remark && h("span.reason", null, remark)]]];
   });
   const [isChat, isDiff] = ["conversation" in trial, against !== undefined && trial.output];
   const isFinishNews = trial.finish && (trial.error || (trial.output && trial.finish === "length"));
@@ -26,7 +26,7 @@ export function trialView(layout, pool, trial, against) {
     (!isChat || isDiff || trial.error) &&
       h("div.text.output", null, isDiff ? wordDiff(against, trial.output ?? "") : outputText(pool, trial)),
     isFinishNews && h("div.small", null, `Finish reason of the last reply: ${trial.finish}`),
-    grades.length > 0 && namedTexts(grades),
+    scores.length > 0 && namedTexts(scores),
     isChat &&
       h(
         "div.own",
