@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval
-from evalbench.analysis.scores import Flags
-from evalbench.analysis.units import Codes, Floats, Units
+from evalbench.analysis.units import Units
 
 _FOLDS = 5
 

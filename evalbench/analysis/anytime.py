@@ -12,7 +12,8 @@ from functools import cache
 
 import numpy as np
 
-from evalbench.analysis.units import Codes, Floats, Units
+from evalbench._util.arrays import Codes, Floats
+from evalbench.analysis.units import Units
 
 _NODES = 128
 _ROWS_AT_ONCE = 4096

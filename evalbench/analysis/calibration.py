@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.label_sample import drawn_at_random
 from evalbench.analysis.labels import align_labels
-from evalbench.analysis.scores import Analysis, Flags
-from evalbench.analysis.units import Floats, Units, average_repeats
+from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
 
 _YES = ("true", "yes", "y", "pass", "correct", "good")

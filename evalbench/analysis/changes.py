@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.frames import frame
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.frames import data_names
 from evalbench.analysis.paired import TIE
-from evalbench.analysis.scores import Analysis, Flags, NumericScore
-from evalbench.analysis.units import Floats
+from evalbench.analysis.scores import Analysis, NumericScore
 
 _COLUMNS = (
     *("case", "variant", "baseline_output", "output", "baseline_score", "score", "difference"),

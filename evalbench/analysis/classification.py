@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Codes, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.comparison import Baselines
@@ -14,7 +15,6 @@ from evalbench.analysis.groups import LONGEST_VALUE
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.units import Codes, Floats
 from evalbench.errors import UsageError
 from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1

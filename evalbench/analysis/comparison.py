@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.groups import Group
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Codes, Flags, Floats, Units, average_repeats
+from evalbench.analysis.units import Units, average_repeats
 from evalbench.metrics.bootstrap import Estimate
 
 Verdict = Literal["better", "worse", "unclear"]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalbench._util.arrays import Codes
 from evalbench._util.values import as_text, printable
-from evalbench.analysis.units import Codes
 from evalbench.types.results import Cases
 
 SMALLEST_GROUP = 5

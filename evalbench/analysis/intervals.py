@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from evalbench.analysis.units import Floats, Units
+from evalbench._util.arrays import Floats
+from evalbench.analysis.units import Units
 
 ALPHA = 0.05
 Z = 1.959963984540054

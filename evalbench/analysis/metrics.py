@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evalbench.analysis.units import Codes, Flags, Floats
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.metrics.base import ANSWER, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 from evalbench.metrics.custom import Custom

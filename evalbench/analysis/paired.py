@@ -8,9 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from evalbench._util.arrays import Codes, Floats
 from evalbench.analysis.anytime import EValue, confidence_interval
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, Z, bootstrap_interval, t_interval
-from evalbench.analysis.units import Codes, Floats, Units
+from evalbench.analysis.units import Units
 from evalbench.metrics.bootstrap import Estimate
 
 TIE = 1e-12

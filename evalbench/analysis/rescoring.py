@@ -7,10 +7,11 @@ from operator import or_
 
 import numpy as np
 
+from evalbench._util.arrays import Flags
 from evalbench._util.names import find_column
 from evalbench._util.secrets import digest
 from evalbench._util.values import as_text
-from evalbench.analysis.scores import Analysis, Flags
+from evalbench.analysis.scores import Analysis
 from evalbench.data.identity import digests
 from evalbench.types.scores import OWN_NAME, Score
 from evalbench.types.trial import Trial

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.columns import ScoreColumn, score_columns
@@ -16,8 +17,7 @@ from evalbench.analysis.frames import trials_frame
 from evalbench.analysis.groups import Group, find_groups
 from evalbench.analysis.intervals import widening
 from evalbench.analysis.metrics import MetricTrials
-from evalbench.analysis.units import Codes, Floats, Units, average_repeats, cluster_codes
-from evalbench.analysis.units import Flags as Flags
+from evalbench.analysis.units import Units, average_repeats, cluster_codes
 from evalbench.errors import UsageError
 from evalbench.metrics.bootstrap import Estimate
 from evalbench.types.results import Results

@@ -5,8 +5,9 @@ Cases that were picked because they failed do better when run again, even if not
 
 import numpy as np
 
-from evalbench.analysis.scores import Analysis, Flags
-from evalbench.analysis.units import Floats, Units
+from evalbench._util.arrays import Flags, Floats
+from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Units
 
 _BEYOND_CHANCE = 0.001
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Codes, Flags
 from evalbench._util.frames import frame
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
@@ -16,7 +17,7 @@ from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.comparison import difference
 from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, bootstrap_interval, mean_interval
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Codes, Flags, Units, average_repeats
+from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
 from evalbench.metrics.custom import is_custom, with_estimates
 from evalbench.metrics.resampling import Resampler

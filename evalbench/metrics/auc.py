@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from evalbench._util.arrays import Floats
 from evalbench._util.names import suggest
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded, read_number
-from evalbench.metrics.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Floats, Sample, ratio, unseen
+from evalbench.metrics.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import label_key, positive_class
 
 _BINS = 256

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.values import as_text, plain
 from evalbench.errors import UsageError
-from evalbench.metrics.bootstrap import Estimate, Flags, Floats, Sample
+from evalbench.metrics.bootstrap import Estimate, Sample
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.fields import NoAnswer, expected_field
 from evalbench.scorers.matching import exact

@@ -14,9 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
-Flags = NDArray[np.bool_]
+from evalbench._util.arrays import Codes, Floats
 
 DRAWS = 1999
 MOST_BLOCKS = 1000

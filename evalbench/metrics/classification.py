@@ -8,23 +8,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.names import require, suggest
 from evalbench._util.values import shorten
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded
-from evalbench.metrics.bootstrap import (
-    ANSWERED,
-    HIGHEST,
-    LOWEST,
-    UNDEFINED,
-    Estimate,
-    Flags,
-    Floats,
-    Sample,
-    ratio,
-    unseen,
-)
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class, synonyms
 
 Average = Literal["macro", "micro", "weighted", "binary"]

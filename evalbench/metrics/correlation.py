@@ -7,10 +7,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Floats
 from evalbench._util.names import require
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded, read_number
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Floats, Sample, ratio, unseen
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.text import quoted
 from evalbench.types.scores import Scale

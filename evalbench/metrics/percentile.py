@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from evalbench._util.arrays import Floats
 from evalbench._util.names import require
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, LOWEST, Estimate, Floats, Sample, unseen
+from evalbench.metrics.bootstrap import ANSWERED, LOWEST, Estimate, Sample, unseen
 from evalbench.types.scores import Scale
 
 _BINS = 400

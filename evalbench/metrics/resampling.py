@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Codes, Floats
 from evalbench._util.frames import series
 from evalbench._util.names import find_column, suggest
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Codes, Estimate, Floats, Sample
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 
 _DRAWS = 599
 _MOST_KINDS = 12

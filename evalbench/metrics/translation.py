@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import regex
 
+from evalbench._util.arrays import Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text
 from evalbench.errors import SetupError, UsageError
 from evalbench.metrics.base import Estimator, Metric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, Estimate, Floats, Sample, ratio, unseen
+from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, Estimate, Sample, ratio, unseen
 from evalbench.scorers.text import alternatives
 from evalbench.types.scores import Scale
 

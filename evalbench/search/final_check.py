@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from evalbench._util.arrays import Codes
 from evalbench.analysis.comparison import Difference, compare
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import cautious_mean
-from evalbench.analysis.units import Codes
 from evalbench.engine.plan import Plan
 from evalbench.search.gaps import StrictAnalysis
 from evalbench.search.looks import HELD_OUT, looks

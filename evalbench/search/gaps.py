@@ -1,7 +1,7 @@
 """Missing scores, which a search would otherwise learn to exploit."""
 
+from evalbench._util.arrays import Flags
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Flags
 
 
 class StrictAnalysis(Analysis):

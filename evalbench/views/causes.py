@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evalbench._util.arrays import Codes
 from evalbench._util.formats import one_line
 from evalbench.analysis.diagnosis import Diagnosed
 from evalbench.analysis.diagnosis.findings import Finding
-from evalbench.analysis.units import Codes
 
 _MOST = 3
 

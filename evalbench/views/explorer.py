@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import traitlets
 
+from evalbench._util.arrays import Flags
 from evalbench._util.values import printable
-from evalbench.analysis.scores import Flags
 from evalbench.views.assets import inline_json, script
 from evalbench.views.display import Display
 from evalbench.views.explorer_state import SavedExplorer

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from evalbench.analysis.scores import Flags
-from evalbench.analysis.units import Codes, Floats
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.views.traits import FILTERS, ORDERS, Trait, Traits
 
 

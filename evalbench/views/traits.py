@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.formats import one_line
 from evalbench.analysis.changes import gains, is_flaky
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.tools import reports_error
-from evalbench.analysis.scores import Analysis, Flags, NumericScore
-from evalbench.analysis.units import Codes, Floats
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.types.trial import Details
 
 FacetKind = Literal["Slice", "Tool", "Label", "Finding"]

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from evalbench._util.arrays import Codes
 from evalbench._util.collector import collecting_seldom
 from evalbench._util.formats import number
 from evalbench._util.names import count
@@ -28,7 +29,6 @@ from evalbench.analysis.diagnosis.significance import Association, Tester, signi
 from evalbench.analysis.diagnosis.slices import confusions, numeric_columns, weak_groups, weak_halves
 from evalbench.analysis.diagnosis.tools import tool_patterns
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Codes
 
 MOST_READ = 4000
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import count
 from evalbench._util.values import as_text
 from evalbench.analysis.changes import gains
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.diagnosis.findings import Finding, Kind
 from evalbench.analysis.paired import TIE
-from evalbench.analysis.scores import Analysis, Flags, NumericScore
-from evalbench.analysis.units import Codes, Floats
+from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.scorers.ranking import BEST_POSSIBLE
 
 _PASSES_READ = 60

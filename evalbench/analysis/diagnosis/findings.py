@@ -6,9 +6,9 @@ from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from evalbench._util.arrays import Codes
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
-from evalbench.analysis.units import Codes
 
 Kind = Literal["cut_off", "no_answer", "format", "error", "slice", "length", "tool", "suspect_label", "flaky", "theme"]
 

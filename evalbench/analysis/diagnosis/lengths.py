@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Floats
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.findings import Finding, Kind
 from evalbench.analysis.diagnosis.significance import Association, Tester
 from evalbench.analysis.scores import Analysis
-from evalbench.analysis.units import Floats
 
 _FEWEST_LENGTHS = 6
 _STEP = "Try a long case in smaller parts, or with more room to reason. If that helps, split such inputs."

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.formats import p_value
 from evalbench.analysis.diagnosis.failures import VariantFailures
 from evalbench.analysis.diagnosis.findings import Finding, Kind, percent
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, holm
-from evalbench.analysis.scores import Flags
-from evalbench.analysis.units import Codes, Floats
 
 FEWEST_UNITS = 4
 _SMALLEST_ODDS_RATIO = 1.5

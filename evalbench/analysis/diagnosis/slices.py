@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.formats import one_line, p_value
 from evalbench.analysis.diagnosis.answers import bare
 from evalbench.analysis.diagnosis.findings import Finding, agree, quote
 from evalbench.analysis.diagnosis.outputs import Outputs
 from evalbench.analysis.diagnosis.significance import FEWEST_UNITS, Association, Tester
 from evalbench.analysis.groups import Group
-from evalbench.analysis.scores import Analysis, Flags
-from evalbench.analysis.units import Floats
+from evalbench.analysis.scores import Analysis
 
 _MOST_NUMBERED_CLASSES = 10
 _ROW_NUMBER = re.compile(r"(?:^|[ _.])(?:id|idx|index)$", re.I)

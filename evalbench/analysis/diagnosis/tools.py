@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from evalbench._util.arrays import Flags
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.failures import VariantFailures
 from evalbench.analysis.diagnosis.lengths import trend
 from evalbench.analysis.diagnosis.significance import Association, Tester
-from evalbench.analysis.scores import Flags
 from evalbench.types.spans import Span
 
 _LOOP = 3

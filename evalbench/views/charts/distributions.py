@@ -6,8 +6,9 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from evalbench.analysis.scores import Analysis, Flags
-from evalbench.analysis.units import Floats, Units
+from evalbench._util.arrays import Flags, Floats
+from evalbench.analysis.scores import Analysis
+from evalbench.analysis.units import Units
 from evalbench.errors import UsageError
 from evalbench.views.charts.names import short_names
 from evalbench.views.charts.style import BLUE, GREEN, RED, Variants, numbers, require_data
