@@ -30,12 +30,11 @@ def _charts(display: Display) -> Iterator[str]:
     drawings: list[Callable[[], Any]] = [
         partial(intervals.scores, analysis),
         partial(intervals.differences, analysis, baselines),
-        partial(heatmaps.slices, analysis, baselines),
     ]
-    if primary is not None and primary.metric is not None and primary.metric.is_slow:
-        drawings.pop()
-    if primary is not None and not primary.is_pass_fail and primary.judges_cases:
-        drawings.append(partial(distributions.distribution, analysis))
+    if primary is not None and primary.judges_cases:
+        drawings.append(partial(heatmaps.slices, analysis, baselines))
+        if not primary.is_pass_fail:
+            drawings.append(partial(distributions.distribution, analysis))
     for name, least in (("cost", 0), ("latency", 0.001)):
         if baselines and (analysis.per_trial(name) > least).any():
             drawings.append(partial(intervals.tradeoff, analysis, name))
