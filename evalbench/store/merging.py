@@ -1,13 +1,15 @@
 """Taking an experiment from a file into a store that may hold another copy of it."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 from evalbench._util.codec import encode
 from evalbench._util.secrets import without_keys
 from evalbench.store.experiments import Experiments, SavedExperiment
-from evalbench.store.writer import encode_trial
-from evalbench.types.results import Case, Results
+from evalbench.store.writer import Writer, encode_trial
+from evalbench.types.results import Case, Results, ScorerInfo
+from evalbench.types.scores import ScorerResult
 from evalbench.types.trial import Trial
 
 _IMPORTED = " (imported)"
@@ -34,35 +36,47 @@ def _merge(saved: SavedExperiment, other: Results) -> bool:
     """Add the trials, scores and labels that another copy has and the store lacks, unless the two conflict."""
     if not _fits_into(other, ours := saved.load()):
         return False
-    cases, known = {id: at for at, id in enumerate(ours.cases.ids)}, {one.name: one for one in ours.scorers}
-    matched: list[tuple[Trial, Trial]] = []
+    known = {one.name for one in ours.scorers}
     with saved.writing() as writer:
-        for theirs in other.trials:
-            case = cases[id := other.cases.ids[theirs.case]]
-            trial = ours.trials[ours.position(case, theirs.variant, theirs.repeat)]
-            if theirs.finished and (not trial.finished or _is_retry_of(theirs, trial)):
-                writer.add_trials([encode_trial(trial := replace(theirs, case=case, scored={}), id)])
-            if trial.started == theirs.started:
-                matched.append((trial, theirs))
+        twins = _add_trials(writer, ours, other)
         writer.save_scorers([scorer for scorer in other.scorers if scorer.name not in known])
-        given = {trial.row: theirs.scored for trial, theirs in matched}
         for scorer in other.scorers:
-            lacking = (
-                trial for trial, theirs in matched if scorer.name in theirs.scored and scorer.name not in trial.scored
-            )
-            writer.import_scores(ours, scorer, [replace(trial, scored=given[trial.row]) for trial in lacking])
-            if scorer.is_labels:  # Nothing says which of two labels is the later, so both are kept.
-                name = scorer.name + _IMPORTED
-                disputed = [
-                    replace(trial, scored={name: label})
-                    for trial, theirs in matched
-                    if (label := theirs.scored.get(scorer.name)) and scorer.name in trial.scored
-                    if all(
-                        label.scores != trial.scored[own].scores for own in {scorer.name, name} & trial.scored.keys()
-                    )
-                ]
-                writer.import_scores(ours, replace(scorer, name=name), disputed)
+            given = [(own, theirs.scored[scorer.name]) for own, theirs in twins if scorer.name in theirs.scored]
+            _add_scores(writer, ours, scorer, given)
     return True
+
+
+def _add_trials(writer: Writer, ours: Results, other: Results) -> list[tuple[Trial, Trial]]:
+    """Returns each trial that both copies now have, as ours and as theirs."""
+    cases, twins = {id: at for at, id in enumerate(ours.cases.ids)}, []
+    for theirs in other.trials:
+        case = cases[id := other.cases.ids[theirs.case]]
+        own = ours.trials[ours.position(case, theirs.variant, theirs.repeat)]
+        if theirs.finished and (not own.finished or _is_retry_of(theirs, own)):
+            writer.add_trials([encode_trial(own := replace(theirs, case=case, scored={}), id)])
+        if own.started == theirs.started:
+            twins.append((own, theirs))
+    return twins
+
+
+def _add_scores(writer: Writer, ours: Results, scorer: ScorerInfo, given: list[tuple[Trial, ScorerResult]]) -> None:
+    """Nothing says which of two labels is the later, so one that differs from ours is kept under another name."""
+
+    def save(name: str, results: Iterable[tuple[Trial, ScorerResult]]) -> None:
+        trials = [replace(trial, scored={name: result}) for trial, result in results]
+        writer.import_scores(ours, replace(scorer, name=name), trials)
+
+    save(scorer.name, ((trial, result) for trial, result in given if scorer.name not in trial.scored))
+    if scorer.is_labels:
+        save(
+            scorer.name + _IMPORTED, ((trial, label) for trial, label in given if _disputes(label, trial, scorer.name))
+        )
+
+
+def _disputes(label: ScorerResult, trial: Trial, name: str) -> bool:
+    """Whether the trial has another label under that name, and has not taken this one in before."""
+    held = [trial.scored[one].scores for one in (name, name + _IMPORTED) if one in trial.scored]
+    return name in trial.scored and label.scores not in held
 
 
 def _fits_into(other: Results, ours: Results) -> bool:
