@@ -37,8 +37,8 @@ class Limits:
                 raise UsageError(f"The limit for {name!r} must be a number, not {limit!r}.")
 
 
-def check_limits(analysis: Analysis, variant: int, limits: Limits) -> Iterator[Check]:
-    name = analysis.results.variant_names[variant]
+def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) -> Iterator[Check]:
+    """`name` is what the lines call the variant."""
     for bounds, sign in ((limits.min_scores, 1), (limits.max_scores, -1)):
         for score, limit in bounds.items():
             numeric = analysis.score(score)
@@ -48,7 +48,7 @@ def check_limits(analysis: Analysis, variant: int, limits: Limits) -> Iterator[C
             passed = (mean - limit) * sign >= -TIE
             yield Check(passed, f"{name}: {score} is {shown}; the {'minimum' if sign > 0 else 'maximum'} is {bound}")
     if limits.max_cost is not None:
-        trials = analysis.results.trials_of(name)
+        trials = analysis.results.trials_of(analysis.results.variant_names[variant])
         costs = [trial.cost for trial in trials if trial.status == "ok" or trial.usage]
         cost = math.nan if None in costs or not costs else sum(filter(None, costs))
         text = f"{name}: the cost is {dollars(cost)}; the maximum is {dollars(limits.max_cost)}"
@@ -61,11 +61,11 @@ def check_limits(analysis: Analysis, variant: int, limits: Limits) -> Iterator[C
         yield Check(slow <= limits.max_latency, text)
 
 
-def check_gaps(analysis: Analysis, variant: int, scores: Sequence[NumericScore]) -> Iterator[Check]:
+def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[NumericScore]) -> Iterator[Check]:
     """Yields a failure for each kind of gap that the gate would have to look past."""
-    name, status = analysis.results.variant_names[variant], analysis.status[:, variant]
+    own, status = analysis.results.trials_of(analysis.results.variant_names[variant]), analysis.status[:, variant]
     for kind, what in (("not_run", "did not run"), ("unavailable", "met a provider's outage")):
-        if trials := sum(trial.status == kind for trial in analysis.results.trials_of(name)):
+        if trials := sum(trial.status == kind for trial in own):
             yield Check(False, f"{name}: {count(trials, 'trial')} {what}")
     for score in scores:
         gaps = analysis.error_gaps(score) | analysis.unknown_failures(score)

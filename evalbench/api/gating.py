@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
+from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.scores import Analysis
@@ -56,24 +57,33 @@ def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callab
 
 
 def _checks(analysis: Analysis, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
-    limited = [analysis.score(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
-    for variant in gated:
-        yield from check_limits(analysis, variant, rules.limits)
-        if not rules.allow_gaps:
-            yield from check_gaps(analysis, variant, limited if rules.baseline is None else limited + analysis.directed)
-    if rules.baseline is None:
+    """Against another experiment, every line calls a variant what `compare` does."""
+    if not isinstance(earlier := rules.baseline, Analysis):
+        yield from _own_checks(analysis, gated, analysis.results.variant_names, rules)
+        if earlier is not None:
+            yield from _baseline_checks(analysis, dict.fromkeys(gated, earlier), rules)
         return
-    if isinstance(rules.baseline, int):
-        baselines = dict.fromkeys(gated, rules.baseline)
-    else:
-        paired, offset = pair([rules.baseline, analysis], None), len(rules.baseline.results.variants)
-        analysis = paired.analysis
-        baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
-        yield from (Check(True, f"Note: {note}") for note in paired.notes)
-        if (unmatched := len(rules.baseline.results.cases) - len(analysis.results.cases)) and not rules.allow_gaps:
-            advice = "Give both runs an id= column, or pass allow_gaps=True"
-            yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
+    paired, offset = pair([earlier, analysis], None), len(earlier.results.variants)
+    yield from _own_checks(analysis, gated, paired.analysis.results.variant_names[offset:], rules)
+    yield from (Check(True, f"Note: {note}") for note in paired.notes)
+    if (unmatched := len(earlier.results.cases) - len(paired.analysis.results.cases)) and not rules.allow_gaps:
+        advice = "Give both runs an id= column, or pass allow_gaps=True"
+        yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
+    baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
+    yield from _baseline_checks(paired.analysis, baselines, rules)
+
+
+def _own_checks(analysis: Analysis, gated: Sequence[int], names: Sequence[str], rules: Rules) -> Iterator[Check]:
+    limited = [analysis.score(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
+    needed = limited if rules.baseline is None else limited + analysis.directed
+    for variant in gated:
+        yield from check_limits(analysis, variant, names[variant], rules.limits)
+        if not rules.allow_gaps:
+            yield from check_gaps(analysis, variant, names[variant], needed)
+
+
+def _baseline_checks(analysis: Analysis, baselines: Baselines, rules: Rules) -> Iterator[Check]:
     yield from check_regressions(analysis, baselines, rules.max_drop)
     yield from check_blind_spots(analysis, baselines, allow_gaps=rules.allow_gaps)
     for baseline in () if rules.allow_gaps else set(baselines.values()):
-        yield from check_gaps(analysis, baseline, analysis.directed)
+        yield from check_gaps(analysis, baseline, analysis.results.variant_names[baseline], analysis.directed)

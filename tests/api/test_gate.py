@@ -91,3 +91,12 @@ def test_a_gate_never_passes_by_leaving_things_out():
         part.gate(0.9)
     with pytest.raises(UsageError, match="must be a number"):
         part.gate(grade="0.9")
+
+
+@pytest.mark.parametrize(("variants", "called"), [("a", "after"), ("ab", "after: a")])
+def test_every_line_calls_a_variant_the_same(variants, called):
+    before = scored(a=T * 10, options={"name": "before"})
+    after = scored(**dict.fromkeys(variants, T * 9 + [Unavailable("down")]), options={"name": "after"})
+    with pytest.raises(AssertionError) as failure:
+        after.gate(grade=0.7, max_latency=60, baseline=before, variant="a")
+    assert [line[4:].startswith(f"{called}: ") for line in str(failure.value).splitlines()[1:]] == [True] * 4
