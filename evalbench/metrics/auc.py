@@ -9,7 +9,7 @@ import numpy as np
 from evalbench._util.arrays import Floats
 from evalbench._util.names import suggest
 from evalbench.errors import UsageError
-from evalbench.metrics.base import Estimator, Metric, Recorded, read_number
+from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
 from evalbench.metrics.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import label_key, positive_class
 
@@ -18,7 +18,7 @@ _INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}  # The log 
 
 
 @dataclass(repr=False)
-class auc(Metric):
+class auc(OutputMetric):
     """The area under the ROC curve: the chance that a positive case gets a higher number than a negative one.
 
     Each output is a number, such as a probability, that is higher for the positive class. An output with no number

@@ -33,7 +33,7 @@ class Recorded(NamedTuple):
 
     cases: Cases
     answers: list[Any]
-    """For each trial, what `Metric.read` gave, or `None`."""
+    """For each trial, what `OutputMetric.read` gave, or `None`."""
     has_output: Flags
     usage: Callable[[str], list[float | None]]
     """One of `USAGE_COLUMNS`, for each trial."""
@@ -66,9 +66,6 @@ class Estimator(ABC):
 class Metric(Scorer, ABC):
     """The base of the metrics. As a scorer it only records answers, so a verdict never has to read the outputs."""
 
-    field: str | None = dataclasses.field(default=None, kw_only=True)
-    extract: Extract | None = dataclasses.field(default=None, kw_only=True)
-
     scale, checks = UNIT, "correctness"
     per_trial_name: ClassVar[str | None] = None
     """What `Estimator.per_trial` gives. Its column in `exp.df` is `<metric>.<this>`."""
@@ -77,16 +74,35 @@ class Metric(Scorer, ABC):
     def __init_subclass__(cls) -> None:
         Metric._kinds[cls.__name__] = cls
 
+    @abstractmethod
+    def estimator(self, recorded: Recorded) -> Estimator:
+        """Raises `UsageError` if the data does not suit this metric."""
+
+    def definition(self, version: str) -> dict[str, Any]:
+        """What is saved with an experiment, from which `restore` makes the metric again."""
+        names = (field.name for field in dataclasses.fields(self) if field.name not in _NOT_SAVED)
+        return {"kind": type(self).__name__, "settings": {name: plain(getattr(self, name)) for name in names}}
+
+    @staticmethod
+    def restore(scorer: ScorerInfo) -> "Metric":
+        metric = Metric._kinds[scorer.metric["kind"]](**scorer.metric["settings"])
+        metric.scale = scorer.scale
+        return metric
+
+
+@dataclasses.dataclass(repr=False)
+class OutputMetric(Metric):
+    """A metric of the outputs, or of the part of each that `field` and then `extract` pick."""
+
+    field: str | None = dataclasses.field(default=None, kw_only=True)
+    extract: Extract | None = dataclasses.field(default=None, kw_only=True)
+
     def __post_init__(self) -> None:
         self._reader, self.blocks = exact(field=self.field, extract=self.extract), callable(self.extract)
 
     @abstractmethod
     def read(self, answer: Any, expected: Any) -> Any:
         """The little that the figure needs of one answer, as plain data."""
-
-    @abstractmethod
-    def estimator(self, recorded: Recorded) -> Estimator:
-        """Raises `UsageError` if the data does not suit this metric."""
 
     @property
     def fields(self) -> Collection[str]:
@@ -105,17 +121,6 @@ class Metric(Scorer, ABC):
             raise UsageError(f"{self.name} needs the expected answers. Name their column with expected=.")
         values = (expected_field(value, self.field) for value in cases.column(cases.expected))
         return [None if isinstance(value, str) and not value.strip() else value for value in values]
-
-    def definition(self, version: str) -> dict[str, Any]:
-        """What is saved with an experiment, from which `restore` makes the metric again."""
-        names = (field.name for field in dataclasses.fields(self) if field.name not in _NOT_SAVED)
-        return {"kind": type(self).__name__, "settings": {name: plain(getattr(self, name)) for name in names}}
-
-    @staticmethod
-    def restore(scorer: ScorerInfo) -> "Metric":
-        metric = Metric._kinds[scorer.metric["kind"]](**scorer.metric["settings"])
-        metric.scale = scorer.scale
-        return metric
 
 
 def read_number(answer: Any) -> float:

@@ -13,7 +13,7 @@ from evalbench._util.literals import as_structure
 from evalbench._util.names import require, suggest
 from evalbench._util.values import shorten
 from evalbench.errors import UsageError
-from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class, synonyms
 
@@ -27,7 +27,7 @@ _UNPREDICTED = 0.05
 
 
 @dataclass(repr=False)
-class Classification(Metric):
+class Classification(OutputMetric):
     average: Average = "macro"
     positive: Any = field(default=None, kw_only=True)
     labels: Sequence[Any] | None = field(default=None, kw_only=True)

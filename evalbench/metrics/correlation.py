@@ -10,7 +10,7 @@ import pandas as pd
 from evalbench._util.arrays import Floats
 from evalbench._util.names import require
 from evalbench.errors import UsageError
-from evalbench.metrics.base import Estimator, Metric, Recorded, read_number
+from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.text import quoted
@@ -23,7 +23,7 @@ _OUT_OF = re.compile(r"(?<=\d) ?(?:/|out of) ?(?:5|10|100)\b(?![.,]\d)")
 
 
 @dataclass(repr=False)
-class correlation(Metric):
+class correlation(OutputMetric):
     """How closely the numbers in the outputs follow the expected numbers, from −1 to 1.
 
     Outputs that are all the same have a correlation of 0. An output with no number counts as a failed trial does: it

@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
-from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.labels import label_key
 from evalbench.metrics.resampling import Columns, Resampler
 from evalbench.scorers.base import Declared, Scorer, scorer
@@ -82,7 +82,7 @@ def metric(
 
 
 @dataclasses.dataclass(repr=False)
-class Custom(Metric):
+class Custom(OutputMetric):
     """Once restored, it has `compute` only if this process has run it, and otherwise the `estimates` that it saved."""
 
     compute: Function | None = None

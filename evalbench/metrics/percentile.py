@@ -1,9 +1,7 @@
 """A percentile of latency, cost or tokens."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from evalbench._util.names import require
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, LOWEST, Estimate, Sample, unseen
-from evalbench.types.scores import Scale
+from evalbench.types.scores import Scale, Score
 
 _BINS = 400
 
@@ -32,19 +30,16 @@ class percentile(Metric):
     column: str
     q: float
     scale = Scale(higher_is_better=False, range=(0.0, np.inf))
+    blocks = False
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self.checks = require(str(self.column), USAGE_COLUMNS, "column for percentile")
         if not (isinstance(self.q, Real) and 0 < float(self.q) < 100):
             raise UsageError(f"q lies between 0 and 100, as in percentile({self.column!r}, 95), not {self.q!r}.")
 
-    @property
-    def fields(self) -> Collection[str]:
-        return []
-
-    def read(self, answer: Any, expected: Any) -> None:
-        return None
+    def __call__(self) -> Score:
+        """There is nothing to record, as every trial has its usage."""
+        return Score(None)
 
     def estimator(self, recorded: Recorded) -> Estimator:
         return _Quantile(recorded, self.column, self.q if self.q < 1 else self.q / 100)

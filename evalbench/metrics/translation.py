@@ -15,7 +15,7 @@ from evalbench._util.arrays import Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text
 from evalbench.errors import SetupError, UsageError
-from evalbench.metrics.base import Estimator, Metric, Recorded
+from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, Estimate, Sample, ratio, unseen
 from evalbench.scorers.text import alternatives
 from evalbench.types.scores import Scale
@@ -25,7 +25,7 @@ _WORD = regex.compile(rf"(\p{{Han}})|([{_WITHOUT_SPACES}])|[^{_WITHOUT_SPACES}\P
 
 
 @dataclass(repr=False, kw_only=True)
-class Translation(Metric):
+class Translation(OutputMetric):
     """A trial's answer is recorded as its counts of n-grams, which add up over a corpus."""
 
     lowercase: bool = False

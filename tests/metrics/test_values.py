@@ -274,5 +274,11 @@ def test_an_english_reference_that_quotes_a_chinese_name_is_english():
     )
 
 
+@pytest.mark.parametrize("option", ["field", "extract"])
+def test_a_percentile_takes_no_option_for_reading_outputs(option):
+    with pytest.raises(TypeError, match=option):
+        eb.metrics.percentile("latency", 95, **{option: "seconds"})
+
+
 def test_a_percentile_of_an_unknown_cost_says_so():
     assert "the cost of no trial is known" in repr(run([eb.metrics.percentile("cost", 95)], ["a"], ["a"]))
