@@ -3,9 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from evalbench._util.arrays import Flags
 from evalbench._util.names import count
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.answers import bare
@@ -16,7 +18,7 @@ from evalbench.scorers.numbers import last_number
 from evalbench.types.results import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
-_MOST_REPLACED = 2
+_MOST_REPLACED, _SHORTEST_ECHO = 2, 10
 _ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
 
 
@@ -31,22 +33,26 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     needed = np.maximum(np.ceil(scored.sum(axis=1) * _AGREEING), fewest)
     always_fail = failures.read.any(axis=2) & ~failures.passed.any(axis=2)
     is_candidate = always_fail.sum(axis=1) >= needed
+    results = failures.analysis.results
+    inputs = set.intersection(*(set(results.inputs_of(variant)) for variant in results.variant_names))
     wrong: dict[int, list[tuple[Outputs, Reply]]] = defaultdict(list)
     for one in outputs:
         for reply in one.wrong:
-            if is_candidate[case := reply.trial.case]:
+            case = reply.trial.case
+            if is_candidate[case] and not _echoes(one, reply, [results.cases.rows[case][name] for name in inputs]):
                 wrong[case].append((one, reply))
-    suspects = {case: agreed for case in sorted(wrong) if (agreed := _agreed(wrong[case], int(needed[case])))}
+    suspects = {case: agreed for case in sorted(wrong) if (agreed := _agreed(wrong[case], int(needed[case]), is_weak))}
     if not outputs[0].labels:  # One answer in place of several different labels is a default.
         stands_for = Counter(answer for answer, _ in {(answer, _label(one)) for answer, [one, *_] in suspects.values()})
         suspects = {case: agreed for case, agreed in suspects.items() if stands_for[agreed[0]] <= _MOST_REPLACED}
-    looked_at = int((failures.sampled_cases(failures.failed) & scored.any(axis=1)).sum())
-    # Variants that agree on many wrong answers share a weakness, which says nothing about the labels.
-    if not suspects or len(suspects) > max(_MOST_SUSPECT * looked_at, 1):
+    sampled_cases = failures.sampled_cases(failures.failed) & scored.any(axis=1)
+    confirmed = (sampled_cases & (failures.passed.any(axis=2).sum(axis=1) >= needed)).sum()
+    # Agreement is evidence only if it is usually on the label. Otherwise the variants share a weakness.
+    if not suspects or len(suspects) > _MOST_SUSPECT * (len(suspects) + confirmed):
         return
     who = "the variants" if scored.shape[1] > 4 else "both variants" if scored.shape[1] == 2 else "all the variants"
     answer, [example, *_] = next(iter(suspects.values()))
-    sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {looked_at:,} sampled"
+    sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {sampled_cases.sum():,} sampled"
     text = (
         f"{count(len(suspects), 'expected answer')}{sampled} may be wrong: {who} agree on another answer, "
         f"such as {quote(outputs[0].labels.get(answer, answer), 40)} where {quote(_label(example), 40)} is expected."
@@ -56,7 +62,15 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     yield Finding("suspect_label", None, text, step, trials, int(failures.read.sum()))
 
 
-def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int) -> tuple[str, list[Reply]] | None:
+def _echoes(outputs: Outputs, reply: Reply, inputs: list[Any]) -> bool:
+    """Whether the answer only repeats an input, alone or at the end of the prompt."""
+    answer = bare(outputs.answer(reply))
+    texts = () if answer in outputs.labels else (bare(value) for value in inputs if isinstance(value, str))
+    return any(answer == text or (len(text) >= _SHORTEST_ECHO and answer.endswith(text)) for text in texts)
+
+
+def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int, is_weak: Flags) -> tuple[str, list[Reply]] | None:
+    """The answer of `needed` variants, if not all of them are weak."""
     votes: dict[str, list[tuple[Outputs, Reply]]] = defaultdict(list)
     for seen, (outputs, reply) in enumerate(wrong):
         if max(map(len, votes.values()), default=0) + len(wrong) - seen < max(needed, _AGREEING * len(wrong)):
@@ -65,6 +79,7 @@ def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int) -> tuple[str, l
             votes[answer].append((outputs, reply))
     answer, agreeing = max(votes.items(), key=lambda vote: len(vote[1]), default=("", []))
     is_agreed = len({outputs for outputs, _ in agreeing}) >= needed and len(agreeing) >= _AGREEING * len(wrong)
+    is_agreed = is_agreed and not all(is_weak[outputs.side.variant] for outputs, _ in agreeing)
     replies = [reply for _, reply in agreeing]
     return (answer, replies) if is_agreed and answer != bare(_label(replies[0])) else None
 

@@ -120,6 +120,44 @@ def test_variants_that_agree_against_a_label():
     assert diagnosis.trials(0)["n"].tolist() == [0, 0]
 
 
+def disputes_labels(*variants):
+    """Each variant maps a case's number and its text to an answer. "right" stands for the expected one."""
+
+    def task(answer):
+        return lambda n, text: answer(n, text).replace("right", f"answer {n}x")
+
+    data = [{"n": n, "text": f"the question {n}", "expected": f"answer {n}x"} for n in range(40)]
+    exp = eb.run(data, {str(at): task(one) for at, one in enumerate(variants)}, eb.scorers.exact())
+    return "suspect_label" in set(exp.diagnose().df["kind"])
+
+
+@pytest.mark.parametrize(("passes", "is_evidence"), [(0, False), (3, False), (15, False), (30, True)])
+def test_variants_that_mostly_fail_are_no_evidence_against_labels(passes, is_evidence):
+    def variant(own):
+        return lambda n, text: f"other {n}" if n < 2 else "right" if n < 2 + passes else f"{own} {n}"
+
+    assert disputes_labels(*map(variant, "abc")) == is_evidence
+
+
+def test_weak_variants_do_not_outvote_a_good_one():
+    def weak(own):
+        return lambda n, text: f"other {n}" if n < 2 else "right" if n < 15 else f"{own} {n}"
+
+    assert not disputes_labels(*map(weak, "abcd"), lambda n, text: "right" if n < 39 else "no")
+
+
+def test_agreement_that_is_often_against_the_label_is_a_shared_weakness():
+    def variant(half):
+        return lambda n, text: f"other {n}" if n < 5 else "right" if n < 12 or n % 2 == half else f"{half} {n}"
+
+    assert not disputes_labels(variant(0), variant(1))
+
+
+@pytest.mark.parametrize("echo", ["{}", "Rewrite this: {}."])
+def test_an_echo_of_the_input_is_no_evidence_against_a_label(echo):
+    assert not disputes_labels(*[lambda n, text: echo.format(text) if n < 2 else "right"] * 3)
+
+
 def test_two_wrong_answers_to_a_yes_or_no_question_prove_nothing():
     data = [{"n": n, "expected": ["no", "yes"][n % 2], "a": ["no", "yes"][n % 2 and n > 1]} for n in range(20)]
     assert found(eb.run(data, {"a": eb.recorded("a"), "b": eb.recorded("a")}, eb.scorers.exact())) == []
