@@ -113,7 +113,12 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     sides, newest = [one.old for one in rescorings], rescorings[0].new
     first, latest = sides[0].analysis.results, newest.analysis.results.cases
     variants = [
-        replace(variant, repeats=own.repeats, name=side.label + (f": {variant.name}" if own.variants[1:] else ""))
+        replace(
+            variant,
+            name=side.label + (f": {variant.name}" if own.variants[1:] else ""),
+            repeats=own.repeats,
+            sample_size=variant.sample_size if len(side.rows) == len(own.cases) else None,
+        )
         for side in sides
         for own in [side.analysis.results]
         for variant in own.variants

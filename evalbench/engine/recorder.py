@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -45,6 +45,8 @@ class Recorder:
             self._read_details = self.saved.details
             self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
             self.add_scorers([one.info for one in self.plan.scorers])
+            if plan.settings.only_cases is not None:
+                self._save_sample_sizes(plan.settings.only_cases)
             self._locks = self._locks.pop_all()
 
     def add_scorers(self, scorers: list[ScorerInfo]) -> None:
@@ -165,6 +167,15 @@ class Recorder:
         earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
         resumed = [scorer for scorer in results.scorers if scorer not in earlier]
         return replace(plan, cases=results.cases, earlier_scorers=earlier, resumed_scorers=resumed), saved, results
+
+    def _save_sample_sizes(self, cases: Collection[int]) -> None:
+        results = self.results
+        for at, variant in enumerate(results.variants):
+            if variant.name in self.plan.tasks:
+                begun = {trial.case for trial in results.trials_of(variant.name) if trial.status != "not_run"}
+                results.variants[at] = replace(variant, sample_size=len(begun.union(cases)))
+        with self.saved.writing() as writer:
+            writer.save_header(results)
 
     def _plan_retries(self, results: Results, plan: Plan) -> None:
         """Only in memory, so that the store keeps each failure until a new attempt has ended."""

@@ -71,6 +71,8 @@ class VariantInfo:
     """Whether `source` is a function's, and not a template or a line that describes the task."""
     axes: dict[str, str] = field(default_factory=dict)
     """Where it is in a grid: a label for each setting that varies."""
+    sample_size: int | None = None
+    """How many cases it was asked to run on, where the others were left out on purpose."""
 
     @property
     def folded_fingerprint(self) -> dict[str, str]:
@@ -173,6 +175,13 @@ class Results:
 
     def position(self, case: int, variant: str, repeat: int = 0) -> int:
         return (case * len(self.variants) + self._variant_positions[variant]) * self.repeats + repeat
+
+    def waiting(self, variant: VariantInfo) -> int:
+        """How many of the trials that were asked of it have not run."""
+        trials = self.trials_of(variant.name)
+        size = len(self.cases) if variant.sample_size is None else min(variant.sample_size, len(self.cases))
+        asked = size * (variant.repeats or self.repeats)
+        return max(asked - sum(trial.status != "not_run" for trial in trials), 0)
 
     def trials_of(self, variant: str) -> list[Trial]:
         repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats

@@ -59,7 +59,7 @@ def gaps(results: Results) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
     if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
-    if waiting := sum(trial.status == "not_run" for name in results.variant_names for trial in results.trials_of(name)):
+    if waiting := sum(map(results.waiting, results.variants)):
         way_on = "" if results.state == "finished" else "; resume=True runs the rest"
         way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
         cause = {

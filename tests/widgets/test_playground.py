@@ -192,6 +192,17 @@ def test_suggestions_see_no_held_out_case_skip_their_examples_and_do_not_repeat(
     assert (edited["status"] == "not_run").tolist() == quoted
 
 
+def test_the_experiment_warns_only_of_trials_that_were_asked_for(open_panel, server):
+    panel = open_panel(model=server.model(price=(1000, 0)), budget=0.055, concurrency=1)
+    for user in ("Say {{ question }}", "{{ question }}"):
+        assert press(panel, "sample", user=user) is None
+    for exp in (panel.experiment, eb.read_parquet(panel.experiment.to_parquet("attempts.parquet"))):
+        assert "did not run" not in repr(exp)
+    assert "budget" in press(panel, "all")
+    waiting = len(panel.experiment.df.query("variant == 'attempt 2' and status == 'not_run'"))
+    assert f"{waiting} trials did not run" in repr(eb.load_experiment("playground"))
+
+
 def test_the_runs_of_one_press_share_its_budget(open_panel, server):
     panel = open_panel(model=server.model(price=(1000, 0)), sample=6, budget=0.085)
     assert "budget" in press(panel, "suggest")
