@@ -78,7 +78,7 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
     for one in compare(analysis, baselines):
         score, who = one.score, f"{names[one.variant]}: {one.score.name}"
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
-        regressed = f", {one.regressed} regressed" * score.judges_cases
+        regressed = "" if score.is_custom_metric else f", {one.regressed} regressed"
         evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"
         looks_worse = one.is_undone_by_gaps and one.difference * score.sign < 0
         if one.verdict == "worse" or looks_worse:

@@ -8,7 +8,6 @@ import numpy as np
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.metrics.base import ANSWER, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
-from evalbench.metrics.custom import Custom
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import Score
 
@@ -23,7 +22,7 @@ class MetricTrials:
         status = np.array([trial.status for trial in trials])
         has_output = (status == "ok") & np.array([score.error is None for score in scores])
         answers = [(score.metadata or {}).get(ANSWER) for score in scores]
-        self.metric = Metric.restore(scorer)
+        self.scorer, self.metric = scorer, Metric.restore(scorer)
         self.estimator = self.metric.estimator(
             Recorded(results.cases, answers, has_output, lambda name: [getattr(trial, name) for trial in trials])
         )
@@ -40,11 +39,6 @@ class MetricTrials:
             if len((sample := self.sample(variant, cases, cases)).trials):
                 values[sample.trials] = self.estimator.per_trial(sample)
         return values
-
-    @property
-    def is_slow(self) -> bool:
-        """A user's function is called many times for each estimate, so nothing should be estimated unasked."""
-        return isinstance(self.metric, Custom)
 
     def can_count(self, unknown: Flags | None = None) -> Flags:
         return self.counted if unknown is None else np.asarray(self.counted | (unknown & self._applies))

@@ -50,9 +50,8 @@ class NumericScore:
         return average_repeats(self.numbers)
 
     @property
-    def judges_cases(self) -> bool:
-        """Whether a case can be said to have improved. A user's own metric says nothing of one case."""
-        return self.metric is None or not self.metric.is_slow
+    def is_custom_metric(self) -> bool:
+        return self.metric is not None and self.metric.scorer.is_custom_metric
 
     @property
     def sign(self) -> int:

@@ -19,8 +19,7 @@ from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, bootstrap_int
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
-from evalbench.metrics.custom import is_custom, with_estimates
-from evalbench.metrics.resampling import Resampler
+from evalbench.metrics.custom import with_estimates
 from evalbench.types.results import ScorerInfo
 
 
@@ -140,16 +139,16 @@ def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.Dat
 
 def with_saved_estimates(analysis: Analysis) -> list[ScorerInfo]:
     """The users' own metrics, each now holding what a reader without its function needs for the verdicts."""
-    scorers = [scorer for scorer in analysis.results.scorers if is_custom(scorer)]
+    scorers = [scorer for scorer in analysis.results.scorers if scorer.is_custom_metric]
     for name, column in analysis.scores.items() if scorers else ():
-        if column.metric and isinstance(estimator := column.metric.estimator, Resampler):
+        if column.metric and column.scorer.is_custom_metric:
             score = analysis.score(name)
             ranked = merits(analysis, score)
             for variant in range(len(analysis.results.variants)):
                 mean_of(analysis, score, variant)
                 for baseline in {0, max(ranked, key=ranked.__getitem__, default=0)}:
                     difference(analysis, score, variant, baseline)
-            column.scorer.metric = with_estimates(column.scorer.metric, estimator.estimates)
+            column.scorer.metric = with_estimates(column.scorer.metric, column.metric.estimator.estimates)
     return scorers
 
 

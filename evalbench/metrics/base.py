@@ -53,6 +53,8 @@ class Estimator(ABC):
     """The trials that can count. A case with a blank expected answer has none."""
     problem: str | None = None
     """Why a figure could not be computed."""
+    estimates: Mapping[str, list[Any]] = {}
+    """Those that must be saved, because a reader could not compute them again."""
 
     @abstractmethod
     def estimate(self, sample: Sample) -> Estimate: ...

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, overload
 
 import pandas as pd
@@ -146,17 +146,13 @@ def _known(values: list[Any]) -> int:
     return sum(value is not None for value in values)
 
 
-def is_custom(scorer: ScorerInfo) -> bool:
-    return scorer.metric.get("kind") == Custom.__name__
-
-
 def with_estimates_of(newest: ScorerInfo, scorers: list[ScorerInfo]) -> dict[str, Any]:
     """The newest definition of a metric, with what every experiment saved of the same version."""
-    if not is_custom(newest):
+    if not newest.is_custom_metric:
         return newest.metric
     same = (one.metric["settings"].get("estimates", {}) for one in scorers if one.version == newest.version)
     return with_estimates(newest.metric, {key: saved for estimates in same for key, saved in estimates.items()})
 
 
-def with_estimates(definition: dict[str, Any], estimates: dict[str, list[Any]]) -> dict[str, Any]:
+def with_estimates(definition: dict[str, Any], estimates: Mapping[str, list[Any]]) -> dict[str, Any]:
     return definition | {"settings": definition["settings"] | {"estimates": estimates}}

@@ -74,6 +74,8 @@ class Columns:
 class Resampler(Estimator):
     """`estimates` has every one made so far, as plain data. They serve once the function is gone."""
 
+    estimates: dict[str, list[Any]]
+
     def __init__(
         self,
         function: Columns | None,

@@ -46,6 +46,11 @@ class ScorerInfo:
     metric: dict[str, Any] = field(default_factory=dict)
     """For a metric: its kind and settings. It then records each trial's answer, and no score."""
 
+    @property
+    def is_custom_metric(self) -> bool:
+        """Whether `@metric` made it. It then says nothing of one case, and is too slow to estimate unasked."""
+        return self.metric.get("kind") == "Custom"
+
 
 def scorer_version(scorer: ScorerInfo, fingerprint: dict[str, str]) -> str:
     """`fingerprint` has a hash for each piece of code and each value that the scorer names."""

@@ -283,7 +283,7 @@ def _telling_inputs(analysis: Analysis) -> list[str]:
 def _wrong(analysis: Analysis, name: str) -> str | None:
     """What the filter for a score's wrong answers is called, if it tells them apart."""
     score = analysis.numeric_scores.get(name)
-    if score is None or not score.judges_cases:
+    if score is None or score.is_custom_metric:
         return None
     side = "Under" if score.sign > 0 else "Over"
     return "Wrong" if score.is_pass_fail else f"{side} {number(Failures(analysis, score).pass_mark)}"

@@ -31,7 +31,7 @@ def _charts(display: Display) -> Iterator[str]:
         partial(intervals.scores, analysis),
         partial(intervals.differences, analysis, baselines),
     ]
-    if primary is not None and primary.judges_cases:
+    if primary is not None and not primary.is_custom_metric:
         drawings.append(partial(heatmaps.slices, analysis, baselines))
         if not primary.is_pass_fail:
             drawings.append(partial(distributions.distribution, analysis))

@@ -41,7 +41,8 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     change, low, high = (signed(value, is_rate=rate) for value in (one.difference, *one.test.interval))
     corrected = " after correction" if one.p_adjusted != one.test.p_value else ""
     shared = f" on the {count(one.cases, 'case')} that both have" * one.is_of_fewer_cases
-    moved = f"; {count(one.improved, 'case')} improved and {one.regressed:,} regressed" * one.score.judges_cases
+    counts = f"; {count(one.improved, 'case')} improved and {one.regressed:,} regressed"
+    moved = "" if one.score.is_custom_metric else counts
     text = (
         f"{change}{shared} (95% interval {low.removesuffix(' pts')} to {high.removesuffix(' pts')}, "
         f"{p_value(one.p_adjusted)}{corrected}){moved}.{left_out}"
