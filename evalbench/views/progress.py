@@ -7,6 +7,7 @@ from typing import Any
 
 from evalbench._util.formats import aligned, dollars, duration, number, one_line
 from evalbench._util.names import count
+from evalbench._util.notebook import in_notebook
 from evalbench.types.progress import Progress, ProgressListener
 
 _MOST_SCORES_SHOWN = 4
@@ -19,11 +20,6 @@ def progress_listener(shown: bool) -> ProgressListener:
     if in_notebook():
         return _Notebook()
     return _Terminal() if sys.stderr.isatty() else _Log()
-
-
-def in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def status_line(progress: Progress) -> str:
