@@ -33,25 +33,20 @@ def suggest(
 ) -> Candidate | None:
     """One change to `prompt`, which ran as `variant` on the training cases, that is none of the `earlier` ones.
 
-    A template that is one text stays one, so that it can be edited. `None` means that there is nothing to try.
+    `None` means that there is nothing to try.
     """
     current = next((one for one in earlier if one.is_same_as(prompt)), Candidate(prompt))
     rewriter = None if model is None else Rewriter(model, Runs(settings, database))
     performance = Performance(current, results, variant, results.cases)
     dollars = math.inf if settings.budget is None else settings.budget
-    found = next_candidate(performance, earlier, rewriter, dollars, allows_turns=not isinstance(prompt.template, str))
+    found = next_candidate(performance, earlier, rewriter, dollars)
     if found is None and rewriter is not None and rewriter.problems:
         raise ModelError(f"The rewriting model gave no prompt to try: {rewriter.problems[-1]}")
     return found
 
 
 def next_candidate(
-    performance: Performance,
-    earlier: Sequence[Candidate],
-    rewriter: Rewriter | None,
-    dollars: float,
-    *,
-    allows_turns: bool = True,
+    performance: Performance, earlier: Sequence[Candidate], rewriter: Rewriter | None, dollars: float
 ) -> Candidate | None:
     """The kinds of change take turns. What the diagnosis calls for goes first, and a rewrite may cost `dollars`."""
     if not performance.failures:
@@ -60,7 +55,7 @@ def next_candidate(
     reasons = Counter(one.reason for one in earlier)
     ideas: list[Candidate | None] = [fix for fix in fixes(performance) if reasons[fix.reason] < _MOST_TRIES_OF_A_FIX]
     ideas += [None] if rewriter else []  # A rewrite is paid for, so it is made only when its turn has come.
-    ideas += _with_examples(performance, allows_turns)
+    ideas += _with_examples(performance)
     for idea in sorted(ideas, key=lambda idea: tried[idea.name if idea else "rewrite"]):
         if idea is None and rewriter is not None:
             idea = rewriter.rewrite(performance, earlier, dollars)
@@ -69,9 +64,9 @@ def next_candidate(
     return None
 
 
-def _with_examples(performance: Performance, allows_turns: bool) -> Iterator[Candidate]:
+def _with_examples(performance: Performance) -> Iterator[Candidate]:
     """Turns that answer at once would teach a model to leave its tools unused."""
     candidate = performance.candidate
-    allows_turns = allows_turns and performance.ends_with_text and not candidate.base.tools
+    allows_turns = performance.ends_with_text and not candidate.base.tools
     for reason, examples in example_sets(performance):
         yield replace(candidate, name="examples", reason=reason, examples=examples, allows_turns=allows_turns)

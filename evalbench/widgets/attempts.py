@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from evalbench._util.values import as_text
 from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.api.experiment import Experiment
 from evalbench.engine.plan import Plan, Settings
@@ -14,7 +13,6 @@ from evalbench.engine.variants import Variant
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.search.candidates import Candidate, Example
-from evalbench.search.edits import escaped
 from evalbench.search.holdout import Split, input_keys, split
 from evalbench.search.looks import HELD_OUT, looks
 from evalbench.search.suggesting import suggest
@@ -113,7 +111,7 @@ class Attempts:
         for one in self.state.suggestions:
             with suppress(UsageError):  # The cell no longer offers its model.
                 examples = tuple(Example(**example) for example in one.examples)
-                earlier.append(Candidate(self.editor.prompt(one.base), one.name, one.reason, examples))
+                earlier.append(Candidate(self.editor.prompt(one.base), one.name, one.reason, examples, bool(one.turns)))
         prompt, settings = self.editor.prompt(self.state.attempts[name]), replace(self._settings, budget=job.dollars)
         found = suggest(
             prompt, self.results, name, earlier=earlier, model=rewriter, settings=settings, database=database
@@ -144,12 +142,7 @@ class Attempts:
 
     def examples_in(self, texts: Texts, cases: Cases) -> set[int]:
         """The cases that the prompt quotes, also after an edit to a suggestion. Its scores there prove nothing."""
-        examples = (Example(**example) for one in self.state.suggestions for example in one.examples)
-        quoted = tuple(
-            one
-            for one in examples
-            if all(escaped(as_text(part)) in texts.system for part in (*one.values.values(), one.answer))
-        )
+        quoted = tuple(example for one in self.state.suggestions for example in one.quoted_by(texts))
         return Candidate(self.editor.wording(texts), examples=quoted).shows(cases)
 
     def baseline_of(self, name: str) -> str | None:

@@ -4,9 +4,13 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import chain, zip_longest
 from typing import Any
 
+from evalbench._util.values import as_text
 from evalbench.data.identity import digests
+from evalbench.search.candidates import Example
+from evalbench.search.edits import escaped
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.widgets import WidgetStates
@@ -23,6 +27,22 @@ class Suggestion:
     name: str
     reason: str
     examples: list[dict[str, Any]]
+
+    @property
+    def turns(self) -> list[list[str]]:
+        """One for each of its examples, or none if those are listed in the system prompt."""
+        return self.texts.examples[len(self.base.examples) :]
+
+    def quoted_by(self, texts: Texts) -> Iterator[Example]:
+        """Those of its examples that are still in `texts`, which may have been edited."""
+        messages, everything = (
+            [message for message, _ in texts.examples],
+            "\n".join(chain([texts.system], *texts.examples)),
+        )
+        for example, turn in zip_longest((Example(**one) for one in self.examples), self.turns):
+            parts = (escaped(as_text(part)) for part in (*example.values.values(), example.answer))
+            if (turn and turn[0] in messages) or all(part in everything for part in parts):
+                yield example
 
 
 @dataclass

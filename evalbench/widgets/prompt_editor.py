@@ -2,7 +2,8 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import Any
 
 from evalbench._util.values import as_text, jsonable, plain, shorten
@@ -10,7 +11,8 @@ from evalbench.engine.variants import Variant
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.models.providers import PROVIDERS
-from evalbench.tasks.prompt import Prompt
+from evalbench.search.edits import messages_of, system_text
+from evalbench.tasks.prompt import Prompt, PromptTemplate
 from evalbench.types.results import Cases
 from evalbench.types.trial import Trial
 
@@ -25,19 +27,38 @@ _SET_ELSEWHERE = {
 
 @dataclass(frozen=True)
 class Texts:
-    """What the editor's boxes hold. It need not be a valid prompt."""
+    """What the editor's boxes hold. It need not be a valid prompt.
+
+    Each of the `examples` is a user's message and the reply to it, which are sent as turns before `user`.
+    """
 
     system: str
     user: str
     model: str
     parameters: str
+    examples: list[list[str]] = field(default_factory=list)
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Texts":
-        if not isinstance(prompt.template, str):
-            raise UsageError("The playground edits a system prompt and a user prompt, not a list of messages.")
+        messages = messages_of(prompt)
+        if not prompt.system and system_text(prompt):
+            del messages[0]
+        texts = [one.get("content") if isinstance(one, dict) else None for one in messages]
+        if not (len(texts) % 2 and all(isinstance(text, str) for text in texts) and messages == _turns(texts)):
+            raise UsageError(
+                "The playground edits a system prompt, examples and a user prompt. So a list of messages must be "
+                "texts from the user and the assistant in turn, and end with the user's."
+            )
+        *earlier, user = map(str, texts)
         parameters = ", ".join(f"{name}={jsonable(plain(value))!r}" for name, value in prompt.params.items())
-        return cls(prompt.system or "", prompt.template, prompt.model.name, parameters)
+        examples = [earlier[at : at + 2] for at in range(0, len(earlier), 2)]
+        return cls(system_text(prompt), user, prompt.model.name, parameters, examples)
+
+    @property
+    def template(self) -> PromptTemplate:
+        """An example that has just been added, and is still blank, is left out."""
+        earlier = [text for example in self.examples if "".join(example).strip() for text in example]
+        return _turns([*earlier, self.user]) if earlier else self.user
 
 
 class PromptEditor:
@@ -51,15 +72,18 @@ class PromptEditor:
         given = self.given
         if not texts.user.strip():
             raise UsageError("The user prompt is empty.")
+        for number, (message, reply) in enumerate(texts.examples, 1):
+            if bool(message.strip()) != bool(reply.strip()):
+                raise UsageError(f"Example {number} needs both a message and a reply.")
         model = self.models.get(name := texts.model.strip(), name)
         if isinstance(model, str) and given.model.base_url and name.partition("/")[0] not in PROVIDERS:
             model = replace(given.model, name=name, price=None)  # Another model on the same server.
         fixed: dict[str, Any] = {"schema": given.schema, "tools": given.tools, "max_steps": given.max_steps}
-        return Prompt(texts.user, system=texts.system or None, model=model, **fixed | _parameters(texts.parameters))
+        return Prompt(texts.template, system=texts.system or None, model=model, **fixed | _parameters(texts.parameters))
 
     def wording(self, texts: Texts) -> Prompt:
         """With the given model, which is still on offer however long ago the texts were written."""
-        return self.given.replace(template=texts.user, system=texts.system or None)
+        return self.given.replace(template=texts.template, system=texts.system or None)
 
 
 def preview(prompt: Prompt, cases: Cases, case: int) -> list[tuple[str, str]]:
@@ -70,6 +94,10 @@ def preview(prompt: Prompt, cases: Cases, case: int) -> list[tuple[str, str]]:
     if cases.expected is not None:
         parts.append(("expected, which the model does not see", row[cases.expected]))
     return [(role, shorten(as_text(text), _MOST_CHARACTERS_SHOWN)) for role, text in parts]
+
+
+def _turns(texts: Sequence[Any]) -> list[dict[str, Any]]:
+    return [{"role": role, "content": text} for role, text in zip(cycle(("user", "assistant")), texts)]
 
 
 def _parameters(text: str) -> dict[str, Any]:

@@ -17,13 +17,12 @@ def suggestions(prompt, **options):
         yield candidate, results
 
 
-def test_suggestions_differ_stay_editable_and_say_which_cases_they_show(server):
+def test_suggestions_differ_and_say_which_cases_they_show(server):
     server.respond = lambda request: f"It is {request.prompt.replace('q', 'a')}, I think."
     found = list(suggestions(eb.Prompt("{{ question }}", model=server.model())))
     assert [candidate.name for candidate, _ in found[:2]] == ["instruction", "examples"]
     assert len({candidate.prompt.source for candidate, _ in found}) == len(found)
     for candidate, results in found:
-        assert isinstance(candidate.prompt.template, str)
         assert candidate.shows(results.cases) == {n for n in range(12) if f"q{n}\n" in candidate.prompt.source}
 
 

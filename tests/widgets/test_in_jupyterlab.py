@@ -59,7 +59,7 @@ def hold_back_messages(page):
 def test_a_days_loop_with_a_restart(page, lab, server):
     def respond(request):
         question = re.search(r"q\d+", request.prompt)[0]
-        if "Reply" in str(request.body):  # The suggestion.
+        if "Reply" in str(request.body) or len(request.body["messages"]) > 1:  # The suggestion.
             return question
         if request.prompt.startswith("Only"):
             return question if question[-1] < "6" else f"The answer is {question}."

@@ -185,11 +185,47 @@ def test_suggestions_see_no_held_out_case_skip_their_examples_and_do_not_repeat(
     assert "writer" in sent
     assert not any(value in sent for row in panel._attempts.held_out.rows for value in row.values())
 
-    press(panel, "all", system=panel.prompt.system + "\nBe brief.")
+    press(panel, "all", system="Be brief.")
     edited = panel.experiment.df.query("variant == 'attempt 4'")
-    quoted = [question in panel.prompt.system for question in edited["question"]]
+    quoted = [question in panel.prompt.source for question in edited["question"]]
     assert any(quoted)
     assert (edited["status"] == "not_run").tolist() == quoted
+
+
+def test_suggested_examples_are_turns_that_are_shown_saved_edited_and_given_as_code(open_panel, server):
+    def respond(request):
+        has_example = any(message["role"] == "assistant" for message in request.body["messages"])
+        return request.body["messages"][-1]["content"].removeprefix("Say ") if has_example else "no"
+
+    server.respond = respond
+    assert press(open_panel(), "suggest") is None
+    panel = open_panel()
+    first, *others = examples = panel._controls.editor["texts"]["examples"]
+    assert [text for _, text in panel._controls.editor["preview"][:2]] == first == [f"Say {first[1]}", first[1]]
+    assert panel.experiment.summary()["mean"].tolist() == [0, 1]
+    assert all(repr(message) in panel.code for message, _ in examples)
+
+    assert "Example 1 needs both" in press(panel, "all", examples=[[first[0], ""]])
+    assert press(panel, "all", examples=[*others, ["", ""]]) is None
+    left_out = panel.experiment.df.query("variant == 'attempt 3' and status == 'not_run'")
+    assert set(left_out["expected"]) == {reply for _, reply in others}
+
+
+def test_an_example_that_shows_part_of_a_case_is_not_scored_either(open_panel):
+    data = [{"question": f"{n} and some more words", "expected": f"a{n}"} for n in range(40)]
+    press(panel := open_panel(data, "{{ question[:6] }}"), "suggest")
+    press(panel, "all")
+    left_out = panel.experiment.df.query("variant == 'attempt 2' and status == 'not_run'")
+    assert set(left_out["expected"]) == {reply for _, reply in panel._controls.editor["texts"]["examples"]} != set()
+
+
+def test_a_prompt_with_examples_opens_and_another_conversation_is_refused(open_panel):
+    texts = {"system": "Be brief.", "user": "one", "assistant": "1"}
+    messages = [{"role": role, "content": text} for role, text in [*texts.items(), ("user", "{{ question }}")]]
+    assert open_panel(template=messages).prompt.render(question="two")[:3] == messages[:3]
+    for template in (messages[:3], messages[2:], ["{{ history }}", messages[3]]):
+        with pytest.raises(eb.errors.UsageError, match="in turn"):
+            open_panel(template=template)
 
 
 def test_the_experiment_warns_only_of_trials_that_were_asked_for(open_panel, server):

@@ -12,22 +12,28 @@ function render({ model, el }) {
   let drawnHistory;
   let isGone = el.classList.contains(NO_KERNEL);
 
-  const box = (tag, label, attributes) =>
-    h(tag, {
-      placeholder: label,
-      "aria-label": label,
-      dir: "auto",
-      spellcheck: "false",
-      oninput,
-      onchange: () => send("edit"),
-      ...attributes,
-    });
+  const box = (tag, label, attributes, text) =>
+    h(
+      tag,
+      {
+        placeholder: label,
+        "aria-label": label,
+        dir: "auto",
+        spellcheck: "false",
+        oninput,
+        onchange: () => send("edit"),
+        ...attributes,
+      },
+      text,
+    );
   const boxes = {
     system: box("textarea", "System prompt", { rows: 2 }),
     user: box("textarea", "User prompt", { rows: 5 }),
     model: box("input", "Model", { list: "models" }),
     parameters: box("input", "Parameters", { placeholder: "temperature=0, max_tokens=100" }),
   };
+  const examples = h("div.examples");
+  const addExample = h("button", { onclick: () => changeExamples([...texts().examples, ["", ""]]) }, "Add an example");
   const caseNumber = box("input", "Case", { type: "number", value: 1, min: 1, max: setup.all });
   const button = (tag, action, text) => h(tag, { onclick: () => send(action) }, text);
   const buttons = {
@@ -52,6 +58,7 @@ function render({ model, el }) {
   const variables = setup.columns.map((name) => h("code", null, `{{ ${name} }}`));
   const rows = {
     System: boxes.system,
+    Examples: [examples, addExample],
     User: boxes.user,
     Columns: h("div.badges", null, variables),
     Model: boxes.model,
@@ -87,10 +94,34 @@ function render({ model, el }) {
     ),
   );
 
-  const texts = () => Object.fromEntries(Object.entries(boxes).map(([name, one]) => [name, one.value]));
+  const boxesIn = (element) => [...element.querySelectorAll("textarea")];
+  const texts = () => ({
+    ...Object.fromEntries(Object.entries(boxes).map(([name, one]) => [name, one.value])),
+    examples: [...examples.children].map((row) => boxesIn(row).map((one) => one.value)),
+  });
 
   function load(given) {
     for (const [name, one] of Object.entries(boxes)) one.value = given[name];
+    drawExamples(given.examples);
+  }
+
+  /** @param {string[][]} pairs A message and its reply. */
+  function drawExamples(pairs) {
+    const row = (pair, at) => {
+      const part = (name, text) =>
+        box("textarea", `Example ${at + 1}: ${name.toLowerCase()}`, { placeholder: name, rows: 1 }, text);
+      const remove = () => changeExamples(texts().examples.filter((_, other) => other !== at));
+      const button = h("button", { "aria-label": `Remove example ${at + 1}`, onclick: remove }, "×");
+      return h("div", null, part("Message", pair[0]), part("Reply", pair[1]), button);
+    };
+    fill(examples, pairs.map(row));
+  }
+
+  function changeExamples(pairs) {
+    const isAdded = pairs.length > examples.children.length;
+    drawExamples(pairs);
+    (isAdded ? boxesIn(examples).at(-2) : addExample).focus();
+    oninput();
   }
 
   function oninput() {
@@ -133,7 +164,9 @@ function render({ model, el }) {
     const { entries, baselines, baseline, looks } = history;
     const names = Object.keys(entries);
     const onScreen = Object.entries(texts());
-    const current = names.findLast((name) => onScreen.every(([part, text]) => entries[name][part] === text)) ?? "";
+    const isOnScreen = (name) =>
+      onScreen.every(([part, text]) => JSON.stringify(entries[name][part]) === JSON.stringify(text));
+    const current = names.findLast(isOnScreen) ?? "";
     const wanted = JSON.stringify([history, current]);
     if (wanted === drawnHistory) return;
     drawnHistory = wanted;
@@ -163,7 +196,8 @@ function render({ model, el }) {
     const { line, problem, isRunning = false, isSilent } = isGone ? {} : model.get("status");
     const isLocked = isRunning || isGone;
     readOnly.hidden = !isGone;
-    for (const one of [...Object.values(boxes), caseNumber]) one.readOnly = isGone;
+    for (const one of [...Object.values(boxes), ...boxesIn(examples), caseNumber]) one.readOnly = isGone;
+    for (const one of [addExample, ...examples.querySelectorAll("button")]) one.disabled = isGone;
     for (const control of [buttons.sample, buttons.all, buttons.suggest, choices]) control.disabled = isLocked;
     buttons.check.disabled = isLocked || !model.get("history").baselines.length;
     buttons.stop.disabled = !isRunning;
