@@ -1,5 +1,6 @@
 """The playground without its panel: attempts at a prompt, and a part of the data that is kept from them."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -95,7 +96,10 @@ class Attempts:
         prompts[name], last = prompt, self.final_check
         is_repeat = last and (last._results.variant_names, last._results.cases.ids) == ([*prompts], self.held_out.ids)
         again = self.state.final_check if is_repeat else None
-        runner = self._runner(self.held_out, prompts, job, name=self.state.name + HELD_OUT, experiment=again)
+        only = set(range(len(self.held_out))) - self.quoted_by(prompts, self.held_out)
+        runner = self._runner(
+            self.held_out, prompts, job, name=self.state.name + HELD_OUT, experiment=again, only_cases=only
+        )
         with self.saved.changing() as state:
             state.final_check, state.shown, state.shows_final_check = runner.results.id, name, True
         try:
@@ -144,6 +148,11 @@ class Attempts:
         """The cases that the prompt quotes, also after an edit to a suggestion. Its scores there prove nothing."""
         quoted = tuple(example for one in self.state.suggestions for example in one.quoted_by(texts))
         return Candidate(self.editor.wording(texts), examples=quoted).shows(cases)
+
+    def quoted_by(self, names: Iterable[str], cases: Cases) -> set[int]:
+        """The cases that any of these attempts quotes. A prompt may come with examples that are held out here."""
+        attempts = self.state.attempts
+        return {case for name in names if name in attempts for case in self.examples_in(attempts[name], cases)}
 
     def baseline_of(self, name: str) -> str | None:
         """The chosen one, or else the latest earlier attempt that has results."""

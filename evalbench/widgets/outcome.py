@@ -40,10 +40,11 @@ class _Display(Display):
 def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
     state = attempts.reload()
     if state.shows_final_check and (check := attempts.final_check) is not None:
-        gaps = _gaps("The final check", check._results.trials, "Final check")
-        return ["Final check, on cases that no attempt has seen."], _Display(
-            check._analysis, against(check._analysis, 0), gaps
-        )
+        quoted = attempts.quoted_by(check._results.variant_names, check._results.cases)
+        gaps = _gaps("The final check", [one for one in check._results.trials if one.case not in quoted], "Final check")
+        sentences = ["Final check, on cases that no attempt has seen."]
+        sentences += [f"It leaves out the {count(len(quoted), 'case')} that a prompt quotes."] if quoted else []
+        return sentences, _Display(check._analysis, against(check._analysis, 0), gaps)
     if attempts.experiment is None or (name := state.shown) is None:
         return [], None
     analysis, baseline = attempts.experiment._analysis, attempts.baseline_of(name)

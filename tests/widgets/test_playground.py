@@ -219,6 +219,15 @@ def test_an_example_that_shows_part_of_a_case_is_not_scored_either(open_panel):
     assert set(left_out["expected"]) == {reply for _, reply in panel._controls.editor["texts"]["examples"]} != set()
 
 
+def test_the_final_check_leaves_out_a_held_out_case_that_is_an_example(open_panel):
+    press(panel := open_panel(), "sample")
+    case = panel._attempts.held_out.rows[0]
+    assert press(panel, "check", examples=[[f"Say {case['question']}", case["expected"]]]) is None
+    assert panel.final_check.df.query("status == 'not_run'")["question"].tolist() == [case["question"]] * 2
+    assert "leaves out the 1 case" in panel._controls.history["sentences"][1]
+    assert "has no result for" not in panel._plain_html()
+
+
 def test_a_prompt_with_examples_opens_and_another_conversation_is_refused(open_panel):
     texts = {"system": "Be brief.", "user": "one", "assistant": "1"}
     messages = [{"role": role, "content": text} for role, text in [*texts.items(), ("user", "{{ question }}")]]
