@@ -21,7 +21,7 @@ from tests.support.examples import EXAMPLE
 DOCS = Path(__file__).parent
 SCALE = 1.5
 PATIENCE = 900_000  # Milliseconds. Some examples run the local model.
-HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 480, "playground.png": 800}
+HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 480, "playground.png": 935}
 
 
 def open_a_case(output: Locator) -> None:
@@ -32,17 +32,13 @@ def open_a_finding(output: Locator) -> None:
     output.locator("summary").first.click()
 
 
-def make_attempts(output: Locator) -> None:
-    editor = output.get_by_label("User prompt")
-    for number, prompt in enumerate([editor.input_value(), "Convert {{ text }} to YYYY-MM-DD."], 1):
-        editor.fill(prompt)
-        output.get_by_role("button", name="Run on 20").click()
-        finished = re.compile(f"attempt {number}: .* finished")
-        expect(output.locator(".playground")).to_contain_text(finished, timeout=PATIENCE)
-        expect(output.get_by_role("button", name="Stop")).to_be_disabled()
+def take_a_suggestion(output: Locator) -> None:
+    output.get_by_role("button", name="Suggest").click()
+    expect(output.locator(".playground")).to_contain_text("attempt 2 is a suggestion", timeout=PATIENCE)
+    expect(output.get_by_role("button", name="Stop")).to_be_disabled()
 
 
-ACTIONS = {"trace.png": open_a_case, "diagnosis.png": open_a_finding, "playground.png": make_attempts}
+ACTIONS = {"trace.png": open_a_case, "diagnosis.png": open_a_finding, "playground.png": take_a_suggestion}
 
 
 def save(output: Locator, name: str) -> None:
