@@ -140,6 +140,7 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     merged = Results("", title, first.created, cases, variants, scorers, repeats, "finished")
     updated = [{score: one.scores(score) for score in scores} for one in rescorings]
     names = iter(merged.variant_names)
+    shared: dict[tuple[int, ...], dict[str, ScorerResult]] = {}  # Trials that share their scores go on doing so.
     for side, columns in zip(sides, updated, strict=True):
         own = side.analysis.results
         for old_name, name in zip(own.variant_names, names, strict=False):
@@ -148,7 +149,12 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
                     position = own.position(row, old_name, repeat)
                     trial = merged.trials[merged.position(case, name, repeat)] = copy(own.trials[position])
                     trial.case, trial.variant, trial.logged_scores = case, name, None
-                    trial.scored = {score: ScorerResult({OWN_NAME: columns[score][0][position]}) for score in scores}
+                    given = [columns[score][0][position] for score in scores]
+                    if (key := tuple(map(id, given))) not in shared:
+                        shared[key] = {
+                            name: ScorerResult({OWN_NAME: one}) for name, one in zip(scores, given, strict=True)
+                        }
+                    trial.scored = shared[key]
     analysis = Analysis(merged)
     left_out = {score: np.hstack([columns[score][1] for columns in updated]) for score in scores}
     analysis.left_out = {score: flags for score, flags in left_out.items() if flags.any()}
