@@ -11,9 +11,9 @@ from evalbench.api.history import history
 from evalbench.data.text import refuse_lfs_pointer
 from evalbench.errors import NotFound, StoreError, UsageError
 from evalbench.store.database import Database, default_path
-from evalbench.store.details import Spool
 from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
+from evalbench.store.spool import detach
 
 
 def last() -> Experiment:
@@ -56,10 +56,8 @@ def delete_experiment(experiment: Experiment | str) -> None:
     if len(namesakes) > 1:
         raise UsageError(f"Several experiments are called {wanted!r}. Give an id: {listing(namesakes)}.")
     if isinstance(experiment, Experiment):
-        spool = Spool()  # The object goes on working.
         with suppress(StoreError):
-            for trial in (trial for trial in experiment._results.trials if callable(trial.source)):
-                spool.take(trial)
+            detach(experiment._results)  # The object goes on working.
     experiments.delete(experiments.require(str(wanted)))
 
 

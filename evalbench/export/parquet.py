@@ -27,9 +27,9 @@ from evalbench.analysis.frames import TRACEBACK, Part, columns_of, data_names, d
 from evalbench.errors import DataError
 from evalbench.export.files import replacing, require_replaceable
 from evalbench.store import documents
-from evalbench.store.details import Spool
 from evalbench.store.migrations import results_from_format_1
 from evalbench.store.scores import SharedScores
+from evalbench.store.spool import Spool
 from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 

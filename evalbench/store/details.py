@@ -1,16 +1,11 @@
 """Keeping trials' outputs and spans out of memory, which then does not depend on how large they are."""
 
-import pickle
-import threading
-import weakref
 from collections.abc import Callable
-from functools import cached_property
-from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
 from evalbench._util.codec import decode
 from evalbench.store import documents
-from evalbench.types.trial import Details, Trial
+from evalbench.types.trial import Details
 
 BYTES_IN_MEMORY = 2**25
 """Of each experiment's details, as they are encoded. Most experiments fit, and so never wait for the disk."""
@@ -53,32 +48,3 @@ class DetailsReader:
         if not self._room.admits(size):
             self._recent, self._room = {}, Allowance()
         self._recent[key] = value
-
-
-class Spool:
-    """For trials that no store holds: details that do not fit in memory go to a temporary file."""
-
-    def __init__(self) -> None:
-        self._room, self._lock = Allowance(), threading.Lock()
-        self._latest: tuple[int, Details] = -1, Details()
-        self._source = self._read
-
-    def take(self, trial: Trial) -> None:
-        trial.source = details = trial.details
-        if not self._room.admits(len(pickled := pickle.dumps(details))):
-            with self._lock:
-                trial.source, trial.source_key = self._source, self._file.seek(0, 2)
-                self._file.write(pickled)
-
-    def _read(self, offset: int) -> Details:
-        with self._lock:
-            if self._latest[0] != offset:
-                self._file.seek(offset)
-                self._latest = offset, pickle.load(self._file)
-            return self._latest[1]
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file

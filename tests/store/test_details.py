@@ -92,10 +92,12 @@ def test_a_key_that_is_learnt_later_stays_out_of_exports(no_room, monkeypatch):
     assert set(pd.read_parquet(exp.to_parquet("a.parquet"))["output"]) == {"It is [redacted]"}
 
 
-def test_a_deleted_experiment_goes_on_working(no_room):
-    exp = eb.run(questions(12), varied)
-    before = exp.to_parquet("a.parquet")
-    eb.delete_experiment(exp)
+@pytest.mark.parametrize("room", [0, 2**20])
+def test_a_deleted_experiment_goes_on_working(room, monkeypatch):
+    monkeypatch.setattr(details, "BYTES_IN_MEMORY", room)
+    cases = [row | {"picture": Image.new("L", (2, 2))} for row in questions(12)]
+    before = eb.run(cases, varied).to_parquet("a.parquet")
+    eb.delete_experiment(exp := eb.last())
     assert exp == eb.read_parquet(before)
 
 
