@@ -150,7 +150,9 @@ def spans_frame(results: Results) -> pd.DataFrame:
     dtypes |= dict.fromkeys(["case", "variant", "kind", "name", "error", "finish_reason"], TEXT)
     dtypes |= dict.fromkeys(["start", "end", "seconds", "wait", "cost"], "float64")
     table = table.astype(dtypes | {"repeat": "int64", "span": "int64", "cached": "bool"})
-    return table.assign(**{name: pd.to_datetime(table[name], unit="s", utc=True) for name in ("start", "end")})
+    # With unit="s", pandas 2.2 reads uninitialised memory for each NaN, and sometimes raises.
+    moments = {name: (table[name].to_numpy() * 1e6).round().astype("datetime64[us]") for name in ("start", "end")}
+    return table.assign(**{name: pd.to_datetime(values, utc=True) for name, values in moments.items()})
 
 
 def data_names(results: Results, ours: Collection[str], *, ignore_case: bool = False) -> dict[str, str]:
