@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import datetime
 from enum import StrEnum
 from json import loads
 from typing import Any
@@ -30,6 +31,9 @@ _IS = re.compile(r"\b(?:is|are|was|were|be|equals?|makes?|gets?|gives?|es|est|is
 _LEADS_IN = re.compile(rf"(?:{_IS.pattern}|:|\A(?:in|on|at|by)\b)(?: (?:the|an?|in|on|at))?[\s\"'“«「*_`($€£¥]*\Z")
 _CLOSES = re.compile(r"[\W_]*(?:です|입니다|is the (?:correct |right )?answer)?[\W_]*")
 _UNIT = re.compile(r"[%*]{0,3}(?: ?[^\W\d]+)?[\W_]*")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:the|of)\b|\W")
+_DATE_ORDERS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")  # 04/06/2027 could be either of two days.
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -41,6 +45,7 @@ class Form(StrEnum):
     FENCE = "inside a code fence"
     STRUCTURE = "inside JSON or a list"
     NUMBER = "as the same number written another way"
+    DATE = "as the same date written another way"
     TRUTH = "as another word for yes or no"
     WORDS = "inside a longer text"
 
@@ -109,6 +114,8 @@ def form_of(output: Any, expected: Any, labels: Collection[str], *, is_finished:
             return Form.NUMBER if _is_same_number(text, wanted) else None
         if _is_same(text, wanted):
             return Form.PUNCTUATION
+        if _ISO_DATE.fullmatch(wanted) and _iso_date(text) == wanted:
+            return Form.DATE
     if (key := bare(wanted)) not in tidy(text, ignore_case=True):
         return None
     if isinstance(structure := _parsed(output), dict | list):
@@ -138,6 +145,14 @@ def _is_same_number(text: str, wanted: str) -> bool:
     """Reading numbers in full is slow, and most wrong ones have other digits."""
     digits, right = (re.sub(r"\D", "", side).strip("0") for side in (text, wanted))
     return digits == right and last_number(text) == last_number(wanted)
+
+
+def _iso_date(text: str) -> str | None:
+    words = _DATE_FILLER.sub(" ", text.lower()).strip()
+    for order in _DATE_ORDERS:
+        with suppress(ValueError):
+            return datetime.strptime(words, order).date().isoformat()
+    return None
 
 
 def _parsed(value: Any) -> Any:

@@ -23,6 +23,7 @@ _FORMAT_STEPS = {
     Form.FENCE: "Ask for structured output, or take the fence off with extract= on the scorer.",
     Form.STRUCTURE: "Point the scorer at the answer with field= or extract=.",
     Form.NUMBER: "Compare them as numbers, with scorers.number().",
+    Form.DATE: "Show the form in a few examples, or convert the date with extract=.",
     Form.TRUTH: "Have the task return the words that the labels use, or map its output with extract=.",
     Form.WORDS: "Show the form in a few examples, or pick the answer out with extract=.",
 }
