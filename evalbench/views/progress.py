@@ -1,6 +1,7 @@
 """Live progress, in a notebook or a terminal."""
 
 import sys
+import textwrap
 from html import escape
 from time import monotonic
 from typing import Any
@@ -106,7 +107,7 @@ class _Terminal(_Log):
 
     def finish(self, progress: Progress) -> None:
         self._live.stop()
-        super().finish(progress)
+        self._live.console.out(textwrap.fill(status_line(progress), self._live.console.width), highlight=False)
 
 
 class _Notebook(_Log):
