@@ -1,5 +1,7 @@
 """Running a Llama network on onnxruntime, without reading again the openings that prompts share."""
 
+import math
+import mmap
 import os
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -66,7 +68,8 @@ class Network:
 
     def _keep(self, opening: bytes, step: Floats, most: int) -> None:
         if opening not in self._kept:
-            self._kept[opening] = step.copy()
+            self._kept[opening] = _zeros(step.shape)
+            self._kept[opening][:] = step
         self._kept.move_to_end(opening)
         if len(self._kept) > most:
             self._kept.popitem(last=False)
@@ -83,9 +86,7 @@ class Network:
         """Room for the keys and values of this many tokens, which the graph updates in place."""
         config = self._config
         room = min(tokens, config.max_position_embeddings)
-        past = np.zeros(
-            (2 * config.num_hidden_layers, 1, config.num_key_value_heads, room, config.head_size), np.float32
-        )
+        past = _zeros((2 * config.num_hidden_layers, 1, config.num_key_value_heads, room, config.head_size))
         if self._length:
             past[..., : self._length, :] = self._past[..., : self._length, :]
         self._past: Floats = past
@@ -94,6 +95,11 @@ class Network:
             value = onnxruntime.OrtValue.ortvalue_from_numpy(array)
             self._binding.bind_ortvalue_input(f"past{slot}", value)
             self._binding.bind_ortvalue_output(f"present{slot}", value)
+
+
+def _zeros(shape: tuple[int, ...]) -> Floats:
+    """Memory that goes back to the system when it is freed. malloc would keep it, for each thread that made a call."""
+    return np.frombuffer(mmap.mmap(-1, 4 * math.prod(shape), access=mmap.ACCESS_COPY), np.float32).reshape(shape)
 
 
 def _open_session(folder: Path, config: LlamaConfig) -> onnxruntime.InferenceSession:
