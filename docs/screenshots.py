@@ -2,6 +2,7 @@
 
 ./dev python -m docs.screenshots            # all of them
 ./dev python -m docs.screenshots traces.md  # one page's
+./dev python -m docs.screenshots loop.png   # the README's, from the saved outputs of the first tutorial
 """
 
 import io
@@ -12,6 +13,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import nbformat
 from PIL import Image, ImageOps
 from playwright.sync_api import Locator, expect
 
@@ -22,6 +24,21 @@ DOCS = Path(__file__).parent
 SCALE = 1.5
 PATIENCE = 900_000  # Milliseconds. Some examples run the local model.
 HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 480, "playground.png": 935}
+LOOP = {
+    "Is my change better?": "exp = eb.run(...)",
+    "Why do cases fail?": "exp.diagnose()",
+    "What should I change?": "eb.improve(...)",
+}
+LOOP_STYLE = """
+body { margin: 0; font: 14px/1.4 system-ui, sans-serif; color: #1f2328 }
+main { display: grid; grid-template-columns: 215px 1fr; width: 1000px }
+main > * { min-width: 0; padding: 12px 0; border-top: 1px solid #d0d7de }
+main > :nth-child(-n + 2) { border: 0 }
+h2 { margin: 0 0 6px; font-size: 15px }
+header code { color: #0550ae }
+p { margin: 0 0 4px }
+p:first-child + div { border: 0 !important; padding-top: 0 !important }
+"""
 
 
 def open_a_case(output: Locator) -> None:
@@ -64,9 +81,48 @@ def take_pictures(lab: Lab, examples: list[re.Match[str]]) -> None:
             print(name)
 
 
+def picture_the_loop() -> None:
+    """Each question beside the top of the output that answers it."""
+    notebook = nbformat.read(DOCS.parent / "notebooks/1-quick-start.ipynb", as_version=4)
+    outputs = [cell.outputs[-1].data["text/html"] for cell in notebook.cells if cell.get("outputs")][-len(LOOP) :]
+    rows = (
+        f"<header><h2>{question}</h2><code>{code}</code></header><section>{output}</section>"
+        for (question, code), output in zip(LOOP.items(), outputs, strict=True)
+    )
+    with chromium() as browser:
+        page = offline_page(browser, device_scale_factor=SCALE)
+        page.set_content(f"<style>{LOOP_STYLE}</style><main>{''.join(rows)}</main>")
+        verdict, diagnosis, improvement = page.locator("main > section").all()
+        expect(verdict.locator(".finding").first).to_be_visible()
+        keep_only(verdict, verdict.locator(".finding").first, verdict.locator(".scroll").first)
+        keep_only(diagnosis, *diagnosis.locator("div:has(> strong + span), div:has(~ details):nth-child(-n + 2)").all())
+        keep_only(
+            improvement,
+            *improvement.locator("p").all()[:2],
+            *improvement.locator("pre").first.locator("span").all()[:5],
+        )
+        save(page.locator("main"), "loop.png")
+
+
+def keep_only(output: Locator, *parts: Locator) -> None:
+    """Hides all that neither holds one of these parts nor is inside one."""
+    output.evaluate(
+        """(output, parts) => {
+            const path = node => node === output ? [] : [node, ...path(node.parentNode ?? node.host)];
+            const kept = new Set(parts.flatMap(path));
+            for (const node of kept)
+                for (const other of node.parentNode?.children ?? []) if (!kept.has(other)) other.style.display = "none";
+        }""",
+        [part.element_handle() for part in parts],
+    )
+
+
 def main(names: list[str]) -> None:
-    for path in [DOCS / name for name in names] or sorted(DOCS.glob("*.md")):
-        examples = list(EXAMPLE.finditer(path.read_text("utf-8")))
+    for name in names or ["loop.png", *sorted(path.name for path in DOCS.glob("*.md"))]:
+        if name == "loop.png":
+            picture_the_loop()
+            continue
+        examples = list(EXAMPLE.finditer((DOCS / name).read_text("utf-8")))
         while examples and not examples[-1]["picture"]:
             examples.pop()
         if not examples:
