@@ -4,12 +4,14 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from time import monotonic
 
 from evalbench.errors import Rejected, ServerError, SetupError
 from evalbench.models.backend import Call
 from evalbench.tracing.run import RunContext
 
 _POLL_SECONDS = 0.01
+_PATIENCE_SECONDS = 0.5  # A fast server can reject the first requests before the other workers have sent theirs.
 _CASE_FIELDS = ("messages", "input", "state", "system")
 
 
@@ -38,9 +40,10 @@ class Rejections:
             finally:
                 self._under_way -= 1
         except (Rejected, ServerError) as error:
-            self._rejected[str(error)].add(repr([call.body.get(name) for name in _CASE_FIELDS]))
-            while self._under_way and not self.was_accepted:
+            alike, patience = self._rejected[str(error)], monotonic() + _PATIENCE_SECONDS
+            alike.add(repr([call.body.get(name) for name in _CASE_FIELDS]))
+            while not self.was_accepted and (self._under_way or (len(alike) > 1 and monotonic() < patience)):
                 await asyncio.sleep(_POLL_SECONDS)
-            if not self.was_accepted and len(self._rejected[str(error)]) > 1:
+            if not self.was_accepted and len(alike) > 1:
                 raise SetupError(f"{error} (It has said so of every request.)") from None
             raise

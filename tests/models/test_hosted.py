@@ -1,6 +1,7 @@
 """Hosted models, against a loopback server."""
 
 import asyncio
+import time
 from pathlib import Path
 
 import genai_prices
@@ -11,7 +12,7 @@ from aiohttp import web
 
 import evalbench as eb
 from evalbench.errors import ModelError, SetupError, UsageError
-from tests.support.cases import questions
+from tests.support.cases import questions, wait_until
 from tests.support.server import Server, completion, refusal
 
 
@@ -343,6 +344,18 @@ def test_rejections_that_are_about_their_cases_fail_only_those_also_on_a_rerun(s
     server.respond = lambda request: refusal(400, message) if int(request.prompt[1:]) < rejected else request.prompt
     for _ in range(2):
         assert ask(server.model(), 9).df["status"].tolist() == ["failed"] * rejected + ["ok"] * (9 - rejected)
+
+
+def test_the_first_rejections_wait_for_workers_that_are_slower_to_send(server):
+    server.respond = lambda request: refusal(400, "Nein.") if request.prompt < "q2" else request.prompt
+
+    def task(question):
+        if question == "q2":
+            wait_until(lambda: len(server.seen) == 2)
+            time.sleep(0.05)
+        return eb.chat(question, model=server.model())
+
+    assert eb.run(questions(3), task).df["status"].tolist() == ["failed", "failed", "ok"]
 
 
 def test_a_500_for_every_case_stops_the_run_after_one_round(server):
