@@ -37,6 +37,7 @@ def buy(item: str) -> str:
 async def wait(signal: str) -> str:
     """Wait for a minute, and make the file `signal` if that is cancelled."""
     try:
+        await asyncio.to_thread(Path(signal).with_name("started").touch)
         return await asyncio.sleep(60, "waited")
     except asyncio.CancelledError:
         Path(signal).touch()

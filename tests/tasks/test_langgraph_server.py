@@ -105,7 +105,10 @@ def test_an_interrupt_is_no_answer(url, assistant, cause):
 
 
 def test_a_trial_that_times_out_cancels_its_run(url, tmp_path):
-    assert "Timeout" in run(url, f"wait {tmp_path / 'cancelled'}", timeout=5)["error"][0]
+    for seconds in (5, 30):  # On a busy machine, the first may pass before the server has started the run.
+        assert "Timeout" in run(url, f"wait {tmp_path / 'cancelled'}", timeout=seconds)["error"][0]
+        if (tmp_path / "started").exists():
+            break
     wait_until((tmp_path / "cancelled").exists, 30)
 
 
