@@ -19,7 +19,6 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
-from tests.support.cases import SMALL_MODEL
 from tests.support.examples import with_outputs
 from tests.support.langsmith import now
 from tests.support.suites import write
@@ -27,11 +26,6 @@ from tests.support.suites import write
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [eb, eb.scorers, eb.metrics, eb.agents, eb.suites]
-QUESTIONS = """question,answer,guess,year,checked
-What is the capital of France?,Paris,Paris,2024,yes
-What is the capital of Peru?,Lima,Cusco,2025,no
-What is the capital of Japan?,Tokyo,Tokyo,2026,yes
-"""
 
 
 def examples(page, language):
@@ -57,8 +51,8 @@ def services(server, smith, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     project = smith.add(smith.projects, name="production", reference_dataset_id=None)["id"]
     smith.add(smith.runs, session_id=project, name="chat", inputs={"q": "hi"}, outputs={"a": "hello"}, start_time=now())
-    write("questions.csv", QUESTIONS)
-    shutil.copytree(ROOT / "docs/samples", "docs/samples")
+    for folder in ("docs/samples", "notebooks/data"):
+        shutil.copytree(ROOT / folder, folder)
 
 
 def python(*arguments):
@@ -69,7 +63,7 @@ def python(*arguments):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name)
 @pytest.mark.slow
 def test_python_examples_run_and_print_what_the_page_shows(page, services):
-    local = SMALL_MODEL if page.name == "README.md" else "openai/gpt-6-luna"  # The manual makes hundreds of calls.
+    local = "openai/gpt-6-luna"  # The examples make hundreds of calls. The tutorials' tests use a real model.
     cells = {f"cell_{n}.py": code.replace('"local"', repr(local)) for n, code in enumerate(examples(page, "python"))}
     for name, code in cells.items():
         write(name, code)
