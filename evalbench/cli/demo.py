@@ -76,7 +76,7 @@ def _causes(diagnosis: eb.Diagnosis) -> str:
 def _outcome(better: eb.Improvement) -> str:
     """The verdict in `improve`'s own words, less its advice on an option that the demo lacks, and what it changed."""
     summary = str(better).partition("\n\n")[0]
-    lines = [line for line in summary.splitlines() if "max_trials" not in line]
+    lines = [line for line in summary.splitlines() if "raise max_trials" not in line]
     if better.verdict == "better":
         changes = better.df.query("outcome == 'took the lead'")["change"]
         lines += ["The changes that helped, in order:", *(f"- {change}" for change in changes)]
