@@ -80,21 +80,16 @@ def speed(trials: int) -> dict[str, float]:
         wrong = ["I cannot help with that.", "I think that it is {}.", "", "something else"]
         return lambda n, question: [*wrong, *["{}"] * 8][(n + shift) % 12].format(f"answer {n}")
 
-    times = {"run": seconds(lambda: eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False))}
-    for where in ("in memory", "reopened"):
-        times[f"diagnose(), {where}"] = seconds(opened(where).diagnose)
-        times[f"the display, {where}"] = seconds(opened(where)._display.html)
-        display = opened(where)._display
+    began = process_time()
+    ran = eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False)
+    times = {"run": process_time() - began}
+    for where, opened in (("in memory", lambda: eb.Experiment(ran._results)), ("reopened", eb.last)):
+        times[f"diagnose(), {where}"] = seconds(opened().diagnose)
+        times[f"the display, {where}"] = seconds(opened()._display.html)
+        display = opened()._display
         display.diagnosed = None
         times[f"the display without findings, {where}"] = seconds(display.html)
     return times
-
-
-def opened(where: str) -> eb.Experiment:
-    exp = eb.last()
-    if where == "in memory":
-        exp._results.read_details()
-    return exp
 
 
 def main() -> None:
