@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ from tests.support.server import Server
 from tests.support.suites import REPLY, write
 
 pytest_plugins = ["pytester"]
+
+# A shell's background job starts with SIGINT ignored, and the tests that interrupt would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The threads of mistralrs wait for each other, so it crawls when it shares its cores with another worker.
