@@ -27,7 +27,7 @@ def demo(
     data, scorers = eb.load(DELIVERIES, limit=limit), [eb.scorers.exact()]
     prompts = eb.grid({"plain": QUESTION, "strict": f"{QUESTION} {STRICTLY}"}, model=model)
     if model == "local":
-        _say("Using SmolLM2-360M on this machine. The first run downloads it (0.7 GB).\n")
+        _say("Using SmolLM2-360M on this machine. It is downloaded once (0.7 GB).\n")
     _say("The task is to extract the delivery date from a made-up customer's message:")
     _say(f"  “{data['message'][0]}” → {data['date'][0]}")
 

@@ -101,7 +101,7 @@ class Search:
                         "fail a reply that it cannot read"
                     )
                 self.lacks_cases = size < len(self._training)
-                return f"the best prompt had no failure in the {scored} that it has a score for"
+                return f"the best prompt had no failure in the {scored} that it was tried on"
             if (candidate := self._follow_up() or next_candidate(performance, earlier, rewriter, spare)) is None:
                 return NO_IDEAS
             self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))

@@ -83,9 +83,11 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
         if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
             # A reply that landed after a stop was paid for then, and a resume takes it from the cache.
-            landed = " landed after a stop or that" * bool(cached)
+            landed = ", or whose reply came after a stop" * bool(cached)
             extra = count(others, "call" if cached else "more call")
-            money += f", including {extra} that{landed} no result came from, estimated if cut off"
+            money += (
+                f". That includes {extra} that gave no result{landed}. The cost of a call that was cut off is estimated"
+            )
     return f"{count(calls, 'model call')}{split}. {money}."
 
 

@@ -46,7 +46,8 @@ class Settings(BaseModel, allow_inf_nan=False):
 def read_settings(parameters: Body) -> Settings:
     for name in parameters:
         if name not in Settings.model_fields:
-            raise SetupError(f"Local models take no parameter {name!r}. {suggest(name, Settings.model_fields)}")
+            known = [*Settings.model_fields, "schema"]  # A schema has become `response_format` by now.
+            raise SetupError(f"Local models take no parameter {name!r}. {suggest(name, known)}")
     given = {name: value for name, value in (DEFAULTS | parameters).items() if value is not None}
     try:
         return Settings.model_validate(given)
