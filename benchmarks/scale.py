@@ -55,6 +55,9 @@ class Job:
     def to_parquet(self) -> None:
         self.experiment.to_parquet("results.parquet")
 
+    def to_html(self) -> None:
+        self.experiment.to_html("report.html")
+
     def read_parquet(self) -> None:
         self.experiment = None
         self.experiment = self.eb.read_parquet("results.parquet")
@@ -109,7 +112,7 @@ def measure(trials: int, size: int, *processes: str, source: Path = ROOT) -> Fig
 
 def long_outputs() -> Iterator[str]:
     for trials, size in ((50_000, 20_000), (5_000, 200_000)):
-        found = measure(trials, size, "run compare diagnose display to_parquet read_parquet")
+        found = measure(trials, size, "run compare diagnose display to_parquet read_parquet to_html")
         peaks = ", ".join(f"{step} {one['peak']:.0f}" for step, one in found.items())
         yield f"{trials:,} trials of {size // 1000} kB, peak MB after each step: {peaks}"
 
