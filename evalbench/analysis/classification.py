@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from evalbench._util.arrays import Codes, Floats
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.comparison import Baselines
@@ -20,6 +20,7 @@ from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
 from evalbench.metrics.labels import label_key, synonyms
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
+from evalbench.scorers.words import has_words
 from evalbench.types.trial import Trial
 
 MOST_CLASSES = 200
@@ -30,11 +31,16 @@ _MOST_CLASSES_TESTED = 1000
 
 
 class Predictions(NamedTuple):
-    """Classes are numbers, and −1 is none of them. The last two are cases × variants × repeats."""
+    """Classes are numbers, and −1 is none of them. `guesses` and `weights` are cases × variants × repeats.
+
+    `is_flattered` marks the variants whose right answers are known by the scorer alone, and whose wrong ones mostly
+    name no class. Their precision cannot be known.
+    """
 
     truth: Codes
     guesses: Codes
     weights: Floats
+    is_flattered: Flags
 
 
 _READ: WeakKeyDictionary[Analysis, Predictions | None] = WeakKeyDictionary()
@@ -137,7 +143,9 @@ def macro_f1_losses(analysis: Analysis, baselines: Baselines) -> list[F1Loss]:
 
 def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: int, baseline: int) -> F1Loss | None:
     """A paired permutation test, which swaps the two variants' predictions for whole cases or clusters."""
-    truth, guesses, weights = predictions
+    truth, guesses, weights, is_flattered = predictions
+    if is_flattered[baseline]:
+        return None
     paired = (weights[:, variant].sum(axis=1) > 0) & (weights[:, baseline].sum(axis=1) > 0)
     if (guesses[paired, baseline] >= 0).sum() * 2 <= (weights[paired, baseline] > 0).sum():
         return None  # Most of the baseline's outputs are no labels.
@@ -184,9 +192,25 @@ def _predictions(analysis: Analysis) -> Predictions | None:
     guesses = np.array(
         [classes.get(label_key(trial.output), -1) if trial.status == "ok" else -1 for trial in results.trials]
     ).reshape(results.shape)
+    is_flattered = np.zeros(len(results.variants), dtype=bool)
     if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
         read = analysis.scores[score.name].scorer.columns
-        if read is None or cases.expected in read:  # A right answer in other words is still right.
-            guesses = np.where((guesses < 0) & (score.numbers == score.extremes[1]), truth[:, None, None], guesses)
+        reworded = (guesses < 0) & (score.numbers == score.extremes[1])
+        if (read is None or cases.expected in read) and reworded.any():
+            # A right answer in other words is still right, so a wrong one must count for the class that it names.
+            guesses = np.where(reworded, truth[:, None, None], guesses)
+            wrong = (guesses != truth[:, None, None]) & (analysis.status == "ok")
+            for position in np.flatnonzero(wrong & (guesses < 0)):
+                trial = results.trials[position]
+                guesses.flat[position] = _wrong_class_in(trial.output, classes, truth[trial.case])
+            unread = (wrong & (guesses < 0)).sum(axis=(0, 2))
+            is_flattered = reworded.any(axis=(0, 2)) & (unread * 2 > wrong.sum(axis=(0, 2)))
     counted = np.isin(analysis.status, ("ok", "failed")) & (truth >= 0)[:, None, None]
-    return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1))
+    return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1), is_flattered)
+
+
+def _wrong_class_in(output: Any, classes: dict[str, int], right: int) -> int:
+    """The longest label that it names, other than the right one."""
+    text = label_key(output)
+    named = [key for key, code in classes.items() if code != right and key in text and has_words(text, key, True)]
+    return classes[max(named, key=len)] if named else -1

@@ -44,6 +44,25 @@ def test_right_answers_in_other_words_are_no_loss():
     assert "passed" in repr(classify(eb.scorers.contains(), old=TRUTH, new=wordy).gate(baseline="old"))
 
 
+@pytest.mark.parametrize("words", [{"yes": "It is yes", "no": "It is no"}, {"yes": "Certainly", "no": "Hardly"}])
+def test_the_same_predictions_in_fewer_words_are_no_loss(words):
+    truth = ["yes", "no"] * 50
+    terse = [label if n % 5 > 1 else truth[n - 1] for n, label in enumerate(truth)]
+
+    def right(output, expected):
+        return output in (expected, words[expected])
+
+    exp = scored(columns={"expected": truth}, scorer=right, wordy=[words[label] for label in terse], terse=terse)
+    assert "macro F1" not in repr(exp)
+
+
+def test_a_loss_against_a_wordy_baseline_has_the_figure_of_its_labels():
+    careful = TRUTH[:38] + ["rare 0"] * 70 + TRUTH[108:]
+    exp = classify(lambda output, expected: output.endswith(expected), old=[f"It is {x}" for x in careful], new=LAZY)
+    before = classify(old=careful).confusion().df["f1"].iloc[-1]
+    assert f"macro F1 goes from {before:.3f} to" in repr(exp)
+
+
 def results_for(expected, repeats=1):
     rows = [{"expected": label} for label in expected]
     cases = Cases(list(map(str, range(len(rows)))), rows, ["expected"], [], "expected")
