@@ -1,6 +1,7 @@
 """A prompt template as a task."""
 
 import asyncio
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -36,20 +37,20 @@ class Prompt(Task):
         eb.Prompt("Translate to French: {{ text }}", model="openai/gpt-6-luna")
 
     Dicts and lists are written as JSON, `Media` and images are sent as attachments, and a missing value is left blank.
-    Single braces are plain text. Replies are cached, so running a cell again is free and an edit pays only for what it
-    changed. To try one input, call it: `prompt(text="Hello")`.
+    Single braces are plain text. In a run, replies are cached, so running a cell again is free and an edit pays only
+    for what it changed. To try one input without the cache, call it: `prompt(text="Hello")`.
 
     Args:
         template: The user message, or a list of `{"role": ..., "content": ...}` dicts whose contents are
-            templates. In a list, the item `"{{ history }}"` stands for the messages in that column, and
-            so does a template that is only `"{{ history }}"`.
+            templates. If a column holds a list of messages, a template or an item that is only its
+            variable, such as `"{{ history }}"`, sends them as a conversation.
         model: A name such as `"openai/gpt-6-luna"` or `"local"`, or a `Model`.
         system: A template for the system message.
         schema: A JSON Schema or a pydantic model. The output is then the parsed reply, and a reply that
             does not fit fails its trial.
         tools: Functions, sync or async, that the model may call. Their signatures and docstrings describe them to it.
             Calls made together run side by side, and an error goes back to the model. Tools are never cached.
-        max_steps: How often the model may be asked in one trial. If it is still calling tools then, the trial fails.
+        max_steps: The most model calls in one trial. If the model is still calling tools then, the trial fails.
         **params: Sent to the provider, as in `max_tokens=200` or `reasoning_effort="low"`.
     """
 
@@ -122,7 +123,10 @@ class Prompt(Task):
 
     def render(self, /, **values: Any) -> list[dict[str, Any]]:
         """The messages that these values would send."""
-        values = plain(values)
+        # pandas gives NaN for an empty cell.
+        values = {
+            name: None if type(value) is float and math.isnan(value) else value for name, value in plain(values).items()
+        }
         if missing := [name for name in self.variables if name not in values]:
             raise UsageError(f"The prompt needs a value for {', '.join(missing)}.")
         media = InlineMedia()

@@ -91,3 +91,7 @@ def test_a_template_may_read_the_attributes_of_such_a_value(server):
         title = "Home"
 
     assert eb.run([{"page": Page()}], eb.Prompt("{{ page.title }}", model=server.model())).df["output"][0] == "Home"
+
+
+def test_an_empty_cell_is_blank_in_a_preview_as_in_a_run():
+    assert eb.Prompt("[{{ text }}]", model="local").render(text=float("nan"))[0]["content"] == "[]"
