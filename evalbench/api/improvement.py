@@ -244,7 +244,7 @@ def improve(
         holdout: About what share of the cases to keep from the search.
         name: The search is saved under it, and the final check as "<name>, held out". By default "improve".
         resume: Continue the latest search of this name, and run only what it lacks.
-        cluster_by: A column whose equal values mark cases that are not independent. They stay on one side.
+        cluster_by: A column whose equal values mark cases that are not independent. They are held out together.
         budget: The most dollars to spend on prompts, judges and rewrites. A part is kept for the final check.
     """
     require_sync_context()

@@ -73,10 +73,12 @@ def run(
         )
 
     Parameters of tasks and scorers are filled by name. A task may ask for any column but the expected one,
-    or for `row`. A scorer may also ask for `output`, `expected`, `tool_calls`, `trace`, `logged`, `latency`
-    and `cost`, and returns a bool, a number, a label, a `Score`, a dict of those, or `None`.
+    or for `row`. A scorer may also ask for `output`, `expected`, `tool_calls`, `trace`, `logged`, `latency`,
+    `cost` and the earlier scorers' `scores`. It returns a bool, a number, a label, a `Score`, a dict of those,
+    or `None`.
 
-    A task that raises or times out gets the worst score. After an interrupt, `eb.last()` has what was done.
+    A task that raises or times out gets the worst score. If it was a model that did not answer in time, the trial is
+    `unavailable` instead, and has no score. After an interrupt, `eb.last()` has what was done.
 
     Args:
         data: A DataFrame, a list of dicts, or anything that `load` takes.
@@ -87,7 +89,7 @@ def run(
         name: For `load_experiment` and `resume`. By default it is made from the variants' names.
         id: A column that identifies each case. By default a hash of the inputs does.
         repeats: How many independent trials to run for each case and variant.
-        concurrency: How many tasks run at once, 16 by default. As many outputs can be scored meanwhile.
+        concurrency: How many tasks run at once, 16 by default. The same number of scorers run beside them.
         timeout: Seconds allowed for each call of a task or scorer, 600 by default. Waiting for a rate limit does not
             count.
         cache: Reuse the replies to identical model calls. Your own code is never cached.
