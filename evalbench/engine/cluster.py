@@ -30,6 +30,8 @@ from evalbench.types.results import Payer
 _CACHE_SECONDS = 120
 _worker_loop = BackgroundLoop("evalbench-cluster")
 
+_CLOSING_SECONDS = 2
+
 
 class Cluster:
     def __init__(self, plan: Plan) -> None:
@@ -68,9 +70,15 @@ class Cluster:
         threading.Thread(target=self._serve, args=[run], name="evalbench-cache", daemon=True).start()
 
     def close(self) -> None:
-        with suppress(Exception):  # The cluster may be gone.
-            self._client.cancel(list(self._pending))
-            self._requests.put("")
+        """On a thread that can be left behind, because a client that is being closed may never answer."""
+
+        def cancel() -> None:
+            with suppress(Exception):  # The cluster may be gone.
+                self._client.cancel(list(self._pending))
+                self._requests.put("")
+
+        (thread := threading.Thread(target=cancel, name="evalbench-cancel", daemon=True)).start()
+        thread.join(_CLOSING_SECONDS)
 
     def runs(self, function: Callable[..., Any]) -> bool:
         return id(function) in self._functions

@@ -103,6 +103,16 @@ with distributed.Client("{client.scheduler.address}") as client:
     assert cell.text == "HI\n"
 
 
+def test_a_client_that_stops_answering_does_not_hold_up_the_end(client, monkeypatch):
+    answer = threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "cancel", lambda futures: answer.wait())
+        try:
+            assert eb.run(questions(1), lambda: "done", executor=client).df["output"][0] == "done"
+        finally:
+            answer.set()
+
+
 def test_what_cannot_be_sent_is_refused_and_a_lost_cluster_stops_the_run(client):
     lock = threading.Lock()
     with pytest.raises(UsageError, match="cannot be sent to a worker"):
