@@ -28,9 +28,8 @@ from evalbench.types.messages import Usage
 from evalbench.types.results import Payer
 
 _CACHE_SECONDS = 120
-_worker_loop = BackgroundLoop("evalbench-cluster")
-
 _CLOSING_SECONDS = 2
+_worker_loop = BackgroundLoop("evalbench-cluster")
 
 
 class Cluster:
