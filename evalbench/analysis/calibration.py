@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Flags, Floats
+from evalbench._util.booleans import as_boolean
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
@@ -21,8 +22,6 @@ from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
 
-_YES = ("true", "yes", "y", "pass", "correct", "good")
-_NO = ("false", "no", "n", "fail", "incorrect", "bad")
 _BINS = 10
 
 
@@ -151,11 +150,12 @@ class Labelled:
 
     def _as_number(self, label: Any) -> float:
         text, (lowest, highest) = tidy(label, ignore_case=True), self.extremes
-        if text in _YES + _NO:
-            return highest if text in _YES else lowest
         with suppress(ValueError):
             if lowest <= float(text) <= highest:
                 return float(text)
+        is_yes = as_boolean(label)
+        if is_yes is not None and not text.isdecimal():  # 0 is no grade on a scale from 1 to 5.
+            return highest if is_yes else lowest
         raise UsageError(f"The label {label!r} is not yes or no, or a number from {lowest:g} to {highest:g}.")
 
 

@@ -18,7 +18,7 @@ from evalbench.analysis.scores import Analysis
 from evalbench.errors import UsageError
 from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
-from evalbench.metrics.labels import label_key, synonyms
+from evalbench.metrics.labels import class_key, label_key
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
 from evalbench.scorers.words import has_words
 from evalbench.types.trial import Trial
@@ -68,7 +68,6 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
     expected = (expected_field(value, field) for value in cases.column(cases.expected))
     truth = [labels.setdefault(label_key(value), printable(tidy(value))) for value in expected]
     labels.pop("", None)
-    keys = {word: labels[key] for word, key in synonyms(set(labels)).items() if key in labels} | labels
     if len(labels) > MOST_CLASSES:
         raise UsageError(f"{cases.expected!r} has {len(labels):,} values. A confusion matrix takes {MOST_CLASSES}.")
     scores = None if predicted is None else analysis.scores[require(predicted, analysis.scores, "score")]
@@ -81,7 +80,7 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
         answer = answers[position]
         unscored = scores is not None and scores.scores[position].error is not None
         if trial.finished and truth[trial.case] and not unscored:
-            guess = FAILED if trial.status == "failed" else keys.get(label_key(answer), OTHER)
+            guess = FAILED if trial.status == "failed" else labels.get(class_key(answer, labels), OTHER)
             counts[trial.variant, truth[trial.case], guess] += 1
     classes = sorted(labels.values())
     columns = classes + [extra for extra in (OTHER, FAILED) if any(guess == extra for _, _, guess in counts)]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import one_line
 from evalbench._util.names import find_column, listing
 from evalbench._util.values import plain, tidy
@@ -27,8 +28,6 @@ BETWEEN_CHOICES = " / "
 PASS_OR_FAIL = ("pass", "fail")
 
 _ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
-_YES = ("pass", "p", "yes", "y", "1", "ok", "correct", "good", "✓", "✔")
-_NO = ("fail", "f", "no", "n", "0", "incorrect", "wrong", "bad", "✗", "✘")
 _LETTERS_COMPARED = 200
 
 
@@ -162,12 +161,11 @@ def _only_one(kind: str, values: list[str]) -> str | None:
 
 
 def _value(text: str, choices: Sequence[str]) -> ScoreValue:
-    known: dict[str, ScoreValue] = {label_key(choice): choice for choice in choices}
-    if tuple(choices) == PASS_OR_FAIL:
-        known = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
-    if text and label_key(text) not in known:
+    known = {label_key(choice): choice for choice in choices}
+    value = as_boolean(text) if tuple(choices) == PASS_OR_FAIL else known.get(label_key(text))
+    if text and value is None:
         raise _NoMatch(f"the label is not one of {listing(choices)}")
-    return known.get(label_key(text))
+    return value
 
 
 def _agreed(answers: list[Answer]) -> Answer | None:

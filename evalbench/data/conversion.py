@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.booleans import as_boolean
 from evalbench._util.frames import series
 from evalbench._util.literals import read_literal
 from evalbench._util.names import require_column
@@ -13,7 +14,12 @@ from evalbench._util.values import as_text
 from evalbench.data.cases import cell_values
 from evalbench.errors import DataError
 
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+def _boolean(text: str) -> bool:
+    value = as_boolean(text)
+    if value is None:
+        raise ValueError(text)
+    return value
 
 
 def _whole_number(text: str) -> int:
@@ -26,7 +32,7 @@ def _whole_number(text: str) -> int:
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "int": _whole_number,
     "float": float,
-    "bool": lambda text: _TRUTH[text.lower()],  # astype(bool) would make "false" true.
+    "bool": _boolean,  # astype(bool) would make "false" true.
     "str": str,
     "json": read_literal,
 }

@@ -15,7 +15,7 @@ from evalbench._util.values import shorten
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
-from evalbench.metrics.labels import are_indicators, label_key, label_set, positive_class, synonyms
+from evalbench.metrics.labels import are_indicators, class_key, label_key, label_set, positive_class
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 
@@ -96,8 +96,9 @@ class ClassCounts(Estimator):
         self._is_indicator = self._is_multilabel and are_indicators(known)
         self._read_text = cache(self._read)
         truth, guesses = ([*map(self._labels_in, values)] for values in (expected, recorded.answers))
-        if not self._is_multilabel and (same := synonyms(set().union(*truth) - {""})):
-            guesses = [{same.get(key, key) for key in guess} for guess in guesses]
+        if not self._is_multilabel:
+            classes = set().union(*truth) - {""}
+            guesses = [{class_key(key, classes) for key in guess} for guess in guesses]
         of_trial = recorded.per_trial(np.arange(len(truth)))
         self._is_right = np.array([guess == truth[case] for guess, case in zip(guesses, of_trial, strict=True)])
         self._columns = {key: column for column, key in enumerate(self._classes(set().union(*truth) - {""}))}

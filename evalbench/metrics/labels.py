@@ -1,8 +1,10 @@
 """Reading class labels, as metrics and the confusion matrix both do."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
+from evalbench._util.booleans import as_boolean
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list
 from evalbench._util.values import tidy
@@ -10,7 +12,6 @@ from evalbench.errors import UsageError
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _SAME = {"true": "1", "false": "0"}
-_YES_AND_NO = {"1": "0", "yes": "no", "positive": "negative"}
 
 
 def label_key(label: Any) -> str:
@@ -25,7 +26,7 @@ def label_set(value: Any, *, is_indicator: bool) -> set[str]:
     if is_indicator:
         items = [position for position, flag in enumerate(items) if label_key(flag) == "1"]
     elif len(items) == 1 and isinstance(items[0], dict):
-        items = [name for name, flag in items[0].items() if label_key(flag) in _YES_AND_NO]
+        items = [name for name, flag in items[0].items() if as_boolean(flag)]
     return set(filter(None, map(label_key, items)))
 
 
@@ -37,19 +38,26 @@ def are_indicators(values: list[Any]) -> bool:
     )
 
 
-def synonyms(classes: set[str]) -> dict[str, str]:
-    """Where the classes are a yes and a no, the other words for those."""
-    for yes, no in _YES_AND_NO.items():
-        if classes and classes <= {yes, no}:
-            return dict.fromkeys(_YES_AND_NO, yes) | dict.fromkeys(_YES_AND_NO.values(), no)
-    return {}
+def yes_and_no(classes: Collection[str]) -> dict[bool | None, str]:
+    """The class for `True` and the one for `False`, if the classes are a yes and a no."""
+    meanings = {as_boolean(name): name for name in classes}
+    return meanings if len(meanings) == len(classes) and None not in meanings else {}
+
+
+def class_key(label: Any, classes: Collection[str]) -> str:
+    """Its `label_key`. Where the classes are a yes and a no, any word for those means them."""
+    key = label_key(label)
+    if key in classes or len(classes) > 2:
+        return key
+    return yes_and_no(classes).get(as_boolean(key, grades=False), key)
 
 
 def positive_class(given: Any, classes: set[str], metric: str) -> str:
     """The one that the user named, or else the "yes" of yes-or-no labels."""
     if given is not None:
         return label_key(given)
-    for yes, no in (*_YES_AND_NO.items(), ("1", "-1")):
-        if classes <= {yes, no}:
-            return yes
+    if classes == {"1", "-1"}:
+        return "1"
+    if meanings := yes_and_no(classes):
+        return meanings.get(True, "yes")
     raise UsageError(f"{metric} needs positive=, to say which of {listing(sorted(classes))} is the positive class.")

@@ -11,7 +11,9 @@ from typing import Any
 
 import regex
 
+from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
+from evalbench.metrics.labels import yes_and_no
 from evalbench.scorers.choices.phrases import ANSWER_IS, RETRACTS
 from evalbench.scorers.numbers import UNSPACED, last_number
 from evalbench.scorers.words import has_words
@@ -34,7 +36,6 @@ _UNIT = re.compile(r"[%*]{0,3}(?: ?[^\W\d]+)?[\W_]*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:the|of)\b|\W")
 _DATE_ORDERS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")  # 04/06/2027 could be either of two days.
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Form(StrEnum):
@@ -136,9 +137,10 @@ def _is_same(text: str, wanted: str) -> bool:
 
 def _is_same_truth(given: str, right: str, labels: Collection[str]) -> bool:
     """1 and 0 are a yes and a no only where there are no other classes."""
-    if given == right or given not in _TRUTH or _TRUTH[given] is not _TRUTH.get(right):
+    meaning = as_boolean(given, grades=False)
+    if given == right or meaning is None or meaning is not as_boolean(right, grades=False):
         return False
-    return (given + right).isalpha() or (bool(labels) and all(label in _TRUTH for label in labels))
+    return (given + right).isalpha() or bool(yes_and_no(labels))
 
 
 def _is_same_number(text: str, wanted: str) -> bool:

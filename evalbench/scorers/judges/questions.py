@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 from evalbench.types.scores import Scale, ScoreValue
@@ -67,9 +68,7 @@ class yes_no(Question):
         return option == "yes"
 
     def option_meant(self, answer: Any) -> str | None:
-        return super().option_meant(
-            {"true": "yes", "1": "yes", "false": "no", "0": "no"}.get(tidy(answer, True), answer)
-        )
+        return {True: "yes", False: "no", None: None}[as_boolean(answer, grades=False)]
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalbench._util.values import tidy
+from evalbench._util.booleans import as_boolean
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State, judge
 from evalbench.scorers.judges.questions import level, yes_no
@@ -39,7 +39,7 @@ class rubric(judge):
 
 class _IsCorrect(yes_no):
     def option_meant(self, answer: Any) -> str | None:
-        return super().option_meant({"correct": "yes", "incorrect": "no"}.get(tidy(answer, ignore_case=True), answer))
+        return super().option_meant(as_boolean(answer))
 
 
 class correctness(judge):
