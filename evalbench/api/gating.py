@@ -7,7 +7,7 @@ from evalbench._util.formats import one_line
 from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
-from evalbench.analysis.pairing import pair
+from evalbench.analysis.pairing import Paired, pair
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import GateFailed, UsageError
 from evalbench.export import step_summary
@@ -19,6 +19,7 @@ class Gate:
 
     name: str
     checks: Sequence[Check]
+    notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
         failed = sum(not check.passed for check in self.checks)
@@ -27,7 +28,8 @@ class Gate:
             f"  {'✓' if passed else '✗'} {one_line(text, 400)}"
             for passed, text in sorted(self.checks, key=lambda c: c.passed)
         )
-        return "\n".join([f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:", *lines])
+        notes = (f"Note: {one_line(note, 400)}" for note in self.notes)
+        return "\n".join([f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:", *lines, *notes])
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,12 @@ def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callab
     gated = everyone if variant is None else [analysis.variant(variant)]
     if not gated or rules.baseline in gated:
         raise UsageError("A variant cannot be its own baseline. Name another, or pass an earlier experiment.")
-    result = Gate(analysis.results.name, list(dict.fromkeys(_checks(analysis, gated, rules))))
+    if isinstance(rules.baseline, Analysis):
+        paired = pair([rules.baseline, analysis], None)
+        checks, notes = _checks_across(rules.baseline, analysis, paired, gated, rules), paired.notes
+    else:
+        checks, notes = _checks_within(analysis, rules.baseline, gated, rules), []
+    result = Gate(analysis.results.name, list(dict.fromkeys(checks)), notes)
     if step_summary.is_wanted():
         step_summary.summarise_text("evalbench gate", f"{result!r}\n\n{describe()}")
     if not all(check.passed for check in result.checks):
@@ -56,18 +63,23 @@ def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callab
     return result
 
 
-def _checks(analysis: Analysis, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
-    """Against another experiment, every line calls a variant what `compare` does."""
-    if not isinstance(earlier := rules.baseline, Analysis):
-        yield from _own_checks(analysis, gated, analysis.results.variant_names, rules)
-        if earlier is not None:
-            yield from _baseline_checks(analysis, dict.fromkeys(gated, earlier), rules)
-        return
-    paired, offset = pair([earlier, analysis], None), len(earlier.results.variants)
+def _checks_within(analysis: Analysis, baseline: int | None, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
+    yield from _own_checks(analysis, gated, analysis.results.variant_names, rules)
+    if baseline is not None:
+        yield from _baseline_checks(analysis, dict.fromkeys(gated, baseline), rules)
+
+
+def _checks_across(
+    earlier: Analysis, analysis: Analysis, paired: Paired, gated: Sequence[int], rules: Rules
+) -> Iterator[Check]:
+    """Every line calls a variant what `compare` does."""
+    offset = len(earlier.results.variants)
     yield from _own_checks(analysis, gated, paired.analysis.results.variant_names[offset:], rules)
-    yield from (Check(True, f"Note: {note}") for note in paired.notes)
     if (unmatched := len(earlier.results.cases) - len(paired.analysis.results.cases)) and not rules.allow_gaps:
-        advice = "Give both runs an id= column, or pass allow_gaps=True"
+        if earlier.results.cases.id_column and analysis.results.cases.id_column:
+            advice = "Run them too, or pass allow_gaps=True"
+        else:
+            advice = "If their inputs were edited, give both runs an id= column. Or pass allow_gaps=True"
         yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
     baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
     yield from _baseline_checks(paired.analysis, baselines, rules)

@@ -100,3 +100,15 @@ def test_every_line_calls_a_variant_the_same(variants, called):
     with pytest.raises(AssertionError) as failure:
         after.gate(grade=0.7, max_latency=60, baseline=before, variant="a")
     assert [line[4:].startswith(f"{called}: ") for line in str(failure.value).splitlines()[1:]] == [True] * 4
+
+
+def test_notes_are_not_checks_and_ids_are_not_asked_for_twice():
+    def run(size, word):
+        data = [{"id": n, "question": f"{word} {n}"} for n in range(size)]
+        return eb.run(data, lambda: True, {"grade": lambda output: output}, id="id", name=word)
+
+    passed = repr(run(30, "new").gate(baseline=run(30, "old"), allow_gaps=True)).splitlines()
+    assert (passed[0], passed[1][:4]) == ("new passed 1 check:", "  ✓ ")
+    assert passed[2].startswith("Note: The input 'question' is different in 30 cases")
+    with pytest.raises(AssertionError, match="10 cases of the baseline could not be compared. Run them too"):
+        run(20, "old").gate(baseline=run(30, "old"))
