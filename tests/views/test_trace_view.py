@@ -228,6 +228,17 @@ def test_two_variants_lead_to_their_first_different_step(page):
     expect(page.locator(".revealed strong")).to_have_text(["find", "find"])
 
 
+def test_steps_that_were_given_other_inputs_differ(page):
+    @eb.step("search")
+    def search(query, top):
+        return "found"
+
+    variants = {"old": lambda question: search(question, 3), "new": lambda: search("other", 50)}
+    open_case(page, eb.run(questions(1), variants))
+    expect(page.locator(".difference").first).to_contain_text("Steps first differ at span 1")
+    expect(page.locator(".difference").first).to_contain_text('search {"query": "other", "top": 50}')
+
+
 def test_two_conversations_lead_to_their_first_difference_in_the_repeats_on_show(page):
     padding = [said("user", "Hello"), said("assistant", "Yes?")] * 30
     new = iter([conversation(id="c2", goodbye="Bye"), conversation(order="B2")])

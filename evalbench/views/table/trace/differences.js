@@ -3,7 +3,7 @@ import { glimpse, messagesOf, partsOf } from "./pool.js";
 import { reveal } from "./reveal.js";
 
 /**
- * Links to where a card's trial first departs from its baseline's. What was done (steps, tools and their arguments) is
+ * Links to where a card's trial first departs from its baseline's. What was done (steps, tools and their inputs) is
  * compared apart from what was said, since two prompts differ in their wording from the start.
  * @param {Pool} pool
  */
@@ -134,9 +134,8 @@ function argumentsKey(pool, position) {
  * @param {Span} span
  */
 function spanAction(pool, { kind, name, input }) {
-  if (kind === "tool")
-    return { key: `tool ${name} ${argumentsKey(pool, input)}`, label: `${name} ${glimpse(pool, input)}` };
-  return { key: kind === "model" ? kind : `${kind} ${name}`, label: name };
+  if (kind === "model") return { key: kind, label: name };
+  return { key: `${kind} ${name} ${argumentsKey(pool, input)}`, label: `${name} ${glimpse(pool, input)}`.trim() };
 }
 
 /**
