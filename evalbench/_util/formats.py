@@ -24,6 +24,11 @@ def number(value: float, *, is_rate: bool = False) -> str:
     return text.replace("-", "−", 1) if value < 0 else text
 
 
+def number_range(one: float, other: float, *, is_rate: bool = False) -> str:
+    """The lower first, or just one if both read the same."""
+    return " to ".join(dict.fromkeys(number(end, is_rate=is_rate) for end in sorted([one, other])))
+
+
 def signed(change: float, *, is_rate: bool = False) -> str:
     """A change in a rate is in percentage points."""
     text = number(change, is_rate=is_rate).replace("%", " pts")

@@ -38,7 +38,7 @@ class Difference:
     left_out: int
     """Cases that the two sides scored against different labels, or with different scorers."""
     worst_case: PairedTest
-    """The test if every one of those had gone against the variant."""
+    """The test if every one of those, and every one of the `gaps`, had gone against the variant."""
     is_picked: bool
     """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
     is_of_fewer_cases: bool
@@ -53,6 +53,11 @@ class Difference:
     @property
     def is_undone_by_gaps(self) -> bool:
         return self.verdict == "unclear" and self.p_adjusted < ALPHA and not self.is_picked
+
+    @property
+    def possible_drop(self) -> float:
+        """The most that the variant could lose, by the far end of the worst case's interval."""
+        return float(np.max([0.0, *(-end * self.score.sign for end in self.worst_case.interval)]))
 
     @property
     def may_hide_a_regression(self) -> bool:
@@ -98,10 +103,11 @@ class Sides:
         gaps, went_up = analysis.error_gaps(score), test.difference > 0
         if gap_count := int(gaps[self.cases][:, everyone].sum()):
             cautious = self._test(gaps, -1 if went_up else 1)
-        tests, stale = [cautious], analysis.out_of_date(score)
-        if left_out := int(stale[self.cases][:, everyone].any(axis=1).sum()):
-            worst_case = self._test(np.broadcast_to(stale[:, :, None], gaps.shape), -score.sign)
-            tests += [worst_case] if test.difference * score.sign > 0 else []
+        stale = analysis.out_of_date(score)
+        left_out = int(stale[self.cases][:, everyone].any(axis=1).sum())
+        if left_out or gap_count:
+            worst_case = self._test(gaps | stale[:, :, None], -score.sign)
+        tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
         before, paired = self._per_case(self.theirs), self._paired(score.known)
         gains = (self._per_case(self.ours) - before) * score.sign
         return Difference(
@@ -167,12 +173,14 @@ def differences_table(analysis: Analysis, differences: Sequence[Difference]) -> 
     columns = [
         *("variant", "score", "difference", "low", "high", "p_value", "p_adjusted", "verdict", "improved"),
         *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps", "left_out"),
+        "max_drop",
     ]
     rows = [
         (
             *(names[one.variant], one.score.name, one.difference, *one.test.interval, one.test.p_value),
             *(one.p_adjusted, one.verdict, one.improved, one.regressed, one.cases, names[one.baseline]),
             *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps, one.left_out),
+            one.possible_drop,
         )
         for one in differences
     ]

@@ -88,11 +88,10 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         elif one.cases == 0:
             yield Check(score is not primary, f"{who} has no case to compare")
         elif max_drop is not None and score is primary:
-            possible_drop = max(-bound * score.sign for bound in one.worst_case.interval)
-            verb = "dropped by at most" if possible_drop <= max_drop else "may have dropped by more than"
-            yield Check(
-                possible_drop <= max_drop, f"{who} {verb} {number(max_drop, is_rate=score.is_rate)}: {evidence}"
-            )
+            is_within = one.possible_drop <= max_drop
+            verb = "dropped by at most" if is_within else "may have dropped by more than"
+            gaps = f"; errors left {count(one.gaps, 'trial')} without a score" if one.gaps else ""
+            yield Check(is_within, f"{who} {verb} {number(max_drop, is_rate=score.is_rate)}: {evidence}{gaps}")
         else:
             yield Check(True, f"{who} shows no clear regression: {evidence}")
     for group, one in damaged(scan(analysis, primary, baselines, analysis.groups)):

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench.analysis.comparison import Difference, Sides, decide, difference
-from evalbench.analysis.intervals import ALPHA
-from evalbench.analysis.paired import TIE
+from evalbench.analysis.intervals import ALPHA, Z
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.summary import Mean, mean_of, merits
 from evalbench.analysis.units import Units
@@ -20,7 +19,10 @@ from evalbench.types.results import VariantInfo
 
 @dataclass(frozen=True)
 class Standing:
-    """`cost` and `latency` are means per trial. A variant with no result has no `rank`."""
+    """`cost` and `latency` are means per trial. A variant with no result has no `rank`.
+
+    `tied_with_best` only says that nothing shows it to be worse. `max_drop` is how far it may trail the leader.
+    """
 
     variant: int
     mean: Mean
@@ -29,6 +31,7 @@ class Standing:
     cost: float
     latency: float
     pareto: bool
+    max_drop: float
 
 
 def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
@@ -37,8 +40,12 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     means = [mean_of(analysis, score, variant) for variant in variants]
     quality = merits(analysis, score)
     is_race = analysis.results.stops_early == "best"
-    beaten = _beaten_in_a_race(analysis, score, list(quality)) if is_race else _beaten(analysis, score, quality)
+    beaten = _beaten(analysis, score, list(quality))
     merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
+    leader = max(merit, key=merit.__getitem__, default=0)
+    behind = {at: difference(analysis, score, at, leader) for at in merit if at != leader}
+    beaten |= {at for at, one in behind.items() if _may_lead_by_its_gaps(one)}
+    drops = {at: _max_drop(one, len(behind)) for at, one in behind.items()}
     cost, latency = (
         [_rounded(Units.of(analysis.per_trial(name)[:, at].ravel()).mean) for at in variants]
         for name in ("cost", "latency")
@@ -54,6 +61,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
             cost=cost[at],
             latency=latency[at],
             pareto=at in on_front,
+            max_drop=0.0 if at == leader and merit else drops.get(at, math.nan),
         )
         for at in variants
     ]
@@ -61,7 +69,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
 
 
 def pareto_front(qualities: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
-    """Whether no other is as good and as cheap, and better in one of the two. An unknown cost is the highest."""
+    """Whether no other matches it on both figures and beats it on one. An unknown cost is the highest."""
     prices = [math.inf if math.isnan(cost) else cost for cost in costs]
     points = list(zip(qualities, prices, strict=True))
     return [not any(other != one and other[0] >= one[0] and other[1] <= one[1] for other in points) for one in points]
@@ -74,29 +82,39 @@ def _rounded(mean: float) -> float:
 
 def standings_table(found: Sequence[Standing]) -> pd.DataFrame:
     columns = ["variant", "mean", "low", "high", "rank", "tied_with_best", "cost", "latency", "pareto", "scored"]
+    columns += ["max_drop", "mean_at_best"]
     rows = [[getattr(one.mean if hasattr(one.mean, name) else one, name) for name in columns] for one in found]
     return pd.DataFrame(rows, columns=columns).astype({"rank": "Int64"})
 
 
-def _beaten(analysis: Analysis, score: NumericScore, quality: dict[int, float]) -> set[int]:
-    """The best was picked by these same results, so any pair could have been the one tested, and all are counted."""
-    if len(quality) < 2:
-        return set()
-    best, level = max(quality, key=quality.__getitem__), ALPHA / math.comb(len(quality), 2)
-    return {at for at in quality if at != best and _loser(difference(analysis, score, at, best), level) == at}
+def _beaten(analysis: Analysis, score: NumericScore, variants: list[int]) -> set[int]:
+    """Those that a comparison calls worse, whichever variant is its baseline. That takes in all that a race drops."""
+    families: dict[int, list[Difference]] = defaultdict(list)
+    for pair in combinations(variants, 2):
+        one = difference(analysis, score, *pair)
+        for variant in pair:
+            families[variant].append(one)
+    losers = set()
+    for family in families.values():
+        decide(family)
+        losers |= {one.variant for one in family if one.verdict == "worse"}
+        losers |= {one.baseline for one in family if one.verdict == "better"}
+    return set() if losers.issuperset(variants) else losers
 
 
-def _beaten_in_a_race(analysis: Analysis, score: NumericScore, variants: list[int]) -> set[int]:
-    """As `early_stop.Race` decides it, so that whatever it dropped is not called tied."""
-    level = ALPHA / max(len(variants) - 1, 1)
-    losers = {_loser(difference(analysis, score, *pair), level) for pair in combinations(variants, 2)}
-    return {at for at in variants if at in losers} if not losers.issuperset(variants) else set()
+def _may_lead_by_its_gaps(one: Difference) -> bool:
+    """Whether it keeps up with the leader only as long as the trials that errors left unscored are ignored."""
+    return one.gaps > 0 and one.worst_case.p_value < ALPHA and one.worst_case.difference * one.score.sign < 0
 
 
-def _loser(one: Difference, level: float) -> int | None:
-    if one.is_picked or not np.maximum(one.test.p_value, one.p_if_gaps_go_against) < level or abs(one.difference) < TIE:
-        return None
-    return one.baseline if one.difference * one.score.sign > 0 else one.variant
+def _max_drop(one: Difference, others: int) -> float:
+    """Widened to hold for all the `others` at once, since a reader picks the one that looks best."""
+    from scipy.special import ndtri
+
+    seen = -one.worst_case.difference * one.score.sign
+    widening = max(float(ndtri(1 - ALPHA / others)) / Z, 1.0)
+    lowest, highest = one.score.bounds or (-math.inf, math.inf)
+    return float(np.clip(seen + (one.possible_drop - seen) * widening, 0, highest - lowest))
 
 
 @dataclass
@@ -127,11 +145,12 @@ def effects_table(found: Sequence[Effect]) -> pd.DataFrame:
         (
             *(one.axis, one.value, change.baseline_mean + change.difference, one.first, change.baseline_mean),
             *(change.difference, *change.test.interval, change.p_adjusted, change.verdict, change.cases),
+            change.possible_drop,
         )
         for one in found
         for change in [one.change]
     ]
-    return pd.DataFrame(rows, columns=[*columns, "verdict", "cases"])
+    return pd.DataFrame(rows, columns=[*columns, "verdict", "cases", "max_drop"])
 
 
 def _axes(variants: Sequence[VariantInfo]) -> Iterator[tuple[str, dict[str, list[int]]]]:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from evalbench._util.names import require_column
 from evalbench._util.values import as_text
 from evalbench.analysis.anytime import confidence_interval
 from evalbench.analysis.comparison import difference
-from evalbench.analysis.intervals import ALPHA, UNKNOWN, Interval, bootstrap_interval, mean_interval
+from evalbench.analysis.intervals import ALPHA, UNKNOWN, bootstrap_interval, mean_interval
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.units import Units, average_repeats
 from evalbench.errors import UsageError
@@ -25,7 +25,10 @@ from evalbench.types.results import ScorerInfo
 
 @dataclass(frozen=True)
 class Mean:
-    """`scored` of the `cases` have a value. `errors` counts trials: failed, unavailable or not gradable."""
+    """`scored` of the `cases` have a value. `errors` counts trials: failed, unavailable or not gradable.
+
+    Where errors left trials without a value, `mean` counts them as the worst and `mean_at_best` as the best.
+    """
 
     variant: str
     score: str
@@ -36,6 +39,7 @@ class Mean:
     scored: int
     errors: int
     stderr: float
+    mean_at_best: float
 
 
 def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
@@ -48,38 +52,60 @@ def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
 
 def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice = slice(None)) -> Mean:
     known = score.known[cases, variant].sum(axis=1) > 0
-    mean, interval, stderr = (_mean if score.metric is None else _figure)(analysis, score, variant, cases)
+    gaps = analysis.error_gaps(score)
+    estimate = _mean if score.metric is None else _figure
+    if score.higher_is_better is not None and known.any() and gaps[cases, variant].any():
+        worst = estimate(analysis, score, variant, cases, gaps, -score.sign)
+        best = estimate(analysis, score, variant, cases, gaps, score.sign)
+    else:
+        worst = best = estimate(analysis, score, variant, cases, None, 0)
     return Mean(
         analysis.results.variant_names[variant],
         score.name,
-        mean,
-        *interval,
+        worst.mean,
+        low=float(np.minimum(worst.low, best.low)),
+        high=float(np.maximum(worst.high, best.high)),
         cases=len(known),
         scored=int(known.sum()),
         errors=int(analysis.errors(score)[cases, variant].sum()),
-        stderr=stderr,
+        stderr=worst.stderr,
+        mean_at_best=best.mean,
     )
 
 
-def _mean(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice) -> tuple[float, Interval, float]:
-    values = score.per_case[cases, variant]
+class _MeanEstimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+    stderr: float
+
+
+def _mean(
+    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
+) -> _MeanEstimate:
+    """The `gaps` take the lowest value for a `fill` of −1, and the highest for 1."""
+    numbers = score.numbers[cases, variant]
+    if gaps is not None:
+        numbers = np.where(gaps[cases, variant], score.extremes[fill > 0], numbers)
+    values = average_repeats(numbers)
     units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases])
     if analysis.results.stops_early and len(units):
         interval = confidence_interval(analysis.in_launch_order(values, cases), score.extremes, ALPHA)
     else:
         interval = mean_interval(units, score.bounds)
-    return units.mean, interval, units.stderr
+    return _MeanEstimate(units.mean, *interval, units.stderr)
 
 
 def _figure(
-    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice
-) -> tuple[float, Interval, float]:
+    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
+) -> _MeanEstimate:
     assert score.metric is not None
-    (value, lows, highs), units = analysis.estimate(score.metric, variant, cases)
+    (value, lows, highs), units = analysis.estimate(score.metric, variant, cases, gaps, fill)
     low, high = bootstrap_interval(lows, highs) if units > 1 else UNKNOWN
     low, high = np.clip([np.minimum(low, value), np.maximum(high, value)], *(score.bounds or (-np.inf, np.inf)))
     draws = np.concatenate([lows, highs])
-    return value, (float(low), float(high)), np.nan if np.isnan(low) else float(draws[np.isfinite(draws)].std())
+    stderr = np.nan if np.isnan(low) else float(draws[np.isfinite(draws)].std())
+    return _MeanEstimate(value, float(low), float(high), stderr)
 
 
 def cautious_mean(
@@ -156,10 +182,10 @@ def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
     """The unbiased estimators of Chen et al. (2021) and Yao et al. (2024), over cases with at least k tries."""
     if not score.is_pass_fail:
         raise UsageError(f"pass@k needs a pass/fail score, and {score.name!r} has values in between.")
-    best = score.extremes[score.sign > 0]
+    best, worst = score.extremes[score.sign > 0], score.extremes[score.sign < 0]
     rows = []
     for variant, name in enumerate(analysis.results.variant_names):
-        numbers = score.numbers[:, variant]
+        numbers = np.where(analysis.error_gaps(score)[:, variant], worst, score.numbers[:, variant])
         tries, passes = (~np.isnan(numbers)).sum(axis=1), (numbers == best).sum(axis=1)
         if analysis.results.repeats == 1 and analysis.clusters is not None:
             tries, passes = (np.bincount(analysis.clusters, counts).astype(int) for counts in (tries, passes))

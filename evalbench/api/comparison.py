@@ -56,7 +56,8 @@ class Comparison(Viewable):
         to `high`. `verdict` is `better`, `worse` or `unclear`. It is based on `p_adjusted`, and is `unclear` if the
         scores that are missing because of errors (`gaps`) could overturn it. `detectable` is about the smallest
         difference that this many cases can reliably show. `left_out` counts the cases that two experiments scored
-        against different labels, or with different scorers.
+        against different labels, or with different scorers. `max_drop` is the most that the variant could lose, by the
+        interval with all of those and all the gaps counted against it.
         """
         return differences_table(self._analysis, compare(self._analysis, self._baselines))
 

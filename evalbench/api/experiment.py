@@ -150,6 +150,9 @@ class Experiment(Viewable):
         `errors` counts the trials that failed, were unavailable or could not be scored. A label score has a row for
         each label's share, such as `tone=polite`.
 
+        Where errors left trials without a score, `mean` counts them as the worst and `mean_at_best` as the best, and
+        the interval covers both. Otherwise the two are equal.
+
         Args:
             by: One or more data columns, to get these rows for each group of cases.
         """
@@ -202,10 +205,11 @@ class Experiment(Viewable):
     def rank(self, score: str | None = None) -> pd.DataFrame:
         """A leaderboard, best first: each variant's `mean`, with a 95% interval from `low` to `high`, and its `rank`.
 
-        `tied_with_best` means that the variant is not clearly worse than the leader, after correcting for the number of
-        variants. `cost` and `latency` are means per trial, in dollars and seconds. `pareto` marks the variants that no
-        other beats on both the score and the cost. `scored` is how many cases the mean covers, which differs between
-        variants after `stop_early`.
+        `max_drop` is how much worse than the leader a variant could be, with 95% confidence for all of them at once.
+        `tied_with_best` only means that no comparison shows it to be worse. `cost` and `latency` are means per trial,
+        in dollars and seconds. `pareto` marks the variants that no other beats on both the mean and the cost. `scored`
+        is how many cases have a score, which differs between variants after `stop_early`. `mean_at_best` is as in
+        `summary`.
 
         Args:
             score: The score to use. By default, the primary one.

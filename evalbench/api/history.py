@@ -15,7 +15,8 @@ from evalbench.store.database import Database, default_path
 from evalbench.store.experiments import Experiments, Listing
 
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
-_BEST_COLUMNS = ["score", "best", "mean", "scored"]
+_BEST_COLUMNS = ["score", "best", "mean", "mean_at_best", "scored"]
+_OVERVIEW_VERSION = 2
 _NOTE_COLUMNS = ["commit", "metadata"]
 
 
@@ -24,7 +25,8 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
 
     `scored` is how many of the `cases` the mean covers, and `errors` counts the trials that failed, were unavailable or
     could not be scored. There is no mean where trials failed on a score that has no worst value to give them. An
-    experiment that cannot be read has the `state` `damaged`. `commit` and `metadata` are as on an `Experiment`.
+    experiment that cannot be read has the `state` `damaged`. `mean_at_best` is as in `Experiment.summary`, and `commit`
+    and `metadata` are as on an `Experiment`.
 
     Args:
         name: Only the experiments of this name.
@@ -47,7 +49,7 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
 
 
 def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
-    if entry.overview is not None:
+    if entry.overview is not None and entry.overview.get("version") == _OVERVIEW_VERSION:
         return entry.overview
     try:
         overview = _summarise(Analysis(experiments.load(entry.id)))
@@ -66,6 +68,7 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
+        "version": _OVERVIEW_VERSION,
         "id": results.id,
         "name": results.name,
         "created": results.created,
@@ -81,11 +84,14 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):
         merit = merits(analysis, primary)
         best = max(ranked, key=lambda mean: merit.get(analysis.variant(mean.variant), -np.inf))
-        overview |= {"score": best.score, "best": best.variant, "mean": best.mean, "scored": best.scored}
+        overview |= {"score": best.score, "best": best.variant, "scored": best.scored}
+        overview |= {"mean": best.mean, "mean_at_best": best.mean_at_best}
     return overview
 
 
 def _if_comparable(analysis: Analysis, mean: Mean) -> Mean:
     """The worst value that one run saw may be better than what another run got on the cases that failed here."""
     unknown = analysis.unknown_failures(analysis.score(mean.score))[:, analysis.variant(mean.variant)]
-    return replace(mean, mean=np.nan, low=np.nan, high=np.nan, stderr=np.nan) if unknown.any() else mean
+    if not unknown.any():
+        return mean
+    return replace(mean, mean=np.nan, mean_at_best=np.nan, low=np.nan, high=np.nan, stderr=np.nan)

@@ -7,7 +7,7 @@ import pandas as pd
 import typer
 
 import evalbench as eb
-from evalbench._util.formats import aligned, number, one_line
+from evalbench._util.formats import aligned, number_range, one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.gates import check_blind_spots
 from evalbench.api.saved import open_experiment
@@ -28,7 +28,8 @@ def history(
 def _history_row(run: dict[Any, Any]) -> list[str]:
     if run["state"] == "damaged":
         return [run["id"], one_line(run["name"], 40), "", "damaged", "", "", "", "", ""]
-    best = "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {number(run['mean'])} ({run['best']})", 60)
+    mean = number_range(run["mean"], run["mean_at_best"])
+    best = "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {mean} ({run['best']})", 60)
     if run["scored"] < run["cases"]:
         best += f", on {run['scored']:,.0f} of {run['cases']:,} cases"
     commit = [] if pd.isna(run["commit"]) else [run["commit"][:7] + "-dirty" * run["commit"].endswith("-dirty")]

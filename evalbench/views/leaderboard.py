@@ -1,16 +1,19 @@
 """A leaderboard in plain sentences and tags."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from evalbench._util.formats import number, signed
+from evalbench._util.formats import number, number_range, signed
 from evalbench._util.names import count
+from evalbench.analysis.comparison import Difference
 from evalbench.analysis.ranking import Standing, effects, standings
 from evalbench.analysis.scores import Analysis, NumericScore
 
 FEWEST_VARIANTS = 4
 _MOST_VALUES = 4
+_CHEAPER = 0.9
 
 
 @dataclass
@@ -33,47 +36,55 @@ class Leaderboard:
 
 def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     found = standings(analysis, score)
-    ranked, tied = [one for one in found if one.rank], [one for one in found if one.tied_with_best]
+    ranked = [one for one in found if one.rank]
     if not ranked:
         return None
-    best, costs_differ = ranked[0], len({one.cost for one in ranked if one.cost >= 0}) > 1
-    figure = number(best.mean.mean, is_rate=score.is_rate)
-    if len(tied) == 1 < len(ranked):
-        text = f"{best.mean.variant} is the best of {len(ranked)} variants on {score.name}, at {figure}."
-        evidence = ["All the others are clearly worse, allowing for how many there are."]
+    leader, *others = ranked
+    tied = [one for one in others if one.tied_with_best]
+    is_clear = leader.tied_with_best and bool(others) and not tied
+    name, figure = leader.mean.variant, number_range(leader.mean.mean, leader.mean.mean_at_best, is_rate=score.is_rate)
+    if is_clear and not any(analysis.error_gaps(score)[:, one.variant].any() for one in others):
+        text = f"{name} is the best of {len(ranked)} variants on {score.name}, at {figure}."
+        evidence = ["All the others are clearly worse."]
+    elif is_clear:
+        text = f"{name} leads on {score.name} at {figure}."
+        evidence = ["All the others are clearly worse, if the trials that errors left unscored count against them."]
     else:
-        text = f"{best.mean.variant} leads on {score.name} at {figure}, but is not clearly the best."
-        evidence = list(_ties(tied, len(ranked))) if len(ranked) > 1 else ["No other variant has a result."]
-    places = [Place(one.variant, one.rank, _tags(one, tied, costs_differ)) for one in found]
-    return Leaderboard(len(tied) == 1, text, " ".join(evidence), places, list(_axes(analysis, score)))
+        text = f"{name} leads on {score.name} at {figure}, but is not clearly the best."
+        evidence = list(_close_ones(leader, tied, score)) if others else ["No other variant has a result."]
+    tags = {one.variant: [_risk(one, score)] for one in tied}
+    tags[leader.variant] = ["best" if is_clear else "leads"]
+    places = [Place(one.variant, one.rank, tags.get(one.variant, [])) for one in found]
+    return Leaderboard(is_clear, text, " ".join(evidence), places, list(_axes(analysis, score)))
 
 
-def _ties(tied: Sequence[Standing], ranked: int) -> Iterator[str]:
-    best, *others = tied
-    names = [one.mean.variant for one in others]
-    yield f"It cannot be told from {' or '.join(names) if len(names) <= 2 else f'{len(names)} others'}."
-    if fewer := sum(_has_fewer_cases(one, best) for one in others):
-        yield f"{count(fewer, 'variant has', 'variants have')} a score on fewer cases, which lowers a rank."
-    if worse := ranked - len(tied):
-        yield f"{count(worse, 'variant is', 'variants are')} clearly worse."
-    cheapest = min(
-        (one for one in tied if one.cost >= 0 and not _has_fewer_cases(one, best)),
-        key=lambda one: one.cost,
-        default=best,
-    )
-    if cheapest.cost < 0.9 * best.cost:
-        yield f"Of the tied ones, {cheapest.mean.variant} is cheapest, at {1 - cheapest.cost / best.cost:.0%} less."
+def _close_ones(leader: Standing, tied: Sequence[Standing], score: NumericScore) -> Iterator[str]:
+    """Advice names the cheaper variant that could lose least. The cheapest would only get worse with fewer cases."""
+    if tied:
+        names = " or ".join(one.mean.variant for one in tied) if len(tied) <= 2 else f"{len(tied)} others"
+        yield f"These cases cannot tell it from {names}."
+    cheaper = [one for one in tied if one.cost < _CHEAPER * leader.cost and not math.isnan(one.max_drop)]
+    if cheaper:
+        closest = min(cheaper, key=lambda one: one.max_drop)
+        saving = 1 - closest.cost / leader.cost
+        cost = "nothing" if closest.cost == 0 else "over 99% less" if saving > 0.99 else f"{saving:.0%} less"
+        yield f"{closest.mean.variant} costs {cost}, but {_risk(closest, score)}."
 
 
-def _has_fewer_cases(one: Standing, best: Standing) -> bool:
-    return one.mean.scored < 0.9 * best.mean.scored
+def _risk(one: Standing, score: NumericScore) -> str:
+    if math.isnan(one.max_drop):
+        return "too few cases to tell"
+    return f"could be {signed(one.max_drop, is_rate=score.is_rate).removeprefix('+')} worse"
 
 
-def _tags(one: Standing, tied: Sequence[Standing], costs_differ: bool) -> list[str]:
-    if one.tied_with_best and _has_fewer_cases(one, tied[0]):
-        return ["too few cases to tell"]
-    tags = ["best" if len(tied) == 1 else "tied for best"] * one.tied_with_best
-    return tags + ["best for its cost"] * (one.pareto and costs_differ and one.rank != 1)
+def _effect(change: Difference) -> str:
+    """An unclear one has its interval, so that it is not read as no effect."""
+    is_rate = change.score.is_rate
+    text = f"{signed(change.difference, is_rate=is_rate)}, {change.verdict}"
+    if change.verdict != "unclear" or math.isnan(change.possible_drop):
+        return text
+    low, high = (signed(end, is_rate=is_rate).removesuffix(" pts") for end in change.test.interval)
+    return f"{text}: {low} to {high}"
 
 
 def _axes(analysis: Analysis, score: NumericScore) -> Iterator[str]:
@@ -82,10 +93,7 @@ def _axes(analysis: Analysis, score: NumericScore) -> Iterator[str]:
         return
     for axis, group in groupby((one for one in effects(analysis, score) if one.change.cases), lambda one: one.axis):
         found = sorted(group, key=lambda one: -one.change.difference * score.sign)
-        changes = [
-            f"{one.value} ({signed(one.change.difference, is_rate=score.is_rate)}, {one.change.verdict})"
-            for one in found
-        ]
+        changes = [f"{one.value} ({_effect(one.change)})" for one in found]
         start = number(found[0].change.baseline_mean, is_rate=score.is_rate)
         if len(changes) > _MOST_VALUES + 1:
             changes[_MOST_VALUES:] = [f"and {len(changes) - _MOST_VALUES} more"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from evalbench._util.formats import MISSING, dollars, duration, number, one_line, signed
+from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.comparison import Baselines, Difference, compare, damaged, scan, usage_change
@@ -168,8 +168,8 @@ def _counts(mean: Mean) -> str:
 
 
 def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
-    value, low, high = (number(part, is_rate=score.is_rate) for part in (mean.mean, mean.low, mean.high))
-    counts = _counts(mean)
+    low, high = (number(end, is_rate=score.is_rate) for end in (mean.low, mean.high))
+    value, counts = number_range(mean.mean, mean.mean_at_best, is_rate=score.is_rate), _counts(mean)
     if math.isnan(mean.low):
         return Cell(value, "", counts, None)
     parts = (mean.low, mean.mean, mean.high)

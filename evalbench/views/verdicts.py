@@ -53,6 +53,9 @@ def evidence(analysis: Analysis, one: Difference) -> str:
         return f"{text} These cases were picked by {whose}, so chance alone would change them. Run all the cases."
     if one.is_undone_by_gaps and one.gaps:
         return f"{text} Errors left {count(one.gaps, 'trial')} without a score, enough to overturn that."
+    if one.gaps and one.verdict == "unclear":
+        worst = signed(one.worst_case.difference, is_rate=rate)
+        return f"{text} Errors left {count(one.gaps, 'trial')} without a score. At worst, they make it {worst}."
     if one.verdict != "unclear" or one.left_out:
         return text
     lowest, highest = one.score.bounds or (0, float("inf"))

@@ -46,8 +46,7 @@ def test_the_leaderboard_says_who_cannot_be_told_from_the_best():
         ["poor", 4, False],
     ]
     assert repr(exp).split("\n")[2] == (
-        "best leads on grade at 80.0%, but is not clearly the best. It cannot be told from twin or close. "
-        "1 variant is clearly worse."
+        "best leads on grade at 80.0%, but is not clearly the best. These cases cannot tell it from twin or close."
     )
     assert "leads on" not in repr(exp.compare("close"))
 
@@ -60,10 +59,60 @@ def test_lower_is_better_and_a_variant_without_results_has_no_rank():
     assert table["tied_with_best"].tolist() == table["pareto"].tolist() == [True, False, False]
 
 
-def test_among_many_identical_variants_hardly_any_is_called_worse():
+def test_of_two_equal_variants_that_beat_the_rest_one_is_seldom_called_the_best():
     random = np.random.default_rng(0)
-    analyses = (racing.analysis_of(random.random((100, 10)) < 0.6) for _ in range(100))
-    assert sum(not all(one.tied_with_best for one in standings(each, each.primary)) for each in analyses) <= 5
+    analyses = (racing.analysis_of(random.random((100, 4)) < [0.8, 0.8, 0.3, 0.3]) for _ in range(100))
+    assert sum(sum(one.tied_with_best for one in standings(each, each.primary)) < 2 for each in analyses) <= 5
+
+
+@pytest.mark.parametrize("cases", [30, 120])
+def test_every_max_drop_of_a_leaderboard_holds_at_once(cases):
+    random, rates = np.random.default_rng(0), np.array([0.9, 0.88, 0.8, 0.8, 0.75, 0.7, 0.7, 0.7])
+    held = []
+    for _ in range(100):
+        analysis = racing.analysis_of(random.random((cases, len(rates))) < rates)
+        leader, *others = standings(analysis, analysis.primary)
+        held.append(all(rates[leader.variant] - rates[one.variant] <= one.max_drop for one in others))
+    assert np.mean(held) >= 0.92
+
+
+def priced(cases, seed):
+    """Twelve variants, of which the cheaper are the worse."""
+
+    def task(n, size, style):
+        eb.agents.log_usage(input_tokens=10, output_tokens=1, cost=10**size / 1e5)
+        return bool(np.random.default_rng([seed, n, size, style]).random() < 0.7 + 0.1 * size)
+
+    variants = eb.grid(task, size=[0, 1, 2], style=range(4))
+    return eb.run({"n": range(cases)}, variants, {"right": lambda output: output}, progress=False)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_no_variant_that_a_comparison_calls_worse_is_tied_or_advised(seed):
+    exp = priced(120, seed)
+    table = exp.rank().set_index("variant")
+    lines = pd.concat([exp.compare(name).df for name in table.index])
+    worse = {*lines.query("verdict == 'worse'")["variant"], *lines.query("verdict == 'better'")["baseline"]}
+    assert set(table.index[~table["tied_with_best"]]) == worse != set()
+    cheaper = table[table["tied_with_best"] & (table["cost"] < table["cost"].iloc[0])]["max_drop"]
+    assert f"{cheaper.idxmin()} costs 90% less, but could be {cheaper.min() * 100:.1f} pts worse." in repr(exp)
+    assert "tied" not in repr(exp)
+
+
+def test_a_scorers_errors_cannot_flatter_a_mean():
+    scorer = {"runs": lambda output: {True: True, False: False}[output]}
+    grades = {name: passing(0.8, 40, seed) for seed, name in enumerate("acd")}
+    exp = scored(**grades, b=[True] * 10 + ["invalid"] * 30, scorer=scorer)
+    for table in (exp.summary(), exp.rank(), eb.history(scores=True)):
+        row = table.set_index("variant").loc["b"]
+        assert row[["mean", "mean_at_best", "high", "scored"]].tolist() == [0.25, 1, 1, 10]
+        assert row["low"] < 0.25
+    assert not exp.rank().set_index("variant").loc["b", "tied_with_best"]
+    assert exp.pass_at_k().set_index("variant").loc["b", "pass@k"] == 0.25
+    assert exp.compare().df.set_index("variant").loc["b", "max_drop"] > 0.55
+    assert all("25.0% to 100.0%" in text for text in (repr(exp), repr(exp.compare()), exp._repr_html_()))
+    with pytest.raises(AssertionError, match="may have dropped by more than 50.0%"):
+        exp.gate(baseline="a", variant="b", max_drop=0.5, allow_gaps=True)
 
 
 def test_a_metric_is_ranked_too():
@@ -151,6 +200,6 @@ def test_variants_that_ran_on_a_sample_are_ranked_and_compared_as_such():
     poor, good = [n % 10 < 3 for n in range(200)], [n % 10 < 8 for n in range(200)]
     exp = scored(poor=poor, good=good, promising=on_a_sample(good), weak=on_a_sample([n % 10 < 2 for n in range(200)]))
     assert exp.rank()["variant"].tolist() == ["good", "promising", "poor", "weak"]
-    assert "too few cases to tell" in next(line for line in repr(exp).split("\n") if line.startswith("2  promising"))
+    assert "could be 18.3 pts worse" in next(line for line in repr(exp).split("\n") if line.startswith("2  promising"))
     assert "+50.0 pts on 20 cases" in repr(exp.compare())
     assert "+50.0 pts on the 20 cases that both have" in scored(poor=poor, new=on_a_sample(good)).compare().verdict

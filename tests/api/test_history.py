@@ -21,8 +21,8 @@ def listed():
 def test_a_judges_failures_are_counted():
     eb.run(questions(40), echo, {"judge": lambda output: 1 / (output == "q0")})
     for _ in ("computed", "from the saved overview"):
-        assert eb.history()[["cases", "errors", "mean", "scored"]].values.tolist() == [[40, 39, 1, 1]]
-    assert listed()[0].endswith("40 1 39 judge 1.000 (echo), on 1 of 40 cases")
+        assert eb.history()[["cases", "errors", "mean", "mean_at_best"]].values.tolist() == [[40, 39, 0.025, 1]]
+    assert listed()[0].endswith("40 1 39 judge 0.025 to 1.000 (echo), on 1 of 40 cases")
 
 
 @pytest.mark.parametrize(("higher_is_better", "easy", "hard"), [(True, 5, 2), (False, 2, 9)])

@@ -11,7 +11,7 @@ from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Units
 from evalbench.errors import UsageError
 from evalbench.views.charts.names import short_names
-from evalbench.views.charts.style import BLUE, GREEN, RED, Variants, numbers, require_data
+from evalbench.views.charts.style import BLUE, GRAY, GREEN, RED, Variants, numbers, require_data
 
 _BINS = 20
 _MOST_TALL_ROWS = 6
@@ -33,7 +33,9 @@ def distribution(analysis: Analysis, score: str | None = None) -> Any:
         return _histograms(analysis, variants, title, numeric.numbers)
     worst, best = numeric.extremes[:: numeric.sign]
     flags = {"pass": numeric.numbers == best, "fail": numeric.numbers == worst}
-    return _shares(analysis, variants, title, flags, alt.Scale(domain=[*flags], range=[GREEN, RED]))
+    if (gaps := analysis.error_gaps(numeric)).any():
+        flags["no score"] = gaps
+    return _shares(analysis, variants, title, flags, alt.Scale(domain=[*flags], range=[GREEN, RED, GRAY]))
 
 
 def _shares(analysis: Analysis, variants: Variants, title: str, flags: dict[str, Flags], colors: Any) -> Any:

@@ -53,10 +53,14 @@ def scores(analysis: Analysis, score: str | None = None) -> Any:
         point = base.mark_point(filled=True, size=80, opacity=1, color=BLUE).encode(
             x="mean:Q", tooltip=["variant:N", *numbers("mean", "low", "high"), "scored:Q", "errors:Q"]
         )
-        return alt.layer(base.mark_rule(strokeWidth=2, color=BLUE).encode(x, x2="high:Q"), point, width=variants.room)
+        bounds = base.mark_rule(strokeWidth=9, color=BLUE, opacity=0.4).encode(x="mean:Q", x2="mean_at_best:Q")
+        interval = base.mark_rule(strokeWidth=2, color=BLUE).encode(x, x2="high:Q")
+        return alt.layer(interval, bounds, point, width=variants.room)
 
     panels = [panel(analysis.score(str(name)), rows) for name, rows in table.groupby("score", sort=False)]
-    return _stacked(panels, "Means with 95% intervals")
+    has_bounds = (table["mean"] != table["mean_at_best"]).any()
+    remark = "A band spans what unscored trials could make of a mean" if has_bounds else ""
+    return _stacked(panels, titled("Means with 95% intervals", remark))
 
 
 def differences(analysis: Analysis, baselines: Baselines, score: str | None = None) -> Any:
@@ -121,7 +125,7 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
             score_axis(alt.Y, "level", numeric), x=alt.value(width + 9), text="label:N"
         ),
     ]
-    title = titled(f"{numeric.name} against {against}", "No other variant beats a blue one on both")
+    title = titled(f"{numeric.name} against {against}", "No other variant has better means than a blue one on both")
     return alt.layer(*layers, title=title, width=width, height=height)
 
 

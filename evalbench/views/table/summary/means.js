@@ -43,11 +43,7 @@ export function meansTable(layout, contrast, query, board) {
   ];
   const places = board?.places ?? layout.rows.map((_, variant) => ({ variant, rank: null, tags: [] }));
   const folds = Boolean(board) && places.length > MOST_PLACES + 2;
-  const isFolded = (place, index) =>
-    folds &&
-    index >= MOST_PLACES &&
-    !contrast.baselines.includes(place.variant) &&
-    !place.tags.includes("best for its cost");
+  const isFolded = (place, index) => folds && index >= MOST_PLACES && !contrast.baselines.includes(place.variant);
   const body = places.map((place, index) =>
     h("tr", { hidden: isFolded(place, index) }, row(layout.rows[place.variant], place)),
   );
