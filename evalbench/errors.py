@@ -3,9 +3,15 @@
 import threading
 import traceback
 
+from evalbench._util.secrets import redact_error
+
 
 class EvalbenchError(Exception):
     """The base class of evalbench's errors."""
+
+    def __init__(self, *args: object) -> None:
+        # A message can quote a server's reply, and a notebook saves what it shows.
+        super().__init__(*(redact_error(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class _Mistake(EvalbenchError):

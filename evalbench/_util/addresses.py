@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Collection
+from urllib.parse import urlsplit, urlunsplit
+
+from evalbench._util.secrets import redact_code
 
 HIDDEN = "[address]"
 URL = re.compile(r"\b[a-z][a-z0-9+]{1,20}://(?:[^\s/@'\"]{1,200}@)?(?P<host>[\w.-]*)[^\s'\"<>]*(?<![.,:;)])")
@@ -15,6 +18,12 @@ _HOST = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def without_query(url: str) -> str:
+    """An address without the parts that can hold a key."""
+    parts = urlsplit(url)
+    return redact_code(urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", "")))
 
 
 def hosts_in(text: str) -> set[str]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from evalbench._util.media import Media
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import redact, redact_code
 from evalbench._util.values import Record, Unsaved
 
 _TAG = "$type"
@@ -30,6 +30,20 @@ class Reference(str):
 
 def encode(value: Any) -> str:
     return _to_json(pack(value))
+
+
+def encode_redacted(value: Any) -> str:
+    """The text to save or export, which holds no known key. `encode` is for hashes."""
+    data = pack(value)
+    text = _to_json(data)
+    if redact(text) is text and f'"{_TAG}":"bytes"' not in text:
+        return text
+    return _to_json(_redacted(data))
+
+
+def redacted(value: Any) -> Any:
+    """`value` as it would be read back."""
+    return redact(value) if type(value) is str else decode(encode_redacted(value))
 
 
 def decode(text: str, look_up: Callable[[str], Any] | None = None) -> Any:
@@ -61,8 +75,21 @@ def pack(value: Any) -> Any:
     if kind is dict and _TAG not in value and _TEXT.issuperset(map(type, value)):
         return {key: item if type(item) in _NATIVE else pack(item) for key, item in value.items()}
     if kind not in _TAGGED:
-        return pack(Unsaved(redact(Unsaved.describe(value))))
+        return pack(Unsaved(redact_code(Unsaved.describe(value))))
     return {_TAG: _TAGGED[kind].name, "value": _TAGGED[kind].pack(value)}
+
+
+def _redacted(data: Any) -> Any:
+    """Text by text, so that no escape of JSON's is ever taken for a part of a key."""
+    if isinstance(data, str):
+        return redact(data)
+    if isinstance(data, list):
+        return [_redacted(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get(_TAG) == "bytes":
+        return pack(redact(base64.b64decode(data["value"]).decode("latin-1")).encode("latin-1"))
+    return {redact(name): _redacted(item) for name, item in data.items()}
 
 
 def _pack_each(items: Any) -> list[Any]:

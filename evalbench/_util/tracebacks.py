@@ -4,7 +4,7 @@ import os
 import traceback
 from pathlib import Path
 
-from evalbench._util.secrets import redact
+from evalbench._util.secrets import redact_error
 from evalbench._util.values import printable, shorten
 
 _LONGEST_ERROR = 2_000
@@ -18,7 +18,7 @@ def describe(error: BaseException) -> str:
         text = f"{type(error).__name__}: {error}"
     # format_exception_only puts the module in front, which is noise in a table cell.
     text = text.removeprefix(f"{type(error).__module__}.")
-    return printable(shorten(redact(text), _LONGEST_ERROR))
+    return printable(shorten(redact_error(text), _LONGEST_ERROR))
 
 
 def format_traceback(error: BaseException) -> str | None:
@@ -26,4 +26,4 @@ def format_traceback(error: BaseException) -> str | None:
         return getattr(error, "worker_traceback", None)
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_CODE)]
-    return printable(redact("".join(report.format()))[-_LONGEST_TRACEBACK:])
+    return printable(redact_error("".join(report.format()))[-_LONGEST_TRACEBACK:])

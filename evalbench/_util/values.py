@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.media import Media, is_pil_image
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact, redact_code
 from evalbench.errors import UsageError
 
 MAX_DEPTH = 100
@@ -51,10 +51,15 @@ _IMMUTABLE = frozenset(
 )
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: Any, longest_repr: int | None = None) -> Any:
     """`value` as it is now, for the record only. It never raises, and copies no index or client."""
+
+    def describe(opaque: Any) -> Unsaved:
+        text = redact_code(Unsaved.describe(opaque))
+        return Unsaved(shorten(text, longest_repr or len(text)))
+
     try:
-        return plain(value, opaque=Unsaved.describe)
+        return plain(value, opaque=describe)
     except Exception as error:
         return Unsaved(f"<{type(value).__name__}: {error}>")
 
@@ -221,5 +226,7 @@ def fit_for_xml(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keys in use go first, since a part of one would no longer be recognised."""
-    return text if len(text) <= limit or len(text := without_keys(text)) <= limit else text[: limit - 1] + "…"
+    """Keys go first, since a part of one would no longer be recognised."""
+    if len(text) > limit:
+        text = redact(text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -8,8 +8,8 @@ from operator import or_
 import numpy as np
 
 from evalbench._util.arrays import Flags
+from evalbench._util.digests import digest
 from evalbench._util.names import find_column
-from evalbench._util.secrets import digest
 from evalbench._util.values import as_text
 from evalbench.analysis.scores import Analysis
 from evalbench.data.identity import digests

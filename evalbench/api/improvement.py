@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalbench._util.formats import aligned, dollars, number, one_line, p_value
 from evalbench._util.names import count
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench.analysis.comparison import usage_change
 from evalbench.analysis.intervals import ALPHA
 from evalbench.api.experiment import Experiment
@@ -157,7 +157,7 @@ class Improvement:
             yield f"Per trial, the candidate takes {'; '.join(parts)}."
 
     def _diff(self) -> str:
-        prompts = {info.name: without_keys(info.description) for info in self._search.results.variants}
+        prompts = {info.name: redact(info.description) for info in self._search.results.variants}
         return diff(*(_ROLE.sub(r"\n\1 ", prompts[name]).strip() for name in ("original", self._search.best.variant)))
 
     def _rows(self) -> list[list[str]]:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.names import count, loosely, require_count
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import as_text
 from evalbench.analysis import review
 from evalbench.analysis.frames import data_names
@@ -205,7 +205,7 @@ def load_rows(source: Any, **options: Any) -> pd.DataFrame:
 
 
 def output_text(trial: Trial) -> str:
-    return _text(without_keys(trial.output))
+    return redact(_text(trial.output))
 
 
 def _text(value: Any) -> str:

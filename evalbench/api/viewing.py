@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from evalbench._util.names import require
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench.api.history import history
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.export.sharing import shareable
@@ -115,4 +115,4 @@ class Viewable(ABC):
         return self._display.html()
 
     def __repr__(self) -> str:
-        return without_keys(overview_text(self._display.overview, *self._display.why))
+        return redact(overview_text(self._display.overview, *self._display.why))

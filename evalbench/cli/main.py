@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 import typer
 
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench.cli.authoring import connect, expand, quickstart, record
 from evalbench.cli.demo import demo
 from evalbench.cli.notebooks import notebooks
@@ -35,7 +35,7 @@ class _Redacting:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._stream.write(without_keys(text))
+        self._stream.write(redact(text))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

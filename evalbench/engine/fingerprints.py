@@ -25,7 +25,7 @@ import pandas as pd
 
 from evalbench._util.codec import encode
 from evalbench._util.media import Media
-from evalbench._util.secrets import is_secret_name, redact, without_key_shapes, without_keys
+from evalbench._util.secrets import is_secret_name, redact_code, without_key_literals
 from evalbench._util.values import plain
 from evalbench.errors import SetupError
 from evalbench.models.hosted import endpoint_identity
@@ -80,7 +80,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
         case str() if len(value) > _LONGEST_TEXT_WITH_KEYS:
             return value, []
         case str():
-            return without_key_shapes(without_keys(value)), []  # A new key is not a new task.
+            return redact_code(value), []  # A new key is not a new task.
         case re.Pattern() | PurePath() | Media():
             return repr(value), []
         case partial():
@@ -99,7 +99,7 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
             members = _members(value) if _is_users_class(value) else []
             return value.__qualname__, [(f"{value.__name__}.{key}", member) for key, member in members]
         case dict() if len(value) <= _MOST_ITEMS_TOLD_APART:
-            return len(value), [(f"{name}[{redact(str(key))!r}]", item) for key, item in value.items()]
+            return len(value), [(f"{name}[{redact_code(str(key))!r}]", item) for key, item in value.items()]
         case list() | tuple() if len(value) <= _MOST_ITEMS_TOLD_APART:
             return len(value), [(f"{name}[{position}]", item) for position, item in enumerate(value)]
         case _ if callable(value) and inspect.getattr_static(value, "__wrapped__", None):
@@ -191,7 +191,7 @@ def _instructions(code: CodeType) -> list[Any]:
         if isinstance(step.argval, frozenset):
             return sorted(map(repr, step.argval))
         is_text = step.opname == "LOAD_CONST" and isinstance(step.argval, str)
-        return without_key_shapes(step.argval) if is_text else step.argval
+        return without_key_literals(step.argval) if is_text else step.argval
 
     return [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
 

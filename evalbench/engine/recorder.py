@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from evalbench._util.codec import redacted
 from evalbench._util.collector import make_room_for
 from evalbench._util.git import current_commit
 from evalbench._util.names import count
-from evalbench._util.secrets import without_keys
 from evalbench.engine.plan import Plan
 from evalbench.engine.resume import grow
 from evalbench.errors import StoreError
+from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.details import Allowance
 from evalbench.store.experiments import Experiments, SavedExperiment
@@ -21,7 +22,7 @@ from evalbench.store.scores import SharedScores, encode_result
 from evalbench.store.writer import EncodedTrial, encode_trial
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
-from evalbench.types.scores import FAILED, PASSED, ScorerResult
+from evalbench.types.scores import ScorerResult
 from evalbench.types.trial import Source, Trial
 
 
@@ -91,7 +92,6 @@ class Recorder:
     def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
         """An error never replaces a score, and the same score is not written again."""
         earlier = trial.scored.get(scorer.name)
-        result = result if result is PASSED or result is FAILED else without_keys(result)
         if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
             self._shared.add(trial, scorer.name, encoded := encode_result(result), result)
             self._unsaved.append((trial, scorer, encoded))
@@ -212,6 +212,7 @@ class Recorder:
             # An output with an object in it exists only in memory.
             if source := changed if not is_lossless or self._room.admits(size) else self._read_details:
                 self._saved_sources[trial.row] = trial, source
-            trial.logged_scores = trial.logged_scores and without_keys(trial.logged_scores)
+            if trial.logged_scores:
+                documents.load_summary(trial, redacted(documents.dump_summary(trial)))
             self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
         self._uncommitted = []

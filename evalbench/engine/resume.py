@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from evalbench._util.codec import decode, encode
+from evalbench._util.codec import redacted
+from evalbench._util.digests import digest
 from evalbench._util.names import listing, unique
-from evalbench._util.secrets import digest
 from evalbench.data.identity import digests, identities
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
@@ -101,7 +101,7 @@ def _same(before: Case, now: Case, columns: list[str]) -> bool:
     """As given, or as it would be saved. A column that was dropped outdates nothing."""
     shared = [name for name in columns if name in now]
     [saved] = digests([before], shared)
-    return [saved] == digests([now], shared) or [saved] == digests([decode(encode(now))], shared)
+    return [saved] == digests([now], shared) or [saved] == digests([redacted(now)], shared)
 
 
 def _drop_outdated(writer: Writer, results: Results, plan: Plan, columns: frozenset[str], positions: list[int]) -> None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import chain
 from time import monotonic
 
+from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import listing
-from evalbench._util.secrets import without_dict_keys, without_keys
 from evalbench.engine.calling import Caller
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.failures import RepeatGuard
@@ -128,7 +128,7 @@ class Runner:
             caller.enforce_timeouts()
             self._recorder.flush()
             retrying = next(iter(self._run.retrying.copy().values()), None)
-            self.listener.update(replace(self._progress(), retrying=without_keys(retrying)))
+            self.listener.update(replace(self._progress(), retrying=retrying))
             await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
         if pipeline.done():
             pipeline.result()

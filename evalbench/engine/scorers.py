@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+from evalbench._util.digests import without_presets
 from evalbench._util.names import listing, unique
-from evalbench._util.secrets import redact, without_presets
+from evalbench._util.secrets import redact_code
 from evalbench._util.values import printable, shorten
 from evalbench.engine.binding import Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
@@ -116,7 +117,7 @@ def _subject(scorer: Scorer, without: str = "") -> str:
     inner = scorer.unwrapped
     if not isinstance(inner, Scorer) or inner.subject is None:
         return ""
-    return _digest(redact(inner.spelt(only=set(inner.subject) - {without})))
+    return _digest(redact_code(inner.spelt(only=set(inner.subject) - {without})))
 
 
 def _digest(essence: str) -> str:
@@ -140,7 +141,7 @@ def _describe(scorer: Scorer) -> tuple[str, str]:
     """The scorer's source, and its identity: a `def` is known by its name, anything else by what it does."""
     inner = scorer.unwrapped
     if isinstance(inner, Scorer):
-        essence = redact(repr(inner))
+        essence = redact_code(repr(inner))
         source = without_presets(essence) + ("" if inner.version == 1 else f"  # version {inner.version}")
     else:
         source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")

@@ -9,8 +9,9 @@ from functools import partial
 from types import CodeType
 from typing import Any
 
+from evalbench._util.digests import without_presets
 from evalbench._util.names import name_of
-from evalbench._util.secrets import redact, without_presets
+from evalbench._util.secrets import redact_code
 from evalbench._util.values import Unsaved, shorten
 
 
@@ -22,13 +23,13 @@ def source_of(function: Callable[..., Any]) -> str:
     if isinstance(function, partial):
         presets: list[str] = [*map(Unsaved.describe, function.args)]
         presets += [f"{name}={Unsaved.describe(value)}" for name, value in function.keywords.items()]
-        return without_presets(source_of(function.func) + redact(f"\n# with {shorten(', '.join(presets), 2000)}"))
+        return without_presets(source_of(function.func) + redact_code(f"\n# with {shorten(', '.join(presets), 2000)}"))
     target: Any = inspect.unwrap(function)
     with suppress(OSError, TypeError, SyntaxError, ValueError):
         if getattr(target, "__name__", None) == "<lambda>":
-            return redact(_lambda_source(target.__code__))
+            return redact_code(_lambda_source(target.__code__))
         written = target if inspect.isroutine(target) or inspect.isclass(target) else type(target).__call__
-        return redact(textwrap.dedent(inspect.getsource(written)).rstrip())
+        return redact_code(textwrap.dedent(inspect.getsource(written)).rstrip())
     return name_of(function, "lambda")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import name_of, unique
-from evalbench._util.secrets import without_dict_keys
 from evalbench._util.values import printable, shorten
 from evalbench.data.cases import RECORDED_ERROR
 from evalbench.engine.binding import Parameters, bind_task

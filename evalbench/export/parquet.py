@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalbench._util.codec import decode, encode
+from evalbench._util.codec import decode, encode, encode_redacted, redacted
 from evalbench._util.media import Media, map_media
 from evalbench._util.values import printable
 from evalbench.analysis.columns import score_columns
@@ -120,14 +120,17 @@ class _RowGroups:
             "data_columns": names,
             "json_columns": [name for name, kind in types.items() if kind is None],
         }
-        for name in metadata["json_columns"]:
-            columns[name] = [*starmap(files.json, enumerate(columns[name], rows.start))]
+        for name, kind in types.items():
+            if kind is None:
+                columns[name] = [*starmap(files.json, enumerate(columns[name], rows.start))]
+            elif kind in (pa.large_string(), pa.large_binary()) and name != _RECORD:
+                columns[name] = [value and redacted(value) for value in columns[name]]
         self._has_media |= bool(files.by_row)
         if self._has_media:
             metadata["has_media"], types[_MEDIA] = True, _MEDIA_TYPE
             columns[_MEDIA] = [files.by_row.pop(row, None) for row in range(rows.start, rows.stop)]
         fields = [(printable(name), kind or pa.large_string()) for name, kind in types.items()]
-        return pa.table([*columns.values()], schema=pa.schema(fields, {_METADATA_KEY: encode(metadata)}))
+        return pa.table([*columns.values()], schema=pa.schema(fields, {_METADATA_KEY: encode_redacted(metadata)}))
 
     def _arrow_type(self, name: str, part: Part) -> Any:
         """The type that holds all its values unchanged, if there is one."""
@@ -163,10 +166,10 @@ class _MediaFiles:
         record = documents.dump_record(trial)
         for digest in [digest for digest, content in record["contents"].items() if isinstance(content, bytes)]:
             self._add(row, Media.restore(digest, "", None, False, record["contents"].pop(digest)))
-        return encode(record)
+        return encode_redacted(record)
 
     def json(self, row: int, value: Any) -> str | None:
-        return None if value is None else encode(map_media(value, partial(self._add, row)))
+        return None if value is None else encode_redacted(map_media(value, partial(self._add, row)))
 
     def _add(self, row: int, media: Media) -> Media:
         if not media.url and media.digest not in self._seen:

@@ -1,4 +1,4 @@
-"""Results as they may leave the machine: without keys, addresses or code. Every export starts from these."""
+"""Results as they may leave the machine: without addresses or code. Every export starts from these."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from evalbench._util.addresses import HIDDEN, URL, hosts_in, without_addresses
+from evalbench._util.digests import digest
 from evalbench._util.names import unique
-from evalbench._util.secrets import digest, without_keys
+from evalbench._util.secrets import redact
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Score, ScorerResult
@@ -26,7 +27,7 @@ def shareable(results: Results, *, code: bool = False) -> Results:
     hosts = hosts_in(" ".join([*described, *(one.source for one in results.scorers)]))
     names: dict[str, str] = {}
     for name in results.variant_names:  # A grid names them after their models.
-        names[name] = unique(without_keys(URL.sub(HIDDEN, name)), names.values())
+        names[name] = unique(redact(URL.sub(HIDDEN, name)), names.values())
 
     @lru_cache(maxsize=1024)
     def hide(text: str) -> str:
@@ -59,7 +60,7 @@ def shareable(results: Results, *, code: bool = False) -> Results:
                 for span in details.spans
             )
             details = replace(details, spans=spans, traceback=error(details.traceback) if code else None)
-        return without_keys(details)
+        return details
 
     def result(one: ScorerResult) -> ScorerResult:
         return one if one.is_complete else replace(one, scores=scores(one.scores), error=error(one.error))
@@ -69,14 +70,8 @@ def shareable(results: Results, *, code: bool = False) -> Results:
         one.variant, one.source = names[one.variant], source(one.source)
         if not all(given.is_complete for given in one.scored.values()):
             one.scored = {name: result(given) for name, given in one.scored.items()}
-        one.error, one.earlier_errors, one.logged_scores, one.scored = without_keys(
-            (
-                error(one.error),
-                tuple(map(hide, one.earlier_errors)),
-                one.logged_scores and scores(one.logged_scores),
-                one.scored,
-            )
-        )
+        one.error, one.earlier_errors = error(one.error), tuple(map(hide, one.earlier_errors))
+        one.logged_scores = one.logged_scores and scores(one.logged_scores)
         return one
 
     spent: dict[Payer, Usage] = {}
@@ -90,4 +85,4 @@ def shareable(results: Results, *, code: bool = False) -> Results:
         "spent": spent,
     }
     rest = {field.name: getattr(results, field.name) for field in fields(results) if field.name != "trials"}
-    return Results(**without_keys(rest | changed), trials=[*map(trial, results.trials)])
+    return Results(**rest | changed, trials=[*map(trial, results.trials)])

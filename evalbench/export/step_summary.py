@@ -49,7 +49,7 @@ def append(sections: Iterable[str]) -> None:
     try:
         with Path(path).open("ab") as file:
             for section in sections:
-                content = f"\n{printable(section)}\n".encode()
+                content = f"\n{printable(redact(section))}\n".encode()
                 if file.tell() + len(content) > _MOST_BYTES:
                     file.write(_CUT_SHORT)
                     break
@@ -59,12 +59,12 @@ def append(sections: Iterable[str]) -> None:
 
 
 def code(text: str) -> str:
-    line = one_line(redact(text), 300)
+    line = one_line(text, 300)
     return line and f"{_fence(line)} {line} {_fence(line)}"
 
 
 def block(text: str) -> str:
-    text = without_addresses(redact(text))
+    text = without_addresses(text)
     return f"``{_fence(text)}text\n{text}\n``{_fence(text)}"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
+from evalbench._util.secrets import redact
 from evalbench._util.values import fit_for_xml
 from evalbench.errors import UsageError
 from evalbench.export.files import replacing
@@ -124,7 +125,7 @@ def _fit_a_list(choices: Sequence[str]) -> bool:
 
 
 def _cell_text(text: str) -> str:
-    units = (text := fit_for_xml(text)).encode("utf-16-le")
+    units = (text := fit_for_xml(redact(text))).encode("utf-16-le")
     if len(units) > 2 * _LONGEST_CELL:
         return units[: 2 * (_LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
     return text + " " * text.endswith("</r>")  # XlsxWriter would take <r>…</r> for markup of its own.

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import duration
-from evalbench._util.secrets import redact
 from evalbench.export.step_summary import append, block, code
 from evalbench.integrations.outcome_formats import MOST_SCORES, score_text, totals
 from evalbench.integrations.outcomes import SuiteResult
@@ -33,6 +32,6 @@ def _table(suite: SuiteResult) -> Iterator[str]:
     for one in sorted(suite.outcomes, key=lambda one: (one.is_good, one.status == "passed"))[:_MOST_ROWS]:
         status = f"{'✅' if one.is_good else '❌'} {one.status}"
         cells = [code(score_text(one.scores.get(name))) for name in scores]
-        cause = "" if one.status == "passed" else without_addresses(redact(one.cause or ""))
+        cause = "" if one.status == "passed" else without_addresses(one.cause or "")
         rows.append([code(one.name), status, *cells, duration(one.latency), code(cause)])
     return ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)

@@ -9,9 +9,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from evalbench._util.addresses import without_addresses
+from evalbench._util.codec import redacted
 from evalbench._util.formats import aligned, dollars, duration, one_line
 from evalbench._util.names import listing
-from evalbench._util.secrets import redact, without_keys
 from evalbench._util.values import as_text, fit_for_xml, jsonable
 from evalbench.api.experiment import Experiment
 from evalbench.api.saved import finished_runs
@@ -40,7 +40,7 @@ def table(suite: SuiteResult, *, verbose: bool = False) -> str:
 def details(suite: SuiteResult, *, verbose: bool) -> Iterator[str]:
     for one in suite.outcomes:
         if one.status != "passed" or verbose:
-            lines = redact(one.cause or "").splitlines()[:20]
+            lines = (one.cause or "").splitlines()[:20]
             if verbose:
                 lines += [f"tools: {' → '.join(one.tools) or 'none'}", f"output: {as_text(one.output)}"]
             yield "\n".join(
@@ -87,7 +87,7 @@ def as_json(suites: Sequence[SuiteResult]) -> str:
         for suite in suites
     ]
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
-    return json.dumps(without_keys(jsonable({"passed": passed, "suites": report})), indent=2)
+    return json.dumps(redacted(jsonable({"passed": passed, "suites": report})), indent=2)
 
 
 def as_junit(suites: Sequence[SuiteResult]) -> str:
@@ -100,7 +100,7 @@ def as_junit(suites: Sequence[SuiteResult]) -> str:
             case = SubElement(node, "testcase", name=one.name, classname=suite.name, time=f"{one.latency or 0:.3f}")
             if tag := {"failed": "failure", "error": "error", "flaky": "flakyFailure"}.get(one.status):
                 SubElement(case, tag, message=one_line(_cause(one) or one.status)).text = _cause(one)
-    return fit_for_xml(without_keys(tostring(root, "unicode", xml_declaration=True)))
+    return fit_for_xml(redacted(tostring(root, "unicode", xml_declaration=True)))
 
 
 def is_json_report(path: Path) -> bool:
@@ -109,13 +109,13 @@ def is_json_report(path: Path) -> bool:
 
 
 def _cause(outcome: Outcome) -> str | None:
-    return outcome.cause and without_addresses(redact(outcome.cause))
+    return outcome.cause and without_addresses(outcome.cause)
 
 
 def score_text(value: ScoreValue) -> str:
     if isinstance(value, bool):
         return "pass" if value else "FAIL"
-    return f"{value:.4g}" if isinstance(value, float) else one_line(without_keys(value or ""), 20)
+    return f"{value:.4g}" if isinstance(value, float) else one_line(value or "", 20)
 
 
 def _usage(experiment: Experiment) -> dict[str, str]:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from evalbench._util.secrets import redact
 from evalbench._util.values import shorten
 from evalbench.errors import CutOff, ModelError, Rejected, ServerError, SetupError, Throttled, Unavailable, Unreachable
 
@@ -44,7 +43,7 @@ def read_response(source: str, status: int, text: str, headers: Mapping[str, str
     if status >= 300:
         raise classify(source, status, body or text, headers)
     if not isinstance(body, dict):
-        raise Unavailable(redact(f"{source} did not answer in JSON. Is the address right? {shorten(text, 200)!r}"))
+        raise Unavailable(f"{source} did not answer in JSON. Is the address right? {shorten(text, 200)!r}")
     choice: dict[str, Any] = next(iter(body.get("choices") or ()), {})
     if error := body.get("error") or choice.get("error"):
         code = str(error.get("code")) if isinstance(error, dict) else ""
@@ -54,7 +53,7 @@ def read_response(source: str, status: int, text: str, headers: Mapping[str, str
 
 def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
     everything = str(body)
-    message = redact(f"{source} answered {status}: {shorten(_message(body), 500)}")
+    message = f"{source} answered {status}: {shorten(_message(body), 500)}"
     if status == 402 or _NO_CREDIT.search(everything) or (status in (400, 403) and _SPENDING_CAP.search(everything)):
         return SetupError(f"{message} (The account is out of credit or quota.)")
     if status == 413 or (
@@ -79,7 +78,7 @@ def connection_fault(message: str, error: BaseException | None) -> Unreachable:
     """Whether the request can have arrived shows only in the names of the HTTP libraries' errors."""
     while error is not None and not _AFTER_SENDING.search(type(error).__name__):
         error = error.__cause__
-    return (Unreachable if error is None else CutOff)(redact(message))
+    return (Unreachable if error is None else CutOff)(message)
 
 
 def provider_fault(error: BaseException | None) -> SetupError | Unavailable | None:

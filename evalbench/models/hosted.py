@@ -15,9 +15,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlencode, urlsplit
 
+from evalbench._util.addresses import without_query
 from evalbench._util.background import in_thread
 from evalbench._util.proxies import proxy_for
-from evalbench._util.secrets import without_query
 from evalbench.models.backend import Backend
 from evalbench.models.faults import connection_fault, read_response
 from evalbench.models.model import Model

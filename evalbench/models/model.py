@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from evalbench._util import secrets
+from evalbench._util.addresses import without_query
 from evalbench._util.names import suggest
 from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Api, Provider, provider_at
@@ -73,7 +74,7 @@ class Model:
             )
         if self.requests_per_minute is not None and self.requests_per_minute <= 0:
             raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
-        secrets.remember(self.api_key or "")
+        secrets.remember(self.api_key)
         secrets.remember_request(str(self.base_url or ""), self.headers)
 
     @classmethod
@@ -113,13 +114,13 @@ class Model:
             key = os.environ.get(variable, "").strip()
             if not key and self.url().startswith("https://"):
                 raise SetupError(f"{self.name} needs a key. Set {variable}, or pass Model(..., api_key=...).")
-        secrets.remember(key or "")
+        secrets.remember(key)
         secrets.remember_request(self.url())
         return key or None
 
     def describe(self) -> dict[str, Any]:
         """What an experiment records about the model: no key, headers or query string."""
-        address = {"base_url": secrets.without_query(str(self.base_url))} if self.base_url else {}
+        address = {"base_url": without_query(str(self.base_url))} if self.base_url else {}
         return {"model": self.name} | address | ({"api": self.api} if self.api else {})
 
     def __repr__(self) -> str:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from evalbench._util.background import in_thread
-from evalbench._util.secrets import redact
 from evalbench.errors import ModelError, SetupError, Unreachable
 from evalbench.models.backend import Backend
 from evalbench.models.faults import classify
@@ -50,9 +49,9 @@ class TypeSafe(Backend):
         try:
             response = await self._client.system_one(body["state"], body["questions"], model=body["model"])
         except sdk.TypeSafeAPIResponseValidationError as error:
-            raise ModelError(redact(f"{name} sent a reply that cannot be read: {error}")) from None
+            raise ModelError(f"{name} sent a reply that cannot be read: {error}") from None
         except sdk.TypeSafeAPIError as error:
             raise classify(name, error.status, error.body, error.headers) from None
         except sdk.TypeSafeAPIConnectionError as error:
-            raise Unreachable(redact(f"Cannot reach {name}: {error}")) from None
+            raise Unreachable(f"Cannot reach {name}: {error}") from None
         return dict(response.raw_http_response.json())

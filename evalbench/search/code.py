@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from evalbench._util.media import Media
 from evalbench._util.names import name_of
-from evalbench._util.secrets import is_credential, is_secret_name, without_key_shapes, without_keys
+from evalbench._util.secrets import HIDDEN, redact, shown_settings
 from evalbench._util.values import jsonable, plain
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
@@ -24,7 +24,7 @@ class _Code(str):
 def prompt_code(prompt: Prompt) -> str:
     """A statement that sets `prompt`. It refers to a pydantic schema and to tools by their names."""
     named: dict[str, Any] = {"model": _model(prompt.model), "system": prompt.system or None}
-    named |= {name: _without_secrets(name, jsonable(plain(value))) for name, value in prompt.params.items()}
+    named |= shown_settings(jsonable(plain(prompt.params)))
     named["schema"] = _by_name(prompt.schema)
     if prompt.tools:
         named |= {"tools": [*map(_by_name, prompt.tools)], "max_steps": prompt.max_steps}
@@ -34,24 +34,13 @@ def prompt_code(prompt: Prompt) -> str:
 
 def _model(model: Model) -> str:
     changed = {one.name: value for one in fields(model)[1:] if (value := getattr(model, one.name)) != one.default}
-    settings = {name: _without_secrets(name, value) for name, value in changed.items() if value != {}}
+    settings = shown_settings({name: value for name, value in changed.items() if value != {}})
     if model.base_url:
         parts, address = urlsplit(str(model.base_url)), model.describe()["base_url"]
         address = address.replace("://", f"://<your user>:{KEY}@", 1) if parts.password else address
         settings["base_url"] = f"{address}?<your query>" if parts.query else address
     given = [("", model.name), *((f"{name}=", value) for name, value in settings.items())]
     return _Code(_enclosed("eb.Model(", given, ")", 1)) if settings else model.name
-
-
-def _without_secrets(name: str, value: Any) -> Any:
-    if name.endswith("headers") and isinstance(value, Mapping):
-        return dict.fromkeys(value, KEY)
-    if isinstance(value, Mapping):
-        return {key: _without_secrets(str(key), item) for key, item in value.items()}
-    is_secret = isinstance(value, str) and (
-        is_credential(name, value) or is_secret_name(name) or without_key_shapes(without_keys(value)) != value
-    )
-    return KEY if is_secret else value
 
 
 def _by_name(value: Any) -> Any:
@@ -69,7 +58,7 @@ def _literal(value: Any, depth: int) -> str:
         case list():
             return _enclosed("[", [("", item) for item in value], "]", depth)
         case str():
-            text = without_keys(value)
+            text = redact(value).replace(HIDDEN, KEY)
             lines = text.splitlines(keepends=True) if len(text) > _WIDTH else [text]
             return f"\n{_INDENT * depth}".join(map(repr, lines))
     return repr(value)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import plain, printable
 from evalbench.tasks.prompt import Prompt
 
@@ -12,7 +12,7 @@ _OPENS_A_TAG = re.compile(r"\{[{%#]+|\{\Z")
 
 def escaped(text: str) -> str:
     """A template that renders as `text`."""
-    return _OPENS_A_TAG.sub(lambda found: f'{{{{ "{found[0]}" }}}}', printable(without_keys(text)))
+    return _OPENS_A_TAG.sub(lambda found: f'{{{{ "{found[0]}" }}}}', printable(redact(text)))
 
 
 def paragraphs(*texts: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import as_text, shorten
 from evalbench.analysis.diagnosis.signs import refuses
 from evalbench.models.model import Model
@@ -167,7 +167,7 @@ def _request(performance: Performance, text: str, rewrites: Sequence[Candidate],
         "earlier_rewrites_that_did_worse": paragraphs(*worse[-_REWRITES_SHOWN:]),
         "attempt": str(misses + 1) if misses else "",  # Or the cache would give the same reply again.
     }
-    return without_keys(fenced({name: part for name, part in parts.items() if part}))
+    return redact(fenced({name: part for name, part in parts.items() if part}))
 
 
 def _case(performance: Performance, case: int, *, best: bool) -> str:

@@ -8,7 +8,7 @@ from itertools import starmap, zip_longest
 from operator import eq
 from typing import Any
 
-from evalbench._util.codec import Reference, decode, encode
+from evalbench._util.codec import Reference, decode, encode, encode_redacted
 from evalbench.types.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
 from evalbench.types.results import Case, Cases, Payer, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Scale, Score, ScorerResult
@@ -38,7 +38,7 @@ class Contents(dict[str, str | bytes]):
             return value.reading(b"")
         if kind is Message or (kind in (str, bytes) and len(value) >= _LONG_TEXT):
             if id(value) not in self._known:
-                text = encode(self._message(value) if kind is Message else value)
+                text = encode_redacted(self._message(value) if kind is Message else value)
                 reference = Reference(hashlib.sha256(text.encode()).hexdigest()[:32])
                 self[reference], self._known[id(value)] = text, (value, reference)
             return self._known[id(value)][1]
@@ -190,9 +190,10 @@ def same_results(left: Results, right: Results) -> bool:
 
 
 def _as_saved(results: Results) -> Iterator[str]:
-    yield encode([dump_header(results), [*map(asdict, results.scorers)], dump_payments(results), results.cases.ids])
-    yield from map(encode, results.cases.rows)
-    yield from (encode([trial.output, dump_record(trial)]) for trial in results.trials)
+    scorers = [*map(asdict, results.scorers)]
+    yield encode_redacted([dump_header(results), scorers, dump_payments(results), results.cases.ids])
+    yield from map(encode_redacted, results.cases.rows)
+    yield from (encode_redacted([trial.output, dump_record(trial)]) for trial in results.trials)
 
 
 def _dump_span(span: Span, contents: Contents) -> Document:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from evalbench._util.codec import decode, encode
+from evalbench._util.codec import decode, encode, encode_redacted
 from evalbench._util.names import unique
 from evalbench.store import documents
 from evalbench.store.database import Database
@@ -49,7 +49,7 @@ def save_labels(database: Database, results: Results, question: ScorerInfo, labe
                 result = ScorerResult({OWN_NAME: label.score}, is_random=is_random)
                 connection.execute(
                     "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
-                    [*keys[0], encode(documents.dump_result(result)), is_random],
+                    [*keys[0], encode_redacted(documents.dump_result(result)), is_random],
                 )
         connection.execute("UPDATE experiments SET overview = NULL WHERE name = ?", [results.name])
 

@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from evalbench._util.codec import encode
-from evalbench._util.secrets import without_keys
+from evalbench._util.codec import encode_redacted
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.writer import Writer, encode_trial
 from evalbench.types.results import Case, Results, ScorerInfo
@@ -86,7 +85,7 @@ def _fits_into(other: Results, ours: Results) -> bool:
 
     def has_case(id: str, row: Case) -> bool:
         own = ours.cases.rows[cases[id]] if id in cases else None
-        return own is not None and encode(without_keys({name: own.get(name) for name in row})) == encode(row)
+        return own is not None and encode_redacted({name: own.get(name) for name in row}) == encode_redacted(row)
 
     def has_place_for(theirs: Trial) -> bool:
         own = ours.trials[ours.position(cases[other.cases.ids[theirs.case]], theirs.variant, theirs.repeat)]

@@ -10,9 +10,10 @@ from typing import Any
 from uuid import UUID, uuid5
 
 from evalbench._util.codec import decode
+from evalbench._util.digests import without_dict_keys, without_presets
 from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
-from evalbench._util.secrets import without_dict_keys, without_presets, without_values
+from evalbench._util.secrets import without_values
 from evalbench._util.values import as_text
 from evalbench.store import documents
 from evalbench.store.documents import Document

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from evalbench._util.codec import decode, encode, is_lossless
-from evalbench._util.secrets import without_keys
+from evalbench._util.codec import decode, encode, encode_redacted, is_lossless
+from evalbench._util.secrets import HIDDEN
 from evalbench.store import documents
 from evalbench.types.scores import FAILED, PASSED, ScorerResult
 from evalbench.types.trial import Trial
@@ -15,7 +15,7 @@ _ENCODED = {id(result): encode(documents.dump_result(result)) for result in (PAS
 
 
 def encode_result(result: ScorerResult) -> str:
-    return _ENCODED.get(id(result)) or encode(documents.dump_result(without_keys(result)))
+    return _ENCODED.get(id(result)) or encode_redacted(documents.dump_result(result))
 
 
 class SharedScores:
@@ -32,6 +32,8 @@ class SharedScores:
         if (found := self._mappings.get(key := (id(before), scorer, encoded))) is None:
             if len(self._mappings) > _MOST_REMEMBERED:
                 self._mappings, self._results = {}, {}
+            if HIDDEN in encoded:
+                result = None
             result = self._results.get(encoded) or result or documents.load_result(decode(encoded))
             found = before, {**before, scorer: result}
             if is_lossless(encoded):

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
-from evalbench._util.codec import decode, encode, is_lossless
-from evalbench._util.secrets import without_keys
+from evalbench._util.codec import decode, encode, encode_redacted, is_lossless, redacted
+from evalbench._util.secrets import HIDDEN
 from evalbench._util.sizes import abridged
 from evalbench.store import documents
 from evalbench.store.documents import Contents
@@ -25,14 +25,14 @@ class EncodedTrial(NamedTuple):
     contents: Contents | None
     size: int
     changed: Details | None
-    """The details as they are saved, if that is without keys in use or what is too large."""
+    """The details as they are saved, if that is without keys or what is too large."""
     is_lossless: bool
 
 
 def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
     """A trial without its scorers' results, ready to save. Raises `ValueError` if it cannot be."""
-    details, summary = trial.details, without_keys(documents.dump_summary(trial) or None)
-    for kept in _ever_smaller(without_keys(details)):
+    details, summary = trial.details, documents.dump_summary(trial)
+    for kept in _ever_smaller(details):
         output, rest, contents = _encode_details(kept)
         if (size := len(output) + len(rest or "") + sum(map(len, (contents or {}).values()))) <= MAX_TRIAL_BYTES:
             break
@@ -43,19 +43,23 @@ def encode_trial(trial: Trial, case_id: str) -> EncodedTrial:
         trial.started,
         trial.ended,
         trial.latency,
-        without_keys(trial.error),
-        encode(summary) if summary else None,
+        redacted(trial.error),
+        encode_redacted(summary) if summary else None,
     )
+    if any(isinstance(text, str) and HIDDEN in text for text in (output, rest, *(contents or {}).values())):
+        look_up = documents.resolver((contents or Contents()).__getitem__)
+        kept = documents.load_details(decode(output, look_up), decode(rest or "{}", look_up))
     columns = (trial.variant, case_id, trial.repeat, *own, output, rest)
     return EncodedTrial(trial, columns, contents, size, None if kept is details else kept, is_lossless(output))
 
 
 def _encode_details(details: Details) -> tuple[str, str | None, Contents | None]:
     if type(details.output) is str and not (details.spans or details.traceback or details.reasoning):
-        return encode(details.output), None, None
+        return encode_redacted(details.output), None, None
     contents = Contents()
-    output = encode(details.output if type(details.output) is str else contents.shared(details.output))
-    return output, encode(document) if (document := documents.dump_details(details, contents)) else None, contents
+    output = encode_redacted(details.output if type(details.output) is str else contents.shared(details.output))
+    document = documents.dump_details(details, contents)
+    return output, encode_redacted(document) if document else None, contents
 
 
 def _ever_smaller(details: Details) -> Iterator[Details]:
@@ -98,7 +102,7 @@ class Writer:
         return writer
 
     def save_header(self, results: Results) -> None:
-        header = encode(without_keys(documents.dump_header(results)))
+        header = encode_redacted(documents.dump_header(results))
         self._connection.execute("UPDATE experiments SET header = ? WHERE key = ?", [header, self.key])
         self.mark_changed()
 
@@ -113,7 +117,7 @@ class Writer:
         self._connection.executemany(
             "INSERT INTO cases VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET position = excluded.position, "
             "data = excluded.data WHERE position IS NOT excluded.position OR data != excluded.data",
-            ((self.key, cases.ids[at], at, encode(contents.shared(row))) for at, row in enumerate(cases.rows)),
+            ((self.key, cases.ids[at], at, encode_redacted(contents.shared(row))) for at, row in enumerate(cases.rows)),
         )
         self._add_contents(contents)
 
@@ -126,7 +130,7 @@ class Writer:
         self._connection.executemany(
             "INSERT INTO scorers VALUES (?1, ?2, (SELECT count(*) FROM scorers WHERE experiment = ?1), ?3) "
             "ON CONFLICT DO UPDATE SET definition = excluded.definition",
-            [(self.key, scorer.name, encode(asdict(scorer))) for scorer in scorers if not scorer.is_labels],
+            [(self.key, scorer.name, encode_redacted(asdict(scorer))) for scorer in scorers if not scorer.is_labels],
         )
         self.mark_changed()
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
-from evalbench._util.secrets import HIDDEN, is_credential, is_secret_name, redact, without_key_shapes
+from evalbench._util.secrets import without_credentials
 from evalbench._util.sizes import abridged
 from evalbench._util.tracebacks import describe
-from evalbench._util.values import Unsaved, printable, shorten, snapshot
+from evalbench._util.values import Unsaved, printable, snapshot
 from evalbench.errors import UsageError
 from evalbench.tracing.trace import Place, current, here
 from evalbench.types.spans import Span
@@ -126,23 +126,9 @@ class step:
 
 def _recorded(value: Any) -> Any:
     try:
-        return _without_credentials(snapshot(abridged(value, _LARGEST_VALUE)))
+        return without_credentials(snapshot(abridged(value, _LARGEST_VALUE), _LONGEST_REPR))
     except Exception as error:  # Such as a dict that another thread is changing. The task must go on.
         return Unsaved(f"<{type(value).__name__}: {describe(error)}>")
-
-
-def _without_credentials(value: Any) -> Any:
-    if isinstance(value, dict):
-        return type(value)(
-            (name, HIDDEN if is_credential(name, item) else _without_credentials(item)) for name, item in value.items()
-        )
-    if isinstance(value, tuple) and len(value) == 2 and is_credential(*value):  # A header, as a pair.
-        return value[0], HIDDEN
-    if isinstance(value, list | tuple):
-        return type(value)(map(_without_credentials, value))
-    if type(value) is str and "://" in value[:20]:
-        return without_key_shapes(value)  # An address can hold a password, or a key in its query.
-    return Unsaved(shorten(redact(value), _LONGEST_REPR)) if isinstance(value, Unsaved) else value
 
 
 def _arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str, Any] | None:
@@ -151,9 +137,5 @@ def _arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> dict[str
         kinds = {parameter.kind: name for name, parameter in bound.signature.parameters.items()}
         given = bound.arguments
         given |= given.pop(kinds.get(inspect.Parameter.VAR_KEYWORD, ""), {})
-        return {
-            name: HIDDEN if is_secret_name(name) else value
-            for name, value in given.items()
-            if name not in ("self", "cls")
-        }
+        return {name: value for name, value in given.items() if name not in ("self", "cls")}
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from evalbench._util.secrets import digest
+from evalbench._util.digests import digest
 from evalbench._util.values import as_text
 from evalbench.types.messages import Usage
 from evalbench.types.scores import Scale

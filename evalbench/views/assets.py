@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 
 _TABLE = Path(__file__).with_name("table")
 TEMPLATES = Path(__file__).with_name("templates")
@@ -35,13 +35,11 @@ def script(entry: str) -> str:
 
 def inline_json(data: Any) -> str:
     """With no `<` left in it, nothing inside can close the script element."""
-    return without_keys(json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)).replace(
-        "<", "\\u003c"
-    )
+    return redact(json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)).replace("<", "\\u003c")
 
 
 def render(template: str, **values: Any) -> str:
-    return without_keys(str(_environment().get_template(template).render(values)))
+    return redact(str(_environment().get_template(template).render(values)))
 
 
 @cache

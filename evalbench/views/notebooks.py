@@ -15,7 +15,7 @@ from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
 from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import one_line
 from evalbench._util.names import listing
-from evalbench._util.secrets import redact, without_keys
+from evalbench._util.secrets import redact, redact_error
 from evalbench.errors import DataError, EvalbenchError, UsageError
 from evalbench.views.assets import TEMPLATES, inline_json
 
@@ -49,7 +49,7 @@ def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, 
 
     notebook.metadata.pop("widgets", None)
     for cell in code:
-        cell.source = redact(cell.source)
+        cell.source = redact_error(cell.source)
         # Warnings and tracebacks quote the code.
         cell.outputs = [output for output in cell.outputs if keep_code or output.get("name") != "stderr"]
         cell.outputs = [output for output in cell.outputs if not _is_progress_bar(output)]
@@ -61,7 +61,7 @@ def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, 
             if "text/html" in data:
                 data["text/html"] = _TABLE.sub(shared, _NO_KERNEL.sub("", data["text/html"]))
             if "traceback" in output and not keep_code:
-                output["traceback"] = [without_addresses(redact(f"{output['ename']}: {output['evalue']}"))]
+                output["traceback"] = [without_addresses(redact_error(f"{output['ename']}: {output['evalue']}"))]
         cell.outputs = [output for output in cell.outputs if output.get("data", True)]
     exporter = HTMLExporter(
         template_file="notebook.html.j2",
@@ -71,7 +71,7 @@ def notebook_html(path: Path, share_table: Callable[[dict[str, Any]], None], *, 
         exclude_output_prompt=True,
         embed_images=True,
     )
-    return without_keys(str(exporter.from_notebook_node(notebook, resources)[0]))
+    return redact(str(exporter.from_notebook_node(notebook, resources)[0]))
 
 
 def _execute(notebook: Any, path: Path, resources: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.display import DisplayHandle, display
 
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import printable
 
 
@@ -41,4 +41,4 @@ class PlainView:
         ]
         content = f'<p class="evalbench-no-kernel"><strong>{escape(self._message)}</strong></p>{html}'
         style = f'<style class="evalbench-no-kernel">{",".join(hidden)}{{display:none}}</style>'
-        return {"text/html": printable(without_keys(f'{style}<div class="{plain} mathjax_ignore">{content}</div>'))}
+        return {"text/html": printable(redact(f'{style}<div class="{plain} mathjax_ignore">{content}</div>'))}

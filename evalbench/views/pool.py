@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from evalbench._util.media import Media, map_media
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import as_text, printable
 from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult
 from evalbench.views.conversations import as_conversation, texts_of
@@ -55,7 +55,7 @@ class Pool:
         return sorted({self._positions[text] for text in texts if text in self._positions})
 
     def cut(self, text: str) -> str:
-        if len(text) > self._longest and (excess := len(text := without_keys(text)) - self._longest) > 0:
+        if len(text) > self._longest and (excess := len(text := redact(text)) - self._longest) > 0:
             half = self._longest // 2
             text = f"{text[:half]}\n[… {excess:,} characters left out …]\n{text[-half:]}"
         return printable(text)

@@ -35,7 +35,9 @@ class Attempts:
         self.editor, self.scorers, self._settings = editor, name_scorers(scorers), settings
         bind_scorers(self.scorers, data)  # To meet a mistake now, and not at the first click.
         self._experiments = Experiments(Database())
-        self.saved = SavedPlayground(self._experiments.database, str(settings.name), data, Texts.of(editor.given))
+        self.saved = SavedPlayground(
+            self._experiments.database, str(settings.name), data, Texts.of(editor.given, editor.given)
+        )
         self.experiment, self.final_check = self._open(self.state.experiment), self._open(self.state.final_check)
         self._first = editor.wording(self.state.first)
         self.cases, self.held_out = self._split(data, holdout)
@@ -124,9 +126,10 @@ class Attempts:
             job.dollars -= sum(paid.cost or 0.0 for paid in self._experiments.open(rewrites).payments().values())
         if found is None:
             raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
-        texts, shown = Texts.of(found.prompt), [example._asdict() for example in found.examples]
+        texts, base = Texts.of(found.prompt, self.editor.given), Texts.of(found.base, self.editor.given)
+        shown = [example._asdict() for example in found.examples]
         with self.saved.changing() as state:
-            state.suggestions.append(Suggestion(texts, Texts.of(found.base), found.name, found.reason, shown))
+            state.suggestions.append(Suggestion(texts, base, found.name, found.reason, shown))
         return texts
 
     def remove(self, name: str) -> None:

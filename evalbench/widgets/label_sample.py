@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalbench._util.secrets import digest
+from evalbench._util.digests import digest
 from evalbench.analysis.label_sample import label_question, positions_of, random_order
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError

@@ -12,7 +12,6 @@ import pandas as pd
 import traitlets
 
 from evalbench._util.names import loosely, require_count
-from evalbench._util.secrets import without_keys
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
 from evalbench.data.cases import make_cases
@@ -184,7 +183,7 @@ class Playground(Panel):
 
     def _show_status(self, line: str = "", is_silent: bool = False, problem: str | None = None) -> None:
         status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._job is not None}
-        self._controls.show(status=without_keys(status))
+        self._controls.show(status=status)
 
     def _show_editor(self, answered: str | None = None) -> None:
         editor: Json = {"texts": asdict(self._attempts.state.editor), "revision": self._revision}

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any
 
+from evalbench._util.codec import redacted
+from evalbench._util.secrets import shown_settings
 from evalbench._util.values import as_text, jsonable, plain, shorten
 from evalbench.engine.variants import Variant
 from evalbench.errors import UsageError
@@ -39,7 +41,8 @@ class Texts:
     examples: list[list[str]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, prompt: Prompt) -> "Texts":
+    def of(cls, prompt: Prompt, given: Prompt) -> "Texts":
+        """The secrets among the `given` prompt's parameters are hidden."""
         messages = messages_of(prompt)
         if not prompt.system and system_text(prompt):
             del messages[0]
@@ -50,7 +53,9 @@ class Texts:
                 "texts from the user and the assistant in turn, and end with the user's."
             )
         *earlier, user = map(str, texts)
-        parameters = ", ".join(f"{name}={jsonable(plain(value))!r}" for name, value in prompt.params.items())
+        real, hidden = _real_and_hidden(given)
+        shown = _replaced(jsonable(plain(prompt.params)), real, hidden)
+        parameters = ", ".join(f"{name}={value!r}" for name, value in shown.items())
         examples = [earlier[at : at + 2] for at in range(0, len(earlier), 2)]
         return cls(system_text(prompt), user, prompt.model.name, parameters, examples)
 
@@ -79,7 +84,9 @@ class PromptEditor:
         if isinstance(model, str) and given.model.base_url and name.partition("/")[0] not in PROVIDERS:
             model = replace(given.model, name=name, price=None)  # Another model on the same server.
         fixed: dict[str, Any] = {"schema": given.schema, "tools": given.tools, "max_steps": given.max_steps}
-        return Prompt(texts.template, system=texts.system or None, model=model, **fixed | _parameters(texts.parameters))
+        real, hidden = _real_and_hidden(given)
+        parameters = _replaced(_parameters(texts.parameters), hidden, real)
+        return Prompt(texts.template, system=texts.system or None, model=model, **fixed | parameters)
 
     def wording(self, texts: Texts) -> Prompt:
         """With the given model, which is still on offer however long ago the texts were written."""
@@ -98,6 +105,21 @@ def preview(prompt: Prompt, cases: Cases, case: int) -> list[tuple[str, str]]:
 
 def _turns(texts: Sequence[Any]) -> list[dict[str, Any]]:
     return [{"role": role, "content": text} for role, text in zip(cycle(("user", "assistant")), texts)]
+
+
+def _real_and_hidden(prompt: Prompt) -> tuple[dict[str, Any], dict[str, Any]]:
+    real = jsonable(plain(prompt.params))
+    return real, redacted(shown_settings(real))
+
+
+def _replaced(value: Any, old: Any, new: Any) -> Any:
+    """`value`, with the entry of `new` wherever it has that of `old`."""
+    if all(isinstance(one, dict) for one in (value, old, new)):
+        return {
+            name: _replaced(item, old[name], new[name]) if name in old and name in new else item
+            for name, item in value.items()
+        }
+    return new if value == old and old != new else value
 
 
 def _parameters(text: str) -> dict[str, Any]:

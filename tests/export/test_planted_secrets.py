@@ -85,11 +85,11 @@ def run_planted(server, monkeypatch):
         if "response_format" in request.body:
             return json.dumps({"answer": "yes", "reason": said})
         if request.prompt == "q1":
-            return refusal(400, f"This case is too long: {said} {request.headers.get('X-Tenant')}")
+            return refusal(400, f"This case is too long: {said} {request.headers.get('X-Key')}")
         return completion(said, reasoning_content=said, tool_calls=[tool_call("get", {"url": said})])
 
     server.respond = respond
-    model = server.model(api_key="KEY_model_1", headers={"X-Service": "Token KEY_scheme_1", "X-Tenant": "KEY_tenant"})
+    model = server.model(api_key="KEY_model_1", headers={"X-Service": "Token KEY_scheme_1", "X-Key": "KEY_plain_1"})
     extras = {
         "extra_headers": {"Helicone-Auth": "Bearer KEY_header_1"},
         "extra_query": {"code": "KEY_query_1"},

@@ -164,6 +164,21 @@ def test_keys_stay_out_of_the_code_and_the_store(open_panel, server):
     assert (server.seen[-1].body["model"], server.seen[-1].headers["x-api-key"]) == ("another", typed)
 
 
+def test_the_parameters_box_hides_secrets_and_the_model_still_gets_them(server):
+    def panel(header):
+        extras = {"extra_headers": {"X-Gateway": header}, "extra_body": {"api_key": "b0dy-secret", "top_k": 5}}
+        return eb.playground(questions(40), eb.Prompt("{{ question }}", model=server.model(), **extras), sample=4)
+
+    first = panel("open sesame")
+    shown = first._controls.editor["texts"]["parameters"]
+    assert shown == "extra_headers={'X-Gateway': '[redacted]'}, extra_body={'api_key': '[redacted]', 'top_k': 5}"
+    assert press(first, "sample", parameters=shown.replace("5", "6")) is None
+    sent = server.seen[-1]
+    assert (sent.headers["X-Gateway"], sent.body["api_key"], sent.body["top_k"]) == ("open sesame", "b0dy-secret", 6)
+    assert not any(b"sesame" in file.read_bytes() for file in Path("store").glob("*.db*"))
+    assert panel("a new one").prompt.params["extra_headers"] == {"X-Gateway": "a new one"}
+
+
 def test_an_attempt_that_the_cell_can_no_longer_make_is_not_run_under_its_name(open_panel, server):
     press(open_panel(), "sample")
     moved = open_panel(model=eb.Model("test-model", base_url=f"{server.root}/v2"))

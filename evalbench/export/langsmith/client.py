@@ -87,7 +87,7 @@ def explained(outcome: Callable[[], str] = str) -> Iterator[None]:
             raise
         is_key = isinstance(error, utils.LangSmithAuthError) or re.search(r"\b40[13]\b", str(error))
         lead = _REFUSED if is_key else "LangSmith failed."
-        raise ServiceError(f"{lead} {one_line(secrets.redact(str(error)), 700)} {outcome()}".strip()) from None
+        raise ServiceError(f"{lead} {one_line(str(error), 700)} {outcome()}".strip()) from None
 
 
 def _setting(name: str) -> str | None:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid5
 
+from evalbench._util.secrets import redact
 from evalbench._util.values import jsonable, printable, shorten
 from evalbench.export.langsmith.messages import chat_messages
 from evalbench.models.providers import PROVIDERS
@@ -27,15 +28,15 @@ _TICK = timedelta(microseconds=1)
 
 
 def strict(value: Any) -> Any:
-    """JSON data with no NaN and no lone surrogate, either of which would get a whole batch refused."""
+    """JSON data with no key. It also has no NaN or lone surrogate, which would get a whole batch refused."""
     value = jsonable(value)
     if isinstance(value, dict):
-        return {printable(key): strict(item) for key, item in value.items()}
+        return {strict(key): strict(item) for key, item in value.items()}
     if isinstance(value, list):
         return [strict(item) for item in value]
     if isinstance(value, int) and abs(value) >= 2**63:
         return str(value)
-    return printable(value) if isinstance(value, str) else value
+    return printable(redact(value)) if isinstance(value, str) else value
 
 
 def inputs_of(cases: Cases, case: int) -> Payload:
@@ -114,7 +115,7 @@ def _run(id: UUID, parent: Payload | None, name: str, kind: str, start: datetime
             "parent_run_id": parent["id"],
             "dotted_order": f"{parent['dotted_order']}.{order}",
         }
-    return {"id": id, "name": printable(name), "run_type": kind, "start_time": start, "end_time": end} | family
+    return {"id": id, "name": strict(name), "run_type": kind, "start_time": start, "end_time": end} | family
 
 
 def _details(span: Span) -> Payload:

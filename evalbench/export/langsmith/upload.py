@@ -8,7 +8,6 @@ from itertools import islice
 from time import monotonic
 from uuid import UUID, uuid5
 
-from evalbench._util.values import printable
 from evalbench.analysis.columns import ScoreColumn, score_columns
 from evalbench.analysis.scores import Analysis
 from evalbench.export.langsmith import examples, links, payloads
@@ -89,7 +88,7 @@ class Upload:
         metadata, description = payloads.strict([about | variant.parameters | version, variant.source])
         body = {
             # With the dataset in the name, an export to another dataset is another experiment.
-            "name": printable(f"{name}: {variant.name} ({uuid5(dataset_id, self.whole.id).hex[:8]})"),
+            "name": payloads.strict(f"{name}: {variant.name} ({uuid5(dataset_id, self.whole.id).hex[:8]})"),
             "description": description,
             "extra": {"metadata": metadata},
             # LangSmith looks for no run before this time, and the SDK's `create_project` cannot set it.

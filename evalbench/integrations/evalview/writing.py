@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from evalbench._util.codec import redacted
 from evalbench._util.names import require_column, unique
-from evalbench._util.secrets import without_keys
 from evalbench._util.values import as_text, jsonable, printable, shorten
 from evalbench.api.expansion import expand
 from evalbench.data.cases import cell_values
@@ -129,7 +129,7 @@ def _write(folder: Path, tests: Iterable[dict[str, Any]]) -> list[Path]:
         {file.stem for file in existing},
     )
     written = []
-    for test in map(without_keys, tests):
+    for test in map(redacted, tests):
         names.add(name := unique(printable(test["name"]) or "test", names))
         stems.add(stem := unique(re.sub(r"\W+", "-", name.lower()).strip("-")[:50] or "test", {"config", *stems}))
         written.append(folder / f"{stem}.yaml")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from evalbench._util.secrets import HIDDEN, is_secret_name, redact, without_key_shapes
+from evalbench._util.secrets import HIDDEN, redact_error, shown_settings
 from evalbench._util.values import printable, shorten
 from evalbench.integrations.otel.messages import parsed, read_conversation
 from evalbench.models.model import Model
@@ -29,7 +29,6 @@ _TOKENS = {  # The names after `gen_ai.usage.`, and then the one after `llm.toke
     "cache_write_tokens": ("cache_creation.input_tokens", "cache_creation_input_tokens", "prompt_details.cache_write"),
     "reasoning_tokens": ("reasoning.output_tokens", "details.reasoning_tokens", "completion_details.reasoning"),
 }
-_CREDENTIALS = re.compile(r"\.header\.|(headers|authorization|cookie|connection_string|url\.query)$", re.IGNORECASE)
 _ADDRESSES = ("url.full", "http.url", "http.target")
 _LONGEST_ERROR = 2_000
 
@@ -46,10 +45,15 @@ class Reading(NamedTuple):
     runs_every_tool: bool = False
 
 
+def name_of(otel: ReadableSpan) -> str:
+    """An HTTP client may name a span after its address."""
+    return printable(redact_error(otel.name))
+
+
 def read_span(otel: ReadableSpan) -> Reading:
     given: Attributes = dict(otel.attributes or {})
     source = otel.instrumentation_scope.name if otel.instrumentation_scope else ""
-    span = Span("step", printable(without_key_shapes(otel.name)), end=(otel.end_time or 0) / 1e9, error=_error(otel))
+    span = Span("step", name_of(otel), end=(otel.end_time or 0) / 1e9, error=_error(otel))
     operations = given.get("gen_ai.operation.name"), given.get("openinference.span.kind")
     model = printable(str(get(given, *_MODEL_NAMES) or "agent"))
     usage = _usage(given, model)
@@ -58,7 +62,7 @@ def read_span(otel: ReadableSpan) -> Reading:
         span.input, span.output, reason = read_conversation(given)
         span.finish_reason = reason and _FINISH_REASONS.get(reason.lower(), printable(reason.lower()))
         return Reading(span, source)
-    span.input = _without_credentials(
+    span.input = shown_settings(
         _value(given, "gen_ai.tool.call.arguments", "tool_arguments", "input.value", "gen_ai.input.messages")
     )
     span.output = _value(
@@ -74,8 +78,9 @@ def read_span(otel: ReadableSpan) -> Reading:
     if span.input is None and not any(operations):
         kept = {name: value for name, value in given.items() if not name.startswith("logfire.")}
         kept |= {name: str(kept[name]).partition("?")[0] for name in _ADDRESSES if name in kept}
-        span.input = _without_credentials(kept) or None
-    span.output = _without_credentials(span.output)
+        kept |= {name: HIDDEN for name in kept if ".header." in name or name == "url.query"}
+        span.input = shown_settings(kept) or None
+    span.output = shown_settings(span.output)
     is_pydantic_run = source == "pydantic-ai" and "invoke_agent" in operations and not span.error
     return Reading(span, source, Span("model", model, usage=usage) if usage else None, is_pydantic_run)
 
@@ -108,16 +113,4 @@ def _error(otel: ReadableSpan) -> str | None:
         return None
     raised = next((event.attributes for event in reversed(otel.events) if event.name == "exception"), None)
     text = otel.status.description or get(raised, "exception.message", "exception.type") or "It failed."
-    return printable(shorten(redact(str(text)), _LONGEST_ERROR))
-
-
-def _without_credentials(value: Any) -> Any:
-    """Instrumentors record clients' settings, headers and addresses, with keys that evalbench has never been given."""
-    if isinstance(value, Mapping):
-        return {
-            name: HIDDEN if is_secret_name(name) or _CREDENTIALS.search(name) else _without_credentials(item)
-            for name, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [_without_credentials(item) for item in value]
-    return without_key_shapes(value) if isinstance(value, str) else value
+    return printable(shorten(redact_error(str(text)), _LONGEST_ERROR))

@@ -9,9 +9,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.trace import SpanContext, get_current_span
 
-from evalbench._util.secrets import without_key_shapes
-from evalbench._util.values import printable
-from evalbench.integrations.otel.conventions import read_span
+from evalbench.integrations.otel.conventions import name_of, read_span
 from evalbench.integrations.otel.merging import Merger, Started
 from evalbench.models.prices import priced_by_name
 from evalbench.models.requests import model_loop
@@ -40,8 +38,7 @@ class TrialSpanProcessor(SpanProcessor):
         if getattr(attributes := getattr(span, "_attributes", None), "maxlen", None) == _SDK_MOST_ATTRIBUTES:
             # OpenInference spends several on each message, so a long conversation would push out its token counts.
             attributes.maxlen = sys.maxsize  # type: ignore[union-attr]
-        name = printable(without_key_shapes(span.name))
-        step = Span("step", name, parent=place.parent, start=(span.start_time or 0) / 1e9)
+        step = Span("step", name_of(span), parent=place.parent, start=(span.start_time or 0) / 1e9)
         with self._lock:
             trace.foreign = trace.foreign or Merger(trace)
             self._started[id(span.context)] = trace.foreign.start(step, span.context)

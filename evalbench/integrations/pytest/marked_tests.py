@@ -10,9 +10,8 @@ from typing import Any
 
 import pytest
 
-from evalbench._util.codec import encode
+from evalbench._util.codec import encode, encode_redacted
 from evalbench._util.names import unique
-from evalbench._util.secrets import without_keys
 from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Outcome
 from evalbench.engine.driving import run_loop
@@ -117,7 +116,7 @@ class _Attempt:
         trial.set_result("passed", ScorerResult({OWN_NAME: Score(not self._causes, "\n".join(self._causes) or None)}))
         scorers = [asdict(scorer.info) for scorer in self._plan.scorers] if self._plan else []
         record = [trial.output, documents.dump_record(trial), scorers]
-        setattr(report, RECORD, encode(without_keys(record)))  # xdist's controller does not know this process's keys.
+        setattr(report, RECORD, encode_redacted(record))  # xdist's controller does not know this process's keys.
 
     def _score(self, plan: Plan, trace: Trace) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from evalbench._util.names import find_column, suggest
-from evalbench._util.secrets import without_keys
+from evalbench._util.secrets import redact
 from evalbench._util.values import as_text, plain
 from evalbench.api.expectations import shortfall
 from evalbench.data.cases import make_cases
@@ -88,7 +88,7 @@ def parametrize(metafunc: pytest.Metafunc) -> None:
         aliases = {cases.expected: "expected"} if cases.expected else {}
         titles = cases.column(main_input(cases) or cases.columns[0])
         labels = [
-            f"{' '.join(without_keys(as_text(title)).split())[:30]}-{id[:4]}{id[16:]}"
+            f"{' '.join(redact(as_text(title)).split())[:30]}-{id[:4]}{id[16:]}"
             for title, id in zip(titles, cases.ids, strict=True)
         ]
     columns = {name: name for name in rows[0]} | aliases

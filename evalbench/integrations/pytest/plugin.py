@@ -27,10 +27,10 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     """Takes the keys in use out of a marked test's report, before it reaches the terminal or JUnit."""
     if MARKER in report.keywords:
-        from evalbench._util.secrets import without_keys
+        from evalbench._util.secrets import redact
 
-        report.sections = without_keys(report.sections)
-        if report.failed and (text := without_keys(report.longreprtext)) != report.longreprtext:
+        report.sections = [(title, redact(text)) for title, text in report.sections]
+        if report.failed and (text := redact(report.longreprtext)) != report.longreprtext:
             report.longrepr = text
 
 

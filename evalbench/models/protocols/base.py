@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from evalbench._util.reasoning import split_reasoning
-from evalbench._util.secrets import redact
 from evalbench._util.values import as_text, shorten
 from evalbench.errors import Unavailable
 from evalbench.types.messages import Completion, Message, Part, Reasoning, Text, Usage
@@ -75,7 +74,7 @@ def text_parts(role: str, text: str) -> list[Part]:
 
 def no_answer(reply: Body) -> Unavailable:
     """For a 200 from a gateway or a server that has not really answered."""
-    return Unavailable(redact(f"The server sent no answer: {shorten(as_text(reply), 300)}"))
+    return Unavailable(f"The server sent no answer: {shorten(as_text(reply), 300)}")
 
 
 def read_embeddings(reply: Body) -> Completion:

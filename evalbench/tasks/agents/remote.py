@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
 from typing import Any
 
-from evalbench._util import secrets
+from evalbench._util.addresses import without_query
 from evalbench._util.background import in_thread
 from evalbench._util.proxies import proxy_for
 from evalbench._util.values import as_text, jsonable, shorten
@@ -35,7 +35,7 @@ class RemoteAgent(Agent):
 
     @property
     def source(self) -> str:
-        return f"{type(self).__name__}({secrets.without_query(self.url)!r})"
+        return f"{type(self).__name__}({without_query(self.url)!r})"
 
     @property
     def route(self) -> object:
@@ -54,7 +54,7 @@ class RemoteAgent(Agent):
         """One attempt, outside the endpoint's limit."""
         import aiohttp
 
-        who = f"The agent at {secrets.without_query(url)}"
+        who = f"The agent at {without_query(url)}"
         options: dict[str, Any] = {
             "proxy": proxy_for(url),
             "allow_redirects": False,
@@ -80,11 +80,9 @@ class RemoteAgent(Agent):
         if status < 300:
             return text
         if status < 400:
-            raise SetupError(
-                secrets.redact(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
-            )
+            raise SetupError(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
         if self.is_setup_fault(status, text):
-            raise SetupError(secrets.redact(f"{who} answered {status}: {shorten(text, 1000)}"))
+            raise SetupError(f"{who} answered {status}: {shorten(text, 1000)}")
         if status in (401, 403, 404, 405, 407):
             raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
         if status == 429 or status in _GATEWAY_ERRORS:
