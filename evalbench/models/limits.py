@@ -8,21 +8,20 @@ from contextlib import asynccontextmanager
 from time import monotonic
 
 from evalbench.errors import Throttled
-from evalbench.models.queueing import Queueing
 
 LONGEST_WAIT = 120.0
 _LEAST_GROWTH = 0.1
 
 
 class Limiter:
-    """Unlimited until the server throttles. It then falls to what the server did accept, and creeps back up.
+    """It is `most` until the server throttles. It then falls to what the server did accept, and creeps back up.
 
     While `Retry-After` runs, a new call starts only in place of one that was answered, and none starts at
     all if the server accepted nothing. A limiter lives on one event loop.
     """
 
     def __init__(self, most: float = math.inf) -> None:
-        self.answers, self.queueing = 0, Queueing()
+        self.answers = 0
         self._most = self._limit = most
         self._in_flight = 0
         self._queue: deque[asyncio.Future[None]] = deque()
@@ -55,8 +54,7 @@ class Limiter:
 
     @property
     def _has_room(self) -> bool:
-        """A serial server gets one call beside the one that it is answering. That also shows if it is not serial."""
-        return self._in_flight + 1 <= (min(self._limit, 2) if self.queueing.is_serial else self._limit)
+        return self._in_flight + 1 <= self._limit
 
     async def _enter(self) -> None:
         if not self._queue and self._has_room:

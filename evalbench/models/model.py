@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from evalbench._util import secrets
 from evalbench._util.addresses import without_query
-from evalbench._util.names import suggest
+from evalbench._util.names import require_count, suggest
 from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Api, Provider, provider_at
 
@@ -38,6 +38,8 @@ class Model:
             not known or is not the one that you pay. A third and a fourth figure are for input tokens read from and
             written to the provider's cache.
         requests_per_minute: Spaces calls evenly. Without it, the rate adapts to the server's 429s.
+        slots: How many calls the server answers at once, for one that makes the others wait. No more are sent at a
+            time, so that the wait is not measured as latency. For `ollama/...` the default is 1.
         retries: How often to try again when the provider is down or throttles.
     """
 
@@ -49,6 +51,7 @@ class Model:
     headers: Mapping[str, str] = field(default_factory=dict, hash=False)
     price: Price | None = None
     requests_per_minute: float | None = None
+    slots: int | None = None
     retries: int = 6
 
     def __post_init__(self) -> None:
@@ -74,6 +77,8 @@ class Model:
             )
         if self.requests_per_minute is not None and self.requests_per_minute <= 0:
             raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
+        if self.slots is not None:
+            require_count("slots", self.slots)
         secrets.remember(self.api_key)
         secrets.remember_request(str(self.base_url or ""), self.headers)
 

@@ -14,7 +14,7 @@ class Provider:
     """How to reach one provider, and where it departs from OpenAI.
 
     `schemas` says how its Chat Completions take a JSON Schema: any of them, only strict ones beside an instruction in
-    the prompt, or none but a request for JSON.
+    the prompt, or none but a request for JSON. `slots` is how many calls it answers at once, if it queues the rest.
     """
 
     name: str
@@ -25,6 +25,7 @@ class Provider:
     schemas: Literal["any", "strict", "none"] = "any"
     api: Api = "chat"
     url_variable: str | None = None
+    slots: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Providers are told apart by identity, also on a cluster's workers."""
@@ -91,7 +92,7 @@ PROVIDERS = {
         Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
         Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),
         Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
-        Provider("ollama", "http://localhost:11434/v1"),
+        Provider("ollama", "http://localhost:11434/v1", slots=1),
         Provider("vllm", "http://localhost:8000/v1"),
         TYPESAFE,
         LOCAL,

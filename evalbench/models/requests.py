@@ -1,11 +1,13 @@
 """One request on its way to a model: the only place where calls are limited and retried."""
 
 import asyncio
+import math
 import random
 import threading
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
+from time import perf_counter
 
 from evalbench._util.background import BackgroundLoop, in_thread
 from evalbench.errors import CutOff, Stopped, Throttled, Unavailable, Unreachable
@@ -37,19 +39,19 @@ class SharedRequest:
     def __init__(self, call: Call, payer: Trace, key: str | None = None) -> None:
         self.call, self._payer, self._key = call, payer, key
         self._callers, self._lock = [payer], threading.Lock()
-        # Local models share the machine's cores, and so one limit.
-        self._limiter = _limiter(
-            call.model.url(), None if call.model.provider is LOCAL else call.model.id, call.backend.most_at_once
-        )
-        self._seconds, self._is_given_up = 0.0, False
+        self._limiter = _limiter_for(call)
+        self._sent_at: float | None = None  # Of the attempt that is under way.
+        self._seconds = 0.0
+        self._is_given_up = False
         self.answer = model_loop.submit(self._run())
 
     def answering_time(self) -> float:
-        return self._limiter.queueing.seconds_so_far(self) or self._seconds
+        sent_at = self._sent_at
+        return self._seconds if sent_at is None else perf_counter() - sent_at
 
     @property
     def _is_sent(self) -> bool:
-        return self._limiter.queueing.seconds_so_far(self) is not None
+        return self._sent_at is not None
 
     def join(self, caller: Trace) -> bool:
         """False if the request will not be answered. Another run can join only one that has been sent."""
@@ -143,16 +145,23 @@ class SharedRequest:
             if all(caller.run.stopping for caller in self._callers):
                 self._is_given_up = True
                 raise Stopped
-            self._limiter.queueing.sent(self)
+            self._sent_at = perf_counter()
         try:
             reply = await self.call.backend.post(self.call.path, self.call.body)
-            self._seconds = self._limiter.queueing.answered(self)
+            self._seconds = self.answering_time()
             return reply, self.call.read(reply)
         except CutOff:
             self._pay_estimate()
             raise
         finally:
-            self._limiter.queueing.ended(self)
+            self._sent_at = None
+
+
+def _limiter_for(call: Call) -> Limiter:
+    model = call.model
+    slots = min(model.slots or model.provider.slots or math.inf, call.backend.most_at_once)
+    # Local models share the machine's cores, and so one limit.
+    return _limiter(model.url(), None if model.provider is LOCAL else model.id, slots)
 
 
 @cache

@@ -30,6 +30,7 @@ def wrap(
     *,
     price: Price | None = None,
     requests_per_minute: float | None = None,
+    slots: int | None = None,
     retries: int = Model.retries,
 ) -> Client:
     """A copy of an OpenAI or Anthropic client, sync or async, whose calls are cached, counted and rate-limited.
@@ -44,7 +45,7 @@ def wrap(
     that you pass in is left as it was.
 
     Args:
-        price, requests_per_minute, retries: As for `Model`.
+        price, requests_per_minute, slots, retries: As for `Model`.
     """
     sdk: Any = client
     inner = getattr(sdk, "_client", None)  # The SDK has no public name for its HTTP client.
@@ -54,7 +55,7 @@ def wrap(
         inner = earlier.inner
     secrets.remember(str(sdk.api_key or getattr(sdk, "auth_token", "")))
     secrets.remember_request(str(sdk.base_url), sdk._custom_headers, sdk.default_query)
-    settings = {"price": price, "requests_per_minute": requests_per_minute, "retries": retries}
+    settings = {"price": price, "requests_per_minute": requests_per_minute, "slots": slots, "retries": retries}
     transport = _Transport(inner, settings)
     outer = transport.http_class(transport=transport, headers=transport.inner.headers, trust_env=False)
     return cast(Client, sdk.copy(http_client=outer))

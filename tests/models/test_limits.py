@@ -1,12 +1,9 @@
 import asyncio
-import heapq
 from itertools import pairwise
-from random import Random
 
 import pytest
 
 import evalbench as eb
-from evalbench.models.queueing import Queueing
 from tests.support.cases import questions
 from tests.support.server import refusal
 
@@ -79,36 +76,23 @@ def test_two_models_at_one_address_have_a_limit_each(server):
     assert ask(server.model("free"), 8, timeout=60)["exact"].all()
 
 
-@pytest.mark.slow
-def test_a_serial_servers_queue_is_neither_latency_nor_a_reason_to_time_out(server):
-    turn, waiting = asyncio.Lock(), []
-
-    async def respond(request):
-        waiting.append(server.in_flight)
-        async with turn:
-            await asyncio.sleep(0.2)
-        return request.prompt
-
-    server.respond = respond
-    df = ask(server.model(), 24, timeout=2)  # The sixteenth call is answered after more than three seconds.
-    assert df["status"].tolist() == ["ok"] * 24
-    assert df["latency"].sum() < df["latency.wait"].sum() / 3
-    assert (max(waiting), max(waiting[-6:])) == (16, 2)
+@pytest.mark.parametrize(("name", "settings", "slots"), [("m", {"slots": 3}, 3), ("ollama/m", {}, 1)])
+def test_a_server_gets_no_more_calls_than_it_has_slots_and_the_wait_is_not_latency(server, name, settings, slots):
+    server.respond = lambda request: asyncio.sleep(0.03, request.prompt)
+    df = ask(server.model(name, **settings), 16)
+    assert (df["exact"].sum(), server.most_in_flight) == (16, slots)
+    assert df["latency"].sum() < df["latency.wait"].sum()
 
 
-@pytest.mark.parametrize("spread", [0, 0.1, 1])
-def test_a_parallel_servers_latency_is_left_as_it_is(spread, monkeypatch):
-    """Simulated: sixteen callers, each of which sends its next call when the last is answered."""
-    random, now, wrong = Random(0), [0.0], 0
-    monkeypatch.setattr("evalbench.models.queueing.perf_counter", lambda: now[0])
-    for _ in range(200):
-        queueing, due = Queueing(), []
-        for number in range(60):
-            if len(due) == 16:
-                now[0], seconds, call = heapq.heappop(due)
-                wrong += queueing.answered(call) != pytest.approx(seconds)
-                queueing.ended(call)
-            now[0] += 0.001
-            queueing.sent(call := f"call {number}")
-            heapq.heappush(due, (now[0] + (seconds := random.lognormvariate(0, spread)), seconds, call))
-    assert wrong <= 2
+def test_a_parallel_server_that_answers_in_turn_keeps_its_measured_latency(server):
+    def seconds(question):
+        return 0.2 + 0.03 * int(question[1:])
+
+    server.respond = lambda request: asyncio.sleep(seconds(request.prompt), request.prompt)
+    df = ask(server.model(requests_per_minute=3000), 16)
+    assert (df["latency"] >= df["question"].map(seconds)).all()
+
+
+def test_slots_are_a_count():
+    with pytest.raises(eb.errors.UsageError, match="slots"):
+        eb.Model("ollama/m", slots=0)
