@@ -102,7 +102,14 @@ def test_5000_trials_arrive_whole_after_a_cut_connection(smith):
     [
         ("/runs/batch", (422, "payload is malformed"), "payload is malformed.*Sent 0 runs"),
         ("/runs/batch", (401, "Invalid token"), "refused the key"),
-        ("/runs/batch", (429, "Monthly unique traces usage limit exceeded", {"Retry-After": "0"}), "quota is spent"),
+        (
+            "/runs/batch",
+            (429, "Monthly unique traces usage limit exceeded", {"Retry-After": "0"}),
+            "Monthly unique traces",
+        ),
+        ("/runs/batch", (403, "Forbidden"), "refused the key"),
+        ("/runs/batch", (307, "", {"Location": "http://127.0.0.1:1/runs"}), "redirects to"),
+        ("/feedback", (422, "case 401 is odd"), "^(?!.*refused the key).*case 401"),
         ("/feedback", (422, "score is odd"), "score is odd.*Sent 2 runs and 0 scores"),
     ],
 )

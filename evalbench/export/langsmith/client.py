@@ -2,12 +2,12 @@
 
 import copy
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
+from urllib.parse import urljoin, urlsplit
 
 from langsmith import Client, utils
 
@@ -19,10 +19,9 @@ T = TypeVar("T")
 
 PAUSES: Sequence[float] = (1, 2, 4, 8, 16, 32)
 _REFUSED = (
-    "LangSmith refused the key; check LANGSMITH_API_KEY. A key works in one region only: for the EU, set "
+    "It refused the key; check LANGSMITH_API_KEY. A key works in one region only: for the EU, set "
     "LANGSMITH_ENDPOINT to https://eu.api.smith.langchain.com."
 )
-_QUOTA = re.compile(r"monthly|usage limit|quota", re.IGNORECASE)
 
 
 class LangSmith:
@@ -73,8 +72,12 @@ class LangSmith:
     def _inspect(self, response: Any, **_: Any) -> None:
         if response.status_code == 409:
             self._seen.conflict = True
-        if response.status_code == 429 and _QUOTA.search(response.text):
-            raise ServiceError(f"The account's quota is spent, and waiting will not help: {response.text}")
+        if response.status_code in (401, 403):
+            raise ServiceError(f"{_REFUSED} It answered {response.status_code}: {response.text}")
+        if response.is_redirect:  # The SDK would take the key along.
+            target = urljoin(response.url, response.headers["Location"])
+            if urlsplit(target)[:2] != urlsplit(response.url)[:2]:
+                raise ServiceError(f"It redirects to {target}. Set LANGSMITH_ENDPOINT to that server.")
 
 
 @contextmanager
@@ -85,9 +88,7 @@ def explained(outcome: Callable[[], str] = str) -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith("langsmith") and not isinstance(error, ServiceError):
             raise
-        is_key = isinstance(error, utils.LangSmithAuthError) or re.search(r"\b40[13]\b", str(error))
-        lead = _REFUSED if is_key else "LangSmith failed."
-        raise ServiceError(f"{lead} {one_line(str(error), 700)} {outcome()}".strip()) from None
+        raise ServiceError(f"LangSmith failed. {one_line(str(error), 700)} {outcome()}".strip()) from None
 
 
 def _setting(name: str) -> str | None:
