@@ -67,6 +67,9 @@ class GateFailed(_Mistake, AssertionError):
 class ModelError(EvalbenchError):
     """One model call gave no usable answer."""
 
+    reply: object = None
+    """The JSON that came in place of an answer, if any. It may tell of tokens that are billed."""
+
 
 class Rejected(ModelError):
     """The provider refused a request, and did not say whether that is about this one case."""
@@ -97,7 +100,7 @@ class Unreachable(Unavailable):
 
 
 class CutOff(Unreachable):
-    """The connection broke after the request was sent, so the call may be billed."""
+    """The reply broke off after the request was sent, so the call may be billed."""
 
 
 class AgentError(EvalbenchError):

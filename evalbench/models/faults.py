@@ -1,8 +1,10 @@
-"""What a provider's error means: try again, give up on this call, or give up on the run."""
+"""What a provider's error means: try again, give up on this call, or give up on the run.
+
+The status and the provider's error codes decide. The message never does, since it may quote a case.
+"""
 
 import json
 import math
-import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,26 +14,21 @@ from typing import Any
 from evalbench._util.values import shorten
 from evalbench.errors import CutOff, ModelError, Rejected, ServerError, SetupError, Throttled, Unavailable, Unreachable
 
-_NO_CREDIT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|(usage|spend)_limit_exceeded|credit balance is too low"
-)
-# These come with a 400, from Anthropic and Dify among others. With a 429 the same words may only mean "slow down".
-_SPENDING_CAP = re.compile(r"quota|billing|budget|(usage|spend\w*)[ _](limit|cap)", re.IGNORECASE)
-# Gemini and xAI answer a bad key with 400, and OpenRouter does the same for a bad model name.
-_WRONG_SETUP = re.compile(
-    r"api[ _]key|model_not_found|not a valid model|model not found|(unsupported|unknown|unrecognized)[ _]"
-    r"(parameter|value|request argument|field)|does not support|invalid schema|extra inputs"
-    r"|\b(temperature|top_[pk]|response_format|reasoning_effort|tool_choice|logprobs|seed|service_tier)\b",
-    re.IGNORECASE,
-)
-_ABOUT_THIS_INPUT = re.compile(
-    r"moderation|flagged|content[ _](filter|policy|management)|safety"
-    r"|(request|payload|image) too large|too (long|many tokens)"
-    r"|context[ _](length|window|size|limit)|input (length|token)|maximum.{,30}(length|tokens allowed)",
-    re.IGNORECASE,
-)
-_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
-_AFTER_SENDING = re.compile(r"Disconnected|Payload|Read|RemoteProtocol|ClientOSError")
+MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
+
+_NO_CREDIT = {
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_usage_limit_exceeded",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "billing_error",
+    "enforced_spend_limit_reached",
+    "contract_spend_limit_reached",
+}
+_BAD_KEY = {"invalid_api_key", "permission_error", "API_KEY_INVALID", "PERMISSION_DENIED"}
+_BAD_SETTING = {"model_not_found", "unsupported_parameter", "unknown_parameter"}
+_BAD_INPUT = {"context_length_exceeded", "exceed_context_size_error", "content_filter", "invalid_prompt"}
 
 
 def read_response(source: str, status: int, text: str, headers: Mapping[str, str]) -> dict[str, Any]:
@@ -43,42 +40,37 @@ def read_response(source: str, status: int, text: str, headers: Mapping[str, str
     if status >= 300:
         raise classify(source, status, body or text, headers)
     if not isinstance(body, dict):
-        raise Unavailable(f"{source} did not answer in JSON. Is the address right? {shorten(text, 200)!r}")
-    choice: dict[str, Any] = next(iter(body.get("choices") or ()), {})
-    if error := body.get("error") or choice.get("error"):
-        code = str(error.get("code")) if isinstance(error, dict) else ""
-        raise classify(source, int(code) if re.fullmatch(r"[45]\d\d", code) else 502, error, headers)
+        # A web page comes from something in front of the model. Anything else may be a part of a billed reply.
+        fault = Unavailable if "html" in headers.get("content-type", "") else CutOff
+        raise fault(f"{source} did not answer in JSON. Is the address right? {shorten(text, 200)!r}")
+    error = body.get("error") or _object(body.get("choices")).get("error")
+    if error:
+        code = str(_object(error).get("code"))
+        failure = classify(source, int(code) if code.isdecimal() and 400 <= int(code) < 600 else 502, error, headers)
+        failure.reply = body
+        raise failure
     return body
 
 
 def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) -> ModelError:
-    everything = str(body)
+    error = _object(_object(body).get("error")) or _object(body)
+    details = error.get("details")
+    parts = [error, *map(_object, details if isinstance(details, list) else [details])]
+    codes = {str(part.get(field)) for part in parts for field in ("code", "type", "status", "error_code", "reason")}
     message = f"{source} answered {status}: {shorten(_message(body), 500)}"
-    if status == 402 or _NO_CREDIT.search(everything) or (status in (400, 403) and _SPENDING_CAP.search(everything)):
+    if status == 402 or codes & _NO_CREDIT:
         return SetupError(f"{message} (The account is out of credit or quota.)")
-    if status == 413 or (
-        status < 500 and _ABOUT_THIS_INPUT.search(everything) and (status != 429 or "too large" in everything)
-    ):
+    if status in (401, 407) or codes & _BAD_KEY:
+        return SetupError(f"{message} (Check the API key, and that it may use this model.)")
+    if status < 400 or status in (404, 405, 501) or codes & _BAD_SETTING:
+        return SetupError(f"{message} (Check the model's name, address and settings.)")
+    if status == 413 or codes & _BAD_INPUT or "flagged_input" in _object(error.get("metadata")):
         return ModelError(message)
     if status == 429:
-        in_body = _RETRY_DELAY.search(everything)  # Where Gemini gives it.
-        return Throttled(message, float(in_body[1]) if in_body else _retry_after(headers))
-    if status == 501:
-        return SetupError(message)
+        return Throttled(message, _retry_after(headers, parts))
     if status >= 500 or status in (408, 409):
-        return (ServerError if status == 500 else Unavailable)(message, _retry_after(headers))
-    if status in (401, 403):
-        return SetupError(f"{message} (Check the API key, and that it may use this model.)")
-    if status in (404, 405):
-        return SetupError(f"{message} (Check the model's name and the address.)")
-    return SetupError(message) if _WRONG_SETUP.search(everything) else Rejected(message)
-
-
-def connection_fault(message: str, error: BaseException | None) -> Unreachable:
-    """Whether the request can have arrived shows only in the names of the HTTP libraries' errors."""
-    while error is not None and not _AFTER_SENDING.search(type(error).__name__):
-        error = error.__cause__
-    return (Unreachable if error is None else CutOff)(message)
+        return (ServerError if status == 500 else Unavailable)(message, _retry_after(headers, parts))
+    return Rejected(message)
 
 
 def provider_fault(error: BaseException | None) -> SetupError | Unavailable | None:
@@ -100,26 +92,33 @@ def provider_fault(error: BaseException | None) -> SetupError | Unavailable | No
 
 
 def _sdk_fault(sdk: str, error: Any) -> SetupError | Unavailable | None:
-    if error.status_code == 404 and "model" not in str(error).lower():
+    if error.status_code == 404 and not error.request.url.path.endswith(MODEL_PATHS):
         return None  # A missing file or thread may well be the task's own mistake.
     fault = classify(error.request.url.host or sdk, error.status_code, error.body, error.response.headers)
     return fault if isinstance(fault, SetupError | Unavailable) else None
 
 
+def _object(value: Any) -> dict[str, Any]:
+    """A JSON object, which Gemini for one puts in a list. Anything else counts as an empty one."""
+    first = value[0] if isinstance(value, list) and value else value
+    return first if isinstance(first, dict) else {}
+
+
 def _message(body: Any) -> str:
-    if isinstance(body, list) and body:
-        return _message(body[0])
-    if isinstance(body, dict):
-        inner = body.get("error") or body.get("message") or body.get("detail")
-        return _message(inner) if inner else json.dumps(body)
-    return " ".join(str(body).split())
+    fields = _object(body)
+    if not fields:
+        return " ".join(str(body).split())
+    inner = fields.get("error") or fields.get("message") or fields.get("detail")
+    return _message(inner) if inner else json.dumps(fields)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            if math.isfinite(seconds := float(headers[name]) * unit):
-                return max(0.0, seconds)
+def _retry_after(headers: Mapping[str, str], details: list[dict[str, Any]]) -> float | None:
+    waits = [(str(detail.get("retryDelay")).removesuffix("s"), 1.0) for detail in details]  # Where Gemini gives it.
+    waits += [(headers.get("retry-after-ms", ""), 0.001), (headers.get("retry-after", ""), 1.0)]
+    for text, unit in waits:
+        with suppress(ValueError):
+            if math.isfinite(float(text)):
+                return max(0.0, float(text) * unit)
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     return None

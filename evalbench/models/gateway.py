@@ -149,7 +149,7 @@ def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, boo
             _under_way[cache.location, key] = sent = SharedRequest(call, trace, key)
             sent.answer.add_done_callback(partial(_forget, (cache.location, key)))
             return sent, True
-    Rejections.of(call, trace.run).was_accepted = True
+    Rejections.of(call, trace.run).accepted = call
     return answer, False
 
 

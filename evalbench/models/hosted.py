@@ -18,8 +18,9 @@ from urllib.parse import unquote, urlencode, urlsplit
 from evalbench._util.addresses import without_query
 from evalbench._util.background import in_thread
 from evalbench._util.proxies import proxy_for
+from evalbench.errors import CutOff, SetupError, Unreachable
 from evalbench.models.backend import Backend
-from evalbench.models.faults import connection_fault, read_response
+from evalbench.models.faults import read_response
 from evalbench.models.model import Model
 from evalbench.models.protocols import messages
 from evalbench.models.protocols.base import Body
@@ -27,7 +28,7 @@ from evalbench.models.providers import Api
 from evalbench.models.requests import model_loop
 
 if TYPE_CHECKING:
-    from aiohttp import ClientSession
+    from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
 
 _MOST_CONNECTIONS = 1000
 # Shorter than most servers keep an idle connection, so that a request is not sent down one that is closing.
@@ -35,6 +36,9 @@ _IDLE_SECONDS = 5
 _CONNECT_SECONDS = 10
 # A run's own timeout is what ends a slow call. Retrying one would pay for it twice.
 _READ_SECONDS = 3600
+# aiohttp's own limits are lower than what some gateways put in their headers.
+HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**20, "max_field_size": 2**20, "max_headers": 1024}
+_COMMON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "evalbench"}
 # Whole names only: `x-portkey-provider` and `accept-language` do change the reply.
 _NO_BEARING_ON_REPLY = re.compile(
     r"(.+-)?(authorization|api-?key|subscription-key|token|secret|request-id|trace(-?id)?)|x-stainless-.+"
@@ -51,6 +55,15 @@ def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
     return json.dumps([url, sorted(telling.items())]) if telling else url
 
 
+def sendable(headers: Mapping[str, Any]) -> dict[str, str]:
+    """Numbers as text, and without the line end that a key from a file has."""
+    texts = {name: str(value).strip() for name, value in headers.items()}
+    for name, value in headers.items():
+        if not isinstance(value, str | int | float) or not f"{name}{texts[name]}".isprintable():
+            raise SetupError(f"The header {name!r} cannot be sent. A header or an API key must be one line of text.")
+    return texts
+
+
 class Hosted(Backend):
     def __init__(self, model: Model, api: Api = "chat", query: Mapping[str, Any] | None = None) -> None:
         self._model, self._api = model, api
@@ -62,32 +75,42 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        model, key = self._model, self._model.key()
-        settings = (self._url, key, self._api == "messages", model.provider.name, *model.headers.items())
+        key = self._model.key()
+        self._headers = sendable(self._own_headers(key or "none"))
+        settings = (self._url, key)  # Each key has its own cookies.
         if settings not in _sessions:
             await in_thread(lambda: [*map(import_module, ("aiohttp", "httpx2"))])
             if settings not in _sessions:
-                _sessions[settings] = _connect(self._url, self._headers(key or "none"))
+                _sessions[settings] = _connect(self._url)
         self._session = _sessions[settings]
 
     async def post(self, path: str, body: Body) -> Body:
-        from aiohttp import ClientError
+        import aiohttp
 
-        source = self._model.name
+        source, url = self._model.name, _without_login(self._address(path))
         try:
-            async with self._session.post(
-                _without_login(self._address(path)), data=json.dumps(body).encode()
-            ) as response:
+            async with self._session.post(url, data=json.dumps(body).encode(), middlewares=[self._sign]) as response:
                 content = await response.read()
-        except ClientError as error:
-            raise connection_fault(f"Cannot reach {source} at {without_query(self._url)}: {error}", error) from None
+        except aiohttp.ClientError as error:
+            broken = (aiohttp.ServerConnectionError, aiohttp.ClientPayloadError, aiohttp.ClientOSError)
+            unsent = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+            fault = CutOff if isinstance(error, broken) and not isinstance(error, unsent) else Unreachable
+            raise fault(f"Cannot reach {source} at {without_query(self._url)}: {error}") from None
         return read_response(source, response.status, content.decode("utf-8-sig", "replace"), response.headers)
 
-    def _headers(self, key: str) -> dict[str, str]:
+    async def _sign(self, request: "ClientRequest", send: "ClientHandlerType") -> "ClientResponse":
+        """Keys and the user's headers go to the model's own server, and not to another that it redirects to."""
+        from yarl import URL
+
+        own = URL(self._url)
+        if (request.url.scheme, request.url.host, request.url.port) == (own.scheme, own.host, own.port):
+            request.headers.update(self._headers)
+        return await send(request)
+
+    def _own_headers(self, key: str) -> dict[str, str]:
         """What the SDK of the protocol's maker would send. Of two with one name, in any case, the later counts."""
         maker, provider = "anthropic" if self._api == "messages" else "openai", self._model.provider
         groups: list[Mapping[str, str]] = [
-            {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "evalbench"},
             {"Anthropic-Version": messages.VERSION} if maker == "anthropic" else {},
             _headers_from_environment(maker) if provider.name == maker and provider.owns(self._url) else {},
             {"Authorization": f"Bearer {key}"} | ({"X-Api-Key": key} if maker == "anthropic" else {}),
@@ -115,7 +138,7 @@ def _without_login(url: str) -> str:
     return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url) if "@" in url else url
 
 
-def _connect(url: str, headers: Mapping[str, str]) -> "ClientSession":
+def _connect(url: str) -> "ClientSession":
     import aiohttp
     import httpx2
 
@@ -124,8 +147,9 @@ def _connect(url: str, headers: Mapping[str, str]) -> "ClientSession":
         proxy=proxy_for(url, or_all_proxy=True),
         connector=aiohttp.TCPConnector(ssl=tls, limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS),
         cookie_jar=aiohttp.CookieJar(unsafe=True),  # A load balancer may be known only by its IP address.
-        headers=headers,
+        headers=_COMMON_HEADERS,
         timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_READ_SECONDS),
+        **HEADER_LIMITS,
     )
 
 

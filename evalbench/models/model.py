@@ -114,7 +114,7 @@ class Model:
 
     def key(self) -> str | None:
         """The key to send. A provider's key from the environment goes to that provider alone."""
-        key, variable = self.api_key, self.provider.key_variable
+        key, variable = str(self.api_key or "").strip(), self.provider.key_variable
         if not key and variable and self.provider.owns(self.url()):
             key = os.environ.get(variable, "").strip()
             if not key and self.url().startswith("https://"):

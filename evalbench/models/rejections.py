@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
 
@@ -16,12 +16,19 @@ _CASE_FIELDS = ("messages", "input", "state", "system")
 
 
 class Rejections:
-    """What one run knows about one model with one set of parameters, for rejections whose text does not tell."""
+    """What one run knows about one model with one set of parameters, for rejections that no code explains.
+
+    A rejection is about its case if a later request is accepted. The same rejection of different requests stops the
+    run, unless the provider still takes a request that it took before.
+    """
 
     def __init__(self) -> None:
-        self.was_accepted = False
+        self.accepted: Call | None = None
+        self._started = 0
+        self._last_accepted = 0
         self._under_way = 0
         self._rejected: dict[str, set[str]] = defaultdict(set)
+        self._checks: dict[str, asyncio.Future[object]] = {}
 
     @classmethod
     def of(cls, call: Call, run: RunContext) -> "Rejections":
@@ -30,20 +37,46 @@ class Rejections:
         return found
 
     @asynccontextmanager
-    async def watching(self, call: Call) -> AsyncIterator[None]:
-        """Different requests that are all rejected in the same words, with none accepted, stop the run."""
+    async def watching(self, call: Call, send: Callable[[Call], Awaitable[object]]) -> AsyncIterator[None]:
+        """Around a request. `send` sends another one, unwatched."""
+        self._started += 1
         self._under_way += 1
+        number = self._started
         try:
             try:
                 yield
-                self.was_accepted = True
             finally:
                 self._under_way -= 1
         except (Rejected, ServerError) as error:
-            alike, patience = self._rejected[str(error)], monotonic() + _PATIENCE_SECONDS
-            alike.add(repr([call.body.get(name) for name in _CASE_FIELDS]))
-            while not self.was_accepted and (self._under_way or (len(alike) > 1 and monotonic() < patience)):
-                await asyncio.sleep(_POLL_SECONDS)
-            if not self.was_accepted and len(alike) > 1:
-                raise SetupError(f"{error} (It has said so of every request.)") from None
+            is_outage = isinstance(error, ServerError) and self.accepted is not None
+            if not is_outage and await self._is_repeated(call, number, str(error)):
+                await self._check(str(error), send)
             raise
+        self.accepted = call
+        self._last_accepted = max(self._last_accepted, number)
+
+    async def _is_repeated(self, call: Call, number: int, rejection: str) -> bool:
+        """Whether different requests have got this rejection, and none has been accepted since."""
+        request = repr([call.body.get(name) for name in _CASE_FIELDS])
+        alike = self._rejected[rejection]
+        alike.add(request)
+        patience = monotonic() + _PATIENCE_SECONDS
+        while self._last_accepted < number:
+            may_be_early = self.accepted is None and len(alike) > 1 and monotonic() < patience
+            if not self._under_way and not may_be_early:
+                return len(alike) > 1
+            await asyncio.sleep(_POLL_SECONDS)
+        alike.discard(request)
+        return False
+
+    async def _check(self, rejection: str, send: Callable[[Call], Awaitable[object]]) -> None:
+        """Credit can run out in the middle of a run, and some providers give that no code."""
+        fault = SetupError(f"{rejection} (It says so of different requests, and accepts none.)")
+        if self.accepted is None:
+            raise fault from None
+        if rejection not in self._checks:
+            self._checks[rejection] = asyncio.ensure_future(send(self.accepted))
+        try:
+            await asyncio.shield(self._checks[rejection])
+        except Rejected:
+            raise fault from None

@@ -10,13 +10,13 @@ from functools import cache, partial
 from time import perf_counter
 
 from evalbench._util.background import BackgroundLoop, in_thread
-from evalbench.errors import CutOff, Stopped, Throttled, Unavailable, Unreachable
+from evalbench.errors import CutOff, ModelError, Stopped, Throttled, Unavailable, Unreachable
 from evalbench.models.backend import Answer, Call
 from evalbench.models.commits import commit
 from evalbench.models.limits import LONGEST_WAIT, Limiter
 from evalbench.models.model import Model
 from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, require_price
-from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.base import Body, no_answer, read_usage_only
 from evalbench.models.providers import LOCAL
 from evalbench.models.rejections import Rejections
 from evalbench.tracing.trace import Trace
@@ -33,12 +33,15 @@ model_loop = BackgroundLoop("evalbench-models")
 class SharedRequest:
     """One request for all the callers that need its reply. The first of them pays.
 
-    Once it is sent, its reply is paid for and cached under `key` even if no caller is left.
+    Once it is sent, its reply is paid for and cached under `key` even if no caller is left. A request that
+    `is_check` repeats an earlier one, to see whether the provider still takes it.
     """
 
-    def __init__(self, call: Call, payer: Trace, key: str | None = None) -> None:
+    def __init__(self, call: Call, payer: Trace, key: str | None = None, *, is_check: bool = False) -> None:
         self.call, self._payer, self._key = call, payer, key
         self._callers, self._lock = [payer], threading.Lock()
+        self._is_check = is_check
+        self._budget = payer.run.budget if call.is_billed else None
         self._limiter = _limiter_for(call)
         self._sent_at: float | None = None  # Of the attempt that is under way.
         self._seconds = 0.0
@@ -76,18 +79,18 @@ class SharedRequest:
             self._pay_estimate()
 
     async def _run(self) -> Answer:
-        call, budget = self.call, self._payer.run.budget if self.call.is_billed else None
+        call = self.call
         await call.backend.get_ready()
         await _price_list_loaded(call.model)
-        if budget is not None:
+        if self._budget is not None:
             require_price(call.model)
-        async with nullcontext() if budget is None else budget.reserve(call.model.name, is_call=True):
-            async with Rejections.of(call, self._payer.run).watching(call):
-                reply, completion = await self._send_with_retries()
-            answer = Answer(reply, completion, self._seconds, cost_of_reply(call.model, reply, completion))
-            key = self._key if _passes_check(call, answer) else None
-            await commit(self._payer.run, partial(self._save, answer, key))
-        return answer
+        if self._is_check:
+            return await self._send_with_retries()
+        async with Rejections.of(call, self._payer.run).watching(call, self._send_as_check):
+            return await self._send_with_retries()
+
+    async def _send_as_check(self, call: Call) -> Answer:
+        return await asyncio.wrap_future(SharedRequest(call, self._payer, is_check=True).answer)
 
     def _save(self, answer: Answer, key: str | None) -> None:
         call = self.call
@@ -105,13 +108,22 @@ class SharedRequest:
     def _pay_estimate(self) -> None:
         """For a call that was cut off before it told its cost. The provider may bill it all the same."""
         if self.call.is_billed:
-            model, budget = self.call.model, self._payer.run.budget
+            model, budget = self.call.model, self._budget
             usage = estimate_usage(model, self.call.body)
             highest = None if budget is None else budget.highest_cost(model.name)
             self._payer.run.estimated_calls += 1
             self._payer.pay(model.name, usage if highest is None else replace(usage, cost=highest))
 
-    async def _send_with_retries(self) -> tuple[Body, Completion]:
+    def _pay_for_failure(self, error: ModelError) -> None:
+        reply = error.reply if isinstance(error.reply, dict) else {}
+        completion = read_usage_only(reply)
+        if completion.usage.input_tokens or completion.usage.output_tokens:
+            cost = cost_of_reply(self.call.model, reply, completion)
+            self._payer.pay(self.call.model.name, replace(completion.usage, cost=cost))
+        elif isinstance(error, CutOff):
+            self._pay_estimate()
+
+    async def _send_with_retries(self) -> Answer:
         model, limiter = self.call.model, self._limiter
         failures = 0
         if limiter.closed_because:
@@ -119,8 +131,7 @@ class SharedRequest:
         while True:
             answers_before = limiter.answers
             try:
-                async with limiter.slot(model.requests_per_minute):
-                    return await self._send()
+                return await self._attempt()
             except Unavailable as error:
                 never_reached = isinstance(error, Unreachable) and limiter.answers == 0
                 allowed = min(model.retries, _RETRIES_IF_NEVER_REACHED) if never_reached else model.retries
@@ -140,6 +151,17 @@ class SharedRequest:
                 task.add_done_callback(retrying.pop)
             retrying[task] = reason
 
+    async def _attempt(self) -> Answer:
+        """Each attempt may be billed, so each needs room in the budget."""
+        call, budget = self.call, self._budget
+        async with nullcontext() if budget is None else budget.reserve(call.model.name, is_call=True):
+            async with self._limiter.slot(call.model.requests_per_minute):
+                reply, completion = await self._send()
+            answer = Answer(reply, completion, self._seconds, cost_of_reply(call.model, reply, completion))
+            key = self._key if _passes_check(call, answer) else None
+            await commit(self._payer.run, partial(self._save, answer, key))
+        return answer
+
     async def _send(self) -> tuple[Body, Completion]:
         with self._lock:
             if all(caller.run.stopping for caller in self._callers):
@@ -149,9 +171,9 @@ class SharedRequest:
         try:
             reply = await self.call.backend.post(self.call.path, self.call.body)
             self._seconds = self.answering_time()
-            return reply, self.call.read(reply)
-        except CutOff:
-            self._pay_estimate()
+            return reply, _read(self.call, reply)
+        except ModelError as error:
+            self._pay_for_failure(error)
             raise
         finally:
             self._sent_at = None
@@ -171,6 +193,13 @@ def _limiter(address: str, model: str | None, most_at_once: float) -> Limiter:
 
 def _backoff(failures: int) -> float:
     return min(FIRST_BACKOFF * 2.0**failures, _LONGEST_BACKOFF) * random.SystemRandom().uniform(0.75, 1)
+
+
+def _read(call: Call, reply: Body) -> Completion:
+    try:
+        return call.read(reply)
+    except (AttributeError, LookupError, TypeError):  # It does not have the protocol's shape.
+        raise no_answer(reply) from None
 
 
 def _passes_check(call: Call, answer: Answer) -> bool:

@@ -6,7 +6,7 @@ from evalbench._util.background import in_thread
 from evalbench.errors import ModelError, SetupError, Unreachable
 from evalbench.models.backend import Backend
 from evalbench.models.faults import classify
-from evalbench.models.hosted import endpoint_identity
+from evalbench.models.hosted import endpoint_identity, sendable
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 
@@ -31,14 +31,14 @@ class TypeSafe(Backend):
 
     async def get_ready(self) -> None:
         model = self._model
-        settings = (model.url(), model.key(), *model.headers.items())
+        self._headers = sendable(model.headers)
+        settings = (model.url(), model.key())
         if settings not in _clients:
             sdk = await in_thread(import_sdk)
             if settings not in _clients:
                 _clients[settings] = sdk.AsyncTypeSafeClient(
                     base_url=model.url(),
                     api_key=model.key() or "none",  # Left empty, the SDK would send TYPESAFE_API_KEY to any host.
-                    headers=model.headers,
                     retry=sdk.RetryPolicy(max_retries=0, timeout=None),
                     timeout=_TIMEOUT_SECONDS,
                 )
@@ -47,7 +47,9 @@ class TypeSafe(Backend):
     async def post(self, path: str, body: Body) -> Body:
         sdk, name = import_sdk(), self._model.name
         try:
-            response = await self._client.system_one(body["state"], body["questions"], model=body["model"])
+            response = await self._client.system_one(
+                body["state"], body["questions"], model=body["model"], extra_headers=self._headers
+            )
         except sdk.TypeSafeAPIResponseValidationError as error:
             raise ModelError(f"{name} sent a reply that cannot be read: {error}") from None
         except sdk.TypeSafeAPIError as error:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 
 from evalbench._util import secrets
 from evalbench._util.background import in_thread
-from evalbench.errors import ModelError, UsageError
+from evalbench.errors import CutOff, ModelError, SetupError, Unreachable, UsageError
 from evalbench.models.backend import Backend, Call
-from evalbench.models.faults import connection_fault, read_response
+from evalbench.models.faults import MODEL_PATHS, read_response
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model, Price
@@ -22,7 +22,7 @@ from evalbench.models.protocols.streams import EVENTS, read_stream
 
 Client = TypeVar("Client")
 
-_MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
+_MOST_REDIRECTS = 10
 
 
 def wrap(
@@ -70,7 +70,9 @@ class _Transport:
         self._httpx = sys.modules[self.http_class.__module__.partition(".")[0]]
 
     def handle_request(self, request: Any) -> Any:
-        if (call := self._call(request, lambda: in_thread(lambda: self.inner.send(request)))) is None:
+        if (
+            call := self._call(request, lambda one: in_thread(lambda: self.inner.send(one, follow_redirects=False)))
+        ) is None:
             return self.inner.send(request, stream=True)
         try:
             return self._success(fetch(call).reply)
@@ -80,8 +82,9 @@ class _Transport:
     async def handle_async_request(self, request: Any) -> Any:
         loop = asyncio.get_running_loop()
 
-        def send_on_own_loop() -> Awaitable[Any]:
-            return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.inner.send(request), loop))
+        def send_on_own_loop(one: Any) -> Awaitable[Any]:
+            sending = self.inner.send(one, follow_redirects=False)
+            return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(sending, loop))
 
         if (call := self._call(request, send_on_own_loop)) is None:
             return await self.inner.send(request, stream=True)
@@ -96,9 +99,9 @@ class _Transport:
     async def aclose(self) -> None:
         """The connections belong to the original client."""
 
-    def _call(self, request: Any, send: Callable[[], Awaitable[Any]]) -> Call | None:
+    def _call(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Call | None:
         address = str(request.url).partition("?")[0]
-        if request.method != "POST" or not address.endswith(_MODEL_PATHS):
+        if request.method != "POST" or not address.endswith(MODEL_PATHS):
             return None
         body = json.loads(request.content)
         if body.get("background") or body.get("conversation"):
@@ -132,15 +135,23 @@ class _Transport:
 class _Relay(Backend):
     """Sends one request that the SDK has built, through the client that it was built for."""
 
-    def __init__(self, name: str, request: Any, send: Callable[[], Awaitable[Any]], httpx: Any) -> None:
+    def __init__(self, name: str, request: Any, send: Callable[[Any], Awaitable[Any]], httpx: Any) -> None:
         self._name, self._send, self._httpx = name, send, httpx
+        self._request = request
         self.identity = endpoint_identity(str(request.url), request.headers)
 
     async def post(self, path: str, body: Body) -> Body:
         try:
-            response = await self._send()
-        except self._httpx.TransportError as error:
-            fault = connection_fault(f"Cannot reach {self._name}: {error!r}", error)
+            response = await self._send_and_follow()
+        except self._httpx.LocalProtocolError:
+            raise SetupError(
+                f"A header for {self._name} cannot be sent. Does the API key end in a line break?"
+            ) from None
+        except self._httpx.RequestError as error:
+            httpx = self._httpx
+            broken = (httpx.ReadError, httpx.ReadTimeout, httpx.RemoteProtocolError, httpx.DecodingError)
+            kind = CutOff if isinstance(error, broken) else Unreachable
+            fault = kind(f"Cannot reach {self._name}: {error!r}")
             if isinstance(error, self._httpx.TimeoutException):
                 # The timeout is the user's own, so their client decides whether to try again.
                 vars(fault).update(timeout=error, retry_after=math.inf)
@@ -152,3 +163,17 @@ class _Relay(Backend):
         except ModelError as error:
             error.response = response  # type: ignore[attr-defined]
             raise
+
+    async def _send_and_follow(self) -> Any:
+        """The client itself would take every header but `Authorization` along to another server."""
+        own = self._request.url
+        response = await self._send(self._request)
+        for _ in range(_MOST_REDIRECTS):
+            request = response.next_request
+            if request is None:
+                break
+            if (request.url.scheme, request.url.netloc) != (own.scheme, own.netloc):
+                for name in set(request.headers) - {"host", "content-type", "content-length"}:
+                    del request.headers[name]
+            response = await self._send(request)
+        return response

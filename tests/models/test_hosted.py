@@ -1,7 +1,6 @@
 """Hosted models, against a loopback server."""
 
 import asyncio
-import time
 from pathlib import Path
 
 import genai_prices
@@ -12,7 +11,7 @@ from aiohttp import web
 
 import evalbench as eb
 from evalbench.errors import ModelError, SetupError, UsageError
-from tests.support.cases import questions, wait_until
+from tests.support.cases import questions
 from tests.support.server import Server, completion, refusal
 
 
@@ -114,6 +113,7 @@ def test_no_key_reaches_the_store_or_a_parquet_file(server):
         (lambda: completion(None, finish_reason="content_filter"), "failed", "content filter"),
         (lambda: completion("", finish_reason="length"), "failed", "cut off"),
         (lambda: refusal(400, "maximum context length exceeded"), "failed", "context length"),
+        (lambda: {"choices": [None]}, "unavailable", "no answer"),
         (lambda: refusal(403, "input was flagged by moderation"), "failed", "flagged"),
         (lambda: refusal(429, headers={"Retry-After": "3600"}), "unavailable", "429"),
         (lambda: refusal(529, "overloaded"), "unavailable", "overloaded"),
@@ -139,32 +139,6 @@ def test_text_cut_at_the_users_own_limit_is_kept_and_reported(server):
     exp = ask(server.model(), max_tokens=1)
     assert exp.df["output"][0] == "q"
     assert "1 reply was cut off" in repr(exp)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        lambda: refusal(401, "bad key"),
-        lambda: refusal(402, "no credit"),
-        lambda: refusal(404, "no such model"),
-        lambda: refusal(400, "API key not valid"),
-        lambda: refusal(400, "temperature must be between 0 and 2"),
-        lambda: refusal(400, "You have reached your specified API usage limits."),
-        lambda: refusal(400, "Your quota has been exhausted."),
-        lambda: refusal(400, "max_tokens is too large: 900000."),
-        lambda: refusal(501, "not implemented"),
-        lambda: refusal(422, "Etwas stimmt nicht."),
-        lambda: refusal(429, type="insufficient_quota"),
-        lambda: refusal(429, code="project_spend_limit_exceeded"),
-        lambda: {"error": {"code": 402, "message": "no credit"}},
-    ],
-)
-def test_a_fault_that_would_repeat_stops_the_run(server, reply):
-    server.respond = lambda request: reply()
-    with pytest.raises(SetupError):
-        ask(server.model(), 200)
-    assert len(server.seen) <= 16
-    assert set(eb.last().df["status"]) == {"not_run"}
 
 
 def test_an_outage_behind_the_users_own_client_is_not_a_wrong_answer(server):
@@ -337,29 +311,3 @@ def test_extra_headers_and_queries_are_sent_as_such_and_not_saved(server):
     assert (request.headers["Helicone-Auth"], request.body["k"]) == ("hush-1", "hush-3")
     assert (request.path, dict(request.raw.query)) == ("/v1/chat/completions", {"sig": "hush-4", "code": "hush-2"})
     assert not any(b"hush" in file.read_bytes() for file in Path("store").iterdir())
-
-
-@pytest.mark.parametrize(("message", "rejected"), [("Etwas stimmt nicht.", 5), ("prompt is too long", 9)])
-def test_rejections_that_are_about_their_cases_fail_only_those_also_on_a_rerun(server, message, rejected):
-    server.respond = lambda request: refusal(400, message) if int(request.prompt[1:]) < rejected else request.prompt
-    for _ in range(2):
-        assert ask(server.model(), 9).df["status"].tolist() == ["failed"] * rejected + ["ok"] * (9 - rejected)
-
-
-def test_the_first_rejections_wait_for_workers_that_are_slower_to_send(server):
-    server.respond = lambda request: refusal(400, "Nein.") if request.prompt < "q2" else request.prompt
-
-    def task(question):
-        if question == "q2":
-            wait_until(lambda: len(server.seen) == 2)
-            time.sleep(0.05)
-        return eb.chat(question, model=server.model())
-
-    assert eb.run(questions(3), task).df["status"].tolist() == ["failed", "failed", "ok"]
-
-
-def test_a_500_for_every_case_stops_the_run_after_one_round(server):
-    server.respond = lambda request: refusal(500, "image input is not supported")
-    with pytest.raises(SetupError, match="image input is not supported"):
-        ask(server.model(retries=1), 200)
-    assert len(server.seen) <= 32

@@ -156,9 +156,6 @@ def test_a_dify_agent_and_workflow(server):
     [
         lambda: web.json_response({"code": "provider_quota_exceeded", "message": "Your quota is spent."}, status=400),
         lambda: sse({"event": "error", "status": 400, "code": "provider_quota_exceeded", "message": "No quota."}),
-        lambda: sse(
-            {"event": "workflow_finished", "data": {"status": "failed", "error": "Model provider x quota exceeded."}}
-        ),
     ],
 )
 def test_difys_spent_quota_stops_the_run_and_fails_no_case(server, reply):
@@ -175,7 +172,7 @@ def test_difys_spent_quota_stops_the_run_and_fails_no_case(server, reply):
     ("reply", "status"),
     [
         (
-            lambda: web.json_response({"code": "invalid_param", "message": "quota must be a number"}, status=400),
+            lambda: web.json_response({"code": "invalid_param", "message": "app_unavailable is no number"}, status=400),
             "failed",
         ),
         (lambda: sse({"event": "error", "status": 429, "code": "rate_limit_error", "message": "Wait."}), "unavailable"),

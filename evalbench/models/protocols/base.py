@@ -74,7 +74,17 @@ def text_parts(role: str, text: str) -> list[Part]:
 
 def no_answer(reply: Body) -> Unavailable:
     """For a 200 from a gateway or a server that has not really answered."""
-    return Unavailable(f"The server sent no answer: {shorten(as_text(reply), 300)}")
+    error = Unavailable(f"The server sent no answer: {shorten(as_text(reply), 300)}")
+    error.reply = reply
+    return error
+
+
+def unless_blank(completion: Completion, reply: Body) -> Completion:
+    """An empty answer is the model's own only if something shows that the model ran."""
+    signs = [completion.message.parts, completion.refusal, completion.finish_reason, completion.usage.output_tokens]
+    if not any(signs):
+        raise no_answer(reply)
+    return completion
 
 
 def read_embeddings(reply: Body) -> Completion:

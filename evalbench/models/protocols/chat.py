@@ -7,7 +7,7 @@ from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
-from evalbench.models.protocols.base import NATIVE, Body, get, no_answer, read_usage, text_parts
+from evalbench.models.protocols.base import NATIVE, Body, get, no_answer, read_usage, text_parts, unless_blank
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "chat/completions"
@@ -52,13 +52,14 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
     if not isinstance(choice.get("message"), dict) or choice.get("finish_reason") in _FAILURES:
         raise no_answer(body)
     message = {"role": "assistant", **choice["message"]}
-    return Completion(
+    completion = Completion(
         read_message(message),
         choice.get("finish_reason"),
         read_usage(body.get("usage")),
         body.get("model"),
         message.get("refusal"),
     )
+    return unless_blank(completion, body)
 
 
 def read_message(turn: Body) -> Message:

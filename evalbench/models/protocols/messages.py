@@ -6,7 +6,7 @@ from typing import Any
 from evalbench._util.media import media_in
 from evalbench._util.values import as_text
 from evalbench.errors import SetupError
-from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts
+from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts, unless_blank
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "messages"
@@ -121,9 +121,10 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
         raise no_answer(body)
     message, reason = read_message({"role": "assistant", "content": body.get("content")}), body.get("stop_reason")
     refusal = (message.text or "no reason was given") if reason == "refusal" else None
-    return Completion(
+    completion = Completion(
         message, _FINISH_REASONS.get(reason or "", reason), read_usage(body.get("usage")), body.get("model"), refusal
     )
+    return unless_blank(completion, body)
 
 
 def read_message(turn: Body) -> Message:

@@ -6,7 +6,7 @@ from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.errors import SetupError
-from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts
+from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts, unless_blank
 from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "responses"
@@ -79,21 +79,25 @@ def read_request(body: Body) -> list[Message]:
 
 
 def read_reply(body: Body, request: Body | None = None) -> Completion:
-    if not isinstance(items := body.get("output"), list) or body.get("status") in ("failed", "cancelled"):
+    items, status = body.get("output"), body.get("status")
+    if not isinstance(items, list) or status in ("queued", "in_progress", "failed", "cancelled"):
         raise no_answer(body)
     message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), items)
     refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
-    reason = get(body.get("incomplete_details"), "reason") or ("tool_calls" if message.only(ToolCall) else "stop")
+    reason = get(body.get("incomplete_details"), "reason")
+    if reason is None and (items or status):
+        reason = "tool_calls" if message.only(ToolCall) else "stop"
     usage, limit = read_usage(body.get("usage")), get(request, "max_output_tokens")
     # llama.cpp calls every reply complete.
     is_at_limit = "incomplete_details" not in body and limit and (usage.output_tokens or 0) >= limit
-    return Completion(
+    completion = Completion(
         message,
         "length" if reason == "max_output_tokens" or is_at_limit else reason,
         usage,
         body.get("model"),
         next(filter(None, refusals), None),
     )
+    return unless_blank(completion, body)
 
 
 def read_message(item: Body) -> Message:

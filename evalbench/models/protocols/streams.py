@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evalbench._util.parsing import read_arguments
-from evalbench.errors import CutOff
+from evalbench.errors import CutOff, Unavailable
 from evalbench.models.faults import read_response
 from evalbench.models.protocols.base import Body, get
 
@@ -29,7 +29,15 @@ def read_events(text: str) -> Iterator[Event]:
 
 def read_stream(source: str, text: str) -> Body:
     """The reply that the same request would have got unstreamed, so that it is counted alike."""
-    chunks = [read_response(source, 200, event.data, {}) for event in read_events(text) if event.data != "[DONE]"]
+    chunks: list[Body] = []
+    try:
+        for event in read_events(text):
+            if event.data != "[DONE]":
+                chunks.append(read_response(source, 200, event.data, {}))
+    except Unavailable as error:
+        if chunks and not get(error.reply, "usage"):
+            raise CutOff(str(error)) from None
+        raise
     if chunks and chunks[-1].get("type") in ("response.completed", "response.incomplete"):
         return dict(chunks[-1]["response"]) | {EVENTS: text}
     if chunks and chunks[0].get("type") == "message_start":

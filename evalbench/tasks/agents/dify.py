@@ -1,6 +1,5 @@
 """A Dify app."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,10 +13,14 @@ from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.turns import Conversation
 from evalbench.types.messages import Usage
 
-# Dify gives these codes a 400, or puts them in its stream. A workflow that fails has only the words.
-_SETUP_FAULT = re.compile(
-    r"provider_quota_exceeded|provider_not_initialize|model_currently_not_support|app_unavailable"
-    r"|not_(chat|workflow)_app|Model provider \S+ quota exceeded"
+# Dify gives these codes a 400, or puts them in its stream.
+_SETUP_FAULTS = (
+    "provider_quota_exceeded",
+    "provider_not_initialize",
+    "model_currently_not_support",
+    "app_unavailable",
+    "not_chat_app",
+    "not_workflow_app",
 )
 
 
@@ -67,7 +70,7 @@ class dify(RemoteAgent):
         return self._answer(events, conversation.report)
 
     def is_setup_fault(self, status: int, text: str) -> bool:
-        return _SETUP_FAULT.search(text) is not None
+        return get(read_arguments(text), "code") in _SETUP_FAULTS
 
     def _answer(self, events: list[Body], report: Report) -> Any:
         answer = ""
@@ -75,7 +78,7 @@ class dify(RemoteAgent):
             kind, data = event.get("event"), event.get("data") or {}
             if kind == "error" or (kind == "workflow_finished" and data.get("status") in ("failed", "stopped")):
                 error = reported(get(event, "message") or get(data, "error", "status"))
-                if _SETUP_FAULT.search(f"{event.get('code')} {error}"):
+                if event.get("code") in _SETUP_FAULTS:
                     raise SetupError(str(error))
                 raise Unavailable(str(error)) if event.get("status") == 429 else error
             if kind in ("message", "agent_message", "message_replace"):

@@ -100,7 +100,7 @@ def _agents_sdk(result: Any) -> Report:
     report, model = Report(), get(get(result, "last_agent"), "model")
     name = get(model, "model") or model
     for response in result.raw_responses:
-        completion = responses.read_reply({"output": plain(response.output)})
+        completion = responses.read_reply({"output": plain(response.output), "status": "completed"})
         report.add_completion(
             replace(completion, usage=read_usage(response.usage), model=name if isinstance(name, str) else None)
         )

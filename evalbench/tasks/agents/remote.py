@@ -13,13 +13,13 @@ from evalbench.errors import AgentError, SetupError, Unreachable
 from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import classify
 from evalbench.models.gateway import asend
-from evalbench.models.hosted import endpoint_identity
+from evalbench.models.hosted import HEADER_LIMITS, endpoint_identity, sendable
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 from evalbench.tasks.agents.turns import Agent
 
 MAX_REPLY_BYTES = 32 * 2**20
-_GATEWAY_ERRORS = (502, 503)
+_NOT_STARTED = (408, 429, 502, 503)
 
 
 class RemoteAgent(Agent):
@@ -56,13 +56,14 @@ class RemoteAgent(Agent):
 
         who = f"The agent at {without_query(url)}"
         options: dict[str, Any] = {
+            "headers": sendable(self._endpoint.headers),
             "proxy": proxy_for(url),
             "allow_redirects": False,
             "timeout": aiohttp.ClientTimeout(sock_connect=10),
         }
         try:
             # A session of its own, so that no cookie passes from one trial to another.
-            async with aiohttp.request(method, url, json=body, headers=self._endpoint.headers, **options) as response:
+            async with aiohttp.request(method, url, json=body, **options, **HEADER_LIMITS) as response:
                 content = bytearray()
                 async for chunk in response.content.iter_any():
                     content += chunk
@@ -83,9 +84,9 @@ class RemoteAgent(Agent):
             raise SetupError(f"{who} redirects to {response.headers.get('Location')}. Use that address.")
         if self.is_setup_fault(status, text):
             raise SetupError(f"{who} answered {status}: {shorten(text, 1000)}")
-        if status in (401, 403, 404, 405, 407):
+        if status in (401, 402, 403, 404, 405, 407):
             raise SetupError(f"{who} answered {status} {response.reason}. Check its address and headers.")
-        if status == 429 or status in _GATEWAY_ERRORS:
+        if status in _NOT_STARTED:
             raise classify(who, status, text, response.headers)
         raise AgentError(f"{who} answered {status}: {shorten(text, 1000)}")
 
