@@ -82,7 +82,6 @@ class Analysis:
         """Across experiments: the variants by whose results the shared cases seem to have been picked."""
         self.left_out: dict[str, Flags] = {}
         """Across experiments, for each score: the cases × variants whose scores are out of date."""
-        self.withholds_columns = False
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
@@ -100,10 +99,18 @@ class Analysis:
     def with_results(self, results: Results) -> "Analysis":
         """For the same trials with some data withheld, which must not change any verdict."""
         other = Analysis(results)
-        other.withholds_columns = results.cases.columns != self.results.cases.columns
         other.picked, other.left_out, other._whole = self.picked, self.left_out, self
         other.clusters, other.launch_positions = self.clusters, self.launch_positions
         return other
+
+    @property
+    def whole(self) -> "Analysis":
+        """The same, with nothing withheld."""
+        return self._whole or self
+
+    @property
+    def hidden_columns(self) -> list[str]:
+        return [name for name in self.whole.results.cases.columns if name not in self.results.cases.columns]
 
     @cached_property
     def frame(self) -> pd.DataFrame:

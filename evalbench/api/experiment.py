@@ -42,7 +42,6 @@ from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.errors import UsageError
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.export.sharing import shareable
-from evalbench.export.withholding import only_columns
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
@@ -501,7 +500,7 @@ class Experiment(Viewable):
         from evalbench.export.langsmith.client import LangSmith
         from evalbench.export.langsmith.upload import Upload
 
-        shared = only_columns(shareable(self._results, code=code), columns, self._analysis.scores)
+        shared = self._shared_display(columns, code=code).analysis.results
         service, database = LangSmith(api_key, api_url), Database(self._store)
         return Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention).send(
             project, dataset

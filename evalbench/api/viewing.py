@@ -3,7 +3,6 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -11,8 +10,7 @@ from evalbench._util.names import require
 from evalbench._util.secrets import redact
 from evalbench.api.history import history
 from evalbench.export.files import require_replaceable, write_text
-from evalbench.export.sharing import shareable
-from evalbench.export.withholding import only_columns
+from evalbench.export.withholding import require_columns
 from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.text import overview_text
@@ -107,9 +105,9 @@ class Viewable(ABC):
 
     def _shared_display(self, columns: Sequence[str] | None, *, code: bool = False) -> Display:
         """The display of what may leave the machine."""
-        display = self._display
-        shared = only_columns(shareable(display.analysis.results, code=code), columns, display.analysis.scores)
-        return replace(display, analysis=display.analysis.with_results(shared))
+        analysis = self._display.analysis
+        require_columns(columns, analysis.results.cases.columns, analysis.scores, "columns=")
+        return self._display.shared(columns, code=code)
 
     def _repr_html_(self) -> str:
         return self._display.html()

@@ -11,7 +11,6 @@ from evalbench._util.addresses import hosts_in, without_addresses
 from evalbench._util.formats import one_line
 from evalbench._util.names import find_column
 from evalbench.export.sharing import NO_CODE
-from evalbench.export.withholding import error_type
 
 Json = dict[str, Any]
 
@@ -21,6 +20,10 @@ _NEEDS = {"reasons": {"reason"}, "traceback": {"error"}, "reasoning": {"prompt"}
 _TRACE_NEEDS = {"prompt", "tool_calls", "logged"}
 _FINDINGS_ON_OUTPUTS = ("cut_off", "flaky")
 _FINDINGS_ON_DATA = ("slice", "length", "tool")
+
+
+def error_type(text: str) -> str:
+    return kind[0] if (kind := re.match(r"\w*(Error|Exception)(?=:|$)", text)) else "Error"
 
 
 def share_table(table: Json, columns: Sequence[str], *, code: bool) -> None:

@@ -1,88 +1,124 @@
-"""Results as they may leave the machine: without addresses or code. Every export starts from these."""
+"""Results as they may leave the machine: without addresses, code or hidden columns. Every export starts from these."""
 
-from collections.abc import Mapping
-from copy import copy
-from dataclasses import fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from evalbench._util.addresses import HIDDEN, URL, hosts_in, without_addresses
 from evalbench._util.digests import digest
 from evalbench._util.names import unique
-from evalbench._util.secrets import redact
+from evalbench.analysis.scores import Analysis
+from evalbench.export.withholding import Withheld
 from evalbench.types.messages import Usage
 from evalbench.types.results import Payer, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Score, ScorerResult
 from evalbench.types.trial import Details, Trial, changing
 
 NO_CODE = "# The code was left out."
+NO_PROMPT = "The prompt was left out, because it quotes a hidden column."
 _ROUTE = ("model", "base_url")
 
 
-def shareable(results: Results, *, code: bool = False) -> Results:
-    """A second pass changes nothing. A scorer keeps its source's digest, by which comparisons notice an edit."""
+def shareable(results: Results, columns: Sequence[str] | None = None, *, code: bool = False) -> Results:
+    """`columns` are the data columns to keep, by default all. A second pass changes nothing."""
+    rules = _Rules(results, Withheld(results.cases, columns), code=code)
+    spent: dict[Payer, Usage] = {}
+    for (role, name, model), usage in results.spent.items():
+        payer = Payer(role, rules.names.get(name, name), rules.hide(model))
+        spent[payer] = spent[payer] + usage if payer in spent else usage
+    return replace(
+        results,
+        cases=rules.withheld.cases(),
+        variants=[*map(rules.variant, results.variants)],
+        scorers=[*map(rules.scorer, results.scorers)],
+        trials=[*map(rules.trial, results.trials)],
+        notes=[*map(rules.note, results.notes)],
+        spent=spent,
+    )
+
+
+def shared_analysis(analysis: Analysis, columns: Sequence[str] | None, *, code: bool) -> Analysis:
+    return analysis.with_results(shareable(analysis.results, columns, code=code))
+
+
+def hosts_of(results: Results) -> set[str]:
+    """Those of its models, agents and judges."""
     described = [
         one.parameters.get("base_url", "") if "model" in one.parameters else one.source for one in results.variants
     ]
-    hosts = hosts_in(" ".join([*described, *(one.source for one in results.scorers)]))
-    names: dict[str, str] = {}
-    for name in results.variant_names:  # A grid names them after their models.
-        names[name] = unique(redact(URL.sub(HIDDEN, name)), names.values())
+    return hosts_in(" ".join([*described, *(one.source for one in results.scorers)]))
 
-    @lru_cache(maxsize=1024)
-    def hide(text: str) -> str:
-        return without_addresses(text, hosts)
 
-    def error(text: str | None) -> str | None:
-        return text and hide(text)
+class _Rules:
+    def __init__(self, results: Results, withheld: Withheld, *, code: bool) -> None:
+        self.withheld, self._code = withheld, code
+        self.names: dict[str, str] = {}
+        for name in results.variant_names:  # A grid names them after their models.
+            self.names[name] = unique(URL.sub(HIDDEN, name), self.names.values())
+        hosts = hosts_of(results)
+        self.hide = lru_cache(maxsize=1024)(lambda text: without_addresses(text, hosts))
+        self._source = changing(self._details)
 
-    def scores(given: Mapping[str, Score]) -> dict[str, Score]:
-        return {name: replace(one, error=hide(one.error)) if one.error else one for name, one in given.items()}
+    def note(self, text: str) -> str:
+        return self.withheld.note(self.hide(text))
 
-    def variant(one: VariantInfo) -> VariantInfo:
-        parameters = one.parameters | {name: hide(one.parameters[name]) for name in _ROUTE if name in one.parameters}
-        one = replace(one, name=names[one.name], parameters=parameters)
-        one.axes = {axis: URL.sub(HIDDEN, value) for axis, value in one.axes.items()}
-        if not one.is_code:
-            one.source = one.source if "model" in parameters else hide(one.source)  # A prompt's template stays whole.
-        if not code:
-            one.source, one.fingerprint = NO_CODE if one.is_code else one.source, one.folded_fingerprint
-        return one
+    def variant(self, one: VariantInfo) -> VariantInfo:
+        route = {name: self.hide(one.parameters[name]) for name in _ROUTE if name in one.parameters}
+        if one.is_code:
+            source = one.source if self._code else NO_CODE
+        elif "model" in route:
+            source = NO_PROMPT if self.withheld.is_quoted_in(one.source) else one.source
+        else:
+            source = self.hide(one.source)
+        return replace(
+            one,
+            name=self.names[one.name],
+            source=source,
+            parameters=one.parameters | route,
+            axes={axis: URL.sub(HIDDEN, value) for axis, value in one.axes.items()},
+            fingerprint=one.fingerprint if self._code else one.folded_fingerprint,
+        )
 
-    def scorer(one: ScorerInfo) -> ScorerInfo:
-        return one if code or one.is_labels or not one.source else replace(one, source=digest(one.source))
+    def scorer(self, one: ScorerInfo) -> ScorerInfo:
+        """It keeps its source's digest, by which comparisons notice an edit."""
+        return one if self._code or one.is_labels or not one.source else replace(one, source=digest(one.source))
 
-    @changing
-    def source(details: Details) -> Details:
-        if details.spans or details.traceback:
-            spans = tuple(
-                replace(span, name=hide(span.name) if span.kind == "model" else span.name, error=error(span.error))
-                for span in details.spans
+    def trial(self, one: Trial) -> Trial:
+        scored = one.scored
+        if self.withheld.hides("reason") or not all(result.is_complete for result in scored.values()):
+            scored = {name: self._result(result) for name, result in scored.items()}
+        return replace(
+            one,
+            variant=self.names[one.variant],
+            error=self._error(one.error),
+            earlier_errors=tuple(self._error(text) or "" for text in one.earlier_errors),
+            source=self._source(one.source),
+            logged_scores=one.logged_scores and self._scores(one.logged_scores),
+            scored=scored,
+        )
+
+    def _error(self, text: str | None) -> str | None:
+        return text and self.withheld.error(self.hide(text))
+
+    def _result(self, one: ScorerResult) -> ScorerResult:
+        return replace(one, scores=self._scores(one.scores), error=self._error(one.error))
+
+    def _scores(self, given: Mapping[str, Score]) -> dict[str, Score]:
+        return {name: self.withheld.score(replace(one, error=self._error(one.error))) for name, one in given.items()}
+
+    def _details(self, details: Details) -> Details:
+        if not (details.spans or details.traceback or details.reasoning):
+            return details
+        spans = tuple(
+            replace(
+                span, name=self.hide(span.name) if span.kind == "model" else span.name, error=self._error(span.error)
             )
-            details = replace(details, spans=spans, traceback=error(details.traceback) if code else None)
-        return details
-
-    def result(one: ScorerResult) -> ScorerResult:
-        return one if one.is_complete else replace(one, scores=scores(one.scores), error=error(one.error))
-
-    def trial(one: Trial) -> Trial:
-        one = copy(one)
-        one.variant, one.source = names[one.variant], source(one.source)
-        if not all(given.is_complete for given in one.scored.values()):
-            one.scored = {name: result(given) for name, given in one.scored.items()}
-        one.error, one.earlier_errors = error(one.error), tuple(map(hide, one.earlier_errors))
-        one.logged_scores = one.logged_scores and scores(one.logged_scores)
-        return one
-
-    spent: dict[Payer, Usage] = {}
-    for (role, name, model), usage in results.spent.items():
-        payer = Payer(role, names.get(name, name), hide(model))
-        spent[payer] = spent[payer] + usage if payer in spent else usage
-    changed: dict[str, Any] = {
-        "variants": [*map(variant, results.variants)],
-        "scorers": [*map(scorer, results.scorers)],
-        "notes": [*map(hide, results.notes)],
-        "spent": spent,
-    }
-    rest = {field.name: getattr(results, field.name) for field in fields(results) if field.name != "trials"}
-    return Results(**rest | changed, trials=[*map(trial, results.trials)])
+            for span in self.withheld.spans(details.spans)
+        )
+        shows_traceback = self._code and not self.withheld.hides("error")
+        return replace(
+            details,
+            spans=spans,
+            traceback=self._error(details.traceback) if shows_traceback else None,
+            reasoning=None if self.withheld.hides("prompt") else details.reasoning,
+        )

@@ -56,5 +56,6 @@ def causes(diagnosed: Diagnosed, shown: Mapping[int | None, Collection[int]]) ->
 
     worded = {one: cause(one) for one in diagnosed.findings}
     title = f"Why {'cases regress' if failures.baselines else 'trials fail'} on {failures.score.name}"
-    title += ", going by the columns that are shown" * failures.analysis.withholds_columns
+    if failures.analysis.hidden_columns:
+        title += ", going by the columns that are shown"
     return Causes(title, failures.score.name, {choice: top(some) for choice, some in shown.items()})

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import number
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
@@ -16,6 +17,8 @@ from evalbench.analysis.diagnosis import Diagnosed, diagnose
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import NotFound, StoreError
+from evalbench.export.sharing import shared_analysis
+from evalbench.export.withholding import without_names
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.causes import Cause, Causes, causes
 from evalbench.views.conversations import preview
@@ -143,6 +146,12 @@ class Display:
                 for column in analysis.scores.values()
             ],
         }
+
+    def shared(self, columns: Sequence[str] | None, *, code: bool) -> "Display":
+        """The display of what may leave the machine."""
+        analysis = shared_analysis(self.analysis, columns, code=code)
+        remarks = [without_names(without_addresses(text), analysis.hidden_columns) for text in self.remarks]
+        return replace(self, analysis=analysis, remarks=remarks)
 
     def rows(self, longest: int, most: int = sys.maxsize) -> Rows:
         return Rows(self.analysis, self._preamble, longest, most)

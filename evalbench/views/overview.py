@@ -8,7 +8,7 @@ from itertools import islice
 from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, signed
 from evalbench._util.names import count
 from evalbench.analysis.classification import macro_f1_losses
-from evalbench.analysis.comparison import Baselines, Difference, compare, damaged, scan, usage_change
+from evalbench.analysis.comparison import Baselines, Difference, Slice, compare, damaged, scan, usage_change
 from evalbench.analysis.diagnosis.findings import percent
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.summary import Mean, mean_of
@@ -133,7 +133,7 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
         text = signed(one.difference, is_rate=one.score.is_rate)
         text += f" on {count(one.cases, 'case')}" * bool(one.is_of_fewer_cases and one.cases)
         changes[one.variant][one.score.name] = Finding(one.verdict, text, verdicts.evidence(analysis, one))
-    losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis, baselines)]
+    losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis.whole, baselines)]
     used = set(baselines.values())
     return Contrast(
         names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
@@ -220,8 +220,11 @@ def _alerts(analysis: Analysis, baselines: Baselines, differences: Sequence[Diff
         low, high = change.test.interval
         return whole.verdict != "worse" or not low <= whole.difference <= high
 
-    found = (one for one in damaged(scan(analysis, primary, baselines, analysis.groups)) if stands_out(one.change))
-    return [
-        Alert(verdicts.damage(analysis, one), one.group.column, one.group.value, one.change.variant)
-        for one in islice(found, _MOST_ALERTS)
-    ]
+    def alert(one: Slice) -> Alert:
+        if one.group.column in analysis.hidden_columns:
+            return Alert(verdicts.damage(analysis, one), variant=one.change.variant)
+        return Alert(verdicts.damage(analysis, one), one.group.column, one.group.value, one.change.variant)
+
+    groups = analysis.whole.groups  # Hiding a column must not hide that a variant got worse.
+    found = (one for one in damaged(scan(analysis, primary, baselines, groups)) if stands_out(one.change))
+    return [*map(alert, islice(found, _MOST_ALERTS))]

@@ -70,8 +70,11 @@ def damage(analysis: Analysis, found: Slice) -> str:
     before, after = (
         number(value, is_rate=one.score.is_rate) for value in (one.baseline_mean, one.baseline_mean + one.difference)
     )
+    where = f"where {group.column} is {group.value}"
+    if group.column in analysis.hidden_columns:
+        where = "on a group of cases that a hidden column marks"
     return (
-        f"{analysis.results.variant_names[one.variant]} is worse where {group.column} is {group.value}: "
+        f"{analysis.results.variant_names[one.variant]} is worse {where}: "
         f"{one.score.name} goes from {before} to {after} on {count(one.cases, 'case')} ({p_value(one.p_adjusted)})."
     )
 

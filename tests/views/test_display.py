@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,25 @@ def test_neither_a_columns_name_nor_a_scorers_error_lets_withheld_data_out(serve
     exp = eb.run(data, eb.Prompt("{{ prompt }} {{ ssn }}", model=server.model()), eb.scorers.number())
     assert "PRIVATE" in exp.df["number.error"][0]
     assert "PRIVATE" not in exp.to_html("some.html", columns=["prompt"]).read_text("utf-8")
+
+
+def test_a_warning_about_a_hidden_column_stays_without_its_name():
+    quiz = Path(__file__).parents[2] / "docs/samples/quiz.csv"
+    exp = eb.run(quiz, {"old": eb.recorded("old"), "new": eb.recorded("new")}, eb.scorers.exact(), expected="answer")
+    [shown] = inline_data(exp._repr_html_())["contrasts"][0]["alerts"]
+    html = exp.to_html("a.html", columns=["question"]).read_text("utf-8")
+    [alert] = inline_data(html)["contrasts"][0]["alerts"]
+    hidden = shown["text"].replace("where topic is arithmetic", "on a group of cases that a hidden column marks")
+    assert (alert["text"], "arithmetic" in shown["text"], "arithmetic" in html) == (hidden, True, False)
+
+
+def test_a_prompt_is_hidden_only_if_it_quotes_a_hidden_case(server):
+    data = [{"question": f"PRIVATE question {n}", "expected": "billing"} for n in range(3)]
+    templates = {"plain": "Is it billing? {{ question }}", "examples": "PRIVATE question 1: yes\n{{ question }}"}
+    server.respond = lambda request: "billing"
+    exp = eb.run(data, {name: eb.Prompt(text, model=server.model()) for name, text in templates.items()})
+    html = exp.to_html("a.html", columns=[]).read_text("utf-8")
+    assert ("Is it billing?" in html, "quotes a hidden column" in html, "PRIVATE" in html) == (True, True, False)
 
 
 def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():

@@ -111,7 +111,7 @@ def conflicting(failures: Failures) -> Iterator[Finding]:
     analysis, cases = failures.analysis, failures.analysis.results.cases
     read = {name for variant in analysis.results.variant_names for name in analysis.results.inputs_of(variant)}
     columns = [name for name in cases.inputs if name in read]
-    if not failures.expected or not columns or analysis.withholds_columns:
+    if not failures.expected or not columns or analysis.hidden_columns:
         return
     conflicts = [
         (members, labels)
