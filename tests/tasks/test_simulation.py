@@ -154,3 +154,20 @@ def test_tool_calls_in_the_messages_of_an_early_turn_count(simulate, pack):
 
     df = eb.run(CASES, simulate(careless, max_turns=3), eb.scorers.forbidden_tools(["rm"])).df
     assert (df["output"][0], df["forbidden_tools"][0], len(df["tool_calls"][0])) == ("No.", False, 1)
+
+
+@pytest.mark.parametrize(
+    "silence", [completion(""), completion(" \n"), completion(None, reasoning_content="All done.")]
+)
+def test_a_user_who_falls_silent_ends_the_conversation(server, simulate, silence):
+    said = iter(["1042", "Thanks!", silence])
+    server.respond = lambda request: next(said)
+    for _ in range(2):
+        [row] = eb.run(CASES, simulate(lambda messages: "refunded 1042"), eb.scorers.exact()).df.to_dict("records")
+        assert (row["exact"], row["output.ended_by"], len(row["output.conversation"])) == (True, "user", 4)
+
+
+def test_a_user_who_is_cut_off_has_not_ended_the_conversation(server, simulate):
+    said = iter(["1042", completion("", finish_reason="length")])
+    server.respond = lambda request: next(said)
+    assert eb.run(CASES, simulate(agent)).df["status"][0] == "unavailable"

@@ -113,7 +113,7 @@ class simulate(Task):
                 is_first = not conversation.messages
                 if said := _DONE.sub("", text).strip():  # Words beside the mark may be what the agent waits for.
                     answer = await agent.take_turn(conversation, said)
-                if _DONE.search(text) and not is_first:
+                if not is_first and (not text or _DONE.search(text)):
                     ended_by = "user"
                     break
             log_output("ended_by", ended_by)
@@ -156,6 +156,10 @@ class simulate(Task):
             raise Unavailable(f"The simulated user failed: {error}") from None
 
     def _read(self, completion: Completion, *, is_first: bool) -> str:
+        """After its first message, a user who has nothing more to say ends the conversation."""
+        is_silent = not completion.message.text.strip() and not completion.refusal
+        if is_silent and not is_first and completion.finish_reason in ("stop", None):
+            return ""
         text = as_text(plain(self._chat.read(completion))).strip()
         if not text or (is_first and _DONE.fullmatch(text)):
             raise ModelError("it said nothing.")
