@@ -1,8 +1,7 @@
 """Calling user code, sync or async, inside its trace and under a time limit."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from contextlib import aclosing, closing
+from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 from evalbench._util.background import Threads
 from evalbench.engine.exiting import discard_if_cut_off
 from evalbench.errors import Unavailable
-from evalbench.store.writer import MAX_TRIAL_BYTES
+from evalbench.tasks.agents.streams import is_async_stream, is_stream, read_whole, resolve
 from evalbench.tracing.threads import trace_threads
 from evalbench.tracing.trace import Place, Trace, current
 
@@ -39,7 +38,8 @@ class Caller:
                 self._pending[trace] = self._threads.submit(partial(context.run, _run, job, trace))
                 outcome = await self._pending[trace]
                 started = outcome.value
-                if is_async := type(started) not in _FINAL and isinstance(started, Awaitable | AsyncGenerator):
+                is_async = type(started) not in _FINAL and (isinstance(started, Awaitable) or is_async_stream(started))
+                if is_async:
                     job = lambda: started  # noqa: E731  A lambda may return a coroutine.
             if is_async:
                 pending = self._pending[trace] = self._loop.create_future()
@@ -90,13 +90,10 @@ def _timeout(trace: Trace) -> Exception:
 def _run(job: Callable[[], Any], trace: Trace) -> Outcome:
     trace.clock.start()
     try:
-        if not isinstance(value := job(), Generator):
-            return Outcome(value)
-        stream = _Stream(trace)
-        with closing(value):
-            for piece in value:
-                stream.add(piece)
-        return Outcome(stream.output())
+        value = job()
+        if type(value) not in _FINAL and is_stream(value):
+            value = read_whole(value, trace)
+        return Outcome(value)
     except BaseException as error:
         return Outcome(error=error)
     finally:
@@ -106,37 +103,9 @@ def _run(job: Callable[[], Any], trace: Trace) -> Outcome:
 async def _await(job: Callable[[], Any], trace: Trace, pending: asyncio.Future[Outcome]) -> None:
     trace.clock.start()
     try:
-        value = job()
-        while isinstance(value, Awaitable):  # The second round mends a forgotten `await`.
-            value = await value
-        if isinstance(value, AsyncGenerator):
-            stream = _Stream(trace)
-            async with aclosing(value):
-                async for piece in value:
-                    stream.add(piece)
-            value = stream.output()
-        outcome = Outcome(value)
+        outcome = Outcome(await resolve(job(), trace))
     except BaseException as error:
         outcome = Outcome(error=error)
     trace.clock.stop()
     if not pending.done():
         pending.set_result(outcome)
-
-
-class _Stream:
-    """What a generator yields, for as long as it keeps within the trial's time and size."""
-
-    def __init__(self, trace: Trace) -> None:
-        self._trace, self._pieces, self._size = trace, list[Any](), 0
-
-    def add(self, piece: Any) -> None:
-        self._pieces.append(piece)
-        self._size += len(piece) + 1 if isinstance(piece, str | bytes) else 8
-        if self._trace.state == "abandoned" or self._trace.clock.is_overdue:
-            raise _timeout(self._trace)
-        if self._size > MAX_TRIAL_BYTES:
-            raise ValueError(f"the output cannot be saved: the generator went on past {MAX_TRIAL_BYTES >> 20} MiB")
-
-    def output(self) -> Any:
-        """A task that streams text has that text as its output."""
-        return "".join(self._pieces) if all(isinstance(piece, str) for piece in self._pieces) else self._pieces

@@ -38,10 +38,15 @@ def read_stream(source: str, text: str) -> Body:
         if chunks and not get(error.reply, "usage"):
             raise CutOff(str(error)) from None
         raise
+    return assemble(source, chunks) | {EVENTS: text}
+
+
+def assemble(source: str, chunks: list[Body]) -> Body:
+    """A reply from the events of its stream, in any of the protocols."""
     if chunks and chunks[-1].get("type") in ("response.completed", "response.incomplete"):
-        return dict(chunks[-1]["response"]) | {EVENTS: text}
+        return dict(chunks[-1]["response"])
     if chunks and chunks[0].get("type") == "message_start":
-        return _anthropic_message(source, chunks) | {EVENTS: text}
+        return _anthropic_message(source, chunks)
     choices = [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
     finish_reason = next(filter(None, (choice.get("finish_reason") for choice in choices)), None)
     if finish_reason is None:
@@ -50,6 +55,7 @@ def read_stream(source: str, text: str) -> Body:
     message = {
         "content": "".join(delta.get("content") or "" for delta in deltas),
         "reasoning_content": "".join(get(delta, "reasoning_content", "reasoning") or "" for delta in deltas),
+        "refusal": "".join(delta.get("refusal") or "" for delta in deltas) or None,
         "tool_calls": _tool_calls(deltas),
     }
     return {
@@ -57,7 +63,6 @@ def read_stream(source: str, text: str) -> Body:
         "service_tier": chunks[-1].get("service_tier"),
         "usage": next(filter(None, (chunk.get("usage") for chunk in reversed(chunks))), None),
         "choices": [{"message": message, "finish_reason": finish_reason}],
-        EVENTS: text,
     }
 
 
@@ -85,7 +90,9 @@ def _tool_calls(deltas: list[Body]) -> list[Body]:
     calls: dict[Any, Body] = {}
     for piece in (piece for delta in deltas for piece in delta.get("tool_calls") or ()):
         # Gemini gives no index. A piece with a name then starts a new call.
-        index = piece.get("index", len(calls) - (not get(piece.get("function"), "name")))
+        index = piece.get("index")
+        if index is None:
+            index = len(calls) if get(piece.get("function"), "name") else len(calls) - 1
         call = calls.setdefault(index, {"id": piece.get("id"), "function": {"name": "", "arguments": ""}})
         for part in ("name", "arguments"):
             call["function"][part] += (piece.get("function") or {}).get(part) or ""

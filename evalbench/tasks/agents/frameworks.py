@@ -26,7 +26,7 @@ def output_of(returned: Any, trace: Trace) -> Any:
     result = read_result(returned)
     if (report := result or read_transcript(returned)) is not None:
         report.record(trace)
-    if isinstance(result, _ModelReply):
+    if isinstance(result, ModelReply):
         require_answer(result.completion, result.completion.model or "The model")
     return returned if result is None else result.require_answer()
 
@@ -43,13 +43,15 @@ def final_answer(result: Any) -> Any:
 
 def read_result(result: Any) -> Report | None:
     """`None` if it is no framework's result. A user's own dict never is one, whatever its keys."""
+    if isinstance(result, Report):
+        return result
     listed = result.get("messages") if isinstance(result, Mapping) else result
     paused = result.get("__interrupt__") if isinstance(result, Mapping) else None
-    if isinstance(paused, list | tuple) and any("langgraph.Interrupt" in _classes(one) for one in paused):
+    if isinstance(paused, list | tuple) and any("langgraph.Interrupt" in classes_of(one) for one in paused):
         return _graph(result, paused)
     if isinstance(listed, list):
-        return _langchain(result) if any("langchain_core.AIMessage" in _classes(one) for one in listed) else None
-    return next((_READERS[name](result) for name in _classes(result) if name in _READERS), None)
+        return _langchain(result) if any("langchain_core.AIMessage" in classes_of(one) for one in listed) else None
+    return next((_READERS[name](result) for name in classes_of(result) if name in _READERS), None)
 
 
 def read_json_result(reply: Any) -> Report | None:
@@ -61,9 +63,7 @@ def read_json_result(reply: Any) -> Report | None:
         return _crewai(reply)
     kind = get(reply, "object", "type") if get(reply, "id") and get(reply, "choices", "output", "content") else None
     protocol = {"chat.completion": chat, "response": responses, "message": messages}.get(str(kind))
-    return (
-        None if protocol is None or isinstance(get(reply, "output", "content"), str) else _ModelReply(protocol, reply)
-    )
+    return None if protocol is None or isinstance(get(reply, "output", "content"), str) else ModelReply(protocol, reply)
 
 
 def interrupted(interrupts: Sequence[Any]) -> AgentError:
@@ -71,7 +71,7 @@ def interrupted(interrupts: Sequence[Any]) -> AgentError:
     return AgentError(f"The graph stopped at an interrupt, to wait for a person: {shorten(asked, 1000)}")
 
 
-def _classes(value: Any) -> list[str]:
+def classes_of(value: Any) -> list[str]:
     return [f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__]
 
 
@@ -85,7 +85,7 @@ def read_transcript(value: Any) -> Report | None:
     return report
 
 
-class _ModelReply(Report):
+class ModelReply(Report):
     def __init__(self, protocol: Any, reply: Any) -> None:
         super().__init__()
         body = plain(reply)
@@ -183,12 +183,12 @@ def _crewai(result: Any) -> Report:
 
 
 _READERS: dict[str, Reader] = {
-    "openai.ChatCompletion": lambda reply: _ModelReply(chat, reply),
-    "openai.Response": lambda reply: _ModelReply(responses, reply),
-    "anthropic.Message": lambda reply: _ModelReply(messages, reply),
-    "anthropic.BetaMessage": lambda reply: _ModelReply(messages, reply),
-    "litellm.ModelResponse": lambda reply: _ModelReply(chat, reply),
-    "groq.ChatCompletion": lambda reply: _ModelReply(chat, reply),
+    "openai.ChatCompletion": lambda reply: ModelReply(chat, reply),
+    "openai.Response": lambda reply: ModelReply(responses, reply),
+    "anthropic.Message": lambda reply: ModelReply(messages, reply),
+    "anthropic.BetaMessage": lambda reply: ModelReply(messages, reply),
+    "litellm.ModelResponse": lambda reply: ModelReply(chat, reply),
+    "groq.ChatCompletion": lambda reply: ModelReply(chat, reply),
     "agents.RunResultBase": _agents_sdk,
     "langchain_core.AIMessage": _langchain,
     "langgraph.GraphOutput": lambda result: _graph(result.value, result.interrupts),

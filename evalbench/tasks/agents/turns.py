@@ -1,6 +1,5 @@
 """Agents that take a user's turns one after another."""
 
-import inspect
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Collection
@@ -17,6 +16,7 @@ from evalbench.errors import UsageError
 from evalbench.models.protocols.base import get
 from evalbench.tasks.agents.frameworks import read_result, read_transcript
 from evalbench.tasks.agents.reports import Report
+from evalbench.tasks.agents.streams import resolve
 from evalbench.tasks.base import Task
 from evalbench.tracing.logs import log_output
 from evalbench.tracing.steps import step
@@ -126,6 +126,6 @@ class turns(Agent):
 
     async def reply(self, conversation: Conversation) -> Any:
         result = await in_thread(partial(copy_context().run, self.job(conversation)))
-        result = await result if inspect.isawaitable(result) else result
+        result = await resolve(result, paying_trace())
         done = read_result(result) or read_transcript([result] if get(result, "role") == "assistant" else result)
         return result if done is None else conversation.take(done)
