@@ -57,6 +57,7 @@ class Runner:
         self._run = RunContext(
             cache=Replies(database, results.cases.ids) if settings.cache else None,
             fresh_tasks=settings.fresh_tasks,
+            experiment=results.id,
             on_payment=self._count_payment,
             transaction=database.transaction,
             stop=self.stop,

@@ -15,6 +15,7 @@ from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
 from evalbench.errors import Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
+from evalbench.models.late_replies import LateReplies
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
@@ -139,18 +140,26 @@ def _without_copies(call: Call, trace: Trace) -> list[Message]:
 
 def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, bool]:
     """Where the answer will come from, and whether this trial is the one that pays for it."""
-    if (cache := trace.cache) is None:
+    cache = trace.cache or _late_replies(trace)
+    if cache is None:
         return SharedRequest(call, trace), True
     key = cache_key(call, trace.origin, cache)
     with _lock:
         if (request := _under_way.get((cache.location, key))) is not None and request.join(trace):
             return request, False
         if (answer := replay(call, cache.get(key))) is None:
-            _under_way[cache.location, key] = sent = SharedRequest(call, trace, key)
+            _under_way[cache.location, key] = sent = SharedRequest(call, trace, cache, key)
             sent.answer.add_done_callback(partial(_forget, (cache.location, key)))
             return sent, True
     Rejections.of(call, trace.run).accepted = call
     return answer, False
+
+
+def _late_replies(trace: Trace) -> LateReplies | None:
+    """Not for a simulated user, which has the same name in every variant."""
+    if trace.run.experiment is None or not trace.origin.case or trace.origin.role == "user":
+        return None
+    return LateReplies(trace.run, trace.origin.name)
 
 
 def _forget(key: tuple[str, str], answer: Future[Answer]) -> None:

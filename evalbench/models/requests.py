@@ -19,6 +19,7 @@ from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, requ
 from evalbench.models.protocols.base import Body, no_answer, read_usage_only
 from evalbench.models.providers import LOCAL
 from evalbench.models.rejections import Rejections
+from evalbench.tracing.run import ReplyCache
 from evalbench.tracing.trace import Trace
 from evalbench.types.messages import Completion, Usage
 
@@ -37,9 +38,18 @@ class SharedRequest:
     `is_check` repeats an earlier one, to see whether the provider still takes it.
     """
 
-    def __init__(self, call: Call, payer: Trace, key: str | None = None, *, is_check: bool = False) -> None:
+    def __init__(
+        self,
+        call: Call,
+        payer: Trace,
+        cache: ReplyCache | None = None,
+        key: str | None = None,
+        *,
+        is_check: bool = False,
+    ) -> None:
         self.call, self._payer, self._key = call, payer, key
         self._callers, self._lock = [payer], threading.Lock()
+        self._cache = cache
         self._is_check = is_check
         self._budget = payer.run.budget if call.is_billed else None
         self._limiter = _limiter_for(call)
@@ -94,14 +104,14 @@ class SharedRequest:
 
     def _save(self, answer: Answer, key: str | None) -> None:
         call = self.call
-        if key is not None and (cache := self._payer.cache) is not None:
+        if key is not None and self._cache is not None:
             # A price that the user gave is applied anew on each replay, since they may correct it.
             entry = {
                 "reply": answer.reply,
                 "seconds": answer.seconds,
                 "cost": None if call.model.price else answer.cost,
             }
-            cache.put(key, entry, self._payer.origin.case)
+            self._cache.put(key, entry, self._payer.origin.case)
         if call.is_billed:
             self._payer.pay(call.model.name, replace(answer.completion.usage, cost=answer.cost))
 

@@ -33,6 +33,8 @@ class RunContext:
 
     cache: ReplyCache | None = None
     fresh_tasks: bool = False
+    experiment: str | None = None
+    """Its id, if a resume may take over the calls that this run leaves under way."""
     on_payment: Callable[[Payer, Usage], None] = lambda payer, usage: None
     transaction: Callable[[], AbstractContextManager[object]] = nullcontext
     """The replies cached and the payments made inside it share one commit."""

@@ -162,7 +162,8 @@ def test_a_budget_that_saw_nothing_says_so(dime):
     assert "budget saw nothing" in exp._repr_html_()
 
 
-def test_a_resume_right_after_an_interrupt_joins_the_calls_under_way(server, dime, monkeypatch):
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_resume_right_after_an_interrupt_joins_the_calls_under_way(server, dime, monkeypatch, cache):
     async def respond(request):
         while not resumed.is_set():
             await asyncio.sleep(0.01)
@@ -180,10 +181,39 @@ def test_a_resume_right_after_an_interrupt_joins_the_calls_under_way(server, dim
     monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
     interrupted, resumed, server.respond = threading.Event(), threading.Event(), respond
     with pytest.raises(KeyboardInterrupt):
-        eb.run(questions(16), task, concurrency=9)
-    exp = eb.run(questions(16), task, resume=True)
+        eb.run(questions(16), task, concurrency=9, cache=cache)
+    exp = eb.run(questions(16), task, resume=True, cache=cache)
     assert exp.df["output"].tolist() == [f"q{n}" for n in range(16)]
     assert (len(server.seen), exp.usage()["spent"][0]) == (16, pytest.approx(1.6))
+
+
+@pytest.mark.parametrize(("resume", "calls"), [(True, 4), (False, 8)])
+def test_with_no_cache_only_a_resume_takes_the_replies_that_came_late(server, dime, monkeypatch, resume, calls):
+    async def respond(request):
+        while not stopped.is_set():
+            await asyncio.sleep(0.01)
+        return request.prompt
+
+    def task(question):
+        if question == "q4" and not stopped.is_set():
+            wait_until(lambda: len(server.seen) == 4)
+            raise KeyboardInterrupt
+        return question if question == "q4" else eb.chat(question, model=dime)
+
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    stopped, server.respond = threading.Event(), respond
+    with pytest.raises(KeyboardInterrupt):
+        eb.run(questions(5), task, cache=False)
+    stopped.set()
+    wait_until(lambda: eb.last().usage()["spent"].sum() == pytest.approx(0.4))
+    exp = eb.run(questions(5), task, cache=False, resume=resume)
+    assert (len(server.seen), exp.usage()["spent"][0]) == (calls, pytest.approx(0.4))
+
+
+def test_with_no_cache_identical_variants_and_cases_each_get_their_own_reply(server, dime):
+    prompt = eb.Prompt("Hello.", model=dime)
+    eb.run(questions(3), {"a": prompt, "b": prompt}, repeats=2, cache=False)
+    assert len(server.seen) == 12
 
 
 def test_with_no_cache_a_resume_keeps_the_scores_of_an_unchanged_judge(server, dime):
