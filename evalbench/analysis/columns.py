@@ -61,6 +61,10 @@ class ScoreColumn:
         """Where the scorer failed, or never got its turn."""
         return np.array([score.error is not None for score in self.scores]).reshape(self.shape)
 
+    @cached_property
+    def unread(self) -> NDArray[np.bool_]:
+        return np.array([score.no_answer == "unread" for score in self.scores]).reshape(self.shape)
+
 
 def score_columns(results: Results, whole: Mapping[str, ScoreColumn] | None = None) -> dict[str, ScoreColumn]:
     """Every score by name: the scorers' in order, then those that tasks logged. The first is the primary.

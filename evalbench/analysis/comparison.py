@@ -43,6 +43,8 @@ class Difference:
     """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
     is_of_fewer_cases: bool
     """Whether a side has cases that the other lacks, so that this is not the difference of their means."""
+    decisive_unread: int = 0
+    """The outputs whose answer could not be read, if reading them could change the verdict."""
     p_adjusted: float = math.nan
     verdict: Verdict = "unclear"
 
@@ -125,7 +127,17 @@ class Sides:
             worst_case=worst_case,
             is_picked=not analysis.picked.isdisjoint(everyone),
             is_of_fewer_cases=bool(score.known[self.cases][:, everyone][~paired].any()),
+            decisive_unread=self._decisive_unread(test),
         )
+
+    def _decisive_unread(self, test: PairedTest) -> int:
+        def direction(one: PairedTest) -> float:
+            return float(np.sign(one.difference)) if one.p_value < ALPHA else 0
+
+        unread = self.analysis.unread(self.score)
+        total = int(unread[self.cases][:, [*self.ours, *self.theirs]].sum())
+        could_differ = total and any(direction(self._test(unread, fill)) != direction(test) for fill in (-1, 1))
+        return total if could_differ else 0
 
     def _test(self, unknown: Flags | None = None, fill: int = 0) -> PairedTest:
         """Our `unknown` trials take the lowest value for a `fill` of −1 or the highest for 1, and theirs the other."""

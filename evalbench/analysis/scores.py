@@ -213,6 +213,11 @@ class Analysis:
             self._error_gaps[score.name] = gaps & ~self.out_of_date(score)[:, :, None]
         return self._error_gaps[score.name]
 
+    def unread(self, score: NumericScore) -> Flags:
+        """Where the scorer could not make out the output's answer, and so counted it as wrong."""
+        column = self.scores.get(score.name)
+        return column.unread if column else np.zeros(self.results.shape, dtype=bool)
+
     def out_of_date(self, score: NumericScore) -> Flags:
         return self.left_out.get(score.name, np.zeros(self.results.shape[:2], dtype=bool))
 

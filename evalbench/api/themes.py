@@ -205,7 +205,7 @@ class Themes:
             "expected": failures.expected and row[failures.expected],
             "tool_calls": [{part: call[part] for part in call if part != "id"} for call in trial.tool_calls] or None,
             "output": trial.output,
-            "scorer_reason": failures.reason(position) or None,
+            "scorer_reason": failures.recorded(position).reason,
         }
         if failures.baselines is not None:
             baseline = failures.baselines[variant]

@@ -114,7 +114,7 @@ class OutputMetric(Metric):
         try:
             answer = self.read(self._reader.answer_in(output, logged), expected_field(expected, self.field))
         except NoAnswer as reason:
-            return Score(None, str(reason))
+            return reason.score(None)
         return Score(None, metadata={ANSWER: answer})
 
     def expected_in(self, cases: Cases) -> list[Any]:

@@ -4,14 +4,14 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import read_json
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.scores import NO_ANSWER, Score
+from evalbench.types.scores import Score, ScoreValue
 
 Scores = Score | dict[str, Score] | None
 
@@ -19,8 +19,16 @@ Scores = Score | dict[str, Score] | None
 class NoAnswer(Exception):
     """The output lacks the part that was to be scored."""
 
-    def __str__(self) -> str:
-        return f"{NO_ANSWER}: {super().__str__()}"
+    kind: Literal["absent", "unread"] = "absent"
+
+    def score(self, value: ScoreValue, metadata: dict[str, Any] | None = None) -> Score:
+        return Score(value, f"no answer: {self}", metadata, no_answer=self.kind)
+
+
+class Unread(NoAnswer):
+    """The output may hold an answer, which the rules could not make out."""
+
+    kind = "unread"
 
 
 def value_at(value: Any, path: str) -> Any:
@@ -91,10 +99,10 @@ class OutputScorer(Scorer, ABC):
         try:
             return self.check(self.answer_in(output, logged), expected, **more)
         except NoAnswer as reason:
-            return self._failed(self.check(None, expected, **more), expected, str(reason))
+            return self._failed(self.check(None, expected, **more), expected, reason)
 
-    def _failed(self, scores: Scores, expected: Any, reason: str) -> Any:
+    def _failed(self, scores: Scores, expected: Any, reason: NoAnswer) -> Any:
         """Each score that an empty answer would get, at its worst."""
         if isinstance(scores, dict):
             return {name: self._failed(score, expected, reason) for name, score in scores.items()}
-        return scores if scores is None or scores.error else Score(self.worst(scores.value, expected), reason)
+        return scores if scores is None or scores.error else reason.score(self.worst(scores.value, expected))

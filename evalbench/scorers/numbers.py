@@ -11,8 +11,9 @@ import regex
 
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
+from evalbench.scorers.fields import Unread
 from evalbench.scorers.text import TextScorer, quoted
-from evalbench.types.scores import NO_ANSWER, Score
+from evalbench.types.scores import Score
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 """The scripts in which a letter may touch the next word or number."""
@@ -162,7 +163,7 @@ class number(TextScorer):
                 else None
             )
         if (given := last_number(answer)) is None:
-            return Score(False, f"{NO_ANSWER}: the output holds no plain number")
+            return Unread("the output holds no plain number").score(False)
         with_unit = last_number(_SCALE_OR_UNIT.sub(r" \g<0>", as_text(answer)))
         if any(self._is_close(one, target) for one in {given, with_unit} if one is not None for target in wanted):
             return Score(True)

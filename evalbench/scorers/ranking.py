@@ -18,7 +18,7 @@ from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, value_at
 from evalbench.scorers.text import field_hint, quoted
 from evalbench.scorers.thinking import without_thinking
-from evalbench.types.scores import NO_ANSWER, Score
+from evalbench.types.scores import Score
 
 BEST_POSSIBLE = "best_possible"
 """In a score's metadata: what a perfect ranking would get on the case."""
@@ -80,7 +80,7 @@ class RankingScorer(OutputScorer):
         value = self.measure([relevant.get(key, 0.0) for key in top], ideal)
         metadata = {BEST_POSSIBLE: self.measure(ideal[: self.k], ideal)}
         if ranking and all(" " in key for key in ranking) and not any(" " in key for key in relevances):
-            return Score(value, f"{NO_ANSWER}: the output holds text, and no ids", metadata)
+            return NoAnswer("the output holds text, and no ids").score(value, metadata)
         return Score(value, None if value == 1 else _where(relevant, ranking), metadata)
 
     def _is_relevant(self, relevance: float) -> bool:

@@ -13,14 +13,14 @@ from evalbench._util.values import shorten, tidy
 from evalbench.models.schemas import Schema
 from evalbench.scorers.base import UNIT
 from evalbench.scorers.equality import equal, json_data
-from evalbench.scorers.fields import OutputScorer
-from evalbench.types.scores import NO_ANSWER, OWN_NAME, Scale, Score
+from evalbench.scorers.fields import NoAnswer, OutputScorer
+from evalbench.types.scores import OWN_NAME, Scale, Score
 
 _ABSENT = object()
 
 
-def _not_json(error: ValueError) -> str:
-    return f"{NO_ANSWER}: the output is not JSON ({error})"
+def _not_json(error: ValueError) -> NoAnswer:
+    return NoAnswer(f"the output is not JSON ({error})")
 
 
 @dataclass(repr=False, kw_only=True)
@@ -38,7 +38,7 @@ class valid_json(OutputScorer):
         try:
             read_json(answer, allow_fence=self.allow_fence)
         except ValueError as error:
-            return Score(False, _not_json(error))
+            return _not_json(error).score(False)
         return Score(True)
 
 
@@ -65,7 +65,7 @@ class json_schema(OutputScorer):
         try:
             value = read_json(answer, allow_fence=self.allow_fence)
         except ValueError as error:
-            return Score(False, _not_json(error))
+            return _not_json(error).score(False)
         problem = self._schema.problem(json_data(value))
         return Score(problem is None, problem)
 
@@ -96,16 +96,17 @@ class json_match(OutputScorer):
         if not wanted:
             return None
         try:
-            given, unread = dict(_leaves(self._read(answer))), None
+            given, lack = dict(_leaves(self._read(answer))), None
         except ValueError as error:
-            given, unread = {}, _not_json(error)
-        if not unread and given.keys().isdisjoint(wanted):
-            unread = f"{NO_ANSWER}: the output lacks {listing(wanted, 10)}"
+            given, lack = {}, _not_json(error)
+        if not lack and given.keys().isdisjoint(wanted):
+            lack = NoAnswer(f"the output lacks {listing(wanted, 10)}")
         fields = {path: self._field(given.get(path, _ABSENT), value) for path, value in wanted.items()}
         wrong = [
             f"{path}: {one.reason if path in given else 'missing'}" for path, one in fields.items() if not one.value
         ]
-        whole = Score(1 - len(wrong) / len(fields), unread or shorten("; ".join(wrong), 500) or None)
+        share = 1 - len(wrong) / len(fields)
+        whole = lack.score(share) if lack else Score(share, shorten("; ".join(wrong), 500) or None)
         return {OWN_NAME: whole} | fields if self.per_field else whole
 
     def _read(self, value: Any) -> Any:
@@ -122,7 +123,7 @@ class json_match(OutputScorer):
 
     def _field(self, given: Any, wanted: Any) -> Score:
         if given is _ABSENT:
-            return Score(False, f"{NO_ANSWER}: the field is missing")
+            return NoAnswer("the field is missing").score(False)
         if equal(given, wanted, self.ignore_case):
             return Score(True)
         return Score(False, f"got {shorten(repr(given), 80)}, expected {shorten(repr(wanted), 80)}")

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 from evalbench._util.values import plain, printable, shorten
 from evalbench.types.messages import Usage
@@ -16,9 +16,6 @@ OWN_NAME = ""
 
 CORRECTION = "correction"
 """The key in a label's metadata of the answer that its case should expect."""
-
-NO_ANSWER = "no answer"
-"""How a built-in scorer's reason starts when the output lacks the form that it reads, such as a number or JSON."""
 
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
@@ -42,6 +39,8 @@ class Score:
         metadata: Anything else worth keeping, such as a judge's probabilities.
         error: Why there is no value. The score is then missing, as when the scorer raises.
         higher_is_better: The direction of a score that a task logs. A scorer declares it with `@scorer`.
+        no_answer: `"absent"` if the output lacks what the scorer reads, such as JSON or a field. `"unread"` if it may
+            hold an answer that the scorer could not make out. A verdict says when unread outputs could change it.
     """
 
     value: ScoreValue
@@ -49,6 +48,7 @@ class Score:
     metadata: dict[str, Any] | None = None
     error: str | None = None
     higher_is_better: bool | None = None
+    no_answer: Literal["absent", "unread"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def read_score(given: Any, scale: Scale) -> Score:
         return Score(_value(given, scale))
     reason = None if given.reason is None else str(given.reason)
     value = None if given.error else _value(given.value, scale)
-    return Score(value, reason, plain(given.metadata), given.error, given.higher_is_better)
+    return Score(value, reason, plain(given.metadata), given.error, given.higher_is_better, given.no_answer)
 
 
 def _value(given: Any, scale: Scale) -> ScoreValue:

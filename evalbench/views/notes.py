@@ -40,8 +40,13 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
             if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
                 yield f"{name} could not be computed: {one_line(cause, 300)}."
-        if column.metric and (reasons := [score.reason for score in column.scores if score.reason]):
-            yield f"{name} could not read {count(len(reasons), 'output')}, which count as wrong. {_commonest(reasons)}"
+        unread = [
+            score.reason
+            for score in column.scores
+            if score.no_answer == "unread" or (column.metric and score.no_answer)
+        ]
+        if unread:
+            yield f"{name} could not read {count(len(unread), 'output')}, counted as wrong. {_commonest(unread)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
 

@@ -56,6 +56,9 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     if one.gaps and one.verdict == "unclear":
         worst = signed(one.worst_case.difference, is_rate=rate)
         return f"{text} Errors left {count(one.gaps, 'trial')} without a score. At worst, they make it {worst}."
+    if one.decisive_unread:
+        unread = count(one.decisive_unread, "output")
+        return f"{text} The answer in {unread} could not be read and counts as wrong, which could change this verdict."
     if one.verdict != "unclear" or one.left_out:
         return text
     lowest, highest = one.score.bounds or (0, float("inf"))

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.answers import Form, after
 from evalbench.analysis.diagnosis.findings import Finding, Kind, agree, quote
 from evalbench.analysis.diagnosis.outputs import Cause, Outputs, Reply
 from evalbench.analysis.diagnosis.signs import repeated_ending
-from evalbench.types.scores import NO_ANSWER
 
 Wording = tuple[str, str]
 """A claim that goes on from `3 of 7 failures`, and the next step."""
@@ -93,10 +91,12 @@ def _unanswered(outputs: Outputs, replies: list[Reply]) -> Wording:
     step = "State the form of the answer in the prompt, with an example, or let the scorer read other forms."
     if phrase:
         return f"{never} the {quote(phrase)} that leads to the answer in passing outputs.", step
-    reasons = Counter(outputs.side.whole.reason(reply.position) for reply in replies)
-    reason = next((reason for reason, _ in reasons.most_common() if reason.startswith(NO_ANSWER)), "")
-    detail = one_line(reason.removeprefix(NO_ANSWER), 120).rstrip(".")
-    return f"{agree(replies, 'has', 'have')} no answer that the scorer can read{detail}.", step
+    scores = [outputs.side.whole.recorded(reply.position) for reply in replies]
+    if any(score.no_answer == "unread" for score in scores):
+        step = "State the form of the answer in the prompt, or pass model= to the scorer to have a model read these."
+    reasons = Counter(score.reason for score in scores if score.no_answer and score.reason)
+    example = f", as in {quote(reasons.most_common(1)[0][0], 120)}" if reasons else ""
+    return f"{agree(replies, 'has', 'have')} no answer that the scorer can read{example}.", step
 
 
 def _format(outputs: Outputs, replies: list[Reply]) -> Wording:

@@ -15,6 +15,7 @@ from evalbench.analysis.diagnosis.findings import Finding, Kind
 from evalbench.analysis.paired import TIE
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.scorers.ranking import BEST_POSSIBLE
+from evalbench.types.scores import Score
 
 _PASSES_READ = 60
 
@@ -136,12 +137,11 @@ class Failures:
         return "" if self.score.metric else as_text(self.metadata(position).get("answer"))
 
     def metadata(self, position: int) -> dict[str, Any]:
-        column = self.analysis.scores.get(self.score.name)
-        return (column.scores[position].metadata if column else None) or {}
+        return self.recorded(position).metadata or {}
 
-    def reason(self, position: int) -> str:
+    def recorded(self, position: int) -> Score:
         column = self.analysis.scores.get(self.score.name)
-        return (column.scores[position].reason if column else None) or ""
+        return column.scores[position] if column else Score(None)
 
 
 @dataclass(eq=False)

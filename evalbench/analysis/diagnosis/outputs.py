@@ -15,7 +15,6 @@ from evalbench.analysis.diagnosis.significance import fisher
 from evalbench.analysis.diagnosis.signs import ends_a_sentence, refuses, repeated_ending
 from evalbench.analysis.groups import LONGEST_VALUE, MOST_VALUES
 from evalbench.scorers.ranking import BEST_POSSIBLE
-from evalbench.types.scores import NO_ANSWER
 from evalbench.types.trial import Trial
 
 Cause = Literal["empty", "refusal", "format", "unanswered", "fallback", "loop", "token_limit", "unfinished"]
@@ -207,8 +206,8 @@ class Outputs:
     @cached_property
     def _unanswered(self) -> set[int]:
         """A built-in scorer says so. For any other, the closing phrase tells."""
-        reason = self.side.whole.reason
-        unread = {reply.position for reply in self.failing if reason(reply.position).startswith(NO_ANSWER)}
+        recorded = self.side.whole.recorded
+        unread = {reply.position for reply in self.failing if recorded(reply.position).no_answer}
         if self.phrase is None:
             return unread
         lacking, lacking_passes = self._lacking_phrase(self.failing), len(self._lacking_phrase(self.passing))
@@ -216,7 +215,7 @@ class Outputs:
         total = len(self.failing) + len(self.passing)
         is_clear = fisher(len(lacking), len(lacking) + lacking_passes, len(self.failing), total) < _CLEAR
         # A scorer that gives another reason has found an answer, but maybe only a step on the way to one.
-        is_required = len(broken) * 2 > len(lacking) or not any(reason(reply.position) for reply in lacking)
+        is_required = len(broken) * 2 > len(lacking) or not any(recorded(reply.position).reason for reply in lacking)
         return unread | {reply.position for reply in (lacking if is_clear and is_required else broken)}
 
     def _lacking_phrase(self, replies: Sequence[Reply]) -> list[Reply]:

@@ -20,7 +20,7 @@ from evalbench._util.parsing import read_json
 from evalbench._util.values import as_text
 from evalbench.scorers.choices import phrases
 from evalbench.scorers.choices.options import Options, without_markup
-from evalbench.scorers.fields import NoAnswer
+from evalbench.scorers.fields import Unread
 from evalbench.scorers.numbers import UNSPACED
 from evalbench.scorers.thinking import without_thinking
 
@@ -78,9 +78,9 @@ def chosen_in(reply: Any, options: Options) -> int:
     chosen = _decide(_NEXT_QUESTION.split(text, 1)[0], options) or _decide(text, options)
     known = sorted(index for index in chosen if index is not None)
     if len(known) > 1:
-        raise NoAnswer(f"the output does not decide between {', '.join(options.labels[index] for index in known)}")
+        raise Unread(f"the output does not decide between {', '.join(options.labels[index] for index in known)}")
     if not known or None in chosen:
-        raise NoAnswer("the output chooses none of the options")
+        raise Unread("the output chooses none of the options")
     return known[0]
 
 

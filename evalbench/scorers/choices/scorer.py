@@ -96,7 +96,7 @@ class multiple_choice(OutputScorer):
                 with suppress(NoAnswer):
                     chosen_in(answer, LETTERS)
                     return Score(None, error=f"The output is a letter. {_ambiguous(expected, _READINGS[2:])}")
-            return Score(False, str(reason), metadata)
+            return reason.score(False, metadata)
         label, passed = options.labels[chosen], any(options.are_same(chosen, index) for index in right)
         if reading.endswith("based"):
             wanted += f" (the {reading} index {as_text(expected)})"

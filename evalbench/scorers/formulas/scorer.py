@@ -10,12 +10,13 @@ import regex
 
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
+from evalbench.scorers.fields import Unread
 from evalbench.scorers.formulas.meanings import are_other_times, are_other_words, have_other_units, with_scales_applied
 from evalbench.scorers.formulas.processes import compare, require_math_verify
 from evalbench.scorers.text import TextScorer, quoted
 from evalbench.scorers.thinking import without_thinking
 from evalbench.scorers.words import plainly_typed
-from evalbench.types.scores import NO_ANSWER, Score
+from evalbench.types.scores import Score
 
 _FUNCTIONS = "sqrt|pi|sin|cos|tan|log|ln|exp"
 _SYMBOLS = {"π": "pi", "∞": "infty", "×": "times", "·": "cdot", "÷": "div", "≤": "le", "≥": "ge", "∪": "cup", "±": "pm"}
@@ -101,7 +102,7 @@ class math(TextScorer):
         if not (formulas := [one for one in reply["wanted"] if one is not None]):
             return Score(None, error=f"The expected answer {quoted(*accepted)} holds no formula.")
         if (given := reply["given"]) is None:
-            return Score(False, f"{NO_ANSWER}: the output holds no formula", {"answer": None})
+            return Unread("the output holds no formula").score(False, {"answer": None})
         reason = f"got {quoted(given)}, expected {quoted(*formulas)}"
         for one, formula, is_equal in zip(accepted, reply["wanted"], reply["equal"], strict=True):
             if not is_equal or are_other_words(given, formula) or are_other_times(as_text(answer), as_text(one)):

@@ -111,7 +111,7 @@ class judge(Scorer):
         try:
             state, note = self._state(values)
         except NoAnswer as reason:
-            scores = {name: Score(question.worst, str(reason)) for name, question in self.questions.items()}
+            scores = {name: reason.score(question.worst) for name, question in self.questions.items()}
         else:
             scores = self._judge.ask(state)
             for name, score in scores.items() if note else ():

@@ -126,7 +126,7 @@ def test_a_providers_own_refusal_is_no_crash(server):
 
 def test_a_built_in_scorer_says_what_it_could_not_read():
     exp = replies([("4", "4"), ("four", "4"), ("a few", "3"), ("5", "4")], eb.scorers.number())
-    assert sentence(exp) == "2 of 3 failures have no answer that the scorer can read: the output holds no plain number."
+    assert sentence(exp).startswith("2 of 3 failures have no answer that the scorer can read, as in “no answer: ")
 
 
 def test_a_closing_phrase_in_chinese():
