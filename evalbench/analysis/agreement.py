@@ -49,22 +49,24 @@ def held_out_guesses(scores: Floats, truth: Flags, sources: Codes, costs: Costs)
     return guesses
 
 
-def corrected_mean(judged: Units, scores: Floats, labels: Floats, size: float, span: float) -> tuple[float, Interval]:
+def corrected_mean(
+    judged: Units, scores: Floats, labels: Floats, weights: Floats, size: float, span: float
+) -> tuple[float, Interval]:
     """What people's mean over all trials would be, from the judge's and from a random few that have both.
 
-    This is prediction-powered inference with a tuned weight (Angelopoulos et al., 2023, PPI++). The weight
+    This is prediction-powered inference with a tuned slope (Angelopoulos et al., 2023, PPI++). The slope
     falls to zero for a useless judge, which leaves the labels' own mean.
-    `size` is how many independent labels these are worth.
+    `weights` says how many trials each label stands for, and `size` is how many independent labels these are worth.
     """
     from scipy.special import stdtrit
 
     if size < 3:
         return math.nan, UNKNOWN
-    spread = float(scores.var())
-    weight = max(0.0, float(np.mean((scores - scores.mean()) * (labels - labels.mean()))) / spread) if spread else 0.0
-    residuals = labels - weight * scores
+    spread, covariance = np.cov(scores, labels, aweights=weights, bias=True)[0]
+    slope = max(0.0, float(covariance / spread)) if np.ptp(scores) else 0.0
+    residuals = Units(labels - slope * scores, weights)
     # One pseudo-observation of a disagreement, since a few labels can miss a judge's mistakes altogether.
-    residual_variance = (residuals.var() * size + span**2) / (size - 1)
-    stderr = math.sqrt(residual_variance / size + (weight * judged.stderr) ** 2)
-    mean, margin = float(residuals.mean()) + weight * judged.mean, float(stdtrit(size - 2, 1 - ALPHA / 2)) * stderr
+    residual_variance = (residuals.average((residuals.values - residuals.mean) ** 2) * size + span**2) / (size - 1)
+    stderr = math.sqrt(residual_variance / size + (slope * judged.stderr) ** 2)
+    mean, margin = residuals.mean + slope * judged.mean, float(stdtrit(size - 2, 1 - ALPHA / 2)) * stderr
     return mean, (mean - margin, mean + margin)

@@ -15,8 +15,8 @@ from evalbench._util.booleans import as_boolean
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.agreement import corrected_mean
-from evalbench.analysis.intervals import mean_interval, wilson
-from evalbench.analysis.label_sample import drawn_at_random
+from evalbench.analysis.draws import with_unknown_share
+from evalbench.analysis.intervals import Interval, mean_interval, wilson
 from evalbench.analysis.labels import align_labels
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Units, average_repeats
@@ -37,25 +37,29 @@ class Agreement(NamedTuple):
 class Labelled:
     """The trials that have both a score and a label. Numbers at or above `threshold` count as yes.
 
-    `is_random` marks those in the random sample. Only saved labels can tell, so all others are taken to be in it.
+    `weights` says how many trials each stands for, which is 0 outside the random sample. Only saved labels have a
+    record of their draw, so all others are taken to be one sample. Trials with equal `units` are not independent.
     """
 
     def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
         labels, saved = align_labels(analysis, source), _saved_labels(analysis, source)
-        self.are_saved = saved is not None
+        self.saved_name = saved
+        self._sample = None if saved is None else analysis.label_samples[saved]
         self.analysis, self.column = analysis, analysis.scores[require(score, analysis.scores, "score")]
         trials = analysis.results.trials
         self.positions = [
             at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
         ]
         # People's labels hold for every trial of a case with the same output, but each was given only once.
-        given = [(trials[at].case, trials[at].output_hash) if self.are_saved else at for at in self.positions]
+        given = [(trials[at].case, trials[at].output_hash) if saved else at for at in self.positions]
         self.sources = pd.factorize(pd.Series(given, dtype=object))[0]
         if len(set(given)) < 2:
             raise UsageError(f"Fewer than two trials have both a label and a score for {score!r}.")
         self.labels = [labels[position] for position in self.positions]
-        sample = labels if saved is None else drawn_at_random(analysis.results, saved)
-        self.is_random = np.array([position in sample for position in self.positions])
+        self._cases = np.array([trials[at].case for at in self.positions])
+        self.units = self.sources if analysis.clusters is None else analysis.clusters[self._cases]
+        chances = np.ones(len(given)) if self._sample is None else self._sample.chances.ravel()[self.positions]
+        self.weights = np.divide(1, chances, out=np.zeros(len(chances)), where=chances > 0)
         self.is_numeric = self.column.kind != "label"
         self.extremes = (0.0, 1.0)
         if self.is_numeric:  # Without a declared range, a failed trial's value may lie outside the judge's scale.
@@ -63,12 +67,11 @@ class Labelled:
             self.extremes = replace(analysis.score(score), numbers=scored).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
-    def agreement(self, among: Flags) -> Agreement:
-        verdicts, sources = self.verdicts[among], self.sources[among]
-        shares = [verdicts[who].value_counts(normalize=True) for who in ("people", "judge")]
-        rate, size = float((verdicts["people"] == verdicts["judge"]).mean()), np.zeros(len(sources))
-        by_chance = float((shares[0] * shares[1]).sum())
-        return Agreement(rate, *wilson(rate, Units.of(size, sources).effective_size), by_chance)
+    def agreement(self, weights: Floats) -> Agreement:
+        people, judge = self.verdicts["people"].to_numpy(), self.verdicts["judge"].to_numpy()
+        shares = [pd.Series(weights / weights.sum()).groupby(said).sum() for said in (people, judge)]
+        agreed = Units.of(np.where(weights > 0, people == judge, np.nan), self.units, weights)
+        return Agreement(agreed.mean, *wilson(agreed.mean, agreed.effective_size), float((shares[0] * shares[1]).sum()))
 
     @cached_property
     def scores(self) -> Floats:
@@ -104,11 +107,12 @@ class Labelled:
         """For each tenth of the scale: the judge's mean, and how often people said yes."""
         lowest, highest = self.extremes
         bins = np.minimum((self.scores - lowest) / (highest - lowest or 1) * _BINS, _BINS - 1).astype(int)
-        rows = [
-            (self.scores[members].mean(), rate, *wilson(rate, members.sum()), members.sum())
-            for members in (bins == number for number in np.unique(bins))
-            for rate in [self.truth[members].mean()]
-        ]
+        rows = []
+        for members in (bins == number for number in np.unique(bins)):
+            said = Units.of(np.where(members, self.truth, np.nan), self.units)
+            rows.append(
+                (self.scores[members].mean(), said.mean, *wilson(said.mean, said.effective_size), members.sum())
+            )
         return pd.DataFrame(rows, columns=["judge", "people", "low", "high", "trials"])
 
     def estimates(self) -> pd.DataFrame:
@@ -131,11 +135,13 @@ class Labelled:
     def _estimate(self, variant: int) -> tuple[float, ...]:
         analysis, (lowest, highest) = self.analysis, self.extremes
         numbers, failed = self.column.numbers[:, variant], analysis.status[:, variant] == "failed"
-        own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & self.is_random
+        own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & (self.weights > 0)
         judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
-        alone = Units.of(self.values[own], self.sources[own])
+        units = self._cases if analysis.clusters is None else self.units
+        alone = Units.of(self.values[own], units[own], self.weights[own])
         size = alone.effective_size if len(alone) else 0
-        corrected, interval = corrected_mean(judged, self.scores[own], self.values[own], size, highest - lowest)
+        scores, values, weights = self.scores[own], self.values[own], self.weights[own]
+        corrected, interval = corrected_mean(judged, scores, values, weights, size, highest - lowest)
         # A failed trial is the worst by anyone's judgement, so it needs no label.
         worst = Units.of(numbers[failed])
         share = len(worst) / max(int((~np.isnan(numbers)).sum()), 1)
@@ -145,8 +151,16 @@ class Labelled:
                 float(np.clip(mean, lowest, highest)) * (1 - share) + (share and worst.mean * share) for mean in means
             ]
 
-        labels_alone = overall(alone.mean, *mean_interval(alone, self.column.bounds))
-        return *overall(judged.mean, corrected, *interval), len(alone), *labels_alone
+        labels_alone = overall(alone.mean, *self._widened(mean_interval(alone, self.column.bounds), variant))
+        labels = len(set(self.sources[own]))
+        return *overall(judged.mean, corrected, *self._widened(interval, variant)), labels, *labels_alone
+
+    def _widened(self, interval: Interval, variant: int) -> Interval:
+        """For the outputs that these figures say nothing of: some skipped ones, and any that the judge failed on."""
+        if self._sample is not None:
+            interval = self._sample.widened(interval, variant, self.extremes)
+        outputs = int((self.analysis.status[:, variant] == "ok").sum())
+        return with_unknown_share(interval, int(self.column.broken[:, variant].sum()) / max(outputs, 1), self.extremes)
 
     def _as_number(self, label: Any) -> float:
         text, (lowest, highest) = tidy(label, ignore_case=True), self.extremes
@@ -166,4 +180,4 @@ def _saved_labels(analysis: Analysis, source: Any) -> str | None:
     if column is None or not column.scorer.is_labels:
         return None
     is_same = isinstance(source, str) or all(column.values[at] == label for at, label in source.dropna().items())
-    return column.scorer.name if is_same else None
+    return column.name if is_same else None

@@ -110,7 +110,7 @@ class Sides:
         if left_out or gap_count:
             worst_case = self._test(gaps | stale[:, :, None], -score.sign)
         tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
-        before, paired = self._per_case(self.theirs), self._paired(score.known)
+        before, paired = self._per_case(self.theirs), self._paired(score.counted.known)
         gains = (self._per_case(self.ours) - before) * score.sign
         return Difference(
             score,
@@ -126,7 +126,7 @@ class Sides:
             left_out=left_out,
             worst_case=worst_case,
             is_picked=not analysis.picked.isdisjoint(everyone),
-            is_of_fewer_cases=bool(score.known[self.cases][:, everyone][~paired].any()),
+            is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
             decisive_unread=self._decisive_unread(test),
         )
 
@@ -153,7 +153,7 @@ class Sides:
         return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
 
     def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
-        score, cases = self.score, self.cases
+        score, cases = self.score.counted, self.cases
         if unknown is None:
             return np.asarray(score.per_case[cases][:, variants].mean(axis=1))
         filled = np.where(unknown[cases][:, variants], score.extremes[fill > 0], score.numbers[cases][:, variants])

@@ -8,6 +8,7 @@ import numpy as np
 
 from evalbench._util.names import count, find_column, listing, require_column, unique
 from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.draws import DrawnSample
 from evalbench.analysis.rescoring import Rescoring, Side, comparable
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.selection import picked_variants
@@ -166,6 +167,8 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
     for side in reversed(sides):
         if (clusters := side.analysis.clusters) is not None:
             merged.clusters = np.unique(clusters[side.rows], return_inverse=True)[1]
+    labels = [name for name, column in merged.scores.items() if column.scorer.is_labels]
+    merged.label_samples = {name: _joined_sample(merged, sides, name) for name in labels}
     if stopping := [side for side in sides if side.analysis.results.stops_early]:
         soonest = max(stopping, key=lambda side: (side.analysis.status[side.rows] == "not_run").mean())
         merged.results.stops_early, merged.launch_positions = True, soonest.analysis.launch_positions[soonest.rows]
@@ -176,6 +179,19 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
             subset = np.isin(np.arange(len(results.cases)), side.rows)
             merged.picked |= {offset + variant for variant in picked_variants(side.analysis, subset)}
         offset += len(results.variants)
+
+
+def _joined_sample(merged: Analysis, sides: Sequence[Side], name: str) -> DrawnSample:
+    chances, unexplained, first = np.zeros(merged.results.shape), np.zeros(merged.results.shape, dtype=bool), 0
+    for side in sides:
+        _, variants, repeats = side.analysis.results.shape
+        own, sample = np.s_[:, first : first + variants, :repeats], side.analysis.label_samples.get(name)
+        if sample is None:  # There, a scorer gave this score.
+            chances[own] = side.analysis.status[side.rows] == "ok"
+        else:
+            chances[own], unexplained[own] = sample.chances[side.rows], sample.unexplained[side.rows]
+        first += variants
+    return DrawnSample(chances, unexplained)
 
 
 def _baselines(experiments: Sequence[Analysis]) -> Baselines:

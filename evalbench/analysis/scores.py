@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.columns import ScoreColumn, score_columns
+from evalbench.analysis.draws import DrawnSample, drawn_sample
 from evalbench.analysis.frames import trials_frame
 from evalbench.analysis.groups import Group, find_groups
 from evalbench.analysis.intervals import widening
@@ -39,6 +40,17 @@ class NumericScore:
     higher_is_better: bool | None
     is_rate: bool
     metric: MetricTrials | None = None
+    sample: DrawnSample | None = None
+    """For people's labels. Any label says how its own trial did, but only those of the sample speak for others."""
+    weights: Floats | None = None
+    """With a `sample`: how many trials each one stands for, which is 0 outside it."""
+
+    @cached_property
+    def counted(self) -> "NumericScore":
+        """The score with only the values that means and differences may rest on."""
+        if self.weights is None:
+            return self
+        return replace(self, numbers=np.where(self.weights > 0, self.numbers, np.nan))
 
     @cached_property
     def known(self) -> Flags:
@@ -101,6 +113,7 @@ class Analysis:
         other = Analysis(results)
         other.picked, other.left_out, other._whole = self.picked, self.left_out, self
         other.clusters, other.launch_positions = self.clusters, self.launch_positions
+        other.label_samples = self.label_samples
         return other
 
     @property
@@ -118,7 +131,19 @@ class Analysis:
 
     @cached_property
     def numeric_scores(self) -> dict[str, NumericScore]:
-        return {score.name: score for column in self.scores.values() for score in _numeric_scores(column)}
+        found = {}
+        for name, column in self.scores.items():
+            for score in _numeric_scores(column):
+                if (sample := self.label_samples.get(name)) is not None:
+                    score.sample, score.weights = sample, sample.weights(score.known, self.status)
+                found[score.name] = score
+        return found
+
+    @cached_property
+    def label_samples(self) -> dict[str, DrawnSample]:
+        """For each score that holds people's labels."""
+        columns = [column for column in self.scores.values() if column.scorer.is_labels]
+        return {column.name: drawn_sample(self.results, column.scorer.name) for column in columns}
 
     @cached_property
     def primary(self) -> NumericScore | None:
@@ -203,8 +228,7 @@ class Analysis:
 
     def errors(self, score: NumericScore) -> Flags:
         """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
-        is_labels = score.name in self.scores and self.scores[score.name].scorer.is_labels
-        return score.broken if is_labels else self.lost | score.broken
+        return self.lost | score.broken if score.sample is None else score.broken
 
     def error_gaps(self, score: NumericScore) -> Flags:
         """Where an error, and not "does not apply", left the score without a value."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalbench._util.arrays import Codes, Flags
+from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.frames import frame
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
@@ -51,6 +51,7 @@ def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
 
 
 def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice = slice(None)) -> Mean:
+    score = score.counted
     known = score.known[cases, variant].sum(axis=1) > 0
     gaps = analysis.error_gaps(score)
     estimate = _mean if score.metric is None else _figure
@@ -84,16 +85,30 @@ def _mean(
     analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
 ) -> _MeanEstimate:
     """The `gaps` take the lowest value for a `fill` of −1, and the highest for 1."""
-    numbers = score.numbers[cases, variant]
-    if gaps is not None:
-        numbers = np.where(gaps[cases, variant], score.extremes[fill > 0], numbers)
-    values = average_repeats(numbers)
-    units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases])
-    if analysis.results.stops_early and len(units):
+    values, weights = _per_case(analysis, score, variant, cases, gaps, fill)
+    units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases], weights)
+    if score.sample is not None:
+        interval = score.sample.widened(mean_interval(units, score.bounds), variant, score.extremes)
+    elif analysis.results.stops_early and len(units):
         interval = confidence_interval(analysis.in_launch_order(values, cases), score.extremes, ALPHA)
     else:
         interval = mean_interval(units, score.bounds)
     return _MeanEstimate(units.mean, *interval, units.stderr)
+
+
+def _per_case(
+    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
+) -> tuple[Floats, Floats | None]:
+    """Each case's mean and, for a sample of labels, how many cases it stands for."""
+    numbers = score.counted.numbers[cases, variant]
+    is_gap = np.zeros(numbers.shape, dtype=bool) if gaps is None else gaps[cases, variant]
+    numbers = np.where(is_gap, score.extremes[fill > 0], numbers)
+    if score.weights is None:
+        return average_repeats(numbers), None
+    weights = np.where(is_gap, 1, score.weights[cases, variant])
+    totals = weights.sum(axis=1)
+    tries = (is_gap | np.isin(analysis.status[cases, variant], ("ok", "failed"))).sum(axis=1)
+    return np.nansum(numbers * weights, axis=1) / np.where(totals, totals, np.nan), totals / np.maximum(tries, 1)
 
 
 def _figure(
@@ -114,8 +129,8 @@ def cautious_mean(
     """The mean if every one of the `gaps` were as low as can be or, for a `sign` of −1, as high."""
     if score.metric is not None:
         return analysis.estimate(score.metric, variant, cases, gaps & ~score.known, -sign)[0].value
-    numbers = np.where(gaps[cases, variant], score.extremes[sign < 0], score.numbers[cases, variant])
-    return Units.of(average_repeats(numbers)).mean
+    values, weights = _per_case(analysis, score, variant, cases, gaps, -sign)
+    return Units.of(values, weights=weights).mean
 
 
 def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
@@ -125,14 +140,15 @@ def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
     error, it is taken to do as badly as can be.
     """
     has_case = score.known.sum(axis=2) > 0
-    is_sampled = score.name in analysis.scores and analysis.scores[score.name].scorer.is_labels
     was_dropped = (analysis.status == "not_run").all(axis=2) & bool(analysis.results.stops_early)
     anyone_has = has_case.any(axis=1, keepdims=True)
-    lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score) & (not is_sampled)
+    lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score)
     errors = analysis.error_gaps(score) & anyone_has[:, :, None]
     worst = np.fmin.reduce(score.per_case * score.sign, axis=1)
 
     def merit(variant: int) -> float:
+        if score.sample is not None:
+            return cautious_mean(analysis, score, variant, errors, score.sign) * score.sign
         if score.metric is not None:
             return cautious_mean(analysis, score, variant, errors | lacks[:, :, None], score.sign) * score.sign
         numbers = np.where(errors[:, variant], score.extremes[score.sign < 0], score.numbers[:, variant])
@@ -185,7 +201,7 @@ def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
     best, worst = score.extremes[score.sign > 0], score.extremes[score.sign < 0]
     rows = []
     for variant, name in enumerate(analysis.results.variant_names):
-        numbers = np.where(analysis.error_gaps(score)[:, variant], worst, score.numbers[:, variant])
+        numbers = np.where(analysis.error_gaps(score)[:, variant], worst, score.counted.numbers[:, variant])
         tries, passes = (~np.isnan(numbers)).sum(axis=1), (numbers == best).sum(axis=1)
         if analysis.results.repeats == 1 and analysis.clusters is not None:
             tries, passes = (np.bincount(analysis.clusters, counts).astype(int) for counts in (tries, passes))

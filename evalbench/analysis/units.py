@@ -19,15 +19,16 @@ class Units:
     weights: Floats
 
     @classmethod
-    def of(cls, per_case: Floats, clusters: Codes | None = None) -> "Units":
-        """Gaps are left out."""
+    def of(cls, per_case: Floats, clusters: Codes | None = None, weights: Floats | None = None) -> "Units":
+        """Gaps are left out. `weights` says how many cases each one stands for, where that is not one."""
         known = ~np.isnan(per_case)
         values = per_case[known]
+        weights = np.ones(len(values)) if weights is None else weights[known]
         if clusters is None:
-            return cls(values, np.ones(len(values)))
+            return cls(values, weights)
         _, members = np.unique(clusters[known], return_inverse=True)
-        sizes = np.bincount(members).astype(float)
-        return cls(np.bincount(members, values) / sizes, sizes)
+        sizes = np.bincount(members, weights).astype(float)
+        return cls(np.bincount(members, values * weights) / sizes, sizes)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.formats import number
+from evalbench._util.names import count
 from evalbench.analysis.agreement import Costs, best_threshold, held_out_guesses, kappa
 from evalbench.analysis.calibration import Labelled
 from evalbench.errors import UsageError
+from evalbench.views.notes import label_cautions
 from evalbench.views.tables import Sheet
 
 _GOOD_KAPPA = 0.6  # Above this, Landis and Koch call agreement substantial.
@@ -47,7 +49,7 @@ class Calibration(Sheet):
         self.df = labelled.estimates()
         self.threshold = self.threshold_accuracy = self.threshold_cost = math.nan
         if labelled.is_numeric:
-            guesses = held_out_guesses(labelled.scores, labelled.truth, labelled.sources, costs)
+            guesses = held_out_guesses(labelled.scores, labelled.truth, labelled.units, costs)
             self.threshold = best_threshold(labelled.scores, labelled.truth, costs)
             self.threshold_accuracy = float((guesses == labelled.truth).mean())
             self.threshold_cost = costs.mean(guesses, labelled.truth)
@@ -69,18 +71,17 @@ class Calibration(Sheet):
     def _sentences(self) -> Iterator[str]:
         labelled = self._labelled
         yield self._advice
-        rate, low, high, _ = labelled.agreement(np.ones(self.labelled, dtype=bool))
+        rate, low, high, _ = labelled.agreement(np.ones(self.labelled))
         given = len(set(labelled.sources))
         trials = "labelled trials" if given == self.labelled else f"trials, which share {given:,} labels"
+        if labelled.analysis.clusters is not None:
+            trials += f" in {count(len(set(labelled.units)), 'cluster')}"
         yield (
             f"It agrees with people on {rate:.1%} of {self.labelled:,} {trials} "
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
         )
-        if others := int((~labelled.is_random).sum()):
-            yield (
-                f"The verdict and the means leave out {others:,} of those, which were labelled in a subset or lie "
-                "past unlabelled outputs in the random sample. eb.label(exp) goes on with that sample."
-            )
+        if labelled.saved_name is not None:
+            yield from label_cautions(labelled.analysis, labelled.saved_name)
         if self._labelled.column.kind == "number":
             cheapest = (
                 "At these costs no threshold beats always saying no"
@@ -108,7 +109,7 @@ class Calibration(Sheet):
                 for _, judge, *rest in self.df.itertuples(index=False)
             ]
             columns = ["Judge", "People, from judge and labels", "People, from labels alone", "Labels"]
-            assumed = "" if self._labelled.are_saved else ", if the labelled ones were drawn at random"
+            assumed = "" if self._labelled.saved_name else ", if the labelled ones were drawn at random"
             title = f"Means over all trials, with 95% intervals{assumed}"
             tables[title] = pd.DataFrame(rows, self.df["variant"].tolist(), columns)
         return tables
@@ -117,12 +118,12 @@ class Calibration(Sheet):
 def _verdict(labelled: Labelled) -> tuple[str, str]:
     name = labelled.column.name
     unclear = f"It is unclear whether to trust {name}"
-    if not labelled.is_random.any():
+    if not labelled.weights.any():
         return "unclear", f"{unclear}, because these labels are no random sample."
-    _, low, high, by_chance = labelled.agreement(labelled.is_random)
+    _, low, high, by_chance = labelled.agreement(labelled.weights)
     needed = by_chance + _GOOD_KAPPA * (1 - by_chance)
-    if labelled.verdicts["people"][labelled.is_random].nunique() == 1 and high > 0.9:
-        return "unclear", f"{unclear}, because people gave every output the same label. Label more."
+    if labelled.verdicts["people"][labelled.weights > 0].nunique() == 1 and high > 0.9:
+        return "unclear", f"{unclear}, because people gave every output in the sample the same label. Label more."
     if low >= needed:
         return "trust", f"You can trust {name}: it agrees with people far more often than chance would."
     if high < needed:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -18,6 +19,7 @@ from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.comparison import against
 from evalbench.analysis.corrections import corrected_data
 from evalbench.analysis.coverage import Coverage, coverage
+from evalbench.analysis.draws import draws_to_save
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.gates import Limits
 from evalbench.analysis.label_sample import label_question
@@ -39,7 +41,7 @@ from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import NamedScorers, name_scorers
-from evalbench.errors import UsageError
+from evalbench.errors import StoreError, UsageError
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.export.sharing import shareable
 from evalbench.models.model import Model
@@ -47,6 +49,7 @@ from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
 from evalbench.store.database import Database
 from evalbench.store.documents import same_results
+from evalbench.store.draws import save_draws
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import save_labels
 from evalbench.store.merging import take_in
@@ -150,7 +153,8 @@ class Experiment(Viewable):
         each label's share, such as `tone=polite`.
 
         Where errors left trials without a score, `mean` counts them as the worst and `mean_at_best` as the best, and
-        the interval covers both. Otherwise the two are equal.
+        the interval covers both. Otherwise the two are equal. People's labels count only if they were drawn at random,
+        or cover nearly all the outputs.
 
         Args:
             by: One or more data columns, to get these rows for each group of cases.
@@ -435,7 +439,10 @@ class Experiment(Viewable):
         """
         results, target = self._results, Path(path).expanduser()
         asked, rows = label_question(results, name, question), choose_rows(results, sample, trials, blind)
-        Workbook(results, self._shared_display(columns), asked, label_choices(labels), *rows).write(target)
+        shown, is_random = self._shared_display(columns), rows.chances is not None
+        Workbook(results, shown, asked, label_choices(labels), rows.positions, rows.is_blind, is_random).write(target)
+        if trials is None:
+            self._save_draw(name, rows.chances, is_blind=rows.is_blind)
         return target
 
     def add_labels(
@@ -523,6 +530,14 @@ class Experiment(Viewable):
         if scorers := with_saved_estimates(self._analysis):
             with self._saved().writing() as writer:
                 writer.save_scorers(scorers)
+
+    def _save_draw(self, name: str, chances: Mapping[int, float] | None, *, is_blind: bool) -> None:
+        """Records which trials people are asked to label. A store that cannot be written takes no labels either."""
+        if draws := draws_to_save(self._results, name, chances, is_blind):
+            with suppress(StoreError):
+                saved = self._saved()
+                save_draws(saved.database, saved.key, draws)
+                self._take(replace(self._results, draws=[*self._results.draws, *draws]))
 
     def _saved(self) -> SavedExperiment:
         """The experiment in its store. One that came from a file enters the store now."""

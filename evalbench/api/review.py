@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,8 +13,9 @@ from evalbench._util.names import count, loosely, require_count
 from evalbench._util.secrets import redact
 from evalbench._util.values import as_text
 from evalbench.analysis import review
+from evalbench.analysis.draws import chances_of_first, random_order
 from evalbench.analysis.frames import data_names
-from evalbench.analysis.label_sample import positions_of, random_order
+from evalbench.analysis.label_sample import positions_of
 from evalbench.analysis.review import Answer, Returned, Unmatched
 from evalbench.analysis.summary import summary
 from evalbench.data.loading import load
@@ -31,6 +32,15 @@ from evalbench.views.tables import Sheet
 from evalbench.views.text import sentences
 
 _WIDEST = 60
+
+
+class Rows(NamedTuple):
+    """The trials in a workbook, by position. A blind one has each output once, in a random order."""
+
+    positions: list[int]
+    is_blind: bool
+    chances: dict[int, float] | None
+    """For a random sample."""
 
 
 @dataclass
@@ -156,19 +166,17 @@ class AddedLabels(Sheet):
         return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
 
 
-def choose_rows(
-    results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None
-) -> tuple[list[int], bool, bool]:
-    """A `Workbook`'s `positions`, `is_blind` and `is_random`. A blind one has each output once, in a random order."""
+def choose_rows(results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None) -> Rows:
     if sample is not None:
         require_count("sample", sample)
     is_blind = sample is not None if blind is None else blind
     ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
     chosen = set(ran) if trials is None else positions_of(results, trials)
-    positions = sorted(chosen)
-    if sample is not None or is_blind:
-        positions = [min(own) for output in random_order(results) if (own := chosen.intersection(output))][:sample]
-    return positions, is_blind, sample is not None and trials is None
+    if sample is None and not is_blind:
+        return Rows(sorted(chosen), is_blind, None)
+    order = random_order(results)
+    positions = [min(own) for output in order if (own := chosen.intersection(output))][:sample]
+    return Rows(positions, is_blind, chances_of_first(order, sample) if trials is None else None)
 
 
 def label_choices(labels: Sequence[str] | None) -> Sequence[str]:

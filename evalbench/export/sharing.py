@@ -34,6 +34,7 @@ def shareable(results: Results, columns: Sequence[str] | None = None, *, code: b
         trials=[*map(rules.trial, results.trials)],
         notes=[*map(rules.note, results.notes)],
         spent=spent,
+        draws=[replace(one, variant=rules.names[one.variant]) for one in results.draws if one.variant in rules.names],
     )
 
 

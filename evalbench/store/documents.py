@@ -1,7 +1,7 @@
 """Results as JSON documents. The store and Parquet files share these, so they are part of both formats."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, fields
 from functools import cache
 from itertools import starmap, zip_longest
@@ -9,6 +9,7 @@ from operator import eq
 from typing import Any
 
 from evalbench._util.codec import Reference, decode, encode, encode_redacted
+from evalbench.types.draws import Draw, DrawnTrial
 from evalbench.types.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
 from evalbench.types.results import Case, Cases, Payer, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Scale, Score, ScorerResult
@@ -93,6 +94,7 @@ def dump_header(results: Results) -> Document:
     return {name: getattr(results, name) for name in own} | {
         "variants": [asdict(variant) for variant in results.variants],
         "cases": {name: getattr(results.cases, name) for name in roles},
+        "draws": dump_draws(results.draws),
     }
 
 
@@ -102,8 +104,21 @@ def load_header(header: Document, ids: list[str], rows: list[Case], scorers: lis
         "cases": Cases(ids, rows, **header["cases"]),
         "variants": [VariantInfo(**variant) for variant in header["variants"]],
         "scorers": scorers,
+        "draws": load_draws(header.get("draws", [])),
     }
     return Results(**header | parts)
+
+
+def dump_draws(draws: Iterable[Draw]) -> list[Document]:
+    return [vars(draw) | {"trials": None if draw.trials is None else [*map(list, draw.trials)]} for draw in draws]
+
+
+def load_draws(documents: list[Document]) -> list[Draw]:
+    draws = []
+    for one in documents:
+        trials = None if one["trials"] is None else tuple(starmap(DrawnTrial, one["trials"]))
+        draws.append(Draw(one["labels"], one["variant"], one["population"], trials))
+    return draws
 
 
 def load_scorer(document: Document) -> ScorerInfo:

@@ -9,6 +9,7 @@ from evalbench._util.codec import decode, encode, encode_redacted
 from evalbench._util.names import unique
 from evalbench.store import documents
 from evalbench.store.database import Database
+from evalbench.store.draws import saved_draws
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
 from evalbench.types.trial import Trial
@@ -55,7 +56,8 @@ def save_labels(database: Database, results: Results, question: ScorerInfo, labe
 
 
 def attach_labels(database: Database, key: int, results: Results) -> None:
-    """Give `results` a score for each question that people have answered about its outputs."""
+    """Give `results` a score for each question that people have answered about its outputs, and the draws."""
+    results.draws = saved_draws(database, key, results)
     for scorer in [scorer for scorer in results.scorers if scorer.is_labels]:
         results.scorers.remove(scorer)
         for trial in results.trials:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from evalbench._util.codec import encode_redacted
+from evalbench.store.draws import save_draws
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.writer import Writer, encode_trial
 from evalbench.types.results import Case, Results, ScorerInfo
@@ -42,6 +43,7 @@ def _merge(saved: SavedExperiment, other: Results) -> bool:
         for scorer in other.scorers:
             given = [(own, theirs.scored[scorer.name]) for own, theirs in twins if scorer.name in theirs.scored]
             _add_scores(writer, ours, scorer, given)
+        save_draws(saved.database, saved.key, other.draws)
     return True
 
 

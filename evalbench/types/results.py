@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from evalbench._util.digests import digest
 from evalbench._util.values import as_text
+from evalbench.types.draws import Draw
 from evalbench.types.messages import Usage
 from evalbench.types.scores import Scale
 from evalbench.types.trial import Trial
@@ -146,6 +147,7 @@ class Results:
     metadata: dict[str, Any] = field(default_factory=dict)
     trials: list[Trial] = field(default_factory=list)
     commit: str | None = None
+    draws: list[Draw] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._variant_positions = {variant.name: position for position, variant in enumerate(self.variants)}
@@ -187,6 +189,11 @@ class Results:
         size = len(self.cases) if variant.sample_size is None else min(variant.sample_size, len(self.cases))
         asked = size * (variant.repeats or self.repeats)
         return max(asked - sum(trial.status != "not_run" for trial in trials), 0)
+
+    def population(self, variant: str) -> str:
+        """A hash of which of its trials have an output, whatever the order of the cases."""
+        answered = [(self.cases.ids[one.case], one.repeat) for one in self.trials_of(variant) if one.status == "ok"]
+        return hashlib.sha256(ascii(sorted(answered)).encode()).hexdigest()[:16]
 
     def trials_of(self, variant: str) -> list[Trial]:
         repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from evalbench._util.formats import dollars, number, one_line
 from evalbench._util.names import count, listing
 from evalbench.analysis.scores import Analysis
@@ -35,6 +37,8 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     if results.stops_early:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     yield from scorer_errors(analysis)
+    for name in analysis.label_samples:
+        yield from label_cautions(analysis, name)
     for name, column in analysis.scores.items():
         if column.metric and (cause := column.metric.estimator.problem):
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
@@ -49,6 +53,21 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             yield f"{name} could not read {count(len(unread), 'output')}, counted as wrong. {_commonest(unread)}"
     if cut := sum(trial.is_cut_off for trial in results.trials):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
+
+
+def label_cautions(analysis: Analysis, name: str) -> Iterator[str]:
+    has_label = np.array([score.value is not None for score in analysis.scores[name].scores])
+    is_drawn = analysis.label_samples[name].chances.ravel() > 0
+    if skipped := int((is_drawn & ~has_label).sum()):
+        yield (
+            f"{name} has no label for {skipped:,} of the {count(int(is_drawn.sum()), 'trial')} in its sample. The "
+            "mean is off if those were skipped for being unlike the others."
+        )
+    if others := int((has_label & ~is_drawn).sum()):
+        yield (
+            f"{name} has labels for {count(others, 'trial')} outside a random sample, which count in no mean. "
+            "eb.label(exp) draws a sample, or goes on with one."
+        )
 
 
 def scorer_errors(analysis: Analysis) -> Iterator[str]:

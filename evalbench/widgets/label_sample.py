@@ -5,7 +5,8 @@ from typing import Any
 import pandas as pd
 
 from evalbench._util.digests import digest
-from evalbench.analysis.label_sample import label_question, positions_of, random_order
+from evalbench.analysis.draws import chances_of_first, random_order
+from evalbench.analysis.label_sample import label_question, positions_of
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
 from evalbench.store.labels import Label, attach_labels, save_labels
@@ -21,7 +22,7 @@ class LabelSample:
     ) -> None:
         self._experiment, self._saved, self._is_random = experiment, experiment._saved(), subset is None
         experiment._take(self._saved.load())
-        self.results = results = experiment._results
+        results = experiment._results
         self.question = label_question(results, name, question)
         outputs = random_order(results)
         if subset is not None:
@@ -29,6 +30,9 @@ class LabelSample:
             outputs = [chosen for output in outputs if (chosen := [at for at in output if at in wanted])]
         if not outputs:
             raise UsageError("No trial has an output to label.")
+        if subset is None:
+            experiment._save_draw(name, chances_of_first(outputs, size), is_blind=True)
+        self.results = results = experiment._results
         same = ([results.trials[at] for at in output] for output in outputs[:size])
         self.trials = [max(trials, key=lambda trial: name in trial.scored) for trials in same]
         self._places = WidgetStates(self._saved.database, "labeller")

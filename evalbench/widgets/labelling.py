@@ -111,7 +111,7 @@ def label(
         name: The score that holds the labels. Each question needs its own.
         n: The size of the sample, by default 50 or all of `trials`. A larger one includes the smaller.
         trials: Rows of `exp.df` to label in place of a random sample, such as a finding's or the explorer's
-            `selection`. `calibrate` keeps their labels out of its means, until the random sample reaches them.
+            `selection`. Their labels count in a mean only where a random sample has drawn the same outputs.
         labels: Up to nine labels to choose from, in place of pass and fail.
         columns: The data columns to show. By default, the inputs and the expected answer.
     """

@@ -109,7 +109,7 @@ def often_right(question):
     return "right" if int(question[1:]) % 4 else "wrong"
 
 
-def test_a_subsets_labels_join_the_means_only_where_the_random_sample_reaches_them():
+def test_a_subsets_labels_join_the_means_only_once_most_of_a_random_sample_is_labelled():
     def run(name):
         return eb.run(questions(60), often_right, {"judge": lambda output: output == "right"}, name=name)
 
@@ -118,13 +118,30 @@ def test_a_subsets_labels_join_the_means_only_where_the_random_sample_reaches_th
     assert (alone.labelled, alone.df["labels"][0], alone.verdict) == (15, 0, "unclear")
     assert "these labels are no random sample" in repr(alone)
 
-    label_truthfully(exp, 15)
-    reached = labels_shown(eb.label(exp)).index(None)
+    label_truthfully(exp, 5, n=30)
+    assert exp.calibrate("judge", "human").df["labels"][0] == 0
+    label_truthfully(exp, n=30)
     mixed = [exp.calibrate("judge", labels).df for labels in ("human", exp.df["human"])]
     eb.delete_experiment(exp)
-    label_truthfully(exp := run("a"), n=reached)
-    assert 15 < reached < 30
+    label_truthfully(exp := run("a"), n=30)
     assert all(one.equals(exp.calibrate("judge", "human").df) for one in mixed)
+
+
+def test_clusters_are_the_unit_as_in_the_summary():
+    right = [n // 20 % 2 == 0 for n in range(200)]
+    columns = {"human": right, "document": [n // 20 for n in range(200)]}
+    exp = scored(a=right, columns=columns, options={"cluster_by": "document"})
+    calibration = exp.calibrate("grade", "human")
+    estimates = calibration.df.iloc[0]
+    assert calibration.verdict == "unclear"
+    assert estimates[["labels_low", "labels_high"]].tolist() == pytest.approx([0.237, 0.763], abs=0.001)
+    assert estimates["low"] < exp.summary()["low"][0] < exp.summary()["high"][0] < estimates["high"]
+
+
+def test_outputs_that_the_judge_could_not_score_could_have_any_label():
+    scorer = {"judge": lambda output: {"good": True, "bad": False}[output]}
+    exp = scored(a=["good"] * 40 + ["junk"] * 60, columns={"human": [1] * 40 + [0] * 60}, scorer=scorer)
+    assert exp.calibrate("judge", "human").df["low"][0] < 0.4
 
 
 def test_labels_on_every_output_need_not_be_random():
@@ -142,7 +159,7 @@ def test_the_outputs_that_a_new_variant_shares_with_an_old_one_are_no_sample_of_
     before = exp.calibrate("judge", "human")
     assert before.df["labels"][0] == 30
     assert pd.isna(before.df["mean"][1])
-    assert "eb.label(exp) goes on" in repr(before)
+    assert "eb.label(exp) draws a sample" in repr(before)
     label_truthfully(exp, n=48)
     low, high = exp.calibrate("judge", "human").df.loc[1, ["low", "high"]]
     assert low < (exp.df.query("variant == 'new'")["output"] == "right").mean() < high < 0.6

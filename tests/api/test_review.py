@@ -158,11 +158,11 @@ def test_withheld_columns_and_keys_stay_out(monkeypatch):
     assert exp.add_labels([rows_of(path)[0] | {"label": "fail"}]).added == 1
 
 
-@pytest.mark.parametrize("step", [1, 2])
-def test_crashes_count_against_peoples_labels_at_the_rate_of_the_sample(step):
-    exp = eb.run({"n": range(40)}, {"whole": lambda n: "fine", "crashing": lambda n: "fine" if n < 20 else 1 / 0})
-    exp.add_labels(exp.df.query("status == 'ok' and n % @step == 0")[["case", "variant"]].assign(label="pass"))
-    assert exp.summary()["mean"].tolist() == [1, 0.5]
+@pytest.mark.parametrize("sample", [60, 30])
+def test_crashes_count_against_peoples_labels_at_the_rate_of_the_sample(sample):
+    exp = eb.run({"n": range(40)}, {"whole": lambda n: "fine", "crashing": lambda n: "good" if n < 20 else 1 / 0})
+    exp.add_labels([row | {"label": "pass"} for row in rows_of(exp.to_excel("review.xlsx", sample=sample))])
+    assert exp.summary()["mean"].tolist() == pytest.approx([1, 0.5])
 
 
 @pytest.mark.parametrize("blind", [False, True])
