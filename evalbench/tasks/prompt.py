@@ -27,6 +27,7 @@ PromptTemplate = str | Sequence[Mapping[str, Any] | str]
 
 _LONE_VARIABLE = re.compile(r"\s*\{\{\s*(\w+)\s*\}\}\s*")
 _ROLES = ("system", "developer", "user", "assistant", "tool")
+_SHAREGPT_ROLES = {"system": "system", "human": "user", "user": "user", "gpt": "assistant", "assistant": "assistant"}
 _TURN_KEYS = {"content", "tool_calls"}
 _SINGLE_BRACES = re.compile(r"(?<!\{)\{\s*(\w[\w ]*?)\s*\}(?!\})")
 
@@ -134,14 +135,15 @@ class Prompt(Task):
             turn | {"content": media.content(turn["content"])} if "content" in (turn or ()) else turn
             for turn in self._template.render(media.marked(values))
         ]
-        if self._lone_variable and _is_conversation(conversation := values[self._lone_variable]):
+        conversation: Any = _from_sharegpt(values[self._lone_variable]) if self._lone_variable else None
+        if _is_conversation(conversation):
             return [*turns[:-1], *conversation]
         messages = []
         for turn, rendered in zip(self._turns, turns, strict=True):
             if not isinstance(turn, str):
                 messages.append(rendered)
             elif isinstance(history := values[turn] or [], list):
-                messages += history
+                messages += _from_sharegpt(history)
             else:
                 raise UsageError(f"{turn!r} must hold a list of messages, not {shorten(repr(history), 80)}.")
         return messages
@@ -215,6 +217,20 @@ def _is_conversation(value: Any) -> bool:
         and bool(value)
         and all(isinstance(turn, dict) and turn.get("role") in _ROLES and turn.keys() & _TURN_KEYS for turn in value)
     )
+
+
+def _from_sharegpt(value: Any) -> Any:
+    """Turns with `from` and `value` as messages. Anything else passes unchanged."""
+    if not isinstance(value, list) or not all(
+        isinstance(turn, dict) and {"from", "value"} <= set(turn) for turn in value
+    ):
+        return value
+    roles = [_SHAREGPT_ROLES.get(str(turn["from"]).lower()) for turn in value]
+    if not any(roles):
+        return value
+    if None in roles:
+        raise UsageError(f"A turn is from one of {listing(_SHAREGPT_ROLES)}, not {value[roles.index(None)]['from']!r}.")
+    return [{"role": role, "content": turn["value"]} for role, turn in zip(roles, value, strict=True)]
 
 
 def _turns(template: PromptTemplate, system: str | None) -> list[dict[str, Any] | str]:

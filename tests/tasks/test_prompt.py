@@ -95,3 +95,22 @@ def test_a_template_may_read_the_attributes_of_such_a_value(server):
 
 def test_an_empty_cell_is_blank_in_a_preview_as_in_a_run():
     assert eb.Prompt("[{{ text }}]", model="local").render(text=float("nan"))[0]["content"] == "[]"
+
+
+@pytest.mark.parametrize("template", ["{{ history }}", ["{{ history }}"]])
+def test_sharegpts_turns_are_sent_as_messages(server, template):
+    history = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}, {"from": "human", "value": "Bye"}]
+    prompt = eb.Prompt(template, model=server.model())
+    eb.run([{"history": history}], prompt)
+    assert server.seen[0].body["messages"] == [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Hello"},
+        {"role": "user", "content": "Bye"},
+    ]
+    with pytest.raises(eb.errors.UsageError, match="not 'observation'"):
+        prompt.render(history=[*history, {"from": "observation", "value": "42"}])
+
+
+def test_other_records_with_from_and_value_stay_data(server):
+    [message] = eb.Prompt("{{ payments }}", model=server.model()).render(payments=[{"from": "Ada", "value": 5}])
+    assert message["content"] == '[{"from": "Ada", "value": 5}]'
