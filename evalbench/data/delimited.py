@@ -1,10 +1,11 @@
 """CSV and TSV files."""
 
+import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
+from io import StringIO
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import pandas as pd
 
@@ -15,97 +16,94 @@ from evalbench.errors import DataError, UsageError
 
 _SEPARATORS = (",", "\t", ";", "|")
 _ROWS_SAMPLED = 50
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?(?=\r|\n)', re.IGNORECASE)
-_TREC_START = re.compile(r"\s*+[\w.-]++\s++(?:Q0|\d[\d.]*+)\s++\w\S*+\s++-?\d++(?:\s|$)")
-_LINE_END = re.compile(r"\r\n?|\n")
+# A query, an iteration, a document and a relevance. A run has a score and a name after them.
+_TREC_LINE = re.compile(r"\s*+[\w.-]++\s++(?:Q0|\d[\d.]*+)\s++\w\S*+\s++-?\d++(?:\s++\S++\s++\S++)?\s*+")
 
 
 def read(path: Path, sep: str | None = None, header: Header = "auto", encoding: str | None = None) -> pd.DataFrame:
-    text = read_text(path, encoding)
-    if hint := _EXCEL_HINT.match(text):
-        text, sep = text[hint.end() :], sep or hint[1]
     if sep is not None and len(sep) != 1:
         raise UsageError(f"sep must be one character, not {sep!r}.")
-    if sep is None and _is_trec(text):
-        sep = " "
-    sep = sep or _separator(text, "\t" if ending(path) == ".tsv" else ",", header if isinstance(header, int) else 1)
-    rows = list(_rows(text, sep, path.name))
-    if sep == "\t" and '"' in text:
-        rows = _unquoted_if_likelier(rows, text)
+    text = read_text(path, encoding) + "\n"
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    lines = list(StringIO(text, newline=""))
+    hint = lines[0].strip('"\r\n')
+    if hint[:-1].lower() == "sep=":  # As Excel writes and reads it.
+        sep = sep or hint[-1]
+        lines[0] = "\n"
+    sep = sep or _separator(lines[header - 1 :] if isinstance(header, int) else lines, ending(path))
+    if sep == " ":
+        lines = [line.replace("\t", " ").rstrip() + "\n" for line in lines]
+    rows = _tab_rows(lines) if sep == "\t" else _rows(lines, sep, path.name)
     head, body = split_header(rows, header, path.name, "line")
     for row in body:
-        _check_length(row, head, sep, path.name)
+        if len(row.cells) < head.extent or row.extent > len(head.cells):
+            remedy = f"Put a value that holds {sep!r} in quotes" if row.extent > head.extent else "Add the missing ones"
+            raise DataError(
+                f"Line {row.number} of {path.name} has {count(len(row.cells), 'field')}, but line {head.number} has "
+                f"{head.extent}, so values could land in the wrong columns. {remedy}, or pass header= or sep=."
+            )
     return table_frame(head, body, path.name, "line")
 
 
-def _is_trec(text: str) -> bool:
-    """Relevance judgments and runs have four or six fields, with any mix of spaces and tabs between them."""
-    lines = list(filter(str.strip, _LINE_END.split(text, _ROWS_SAMPLED)[:_ROWS_SAMPLED]))
-    return {len(line.split()) for line in lines} in ({4}, {6}) and all(map(_TREC_START.match, lines))
-
-
-def _unquoted_if_likelier(rows: list[Line], text: str) -> list[Line]:
-    """Many TSV files are written with no quoting at all, and then every quote in them is part of a value."""
-    lines = enumerate(_LINE_END.split(text), 1)
-    literal = [Line(number, [cell.strip() for cell in line.split("\t")]) for number, line in lines if line.strip()]
-    if len({len(row.cells) for row in literal}) > 1:
-        return rows
-    has_stray_quotes = any('"' in (found[2] or "") for found in _field("\t").finditer(text))
-    return literal if has_stray_quotes or len({len(row.cells) for row in rows}) > 1 else rows
-
-
-def _check_length(row: Line, head: Line, sep: str, source: str) -> None:
-    if len(row.cells) < head.extent or row.extent > len(head.cells):
-        remedy = f"Put a value that holds {sep!r} in quotes" if row.extent > head.extent else "Add the missing ones"
-        raise DataError(
-            f"Line {row.number} of {source} has {count(len(row.cells), 'field')}, but line "
-            f"{head.number} has {head.extent}, so values could land in the wrong columns. {remedy}, or pass "
-            "header= or sep= if those were misjudged."
-        )
-
-
-def _separator(text: str, usual: str, first_line: int) -> str:
+def _separator(lines: list[str], suffix: str) -> str:
     """The one that splits most lines, and above all the first, into the same number of fields."""
+    usual = "\t" if suffix == ".tsv" else ","
 
     def evidence(sep: str) -> tuple[bool, float, bool]:
-        sample = islice((row for row in _rows(text, sep, None) if row.number >= first_line), _ROWS_SAMPLED)
-        lengths = [len(row.cells) for row in sample]
-        split = Counter(length for length in lengths if length > 1)
-        if not split:
-            return False, 0, sep == usual
-        length, lines = split.most_common(1)[0]
-        if lengths[0] == 1 and sep != usual and (lines < 2 or lines < len(lengths) / 2):
-            return False, -1, False  # A single column, with this mark in some of its values.
-        return lengths[0] == length, lines / len(lengths), sep == usual
+        rows = csv.reader(filter(str.strip, lines), delimiter=sep, skipinitialspace=True)
+        lengths = [len(row) for row in islice(rows, _ROWS_SAMPLED)]
+        length = mode([length for length in lengths if length > 1] or [0])
+        times = lengths.count(length)
+        if times == 0 or (lengths[0] == 1 and sep != usual and times < max(2, len(lengths) / 2)):
+            return False, 0, sep == usual  # A single column, perhaps with this mark in some of its values.
+        return lengths[0] == length, times / len(lengths), sep == usual
 
-    return max(_SEPARATORS, key=evidence)
-
-
-def _field(sep: str) -> re.Pattern[str]:
-    """Matches a quoted or a bare value, and the separator after it. A space stands for any run of spaces and tabs."""
-    before = "[ ]*+" if sep == "\t" else "[ \t]*+"
-    mark, after = (" \t", "") if sep == " " else (re.escape(sep), before)
-    return re.compile(rf'{before}(?:"((?:[^"]++|"")*+)"{after}|([^{mark}\r\n]*+))(?:([{mark}])|\r\n?|\n|\Z)')
+    is_trec = all(map(_TREC_LINE.fullmatch, islice(filter(str.strip, lines), _ROWS_SAMPLED)))
+    return " " if is_trec else max(_SEPARATORS, key=evidence)
 
 
-def _rows(text: str, sep: str, source: str | None) -> Iterator[Line]:
-    """The rows that are not blank, with spaces trimmed outside quotes. With no `source`, bad quoting passes.
+def _tab_rows(lines: list[str]) -> list[Line]:
+    """Many TSV files are written with no quoting at all, and then every quote in them is part of a value."""
+    cells = ([cell.strip() for cell in line.split("\t")] for line in lines)
+    literal = [Line(number, row) for number, row in enumerate(cells, 1) if any(row)]
+    try:
+        quoted = _rows(lines, "\t", "")
+    except DataError:
+        return literal
+    return literal if _is_even(literal) and not _is_even(quoted) else quoted
 
-    The csv module cannot say which cells were quoted, and its size limit is a global setting.
-    """
-    cells: list[str] = []
-    line = first_line = 1
-    for found in _field(sep).finditer(text):
-        quoted, bare, separator = found.groups()
-        if quoted is not None:
-            cells.append(quoted.replace('""', '"'))
-            line += len(_LINE_END.findall(quoted))
-        elif source and sep != "\t" and bare.startswith('"') and bare.count('"') % 2:
-            raise DataError(f"A quote opens on line {line} of {source} and is not closed where its field ends.")
-        else:
-            cells.append(bare.strip())
-        if separator is None:
-            if any(cells):
-                yield Line(first_line, cells)
-            cells = []
-            first_line = line = line + 1
+
+def _is_even(rows: list[Line]) -> bool:
+    return len({len(row.cells) for row in rows}) == 1
+
+
+def _rows(lines: list[str], sep: str, source: str) -> list[Line]:
+    """The rows that are not blank."""
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    rows, start = [], 0
+    for fields in reader:
+        written = "".join(lines[start : reader.line_num])
+        try:
+            cells = [_cell(field, written, sep) for field in fields]
+        except ValueError:
+            raise DataError(
+                f"A quote opens on line {start + 1} of {source} and is not closed where its field ends. Put the whole "
+                "value in quotes, and double the quotes inside it."
+            ) from None
+        if any(cells):
+            rows.append(Line(start + 1, cells))
+        start = reader.line_num
+    return rows
+
+
+def _cell(field: str, written: str, sep: str) -> str:
+    """Only a quoted value keeps the spaces around it. The csv module passes bad quoting, so this raises for it."""
+    if '"' not in written:
+        return field.strip()
+    for value in (field, field.strip()):
+        if '"' + value.replace('"', '""') + '"' in written:
+            return value
+    cannot_be_bare = '\t\r\n"' if sep == "\t" else f"{sep}\r\n"
+    if field not in written or not set(field).isdisjoint(cannot_be_bare):
+        raise ValueError(field)
+    return field.strip()

@@ -70,13 +70,15 @@ def _value_among_names(head: Line, body: Sequence[Line]) -> str | None:
     """A cell of the header that is just like the values below it, unless another is clearly a name."""
     if head.cells == [str(number) for number in range(len(head.cells))]:  # pandas' default names.
         return None
+    # In `text,label`, a name that comes again below is chance. Beside a phrase, it is a class of a first case.
+    has_phrase = any(" " in name for name in head.cells)
     alike = []
     for position, name in enumerate(head.cells):
         below = [row.cells[position] for row in body if position < row.extent and row.cells[position]]
         shapes = set(map(_shape, below))
         if name and shapes == {"0"} and _shape(name) != "0":
             return None
-        if name and (name in below or (_shape(name) and shapes == {_shape(name)})):
+        if name and ((has_phrase and name in below) or (_shape(name) and shapes == {_shape(name)})):
             alike.append(name)
     return next(iter(alike), None)
 
