@@ -18,14 +18,10 @@ from evalbench.data.text import ending, refuse_lfs_pointer
 from evalbench.errors import DataError, UsageError
 
 _READERS: dict[str, tuple[Callable[..., pd.DataFrame], tuple[str, ...]]] = {
-    ".csv": (delimited.read, ("sep", "header", "encoding")),
-    ".tsv": (delimited.read, ("sep", "header", "encoding")),
-    ".json": (documents.read_json, ("field", "encoding")),
-    ".jsonl": (documents.read_json_lines, ("encoding",)),
-    ".ndjson": (documents.read_json_lines, ("encoding",)),
-    ".yaml": (documents.read_yaml, ("field", "encoding")),
-    ".yml": (documents.read_yaml, ("field", "encoding")),
-    ".xlsx": (workbooks.read, ("sheet", "header")),
+    **dict.fromkeys((".csv", ".tsv"), (delimited.read, ("sep", "header", "encoding"))),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), (documents.read_json, ("field", "encoding"))),
+    **dict.fromkeys((".yaml", ".yml"), (documents.read_yaml, ("field", "encoding"))),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), (workbooks.read, ("sheet", "header"))),
     ".parquet": (documents.read_parquet, ()),
 }
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -52,20 +48,21 @@ def load(
         eb.load("langsmith://datasets/support-questions")
         eb.load("langsmith://projects/production", limit=500)
 
-    Cells of a CSV, TSV or xlsx file stay text, so `007`, `NA` and `1.10` are just that; only spaces around them go. A
-    workbook's cells read as they are shown, such as `13%`. JSON, YAML and Parquet keep their types. If a file could be
-    read in two ways, the error says which option settles it.
+    Cells of a CSV, TSV or workbook stay text, so `007`, `NA` and `1.10` are just that; only spaces around them go. An
+    .xlsx file's cells read as they are shown, such as `13%`. JSON, YAML and Parquet keep their types. If a file could
+    be read in two ways, the error says which option settles it.
 
     Args:
-        source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file; a text file compressed as .gz, .bz2,
-            .xz, .zst or .zip; a Hugging Face `Dataset` or `DatasetDict`, a folder that one was saved to, or its
-            name on the hub; a folder of YAML tests; a DataFrame; a list of dicts.
+        source: A .csv, .tsv, .json, .jsonl, .yaml, .xlsx, .xls, .ods or .parquet file; a text file compressed as
+            .gz, .bz2, .xz, .zst or .zip; a Hugging Face `Dataset` or `DatasetDict`, a folder that one was saved to,
+            or its name on the hub; a folder of YAML tests; a DataFrame; a list of dicts.
         limit: Take the first rows only. A hub dataset is then streamed, not downloaded.
         dtype: Columns to convert: `int`, `float`, `bool`, `str`, `list`, `dict`, `"json"` or a pandas dtype.
             Blank cells become gaps. A workbook's numbers are then those that it stores, not those that it shows.
         split: The split of a Hugging Face or LangSmith dataset.
         config: The configuration of a hub dataset that has several.
-        field: The key that holds the rows, in a JSON or YAML file with several lists.
+        field: The key that holds the rows, in a JSON or YAML file with several lists. Dots lead further in, as in
+            `"results.results"`, and also through lists, as in `"data.paragraphs.qas"`.
         sheet: The name or position of the sheet, in a workbook with several tables.
         header: The line or row that holds the column names, counted from 1. With `None` there is no such
             row, and the columns are named `column_1`, `column_2` and so on.
@@ -116,16 +113,18 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any], dtype: Ma
             return hub.from_hub(name, limit, **only_options(options, ("split", "config"), "a hub dataset"))
         nearby = sorted(file.name for file in path.parent.glob("*") if ending(file) in _READERS)
         raise DataError(f"There is no file {path.absolute()}. {suggest(path.name, nearby) if nearby else ''}".strip())
+    if suffix == ".eval":
+        raise DataError(f"{path.name} is a log of Inspect, not a table of cases. Load the dataset that it ran on.")
     if suffix not in _READERS and not options.keys() & {"sep", "header"}:
         raise DataError(
-            f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}. To read it as a "
-            "table, pass header=1, or header=None if it has no column names."
+            f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}. If it is a table "
+            "in plain text, pass header=1, or header=None if it has no column names."
         )
     if path.is_file() and path.stat().st_size == 0:
         raise DataError(f"{path.name} is empty.")
     read, accepted = _READERS.get(suffix, _READERS[".csv"])
     only_options(options, accepted, f"a {suffix} file")
-    return read(path, **options, **({"dtype": dtype} if suffix == ".xlsx" else {}))
+    return read(path, **options, **({"dtype": dtype} if read is workbooks.read else {}))
 
 
 def only_options(options: dict[str, Any], accepted: tuple[str, ...], kind: str) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+import filetype
+
 from evalbench.errors import DataError
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -55,6 +57,9 @@ def read_text(path: Path, encoding: str | None) -> str:
     try:
         text = DECOMPRESSORS.get(path.suffix.lower(), Path.read_bytes)(path).decode(encoding or "utf-8-sig")
     except UnicodeDecodeError as error:
+        kind = filetype.guess(error.object)
+        if kind is not None and b"\0" in error.object:
+            raise DataError(f"{path.name} is a .{kind.extension} file, not text.") from None
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(
             f"{path.name} is not {encoding or 'UTF-8'} text (line {line}). Save it as UTF-8, or name its "

@@ -1,7 +1,6 @@
-"""Excel workbooks."""
+"""Excel and OpenDocument workbooks."""
 
 import datetime as dt
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import reduce
@@ -45,7 +44,7 @@ _BUILT_IN = {
     47: "mm:ss.0",
     48: "##0.0E+0",
 }
-_TEXT_TYPE = re.compile("str|category|object")
+_TEXT_TYPES = ("str", "category", "object")
 
 
 class _Formatted(str):
@@ -62,33 +61,44 @@ def read(
     name = _choose(sheets, sheet, path)
     source = path.name if len(sheets) == 1 else f"{path.name} (sheet {name!r})"
     head, body = split_header(sheets[name], header, source, "row")
-    typed = [loosely(str(column)) for column, kind in (dtype or {}).items() if not _TEXT_TYPE.search(str(kind))]
+    typed = [loosely(str(column)) for column, kind in (dtype or {}).items() if not _is_text(kind)]
     for column in (position for position, cell in enumerate(head.cells) if loosely(cell) in typed):
         for row in body:
             row.cells[column] = getattr(row.cells[column], "stored", row.cells[column])
     return table_frame(head, body, source, "row")
 
 
+def _is_text(dtype: Any) -> bool:
+    return str(getattr(dtype, "__name__", dtype)).startswith(_TEXT_TYPES)
+
+
 def _sheets(path: Path) -> dict[str, list[Line]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as workbook, ZipFile(path) as archive:
-            return {
-                name: _rows(workbook.get_sheet_by_name(name, load_merged_cells=True), _format_codes(archive, name))
-                for name in workbook.sheet_names
-            }
+        with CalamineWorkbook.from_path(path) as workbook:
+            return {name: _rows(workbook, name, path) for name in workbook.sheet_names}
     except (CalamineError, BadZipFile, ParseError) as error:
-        raise DataError(f"{path.name} is not a readable Excel workbook: {error}") from None
+        raise DataError(f"{path.name} is not a readable workbook: {error}") from None
 
 
-def _rows(sheet: Any, codes: dict[tuple[int, int], str]) -> list[Line]:
+def _rows(workbook: Any, name: str, path: Path) -> list[Line]:
+    is_ods = path.suffix.lower() == ".ods"  # calamine does not read its merged cells.
+    sheet, codes = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods), {}
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        with ZipFile(path) as archive:
+            codes = _format_codes(archive, name)
+    elif is_ods:
+        with ZipFile(path) as archive:
+            content = archive.read("content.xml")
+        if content.count(b':number-rows-spanned="') > content.count(b':number-rows-spanned="1"'):
+            raise DataError(f"{path.name} has cells that are merged downwards. Unmerge them, or save it as .xlsx.")
     rows = [
         Line(number, [_shown(cell, codes.get((number, column))) for column, cell in enumerate(cells, 1)])
         for number, cells in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True), 1)
     ]
     # A cell merged downwards, such as a category, holds for each row that it spans.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in () if is_ods else sheet.merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:
             if row.filled and column < len(row.cells):
                 row.cells[column] = rows[top].cells[column]

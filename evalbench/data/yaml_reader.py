@@ -42,7 +42,11 @@ def yaml_documents(text: str, source: str) -> list[Any]:
         size = _size(documents, {})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = (
+            " Indent with spaces, not tabs."
+            if error.problem_mark and text.startswith("\t", error.problem_mark.index)
+            else ""
+        )
         raise DataError(f"{source} is not valid YAML at line {line}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError(f"{source} is not valid YAML: {error}") from None

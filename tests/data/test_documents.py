@@ -23,10 +23,6 @@ def load_text(name, text, **options):
     [
         ("a.json", json.dumps(ROWS)),
         ("a.json", "\ufeff" + json.dumps({"version": 2, "cases": ROWS})),
-        ("a.json", json.dumps({"q": ["007", "b"], "n": [1, None], "tags": [["a"], []]})),
-        ("a.json", pd.DataFrame(ROWS, dtype=object).to_json()),
-        ("a.json", pd.DataFrame(ROWS, dtype=object).to_json(orient="split")),
-        ("a.json", pd.DataFrame(ROWS, dtype=object).to_json(orient="index")),
         ("a.json", "\n".join(map(json.dumps, ROWS))),
         ("a.JSONL", "\r\n\r\n".join(map(json.dumps, ROWS))),
         ("a.jsonl", json.dumps(ROWS)),
@@ -38,6 +34,35 @@ def test_every_layout_keeps_the_types(name, text):
     rows = load_text(name, text)
     assert rows == ROWS
     assert type(rows[0]["n"]) is int
+
+
+def test_json_lines_may_hold_one_row():
+    assert load_text("a.jsonl", json.dumps({"q": "a", "steps": ROWS})) == [{"q": "a", "steps": ROWS}]
+
+
+def test_a_dotted_field_leads_to_the_rows():
+    assert load_text("a.json", json.dumps({"results": {"results": ROWS}}), field="results.results") == ROWS
+    assert load_text("a.json", json.dumps({"v1.2": ROWS}), field="v1.2") == ROWS
+    with pytest.raises(DataError, match="no key 'reslts'.*Did you mean 'results'"):
+        load_text("a.json", json.dumps({"results": {"results": ROWS}}), field="results.reslts")
+
+
+def test_rows_in_nested_lists_keep_the_values_around_them():
+    paragraphs = [
+        {
+            "id": "p",
+            "context": "In Peru.",
+            "qas": [{"id": "1", "answers": [{"text": "Lima"}]}, {"id": "2", "answers": []}],
+        },
+        {"id": "q", "context": "Unused.", "qas": []},
+    ]
+    text = json.dumps({"version": "1.1", "data": [{"title": "Lima", "paragraphs": paragraphs}]})
+    with pytest.raises(DataError, match="field=.*'data.paragraphs.qas'"):
+        load_text("a.json", text)
+    around = {"title": "Lima", "id_2": "p", "context": "In Peru."}
+    assert load_text("a.json", text, field="data.paragraphs.qas") == [around | row for row in paragraphs[0]["qas"]]
+    with pytest.raises(DataError, match="must lead to lists of cases"):
+        load_text("a.json", text, field="data.title")
 
 
 def test_yaml_does_not_rewrite_answers():
@@ -57,13 +82,19 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.jsonl", '{"q": 1}\n{"q": 2,}\n', "line 2: there is a comma too many"),
-        ("a.jsonl", '{"q": 1}\n{"q": ', "line 2.*where the file ends"),
+        ("a.jsonl", '{"q": 1}\n{"q": 2,}\n', "line 2.*no comma after"),
+        ("a.jsonl", '{"q": 1}\n{"q": ', "line 2, at its end"),
         ("a.json", "// cases\n[]", "no comments"),
         ("a.json", '[{"q": 1, "q": 2}]', "'q' appears twice"),
         ("a.json", '["a", "b"]', "item 1 is 'a'"),
-        ("a.json", '{"train": [{"q": 1}], "test": [{"q": 2}]}', "'train', 'test'.*field="),
-        ("a.json", '{"q": "hi", "messages": [{"role": "user"}]}', "could be one case"),
+        ("a.json", '{"train": [{"q": 1}], "test": [{"q": 2}]}', "field=.*'train', 'test'"),
+        ("a.json", '{"q": "hi", "messages": [{"role": "user"}]}', "If it is one case"),
+        ("a.json", '{"id": "e", "results": {"results": [{"q": 1}]}}', "field=.*'results.results'"),
+        ("a.json", '{"q1": "a", "q2": "b"}', "one object, not a list"),
+        *(
+            ("a.json", pd.DataFrame(ROWS).to_json(orient=orient), "orient='records'")
+            for orient in ("columns", "index", "split")
+        ),
         ("a.json", "[" * 100_000, "line 1"),
         ("a.yaml", "- q: 1\n\tn: 2\n", "line 2.*tabs"),
         ("a.yaml", "- q: 1\n  q: 2\n", "line 2.*'q' appears twice"),

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,7 +79,12 @@ def test_every_spelling_gives_the_clean_result(text):
         ("a.csv", "q\nZürich\n".encode("cp1252"), "not UTF-8 text .line 2.*encoding="),
         ("a.csv", "```csv\nq\n1\n```", "code fence"),
         ("a.csv", " \n", "is empty"),
-        ("a.xlsx", "not a workbook", "not a readable Excel workbook"),
+        ("a.xlsx", "not a workbook", "not a readable workbook"),
+        ("a.ods", "not a workbook", "not a readable workbook"),
+        ("a.eval", b"PK\x03\x04\xff", "log of Inspect"),
+        ("a.csv", b"PK\x03\x04\0\xff", "is a .zip file, not text"),
+        ("a.csv", 'q,a\n"Help" is by,b\n', "quote opens on line 2"),
+        ("a.csv", 'q,a\nb,"never closed', "quote opens on line 2"),
         ("a.docx", "text", "known endings"),
     ],
 )
@@ -100,6 +107,11 @@ def test_marks_inside_values_are_not_taken_for_separators():
 def test_quotes_that_are_part_of_a_tsv_value_stay():
     rows = load_text('q\ta\n"Help" is by\tThe Beatles\n"open\t5" nail\n', "a.tsv")
     assert rows == [{"q": '"Help" is by', "a": "The Beatles"}, {"q": '"open', "a": '5" nail'}]
+
+
+def test_only_quoted_values_keep_their_spaces():
+    rows = load_text('q,a,b\n"  x = 1\n", y , "1, 2" \n5" nail,"",z\n')
+    assert rows == [{"q": "  x = 1\n", "a": "y", "b": "1, 2"}, {"q": '5" nail', "a": "", "b": "z"}]
 
 
 def test_a_very_long_cell_is_read():
@@ -140,6 +152,24 @@ def test_a_merged_cell_holds_for_each_of_its_rows():
     workbook.active.merge_cells("A2:A3")
     workbook.save("cases.xlsx")
     assert eb.load("cases.xlsx")["topic"].tolist() == ["maths", "maths"]
+
+
+def test_an_opendocument_spreadsheet():
+    pd.DataFrame([{"code": "007", "n": 3, "day": dt.date(2026, 1, 2)}]).to_excel("a.ods", index=False)
+    assert eb.load("a.ods").to_dict("records") == [{"code": "007", "n": "3", "day": "2026-01-02"}]
+    pd.DataFrame({"topic": ["a", "a"], "q": ["b", "c"], "n": [1, 2]}).set_index(["topic", "q"]).to_excel("a.ods")
+    with pytest.raises(DataError, match="merged downwards"):
+        eb.load("a.ods")
+
+
+def test_an_old_excel_workbook():
+    workbook = xlwt.Workbook()
+    sheet = workbook.add_sheet("Cases")
+    sheet.write_merge(1, 2, 0, 0, "maths")
+    for row, column, value in [(0, 0, "topic"), (0, 1, "q"), (1, 1, 3), (2, 1, "007")]:
+        sheet.write(row, column, value)
+    workbook.save("a.xls")
+    assert eb.load("a.xls").to_dict("records") == [{"topic": "maths", "q": "3"}, {"topic": "maths", "q": "007"}]
 
 
 def test_a_workbook_with_two_tables_needs_a_sheet():
@@ -207,7 +237,14 @@ def test_a_first_row_that_looks_like_a_case_does_not_become_the_header(rows):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,1\n5,6\n", "id,2025,2026\n1,5,6\n", "Who are you?,gpt-4\nAda,It is 4.\n", "text1,text2\na,b\n"]
+    "text",
+    [
+        "0,1\n5,6\n",
+        "id,2025,2026\n1,5,6\n",
+        "Who are you?,gpt-4\nAda,It is 4.\n",
+        "text1,text2\na,b\n",
+        "text,label\ntext,image\n",
+    ],
 )
 def test_unusual_column_names_are_still_names(text):
     assert ",".join(load_text(text)[0]) == text.split("\n")[0]
