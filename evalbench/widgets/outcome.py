@@ -28,7 +28,7 @@ class _Display(Display):
     def diagnosed(self) -> Diagnosed | None:
         diagnosed = super().diagnosed
         for finding in diagnosed.findings if diagnosed else ():
-            if "resume=True" in finding.next_step:
+            if finding.advises_resume:
                 finding.next_step = "Open a case to see the whole error. After a fix to the prompt, press Run."
         return diagnosed
 

@@ -279,6 +279,14 @@ def test_the_findings_are_the_attempts_own_and_advise_no_resume(server):
     assert "resume=" not in panel._plain_html()
 
 
+def test_a_finding_about_errors_advises_only_what_the_panel_can_do(open_panel, server):
+    server.respond = lambda request: refusal(400, f"Nein, {request.prompt}.")
+    panel = open_panel(sample=6)
+    press(panel, "sample")
+    assert "After a fix to the prompt, press Run." in panel._plain_html()
+    assert "retry=" not in panel._plain_html()
+
+
 def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(open_panel, server, monkeypatch):
     monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
     server.respond = lambda request: refusal(429, "slow down", {"retry-after": "100"})
