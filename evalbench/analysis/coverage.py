@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evalbench._util.formats import aligned, one_line
 from evalbench._util.names import find_column
+from evalbench._util.printing import Printable
 from evalbench.analysis.scores import Analysis
 from evalbench.scorers.tools import read_calls
 
@@ -12,7 +13,7 @@ DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")
 
 
 @dataclass(frozen=True, repr=False)
-class Coverage:
+class Coverage(Printable):
     """What the cases exercise and the scorers check. Get one from `Experiment.coverage`.
 
     Attributes:

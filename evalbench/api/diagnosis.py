@@ -7,6 +7,7 @@ import pandas as pd
 
 from evalbench._util.frames import TEXT
 from evalbench._util.names import count
+from evalbench._util.printing import Printable
 from evalbench._util.values import printable
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.diagnosis import Diagnosed, diagnose
@@ -20,7 +21,7 @@ from evalbench.scorers.base import Scorer
 from evalbench.views.diagnosis import diagnosis_html, diagnosis_text
 
 
-class Diagnosis:
+class Diagnosis(Printable):
     """Findings about why trials fail, with the largest first. Leave it as the last line of a cell to see them.
 
     Get one from `Experiment.diagnose` or `Comparison.diagnose`.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
+from evalbench._util.printing import Printable
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
 from evalbench.analysis.pairing import Paired, pair
@@ -14,7 +15,7 @@ from evalbench.export import step_summary
 
 
 @dataclass(frozen=True, repr=False)
-class Gate:
+class Gate(Printable):
     """The checks of a gate that passed."""
 
     name: str

@@ -10,6 +10,7 @@ import pandas as pd
 
 from evalbench._util.formats import aligned, dollars, number, one_line, p_value
 from evalbench._util.names import count
+from evalbench._util.printing import Printable
 from evalbench._util.secrets import redact
 from evalbench.analysis.comparison import usage_change
 from evalbench.analysis.intervals import ALPHA
@@ -39,7 +40,7 @@ _USAGE: dict[str, Callable[[float], str]] = {
 }
 
 
-class Improvement:
+class Improvement(Printable):
     """What `improve` found. Leave it as the last line of a cell to see the verdict, the change and the search.
 
     Attributes:

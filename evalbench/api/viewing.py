@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from evalbench._util.names import require
+from evalbench._util.printing import Printable
 from evalbench._util.secrets import redact
 from evalbench.api.history import history
 from evalbench.export.files import require_replaceable, write_text
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 ChartKind = Literal["scores", "differences", "distribution", "slices", "cost", "latency", "confusion", "history"]
 
 
-class Viewable(ABC):
+class Viewable(Printable, ABC):
     _store: Path | None
 
     @property

@@ -52,7 +52,9 @@ def compare(
     analysis = comparison._analysis
     problems = list(filter(None, map(unfinished, experiments)))
     problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
-    print(text := "\n".join([str(comparison), *(one_line(problem, 400) for problem in problems)]))
+    remarks = [one_line(problem, 400) for problem in problems]
+    print(comparison, *remarks, sep="\n")
+    text = "\n".join([repr(comparison), *remarks])
     summarise_text("evalbench compare", text)
     if html_report is not None:
         print(f"\nWrote {comparison.to_html(html_report)}")

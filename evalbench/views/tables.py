@@ -5,8 +5,10 @@ from html import escape
 
 import pandas as pd
 
+from evalbench._util.printing import Printable
 
-class Sheet:
+
+class Sheet(Printable):
     """Shows its sentences and then its tables, in a notebook and in a terminal."""
 
     def _sentences(self) -> Iterable[str]:
