@@ -1,23 +1,28 @@
 """`expand`: more cases from a few."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from evalbench._util.names import listing, require_column, require_count
+from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, shorten, tidy
-from evalbench.api.running import run
-from evalbench.api.saved import delete_experiment
 from evalbench.data.cases import make_cases
+from evalbench.data.identity import occurrences
 from evalbench.data.loading import load
 from evalbench.data.records import records_frame
 from evalbench.engine.arguments import main_input
+from evalbench.engine.batch import Batches
+from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError, UsageError
-from evalbench.models.chat import achat
+from evalbench.models.chat import chat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import fenced
+from evalbench.store.database import Database
+from evalbench.views.progress import progress_listener
 
 _ROUNDS = 3
 _PER_CALL = 10
@@ -65,17 +70,18 @@ def expand(
     if cases.expected in kept:
         raise UsageError("The expected answer cannot be kept: it belongs to the old question.")
     originals = [as_text(value) for value in cases.column(varied)]
-
-    async def write_variations(original: str) -> list[str]:
-        return await _variations(original, count, focus, Model.of(model), params)
-
-    writing = run([{"original": text} for text in originals], write_variations, name="expand", progress=progress)
-    delete_experiment(writing)  # It was only a way to run the calls side by side, and is no result.
+    jobs = [
+        partial(_variations, original, copy, count, focus, Model.of(model), params)
+        for original, copy in zip(originals, occurrences(originals), strict=True)
+    ]
+    batches = Batches("expand", Database(), Settings(), on_payment=lambda payer, usage: None)
+    written = batches.run("expand", jobs, progress_listener(progress))
     seen, rows = set(map(_essence, originals)), []
-    for row, original, trial in zip(cases.rows, originals, writing._results.trials, strict=True):
-        if trial.status != "ok":
-            raise ModelError(f"Could not vary {shorten(original, 60)!r}: {trial.error}")
-        for text in trial.output:
+    for position, (row, original) in enumerate(zip(cases.rows, originals, strict=True)):
+        texts, error = written[position]
+        if error:
+            raise ModelError(f"Could not vary {shorten(original, 60)!r}: {describe(error)}")
+        for text in texts:
             if _essence(text) not in seen:
                 seen.add(_essence(text))
                 rows.append(
@@ -86,7 +92,10 @@ def expand(
     return records_frame(rows, "The variations")
 
 
-async def _variations(original: str, count: int, focus: str | None, model: Model, params: dict[str, Any]) -> list[str]:
+def _variations(
+    original: str, copy: int, count: int, focus: str | None, model: Model, params: dict[str, Any]
+) -> list[str]:
+    """`copy` is how many earlier cases have the same text. Each is to get variations of its own."""
     found = {_essence(original): original, "": ""}
     is_local = model.provider is LOCAL
     for attempt in range(_ROUNDS * -(-count // _PER_CALL)):
@@ -101,8 +110,10 @@ async def _variations(original: str, count: int, focus: str | None, model: Model
         state |= {"already_written": list(found.values())[2:]} if len(found) > 2 else {}
         if attempt:  # Or a round that found nothing new would get the same reply again, from the cache.
             state["attempt"] = attempt + 1
+        if copy:
+            state["copy"] = copy + 1
         system = _INSTRUCTIONS.format(count=wanted, focus=f"Focus on this: {focus}. " if focus else "")
-        reply = await achat(fenced(state), model=model, system=system, schema=schema, **settings | params)
+        reply = chat(fenced(state), model=model, system=system, schema=schema, **settings | params)
         for text in reply["variations"]:
             found.setdefault(_essence(text), text.strip())
     return list(found.values())[2:][:count]

@@ -8,6 +8,7 @@ from aiohttp import web
 import evalbench as eb
 from evalbench.errors import UsageError
 from tests.support.cases import SMALL_MODEL
+from tests.support.server import refusal
 from tests.support.suites import evalbench, write_test
 
 
@@ -96,3 +97,17 @@ def test_expand_on_the_real_local_model():
 def test_expand_asks_again_when_the_model_only_repeats_the_example(server):
     server.respond = lambda request: json.dumps({"variations": ["2 + 3?" if len(server.seen) < 3 else "4 + 4?"]})
     assert eb.expand([{"question": "2 + 3?"}], model=server.model(), count=1)["question"].tolist() == ["4 + 4?"]
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_expand_leaves_no_experiment_when_it_raises(server, status):
+    server.respond = lambda request: refusal(status, "no")
+    with pytest.raises(eb.EvalbenchError):
+        eb.expand([{"question": f"{n} + 3?"} for n in range(30)], model=server.model())
+    assert eb.history().empty
+
+
+def test_expand_varies_each_copy_of_a_text_and_replays_its_replies(server):
+    server.respond = lambda request: json.dumps({"variations": [f"{len(request.prompt)} + 1?"]})
+    for _ in range(2):
+        assert len(eb.expand([{"question": "2 + 3?"}] * 2, model=server.model(), count=1)) == len(server.seen) == 2
