@@ -13,7 +13,7 @@ from PIL import Image
 import evalbench as eb
 from evalbench.analysis.diagnosis import diagnose
 from evalbench.errors import SetupError, UsageError
-from evalbench.export.withholding import only_columns
+from evalbench.export.sharing import shareable
 from tests.support.cases import hidden_damage, scored
 from tests.support.diagnoses import found, replies
 from tests.support.server import refusal
@@ -104,7 +104,7 @@ def test_withheld_columns_are_not_quoted_or_missed():
     exp = replies([(f"It is gold{n}." if n < 10 else f"gold{n}", f"gold{n}") for n in range(40)], **columns)
 
     def texts(columns):
-        analysis = exp._analysis.with_results(only_columns(exp._results, columns, []))
+        analysis = exp._analysis.with_results(shareable(exp._results, columns))
         return " ".join(one.text for one in diagnose(analysis, analysis.primary).findings)
 
     assert "Acme" in texts(None)
@@ -225,3 +225,29 @@ def test_themes_of_regressions_see_the_baselines_output(server):
     comparison = eb.run(data, [eb.recorded("old"), eb.recorded("new")], eb.scorers.exact()).compare()
     assert found(comparison, model=server.model()) == [["theme", 3, 3]]
     assert re.search(r"<better_output-\w+>\n5 km", server.seen[0].prompt)
+
+
+@pytest.mark.parametrize("between", ["\n", " "])
+def test_what_the_cases_share_is_cut_before_what_sets_one_apart(server, between):
+    policy = between.join(f"Rule {n} of the airline's policy is to be kind." for n in range(200))
+
+    def conversation(n):
+        turns = [("system", f"Today is day {n}. {policy}"), ("user", f"Move my flight F{n}X")]
+        turns += [("assistant", f"Step {step} for booking {n} is under way now") for step in range(120)]
+        return [{"role": role, "content": text} for role, text in turns]
+
+    server.respond = themer
+    exp = eb.run({"n": range(8)}, conversation, {"solved": lambda n: n > 5})
+    exp.diagnose(model=server.model())
+    notes = [request.prompt for request in server.seen[:6]]
+    assert all(any(f"flight F{n}X" in note for note in notes) for n in range(6))
+    assert not any("Rule 100 " in note or len(note) > 6500 for note in notes)
+
+
+def test_the_model_reads_each_customers_request_in_tau_bench(server, public_data):
+    data = eb.load(public_data / "tau_bench/gpt-4o-airline.json").query("trial == 0")[["task_id", "reward", "traj"]]
+    server.respond = themer
+    eb.run(data, eb.recorded("traj"), lambda reward: reward).diagnose(model=server.model())
+    sent = " ".join(request.prompt for request in server.seen)
+    requests = [traj[1]["content"] for traj in data.query("reward == 0")["traj"]]
+    assert sum(json.dumps(text, ensure_ascii=False) in sent for text in requests) == len(requests) == 29
