@@ -70,7 +70,10 @@ class Comparison(Viewable):
 
     @property
     def diff(self) -> str:
-        """A unified diff of the prompts or source code, and settings. Show it with `print`."""
+        """A unified diff of the prompts or source code, and settings. Show it with `print`.
+
+        It covers the texts that a function reads, such as a prompt in a constant, and names other values that changed.
+        """
         return source_diff(self._analysis.results, self._baselines)
 
     def regressions(self, score: str | None = None, *, variant: str | None = None) -> pd.DataFrame:

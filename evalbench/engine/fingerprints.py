@@ -36,6 +36,7 @@ _NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{PurePath(__file__).parents[1]
 _MOST_ITEMS_TOLD_APART = 50
 _MOST_ITEMS_COPIED = 50_000
 _LONGEST_TEXT_WITH_KEYS = 1_000_000  # Longer ones are data, and slow to search.
+_LONGEST_TEXT_SAVED = 100_000
 _DEEPEST = 40
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _SETTINGS = (
@@ -68,6 +69,36 @@ class _Walk:
         self.parts[name] = [self.parts[name], description] if name in self.parts else description
         for child_name, child in children:
             self.visit(child_name, child, depth + 1)
+
+
+def named_texts(task: Any) -> dict[str, str]:
+    """The prose that a function reads from outside itself, such as its prompt, by the names that errors use."""
+    walk = _TextWalk()
+    walk.visit("the task", task, 0)
+    return walk.texts
+
+
+class _TextWalk(_Walk):
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: dict[str, str] = {}
+
+    def visit(self, name: str, value: Any, depth: int) -> None:
+        while isinstance(value, partial):  # Preset arguments can be keys or data.
+            value = value.func
+        text = value.source if isinstance(value, Task) else value
+        if isinstance(text, str) and _is_prose(text) and not is_secret_name(name.rstrip("']")):
+            self.texts.setdefault(name, redact_code(text))
+        super().visit(name, value, depth)
+
+
+def _is_prose(text: str) -> bool:
+    """A key, an address or a connection string has few plain words, and is not to be saved."""
+    if len(text) > _LONGEST_TEXT_SAVED or (text.isascii() and " " not in text.strip()):
+        return False
+    return (
+        sum(len(word) for word in text.split() if word.rstrip(".,:!?").isalpha() or not word.isascii()) > len(text) / 4
+    )
 
 
 def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:

@@ -9,7 +9,7 @@ from evalbench._util.names import name_of, unique
 from evalbench._util.values import printable, shorten
 from evalbench.data.cases import RECORDED_ERROR
 from evalbench.engine.binding import Parameters, bind_task
-from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.fingerprints import fingerprint, named_texts
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
@@ -55,4 +55,6 @@ class Variant:
         columns = None if "row" in self.bound.sources else sorted(self.bound.columns)
         parts = without_dict_keys(fingerprint(task))
         is_code = not isinstance(task, Task)
+        if is_code:
+            source += "".join(f"\n\n# {name}:\n{text}" for name, text in named_texts(task).items())
         return VariantInfo(self.name, source, parameters, parts, columns=columns, is_code=is_code, axes=self._axes)

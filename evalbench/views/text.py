@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.comparison import Baselines
-from evalbench.types.results import Results
+from evalbench.types.results import WHOLE_TASK, Results, VariantInfo
 from evalbench.views.causes import Cause
 from evalbench.views.overview import Overview
 
@@ -76,4 +76,15 @@ def source_diff(results: Results, baselines: Baselines) -> str:
         lines += difflib.unified_diff(
             old.description.splitlines(), new.description.splitlines(), old.name, new.name, lineterm=""
         )
+        if old.is_code and new.is_code and (changed := _changed_parts(old, new)):
+            lines.append(f"Changed from {old.name} to {new.name}: {'; '.join(changed)}")
     return "\n".join(lines)
+
+
+def _changed_parts(old: VariantInfo, new: VariantInfo) -> list[str]:
+    """The code and values that both functions name, and that differ. Most are saved only as hashes."""
+    if WHOLE_TASK in old.fingerprint or WHOLE_TASK in new.fingerprint:  # It came from a file.
+        return [] if old.folded_fingerprint == new.folded_fingerprint else [WHOLE_TASK.rstrip(",")]
+    changed = [part for part, value in old.fingerprint.items() if new.fingerprint.get(part, value) != value]
+    names = ("a dict that it names" if part.startswith("#") else part for part in changed if part != "the task")
+    return list(dict.fromkeys(names))

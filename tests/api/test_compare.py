@@ -175,3 +175,23 @@ def test_cases_are_not_paired_on_a_column_that_does_not_tell_them_apart():
     )
     with pytest.raises(UsageError, match="share only 'topic'"):
         eb.compare(old, new)
+
+
+def test_the_diff_shows_an_edited_prompt_constant_and_names_other_changed_values(tmp_path):
+    def run(prompt, top, password="correct horse battery", dsn="host=db user=me pw=horse"):
+        def build(question):
+            return f"{prompt} {question}"
+
+        def answer(question):
+            return build(question)[:top] if password and dsn else ""
+
+        return eb.run({"question": ["a", "b"]}, answer, name=f"top {top}")
+
+    old, new = run("Be brief.\nUse plain words.", 3), run("Be thorough.\nUse plain words.", 5)
+    lines = eb.compare(old, new).diff.splitlines()
+    assert {"-Be brief.", "+Be thorough.", "Changed from top 3 to top 5: prompt; top"} <= set(lines)
+    assert "horse" not in old.variants["source"][0]
+    assert eb.compare(old, run("Be brief.\nUse plain words.", 3)).diff == ""
+    sent = eb.read_parquet(old.to_parquet(tmp_path / "old.parquet"))
+    assert "Be brief" not in sent.variants["source"][0]
+    assert eb.compare(sent, new).diff.endswith("its code, or a value that it names")
