@@ -147,7 +147,7 @@ class Sides:
             return Bootstrap(ours, self._estimate(self.theirs, unknown, -fill)[0], units)
         differences = self._per_case(self.ours, unknown, fill) - self._per_case(self.theirs, unknown, -fill)
         span, is_bounded = score.extremes[1] - score.extremes[0], score.bounds == score.extremes
-        if analysis.results.stops_early and len(in_order := analysis.in_launch_order(differences, self.cases)):
+        if analysis.stopping and len(in_order := analysis.in_launch_order(differences, self.cases)):
             return Anytime(in_order, span or 1.0)
         clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
         return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
@@ -224,11 +224,14 @@ class Slice(NamedTuple):
 
 def scan(analysis: Analysis, score: NumericScore, baselines: Baselines, groups: Sequence[Group]) -> list[Slice]:
     """Every group for every variant, the greatest loss first, corrected for how many were tried."""
-    slices = [
-        Slice(group, difference(analysis, score, variant, baseline, group.cases))
-        for variant, baseline in baselines.items()
-        for group in groups
-    ]
+    slices = []
+    for group in groups:
+        own_score, cases = analysis.on_group(score, group.cases)
+        for variant, baseline in baselines.items():
+            change = difference(analysis, own_score, variant, baseline, cases)
+            if own_score is not score and change.cases:
+                change.cases = len(group.cases)
+            slices.append(Slice(group, change))
     slices = [one for one in slices if one.change.cases]
     decide([one.change for one in slices])
     return sorted(slices, key=lambda one: one.change.difference * score.sign)

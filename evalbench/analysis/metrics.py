@@ -2,12 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from evalbench._util.arrays import Codes, Flags, Floats
+from evalbench.analysis.groups import find_groups
 from evalbench.metrics.base import ANSWER, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
+from evalbench.metrics.classification import Classification
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import Score
 
@@ -23,9 +28,10 @@ class MetricTrials:
         has_output = (status == "ok") & np.array([score.error is None for score in scores])
         answers = [(score.metadata or {}).get(ANSWER) for score in scores]
         self.scorer, self.metric = scorer, Metric.restore(scorer)
-        self.estimator = self.metric.estimator(
-            Recorded(results.cases, answers, has_output, lambda name: [getattr(trial, name) for trial in trials])
+        self._recorded = Recorded(
+            results.cases, answers, has_output, lambda name: [getattr(trial, name) for trial in trials]
         )
+        self.estimator = self.metric.estimator(self._recorded)
         self._applies = self.estimator.applies.reshape(shape)
         self.counted = self._applies & (has_output | (status == "failed")).reshape(shape)
         worst = LOWEST if scorer.scale.higher_is_better else HIGHEST
@@ -39,6 +45,25 @@ class MetricTrials:
             if len((sample := self.sample(variant, cases, cases)).trials):
                 values[sample.trials] = self.estimator.per_trial(sample)
         return values
+
+    def class_of(self, cases: Codes) -> str | None:
+        """For a metric of classes: the expected label that just these cases have, if there is one."""
+        return self._classes.get(cases.tobytes())
+
+    @cached_property
+    def _classes(self) -> dict[bytes, str]:
+        cases = self._recorded.cases
+        if not isinstance(self.metric, Classification) or cases.expected is None:
+            return {}
+        return {group.cases.tobytes(): group.value for group in find_groups(cases, [cases.expected])}
+
+    def for_class(self, label: str) -> "MetricTrials":
+        """The figure of that class alone. Raises `UsageError` if the label is no class."""
+        assert isinstance(self.metric, Classification)
+        other = copy(self)
+        other.metric = replace(self.metric, positive=label, labels=None)
+        other.estimator, other._kept = other.metric.estimator(self._recorded), OrderedDict()
+        return other
 
     def can_count(self, unknown: Flags | None = None) -> Flags:
         return self.counted if unknown is None else np.asarray(self.counted | (unknown & self._applies))

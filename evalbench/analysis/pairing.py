@@ -54,6 +54,13 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
     return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(rescorings, scores, analysis))))
 
 
+def matching_cases(ours: Cases, theirs: Cases) -> dict[int, int]:
+    """For each of our cases that they have too, its position there."""
+    key = _key_columns([ours, theirs], None)
+    there = _positions(theirs, key)
+    return {at: there[identity] for identity, at in _positions(ours, key).items() if identity in there}
+
+
 def _labels(experiments: Sequence[Results]) -> list[str]:
     names = [one.name for one in experiments]
     labels: list[str] = []
@@ -169,7 +176,7 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
             merged.clusters = np.unique(clusters[side.rows], return_inverse=True)[1]
     labels = [name for name, column in merged.scores.items() if column.scorer.is_labels]
     merged.label_samples = {name: _joined_sample(merged, sides, name) for name in labels}
-    if stopping := [side for side in sides if side.analysis.results.stops_early]:
+    if stopping := [side for side in sides if side.analysis.stopping]:
         soonest = max(stopping, key=lambda side: (side.analysis.status[side.rows] == "not_run").mean())
         merged.results.stops_early, merged.launch_positions = True, soonest.analysis.launch_positions[soonest.rows]
     offset, latest = 0, max(side.analysis.results.created for side in sides)

@@ -39,7 +39,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     variants = range(len(analysis.results.variants))
     means = [mean_of(analysis, score, variant) for variant in variants]
     quality = merits(analysis, score)
-    is_race = analysis.results.stops_early == "best"
+    is_race = analysis.stopping == "best"
     beaten = _beaten(analysis, score, list(quality))
     merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
     leader = max(merit, key=merit.__getitem__, default=0)

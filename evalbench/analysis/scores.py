@@ -1,7 +1,9 @@
 """An experiment as arrays of numbers, each cases × variants × repeats."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +23,7 @@ from evalbench.analysis.metrics import MetricTrials
 from evalbench.analysis.units import Units, average_repeats, cluster_codes
 from evalbench.errors import UsageError
 from evalbench.metrics.bootstrap import Estimate
-from evalbench.types.results import Results
+from evalbench.types.results import Results, StopEarly
 
 MOST_LABELS = 20
 
@@ -159,6 +161,12 @@ class Analysis:
         return np.array([trial.status for trial in self.results.trials]).reshape(self.results.shape)
 
     @cached_property
+    def stopping(self) -> StopEarly:
+        """The early stop that the tests must allow for. An earlier run's counts until every trial has run."""
+        results = self.results
+        return results.stops_early or (results.stopped_early if (self.status == "not_run").any() else False)
+
+    @cached_property
     def lost(self) -> Flags:
         """Where the task gave no output because of an error."""
         return np.isin(self.status, ("failed", "unavailable"))
@@ -218,7 +226,25 @@ class Analysis:
         positions = np.arange(len(self.results.cases))[cases]
         sample = metric.sample(variant, positions, self._launch_ranks[positions], unknown, fill)
         units = int(sample.units.max(initial=-1)) + 1
-        return metric.estimate(sample).widened(widening(units, is_anytime=bool(self.results.stops_early))), units
+        return metric.estimate(sample).widened(widening(units, is_anytime=bool(self.stopping))), units
+
+    def on_group(self, score: NumericScore, cases: Codes) -> tuple[NumericScore, Codes | slice]:
+        """The score and the cases that give a group's figure.
+
+        Among the cases of one expected class, nothing can be wrongly given that class, so F1 and precision would
+        flatter. Its figure comes from all the cases.
+        """
+        label = None if score.metric is None else score.metric.class_of(cases)
+        if score.metric is None or label is None or math.isnan(self._any_figure(score.metric, cases)):
+            return score, cases
+        with suppress(UsageError):  # Text that lists several labels is no class.
+            return replace(score, metric=score.metric.for_class(label)), slice(None)
+        return score, cases
+
+    def _any_figure(self, metric: MetricTrials, cases: Codes) -> float:
+        """NaN for the cases of a class that the metric does not count."""
+        variant = int(metric.counted[cases].sum(axis=(0, 2)).argmax())
+        return self.estimate(metric, variant, cases)[0].value
 
     def require_computed(self, scores: Iterable[NumericScore]) -> None:
         """For a table of slices, which has no place to say why a figure is missing."""

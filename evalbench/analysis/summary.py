@@ -1,8 +1,8 @@
 """Each variant's mean on each score, with its interval and counts, and its pass@k."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from math import comb
 from typing import Any, NamedTuple
 
@@ -42,20 +42,33 @@ class Mean:
     mean_at_best: float
 
 
-def means(analysis: Analysis, cases: Codes | slice = slice(None)) -> list[Mean]:
+def means(analysis: Analysis) -> list[Mean]:
     return [
-        mean_of(analysis, score, variant, cases)
+        mean_of(analysis, score, variant)
         for variant in range(len(analysis.results.variants))
         for score in analysis.numeric_scores.values()
     ]
 
 
+def _group_means(analysis: Analysis, members: Codes) -> Iterator[Mean]:
+    figures = [analysis.on_group(score, members) for score in analysis.numeric_scores.values()]
+    for variant in range(len(analysis.results.variants)):
+        for score, cases in figures:
+            mean = mean_of(analysis, score, variant, cases)
+            yield replace(mean, **_counts(analysis, score, variant, members))
+
+
+def _counts(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice) -> dict[str, Any]:
+    known = score.counted.known[cases, variant].sum(axis=1) > 0
+    errors = analysis.errors(score)[cases, variant]
+    return {"cases": len(known), "scored": int(known.sum()), "errors": int(errors.sum())}
+
+
 def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice = slice(None)) -> Mean:
-    score = score.counted
-    known = score.known[cases, variant].sum(axis=1) > 0
+    counts = _counts(analysis, score, variant, cases)
     gaps = analysis.error_gaps(score)
     estimate = _mean if score.metric is None else _figure
-    if score.higher_is_better is not None and known.any() and gaps[cases, variant].any():
+    if score.higher_is_better is not None and counts["scored"] and gaps[cases, variant].any():
         worst = estimate(analysis, score, variant, cases, gaps, -score.sign)
         best = estimate(analysis, score, variant, cases, gaps, score.sign)
     else:
@@ -66,9 +79,7 @@ def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes 
         worst.mean,
         low=float(np.minimum(worst.low, best.low)),
         high=float(np.maximum(worst.high, best.high)),
-        cases=len(known),
-        scored=int(known.sum()),
-        errors=int(analysis.errors(score)[cases, variant].sum()),
+        **counts,
         stderr=worst.stderr,
         mean_at_best=best.mean,
     )
@@ -89,7 +100,7 @@ def _mean(
     units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases], weights)
     if score.sample is not None:
         interval = score.sample.widened(mean_interval(units, score.bounds), variant, score.extremes)
-    elif analysis.results.stops_early and len(units):
+    elif analysis.stopping and len(units):
         interval = confidence_interval(analysis.in_launch_order(values, cases), score.extremes, ALPHA)
     else:
         interval = mean_interval(units, score.bounds)
@@ -140,7 +151,7 @@ def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
     error, it is taken to do as badly as can be.
     """
     has_case = score.known.sum(axis=2) > 0
-    was_dropped = (analysis.status == "not_run").all(axis=2) & bool(analysis.results.stops_early)
+    was_dropped = (analysis.status == "not_run").all(axis=2) & bool(analysis.stopping)
     anyone_has = has_case.any(axis=1, keepdims=True)
     lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score)
     errors = analysis.error_gaps(score) & anyone_has[:, :, None]
@@ -171,7 +182,7 @@ def summary(analysis: Analysis, by: str | Sequence[str] | None = None) -> pd.Dat
     table: dict[str, list[Any]] = {f"data.{name}" if name in names else name: [] for name in columns}
     table |= {name: [] for name in names}
     for members in groups.values():
-        for mean in means(analysis, np.array(members)):
+        for mean in _group_means(analysis, np.array(members)):
             group = [cases.rows[members[0]][column] for column in columns]
             for values, value in zip(table.values(), [*group, *asdict(mean).values()], strict=True):
                 values.append(value)

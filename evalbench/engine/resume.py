@@ -29,6 +29,7 @@ def grow(saved: SavedExperiment, plan: Plan, commit: str | None) -> Cases:
         variants=variants,
         repeats=plan.settings.repeats,
         stops_early=stop_early if stop_early == "best" or old.state not in ("settled", "finished") else False,
+        stopped_early=old.stops_early or old.stopped_early,
         state="unfinished",
         notes=list(plan.settings.notes),
         metadata=old.metadata | plan.metadata,

@@ -95,6 +95,7 @@ def dump_header(results: Results) -> Document:
         "variants": [asdict(variant) for variant in results.variants],
         "cases": {name: getattr(results.cases, name) for name in roles},
         "draws": dump_draws(results.draws),
+        "stopped_early": results.stopped_early,
     }
 
 

@@ -148,6 +148,8 @@ class Results:
     trials: list[Trial] = field(default_factory=list)
     commit: str | None = None
     draws: list[Draw] = field(default_factory=list)
+    stopped_early: StopEarly = False
+    """The `stops_early` of a run before the latest."""
 
     def __post_init__(self) -> None:
         self._variant_positions = {variant.name: position for position, variant in enumerate(self.variants)}

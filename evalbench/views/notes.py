@@ -34,7 +34,7 @@ def warnings(analysis: Analysis) -> Iterator[str]:
                 + _commonest(one.earlier_errors[0] for one in retried)
             )
     yield from gaps(results)
-    if results.stops_early:
+    if analysis.stopping:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     yield from scorer_errors(analysis)
     for name in analysis.label_samples:

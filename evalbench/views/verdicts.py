@@ -16,7 +16,7 @@ def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Dif
     names = analysis.results.variant_names
     lead = max(differences, key=_interest)
     details = [evidence(analysis, lead)]
-    names_others = len(differences) <= _MOST_NAMED and analysis.results.stops_early != "best"
+    names_others = len(differences) <= _MOST_NAMED and analysis.stopping != "best"
     for verdict in ("better", "worse", "unclear") if names_others else ():
         if others := [names[one.variant] for one in differences if one.verdict == verdict and one is not lead]:
             label = f"Also {verdict}" if verdict == lead.verdict else verdict.capitalize()

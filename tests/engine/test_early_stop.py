@@ -108,3 +108,18 @@ def test_it_needs_two_variants_and_a_range(capsys):
         eb.run(questions(3), echo, eb.scorers.exact(), stop_early=True)
     assert cases_run(scored(a=[0] * 40, b=[7] * 40, options=EARLY))["a"] == 40
     assert "declares no range" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{}, {"stop_early": True}])
+def test_a_pair_keeps_its_allowance_for_stopping_until_its_other_cases_have_run(options):
+    def run(names, **more):
+        tasks = {"a": lambda n: n % 2 == 0, "b": lambda n: n % 10 > 0, "c": lambda n: n % 3 == 0, "d": lambda n: n > 9}
+        scorer = {"grade": lambda output: output}
+        return eb.run({"n": range(200)}, {name: tasks[name] for name in names}, scorer, name="x", **more)
+
+    before = run("ab", **EARLY).compare().df.iloc[0]
+    assert before["cases"] < 200
+    for grown in (run("cd", resume=True, **options), run("cd", resume=True), eb.last()):
+        assert grown.compare().df.iloc[0][["p_value", "low"]].tolist() == before[["p_value", "low"]].tolist()
+    whole = run("ab", resume=True).compare().df["p_value"][0]
+    assert whole == run("ab").compare().df["p_value"][0]

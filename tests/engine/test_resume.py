@@ -62,7 +62,7 @@ def test_resume_takes_up_unavailable_trials(server):
     prompt = eb.Prompt("{{ question }}", model=server.model(retries=1))
     first = eb.run(questions(3), prompt, eb.scorers.exact(), cache=False)
     assert first.df["status"].tolist() == ["ok", "unavailable", "ok"]
-    assert first.summary()[["mean", "scored", "errors"]].values.tolist() == [[1, 2, 1]]
+    assert first.summary()[["mean", "mean_at_best", "scored", "errors"]].values.tolist() == [[2 / 3, 1, 2, 1]]
     server.respond, server.seen = lambda request: request.prompt, []
     assert eb.run(questions(3), prompt, eb.scorers.exact(), cache=False, resume=True).df["exact"].all()
     assert [request.prompt for request in server.seen] == ["q1"]

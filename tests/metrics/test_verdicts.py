@@ -218,3 +218,19 @@ def test_a_report_needs_no_function_of_a_metric_of_your_own(tmp_path, monkeypatc
     assert "since the restart" not in report
     with pytest.raises(AssertionError, match="could not be checked in every slice"):
         eb.last().gate(baseline="b")
+
+
+@pytest.mark.parametrize("name", ["f1", "precision", "recall"])
+@pytest.mark.parametrize("column", ["expected", "team"])
+def test_a_slice_of_one_expected_class_has_that_classs_real_figure(name, column):
+    from sklearn import metrics
+
+    truth = ["billing"] * 50 + ["general"] * 200 + ["refund"] * 50
+    old = ["general"] * 14 + truth[14:]
+    new = ["billing"] * 171 + truth[171:]
+    exp = run([getattr(eb.metrics, name)()], truth, old, new, columns={"team": [f"{one}s" for one in truth]})
+    wanted = [getattr(metrics, f"{name}_score")(truth, one, labels=["billing"], average=None)[0] for one in (old, new)]
+    billing = exp.compare().slices(by=column, all=True).query("value.str.startswith('billing')").iloc[0]
+    assert billing[["baseline_mean", "mean", "cases"]].tolist() == pytest.approx([*wanted, 50])
+    assert billing["verdict"] == ("better" if name == "recall" else "worse")
+    assert exp.summary(by=column)["mean"][:2].tolist() == pytest.approx(wanted)
