@@ -1,12 +1,15 @@
 """The list of saved experiments."""
 
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evalbench.analysis.history import SharedHistory, if_comparable, shared_history
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, means, merits
 from evalbench.analysis.usage import usages
@@ -17,6 +20,7 @@ from evalbench.store.experiments import Experiments, Listing
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
 _BEST_COLUMNS = ["score", "best", "mean", "mean_at_best", "scored"]
 _OVERVIEW_VERSION = 2
+_MOST_CHARTED = 200
 _NOTE_COLUMNS = ["commit", "metadata"]
 
 
@@ -64,7 +68,7 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
 
 def _summarise(analysis: Analysis) -> dict[str, Any]:
     results, primary = analysis.results, analysis.primary
-    all_means = [_if_comparable(analysis, mean) for mean in means(analysis)]
+    all_means = [if_comparable(analysis, mean) for mean in means(analysis)]
     errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
@@ -89,9 +93,11 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     return overview
 
 
-def _if_comparable(analysis: Analysis, mean: Mean) -> Mean:
-    """The worst value that one run saw may be better than what another run got on the cases that failed here."""
-    unknown = analysis.unknown_failures(analysis.score(mean.score))[:, analysis.variant(mean.variant)]
-    if not unknown.any():
-        return mean
-    return replace(mean, mean=np.nan, mean_at_best=np.nan, low=np.nan, high=np.nan, stderr=np.nan)
+def history_of(names: Collection[str], score: str, store: Path | None) -> SharedHistory:
+    """The latest saved runs of these names."""
+    if not (store or default_path()).exists():
+        return SharedHistory([], 0, 0)
+    experiments = Experiments(Database(store))
+    ids = [entry.id for entry in experiments.listings() if entry.name in names]
+    found = shared_history(ids[:_MOST_CHARTED], lambda id: Analysis(experiments.load(id)), score)
+    return found._replace(left_out=found.left_out + len(ids[_MOST_CHARTED:]))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from evalbench._util.names import require
 from evalbench._util.printing import Printable
 from evalbench._util.secrets import redact
-from evalbench.api.history import history
+from evalbench.api.history import history_of
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.export.withholding import require_columns
 from evalbench.types.results import Results
@@ -63,7 +63,7 @@ class Viewable(Printable, ABC):
                 - `"slices"`: a heatmap of changes by group.
                 - `"cost"` or `"latency"`: quality against cost or latency, with the Pareto frontier.
                 - `"confusion"`: expected against predicted labels.
-                - `"history"`: the saved runs of this name over time.
+                - `"history"`: the saved runs of this name over time, on the cases that they share.
             score: The score to draw; by default all of them, or the primary one where only one fits.
                 `"distribution"` also takes `"latency"`, `"cost"` and `"tokens"`.
             by: For `"slices"`, the column to group by.
@@ -83,7 +83,7 @@ class Viewable(Printable, ABC):
             "latency": lambda: intervals.tradeoff(analysis, "latency", score),
             "confusion": lambda: heatmaps.confusion(analysis, score, field),
             "history": lambda: intervals.history(
-                history(scores=True).loc[lambda runs: runs["name"].isin(names)], analysis.score(score)
+                history_of(names, analysis.score(score).name, self._store), analysis.score(score)
             ),
         }
         return offline(drawings[require(kind, get_args(ChartKind), "chart")]())

@@ -150,3 +150,22 @@ def test_equal_costs_have_ticks_that_show_their_size():
 
     exp = eb.run({"n": range(9), "expected": range(9)}, {"a": task, "b": task}, [eb.scorers.exact()])
     assert ">0.00010<" in as_svg(exp.chart("cost").to_dict())
+
+
+def test_the_history_compares_runs_on_the_cases_that_they_share():
+    def run(cases):
+        return eb.run({"n": cases}, lambda n: n < 60 or n % 2 == 0, {"grade": lambda output: output}, name="same")
+
+    runs = [run(cases) for cases in (range(900, 910), range(60), range(120), range(199, -1, -1))]
+    chart = runs[-1].chart("history")
+    [rows] = chart.to_dict()["datasets"].values()
+    assert [row["mean"] for row in rows] == [1, 1, 1]
+    assert {"On the 60 cases that all these runs have", "1 run is left out: unfinished, or not comparable"} <= {
+        *texts(chart)
+    }
+
+
+def test_the_distribution_shows_the_trials_that_could_not_be_scored():
+    exp = scored(a=[1, 0, 0], scorer={"runs": lambda output: 1 / output > 0})
+    [rows] = exp.chart("distribution").to_dict()["datasets"].values()
+    assert {row["value"]: row["trials"] for row in rows} == {"pass": 1, "no score": 2}

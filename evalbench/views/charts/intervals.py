@@ -8,7 +8,9 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines, compare, differences_table
+from evalbench.analysis.history import SharedHistory
 from evalbench.analysis.ranking import pareto_front, standings
 from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.summary import mean_of
@@ -129,10 +131,12 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
     return alt.layer(*layers, title=title, width=width, height=height)
 
 
-def history(table: pd.DataFrame, score: NumericScore) -> Any:
-    """A score over the saved runs in `table`, which is `history(scores=True)`."""
-    lack = f"no saved run of this name has a mean of {score.name}"
-    table = require_data(table[table["score"] == score.name], "mean", lack).head(_MOST_POINTS)
+def history(runs: SharedHistory, score: NumericScore) -> Any:
+    """A score over saved runs."""
+    rows = [run._asdict() | asdict(run.mean) for run in runs.means]
+    table = pd.DataFrame(rows, columns=["id", "name", "created", "variant", "mean", "low", "high"])
+    table = require_data(table, "mean", f"no finished run of this name has a mean of {score.name}").head(_MOST_POINTS)
+    table = table.assign(created=pd.to_datetime(table["created"], utc=True))
     newest_and_best = table.sort_values(["created", "mean"], ascending=[False, score.sign < 0])
     names = newest_and_best["variant"].unique().tolist()
     short = short_names(names[:_MOST_LINES], 56)
@@ -145,7 +149,14 @@ def history(table: pd.DataFrame, score: NumericScore) -> Any:
     )
     spans = base.mark_rule(opacity=0.4).encode(score_axis(alt.Y, "low", score).scale(zero=False), y2="high:Q")
     lines = base.mark_line(point=True).encode(y="mean:Q", tooltip=["name:N", "id:N", "variant:N", *numbers("mean")])
-    title = titled(f"{score.name} over time", part_of([*short], names, "newest and best", "variants"))
+    title = titled(
+        f"{score.name} over time",
+        f"On the {count(runs.cases, 'case')} that all these runs have",
+        f"{count(runs.left_out, 'run is', 'runs are')} left out: unfinished, or not comparable"
+        if runs.left_out
+        else "",
+        part_of([*short], names, "newest and best", "variants"),
+    )
     return alt.layer(spans, lines, title=title, width=WIDTH - 60, height=220)
 
 
