@@ -6,15 +6,17 @@ Each row says in plain cells all that is needed to read it back, since a CSV fil
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Context, Decimal, DecimalException
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import one_line
-from evalbench._util.names import find_column, listing
+from evalbench._util.names import find_column, listing, loosely
 from evalbench._util.values import plain, tidy
 from evalbench.errors import UsageError
 from evalbench.metrics.labels import label_key
@@ -27,8 +29,9 @@ QUESTION, CHOICES, ROW_ID = "label question", "label choices", "row id"
 BETWEEN_CHOICES = " / "
 PASS_OR_FAIL = ("pass", "fail")
 
+_READ = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
+_OWN_NAMES = {loosely(name) for name in _READ}
 _ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
-_LETTERS_COMPARED = 200
 
 
 def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str:
@@ -76,23 +79,23 @@ class _NoMatch(Exception):
 
 
 def read_back(
-    results: Results, table: pd.DataFrame, shown: Callable[[Trial], str], labels: Sequence[str] | None
+    results: Results, table: pd.DataFrame, shown: Callable[[Any], str], labels: Sequence[str] | None
 ) -> Returned:
-    """`shown` gives a trial's output as the workbook had it."""
+    """`shown` gives an output or an input as the workbook had it."""
     rows, returned = _rows(table), Returned()
     returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
     choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
     find, by_output = _Finder(results).find, defaultdict(list)
+    check = _RowCheck(results, table, shown).check
     for number, row in enumerate(rows, 2):
         if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
             returned.blank += 1
             continue
         try:
             trial = find(row)
-            if not _is_same_text(row[OUTPUT], shown(trial)):
-                raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
+            check(number - 2, trial)
             value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
             answer = Answer(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
             by_output[trial.case, trial.output_hash].append(answer)
@@ -137,21 +140,45 @@ class _Finder:
         return trials[0]
 
 
+class _RowCheck:
+    """Whether a row still shows its trial. Two cases may have the same output, so its inputs are compared too."""
+
+    def __init__(self, results: Results, table: pd.DataFrame, shown: Callable[[Any], str]) -> None:
+        self._cases, self._shown = results.cases, shown
+        self._outputs = _column(table, OUTPUT)
+        self._inputs: dict[str, list[str]] = {}
+        self._known: dict[str, set[str]] = {}
+        for name in results.cases.inputs:
+            cells = _column(table, f"data.{name}") or (None if loosely(name) in _OWN_NAMES else _column(table, name))
+            if cells:
+                self._inputs[name] = cells
+                self._known[name] = {_plain_cell(shown(value)) for value in results.cases.column(name)}
+
+    def check(self, row: int, trial: Trial) -> None:
+        if self._outputs and not _is_same_text(self._outputs[row], self._shown(trial.output)):
+            raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
+        for name, cells in self._inputs.items():
+            own = self._shown(self._cases.rows[trial.case][name])
+            if _plain_cell(cells[row]) in self._known[name] and not _is_same_text(cells[row], own):
+                raise _NoMatch(f"its {name} is another case's: only some columns were sorted")
+
+
+def _column(table: pd.DataFrame, name: str) -> list[str] | None:
+    known = [str(column) for column in table.columns]
+    if (found := find_column(name, known)) is None:
+        return None
+    return ["" if pd.isna(value) is True else tidy(plain(value)) for value in table.iloc[:, known.index(found)]]
+
+
 def _rows(table: pd.DataFrame) -> list[dict[str, str]]:
-    known = [str(name) for name in table.columns]
-    wanted = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
-    columns = {name: find_column(name, known) for name in wanted}
-    if columns[LABEL] is None or not (columns[ROW_ID] or columns["case"]):
+    columns = {name: _column(table, name) for name in _READ}
+    if columns[LABEL] is None or (columns[ROW_ID] is None and columns["case"] is None):
         raise UsageError(
             f"Labels need the column {LABEL!r}, and {ROW_ID!r} or 'case' to say which trial each is for. These have "
-            f"{listing(known)}."
+            f"{listing([str(name) for name in table.columns])}."
         )
-
-    def texts(column: str | None) -> Iterator[str]:
-        values: Any = [None] * len(table) if column is None else table.iloc[:, known.index(column)]
-        return ("" if pd.isna(value) is True else tidy(plain(value)) for value in values)
-
-    return [dict(zip(wanted, row, strict=True)) for row in zip(*map(texts, columns.values()), strict=True)]
+    texts = (cells or [""] * len(table) for cells in columns.values())
+    return [dict(zip(_READ, row, strict=True)) for row in zip(*texts, strict=True)]
 
 
 def _only_one(kind: str, values: list[str]) -> str | None:
@@ -177,13 +204,25 @@ def _agreed(answers: list[Answer]) -> Answer | None:
     return answers[0]._replace(value=next(iter(values), None), note=note, correction=next(iter(corrections), None))
 
 
-def _is_same_text(cell: str, output: str) -> bool:
-    """By letters alone. A spreadsheet rewrites numbers and formulas, and saves letters that it cannot encode as "?"."""
-    ours, theirs = (
-        "".join(filter(str.isalpha, tidy(text, ignore_case=True)))[:_LETTERS_COMPARED] for text in (output, cell)
+def _is_same_text(cell: str, written: str) -> bool:
+    """Saving as CSV turns each character that the encoding lacks into "?", or two of them."""
+    theirs, ours = _plain_cell(cell), _plain_cell(written)
+    if theirs == ours or "?" not in theirs:
+        return theirs == ours
+    doubled = "".join(letter * 2 if ord(letter) > 0xFFFF else letter for letter in ours)
+    return any(
+        len(text) == len(theirs)
+        and all(a == b or (b == "?" and not a.isascii()) for a, b in zip(text, theirs, strict=True))
+        for text in (ours, doubled)
     )
-    is_rewritten = output.lstrip().startswith(("=", "+", "-", "@")) or cell.count("?") > output.count("?")
-    return ours == theirs or not (ours and theirs) or is_rewritten
+
+
+def _plain_cell(text: str) -> str:
+    """Without what a spreadsheet or a reader may change: spacing, and the spelling of a number or a truth value."""
+    text = " ".join(tidy(text).split())
+    with suppress(ValueError, DecimalException):
+        return str(Decimal(text).normalize(Context(prec=len(text))))
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def _digest(results: Results, trial: Trial) -> str:

@@ -35,7 +35,7 @@ from evalbench.api.confusion import Confusion
 from evalbench.api.diagnosis import Diagnosis, make_diagnosis
 from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
-from evalbench.api.review import AddedLabels, Workbook, choose_rows, label_choices, load_rows, merged, output_text
+from evalbench.api.review import AddedLabels, Workbook, as_written, choose_rows, label_choices, load_rows, merged
 from evalbench.api.viewing import Viewable
 from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
@@ -53,7 +53,7 @@ from evalbench.store.draws import save_draws
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import save_labels
 from evalbench.store.merging import take_in
-from evalbench.types.results import Results
+from evalbench.types.results import Cases, Results
 from evalbench.types.trial import Details
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
@@ -65,8 +65,9 @@ class Experiment(Viewable):
     Get one from `run`, `last`, `load_experiment` or `read_parquet`.
     """
 
-    def __init__(self, results: Results, store: Path | None = None) -> None:
+    def __init__(self, results: Results, store: Path | None = None, data: Cases | None = None) -> None:
         self._results, self._store = results, store
+        self._data = data  # All the cases, where it ran on one side of a split.
         self._analysis = Analysis(results)
         self._shown: Display | None = None
         self._passed_a_gate = False
@@ -394,7 +395,7 @@ class Experiment(Viewable):
         Args:
             name: The labels whose corrections to take.
         """
-        return corrected_data(self._analysis, name)
+        return corrected_data(self._analysis, name, self._data)
 
     def to_parquet(self, path: str | os.PathLike[str], *, code: bool = False) -> Path:
         """Write `df` as one flat file that pandas or DuckDB can read, and `read_parquet` gives back whole.
@@ -462,7 +463,7 @@ class Experiment(Viewable):
         """
         rows, saved = load_rows(source, **options), self._saved()
         self._take(saved.load())
-        returned = read_back(self._results, rows, output_text, labels and [*map(str, labels)])
+        returned = read_back(self._results, rows, as_written, labels and [*map(str, labels)])
         question = label_question(self._results, name or returned.name or "human", returned.question)
         added = AddedLabels(returned, question.name)
         save_labels(saved.database, self._results, question, [merged(one, question.name) for one in returned.answers])

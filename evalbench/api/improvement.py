@@ -26,6 +26,7 @@ from evalbench.search.final_check import FinalCheck
 from evalbench.search.improving import Outcome, search_and_check
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
+from evalbench.types.results import Cases
 from evalbench.views.listings import code_html, diff, diff_html, for_terminal
 from evalbench.views.notes import scorer_errors, warnings
 from evalbench.views.progress import progress_listener
@@ -54,15 +55,15 @@ class Improvement(Printable):
         spent: The dollars that this call paid for prompts, judges and rewrites, or `None` if a price is unknown.
     """
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Outcome, data: Cases) -> None:
         search, check, runs, self._notes = outcome
         self._search, self._check = search, check
         original, best = search.original.candidate.prompt, search.best.candidate.prompt
         self.verdict: Literal["better", "unclear"] = "better" if check and check.is_better else "unclear"
         self.prompt = best if self.verdict == "better" else original
         self.candidate = None if best is original else best
-        self.experiment = Experiment(search.results, runs.database.path)
-        self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path)
+        self.experiment = Experiment(search.results, runs.database.path, data)
+        self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path, data)
         self.looks = check.looks if check else 0
         self.trials, self.spent = runs.trials_run, runs.progress.spent and round(runs.progress.spent, 12)
 
@@ -256,4 +257,4 @@ def improve(
     settings = replace(limits, cache=cache, resume=resume, executor=executor, progress=progress)
     plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
     listener = progress_listener(progress)
-    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, Database(), listener))
+    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, Database(), listener), plan.cases)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from evalbench._util.names import count, loosely, require_count
-from evalbench._util.secrets import redact
 from evalbench._util.values import as_text
 from evalbench.analysis import review
 from evalbench.analysis.draws import chances_of_first, random_order
@@ -84,7 +83,7 @@ class Workbook:
         results, size = self.display.analysis.results, len(self.positions)
         trials = [results.trials[position] for position in self.positions]
         ours: dict[str, list[Value]] = {} if self.is_blind else dict(self._identity(trials))
-        ours[review.OUTPUT] = [output_text(trial) for trial in trials]
+        ours[review.OUTPUT] = [_text(trial.output) for trial in trials]
         if any(tools := [_tools_text(trial) for trial in trials]):
             ours["tool calls"] = [*tools]
         ours |= {name: [None] * size for name in (review.LABEL, review.NOTE, review.CORRECTION)}
@@ -139,13 +138,16 @@ class AddedLabels(Sheet):
     """The result of `Experiment.add_labels`: how many rows were saved, and which were not.
 
     Attributes:
-        added: How many outputs got a label, a note or a right answer.
+        added: How many outputs got a label.
+        noted: How many got only a note or a right answer.
         blank: How many rows had none of those.
         unmatched: The rows that were not saved, each with its `row` in the sheet and the `problem`.
     """
 
     def __init__(self, returned: Returned, name: str) -> None:
-        self.added, self.blank, self._name = len(returned.answers), returned.blank, name
+        self.added = sum(one.value is not None for one in returned.answers)
+        self.noted = len(returned.answers) - self.added
+        self.blank, self._name = returned.blank, name
         self._repeated = returned.repeated
         values = ((one.value, _saved_label(one.trial, name).value) for one in returned.answers)
         self._changed = sum(None not in pair and pair[0] != pair[1] for pair in values)
@@ -157,6 +159,8 @@ class AddedLabels(Sheet):
             yield f"{count(self._repeated, 'more row')} had the same output and label as one of those."
         if self._changed:
             yield f"{self._changed:,} of them replaced a different label."
+        if self.noted:
+            yield f"Saved a note or a right answer for {count(self.noted, 'output')} with no label."
         if self.blank:
             yield f"{count(self.blank, 'row was', 'rows were')} left blank."
         if len(self.unmatched):
@@ -212,8 +216,8 @@ def load_rows(source: Any, **options: Any) -> pd.DataFrame:
     return load(source, **options)
 
 
-def output_text(trial: Trial) -> str:
-    return redact(_text(trial.output))
+def as_written(value: Any) -> str:
+    return workbook.cell_text(_text(value))
 
 
 def _text(value: Any) -> str:

@@ -77,7 +77,7 @@ class _Formats:
     def write_row(self, sheet: Any, row: int, values: Sequence[Value], text_format: Any) -> None:
         for column, value in enumerate(values):
             if isinstance(value, str):
-                sheet.write_string(row, column, _cell_text(value), text_format)
+                sheet.write_string(row, column, cell_text(value), text_format)
             elif isinstance(value, bool):
                 sheet.write_boolean(row, column, value, self.plain)
             elif value is not None and math.isfinite(value):
@@ -124,7 +124,8 @@ def _fit_a_list(choices: Sequence[str]) -> bool:
     return len(",".join(choices)) <= _LONGEST_CHOICES and not set(',"=') & set("".join(choices))
 
 
-def _cell_text(text: str) -> str:
+def cell_text(text: str) -> str:
+    """The text as a cell holds it."""
     units = (text := fit_for_xml(redact(text))).encode("utf-16-le")
     if len(units) > 2 * _LONGEST_CELL:
         return units[: 2 * (_LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT

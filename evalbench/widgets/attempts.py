@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from evalbench.analysis.comparison import Difference, decide, difference
+from evalbench.analysis.scores import Analysis
 from evalbench.api.experiment import Experiment
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
@@ -22,7 +23,7 @@ from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.results import Cases, Results, timestamp
 from evalbench.widgets.job import Job
-from evalbench.widgets.playground_state import PlaygroundState, SavedPlayground, Suggestion
+from evalbench.widgets.playground_state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
 from evalbench.widgets.prompt_editor import PromptEditor, Texts
 
 _FEWEST_TO_HOLD_OUT = 5
@@ -33,12 +34,15 @@ class Attempts:
 
     def __init__(self, data: Cases, editor: PromptEditor, scorers: Any, holdout: float, settings: Settings) -> None:
         self.editor, self.scorers, self._settings = editor, name_scorers(scorers), settings
-        bind_scorers(self.scorers, data)  # To meet a mistake now, and not at the first click.
+        self._data = data
+        self._versions = {(one.name, one.info.version) for one in bind_scorers(self.scorers, data)}
         self._experiments = Experiments(Database())
         self.saved = SavedPlayground(
             self._experiments.database, str(settings.name), data, Texts.of(editor.given, editor.given)
         )
         self.experiment, self.final_check = self._open(self.state.experiment), self._open(self.state.final_check)
+        saved = [one._results for one in (self.experiment, self.final_check) if one is not None]
+        self._with_old_answers = {one.id for one in saved if changed_answers(one.cases, data)}
         self._first = editor.wording(self.state.first)
         self.cases, self.held_out = self._split(data, holdout)
         self.looks = self._count_looks()
@@ -57,6 +61,13 @@ class Attempts:
     def results(self) -> Results:
         assert self.experiment is not None
         return self.experiment._results
+
+    def current(self, experiment: Experiment) -> Analysis:
+        """With people's labels, and only the scores that the cell's scorers gave against the cell's answers."""
+        results = experiment._results
+        versions = set() if results.id in self._with_old_answers else self._versions
+        scorers = [one for one in results.scorers if one.is_labels or (one.name, one.version) in versions]
+        return experiment._analysis if scorers == results.scorers else Analysis(replace(results, scorers=scorers))
 
     def reload(self) -> PlaygroundState:
         """Takes in late replies' costs, new labels, and whatever another panel has done."""
@@ -107,7 +118,7 @@ class Attempts:
         try:
             job.drive(runner, "final check")
         finally:
-            self.final_check = Experiment(runner.results, runner.store)
+            self.final_check = Experiment(runner.results, runner.store, self._data)
             self.looks = self._count_looks()
 
     def suggest(self, name: str, rewriter: Model | None, job: Job) -> Texts:
@@ -169,10 +180,8 @@ class Attempts:
             raise UsageError("No attempt has results yet, so the final check has no baseline.")
         return self.state.baseline if self.state.baseline in usable else usable[0]
 
-    def against_best(self, name: str) -> Difference | None:
+    def against_best(self, analysis: Analysis, name: str) -> Difference | None:
         """The best of the others is found by paired wins, since attempts may have run on different numbers of cases."""
-        assert self.experiment is not None
-        analysis = self.experiment._analysis
         others = [analysis.variant(other) for other in self.with_results if other != name]
         if (score := analysis.primary) is None or not others:
             return None
@@ -214,14 +223,17 @@ class Attempts:
         if id is None or self._experiments.find(id) is None:
             return None
         if handle is None or handle.id != id:
-            return Experiment(self._experiments.load(id), self._experiments.database.path)
+            return Experiment(self._experiments.load(id), self._experiments.database.path, self._data)
         handle._take(self._experiments.load(id))
         return handle
 
     def _runner(self, cases: Cases, prompts: dict[str, Prompt], job: Job, **settings: Any) -> Runner:
         budget = job.dollars and max(job.dollars, 0.0)
         plan = Plan(cases, prompts, self.scorers, replace(self._settings, budget=budget, **settings))
-        return Runner(plan, self._experiments.database, job)
+        runner = Runner(plan, self._experiments.database, job)
+        self._versions |= {(one.name, one.info.version) for one in runner.plan.scorers}
+        self._with_old_answers.discard(runner.results.id)
+        return runner
 
     def _count_looks(self) -> int:
         check = self.final_check

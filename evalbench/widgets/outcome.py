@@ -8,6 +8,7 @@ from evalbench._util.formats import one_line
 from evalbench._util.names import count
 from evalbench.analysis.comparison import against
 from evalbench.analysis.diagnosis import Diagnosed
+from evalbench.analysis.scores import Analysis
 from evalbench.types.trial import Trial
 from evalbench.views import notes
 from evalbench.views.display import Display
@@ -44,10 +45,12 @@ def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
         gaps = _gaps("The final check", [one for one in check._results.trials if one.case not in quoted], "Final check")
         sentences = ["Final check, on cases that no attempt has seen."]
         sentences += [f"It leaves out the {count(len(quoted), 'case')} that a prompt quotes."] if quoted else []
-        return sentences, _Display(check._analysis, against(check._analysis, 0), gaps)
+        analysis = attempts.current(check)
+        sentences += _unscored(attempts, analysis, "Final check")
+        return sentences, _Display(analysis, against(analysis, 0), gaps)
     if attempts.experiment is None or (name := state.shown) is None:
         return [], None
-    analysis, baseline = attempts.experiment._analysis, attempts.baseline_of(name)
+    analysis, baseline = attempts.current(attempts.experiment), attempts.baseline_of(name)
     examples = attempts.examples_in(state.attempts[name], analysis.results.cases)
     asked = [trial for trial in analysis.results.trials_of(name)[: state.sizes[name]] if trial.case not in examples]
     position = analysis.variant(name)
@@ -55,17 +58,22 @@ def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
     display = _Display(
         analysis, baselines, _gaps(name, asked, "Run"), focus=position if len(state.attempts) > 1 else None
     )
-    return [*_sentences(attempts, name, len(examples), baselines.get(position))], display
+    return [*_sentences(attempts, analysis, name, len(examples), baselines.get(position))], display
 
 
-def _sentences(attempts: Attempts, name: str, examples: int, baseline: int | None) -> Iterator[str]:
-    assert attempts.experiment is not None
-    analysis, texts = attempts.experiment._analysis, attempts.state.attempts[name]
+def _sentences(attempts: Attempts, analysis: Analysis, name: str, examples: int, baseline: int | None) -> Iterator[str]:
+    texts = attempts.state.attempts[name]
+    yield from _unscored(attempts, analysis, "Run")
     yield from (f"{name} is a suggestion: {one.reason}" for one in attempts.state.suggestions if one.texts == texts)
     if examples:
         yield f"It is not scored on the {count(examples, 'case')} that it quotes."
-    if (found := attempts.against_best(name)) is not None and found.baseline != baseline and found.cases:
+    if (found := attempts.against_best(analysis, name)) is not None and found.baseline != baseline and found.cases:
         yield f"Against the best of the others: {claim(analysis, found)} {evidence(analysis, found)}"
+
+
+def _unscored(attempts: Attempts, analysis: Analysis, button: str) -> Iterator[str]:
+    if sum(not scorer.is_labels for scorer in analysis.results.scorers) < len(attempts.scorers):
+        yield f"The cell's scorers or expected answers have changed. Press {button} to score the saved outputs again."
 
 
 def _gaps(title: str, asked: Sequence[Trial], button: str) -> list[str]:

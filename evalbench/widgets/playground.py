@@ -165,7 +165,8 @@ class Playground(Panel):
         """On a thread, so that the kernel stays free for other cells and for the Stop button."""
 
         def carry_out(job: Job) -> None:
-            problem = None
+            with self._lock:  # Waits for the press to be handled. Python 3.11 cannot parse code on two threads at once.
+                problem = None
             try:
                 work(job)
             except (Exception, Stopped) as error:

@@ -1,13 +1,16 @@
 """All that a playground remembers, and finding it again in the store."""
 
+import math
 import secrets
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain, zip_longest
 from typing import Any
 
 from evalbench._util.values import as_text
+from evalbench.analysis.corrections import corrected_cases
+from evalbench.analysis.scores import Analysis
 from evalbench.data.identity import digests
 from evalbench.search.candidates import Example
 from evalbench.search.edits import escaped
@@ -16,6 +19,9 @@ from evalbench.store.experiments import Experiments
 from evalbench.store.widgets import WidgetStates
 from evalbench.types.results import Cases
 from evalbench.widgets.prompt_editor import Texts
+
+_ROWS_REMEMBERED = 20
+_MOST_ANSWERS_CHANGED = 0.1  # Mending a few answers in the data is no reason to lose the attempts.
 
 
 @dataclass
@@ -51,6 +57,7 @@ class PlaygroundState:
 
     Attributes:
         inputs, rows: The input columns and some rows' digests, which tell its data until it has an experiment.
+        answers: The digests of those rows' expected answers.
         first: The prompt that it began with, which decides each case's side.
         given: The prompt that the cell last passed.
         sizes: For each attempt, also one that was removed, how many of the cases it was asked to run on.
@@ -73,6 +80,7 @@ class PlaygroundState:
     experiment: str | None = None
     final_check: str | None = None
     shows_final_check: bool = False
+    answers: list[str] = field(default_factory=list)
 
     def replace_editor(self, texts: Texts) -> None:
         """What was there becomes a draft, unless it can be had again anyway."""
@@ -83,13 +91,16 @@ class PlaygroundState:
 
 
 class SavedPlayground:
-    """A playground is known by its name and its data, so two with the default name do not mix."""
+    """A playground is known by its name and its data, answers included, so two with the default name do not mix."""
 
     def __init__(self, database: Database, name: str, cases: Cases, given: Texts) -> None:
         self._database, self._states = database, WidgetStates(database, "playground")
-        fitting = (key for key in self._states.names() if self._is_for(self._load(key), name, cases))
-        self.key = next(fitting, None) or secrets.token_hex(6)
-        self.state = PlaygroundState(name, cases.inputs, digests(cases.rows[:20], cases.inputs), given, given, given)
+        distances = {key: self._distance(self._load(key), name, cases) for key in self._states.names()}
+        fitting = [key for key, distance in distances.items() if distance <= _MOST_ANSWERS_CHANGED]
+        self.key = min(fitting, key=distances.__getitem__, default=None) or secrets.token_hex(6)
+        some = cases.take(range(min(len(cases), _ROWS_REMEMBERED)))
+        rows, answers = digests(some.rows, cases.inputs), _answers(some)
+        self.state = PlaygroundState(name, cases.inputs, rows, given, given, given, answers=answers)
         with self.changing() as state:
             if state.given != given:
                 if state.editor == state.given:
@@ -115,14 +126,41 @@ class SavedPlayground:
         ]
         return PlaygroundState(**saved | parts)
 
-    def _is_for(self, state: PlaygroundState | None, name: str, cases: Cases) -> bool:
+    def _distance(self, state: PlaygroundState | None, name: str, cases: Cases) -> float:
+        """The share of the cases in common that have another answer now, other than by a correction in labelling."""
         if state is None or state.name != name:
-            return False
+            return math.inf
         if state.experiment is None:
-            return set(state.inputs) <= set(cases.inputs) and bool({*state.rows} & {*digests(cases.rows, state.inputs)})
+            if not set(state.inputs) <= set(cases.inputs):
+                return math.inf
+            return _share_changed(state.rows, state.answers, digests(cases.rows, state.inputs), _answers(cases))
         if (experiments := Experiments(self._database)).find(state.experiment) is None:
-            return False
-        old = experiments.load(state.experiment).cases
-        shared = set(old.inputs) & set(cases.inputs)
-        overlap = set(digests(old.rows, shared)) & set(digests(cases.rows, shared))
-        return old.expected == cases.expected and bool(shared and overlap)
+            return math.inf
+        old = experiments.load(state.experiment)
+        return changed_answers(old.cases, cases, corrected_cases(Analysis(old)))
+
+
+def changed_answers(old: Cases, new: Cases, allowed: Container[int] = ()) -> float:
+    """The share of the cases in common whose expected answer differs, leaving out the `allowed` ones of `old`.
+
+    It is infinite where they have no case in common.
+    """
+    inputs = set(old.inputs) & set(new.inputs)
+    if old.expected != new.expected or not inputs:
+        return math.inf
+    answers = [None if case in allowed else answer for case, answer in enumerate(_answers(old))]
+    return _share_changed(digests(old.rows, inputs), answers, digests(new.rows, inputs), _answers(new))
+
+
+def _share_changed(
+    old_rows: list[str], old_answers: Sequence[str | None], rows: list[str], answers: list[str]
+) -> float:
+    """All are digests. An old answer that is `None`, or that was not remembered, matches any."""
+    known, now = set(rows), set(zip(rows, answers, strict=True))
+    common = [(row, answer) for row, answer in zip_longest(old_rows, old_answers) if row in known]
+    changed = sum(answer is not None and (row, answer) not in now for row, answer in common)
+    return changed / len(common) if common else math.inf
+
+
+def _answers(cases: Cases) -> list[str]:
+    return digests(cases.rows, [] if cases.expected is None else [cases.expected])

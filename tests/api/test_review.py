@@ -171,3 +171,30 @@ def test_a_findings_trials_make_a_workbook_and_are_no_random_sample(exp, blind):
     rows = rows_of(exp.to_excel("review.xlsx", trials=trials, blind=blind))
     assert sorted(row["output"] for row in rows) == sorted(trials["output"])
     assert {row["row id"][0] for row in rows} == {"t"}
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "{}.5", "2024-01-1{}", "The answer is {}.", "-{}", "答案{}?", "x" * 300 + "{}", "the same"]
+)
+def test_rows_that_were_sorted_on_only_some_columns_do_not_match(form):
+    exp = eb.run({"n": range(9)}, lambda n: form.format(n))
+    sheet = eb.load(exp.to_excel("review.xlsx"), sheet="Cases").assign(label="pass")
+    moved = ["n", "output"] if form == "the same" else ["output"]
+    added = exp.add_labels(sheet.assign(**{name: sheet[name].tolist()[::-1] for name in moved}))
+    assert (added.added, len(added.unmatched)) == (1, 8)
+    assert exp.add_labels(save_as_csv(sheet.to_dict("records"))).added == 9
+
+
+def test_a_row_matches_after_its_output_was_cut_or_its_number_respelt():
+    outputs = ["12 " * 20_000, "1.50", "007", "true", "", "a\x00b"]
+    exp = eb.run({"n": range(6)}, lambda n: outputs[n])
+    rows = [row | {"label": "pass"} for row in rows_of(exp.to_excel("review.xlsx"))]
+    rows[1]["output"], rows[2]["output"], rows[3]["output"] = "1.5", "7", "TRUE"
+    assert exp.add_labels(save_as_csv(rows)).added == 6
+
+
+def test_a_row_with_only_a_note_is_no_label(exp):
+    rows = rows_of(exp.to_excel("review.xlsx"))
+    added = exp.add_labels([rows[0] | {"label": "pass"}, rows[1] | {"note": "hm"}, rows[2] | {"right answer": "x"}])
+    assert (added.added, added.noted, exp.df["human"].count()) == (1, 2, 1)
+    assert repr(added).startswith("Saved 1 label as 'human'.\nSaved a note or a right answer for 2 outputs")

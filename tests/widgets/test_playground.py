@@ -9,7 +9,7 @@ import pytest
 import evalbench as eb
 from tests.support.cases import questions, wait_until
 from tests.support.server import refusal
-from tests.support.widgets import press
+from tests.support.widgets import mark, press
 
 
 @pytest.fixture
@@ -296,3 +296,48 @@ def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(op
         wait_until(lambda: "slow down" in panel._controls.status["line"])
         press(panel, "drop")
     assert len(server.seen) == 1
+
+
+@pytest.mark.parametrize("runs_first", [False, True])
+def test_other_answers_to_the_same_inputs_are_another_playground(open_panel, runs_first):
+    right = [row | {"expected": f"Say {row['question']}"} for row in questions(40)]
+    first = open_panel(right)
+    if runs_first:
+        press(first, "sample")
+    second = open_panel()
+    assert (entries(second), second._display) == ({}, None)
+    press(second, "sample")
+    press(first, "sample")
+    assert [panel.experiment.summary()["mean"][0] for panel in (open_panel(right), open_panel())] == [1, 0]
+
+
+def test_scores_of_an_edited_or_removed_scorer_are_not_shown(server):
+    def panel(**scorers):
+        return eb.playground(questions(40), eb.Prompt("{{ question }}", model=server.model()), scorers, sample=4)
+
+    def means(one):
+        view = one._display.overview
+        return {score: [row.cells[at].value for row in view.rows] for at, score in enumerate(view.scores)}
+
+    assert press(first := panel(good=lambda: True, short=lambda: True), "sample") is None
+    assert means(first) == means(panel(good=lambda: True, short=lambda: True)) != {}
+    edited = panel(good=lambda: False)
+    assert means(edited) == {}
+    assert "Press Run to score" in edited._controls.history["sentences"][0]
+    press(edited, "sample", user="{{ question }}!")
+    assert means(edited) == {"good": ["0.0%", "0.0%"]}
+    assert (edited._display.overview.warnings, edited._controls.history["sentences"]) == ([], [])
+
+
+def test_corrected_data_is_all_the_data_and_goes_on_with_the_same_playground(open_panel):
+    press(panel := open_panel(questions(90), sample=12), "sample")
+    labeller = eb.label(panel.experiment)
+    for index, trial in enumerate(labeller._sample.trials):
+        mark(labeller, index, correction=trial.output)
+    data = panel.experiment.corrected_data()
+    assert data["question"].tolist() == [row["question"] for row in questions(90)]
+    assert (data["expected"] == "Say " + data["question"]).sum() == 12
+    again = open_panel(data.to_dict("records"), sample=12)
+    assert (list(entries(again)), again._display.overview.scores) == (["attempt 1"], ["human"])
+    press(again, "sample")
+    assert again._display.overview.rows[0].cells[0].value == "100.0%"
