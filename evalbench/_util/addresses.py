@@ -27,14 +27,18 @@ def without_query(url: str) -> str:
 
 
 def hosts_in(text: str) -> set[str]:
-    """Those of its URLs that cannot be taken for a word."""
-    return {found["host"] for found in URL.finditer(text) if re.search(r"\w[.-]\w|\d", found["host"])}
+    return {found["host"] for found in URL.finditer(text) if found["host"]}
+
+
+def without_hosts(text: str, hosts: Collection[str]) -> str:
+    """`text` without the URLs of these hosts. Any other address may be data."""
+    return URL.sub(lambda found: HIDDEN if found["host"] in hosts else found[0], text)
 
 
 def without_addresses(text: str, hosts: Collection[str] = ()) -> str:
     """`text` without URLs, IP addresses, these `hosts`, or a host as the usual network libraries name it."""
-    named = sorted({*hosts, *hosts_in(text)}, key=len, reverse=True)
+    named = [host for host in {*hosts, *hosts_in(text)} if not host.isalpha()]  # Others could be words.
     text = _HOST.sub(HIDDEN, URL.sub(HIDDEN, text))
-    for host in named:
+    for host in sorted(named, key=len, reverse=True):
         text = re.sub(rf"(?<![\w.-]){re.escape(host)}(:\d+)?(?![\w-])", HIDDEN, text)
     return text

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from evalbench._util.formats import aligned, one_line
 from evalbench._util.names import find_column
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import FixedOutput, text_html
 from evalbench.analysis.scores import Analysis
 from evalbench.scorers.tools import read_calls
 
@@ -41,6 +43,9 @@ class Coverage(Printable):
     @property
     def _tools(self) -> tuple[int, int]:
         return len(self.tools_exercised), len(self.tools_exercised) + len(self.tools_missing)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return FixedOutput(text_html(repr(self)), ["tool_calls"])._repr_mimebundle_()
 
     def __repr__(self) -> str:
         def share(part: int, whole: int) -> str:

@@ -51,6 +51,7 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
     rescorings = [Rescoring(side, newest) for side in sides]
     analysis = _merge(rescorings, scores)
     _carry_over_design(analysis, sides)
+    analysis.paired_from = [one.results for one in experiments], on if on is None or isinstance(on, str) else list(on)
     return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(rescorings, scores, analysis))))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -96,6 +96,8 @@ class Analysis:
         """Across experiments: the variants by whose results the shared cases seem to have been picked."""
         self.left_out: dict[str, Flags] = {}
         """Across experiments, for each score: the cases × variants whose scores are out of date."""
+        self.paired_from: tuple[list[Results], str | Sequence[str] | None] | None = None
+        """Across experiments: those experiments, and the columns that were named to pair their cases."""
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}

@@ -1,7 +1,7 @@
 """`Calibration`: whether a judge can be trusted."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -67,6 +67,9 @@ class Calibration(Sheet):
         if not self._labelled.is_numeric:
             raise UsageError("A reliability chart needs a pass/fail or numeric score. For labels, see .confusion.")
         return offline(intervals.reliability(self._labelled.reliability(), self._labelled.extremes))
+
+    def _quotes(self) -> Sequence[str]:
+        return ()
 
     def _sentences(self) -> Iterator[str]:
         labelled = self._labelled

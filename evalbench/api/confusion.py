@@ -1,5 +1,6 @@
 """`Confusion`: outputs as predicted labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -18,6 +19,10 @@ class Confusion(Sheet):
 
     matrix: pd.DataFrame
     df: pd.DataFrame
+    _columns: Sequence[str] = ()
+
+    def _quotes(self) -> Sequence[str]:
+        return self._columns
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}

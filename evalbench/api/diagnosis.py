@@ -1,13 +1,17 @@
 """`Diagnosis`: why trials fail."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.frames import TEXT
 from evalbench._util.names import count
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.values import printable
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.diagnosis import Diagnosed, diagnose
@@ -16,18 +20,21 @@ from evalbench.analysis.scores import Analysis
 from evalbench.api.themes import Themes
 from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
+from evalbench.export.sharing import shared_analysis
 from evalbench.models.model import Model
 from evalbench.scorers.base import Scorer
 from evalbench.views.diagnosis import diagnosis_html, diagnosis_text
+from evalbench.views.origins import AnalysisOutput, recipe
 
 
-class Diagnosis(Printable):
+class Diagnosis(Printable, AnalysisOutput):
     """Findings about why trials fail, with the largest first. Leave it as the last line of a cell to see them.
 
     Get one from `Experiment.diagnose` or `Comparison.diagnose`.
     """
 
-    def __init__(self, diagnosed: Diagnosed, themes: Themes | None = None) -> None:
+    def __init__(self, diagnosed: Diagnosed, themes: Themes | None = None, threshold: float | None = None) -> None:
+        self._threshold = threshold
         self._diagnosed, self._themes, self._analysis = diagnosed, themes, diagnosed.failures.analysis
         self.notes = [*diagnosed.notes, *(themes.notes if themes else ())]
         """What counts as a failure, what was left out, and what the themes cost."""
@@ -78,11 +85,49 @@ class Diagnosis(Printable):
             raise UsageError(f"There is no finding {i!r}. It has {count(len(findings), 'finding')}, numbered from 0.")
         return findings[i]
 
+    def _reported(self) -> Analysis:
+        return self._analysis
+
+    def _report_html(self, options: ReportOptions) -> str:
+        baselines = self._diagnosed.failures.baselines
+        return shared_diagnosis_html(self._analysis, baselines, options, **self._arguments(), themes=self._themes)
+
+    def _recipe(self) -> Recipe:
+        return recipe("diagnosis", self._analysis, self._diagnosed.failures.baselines, self._arguments())
+
+    def _arguments(self) -> dict[str, Any]:
+        threshold = None if self._threshold is None else float(self._threshold)
+        return {"score": self._diagnosed.failures.score.name, "threshold": threshold, "has_themes": bool(self._themes)}
+
     def _repr_html_(self) -> str:
         return diagnosis_html(self._diagnosed, self.notes)
 
     def __repr__(self) -> str:
         return diagnosis_text(self._diagnosed, self.notes)
+
+
+def shared_diagnosis_html(
+    whole: Analysis,
+    baselines: Baselines | None,
+    options: ReportOptions,
+    *,
+    score: str,
+    threshold: float | None,
+    has_themes: bool,
+    themes: Themes | None = None,
+) -> str:
+    """The diagnosis is made again from what may leave the machine."""
+    analysis = shared_analysis(whole, options.columns, code=False)
+    diagnosed = diagnose(analysis, analysis.score(score), baselines, threshold=threshold, most_read=None)
+    notes = diagnosed.notes
+    if analysis.hidden_columns:
+        notes.append("These findings go by the columns that are shown.")
+        if has_themes:
+            notes.append("The themes were left out, because the model that wrote them read the hidden columns.")
+    elif themes:
+        diagnosed = diagnosed.including(replace(one, text=without_addresses(one.text)) for one in themes.findings)
+        notes += map(without_addresses, themes.notes)
+    return diagnosis_html(diagnosed, notes)
 
 
 def make_diagnosis(
@@ -100,7 +145,7 @@ def make_diagnosis(
         raise UsageError(f"threshold is the worst score that still passes, not {threshold!r}.")
     diagnosed = diagnose(analysis, numeric, baselines, threshold=threshold, most_read=None)
     if model is None:
-        return Diagnosis(diagnosed)
+        return Diagnosis(diagnosed, None, threshold)
     themes = Themes(diagnosed, Model.of(model))
     themes.find(store, settings)
-    return Diagnosis(diagnosed.including(themes.findings), themes)
+    return Diagnosis(diagnosed.including(themes.findings), themes, threshold)

@@ -32,6 +32,9 @@ class Estimate(Sheet):
         self.cost = float(self.df["cost"].sum(skipna=False))
         self.unknown = [one.name for one in forecasts if not one.is_known]
 
+    def _quotes(self) -> Sequence[str]:
+        return ()
+
     def _sentences(self) -> list[str]:
         price = "at an unknown price" if pd.isna(self.cost) else f"for roughly {dollars(self.cost)}"
         sentences = [f"{count(self.new, 'new model call')} {price}, and {self.cached:,} from the cache."]

@@ -253,7 +253,9 @@ class Experiment(Viewable):
             field: A dotted path into a structured output, or `"output.name"` for a logged value.
         """
         matrix = confusion_matrix(self._analysis, predicted, field)
-        return Confusion(matrix, class_scores(matrix))
+        cases = self._results.cases
+        quoted = cases.columns if field or cases.expected is None else [cases.expected]  # A field may be logged.
+        return Confusion(matrix, class_scores(matrix), quoted)
 
     def coverage(self, tools: Collection[str] | None = None) -> Coverage:
         """Which tasks ran, which tools and paths were exercised, and what the scorers check at all.

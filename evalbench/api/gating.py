@@ -1,26 +1,37 @@
 """What `Experiment.gate` checks, and how it reports."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import Reportable, ReportOptions, text_html
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.gates import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
 from evalbench.analysis.pairing import Paired, pair
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import GateFailed, UsageError
 from evalbench.export import step_summary
+from evalbench.export.withholding import without_names
 
 
 @dataclass(frozen=True, repr=False)
-class Gate(Printable):
+class Gate(Printable, Reportable):
     """The checks of a gate that passed."""
 
     name: str
     checks: Sequence[Check]
     notes: Sequence[str] = ()
+    _columns: Sequence[str] = ()
+
+    def _quotes(self) -> Sequence[str]:
+        return self._columns
+
+    def _report_html(self, options: ReportOptions) -> str:
+        """Only a check that fails quotes data, and then there is no gate to show."""
+        hidden = [name for name in self._columns if options.hides([name])]
+        return text_html(repr(replace(self, notes=[without_names(note, hidden) for note in self.notes])))
 
     def __repr__(self) -> str:
         failed = sum(not check.passed for check in self.checks)
@@ -56,7 +67,7 @@ def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callab
         checks, notes = _checks_across(rules.baseline, analysis, paired, gated, rules), paired.notes
     else:
         checks, notes = _checks_within(analysis, rules.baseline, gated, rules), []
-    result = Gate(analysis.results.name, list(dict.fromkeys(checks)), notes)
+    result = Gate(analysis.results.name, list(dict.fromkeys(checks)), notes, analysis.results.cases.columns)
     if step_summary.is_wanted():
         step_summary.summarise_text("evalbench gate", f"{result!r}\n\n{describe()}")
     if not all(check.passed for check in result.checks):

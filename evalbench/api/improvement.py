@@ -1,34 +1,40 @@
 """`improve`, and the `Improvement` that it returns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from html import escape
 from typing import Any, Literal
 
 import pandas as pd
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import aligned, dollars, number, one_line, p_value
 from evalbench._util.names import count
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import ReportOptions
 from evalbench._util.secrets import redact
 from evalbench.analysis.comparison import usage_change
 from evalbench.analysis.intervals import ALPHA
+from evalbench.analysis.scores import Analysis
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
 from evalbench.data.loading import load
 from evalbench.engine.driving import require_sync_context
 from evalbench.engine.plan import Plan, Settings
 from evalbench.errors import UsageError
+from evalbench.export.sharing import shareable, shared_analysis
+from evalbench.export.withholding import Withheld
 from evalbench.models.model import Model
 from evalbench.search.code import prompt_code
 from evalbench.search.final_check import FinalCheck
 from evalbench.search.improving import Outcome, search_and_check
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.results import Cases
+from evalbench.types.results import Cases, Results
 from evalbench.views.listings import code_html, diff, diff_html, for_terminal
 from evalbench.views.notes import scorer_errors, warnings
+from evalbench.views.origins import AnalysisOutput
 from evalbench.views.progress import progress_listener
 from evalbench.views.tables import rows_html
 from evalbench.views.verdicts import evidence
@@ -41,7 +47,7 @@ _USAGE: dict[str, Callable[[float], str]] = {
 }
 
 
-class Improvement(Printable):
+class Improvement(Printable, AnalysisOutput):
     """What `improve` found. Leave it as the last line of a cell to see the verdict, the change and the search.
 
     Attributes:
@@ -107,9 +113,14 @@ class Improvement(Printable):
     def _tested(self) -> int:
         return sum(entry.compared > 0 for entry in self._search.entries[1:])
 
-    def _sentences(self) -> Iterator[str]:
+    def _sentences(self, options: ReportOptions | None = None) -> Iterator[str]:
+        """With `options`, they quote only what may leave the machine."""
+
+        def shown(whole: Analysis) -> Analysis:
+            return whole if options is None else shared_analysis(whole, options.columns, code=False)
+
         if self._check is not None:
-            yield from self._final_sentences(self._check)
+            yield from self._final_sentences(self._check, shown(self._check.analysis))
         elif self.candidate is not None:
             yield "The budget had too little left for a final check. The search's winner is in .candidate."
         elif self._tested:
@@ -118,14 +129,15 @@ class Improvement(Printable):
         tried, ending = count(self._tested, "candidate"), self._search.ending
         cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
         yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
-        yield from self._notes
-        analysis = self.experiment._analysis
+        analysis = shown(self.experiment._analysis)
+        if not analysis.hidden_columns:
+            yield from self._notes
         yield from (f"In the search, {problem}" for problem in scorer_errors(analysis))
         if analysis.primary is not None and analysis.primary.broken.any():
             yield "The search counts a missing score as the worst score for a candidate, and as the best for its rival."
 
-    def _final_sentences(self, check: FinalCheck) -> Iterator[str]:
-        analysis, primary = check.analysis, check.differences[0]
+    def _final_sentences(self, check: FinalCheck, analysis: Analysis) -> Iterator[str]:
+        primary = check.differences[0]
         if not primary.gaps:
             yield f"On {primary.score.name}: " * (len(check.differences) > 1) + evidence(analysis, primary)
         elif check.has_open_gaps:
@@ -158,8 +170,8 @@ class Improvement(Printable):
         if parts:
             yield f"Per trial, the candidate takes {'; '.join(parts)}."
 
-    def _diff(self) -> str:
-        prompts = {info.name: redact(info.description) for info in self._search.results.variants}
+    def _diff(self, results: Results) -> str:
+        prompts = {info.name: info.description for info in results.variants}
         return diff(*(_ROLE.sub(r"\n\1 ", prompts[name]).strip() for name in ("original", self._search.best.variant)))
 
     def _rows(self) -> list[list[str]]:
@@ -172,26 +184,43 @@ class Improvement(Printable):
             rows.append([one_line(cell, 120) for cell in (*cells, rival * bool(one.compared), one.outcome)])
         return rows
 
+    def _reported(self) -> Analysis:
+        return self.experiment._analysis
+
+    def _report_html(self, options: ReportOptions) -> str:
+        results = self._search.results
+        sentences = [*map(without_addresses, self._sentences(options))]
+        rows = [[*map(without_addresses, row)] for row in self._rows()]
+        if Withheld(results.cases, options.columns).hides("prompt"):
+            if self.candidate is not None:
+                sentences.append("The new prompt was left out, because it can quote a hidden column.")
+            return self._html(sentences, "", [[name, *figures] for name, _, *figures, _ in rows], "")
+        code = f"import evalbench as eb\n\n{prompt_code(self.prompt, shows_address=False)}"
+        return self._html(sentences, self._diff(shareable(results)), rows, code)
+
     def _repr_html_(self) -> str:
+        return self._html(self._sentences(), self._diff(self._search.results), self._rows(), self.code)
+
+    def _html(self, sentences: Iterable[str], change: str, rows: list[list[str]], code: str) -> str:
         sections = {
-            "The change": self._diff() and diff_html(self._diff()),
-            "The search, on the training cases": rows_html(self._rows()),
-            "The new prompt as code": self.verdict == "better" and code_html(self.code),
+            "The change": change and diff_html(change),
+            "The search, on the training cases": rows_html(rows),
+            "The new prompt as code": self.verdict == "better" and code and code_html(code),
         }
         parts = [f"<p><strong>{escape(headline)}</strong></p>" for headline in self._headlines()]
-        parts += [f"<p>{escape(sentence)}</p>" for sentence in self._sentences()]
+        parts += [f"<p>{escape(sentence)}</p>" for sentence in sentences]
         parts += [f'<p style="margin-top:1em"><b>{title}</b></p>{body}' for title, body in sections.items() if body]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return redact(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
 
     def __repr__(self) -> str:
         sections = {
-            "The change": self._diff(),
+            "The change": self._diff(self._search.results),
             "The search, on the training cases": aligned(self._rows()),
             "The new prompt as code": self.verdict == "better" and self.code,
         }
         text = "\n".join([*self._headlines(), *self._sentences()])
         parts = [text, *(f"{title}\n{body}" for title, body in sections.items() if body)]
-        return for_terminal("\n\n".join(parts))
+        return for_terminal(redact("\n\n".join(parts)))
 
 
 def _change(check: FinalCheck) -> str:

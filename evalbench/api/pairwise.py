@@ -1,6 +1,7 @@
 """`Pairwise`: how two variants did head to head."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,17 @@ class Pairwise(Sheet):
         flips = judged["winner_when_first"] != judged["winner_when_second"]
         self.order_flips = float(np.mean(flips)) if len(flips) else math.nan
 
+    def _quotes(self) -> Sequence[str]:
+        return ["error"]
+
     def _sentences(self) -> list[str]:
+        errors = self.df["error"].dropna()
+        return self._summary(f": {errors.iloc[0]}" if len(errors) else ".")
+
+    def _sentences_without_data(self) -> list[str]:
+        return self._summary(".")
+
+    def _summary(self, error: str) -> list[str]:
         (variant, baseline), lead = self._names, self._lead
         claim = {"better": f"prefers {variant} to {baseline}", "worse": f"prefers {baseline} to {variant}"}
         sentences = [
@@ -47,8 +58,9 @@ class Pairwise(Sheet):
             f"{lead.cases - lead.improved - lead.regressed:,} drawn.",
             f"The order of the outputs changed the winner in {self.order_flips:.1%} of the pairs.",
         ]
-        unjudged = self.df["error"].dropna()
-        return [*sentences, *(f"{count(len(unjudged), 'pair')} could not be judged: {error}" for error in unjudged[:1])]
+        if unjudged := int(self.df["error"].notna().sum()):
+            sentences.append(f"{count(unjudged, 'pair')} could not be judged{error}")
+        return sentences
 
 
 def _pairs(analysis: Analysis, score: str, variant: str, baseline: str) -> pd.DataFrame:

@@ -153,6 +153,12 @@ class AddedLabels(Sheet):
         self._changed = sum(None not in pair and pair[0] != pair[1] for pair in values)
         self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)
 
+    def _quotes(self) -> Sequence[str]:
+        return ["error"]
+
+    def _sentences_without_data(self) -> Iterator[str]:
+        return self._sentences()
+
     def _sentences(self) -> Iterator[str]:
         yield f"Saved {count(self.added, 'label')} as {self._name!r}."
         if self._repeated:

@@ -3,23 +3,69 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+import pandas as pd
+
+from evalbench._util.addresses import HIDDEN, URL
 from evalbench._util.names import require
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.secrets import redact
 from evalbench.api.history import history_of
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.export.withholding import require_columns
 from evalbench.types.results import Results
-from evalbench.views.display import Display
+from evalbench.views.display import Display, TableOutput
+from evalbench.views.origins import recipe
 from evalbench.views.text import overview_text
 
 if TYPE_CHECKING:
     from evalbench.views.explorer import Explorer
 
 ChartKind = Literal["scores", "differences", "distribution", "slices", "cost", "latency", "confusion", "history"]
+
+
+@dataclass(frozen=True)
+class ChartRequest:
+    """The arguments of `chart`. For the history, `names` are those of the runs on display."""
+
+    display: Display
+    kind: str
+    score: str | None
+    by: str | None
+    field: str | None
+    names: Sequence[str] = ()
+    store: Path | None = None
+
+    def draw(self, options: ReportOptions | None = None) -> Any:
+        """With `options`, from what may leave the machine."""
+        from evalbench.views.charts import distributions, heatmaps, intervals
+
+        display = self.display if options is None else self.display.shared(options.columns, code=False)
+        analysis, baselines, score = display.analysis, display.baselines, self.score
+        drawings = {
+            "scores": lambda: intervals.scores(analysis, score),
+            "differences": lambda: intervals.differences(analysis, baselines, score),
+            "distribution": lambda: distributions.distribution(analysis, score),
+            "slices": lambda: heatmaps.slices(analysis, baselines, score, self.by),
+            "cost": lambda: intervals.tradeoff(analysis, "cost", score),
+            "latency": lambda: intervals.tradeoff(analysis, "latency", score),
+            "confusion": lambda: heatmaps.confusion(analysis, score, self.field),
+            "history": lambda: intervals.history(self._history(is_shared=options is not None), analysis.score(score)),
+        }
+        return drawings[self.kind]()
+
+    def recipe(self) -> Recipe:
+        arguments = {name: getattr(self, name) for name in ("kind", "score", "by", "field")}
+        return recipe("chart", self.display.analysis, self.display.baselines, arguments)
+
+    def _history(self, *, is_shared: bool) -> pd.DataFrame:
+        runs = history_of(self.names, self.display.analysis.score(self.score).name, self.store)
+        return runs.assign(variant=runs["variant"].map(partial(URL.sub, HIDDEN))) if is_shared else runs
 
 
 class Viewable(Printable, ABC):
@@ -69,24 +115,17 @@ class Viewable(Printable, ABC):
             by: For `"slices"`, the column to group by.
             field: For `"confusion"`, a dotted path to the label in a structured output.
         """
-        from evalbench.views.charts import distributions, heatmaps, intervals
-        from evalbench.views.charts.output import offline
+        from evalbench.views.charts.output import ChartOutput, offline
 
-        analysis, baselines = self._display.analysis, self._display.baselines
         names = [run.name for run in self._runs]
-        drawings = {
-            "scores": lambda: intervals.scores(analysis, score),
-            "differences": lambda: intervals.differences(analysis, baselines, score),
-            "distribution": lambda: distributions.distribution(analysis, score),
-            "slices": lambda: heatmaps.slices(analysis, baselines, score, by),
-            "cost": lambda: intervals.tradeoff(analysis, "cost", score),
-            "latency": lambda: intervals.tradeoff(analysis, "latency", score),
-            "confusion": lambda: heatmaps.confusion(analysis, score, field),
-            "history": lambda: intervals.history(
-                history_of(names, analysis.score(score).name, self._store), analysis.score(score)
-            ),
-        }
-        return offline(drawings[require(kind, get_args(ChartKind), "chart")]())
+        request = ChartRequest(
+            self._display, require(kind, get_args(ChartKind), "chart"), score, by, field, names, self._store
+        )
+        chart = request.draw()
+        if kind not in ("slices", "confusion"):
+            return offline(chart, ChartOutput(chart, redraw=request.draw))
+        columns = self._display.analysis.results.cases.columns
+        return offline(chart, ChartOutput(chart, columns, request.draw, request.recipe))
 
     def to_html(
         self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, code: bool = False
@@ -109,6 +148,9 @@ class Viewable(Printable, ABC):
         analysis = self._display.analysis
         require_columns(columns, analysis.results.cases.columns, analysis.scores, "columns=")
         return self._display.shared(columns, code=code)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return TableOutput(self._display)._repr_mimebundle_()
 
     def _repr_html_(self) -> str:
         return self._display.html()

@@ -1,16 +1,18 @@
 """`evalbench report`: a notebook or an experiment as one offline page."""
 
+import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from evalbench._util.names import require_column
+from evalbench._util.names import count
+from evalbench._util.reportable import ReportOptions
 from evalbench.api.saved import open_experiment
 from evalbench.export.files import require_replaceable, write_text
-from evalbench.export.saved_tables import share_table
-from evalbench.export.withholding import QUOTING
-from evalbench.types.trial import TRIAL_COLUMNS
+from evalbench.store.database import default_path
 
 
 def report(
@@ -23,21 +25,28 @@ def report(
     """Write one HTML file that works with no network."""
     path = Path(source)
     if path.suffix.lower() == ".ipynb":
-        from evalbench.views.notebooks import notebook_html
-
-        require_replaceable(output := (output or path.with_suffix(".html")).expanduser())
-        named, found = column or [], [*QUOTING, *TRIAL_COLUMNS]
-
-        def share(table: dict[str, Any]) -> None:
-            found.extend([*table["columns"], *table["scores"]])
-            share_table(table, named, code=code)
-
-        html = notebook_html(path, share, execute=execute, keep_code=code)
-        for name in named:
-            require_column(name, found, "--column")
-        written = write_text(output, html)
+        written = _report_notebook(
+            path, output or path.with_suffix(".html"), ReportOptions(column or None, code), execute
+        )
     else:
         experiment = open_experiment(source)
         default = path.with_suffix(".html") if path.is_file() else Path(f"{experiment.id}.html")
         written = experiment.to_html(output or default, columns=column, code=code)
     print(f"Wrote {written}")
+
+
+def _report_notebook(path: Path, output: Path, options: ReportOptions, execute: bool) -> Path:
+    from evalbench.api.redrawing import QUOTES_HIDDEN_DATA, redraw
+    from evalbench.views.notebooks import notebook_page
+
+    require_replaceable(output := output.expanduser())
+    draw = partial(redraw, options=options, store=default_path(path.parent))
+    page = notebook_page(path, options, draw, execute=execute)
+    for reason, outputs in Counter(page.left_out).items():
+        print(f"Left out {count(outputs, 'output')}: {reason}.", file=sys.stderr)
+    if not execute and set(page.left_out) - {QUOTES_HIDDEN_DATA}:
+        print("--execute runs the notebook, and draws them afresh.", file=sys.stderr)
+    if options.columns and page.others:
+        own = count(page.others, "output")
+        print(f"--column does not apply to what your own code printed or displayed. Check its {own}.", file=sys.stderr)
+    return write_text(output, page.html)

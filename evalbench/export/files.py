@@ -18,6 +18,8 @@ _INPUTS = (
 
 def require_replaceable(path: Path, is_earlier_export: Callable[[Path], bool] = lambda path: False) -> None:
     """An export never takes the place of a notebook, code, data or a store."""
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Give the name of a file in it.")
     if path.is_file() and path.stat().st_size and path.suffix.lower() in _INPUTS and not is_earlier_export(path):
         raise UsageError(
             f"Will not overwrite {path}, which is not an earlier export of this kind. Choose another name."

@@ -21,9 +21,9 @@ class _Code(str):
     """Text that is code already."""
 
 
-def prompt_code(prompt: Prompt) -> str:
+def prompt_code(prompt: Prompt, *, shows_address: bool = True) -> str:
     """A statement that sets `prompt`. It refers to a pydantic schema and to tools by their names."""
-    named: dict[str, Any] = {"model": _model(prompt.model), "system": prompt.system or None}
+    named: dict[str, Any] = {"model": _model(prompt.model, shows_address), "system": prompt.system or None}
     named |= shown_settings(jsonable(plain(prompt.params)))
     named["schema"] = _by_name(prompt.schema)
     if prompt.tools:
@@ -32,10 +32,12 @@ def prompt_code(prompt: Prompt) -> str:
     return f"prompt = {_enclosed('eb.Prompt(', [('', plain(prompt.template)), *given], ')', 0)}"
 
 
-def _model(model: Model) -> str:
+def _model(model: Model, shows_address: bool) -> str:
     changed = {one.name: value for one in fields(model)[1:] if (value := getattr(model, one.name)) != one.default}
     settings = shown_settings({name: value for name, value in changed.items() if value != {}})
-    if model.base_url:
+    if model.base_url and not shows_address:
+        settings["base_url"] = "<your address>"
+    elif model.base_url:
         parts, address = urlsplit(str(model.base_url)), model.describe()["base_url"]
         address = address.replace("://", f"://<your user>:{KEY}@", 1) if parts.password else address
         settings["base_url"] = f"{address}?<your query>" if parts.query else address

@@ -29,9 +29,10 @@ _ADVICE = {
 }
 
 
-def default_path() -> Path:
+def default_path(folder: Path = Path()) -> Path:
+    """For a program that runs in `folder`."""
     home = Path(os.environ.get("EVALBENCH_HOME") or ".evalbench")
-    return home.expanduser().resolve() / "evalbench.db"
+    return (folder / home.expanduser()).resolve() / "evalbench.db"
 
 
 class Database:

@@ -11,6 +11,7 @@ from typing import Any
 
 from evalbench._util.media import map_media
 from evalbench._util.names import find_column, listing, name_of, require_count
+from evalbench._util.reportable import FixedOutput, text_html
 from evalbench._util.values import as_text, plain, require_text, shorten
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
@@ -202,6 +203,10 @@ class Prompt(Task):
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled templates cannot be pickled, and a function that calls a prompt may go to a cluster."""
         return partial(Prompt, **self._arguments), ()
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        """Its examples may have been made from any column."""
+        return FixedOutput(text_html(repr(self)), ["prompt"])._repr_mimebundle_()
 
     def __repr__(self) -> str:
         settings = {"model": self.model.name, "system": self.system}

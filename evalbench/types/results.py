@@ -164,15 +164,6 @@ class Results:
     def variant_names(self) -> list[str]:
         return list(self._variant_positions)
 
-    @property
-    def used_columns(self) -> list[str]:
-        """The data columns that a task or a scorer reads. A task that takes the whole row reads all the inputs."""
-        cases = self.cases
-        read = [cases.inputs if one.columns is None else one.columns for one in self.variants]
-        read += [one.columns or [] for one in self.scorers]
-        used = {cases.expected, cases.id_column, *(name for names in read for name in names)}
-        return [name for name in cases.columns if name in used]
-
     def inputs_of(self, variant: str) -> list[str]:
         """The input columns that its task reads. One that names none, as with recorded outputs, is about them all."""
         read = self.variants[self._variant_positions[variant]].columns or ()

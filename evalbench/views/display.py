@@ -11,6 +11,7 @@ from typing import Any
 
 from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import number
+from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.comparison import Baselines, against
 from evalbench.analysis.diagnosis import Diagnosed, diagnose
@@ -22,6 +23,7 @@ from evalbench.export.withholding import without_names
 from evalbench.views.assets import inline_json, render, script
 from evalbench.views.causes import Cause, Causes, causes
 from evalbench.views.conversations import preview
+from evalbench.views.origins import AnalysisOutput, recipe
 from evalbench.views.overview import Contrast, Overview, contrast, overview
 from evalbench.views.pool import Json
 from evalbench.views.rows import SEARCHED, Rows
@@ -114,8 +116,8 @@ class Display:
     def layout(self) -> Json:
         """All that the table needs apart from its rows. `table/types.d.ts` describes it."""
         analysis, cases, view = self.analysis, self.analysis.results.cases, asdict(self.overview)
-        for row, variant in zip(view["rows"], analysis.results.variants, strict=True):
-            row |= {"source": shorten(row["source"], _LONGEST_SOURCE), "isCode": variant.is_code}
+        for row in view["rows"]:
+            row["source"] = shorten(row["source"], _LONGEST_SOURCE)
         del view["contrast"]
         return view | {
             "contrasts": [*map(asdict, self.contrasts)],
@@ -127,8 +129,6 @@ class Display:
             "inputs": [cases.columns.index(name) for name in _telling_inputs(analysis)],
             "expected": None if cases.expected is None else cases.columns.index(cases.expected),
             "preamble": self._preamble[1],
-            "usedColumns": analysis.results.used_columns,  # `export/saved_tables.py` edits all this JSON.
-            "idColumn": cases.id_column,
             "hasIds": cases.id_column is not None,
             "traits": [[one.name, one.score, one.variant, one.baseline] for one in self.traits.all],
             "facets": [*map(asdict, self.traits.facets)],
@@ -276,6 +276,28 @@ class Display:
             cells += [trial.error or preview(trial.output, "assistant") for trial in trials]
             table.append([shorten(cell, 160) for cell in cells])
         return table
+
+
+@dataclass
+class TableOutput(AnalysisOutput):
+    """A display as the output of a cell."""
+
+    display: Display
+    budget: int = NOTEBOOK_BYTES
+
+    def _repr_html_(self) -> str:
+        return self.display.html(self.budget)
+
+    def _reported(self) -> Analysis:
+        return self.display.analysis
+
+    def _report_html(self, options: ReportOptions) -> str:
+        return self.display.shared(options.columns, code=options.code).html(self.budget)
+
+    def _recipe(self) -> Recipe:
+        display = self.display
+        arguments = {name: getattr(display, name) for name in ("remarks", "focus", "ranks", "explains_regressions")}
+        return recipe("table", display.analysis, display.baselines, arguments) | {"budget": self.budget}
 
 
 def _telling_inputs(analysis: Analysis) -> list[str]:

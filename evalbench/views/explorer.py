@@ -13,7 +13,7 @@ import traitlets
 from evalbench._util.arrays import Flags
 from evalbench._util.values import printable
 from evalbench.views.assets import inline_json, script
-from evalbench.views.display import Display
+from evalbench.views.display import Display, TableOutput
 from evalbench.views.explorer_state import SavedExplorer
 from evalbench.views.plain_view import PlainView
 from evalbench.views.rows import searched_texts
@@ -82,7 +82,7 @@ class Explorer(anywidget.AnyWidget):
         self.send({"id": message["id"], "page": _sendable(page)})
 
     def _ipython_display_(self) -> None:
-        self._plain_view.show(self._display.html(), "Explorer")
+        self._plain_view.show(TableOutput(self._display), "Explorer")
 
 
 def _sendable(data: dict[str, Any]) -> Any:

@@ -10,8 +10,10 @@ from typing import Any
 
 from IPython.display import DisplayHandle, display
 
+from evalbench._util.reportable import FixedOutput
 from evalbench._util.secrets import redact
 from evalbench._util.values import printable
+from evalbench.views.display import TableOutput
 
 
 class PlainView:
@@ -22,23 +24,23 @@ class PlainView:
         self._token, self.is_shown = f"evalbench-{secrets.token_hex(4)}", False
         widget.add_class(self._token)
 
-    def show(self, html: str, text: str) -> None:
+    def show(self, output: TableOutput | FixedOutput, text: str) -> None:
         """The widget, and this after it."""
         view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
         display({"application/vnd.jupyter.widget-view+json": view, "text/plain": text}, raw=True)
-        DisplayHandle(self._token).display(self._bundle(html), raw=True)
+        DisplayHandle(self._token).display(self._bundle(output), metadata=output._report_metadata(), raw=True)
         self.is_shown = True
 
-    def update(self, html: str) -> None:
-        DisplayHandle(self._token).update(self._bundle(html), raw=True)
+    def update(self, output: TableOutput | FixedOutput) -> None:
+        DisplayHandle(self._token).update(self._bundle(output), metadata=output._report_metadata(), raw=True)
 
-    def _bundle(self, html: str) -> dict[str, str]:
+    def _bundle(self, output: TableOutput | FixedOutput) -> dict[str, str]:
         widget, plain = f".{self._token}", f"{self._token}-plain"
         hidden = [
             f"body:has({widget}:not(.jupyter-widgets-disconnected)) .{plain}",
             f"{widget}.jupyter-widgets-disconnected{self._replaces}",
             f".jp-OutputArea-child:has(+ * .{plain}):not(:has({widget}))",  # JupyterLab's "model not found".
         ]
-        content = f'<p class="evalbench-no-kernel"><strong>{escape(self._message)}</strong></p>{html}'
+        content = f'<p class="evalbench-no-kernel"><strong>{escape(self._message)}</strong></p>{output._repr_html_()}'
         style = f'<style class="evalbench-no-kernel">{",".join(hidden)}{{display:none}}</style>'
         return {"text/html": printable(redact(f'{style}<div class="{plain} mathjax_ignore">{content}</div>'))}

@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from dataclasses import replace
 from html import escape
 from time import monotonic
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from evalbench._util.formats import aligned, dollars, duration, number, one_line
 from evalbench._util.names import count
 from evalbench._util.notebook import in_notebook
+from evalbench._util.reportable import FixedOutput, text_html
 from evalbench.types.progress import Progress, ProgressListener
 
 _MOST_SCORES_SHOWN = 4
@@ -61,7 +63,13 @@ class _Quiet:
         pass
 
     def notice(self, message: str) -> None:
-        print(message, file=sys.stdout if in_notebook() else sys.stderr, flush=True)
+        if not in_notebook():
+            print(message, file=sys.stderr, flush=True)
+            return
+        from IPython.display import display
+
+        metadata = FixedOutput(text_html(message), ["error"])._report_metadata()
+        display({"text/plain": message}, metadata=metadata, raw=True)
 
 
 class _Log(_Quiet):
@@ -119,17 +127,22 @@ class _Notebook(_Log):
     def draw(self, progress: Progress) -> None:
         bar = f'<progress value="{progress.done}" max="{progress.total}" style="margin-right:.6em"></progress>'
         details = f'<pre style="margin:.3em 0 0">{escape(_details(progress))}</pre>'
-        self._show(status_line(progress), bar + escape(status_line(progress)) + details)
+        self._show(progress, bar + escape(status_line(progress)) + details)
 
     def finish(self, progress: Progress) -> None:
-        self._show(status_line(progress), f'<span style="opacity:.7">{escape(status_line(progress))}</span>')
+        self._show(progress, f'<span style="opacity:.7">{escape(status_line(progress))}</span>')
 
-    def _show(self, text: str, html: str) -> None:
+    def _show(self, progress: Progress, html: str) -> None:
         from IPython.display import DisplayHandle
 
-        bundle = {"text/plain": text, "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'}
+        without_errors = escape(status_line(replace(progress, retrying=None)))
+        metadata = FixedOutput(f'<span style="opacity:.7">{without_errors}</span>')._report_metadata()
+        bundle = {
+            "text/plain": status_line(progress),
+            "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>',
+        }
         if self._handle is None:
             self._handle = DisplayHandle()
-            self._handle.display(bundle, raw=True)
+            self._handle.display(bundle, metadata=metadata, raw=True)
         else:
-            self._handle.update(bundle, raw=True)
+            self._handle.update(bundle, metadata=metadata, raw=True)

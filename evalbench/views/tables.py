@@ -5,10 +5,13 @@ from html import escape
 
 import pandas as pd
 
+from evalbench._util.addresses import HIDDEN, URL, without_addresses
 from evalbench._util.printing import Printable
+from evalbench._util.reportable import Reportable, ReportOptions
+from evalbench._util.secrets import redact
 
 
-class Sheet(Printable):
+class Sheet(Printable, Reportable):
     """Shows its sentences and then its tables, in a notebook and in a terminal."""
 
     def _sentences(self) -> Iterable[str]:
@@ -17,15 +20,38 @@ class Sheet(Printable):
     def _tables(self) -> Mapping[str, pd.DataFrame]:
         return {}
 
+    def _sentences_without_data(self) -> Iterable[str]:
+        """What a report keeps of it when it hides something that this quotes."""
+        return ()
+
+    def _report_html(self, options: ReportOptions) -> str | None:
+        if not options.hides(self._quotes()):
+            sentences, tables = list(self._sentences()), self._tables()
+        elif sentences := list(self._sentences_without_data()):
+            tables = {}
+        else:
+            return None
+        renamed = {title: table.rename(index=_without_urls) for title, table in tables.items()}
+        return _sheet_html(map(without_addresses, sentences), renamed)
+
     def _repr_html_(self) -> str:
-        parts = [f"<p>{escape(sentence)}</p>" for sentence in self._sentences()]
-        for title, table in self._tables().items():
-            parts.append(f"<p><strong>{escape(title)}</strong></p>{table.to_html(max_rows=60, max_cols=30)}")
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return _sheet_html(self._sentences(), self._tables())
 
     def __repr__(self) -> str:
         shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in self._tables().items())
-        return "\n\n".join(filter(None, ["\n".join(self._sentences()), *shown]))
+        return redact("\n\n".join(filter(None, ["\n".join(self._sentences()), *shown])))
+
+
+def _sheet_html(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame]) -> str:
+    parts = [f"<p>{escape(sentence)}</p>" for sentence in sentences]
+    for title, table in tables.items():
+        parts.append(f"<p><strong>{escape(title)}</strong></p>{table.to_html(max_rows=60, max_cols=30)}")
+    return redact(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
+
+
+def _without_urls(label: object) -> object:
+    """A grid names its variants after their models."""
+    return URL.sub(HIDDEN, label) if isinstance(label, str) else label
 
 
 def rows_html(rows: list[list[str]]) -> str:

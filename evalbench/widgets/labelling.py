@@ -10,6 +10,7 @@ import pandas as pd
 import traitlets
 
 from evalbench._util.names import require_column, require_count
+from evalbench._util.reportable import FixedOutput
 from evalbench._util.values import as_text
 from evalbench.api.experiment import Experiment
 from evalbench.errors import EvalbenchError, StoreError, UsageError
@@ -83,9 +84,11 @@ class Labeller(Panel):
         parts = {"label": label, "note": note, "correction": correction, "problem": self._problems.get(index)}
         return {name: text for name, text in parts.items() if text}
 
-    def _plain_html(self) -> str:
+    def _plain_output(self) -> FixedOutput:
         marks, question = self._controls.saved["marks"], escape(self._sample.question.source)
-        return f"<p>{question} {sum('label' in mark for mark in marks):,} of {len(marks):,} labels are saved.</p>"
+        return FixedOutput(
+            f"<p>{question} {sum('label' in mark for mark in marks):,} of {len(marks):,} labels are saved.</p>"
+        )
 
 
 def label(

@@ -5,7 +5,9 @@ import json
 import anywidget
 import ipywidgets
 
+from evalbench._util.reportable import FixedOutput
 from evalbench._util.values import printable
+from evalbench.views.display import TableOutput
 from evalbench.views.plain_view import PlainView
 from evalbench.views.pool import Json
 
@@ -30,15 +32,15 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
     def _act(self, message: Json) -> None:
         raise NotImplementedError
 
-    def _plain_html(self) -> str:
+    def _plain_output(self) -> TableOutput | FixedOutput:
         raise NotImplementedError
 
     def _ipython_display_(self) -> None:
-        self._plain_view.show(self._plain_html(), repr(self))
+        self._plain_view.show(self._plain_output(), repr(self))
 
     def _update_plain_view(self) -> None:
         if self._plain_view.is_shown:
-            self._plain_view.update(self._plain_html())
+            self._plain_view.update(self._plain_output())
 
     def __repr__(self) -> str:
         return f"The {self._title}. It needs a running kernel."

@@ -12,6 +12,7 @@ import pandas as pd
 import traitlets
 
 from evalbench._util.names import loosely, require_count
+from evalbench._util.reportable import FixedOutput
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
 from evalbench.data.cases import make_cases
@@ -22,7 +23,7 @@ from evalbench.models.model import Model
 from evalbench.search.code import prompt_code
 from evalbench.tasks.prompt import Prompt
 from evalbench.views.assets import script
-from evalbench.views.display import Display
+from evalbench.views.display import Display, TableOutput
 from evalbench.views.explorer import Explorer
 from evalbench.views.pool import Json
 from evalbench.widgets.attempts import Attempts
@@ -214,8 +215,8 @@ class Playground(Panel):
         self._show_history()
         self._update_plain_view()
 
-    def _plain_html(self) -> str:
-        return self._display.html(_PLAIN_VIEW_BYTES) if self._display else ""
+    def _plain_output(self) -> TableOutput | FixedOutput:
+        return TableOutput(self._display, _PLAIN_VIEW_BYTES) if self._display else FixedOutput("")
 
 
 def playground(

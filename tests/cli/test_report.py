@@ -5,7 +5,8 @@ import pytest
 from nbformat.sign import NotebookNotary
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from tests.support.browser import write_notebook
+import evalbench as eb
+from tests.support.browser import write_notebook, write_outputs
 from tests.support.suites import evalbench
 
 
@@ -13,6 +14,24 @@ def test_a_notebook_that_was_never_run_gets_advice_and_no_page():
     write_notebook("a.ipynb", "1 + 1")
     result = evalbench("report", "a.ipynb")
     assert (result.code != 0, "add --execute" in result.text, Path("a.html").exists()) == (True, True, False)
+
+
+@pytest.mark.parametrize("source", ["a.ipynb", "saved"])
+def test_a_folder_is_no_place_for_the_page(source):
+    write_notebook("a.ipynb")
+    eb.run([{"n": 1}], lambda n: n, name="saved")
+    result = evalbench("report", source, "-o", ".")
+    assert (result.code != 0, result.text) == (True, "Error: . is a folder. Give the name of a file in it.\n")
+
+
+def test_an_output_with_no_copy_for_reports_is_never_passed_through():
+    exp = eb.run([{"mail": "PRIVATE", "expected": "a"}], lambda mail: "b", eb.scorers.exact())
+    write_outputs("a.ipynb", exp._repr_html_(), exp.diagnose()._repr_html_(), "<p>My own</p>")
+    result = evalbench("report", "a.ipynb")
+    html = Path("a.html").read_text("utf-8")
+    assert ("PRIVATE" in html, html.count("An output was left out"), "My own" in html) == (False, 2, True)
+    assert "Left out 2 outputs" in result.text
+    assert "--execute" in result.text
 
 
 def test_a_missing_kernel_is_named():

@@ -3,13 +3,10 @@
 import json
 import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import nbformat
 import pyarrow.parquet as pq
 import pytest
 from openai import OpenAI
@@ -227,44 +224,6 @@ def test_pytest_prints_and_writes_no_key(pytester, monkeypatch, tmp_path, worker
     result.assert_outcomes(failed=1)
     monkeypatch.chdir(tmp_path)
     assert planted(NOWHERE, result.stdout.str(), result.stderr.str(), contents("a.xml"), *stored()) == set()
-
-
-NOTEBOOK = """
-import warnings, evalbench as eb
-turns = [{"role": "user", "content": "LOCAL_conversation"}, {"role": "assistant", "content": "LOCAL_reply"}]
-data = [{"question": f"q{n}", "mail": f"MAIL{n}", "note": f"LOCAL_unused {n % 2}", "chat": turns} for n in range(10)]
-
-def task(question, mail):  # LOCAL_in_comment
-    with eb.step(f"find {mail}", input=mail):
-        if question == "q0":
-            raise OSError(f"{mail} at http://gpu-box:8000")  # LOCAL_in_traceback
-        return question.upper()
-
-warnings.warn("old")  # LOCAL_in_warning
-exp = eb.run(data, [task, task], {"fine": lambda mail: eb.Score(True, mail)})
-display(exp, exp.explore(), eb.compare(exp, exp))
-raise KeyError("q")  # LOCAL_in_cell
-"""
-
-
-def test_a_notebooks_report_has_no_code_and_no_unused_column(page):
-    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(NOTEBOOK)]), "a.ipynb")
-    execute = ["nbconvert", "--execute", "--allow-errors", "--inplace", "a.ipynb"]
-    subprocess.run([sys.executable, "-m", *execute], check=True)
-
-    def report(*options):
-        assert evalbench("report", "a.ipynb", *options).code == 0
-        page.goto(Path("a.html").resolve().as_uri())
-        page.get_by_text("Q7", exact=True).first.click()
-        page.get_by_text("Case 8").wait_for()
-        return contents("a.html")
-
-    html = report()
-    assert (planted(NOT_EXPORTED, html), "MAIL7" in html, "KeyError" in html) == (set(), True, True)
-    assert planted(rf"{NOT_EXPORTED}|MAIL\d", report("--column", "question")) == set()
-    assert planted(NOT_EXPORTED, report("--column", "note")) == {"LOCAL_unused"}
-    assert "LOCAL_in_traceback" in report("--code")
-    assert "Did you mean 'question'" in evalbench("report", "a.ipynb", "--column", "qestion").text
 
 
 def test_a_file_without_code_still_tells_a_changed_scorer_from_the_same_one():

@@ -36,6 +36,8 @@ class Kernel:
                 cell.text += content["text"]
             elif kind == "error":
                 cell.error, cell.text = content["ename"], cell.text + "\n".join(content["traceback"])
+            elif kind == "display_data" and not content["transient"] and list(content["data"]) == ["text/plain"]:
+                cell.text += content["data"]["text/plain"] + "\n"
             elif "data" in content:
                 cell.displays.append(content["data"])
             elif kind == "status" and content["execution_state"] == "idle":

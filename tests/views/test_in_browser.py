@@ -128,7 +128,12 @@ def test_exported_notebooks(page, command):
     visit(page, "test.html")
     for output in (0, 1):
         use_the_table(page, page.locator(".jp-OutputArea-output:has(.evalbench)").nth(output))
-    assert page.locator(".jp-RenderedSVG img").evaluate("image => image.naturalWidth") > 100
+    assert (
+        page.locator("img.evalbench-chart" if is_ours else ".jp-RenderedSVG img").evaluate(
+            "image => image.naturalWidth"
+        )
+        > 100
+    )
     if is_ours:
         assert page.blocked == []
         expect(page.get_by_text("import evalbench")).to_have_count(0)

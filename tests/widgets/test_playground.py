@@ -240,7 +240,7 @@ def test_the_final_check_leaves_out_a_held_out_case_that_is_an_example(open_pane
     assert press(panel, "check", examples=[[f"Say {case['question']}", case["expected"]]]) is None
     assert panel.final_check.df.query("status == 'not_run'")["question"].tolist() == [case["question"]] * 2
     assert "leaves out the 1 case" in panel._controls.history["sentences"][1]
-    assert "has no result for" not in panel._plain_html()
+    assert "has no result for" not in panel._plain_output()._repr_html_()
 
 
 def test_a_prompt_with_examples_opens_and_another_conversation_is_refused(open_panel):
@@ -276,15 +276,15 @@ def test_the_findings_are_the_attempts_own_and_advise_no_resume(server):
     for user in ("JSON {{ question }}", "{{ question }}"):
         press(panel, "sample", user=user)
     assert {cause.label for cause in panel._display.causes.top[1]} == {"attempt 2"}
-    assert "resume=" not in panel._plain_html()
+    assert "resume=" not in panel._plain_output()._repr_html_()
 
 
 def test_a_finding_about_errors_advises_only_what_the_panel_can_do(open_panel, server):
     server.respond = lambda request: refusal(400, f"Nein, {request.prompt}.")
     panel = open_panel(sample=6)
     press(panel, "sample")
-    assert "After a fix to the prompt, press Run." in panel._plain_html()
-    assert "retry=" not in panel._plain_html()
+    assert "After a fix to the prompt, press Run." in panel._plain_output()._repr_html_()
+    assert "retry=" not in panel._plain_output()._repr_html_()
 
 
 def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(open_panel, server, monkeypatch):

@@ -1,13 +1,15 @@
 """What an export returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 
 from evalbench._util.names import count
+from evalbench._util.reportable import Reportable, ReportOptions
 
 
 @dataclass(repr=False)
-class Receipt:
+class Receipt(Reportable):
     """What went to LangSmith this time, and where to see it.
 
     Attributes:
@@ -28,6 +30,12 @@ class Receipt:
     def counts(self) -> str:
         unfinished = f" Left out as unfinished: {count(self.left_out, 'trial')}." if self.left_out else ""
         return f"Sent {count(self.runs, 'run')} and {count(self.scores, 'score')}.{unfinished}"
+
+    def _quotes(self) -> Sequence[str]:
+        return ()
+
+    def _report_html(self, options: ReportOptions) -> str:
+        return f"<p>{self.counts}</p>"
 
     def _repr_html_(self) -> str:
         return f'<p>{self.counts} <a href="{escape(self.url or "")}" target="_blank">Open in LangSmith</a></p>'
