@@ -3,18 +3,16 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
-
-import pandas as pd
 
 from evalbench._util.addresses import HIDDEN, URL
 from evalbench._util.names import require
 from evalbench._util.printing import Printable
 from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.secrets import redact
+from evalbench.analysis.history import SharedHistory
 from evalbench.api.history import history_of
 from evalbench.export.files import require_replaceable, write_text
 from evalbench.export.withholding import require_columns
@@ -63,9 +61,12 @@ class ChartRequest:
         arguments = {name: getattr(self, name) for name in ("kind", "score", "by", "field")}
         return recipe("chart", self.display.analysis, self.display.baselines, arguments)
 
-    def _history(self, *, is_shared: bool) -> pd.DataFrame:
-        runs = history_of(self.names, self.display.analysis.score(self.score).name, self.store)
-        return runs.assign(variant=runs["variant"].map(partial(URL.sub, HIDDEN))) if is_shared else runs
+    def _history(self, *, is_shared: bool) -> SharedHistory:
+        found = history_of(self.names, self.display.analysis.score(self.score).name, self.store)
+        if not is_shared:
+            return found
+        means = [run._replace(mean=replace(run.mean, variant=URL.sub(HIDDEN, run.mean.variant))) for run in found.means]
+        return found._replace(means=means)
 
 
 class Viewable(Printable, ABC):
