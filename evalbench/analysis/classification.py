@@ -11,23 +11,20 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.groups import LONGEST_VALUE
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.paired import TIE, holm
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import UsageError
 from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
-from evalbench.metrics.labels import class_key, label_key
+from evalbench.metrics.labels import ClassReader, classes_among, label_key
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
-from evalbench.scorers.words import has_words
 from evalbench.types.trial import Trial
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"
 _PERMUTATIONS = 3999
 _MOST_BLOCKS = 256
-_MOST_CLASSES_TESTED = 1000
 
 
 class Predictions(NamedTuple):
@@ -75,12 +72,13 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
         answers = [(score.metadata or {}).get(ANSWER) for score in scores.scores]
     else:
         answers = _outputs(results.trials, field) if scores is None else scores.values
+    reader = ClassReader(labels)
     counts: Counter[tuple[str, str, str]] = Counter()
     for position, trial in enumerate(results.trials):
         answer = answers[position]
         unscored = scores is not None and scores.scores[position].error is not None
         if trial.finished and truth[trial.case] and not unscored:
-            guess = FAILED if trial.status == "failed" else labels.get(class_key(answer, labels), OTHER)
+            guess = FAILED if trial.status == "failed" else labels.get(reader.get(answer) or "", OTHER)
             counts[trial.variant, truth[trial.case], guess] += 1
     classes = sorted(labels.values())
     columns = classes + [extra for extra in (OTHER, FAILED) if any(guess == extra for _, _, guess in counts)]
@@ -181,35 +179,23 @@ def _predictions(analysis: Analysis) -> Predictions | None:
     """Reads no output unless the expected answers are few, short and repeated."""
     results, cases = analysis.results, analysis.results.cases
     expected = [] if cases.expected is None else cases.column(cases.expected)
-    if not all(isinstance(value, str | int | float | None) for value in expected):
+    classes = {key: code for code, key in enumerate(classes_among(expected))}
+    if not classes:
         return None
-    keys = [label_key(value) for value in expected]
-    classes = {key: code for code, key in enumerate(dict.fromkeys(filter(None, keys)))}
-    if not 2 <= len(classes) <= min(len(cases) / 2, _MOST_CLASSES_TESTED) or max(map(len, classes)) > LONGEST_VALUE:
-        return None
-    truth = np.array([classes.get(key, -1) for key in keys])
+    reader = ClassReader(classes)
+    truth = np.array([classes.get(label_key(value), -1) for value in expected])
     guesses = np.array(
-        [classes.get(label_key(trial.output), -1) if trial.status == "ok" else -1 for trial in results.trials]
+        [classes.get(reader.get(trial.output) or "", -1) if trial.status == "ok" else -1 for trial in results.trials]
     ).reshape(results.shape)
     is_flattered = np.zeros(len(results.variants), dtype=bool)
     if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
         read = analysis.scores[score.name].scorer.columns
         reworded = (guesses < 0) & (score.numbers == score.extremes[1])
         if (read is None or cases.expected in read) and reworded.any():
-            # A right answer in other words is still right, so a wrong one must count for the class that it names.
+            # A right answer in other words is still right.
             guesses = np.where(reworded, truth[:, None, None], guesses)
             wrong = (guesses != truth[:, None, None]) & (analysis.status == "ok")
-            for position in np.flatnonzero(wrong & (guesses < 0)):
-                trial = results.trials[position]
-                guesses.flat[position] = _wrong_class_in(trial.output, classes, truth[trial.case])
             unread = (wrong & (guesses < 0)).sum(axis=(0, 2))
             is_flattered = reworded.any(axis=(0, 2)) & (unread * 2 > wrong.sum(axis=(0, 2)))
     counted = np.isin(analysis.status, ("ok", "failed")) & (truth >= 0)[:, None, None]
     return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1), is_flattered)
-
-
-def _wrong_class_in(output: Any, classes: dict[str, int], right: int) -> int:
-    """The longest label that it names, other than the right one."""
-    text = label_key(output)
-    named = [key for key, code in classes.items() if code != right and key in text and has_words(text, key, True)]
-    return classes[max(named, key=len)] if named else -1

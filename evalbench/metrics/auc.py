@@ -21,8 +21,8 @@ _INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}  # The log 
 class auc(OutputMetric):
     """The area under the ROC curve: the chance that a positive case gets a higher number than a negative one.
 
-    Each output is a number, such as a probability, that is higher for the positive class. An output with no number
-    counts as a failed trial does: it is ranked on the wrong side of all the others.
+    Each output is a number, such as a probability, that is higher for the positive class. `30%` is 0.3. An output
+    with no number counts as a failed trial does: it is ranked on the wrong side of all the others.
 
     Args:
         positive: The expected label of the positive class, against all others. By default `True`, 1 or `yes`.
@@ -32,9 +32,10 @@ class auc(OutputMetric):
 
     positive: Any = field(default=None, kw_only=True)
     per_trial_name = "ranked_right"
+    version = 2
 
     def read(self, answer: Any, expected: Any) -> float:
-        return _INFINITE.get(label_key(answer)) or read_number(answer)
+        return _INFINITE.get(label_key(answer)) or read_number(answer, percent=0.01)
 
     def estimator(self, recorded: Recorded) -> Estimator:
         labels = [label_key(value) for value in self.expected_in(recorded.cases)]

@@ -1,21 +1,22 @@
 """What every metric has: a scorer that records each trial's answer, and an estimator that sums those up."""
 
 import dataclasses
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from evalbench._util.arrays import Flags, Floats
-from evalbench._util.values import as_text, plain
+from evalbench._util.values import plain
 from evalbench.errors import UsageError
 from evalbench.metrics.bootstrap import Estimate, Sample
+from evalbench.scorers.answers.reader import read_answer
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.scorers.fields import NoAnswer, expected_field
+from evalbench.scorers.fields import NoAnswer, Unread, expected_field
 from evalbench.scorers.matching import exact
-from evalbench.scorers.numbers import last_number
+from evalbench.scorers.numbers import NUMBERS
 from evalbench.scorers.text import Extract, field_hint
 from evalbench.types.results import Cases, ScorerInfo
 from evalbench.types.scores import Score
@@ -24,8 +25,7 @@ ANSWER = "answer"
 """The key in a recorded score's metadata."""
 USAGE_COLUMNS = ("latency", "cost", "tokens", "input_tokens", "output_tokens")
 _LARGEST = 1e150
-_DIGITS = re.compile(r"\d[\d.,]*+(?:[eE][-+]?\d++)?")
-_NOT_SAVED = ("extract",)
+_NOT_SAVED = ("extract", "model")
 
 
 class Recorded(NamedTuple):
@@ -108,7 +108,7 @@ class OutputMetric(Metric):
 
     @property
     def fields(self) -> Collection[str]:
-        return ["output", *["logged"] * (self.field is not None)]
+        return ["output"] if self.field is None else ["output", "logged"]
 
     def __call__(self, output: Any = None, expected: Any = None, logged: Mapping[str, Any] | None = None) -> Score:
         try:
@@ -125,15 +125,19 @@ class OutputMetric(Metric):
         return [None if isinstance(value, str) and not value.strip() else value for value in values]
 
 
-def read_number(answer: Any) -> float:
-    """Text must hold just one. Of "4 out of 5" the first is the answer, and of "From 1 to 5: 4" the last."""
-    if isinstance(answer, int | float):
-        number: Any = answer
-    else:
-        found = _DIGITS.findall(text := as_text(answer))
-        if len(found) > 1:
-            raise NoAnswer(f"the output holds several numbers{field_hint(answer) or '. To pick one, pass extract='}")
-        number = last_number(text) if found else None
-    if number is None or not abs(number) < _LARGEST:
+def read_number(answer: Any, *, percent: float = 1) -> float:
+    """`percent` is what 1% counts as."""
+    number: Any = answer
+    if not isinstance(answer, int | float):
+        try:
+            found = read_answer(answer, NUMBERS)
+        except Unread as reason:
+            raise Unread(f"{reason}{field_hint(answer) or '. To pick the number, pass extract='}") from None
+        number = (
+            found.value * Fraction(str(percent))
+            if found.after.lstrip(" \\").startswith(("%", "％", "percent"))
+            else found.value
+        )
+    if not abs(number) < _LARGEST:
         raise NoAnswer("the output holds no number")
     return float(number)

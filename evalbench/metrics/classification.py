@@ -1,10 +1,11 @@
 """F1, precision and recall."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from evalbench._util.values import shorten
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
-from evalbench.metrics.labels import are_indicators, class_key, label_key, label_set, positive_class
+from evalbench.metrics.labels import ClassReader, are_indicators, class_key, label_key, label_set, positive_class
+from evalbench.models.model import Model
+from evalbench.scorers.answers.model import AnswerReader
+from evalbench.types.results import Cases
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 
@@ -32,7 +36,9 @@ class Classification(OutputMetric):
     positive: Any = field(default=None, kw_only=True)
     labels: Sequence[Any] | None = field(default=None, kw_only=True)
     multilabel: bool = field(default=False, kw_only=True)
+    model: str | Model | None = field(default=None, kw_only=True)
 
+    version = 2
     per_trial_name = "correct"
     recall_weight = 0.5
     """Of the weighted harmonic mean that is precision at 0, recall at 1 and F1 halfway."""
@@ -45,8 +51,29 @@ class Classification(OutputMetric):
         if isinstance(self.labels, str):
             raise UsageError(f"labels is a list of classes. For one class, pass positive={self.labels!r}.")
         self.labels = None if self.labels is None else list(self.labels)
+        self._answers = AnswerReader(self.model)
+        self._classes: ClassReader | None = None
+        self.blocks = self.blocks or self.model is not None
+
+    def prepare(self) -> None:
+        self._answers.prepare()
+
+    def for_cases(self, cases: Cases) -> Self:
+        expected = [as_structure(value) for value in self.expected_in(cases)]
+        fitted = copy.copy(self)
+        if not self.is_multilabel(expected):
+            classes = set(map(label_key, {*expected, *(self.labels or ())})) - {""}
+            fitted._classes = ClassReader(sorted(classes), self._answers)
+        elif self.model is not None:
+            raise UsageError("model= reads one class from each output, and these cases have several labels each.")
+        return fitted
+
+    def is_multilabel(self, expected: list[Any]) -> bool:
+        return self.multilabel or any(isinstance(one, list | tuple | set | dict) for one in expected)
 
     def read(self, answer: Any, expected: Any) -> Any:
+        if self._classes is not None and isinstance(answer, str | dict | list):
+            answer = self._classes.read(answer)
         return shorten(answer, _LONGEST_ANSWER) if isinstance(answer, str) else answer
 
     def estimator(self, recorded: Recorded) -> Estimator:
@@ -57,8 +84,9 @@ class Classification(OutputMetric):
 class f1(Classification):
     """F1, the harmonic mean of precision and recall, over the whole data set.
 
-    Outputs are class labels. Letter case and a final full stop do not count, and an output that is none of the
-    classes is a miss. If the expected answers are lists, each case has several labels, and so may each output.
+    Outputs are class labels, or replies that state one, such as `Label: refund`. Letter case and a final full stop do
+    not count, and an output that states none of the classes is a miss. If the expected answers are lists, each case has
+    several labels, and so may each output.
 
     Args:
         average: `"macro"` counts every class equally, `"weighted"` by its number of cases, and `"micro"` every label.
@@ -66,6 +94,7 @@ class f1(Classification):
         positive: Measure only this class, in place of an average.
         labels: The classes to count. By default, those among the expected answers.
         multilabel: Read text such as `"billing, refund"` in the expected column as several labels.
+        model: A chat model that reads the outputs which the rules cannot. It never sees the expected answer.
         field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the label out of the output.
     """
@@ -92,7 +121,7 @@ class ClassCounts(Estimator):
         expected = [as_structure(value) for value in metric.expected_in(recorded.cases)]
         known = [value for value in expected if value is not None]
         self._metric, self.applies = metric, recorded.per_trial([value is not None for value in expected])
-        self._is_multilabel = metric.multilabel or any(isinstance(one, list | tuple | set | dict) for one in known)
+        self._is_multilabel = metric.is_multilabel(known)
         self._is_indicator = self._is_multilabel and are_indicators(known)
         self._read_text = cache(self._read)
         truth, guesses = ([*map(self._labels_in, values)] for values in (expected, recorded.answers))

@@ -1,16 +1,27 @@
 """Reading class labels, as metrics and the confusion matrix both do."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
+import regex
+
 from evalbench._util.booleans import as_boolean
+from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
+from evalbench.scorers.answers.model import AnswerReader
+from evalbench.scorers.choices.mentions import Choices
+from evalbench.scorers.choices.options import Options, without_markup
+from evalbench.scorers.fields import NoAnswer, final_reply
+from evalbench.scorers.numbers import UNSPACED
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_BARE_LABEL = regex.compile(rf"(?:[[\w\-]--{UNSPACED}]++ ?){{0,2}}", regex.V1)
+_LONGEST_CLASS, _MOST_CLASSES = 80, 1000
 _SAME = {"true": "1", "false": "0"}
 
 
@@ -18,6 +29,51 @@ def label_key(label: Any) -> str:
     """Letter case and a final full stop do not count, and `True` and 1.0 are 1."""
     key = tidy(label, ignore_case=True).removesuffix(".").removesuffix("。")
     return _SAME.get(key) or (whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key)
+
+
+def classes_among(expected: Sequence[Any]) -> dict[str, str]:
+    """The classes by their `label_key`, if the task is classification: its answers are short, and they recur."""
+    if not all(isinstance(value, str | int | float | None) for value in expected):
+        return {}
+    seen = Counter(expected)
+    if len(seen) > len(expected) / 2 + 1:
+        return {}
+    classes = {label_key(value): tidy(value) for value in seen if tidy(value)}
+    are_short = all(len(name) <= _LONGEST_CLASS and as_structure(name) is name for name in classes.values())
+    return classes if are_short and 2 <= len(classes) <= min(len(expected) / 2, _MOST_CLASSES) else {}
+
+
+class ClassReader:
+    """Reads the class that an output states, as `multiple_choice` reads an option."""
+
+    def __init__(self, classes: Collection[str], reader: AnswerReader | None = None) -> None:
+        """`classes` are label keys."""
+        self._classes = dict.fromkeys(classes)
+        self._keys = list(self._classes)
+        if self._classes.keys() == {"0", "1"}:
+            self._keys += ["false", "true", "no", "yes"]
+        are_letters = all(len(key) == 1 for key in self._keys)
+        options = (
+            Options([key.upper() for key in self._keys])
+            if are_letters
+            else Options([], [*map(without_markup, self._keys)])
+        )
+        self._choices = Choices(options, noun="class")
+        self._reader = reader or AnswerReader(None)
+
+    def read(self, output: Any) -> str:
+        """A bare label is taken as it is, even if it is no class. Raises `NoAnswer` if a longer text states none."""
+        key = class_key(final_reply(output), self._classes)
+        if key in self._classes or _BARE_LABEL.fullmatch(key):
+            return key
+        [index] = self._reader.read(output, self._choices).value
+        return class_key(self._keys[index], self._classes)
+
+    def get(self, output: Any) -> str | None:
+        try:
+            return self.read(output)
+        except NoAnswer:
+            return None
 
 
 def label_set(value: Any, *, is_indicator: bool) -> set[str]:
@@ -31,9 +87,9 @@ def label_set(value: Any, *, is_indicator: bool) -> set[str]:
 
 
 def are_indicators(values: list[Any]) -> bool:
-    """Whether these are rows of scikit-learn's indicator matrix, and not lists of the labels 0 and 1."""
+    """Whether these are rows of scikit-learn's indicator matrix, which has two columns or more."""
     return (
-        all(isinstance(row, list | tuple) and all(flag in (0, 1) for flag in row) for row in values)
+        all(isinstance(row, list | tuple) and len(row) > 1 and all(flag in (0, 1) for flag in row) for row in values)
         and len(set(map(len, values))) == 1
     )
 

@@ -2,15 +2,18 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, Literal
 
 from evalbench._util.literals import as_structure
-from evalbench._util.names import listing
+from evalbench._util.names import count, listing
 from evalbench._util.parsing import read_json
+from evalbench._util.reasoning import split_reasoning
+from evalbench._util.values import as_text, shorten
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.results import Cases
 from evalbench.types.scores import Score, ScoreValue
 
 Scores = Score | dict[str, Score] | None
@@ -60,6 +63,29 @@ def field_of(output: Any, logged: Mapping[str, Any] | None, field: str) -> Any:
         raise NoAnswer(f"the task logged no {path!r}, and its output has no such field") from None
 
 
+def final_reply(output: Any) -> Any:
+    """Of a conversation, the last thing that the assistant said. Of a text, what follows its reasoning."""
+    messages = output if isinstance(output, list) else [output]
+    if messages and all(isinstance(one, dict) and "role" in one for one in messages) and "content" in messages[0]:
+        said = [one["content"] for one in messages if one["role"] == "assistant" and one.get("content")]
+        output = said[-1] if said else ""
+        if isinstance(output, list):
+            output = "".join(part.get("text", "") if isinstance(part, dict) else as_text(part) for part in output)
+    return split_reasoning(output)[1] if isinstance(output, str) else output
+
+
+def expected_values(cases: Cases, field: str | None) -> list[Any]:
+    values = [] if cases.expected is None else cases.column(cases.expected)
+    return [expected_field(value, field) for value in values]
+
+
+def refuse_expected(scorer: str, values: Sequence[Any], problem: str) -> None:
+    """Stops a run before it starts, if there are any such values."""
+    if values:
+        examples = ", ".join(repr(shorten(as_text(value), 60)) for value in values[:3])
+        raise UsageError(f"{scorer} cannot read {count(len(values), 'expected value')}, such as {examples}. {problem}")
+
+
 def expected_field(expected: Any, field: str | None) -> Any:
     """The expected value may be a whole record too."""
     if field is not None:
@@ -82,7 +108,12 @@ class OutputScorer(Scorer, ABC):
 
     @property
     def fields(self) -> Collection[str]:
-        return ["output", *["expected"] * self.needs_expected, *["logged"] * (self.field is not None)]
+        names = ["output"]
+        if self.needs_expected:
+            names.append("expected")
+        if self.field is not None:
+            names.append("logged")
+        return names
 
     @abstractmethod
     def check(self, answer: Any, expected: Any) -> Scores: ...

@@ -1,18 +1,21 @@
 """Answers that are numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 from unicodedata import normalize
 
 import regex
 
 from evalbench._util.values import as_text
 from evalbench.errors import UsageError
-from evalbench.scorers.fields import Unread
-from evalbench.scorers.text import TextScorer, quoted
+from evalbench.scorers.answers.reader import AnswerType, Candidate, read_answer, read_whole
+from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
+from evalbench.scorers.fields import NoAnswer, refuse_expected
+from evalbench.scorers.text import quoted
 from evalbench.types.scores import Score
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -73,7 +76,7 @@ _IN_A_WORD = regex.compile(
 )
 _CITATION = r"(?:\[\^?\d{1,3}(?:[,–-] ?\d{1,3}){0,20}\]|【\d{1,3}(?:[:†][^】]{0,80})?】)"
 
-_PLAINER_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
+_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
     rf"(?<=[\w.。%)*°$] ?)(?<!(?:\b(?:is|are|be|equals|sqrt)|[是为]) ?){_CITATION}(?:,? ?{_CITATION})*": " ",
     r"(?i)(?:(?<![\w-])negative|(?<![\w-]|(?:\d|\bor) )minus|(?<![正胜勝])[负負]|零下|マイナス|마이너스)[ *]{0,3}"
     r"(?=\\?\p{Sc}?\.?\d|\\[dt]?frac)": " -",
@@ -87,9 +90,13 @@ _PLAINER_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
     r"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10\^[{(]?([-+]?\d{1,3})\b[})]?": r"e\1",
     r"(?<=[a-z}])\^\{?(?:[23]|-[123])\b\}?": "",  # The 2 of m^2 is part of a unit.
 }
-_SCALE_OR_UNIT = regex.compile(r"(?<=\d)(?<!\p{Sc} ?[\d.,]{1,20})[KMB]\b")  # 373K may be kelvins, and 0.5M molar.
+_PLAINER = [(regex.compile(spelling), plainer) for spelling, plainer in _SPELLINGS.items()]
+_SCALE_OR_UNIT = regex.compile(r"[KMB]\b(?<=\d.)(?<!\p{Sc} ?[\d.,]{1,20}.)")  # 373K may be kelvins, and 0.5M molar.
 _FORMULA_BEFORE = regex.compile(r"(?<=(?:\^|√|sqrt|\}\{|\d:|(?:π|\\pi) ?/ ?)[{(]?)")
-_FORMULA_AFTER = regex.compile(r" ?(?:π|\\pi\b|√|\\sqrt)")
+_FORMULA_AFTER = regex.compile(r" ?\*?(?:π|\\?pi\b|√|\\?sqrt)|i\b")
+_OPERATOR_AFTER = regex.compile(r"[ %]*+(?:[=≈]|x |\\(?:times|cdot|div|approx)|(?:[\p{L}/]++ ){0,3}?[-+−×÷*/)])")
+_AMBIGUOUS = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
+_DECIMAL_COMMA = regex.compile(r"\d,(?:\d{1,2}|\d{4,})(?![.,]?\d)|\d\.\d{3}[.,]\d")
 _FLOAT_ERROR = Fraction(1, 10**12)
 
 
@@ -101,18 +108,56 @@ def value_of(found: regex.Match[str]) -> Fraction:
     return -size if found["minus"] else size
 
 
-def last_number(value: Any) -> Fraction | None:
-    """With its scale, as in `2 million` and `3万5千`. The 3 of `2√3` is not its value, so that has none."""
-    text = as_text(value)
-    for spelling, plainer in _PLAINER_SPELLINGS.items():
-        text = regex.sub(spelling, plainer, text)
+class Numbers(AnswerType):
+    noun, is_calculated = "number", True
+    description = "The answer is a number. Write it in digits, with a decimal point and no unit."
+
+    def find(self, text: str) -> list[Candidate]:
+        """In `6 × 7 = 42`, only the result."""
+        digits = text.removesuffix(".")
+        if digits.isdecimal() and len(digits) < 100:  # Most answers, and many times faster.
+            return [Candidate(Fraction(int(digits)), "", "")]
+        if not any(map(str.isnumeric, text)):
+            return []
+        return [one for one in numbers_in(text) if not _is_operand(one)]
+
+    def find_in_box(self, content: str, after: str) -> list[Candidate]:
+        return super().find_in_box(content + scale_at(after), "")
+
+    def spell(self, value: Fraction) -> str:
+        return f"{Decimal(value.numerator) / value.denominator:.15g}"
+
+
+NUMBERS = Numbers()
+
+
+def scale_at(text: str) -> str:
+    """The word such as "million" that the text starts with, if any."""
+    found = _SCALE.match(text)
+    return found[0] if found else ""
+
+
+def _is_operand(one: Candidate) -> bool:
+    if not any(sign in one.after for sign in ("=", "≈", "\\approx")):
+        return False
+    before, after = (side.replace("**", "") for side in (one.before, one.after))
+    return bool(_OPERATOR_AFTER.match(after)) or before.rstrip(" $").endswith(tuple("+-−×÷*/"))
+
+
+def numbers_in(text: str) -> list[Candidate]:
+    """With their scales, as in `2 million` and `3万5千`. The 3 of `2√3` is not its value, so that has none."""
+    for spelling, plainer in _PLAINER:
+        text = spelling.sub(plainer, text)
+    numbers: list[Candidate] = []
     terms: list[Fraction] = []
     start = end = scale = sign = 0
     for found in _NUMBER.finditer(text):
         if _IN_A_WORD.match(text, found.start()):
             continue
         term = value_of(found)
-        if not (0 < term < scale and text[end : found.start()] in ("", " ")):
+        if 0 < term < scale and text[end : found.start()] in ("", " "):
+            numbers.pop()  # It goes on.
+        else:
             terms, start, sign = [], found.start(), -1 if term < 0 else 1
         term, end, scale = abs(term), found.end(), 0
         while (word := _SCALE.match(text, end)) and (times := int(str(word.lastgroup)[len("times") :])) > scale:
@@ -120,19 +165,31 @@ def last_number(value: Any) -> Fraction | None:
                 term += terms.pop()
             term, end, scale = term * times, word.end(), times
         terms.append(term)
-    if not terms or _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end):
+        is_part = _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end)
+        numbers.append(Candidate(None if is_part else sign * sum(terms, Fraction()), text[:start], text[end:]))
+    return numbers
+
+
+def expected_number(value: Any) -> Fraction | None:
+    """`(4)` may be negative, and `<5` or `5+` is no one number."""
+    found = read_whole(value, NUMBERS)
+    if found is None or any(mark in found.before for mark in "(<>≤≥±~") or found.after.startswith(("+", "-", " or ")):
         return None
-    return sign * sum(terms, Fraction())
+    return cast("Fraction", found.value)
 
 
 @dataclass(repr=False, kw_only=True)
-class number(TextScorer):
-    """Whether the last number in the output equals the last number in the expected answer.
+class number(StatedAnswerScorer):
+    """Whether the number that the output gives as its answer equals the expected one.
+
+    The answer is a marked number, as in `#### 42`, `\\boxed{42}` or `Answer: 42`, or else the only one in the closing
+    sentence. An output that states none, or two, fails as unread. The expected value is one number, with any unit,
+    or a worked solution that marks its answer.
 
     It reads `$1,250.`, `-$5`, `1e3`, `3 x 10^8`, `3/4`, `3 1/2`, `3½`, `2 million`, LaTeX, and digits of any
     script. `1,250`, `1 250` and `1,25,000` are grouped; `1,25` and `1.250,5` have a decimal comma. Units are
-    ignored, so `60%` equals `60` and not `0.6`. An output with no number in digits fails. Roots, powers, times of
-    day and multiples of π are not worked out: as an expected answer they are a scorer error.
+    ignored, so `60%` equals `60` and not `0.6`. Roots, powers, times of day and multiples of π are not worked
+    out: use `math` for those.
 
     A scale is part of the number, so `5 million`, `$5m` and `500万` equal `5000000` and not `5`. With no currency,
     the letter of `373K` or `5M` may be a scale or a unit, so either reading passes. `negative 5` is `-5`. Digits in a
@@ -141,40 +198,53 @@ class number(TextScorer):
     Args:
         tolerance: The largest difference that passes.
         relative_tolerance: The same, as a share of the expected number.
+        model: A chat model that reads the outputs which the rules cannot. It never sees the expected answer.
         field: A dotted path into a structured output, or `"output.name"` for a logged value.
         extract: A regex or a function that picks the part of the output to look in.
     """
 
     tolerance: float = 0.0
     relative_tolerance: float = 0.0
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if min(self.tolerance, self.relative_tolerance) < 0:
             raise UsageError("A tolerance cannot be below 0.")
 
-    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
-        wanted = [target for target in map(last_number, accepted) if target is not None]
-        if not wanted:
-            return (
-                Score(None, error=f"The expected answer {quoted(*accepted)} holds no plain number.")
-                if any(accepted)
-                else None
+    def check_expected(self, values: list[Any]) -> None:
+        texts = [value for value in values if isinstance(value, str) and not is_spreadsheet_error(value)]
+        partial = [text for text in texts if expected_number(text) is None and any(map(str.isdigit, text))]
+        refuse_expected("number", partial, "Write each as one plain number, such as -4 or 1200.5, or leave it blank.")
+        bare = [text for text in texts if "\n" not in text]
+        if commas := [text for text in bare if _DECIMAL_COMMA.search(text)]:
+            problem = (
+                f"Beside {commas[0]!r}, the mark could be a decimal one or could group thousands. Write 1200 or 1.2."
             )
-        if (given := last_number(answer)) is None:
-            return Unread("the output holds no plain number").score(False)
-        with_unit = last_number(_SCALE_OR_UNIT.sub(r" \g<0>", as_text(answer)))
-        if any(self._is_close(one, target) for one in {given, with_unit} if one is not None for target in wanted):
+            refuse_expected("number", [text for text in bare if _AMBIGUOUS.search(text)], problem)
+
+    def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
+        wanted = [target for target in map(expected_number, accepted) if target is not None]
+        if not wanted:
+            error = f"The expected answer {quoted(*accepted)} is no plain number."
+            return Score(None, error=error) if any(accepted) else None
+        try:
+            found = self.reader.read(answer, NUMBERS)
+        except NoAnswer as reason:
+            return reason.score(False)
+        if any(self._is_close(found.value, target) for target in wanted) or self._is_right_as_a_unit(answer, wanted):
             return Score(True)
-        return Score(False, f"got {_plainly(given)}, expected {' or '.join(map(_plainly, wanted))}")
+        given = NUMBERS.spell(found.value)
+        return Score(False, f"got {given}, expected {' or '.join(map(NUMBERS.spell, wanted))}", {"answer": given})
+
+    def _is_right_as_a_unit(self, answer: Any, wanted: list[Fraction]) -> bool:
+        text, changes = _SCALE_OR_UNIT.subn(r" \g<0>", as_text(answer))
+        with suppress(NoAnswer):
+            return bool(changes) and any(self._is_close(read_answer(text, NUMBERS).value, one) for one in wanted)
+        return False
 
     def _is_close(self, given: Fraction, target: Fraction) -> bool:
         allowed = max(Fraction(str(self.tolerance)), Fraction(str(self.relative_tolerance)) * abs(target))
         if given.denominator > 1 or target.denominator > 1:
             allowed += _FLOAT_ERROR * abs(target)  # 0.1 + 0.2
         return abs(given - target) <= allowed
-
-
-def _plainly(value: Fraction) -> str:
-    return f"{Decimal(value.numerator) / value.denominator:.15g}"

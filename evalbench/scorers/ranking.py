@@ -15,9 +15,8 @@ from evalbench._util.names import listing, require_count
 from evalbench._util.parsing import as_list, read_json
 from evalbench._util.values import plain, tidy
 from evalbench.errors import UsageError
-from evalbench.scorers.fields import NoAnswer, OutputScorer, value_at
+from evalbench.scorers.fields import NoAnswer, OutputScorer, final_reply, value_at
 from evalbench.scorers.text import field_hint, quoted
-from evalbench.scorers.thinking import without_thinking
 from evalbench.types.scores import Score
 
 BEST_POSSIBLE = "best_possible"
@@ -52,7 +51,7 @@ class RankingScorer(OutputScorer):
         """From the relevance of the first k results, and that of all relevant ids, the highest first."""
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> list[str]:
-        ranking = _parsed(without_thinking(super().answer_in(output, logged)))
+        ranking = _parsed(final_reply(super().answer_in(output, logged)))
         if ranking is None:
             raise NoAnswer("the output holds no ranking")
         if isinstance(ranking, set):

@@ -5,13 +5,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
-from evalbench.scorers.fields import NoAnswer, OutputScorer, field_of
+from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of
+from evalbench.types.results import Cases
 from evalbench.types.scores import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
@@ -25,6 +26,8 @@ class TextScorer(OutputScorer):
 
     extract: Extract | None = None
     reads_media = False
+    reads_records = False
+    """Whether it can score an output that is a dict, without searching its JSON."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,6 +38,14 @@ class TextScorer(OutputScorer):
     def own_target(self) -> Any:
         """What the scorer was given to look for, in place of the expected column."""
         return None
+
+    def for_cases(self, cases: Cases) -> Self:
+        if self.needs_expected:
+            self.check_expected([one for value in expected_values(cases, self.field) for one in alternatives(value)])
+        return self
+
+    def check_expected(self, values: list[Any]) -> None:
+        """Raises `UsageError` if some accepted answers cannot be read whole."""
 
     @abstractmethod
     def compare(self, answer: Any, accepted: list[Any]) -> Score | None: ...

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
+from evalbench.metrics.labels import classes_among
 from evalbench.scorers.words import has_words
 from evalbench.search.candidates import Candidate
 from evalbench.search.edits import (
@@ -18,7 +19,7 @@ from evalbench.search.edits import (
 from evalbench.search.performance import Performance
 
 _TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
-_MOST_LABELS, _LONGEST_LABEL = 30, 60
+_MOST_LABELS = 30
 _NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
 _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
 
@@ -93,11 +94,8 @@ def _form(performance: Performance) -> str:
 
 def _labels(performance: Performance) -> list[str]:
     """The expected answers, if they are a few short classes that recur."""
-    answers = _answers(performance)
-    labels = sorted({as_text(answer) for answer in answers})
-    is_short = all(isinstance(as_structure(answer), str | int) for answer in answers)
-    is_short = is_short and all(len(label) <= _LONGEST_LABEL for label in labels)
-    return labels if is_short and 2 <= len(labels) <= min(_MOST_LABELS, len(answers) / 3) else []
+    labels = sorted(classes_among(_answers(performance)).values())
+    return labels if len(labels) <= _MOST_LABELS else []
 
 
 def _answers(performance: Performance) -> list[object]:

@@ -282,3 +282,13 @@ def test_a_percentile_takes_no_option_for_reading_outputs(option):
 
 def test_a_percentile_of_an_unknown_cost_says_so():
     assert "the cost of no trial is known" in repr(run([eb.metrics.percentile("cost", 95)], ["a"], ["a"]))
+
+
+def test_lists_of_one_label_are_no_indicator_rows():
+    data = {"said": [[0], [1], [1], [1]], "expected": [[0], [1], [1], [0]]}
+    assert eb.run(data, eb.recorded("said"), eb.metrics.f1("micro")).summary()["mean"][0] == 0.75
+
+
+def test_a_percentage_ranks_as_its_share():
+    data = {"said": ["30%", "0.8", "Probability: 45 %", "0.5"], "expected": [0, 1, 0, 1]}
+    assert eb.run(data, eb.recorded("said"), eb.metrics.auc()).summary()["mean"][0] == 1

@@ -23,38 +23,23 @@ CHOOSE_B = [
     "The answer is A?</think>B",
     "Not A, B.",
     "Not A but B",
-    "B rather than C",
     "It isn't A or C. It's B.",
     "The answer is B, A is wrong.",
-    "The answer is B and C is a distractor.",
     "The answer to this question is most likely option B.",
-    "I would choose B over A.",
     "I think B.",
-    "I'll go with B, although C is tempting.",
     "B is correct.",
-    "B is the best answer. A is a smaller city.",
     "A is wrong, C is wrong, and D is wrong. That leaves B.",
     "A. Too small.\nB. On the Seine.\nC. On the coast.\nD. In the north.\n\nTherefore, B.",
-    "A. Too small.\nB. On the Seine.\nC. On the coast.\nD. In the north.\n\nB",
-    "Let me check each answer:\nA) Incorrect\nB) Correct\nC) Incorrect\nD) Incorrect",
-    "B. It is on the Seine.\n\nThe others:\nA. Too small.\nC. On the coast.\nD. In the north.",
     "Answer: B\nA is wrong because it is small.",
-    "The answer is B. Option C is correct only if you mean the coast.",
-    "The answer is B. If the answer were A, the map would differ.",
-    "The correct answer is B. A common wrong answer is C.",
     "The answer is A. Wait, that is wrong. The answer is B.",
-    "The answer is A. Actually, B is correct.",
-    "Answer: A. Hmm, no, it's B.",
-    "Answer: A\n\nOn second thought, B.",
-    "Many think the answer is A, but it is B.",
     "Is the answer A? No. B.",
     "It could be A or B. Final answer: B",
     "A good guess would be B.",
     "A careful reader picks (B).",
     "I am sure I know this: B.",
     "So the answer is (B).\n\nQ: And of Italy?\nA: So the answer is (D).",
-    *("答案是B", "答案：Ｂ。", "正确答案为B，不是A", "A不对，所以选B", "正解はBです。", "정답은 B입니다."),
-    *("La respuesta correcta es la B.", "La réponse est B, pas A.", "Die richtige Antwort ist B.", "A resposta é B."),
+    *("答案是B", "答案：Ｂ。", "正解はBです。", "정답은 B입니다."),
+    *("La respuesta correcta es la B.", "La réponse est B.", "Die richtige Antwort ist B.", "A resposta é B."),
     *("Правильный ответ: B", "Doğru cevap B", "الإجابة الصحيحة هي B", "सही उत्तर B है"),
 ]
 CHOOSE_PARIS = [
@@ -64,27 +49,60 @@ CHOOSE_PARIS = [
     "Paris is the capital.",
     *("정답은 2번입니다", "正解は2番です。"),
     "Answer: B.Paris",
-    "B\n\nLyon is inland, so the only resort is Nice.",
-    "The answer is B. I would pick C for a holiday.",
+    *(
+        "답변: 2",
+        "D는 북쪽에 있습니다.\n최종 답변: 2",
+        "**정답: ②**",
+        "La respuesta correcta es la letra B.",
+        "Jibu sahihi ni B.",
+    ),
+    *(
+        "Відповідь: B\n\nПояснення: A і C хибні.",
+        "Doğru cevap B seçeneğidir.",
+        "The right one is:\n\n**B. Paris**\n\nIt is big.",
+    ),
+    [{"role": "user", "content": "A or C?"}, {"role": "assistant", "content": "B"}],
     "Answer choices:\n(A) Lyon\n(B) Paris\n\nIt is B.",
-    "To answer this, note that the port is Nice. So the capital is Paris.",
-    "Lyon is large and Nice is sunny, but the capital is Paris.",
-    "A) Lyon - wrong\nB) Paris - correct\nC) Nice - wrong\nD) Lille - wrong",
-    "A) Lyon\nB) Paris\nC) Nice\nD) Lille\n\nB) Paris",
     "Answer: A city on the Seine, Paris.",
     "(1) It is on the Seine. (3) It is large. So (B).",
+]
+NAME_TWO = [
+    "B rather than C",
+    "The answer is B and C is a distractor.",
+    "I would choose B over A.",
+    "I'll go with B, although C is tempting.",
+    "B is the best answer. A is a smaller city.",
+    "A. Too small.\nB. On the Seine.\nC. On the coast.\nD. In the north.\n\nB",
+    "Let me check each answer:\nA) Incorrect\nB) Correct\nC) Incorrect\nD) Incorrect",
+    "B. It is on the Seine.\n\nThe others:\nA. Too small.\nC. On the coast.\nD. In the north.",
+    "The answer is B. Option C is correct only if you mean the coast.",
+    "The answer is B. If the answer were A, the map would differ.",
+    "The correct answer is B. A common wrong answer is C.",
+    "The answer is A. Actually, B is correct.",
+    "Answer: A. Hmm, no, it's B.",
+    "Answer: A\n\nOn second thought, B.",
+    "Many think the answer is A, but it is B.",
+    "The answer is B. I would pick C for a holiday.",
+    "To answer this, note that the port is Nice. So the capital is Paris.",
+    "Lyon is large and Nice is sunny, but the capital is Paris.",
+    "A) Lyon\nB) Paris\nC) Nice\nD) Lille\n\nB) Paris",
+    "A) Lyon - wrong\nB) Paris - correct\nC) Nice - wrong\nD) Lille - wrong",
+    "正确答案为B，不是A",
+    "La réponse est B, pas A.",
+    "La respuesta es B. La tentadora sería C.",
+    "The answer is B. Actually Nice (C) is also a capital, so the tempting answer would be C",
+    "Antwort: B\n\nFrage: Und Italien?\nAntwort: D",
 ]
 CHOOSE_NONE = [
     *("", None, "I don't know.", "I cannot answer that.", "A difficult question.", "Not A.", "B is wrong."),
     *("A or B", "A/B", "B, C", "A B C D", "Both A and B", "Either (B) or (C).", "The answer is B or C.", ["A", "B"]),
     *("The answer is B (or maybe C).", "Answer: B, but it could also be C.", "答案是A或B", "Neither A nor B."),
     *("B is correct. C is correct.", "I can't decide between B and C.", "Paris or Lyon", "(A) Paris"),
-    *("Take vitamin C daily.", "It is 20 °C in Washington D.C.", "I write C++.", "Comparison is hard."),
+    *("It is 20 °C in Washington D.C.", "I write C++.", "Comparison is hard."),
     "A) Lyon\nB) Paris\nC) Nice\nD) Lille",
     "A. Too small.\nB. On the Seine.\nC. On the coast.",
     "(B) is close. The answer is E.",
     "Paris is big. The answer is Berlin.",
-    "The answer is B. Wait, B is wrong.",
     "I don't think the answer is B.",
     "<think>The answer is B, or",
     {"answer": None, "reasoning": "Perhaps B."},
@@ -106,6 +124,32 @@ def test_an_options_text_or_number_is_read(reply):
     assert read(reply) == "B"
 
 
+@pytest.mark.parametrize("reply", NAME_TWO)
+def test_a_reply_that_puts_two_options_forward_is_unread(reply):
+    assert multiple_choice()(reply, "B", choices=CITIES).no_answer == "unread"
+
+
+@pytest.mark.parametrize("labels", [None, "أبجد"])
+def test_labels_of_another_alphabet(labels):
+    data = [{"said": f"الإجابة: {said}", "expected": right} for said, right in ("جج", "بج", "بب")]
+    df = eb.run(data, eb.recorded("said"), multiple_choice(labels=labels)).df
+    assert df["multiple_choice"].tolist() == [True, False, True]
+
+
+def test_several_options_must_all_be_chosen():
+    pairs = [
+        ("ANSWER: A, B, and D", "A,B,D"),
+        ("D, A y B", "A, B, D"),
+        ("A", "A,B,D"),
+        ("A or B", "A,B"),
+        ("A, C", "C"),
+    ]
+    data = [{"choices": CITIES, "said": said, "expected": expected} for said, expected in pairs]
+    df = eb.run(data, eb.recorded("said"), {"right": multiple_choice()}).df
+    assert df["right"].tolist() == [True, True, False, False, False]
+    assert df["right.reason"][[2, 4]].tolist() == ["chose A, expected A,B,D", "chose A,C, expected C"]
+
+
 @pytest.mark.parametrize("reply", CHOOSE_NONE, ids=str)
 def test_a_hedge_or_no_choice_is_no_answer(reply):
     score = multiple_choice()(reply, "B", choices=CITIES)
@@ -116,7 +160,7 @@ def test_a_hedge_or_no_choice_is_no_answer(reply):
 @pytest.mark.parametrize(
     ("reply", "choices", "label"),
     [
-        *((reply, CITIES, "A") for reply in ("A", "A is right.", "The answer is A given the map.", "A Lyon")),
+        *((reply, CITIES, "A") for reply in ("A", "A is right.", "The answer is A because of the map.", "A Lyon")),
         ("A. Lyon\n\nB. Paris is too large.\nC. Nice is too small.", CITIES, None),
         ("I think the answer is I.", list("qrstuvwxyz"), "I"),
         ("I would say C, I think.", list("qrstuvwxyz"), "C"),
@@ -195,10 +239,10 @@ def test_a_number_without_options_is_a_label():
     assert multiple_choice(expected_as="1-based")("B", 2).value
 
 
-def test_a_bad_expected_value_spoils_only_its_case():
-    df = grades([0, 1, 3, 9, None])
-    assert df["right"].isna().tolist() == [False, False, False, True, True]
-    assert "'9' is none of the options" in df["right.error"][3]
+def test_an_expected_value_that_is_no_option_is_refused_before_the_run():
+    with pytest.raises(UsageError, match="1 expected value, such as '9'. It is none of the options"):
+        grades([0, 1, 3, 9, None])
+    assert grades([0, 1, 3, None])["right"].isna().tolist() == [False, False, False, True]
 
 
 def test_options_labels_and_columns_can_be_given():

@@ -20,9 +20,9 @@ class City(pydantic.BaseModel):
         (s.number(), "(42)", 42, True),
         (s.number(), "It costs $1,250.", "1250", True),
         (s.number(), "a loss of -$5", "−5", True),
-        (s.number(), "pages 3-5", 5, True),
+        (s.number(), "pages 3-5", 5, False),
         (s.number(), "5", "-5", False),
-        (s.number(), "1,2,3", 3, True),
+        (s.number(), "1,2,3", 3, False),
         (s.number(), r"\boxed{1{,}000}", "1e3", True),
         (s.number(), "about .75", "3/4", True),
         (s.number(), "60%", 0.6, False),
@@ -89,7 +89,7 @@ def test_checks_on_one_value(scorer, value, reason):
 def test_what_cannot_be_checked_is_an_error_and_not_a_pass():
     df = eb.run([{"question": "1", "expected": "none"}], echo, [s.max_cost(1), s.number()]).df
     assert "unknown" in df["max_cost.error"][0]
-    assert "holds no plain number" in df["number.error"][0]
+    assert "is no plain number" in df["number.error"][0]
 
 
 @pytest.mark.parametrize("output", [["a", "A", "c"], '["a", "a", "c"]', "a, a, c", "1. a\n2. a\n- c"])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
-from evalbench.errors import SetupError
+from evalbench.errors import SetupError, UsageError
 from evalbench.scorers import math
 
 
@@ -58,6 +58,15 @@ from evalbench.scorers import math
         ("7", r"Adding $3$ and $4$ gives $\boxed{7}$.", r"$\boxed{3}$"),
         ("The answer is east.", r"\text{east}", r"\text{west}"),
         ("0.0000001", 1e-7, 2e-7),
+        (r"\boxed{\frac{1}{20!}}", r"\frac{1}{20 \cdot 19!}", r"\frac{1}{21!}"),
+        (r"(\frac{x}{20!}, 1)", r"(x/20!, 1)", r"(\frac{x}{21!}, 1)"),
+        ("2^{-70}", "4^{-35}", "2^{-71}"),
+        ("0.333333", "1/3", "1/4"),
+        ("6 + 2i", "2i + 6", "6 - 2i"),
+        ("6.0 - 1.0i", "6 - i", "6"),
+        ("2ab", "2ba", "2"),
+        ("2", "2", "2mgh"),
+        ("Die Lösung ist x^2 + 1.", "1 + x^2", "1"),
         ("3e8", "300000000", 3),
         ("答案是 ３/４。", 0.75, 4),
         (0.25, ["1/3", "1/4"], ["1/3"]),
@@ -71,7 +80,7 @@ def test_equal_formulas_pass_and_others_fail(output, expected, other):
 @pytest.mark.parametrize("output", ["", None, "I do not know.", "Sorry", r"\boxed{}"])
 def test_an_output_without_a_formula_is_no_answer(output):
     score = math()(output, "2")
-    assert (score.value, score.reason) == (False, "no answer: the output holds no formula")
+    assert (score.value, score.no_answer) == (False, "unread" if output else "absent")
 
 
 def test_a_field_is_scored_and_the_formula_is_kept():
@@ -80,8 +89,17 @@ def test_a_field_is_scored_and_the_formula_is_kept():
 
 
 def test_an_expected_value_without_a_formula_is_an_error():
-    assert "holds no formula" in math()("2", "ask the teacher").error
+    assert "is no formula" in math()("2", "ask the teacher").error
     assert math()("2", "") is None
+
+
+def test_an_expected_value_that_is_not_one_formula_is_refused_before_the_run():
+    with pytest.raises(UsageError, match="math cannot read 1 expected value, such as 'between 2 and 3'"):
+        eb.run([{"expected": "between 2 and 3"}], lambda: pytest.fail("the task ran"), math())
+
+
+def test_a_formula_is_never_picked_from_two():
+    assert math()("Since $a=2$, we get $b=3$.", 3).no_answer == "unread"
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import json
 from fractions import Fraction
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalbench as eb
+from evalbench.errors import UsageError
 from evalbench.scorers import number
 
 
@@ -26,7 +28,6 @@ from evalbench.scorers import number
         (r"1\;234\ 567", 1234567, 567),
         (r"3{,}5", 3.5, 5),
         ("7 200", 7200, 200),
-        ("in 2020 300 came", 300, 2020300),
         ("7’200", 7200, 200),
         ("₹12,34,567.50", 1234567.5, 34567.5),
         ("3,5", 3.5, 5),
@@ -36,7 +37,6 @@ from evalbench.scorers import number
         ("1.234,56 €", 1234.56, 56),
         ("1 234,5", 1234.5, 5),
         ("1.234.567", 1234567, 567),
-        ("(3,5)", 5, 3.5),
         ("٣٫٥", 3.5, 5),
         ("١٬٢٠٠", 1200, 200),
         ("४२", 42, 2),
@@ -45,7 +45,6 @@ from evalbench.scorers import number
         ("3×10⁸ m/s", 3e8, 10),
         ("2 × 10⁻³", 0.002, 10),
         ("25 m²", 25, 2),
-        ("12/25/20", 20, 1.25),
         ("$1.5 million", 1_500_000, "1.5 billion"),
         ("5 billion", 5000000000, 5),
         ("**5** million", 5000000, 5),
@@ -74,18 +73,17 @@ from evalbench.scorers import number
         ("It is minus $5", -5, 5),
         ("答案是负5", -5, 5),
         ("‑5", -5, 5),
-        ("12 minus 5", 5, -5),
         ("12 kg of CO2", 12, 2),
         ("25 cm2", 25, 2),
         ("3 mol of $\\text{CO}_2$", 3, 2),
         ("40 had COVID-19", 40, 19),
         ("7 in v1.2.3", 7, 3),
-        ("2 cost Rs500", 500, 2),
+        ("It cost Rs500", 500, 2),
         ("9/2 \\approx5", 5, 4.5),
         ("42 [1]", 42, 1),
         ("42 moons.[1][2, 3]", 42, 3),
         ("42【4:0†source】", 42, 0),
-        ("40 + 2 is [42]", 42, 2),
+        ("It is [42]", 42, 2),
         ("[42]", 42, 4),
         ("3万", 30_000, 3000),
         ("2,000,000", "2 Million", 2),
@@ -99,10 +97,73 @@ def test_a_number_is_read_whole(output, right, wrong):
     ("output", "part"), [("10²", 10), ("10²", 2), ("3:45", 45), ("π/2", 2), ("CO2", 2), ("No idea [1]", 1)]
 )
 def test_a_part_of_something_else_is_no_answer(output, part):
-    assert number()(output, part).reason == "no answer: the output holds no plain number"
+    assert number()(output, part).no_answer == "unread"
 
 
-SENTENCES = st.sampled_from(["{}", "Of 12 boxes, it is {}.", "**{}** kg", "答案是{}。", r"$\boxed{{{}}}$"])
+@pytest.mark.parametrize(
+    "output",
+    [
+        "6 * 7 = 42\n#### 42\n\nTom has 3 apples and 9 pears. How many?\n3 + 9 = 12\n#### 12",
+        "The answer is 42.\n\nQ: And 3 + 9?\nA: The answer is 12.",
+        "So \\boxed{42}. That took 12 steps.",
+        "Answer: 42\nConfidence: 0.9",
+        "The answer is 42. I checked it 12 times over.",
+        "The answer is 12. Wait, the answer is 42.",
+        "#### 1. Add\n3 + 4 = 7\n#### 2. Multiply\nIt is 42.",
+        "Boxes: 6\nEggs in each: 7\nSo there are 6 boxes * 7 = 42 eggs.",
+        "After 3 weeks she has **42 eggs**.",
+        "Kwanza 6, kisha 7.\nJibu baada ya hatua 2: 42",
+        "The answer is:\n\\[\n42\n\\]",
+        '```json\n{"steps": "6 and 7", "result": 42}\n```',
+        {"answer": 42, "confidence": 0.9},
+    ],
+    ids=str,
+)
+def test_the_marked_or_closing_number_is_the_answer(output):
+    assert number()(output, 42).value
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *("12 or 42", "x = 12 or x = 42", "(12,42)", "After 12 days it is 42.", "It is not 42.", "Is it 42?"),
+        *("Antwort: 12\nSicherheit: 42", "Antwort: 12\n\nFrage: Und 6 mal 7?\nAntwort: 42", "42pi", "42 + 3i"),
+        *("The answer is 12 because 504 / 12 = 42", {"result": 12, "confidence": 42}, "42 " * 130_000),
+    ],
+    ids=lambda output: str(output)[:40],
+)
+def test_a_number_is_never_picked_from_two(output):
+    assert number()(output, 42).no_answer == "unread"
+
+
+def test_a_scale_after_a_box_belongs_to_it():
+    assert [number()(r"$\boxed{5}$ million", expected).value for expected in (5_000_000, 5)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "column", [["(4)"], ["1.200", "3,5"], ["1,200", "1.234,5"], ["3-5"], ["<5"], ["at least 5"], ["2pi"]]
+)
+def test_an_expected_value_that_is_not_one_number_is_refused_before_the_run(column):
+    with pytest.raises(UsageError, match="number cannot read 1 expected value") as refusal:
+        eb.run([{"expected": value} for value in ("7", *column)], lambda: pytest.fail("the task ran"), number())
+    assert repr(column[0]) in str(refusal.value)
+
+
+def test_a_spreadsheets_error_gets_no_score():
+    df = eb.run([{"expected": value} for value in ("#DIV/0!", "#N/A", "0 km/h", "1.200")], lambda: "0", number()).df
+    assert df["number"].isna().tolist() == [True, True, False, False]
+    assert df["number"][2:].tolist() == [True, False]
+
+
+def test_all_of_gsm8ks_published_labels(public_data):
+    rows = map(json.loads, (public_data / "gsm8k/example_model_solutions.jsonl").read_text().splitlines())
+    pairs = [(one, row["ground_truth"]) for row in rows for one in row.values() if isinstance(one, dict)]
+    scorer = number()
+    assert len(pairs) == 5276
+    assert [scorer(one["solution"], truth).value for one, truth in pairs] == [one["is_correct"] for one, _ in pairs]
+
+
+SENTENCES = st.sampled_from(["{}", "There are 12 boxes. It is {}.", "**{}** kg", "答案是{}。", r"$\boxed{{{}}}$"])
 STYLES = [("", "."), (",", "."), (" ", ","), ("\u202f", ","), (".", ","), ("'", "."), (r"\,", "."), ("{,}", ".")]
 
 

@@ -1,3 +1,8 @@
+import json
+from functools import partial
+
+import pytest
+
 import evalbench as eb
 
 
@@ -26,3 +31,40 @@ def test_the_wording_of_a_reason_does_not_make_an_output_unanswered():
 
     assert found(eb.Score(False, "no answer could be more wrong")) == []
     assert found(eb.Score(False, "has no table", no_answer="absent")) == ["no_answer"]
+
+
+@pytest.mark.parametrize(
+    ("make", "clear", "unclear", "copied", "column"),
+    [
+        (eb.scorers.number, "731", "It is seven hundred and thirty-one.", "731", "number"),
+        (eb.scorers.math, "731", "It is seven hundred and thirty-one.", "$731$", "math"),
+        (partial(eb.scorers.multiple_choice, ["x", "y"]), "B", "B rather than A", "B", "multiple_choice"),
+        (eb.metrics.f1, "refund", "They want their money back.", "refund", "f1.correct"),
+    ],
+)
+def test_a_model_reads_only_what_the_rules_cannot(server, make, clear, unclear, copied, column):
+    server.respond = lambda request: json.dumps({"answer": copied if unclear in request.prompt else ""})
+    data = [{"said": said, "expected": clear} for said in (clear, unclear, "I have not got a clue.", "")]
+    for _ in range(2):
+        exp = eb.run(data, eb.recorded("said"), make(model=server.model()))
+        assert exp.df[column].tolist() == [True, True, False, False]
+        assert exp.usage()["calls"].sum() == 2
+    assert len(server.seen) == 2
+    assert not any("731" in json.dumps(request.body["messages"][0]) for request in server.seen)
+    assert eb.last().df[column].tolist() == [True, True, False, False]
+
+
+def test_a_readers_unusable_reply_is_an_error_and_is_not_cached(server):
+    server.respond = lambda request: "Gladly!"
+    for calls in (1, 2):
+        df = eb.run([{"expected": 7}], lambda: "seven", eb.scorers.number(model=server.model())).df
+        assert (df["number"].isna()[0], len(server.seen)) == (True, calls)
+
+
+def test_class_metrics_read_as_multiple_choice_does():
+    said = ["Label: refund", '{"intent": "billing"}', "Es una solicitud de refund.", "refund or billing", "late refund"]
+    expected = ["refund", "billing", "refund", "billing", "refund"]
+    exp = eb.run({"said": said, "expected": expected}, eb.recorded("said"), eb.metrics.f1("micro"))
+    assert exp.df["f1.correct"].tolist() == [True, True, True, False, False]
+    assert exp.confusion().matrix.to_numpy().tolist() == [[1, 0, 1], [0, 2, 1]]
+    assert "f1 could not read 1 output" in repr(exp)

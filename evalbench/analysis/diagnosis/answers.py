@@ -1,4 +1,4 @@
-"""Finding the answer in an output without the scorer's help."""
+"""How a failing output differs from the expected answer, and the phrase that leads to answers in passing ones."""
 
 import re
 from collections import Counter
@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from json import loads
+from textwrap import dedent
 from typing import Any
 
 import regex
@@ -14,9 +15,11 @@ import regex
 from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
 from evalbench.metrics.labels import yes_and_no
-from evalbench.scorers.choices.phrases import ANSWER_IS, RETRACTS
-from evalbench.scorers.numbers import UNSPACED, last_number
-from evalbench.scorers.words import has_words
+from evalbench.scorers.answers.reader import read_answer
+from evalbench.scorers.choices.mentions import Choices
+from evalbench.scorers.choices.options import Options, without_markup
+from evalbench.scorers.fields import NoAnswer
+from evalbench.scorers.numbers import NUMBERS, UNSPACED, expected_number
 
 _NEARLY_ALL, _LONGEST_PHRASE, _LONGEST_SENTENCE = 0.9, 5, 300
 _TOKEN = regex.compile(rf"[\w--{UNSPACED}]+|\w|[^\w\s]+", regex.V1)
@@ -25,14 +28,12 @@ _FENCE = re.compile(r"```[\w+-]*\n(.*?)```", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|(?<!:)\n+")
 _QUOTES = " \n\"'“”‘’«»「」*_`"
 _PLAIN_NUMBER = re.compile(r"[-−]?[$€£¥]?\d[\d,. ]{0,30}%?")
-_HEDGE = re.compile(
-    r"\b(?:not|no|never|neither|nor|or|nicht|kein|oder|pas|ou|não|не|или|değil)\b|n't|不是|或|ではな|아니"
-    r"|\b(?:wrong(?:ly)?|incorrect(?:ly)?|false|mistake(?:nly)?|doubt|unlikely|runner-up|if|unless|but)\b|[?？]"
+# Any text could be a rival to a free-text answer, so the reader's word is taken only after "is" or the like.
+_LEADS_IN = re.compile(
+    r"\W*(?:in|on|at)?\W*|[^,]*(?:\b(?:is|are|was|es|est|ist|é|è)\b|'s|[是为は은는=:：])(?: the| in)?\W*"
 )
-_IS = re.compile(r"\b(?:is|are|was|were|be|equals?|makes?|gets?|gives?|es|est|ist|é|è|это)\b|'s\b|[是为為は은는=]")
-_LEADS_IN = re.compile(rf"(?:{_IS.pattern}|:|\A(?:in|on|at|by)\b)(?: (?:the|an?|in|on|at))?[\s\"'“«「*_`($€£¥]*\Z")
-_CLOSES = re.compile(r"[\W_]*(?:です|입니다|is the (?:correct |right )?answer)?[\W_]*")
-_UNIT = re.compile(r"[%*]{0,3}(?: ?[^\W\d]+)?[\W_]*")
+_HEDGE = re.compile(r"\b(?:no|not|doubt|if|but|wait|actually)\b|\?")
+_SPACE_BY_A_MARK = re.compile(r" +(?!\w)|(?<!\w) +")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:the|of)\b|\W")
 _DATE_ORDERS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")  # 04/06/2027 could be either of two days.
@@ -102,7 +103,7 @@ def bare(value: Any) -> str:
 def form_of(output: Any, expected: Any, labels: Collection[str], *, is_finished: bool = True) -> Form | None:
     """How the output differs from the expected answer, if only in form. `labels` are all the classes, `bare`."""
     text, wanted = tidy(output), tidy(expected)
-    if not wanted or text == wanted:
+    if not wanted or text == wanted or text.count("*") % 2 != wanted.count("*") % 2:  # The star of A* is no markup.
         return None
     if "```" in text and any(_is_same(block, wanted) for block in _FENCE.findall(text)):
         return Form.FENCE
@@ -128,7 +129,9 @@ def form_of(output: Any, expected: Any, labels: Collection[str], *, is_finished:
 
 def _is_same(text: str, wanted: str) -> bool:
     """Apart from the marks around it and the spacing, or as JSON. In `(A)` brackets are marks, and in `) )` not."""
-    given, right = ("".join(bare(side).split()) for side in (text, wanted))
+    if "\n" in wanted:  # In code, indentation is meaning.
+        return dedent(text).strip() == wanted or _parsed(text) == _parsed(wanted)
+    given, right = (_SPACE_BY_A_MARK.sub("", bare(side)) for side in (text, wanted))
     is_lettered = len(right.strip("()")) == 1 and right.strip("()").isalpha()
     return (
         given == right or (is_lettered and given.strip("()") == right.strip("()")) or _parsed(text) == _parsed(wanted)
@@ -146,7 +149,7 @@ def _is_same_truth(given: str, right: str, labels: Collection[str]) -> bool:
 def _is_same_number(text: str, wanted: str) -> bool:
     """Reading numbers in full is slow, and most wrong ones have other digits."""
     digits, right = (re.sub(r"\D", "", side).strip("0") for side in (text, wanted))
-    return digits == right and last_number(text) == last_number(wanted)
+    return digits == right and expected_number(text) == expected_number(wanted) is not None
 
 
 def _iso_date(text: str) -> str | None:
@@ -165,38 +168,15 @@ def _parsed(value: Any) -> Any:
 
 
 def _states(text: str, wanted: str, labels: Collection[str]) -> bool:
-    """Whether the first or last sentence gives this answer and no other. A mention on the way is not enough."""
-    first, last = _SENTENCE_END.split(text[:_LONGEST_SENTENCE])[0], _SENTENCE_END.split(text[-_LONGEST_SENTENCE:])[-1]
+    """Whether the output gives this answer, whole and with nothing after it. A mention on the way is not enough."""
     key = bare(wanted)
-
-    def names_a_rival(part: str) -> bool:
-        folded = bare(part)
-        return any(label in folded and label not in key and has_words(part, label, True) for label in labels)
-
-    # A reply that takes something back, or that announces another answer, may not mean this one.
-    announced = [text[found.end() :][: len(wanted) + 20] for found in ANSWER_IS.finditer(text)]
-    if RETRACTS.search(text) or any(
-        key not in bare(part).partition(",")[0] and key not in bare(part)[: len(key)] for part in announced[-1:]
-    ):
+    number = expected_number(wanted) if _PLAIN_NUMBER.fullmatch(wanted) else None
+    options = Options([], [without_markup(name) for name in (key, *labels)])
+    try:
+        found = read_answer(text, Choices(options) if number is None else NUMBERS)
+    except NoAnswer:
         return False
-    if _gives(last, wanted) and bare(first) != key:
-        return not names_a_rival(last)
-    following = _SENTENCE_END.split(text[len(first) :].lstrip()[:_LONGEST_SENTENCE])[0]
-    if _HEDGE.search(f"{first} {following}".casefold().replace(key, " ")):
+    if found.value != ({0} if number is None else number) or found.after.strip(_QUOTES + ".!。$"):
         return False
-    if bare(first) == key:
-        return not names_a_rival(last)
-    is_short = len(text) <= _LONGEST_SENTENCE and not _PLAIN_NUMBER.fullmatch(wanted)
-    return is_short and _gives(first, wanted) and not names_a_rival(text)
-
-
-def _gives(sentence: str, wanted: str) -> bool:
-    """Whether it ends in the answer, straight after its only "is" or the like. "It is south of Paris" does not."""
-    before, key, rest = tidy(sentence, ignore_case=True).rpartition(bare(wanted))
-    if not key or _HEDGE.search(f"{before} {rest}") or not has_words(sentence, wanted, ignore_case=True):
-        return False
-    if _PLAIN_NUMBER.fullmatch(wanted):
-        is_last = _UNIT.fullmatch(rest) and last_number(sentence) == last_number(wanted)
-        return bool(is_last and (_LEADS_IN.search(before) or not _WORD.search(before)))
-    is_led_in = _LEADS_IN.search(before) if _WORD.search(before) else True
-    return bool(is_led_in and len(_IS.findall(before)) <= 1 and _CLOSES.fullmatch(rest))
+    is_hedged = _HEDGE.search(text[-_LONGEST_SENTENCE:].casefold().replace(key, " "))
+    return not is_hedged and _LEADS_IN.fullmatch(found.before.casefold()) is not None

@@ -1,6 +1,5 @@
 """Expected answers that look wrong."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,12 +13,13 @@ from evalbench.analysis.diagnosis.answers import bare
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.findings import Finding, quote
 from evalbench.analysis.diagnosis.outputs import Outputs, Reply
-from evalbench.scorers.numbers import last_number
+from evalbench.scorers.answers.reader import read_answer
+from evalbench.scorers.fields import NoAnswer
+from evalbench.scorers.numbers import NUMBERS, expected_number
 from evalbench.types.results import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
 _MOST_REPLACED, _SHORTEST_ECHO = 2, 10
-_ENDS_IN_A_NUMBER = re.compile(r"(?:\A|[\n:#=$]) ?-?\d[\d,.]*\Z")
 
 
 def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding]:
@@ -88,22 +88,18 @@ def _given(outputs: Outputs, reply: Reply) -> str | None:
     answer = outputs.answer(reply)
     if len(reply.accepted) != 1 or reply.expected is None:
         return bare(answer) if any(reply.accepted) and len(answer) <= _LONGEST_ANSWER else None
-    if _ENDS_IN_A_NUMBER.search(as_text(reply.expected)[-40:]):
-        return _number(answer)
+    if not outputs.labels and expected_number(reply.expected) is not None:
+        try:
+            return NUMBERS.spell(read_answer(answer, NUMBERS).value)
+        except NoAnswer:
+            return None
     is_class = not outputs.labels or bare(answer) in outputs.labels
     return bare(answer) if is_class and len(answer) <= _LONGEST_ANSWER else None
 
 
 def _label(reply: Reply) -> str:
-    label = as_text(reply.expected)
-    return (_number(label) if _ENDS_IN_A_NUMBER.search(label[-40:]) else None) or label
-
-
-def _number(text: str) -> str | None:
-    if text.isdecimal():
-        return text
-    value = last_number(text[-60:])
-    return None if value is None or abs(value) > 1e300 else f"{float(value):.12g}"
+    number = expected_number(reply.expected)
+    return as_text(reply.expected) if number is None else NUMBERS.spell(number)
 
 
 def conflicting(failures: Failures) -> Iterator[Finding]:

@@ -13,7 +13,8 @@ from evalbench.analysis.diagnosis.answers import Form, after, bare, closing_phra
 from evalbench.analysis.diagnosis.failures import Failures, VariantFailures
 from evalbench.analysis.diagnosis.significance import fisher
 from evalbench.analysis.diagnosis.signs import ends_a_sentence, refuses, repeated_ending
-from evalbench.analysis.groups import LONGEST_VALUE, MOST_VALUES
+from evalbench.metrics.labels import classes_among
+from evalbench.scorers.fields import final_reply
 from evalbench.scorers.ranking import BEST_POSSIBLE
 from evalbench.types.trial import Trial
 
@@ -60,14 +61,7 @@ class Match(NamedTuple):
 
 def class_labels(failures: Failures) -> dict[str, str]:
     """The expected answers by their `bare` form, if they are a few classes."""
-    values = failures.expected_answers
-    if not set(map(type, values)) <= {str, int, float, bool, type(None)}:
-        return {}
-    seen = Counter(values)
-    if len(seen) > min(MOST_VALUES, len(values) / 2) or sum(times == 1 for times in seen.values()) > len(seen) / 2:
-        return {}
-    texts = sorted(filter(None, map(as_text, seen)))
-    return {bare(text): text for text in texts} if max(map(len, texts), default=0) <= LONGEST_VALUE else {}
+    return {bare(text): text for text in sorted(classes_among(failures.expected_answers).values())}
 
 
 def cause_of_crash(trial: Trial) -> Cause | None:
@@ -223,8 +217,5 @@ class Outputs:
 
 
 def _text(output: Any) -> str:
-    """Of a conversation, the last thing that the assistant said."""
-    if isinstance(output, list) and all(isinstance(item, dict) and "role" in item for item in output):
-        said = [item["content"] for item in output if item["role"] == "assistant" and item.get("content")]
-        output = said[-1] if said else output
+    output = final_reply(output)
     return "" if isinstance(output, Media | bytes) or output in ([], {}) else as_text(output).strip()

@@ -73,7 +73,7 @@ def _as_last_resort(tried: Association) -> Association:
 def confusions(outputs: Outputs) -> Iterator[Association]:
     """Whether a wrong answer is given for one class more than for the others."""
     side, labels, whole = outputs.side, outputs.labels, outputs.side.whole
-    if not whole.expected or not _is_classification(outputs):
+    if not whole.expected or not _can_be_confused(outputs):
         return
     guessed: dict[str, Flags] = defaultdict(lambda: np.zeros_like(side.failed))
     mistakes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -106,7 +106,7 @@ def confusions(outputs: Outputs) -> Iterator[Association]:
         yield Association(p, partial(describe, right, guess))
 
 
-def _is_classification(outputs: Outputs) -> bool:
+def _can_be_confused(outputs: Outputs) -> bool:
     """Whether there are classes to mix up, and not quantities or symbols, and naming another fails a trial."""
     labels = outputs.labels
     are_named = all(any(map(str.isalpha, label)) for label in labels)

@@ -1,7 +1,9 @@
 """A case's options, wherever the data has them, and the one that its expected value means."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any, Literal
 from unicodedata import normalize
@@ -17,7 +19,7 @@ ExpectedAs = Literal["label", "text", "0-based", "1-based"]
 
 _LIST_COLUMNS = ("choices", "options", "answer_choices", "endings", "candidates")
 _OPTION_COLUMN = regex.compile(r"(?P<stem>(?:option|choice|answer|ending|opt?|sol)_?|)(?P<label>[a-z]|\d\d?)")
-_MARKER = regex.compile(r"(?<!\S)(?P<open>[(\[]?)(?P<label>[A-Za-z]|\d\d?)(?P<close>[)\]]|[.:](?=\s|[^\x00-\x7f])|、)")
+_MARKER = re.compile(r"(?<!\S)(?P<open>[(\[]?)(?P<label>[A-Za-z]|\d\d?)(?P<close>[)\]]|[.:](?=\s|[^\x00-\x7f])|、)")
 _PLAINER = {
     regex.compile(r"\\(?:text|math)(?:bf|rm|it|sf)?\s?\{([^{}]*+)\}"): r"\1",
     regex.compile(r"\*\*([A-Z])([.:]?)\*\*"): r"(\1)\2",
@@ -26,10 +28,14 @@ _PLAINER = {
     regex.compile(r"[【「]"): "(",
     regex.compile(r"[】」]"): ")",
 }
+_MARKUP = re.compile(r"[\\*_`$<\t\r]")
 _CIRCLED = regex.compile("[①-⑳Ⓐ-ⓩ]")
 
 
 def without_markup(value: Any) -> str:
+    text = as_text(value)
+    if text.isascii() and "  " not in text and not _MARKUP.search(text):
+        return text.strip()
     text = _CIRCLED.sub(lambda found: f"({normalize('NFKC', found[0])})", plainly_typed(value))
     for markup, plainer in _PLAINER.items():
         text = markup.sub(plainer, text)
@@ -81,8 +87,17 @@ class Options:
         index = int(text) - (reading == "1-based") if text.isdecimal() else -1
         return index if 0 <= index < len(self.labels) else None
 
-    def are_same(self, one: int, other: int) -> bool:
-        return one == other or bool(self.texts and self.texts[one] and self.texts[one] == self.texts[other])
+    def listed_in(self, expected: Any) -> frozenset[int] | None:
+        """The options of `A, B, D`, all of which must be chosen."""
+        text = as_text(expected)
+        indexes = [self.labelled(label) for label in text.replace(" and ", ",").replace(";", ",").split(",") if label]
+        if len(indexes) < 2 or None in indexes or self.worded(text) is not None:
+            return None
+        return frozenset(index for index in indexes if index is not None)
+
+    def first_like(self, index: int) -> int:
+        """Two options with the same text are one answer."""
+        return self.texts.index(self.texts[index]) if self.texts and self.texts[index] else index
 
 
 LETTERS, NUMBERS = Options(list(ascii_uppercase)), Options([str(number) for number in range(27)])
@@ -123,11 +138,15 @@ def options_in(cell: Any, labels: Sequence[Any] | None = None) -> Options | None
     return None
 
 
+@lru_cache(maxsize=1024)
 def _written_in(question: str) -> Options | None:
     """The last list, since examples come first. Numbers beside a lettered list are statements, not options."""
+    _, gap, last_paragraph = question.rpartition("\n\n")
+    if gap and (options := _written_in(last_paragraph)) and options.labels[0] == "A":
+        return options
     text = without_markup(question)
-    runs: list[list[regex.Match[str]]] = []
-    open_runs: dict[tuple[Any, ...], list[regex.Match[str]]] = {}
+    runs: list[list[re.Match[str]]] = []
+    open_runs: dict[tuple[Any, ...], list[re.Match[str]]] = {}
     for marker in _MARKER.finditer(text):
         label = marker["label"]
         run = open_runs.get(style := (marker["open"], marker["close"], label.isdecimal(), label.islower()))
@@ -141,7 +160,9 @@ def _written_in(question: str) -> Options | None:
     run = max(lists, key=lambda run: (run[0]["label"].isalpha(), run[0].start()))
     ends = [*(marker.start() for marker in run[1:]), len(text)]
     texts = [text[marker.end() : end].strip().partition("\n")[0] for marker, end in zip(run, ends, strict=True)]
-    return Options.of([text.rstrip(",; ") for text in texts], [marker["label"] for marker in run])
+    labels = [marker["label"].upper() for marker in run]
+    aliases = list(ascii_uppercase[: len(labels)]) if labels[0].isdecimal() else []
+    return Options(labels, [text.rstrip(",; ") for text in texts], aliases)
 
 
 def _place(label: str) -> int:

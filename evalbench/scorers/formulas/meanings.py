@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import regex
 
-from evalbench.scorers.numbers import last_number
+from evalbench.scorers.numbers import numbers_in
 
 _SCALE = r"(?:hundred|thousand|[mb]illion|trillion|dozen|lakh|crore)s?\b"
 _SCALED = regex.compile(
@@ -26,16 +26,16 @@ _UNIT = regex.compile(
     regex.I,
 )
 _TIME = regex.compile(r"(?<![\d:])0?(\d\d?(?::[0-5]\d){1,2})\D{0,80}\Z")
-_WORD = regex.compile(r"(?:\\text\w*\{)?\s*(\p{L}{2,})\s*\}?")
-_PRODUCT = regex.compile(r"[abc]{2}|[mn]{2}|[pqr]{2}|[uvw]{2}|[xyz]{2,3}")
+WORD = regex.compile(r"(?:\\text\w*\{)?\s*(\p{L}{2,})\s*\}?")
+PRODUCT = "(?:[abc]{2}|[mn]{2}|[pqr]{2}|[uvw]{2}|[xyz]{2,3})"
 
 
 def with_scales_applied(text: str) -> str:
     """`2 million` becomes `2000000`."""
 
     def in_digits(found: regex.Match[str]) -> str:
-        value = last_number(found[0])
-        return found[0] if value is None else f"{Decimal(value.numerator) / value.denominator:f}"
+        value, *others = [one.value for one in numbers_in(found[0])] or [None]
+        return found[0] if value is None or others else f"{Decimal(value.numerator) / value.denominator:f}"
 
     return _SCALED.sub(in_digits, text)
 
@@ -52,5 +52,7 @@ def are_other_times(one: str, other: str) -> bool:
 
 
 def are_other_words(one: str, other: str) -> bool:
-    first, second = (_WORD.fullmatch(formula) for formula in (one, other))
-    return bool(first and second and first[1].casefold() != second[1].casefold() and not _PRODUCT.fullmatch(second[1]))
+    first, second = (WORD.fullmatch(formula) for formula in (one, other))
+    return bool(
+        first and second and first[1].casefold() != second[1].casefold() and not regex.fullmatch(PRODUCT, second[1])
+    )
