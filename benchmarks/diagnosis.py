@@ -11,9 +11,9 @@ from time import process_time
 import numpy as np
 
 import evalbench as eb
+from benchmarks.simulated import scored
 from evalbench.analysis.diagnosis import diagnose
 from evalbench.analysis.scores import Analysis
-from evalbench.types.scores import FAILED, PASSED
 
 DESIGNS = {
     "plain": (120, 1, None, 0.4),
@@ -50,9 +50,7 @@ def false_alarms(design: str, runs: int) -> float:
     for _ in range(runs):
         luck = random_numbers.beta(rate, 1 - rate, (size, 2))[users if design == "clusters" else slice(None)]
         fails = random_numbers.random(results.shape) < luck[:, :, None]
-        for trial, has_failed in zip(results.trials, fails.flat, strict=True):
-            trial.set_result("grade", FAILED if has_failed else PASSED)
-        analysis = Analysis(results)
+        analysis = Analysis(scored(results, grade=~fails))
         alarms += any(one.p_adjusted < 1 for one in diagnose(analysis, analysis.score(None)).findings)
     return alarms / runs
 

@@ -7,7 +7,8 @@ Each setting draws its cases from a seeded population. The true figure is that o
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import bind_scorers
 from evalbench.types.results import Results, VariantInfo
 from evalbench.types.scores import OWN_NAME, ScorerResult
+from evalbench.types.table import TrialTable
+from evalbench.types.trial import Trial
 
 
 def classes(shares, recalls):
@@ -132,11 +135,13 @@ def analysis_of(metric, truth, outputs, copies=1):
     cases = make_cases(data, cluster_by="cluster" if copies > 1 else None)
     [scorer] = bind_scorers([("figure", metric)], cases)
     results = Results("", "", "", cases, [VariantInfo(str(at)) for at in range(len(outputs))], [scorer.info])
-    for trial in results.trials:
-        output = outputs[int(trial.variant)][trial.case]
-        trial.status, trial.latency = "ok", output if isinstance(output, float) else None
-        trial.set_result("figure", ScorerResult({OWN_NAME: metric(output, cases.rows[trial.case]["expected"])}))
-    return Analysis(results)
+    trials = []
+    for case, variant in product(range(len(cases)), range(len(outputs))):
+        output = outputs[variant][case]
+        result = ScorerResult({OWN_NAME: metric(output, cases.values["expected"][case])})
+        latency = output if isinstance(output, float) else None
+        trials.append(Trial(case, str(variant), 0, "ok", latency=latency, scored={"figure": result}))
+    return Analysis(replace(results, table=TrialTable.of(trials)))
 
 
 def true_figures(setting, size=100_000):

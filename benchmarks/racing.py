@@ -12,39 +12,31 @@ from pathlib import Path
 import numpy as np
 
 import evalbench as eb
+from benchmarks.simulated import scored
 from evalbench.analysis.early_stop import Race
 from evalbench.analysis.scores import Analysis
-from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import FAILED, PASSED
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results, ScorerInfo, VariantInfo
 
 
 def results_of(passes, seed=0):
     """From cases × variants. The seed goes into the ids, and so gives another order."""
-    cases = Cases([f"{seed} {case}" for case in range(len(passes))], [{}] * len(passes), [], [])
+    cases = Cases([f"{seed} {case}" for case in range(len(passes))], {}, [], [])
     variants = [VariantInfo(str(variant)) for variant in range(passes.shape[1])]
     return Results("", "", "", cases, variants, [ScorerInfo("passed")])
 
 
-def finish(trial, passes):
-    trial.status = "ok"
-    trial.set_result("passed", PASSED if passes[trial.case, int(trial.variant)] else FAILED)
-
-
 def analysis_of(passes):
-    results = results_of(passes)
-    for trial in results.trials:
-        finish(trial, passes)
-    return Analysis(results)
+    return Analysis(scored(results_of(passes), passed=passes))
 
 
 def race(passes, seed):
     """The stop rule without the engine: the trials that it asks for, and the variants that it keeps."""
     results = results_of(passes, seed)
-    results.stops_early = "best"
+    finished = scored(results, passed=passes).trials
     rule, trials = Race(results, print), 0
-    for trial in rule.trials():
-        finish(trial, passes)
-        rule.count(trial)
+    for position in rule.positions():
+        rule.count(finished[position])
         trials += 1
     return trials, rule._open
 

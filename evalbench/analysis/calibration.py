@@ -63,7 +63,7 @@ class Labelled:
         self.is_numeric = self.column.kind != "label"
         self.extremes = (0.0, 1.0)
         if self.is_numeric:  # Without a declared range, a failed trial's value may lie outside the judge's scale.
-            scored = np.where(analysis.status == "ok", self.column.numbers, np.nan)
+            scored = np.where(analysis.has_status("ok"), self.column.numbers, np.nan)
             self.extremes = replace(analysis.score(score), numbers=scored).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
@@ -134,7 +134,7 @@ class Labelled:
 
     def _estimate(self, variant: int) -> tuple[float, ...]:
         analysis, (lowest, highest) = self.analysis, self.extremes
-        numbers, failed = self.column.numbers[:, variant], analysis.status[:, variant] == "failed"
+        numbers, failed = self.column.numbers[:, variant], analysis.has_status("failed")[:, variant]
         own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & (self.weights > 0)
         judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
         units = self._cases if analysis.clusters is None else self.units
@@ -159,7 +159,7 @@ class Labelled:
         """For the outputs that these figures say nothing of: some skipped ones, and any that the judge failed on."""
         if self._sample is not None:
             interval = self._sample.widened(interval, variant, self.extremes)
-        outputs = int((self.analysis.status[:, variant] == "ok").sum())
+        outputs = int(self.analysis.has_status("ok")[:, variant].sum())
         return with_unknown_share(interval, int(self.column.broken[:, variant].sum()) / max(outputs, 1), self.extremes)
 
     def _as_number(self, label: Any) -> float:

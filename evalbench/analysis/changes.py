@@ -41,7 +41,7 @@ def changed_cases(analysis: Analysis, score: NumericScore, baselines: Baselines,
     )
     rows = [_row(analysis, score, case, variant, baseline, direction) for _, case, variant, baseline in found]
     data = {
-        shown: [results.cases.rows[case][column] for _, case, _, _ in found]
+        shown: [results.cases.values[column][case] for _, case, _, _ in found]
         for column, shown in data_names(results, _COLUMNS).items()
     }
     ours = {name: [row[position] for row in rows] for position, name in enumerate(_COLUMNS)}

@@ -19,7 +19,7 @@ from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
 from evalbench.metrics.labels import ClassReader, classes_among, label_key
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
-from evalbench.types.trial import Trial
+from evalbench.types.table import TrialTable
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"
@@ -71,7 +71,7 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
     if scores is not None and scores.metric is not None:
         answers = [(score.metadata or {}).get(ANSWER) for score in scores.scores]
     else:
-        answers = _outputs(results.trials, field) if scores is None else scores.values
+        answers = _outputs(results.table, field) if scores is None else list(scores.values)
     reader = ClassReader(labels)
     counts: Counter[tuple[str, str, str]] = Counter()
     for position, trial in enumerate(results.trials):
@@ -87,17 +87,18 @@ def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: st
     return pd.DataFrame(cells, index, pd.Index(columns, name="predicted"))
 
 
-def _outputs(trials: list[Trial], field: str | None) -> list[Any]:
+def _outputs(table: TrialTable, field: str | None) -> list[Any]:
     if field is None:
-        return [trial.output for trial in trials]
+        return [details.output for details in table.details()]
     answers, problems = [], []
-    for trial in trials:
+    for status, details in zip(table.status, table.details(), strict=True):
         try:
-            answers.append(field_of(trial.output, trial.logged, field))
+            answers.append(field_of(details.output, details.logged, field))
         except NoAnswer as problem:
             answers.append(None)
-            problems += [problem] * (trial.status == "ok")
-    if problems and len(problems) == sum(trial.status == "ok" for trial in trials):
+            if status == "ok":
+                problems.append(problem)
+    if problems and len(problems) == table.has_status("ok").sum():
         raise UsageError(f"No output has the field {field!r}: {problems[0].args[0]}.")
     return answers
 
@@ -184,9 +185,8 @@ def _predictions(analysis: Analysis) -> Predictions | None:
         return None
     reader = ClassReader(classes)
     truth = np.array([classes.get(label_key(value), -1) for value in expected])
-    guesses = np.array(
-        [classes.get(reader.get(trial.output) or "", -1) if trial.status == "ok" else -1 for trial in results.trials]
-    ).reshape(results.shape)
+    guesses, answered = np.full(results.shape, -1), np.flatnonzero(results.table.has_status("ok"))
+    guesses.flat[answered] = [classes.get(reader.get(one.output) or "", -1) for one in results.table.details(answered)]
     is_flattered = np.zeros(len(results.variants), dtype=bool)
     if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
         read = analysis.scores[score.name].scorer.columns
@@ -194,8 +194,8 @@ def _predictions(analysis: Analysis) -> Predictions | None:
         if (read is None or cases.expected in read) and reworded.any():
             # A right answer in other words is still right.
             guesses = np.where(reworded, truth[:, None, None], guesses)
-            wrong = (guesses != truth[:, None, None]) & (analysis.status == "ok")
+            wrong = (guesses != truth[:, None, None]) & analysis.has_status("ok")
             unread = (wrong & (guesses < 0)).sum(axis=(0, 2))
             is_flattered = reworded.any(axis=(0, 2)) & (unread * 2 > wrong.sum(axis=(0, 2)))
-    counted = np.isin(analysis.status, ("ok", "failed")) & (truth >= 0)[:, None, None]
+    counted = analysis.has_status("ok", "failed") & (truth >= 0)[:, None, None]
     return Predictions(truth, guesses, counted / np.maximum(counted.sum(axis=2, keepdims=True), 1), is_flattered)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -14,11 +14,12 @@ from evalbench._util.names import unique
 from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.metrics import MetricTrials
 from evalbench.metrics.classification import Classification
+from evalbench.types.column import Column
 from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import OWN_NAME, Scale, Score, ScoreValue, bounds_of, worst_value
-from evalbench.types.trial import TRIAL_COLUMNS, Trial
+from evalbench.types.scores import OWN_NAME, Scale, Score, ScorerResult, ScoreValue, bounds_of, worst_value
+from evalbench.types.trial import TRIAL_COLUMNS
 
-NOT_SCORED = "Not scored: the run stopped first, or the case has changed since. To score it, pass the scorer again."
+NOT_SCORED = "Not scored: the run stopped first, or did not have this scorer. To score it, pass the scorer again."
 _NO_SCORE = Score(None)
 
 Kind = Literal["boolean", "number", "label"]
@@ -36,8 +37,8 @@ class ScoreColumn:
     scale: Scale
     scorer: ScorerInfo
     bounds: tuple[float, float] | None
-    values: list[ScoreValue]
-    scores: list[Score]
+    values: Column[ScoreValue]
+    scores: Column[Score]
     shape: tuple[int, int, int]
     open_ended: bool = False
     """Whether nothing limits how bad a value can be, so that failed trials only have the worst one seen."""
@@ -54,16 +55,16 @@ class ScoreColumn:
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
         """Cases × variants × repeats, with NaN for gaps. Not for labels."""
-        return np.array(self.values, dtype=float).reshape(self.shape)
+        return self.values.array(lambda value: value, float).reshape(self.shape)
 
     @cached_property
     def broken(self) -> NDArray[np.bool_]:
         """Where the scorer failed, or never got its turn."""
-        return np.array([score.error is not None for score in self.scores]).reshape(self.shape)
+        return self.scores.flags(lambda score: score.error is not None).reshape(self.shape)
 
     @cached_property
     def unread(self) -> NDArray[np.bool_]:
-        return np.array([score.no_answer == "unread" for score in self.scores]).reshape(self.shape)
+        return self.scores.flags(lambda score: score.no_answer == "unread").reshape(self.shape)
 
 
 def score_columns(results: Results, whole: Mapping[str, ScoreColumn] | None = None) -> dict[str, ScoreColumn]:
@@ -83,26 +84,29 @@ def score_columns(results: Results, whole: Mapping[str, ScoreColumn] | None = No
     return columns
 
 
-def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, list[Score]]]:
-    trials = results.trials
+def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, Column[Score]]]:
+    table = results.table
     for scorer in results.scorers:
-        given = [trial.scored[scorer.name] for trial in trials if scorer.name in trial.scored]
-        keys = dict.fromkeys(key for result in given for key in result.scores)
+        given = table.results_of(scorer.name)
+        if not scorer.is_labels:
+            given = given.where(table.has_status("ok") & ~given.flags(bool), ScorerResult({}, NOT_SCORED))
+        keys = dict.fromkeys(key for result in given.distinct() if result for key in result.scores)
         for key in keys or scorer.scales or [OWN_NAME]:
-            yield scorer, key, [_score_of(trial, scorer, key) for trial in trials]
-    for key in dict.fromkeys(key for trial in trials for key in trial.logged_scores or ()):
-        scores = [(trial.logged_scores or {}).get(key, _NO_SCORE) for trial in trials]
-        scale = Scale(all(score.higher_is_better is not False for score in scores))
+            yield scorer, key, given.map(partial(_score_of, key))
+    for key in dict.fromkeys(key for logged in table.logged_scores.distinct() for key in logged or ()):
+        scores = table.logged_scores.map(partial(_logged_score, key))
+        scale = Scale(all(score.higher_is_better is not False for score in scores.distinct()))
         yield ScorerInfo("logged", scale=scale, columns=[]), key, scores
 
 
-def _score_of(trial: Trial, scorer: ScorerInfo, key: str) -> Score:
-    result = trial.scored.get(scorer.name)
+def _score_of(key: str, result: ScorerResult | None) -> Score:
     if result is None:
-        return Score(None, error=NOT_SCORED) if trial.status == "ok" and not scorer.is_labels else _NO_SCORE
-    if result.error is not None:
-        return Score(None, error=result.error)
-    return result.scores.get(key, _NO_SCORE)
+        return _NO_SCORE
+    return result.scores.get(key, _NO_SCORE) if result.error is None else Score(None, error=result.error)
+
+
+def _logged_score(key: str, logged: Mapping[str, Score] | None) -> Score:
+    return (logged or {}).get(key, _NO_SCORE)
 
 
 def _free_name(scorer: str, key: str, taken: Container[str]) -> str:
@@ -111,25 +115,25 @@ def _free_name(scorer: str, key: str, taken: Container[str]) -> str:
     return unique(f"{scorer}.{key}", taken) if key in taken else key
 
 
-def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: list[Score], results: Results) -> ScoreColumn:
-    values = [
-        score.value if trial.status == "ok" else None for trial, score in zip(results.trials, scores, strict=True)
-    ]
-    kind = _kind(values)
+def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: Column[Score], results: Results) -> ScoreColumn:
+    values = scores.map(lambda score: score.value).where(~results.table.has_status("ok"), None)
+    seen = [value for value in values.distinct() if value is not None]
+    kind = _kind(seen)
     if kind == "label":
-        labels: list[ScoreValue] = [None if value is None else str(value) for value in values]
+        labels: Column[ScoreValue] = values.map(lambda value: None if value is None else str(value))
         return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
-    seen = [float(value) for value in values if value is not None]
-    lowest, highest = min(seen, default=0.0), max(seen, default=0.0)
+    lowest, highest = min(map(float, seen), default=0.0), max(map(float, seen), default=0.0)
     bounds, worst = bounds_of(scale, lowest, highest), worst_value(scale, lowest, highest)
-    failed = [position for position, trial in enumerate(results.trials) if trial.status == "failed"]
-    for position in _share_of(failed, values, results) if scorer.is_labels and failed else failed:
-        values[position] = bool(worst) if kind == "boolean" else worst
+    failed = np.flatnonzero(results.table.has_status("failed"))
+    if scorer.is_labels and len(failed):
+        failed = np.fromiter(_share_of(failed.tolist(), values, results), np.intp)
+    values = values.map(lambda value: None if isinstance(value, str) else value)  # Of a trial that is not shown.
+    values = values.where(failed, bool(worst) if kind == "boolean" else worst)
     open_ended = worst not in (0, *(bounds or ())) and not scorer.is_labels
     return ScoreColumn(name, kind, scale, scorer, bounds, values, scores, results.shape, open_ended)
 
 
-def _share_of(failed: list[int], labels: list[ScoreValue], results: Results) -> Iterator[int]:
+def _share_of(failed: list[int], labels: Sequence[ScoreValue], results: Results) -> Iterator[int]:
     """People label only outputs. So that a crash still counts, failed trials are sampled at the same rate."""
     trials = results.trials
     outputs = Counter(trial.variant for trial in trials if trial.status == "ok")
@@ -141,11 +145,14 @@ def _share_of(failed: list[int], labels: list[ScoreValue], results: Results) -> 
         yield from (own[at] for at in order[: round(len(own) * share)])
 
 
-def _metric_column(name: str, scorer: ScorerInfo, scores: list[Score], results: Results) -> ScoreColumn:
+def _metric_column(name: str, scorer: ScorerInfo, scores: Column[Score], results: Results) -> ScoreColumn:
     metric = MetricTrials(results, scorer, scores)
     kind: Kind = "boolean" if isinstance(metric.metric, Classification) else "number"
     convert = bool if kind == "boolean" else float
-    values: list[ScoreValue] = [None if math.isnan(one) else convert(one) for one in metric.per_trial().tolist()]
+    distinct, codes = np.unique(metric.per_trial(), return_inverse=True)
+    values: Column[ScoreValue] = Column(
+        codes.astype(np.int32), [None if math.isnan(one) else convert(one) for one in distinct]
+    )
     scale = scorer.scale
     return ScoreColumn(name, kind, scale, scorer, scale.range, values, scores, results.shape, metric=metric)
 

@@ -9,9 +9,9 @@ from evalbench._util.frames import frame
 from evalbench._util.literals import read_literal
 from evalbench._util.names import require
 from evalbench.analysis.scores import Analysis
-from evalbench.data.identity import digests
 from evalbench.errors import UsageError
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
+from evalbench.types.identity import digests
 from evalbench.types.scores import CORRECTION
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evalbench._util.arrays import Flags, Floats
 from evalbench.analysis.intervals import Interval
@@ -81,7 +80,8 @@ def _draws_for(results: Results, name: str) -> list[Draw]:
 
 def _marks(results: Results, name: str) -> dict[int, bool | None]:
     """For each trial that has a label, by position: whether that was given in a random sample."""
-    return {at: trial.scored[name].is_random for at, trial in enumerate(results.trials) if _has_label(trial, name)}
+    labelled = {at: results.trials[at] for at in np.flatnonzero(results.table.results_of(name).flags(bool)).tolist()}
+    return {at: trial.scored[name].is_random for at, trial in labelled.items() if _has_label(trial, name)}
 
 
 def _has_label(trial: Trial, name: str) -> bool:
@@ -98,13 +98,13 @@ class DrawnSample:
     unexplained: Flags
     """Those without a label, in a sample where people may have chosen what to label. They could be anything."""
 
-    def weights(self, has_value: Flags, status: NDArray[np.str_]) -> Floats:
+    def weights(self, has_value: Flags, is_ok: Flags, has_failed: Flags) -> Floats:
         """How many trials each one stands for. Outputs stand only for outputs, and failed trials for failed ones."""
         counted = has_value & (self.chances > 0)
         outputs = np.divide(1, self.chances, out=np.zeros(self.chances.shape), where=counted)
-        can_count = counted.any(axis=(0, 2), keepdims=True) | (status != "ok").all(axis=(0, 2), keepdims=True)
-        failures = (has_value & (status == "failed") & can_count).astype(float)
-        return _scaled(outputs, status == "ok") + _scaled(failures, status == "failed")
+        can_count = counted.any(axis=(0, 2), keepdims=True) | ~is_ok.any(axis=(0, 2), keepdims=True)
+        failures = (has_value & has_failed & can_count).astype(float)
+        return _scaled(outputs, is_ok) + _scaled(failures, has_failed)
 
     def widened(self, interval: Interval, variant: int, extremes: tuple[float, float]) -> Interval:
         """To hold whatever labels the `unexplained` trials would get."""

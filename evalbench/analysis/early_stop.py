@@ -11,8 +11,8 @@ from evalbench.analysis.anytime import EValue, launch_order
 from evalbench.analysis.intervals import ALPHA
 from evalbench.analysis.units import cluster_codes
 from evalbench.types.results import Results
-from evalbench.types.scores import Scale
-from evalbench.types.trial import Trial
+from evalbench.types.scores import Scale, ScorerResult
+from evalbench.types.trial import Status, Trial
 
 Bounds = tuple[float, float]
 """The least and the most that a value can be, as a share of the score's range. They differ where it is a gap."""
@@ -30,21 +30,20 @@ class EarlyStop(ABC):
         ]
         self._largest = max(map(len, self._units))
         self._needed = math.log((len(results.variants) - 1) / ALPHA)
-        self._done: set[int] = set()
+        self._done: dict[int, tuple[Status, ScorerResult | None]] = {}
         self._key: str | None = None
-        self._can_stop = True
+        self.can_stop = True
 
-    def trials(self) -> Iterator[Trial]:
-        """The unfinished trials in launch order, leaving out a variant's from when it is settled."""
-        results, size = self._results, len(self._results.variants) * self._results.repeats
+    def positions(self) -> Iterator[int]:
+        """The trials in launch order, leaving out a variant's from when it is settled."""
         for case in (case for unit in self._units for case in unit):
-            for trial in results.trials[case * size : (case + 1) * size]:
-                if not trial.finished and self._runs(trial.variant):
-                    yield trial
+            for variant in self._results.variant_names:
+                yield from (position for position in self._repeats(case, variant) if self._runs(variant))
 
     def count(self, trial: Trial) -> None:
         """Once for each trial that is through with its task and its scorers."""
-        self._done.add(self._results.position(trial.case, trial.variant, trial.repeat))
+        position = self._results.position(trial.case, trial.variant, trial.repeat)
+        self._done[position] = trial.status, trial.scored.get(self._scorer.name)
         self._read_on()
 
     @abstractmethod
@@ -59,7 +58,7 @@ class EarlyStop(ABC):
 
     def _is_complete(self, unit: int, variants: list[str]) -> bool:
         return (
-            self._can_stop
+            self.can_stop
             and unit < len(self._units)
             and all(
                 position in self._done
@@ -73,21 +72,18 @@ class EarlyStop(ABC):
         return range(first := self._results.position(case, variant), first + self._results.repeats)
 
     def _mean(self, case: int, variant: str) -> Bounds | None:
-        spans = [
-            span for position in self._repeats(case, variant) if (span := self._bounds(self._results.trials[position]))
-        ]
+        spans = [span for position in self._repeats(case, variant) if (span := self._bounds(*self._done[position]))]
         return (
             (sum(low for low, _ in spans) / len(spans), sum(high for _, high in spans) / len(spans)) if spans else None
         )
 
-    def _bounds(self, trial: Trial) -> Bounds | None:
-        result = trial.scored.get(self._scorer.name)
+    def _bounds(self, status: Status, result: ScorerResult | None) -> Bounds | None:
         if self._key is None and result is not None:
             self._key = next(
                 (key for key, score in result.scores.items() if isinstance(score.value, bool | float)), None
             )
         scale = self._scale
-        if trial.status == "failed":
+        if status == "failed":
             return (0.0, 0.0) if scale.higher_is_better else (1.0, 1.0)
         score = None if result is None else result.scores.get(self._key or "")
         if result is None or result.error or (score is not None and score.error):
@@ -101,8 +97,8 @@ class EarlyStop(ABC):
         return (share := (score.value - lowest) / (highest - lowest)), share
 
     def _give_up(self) -> None:
-        if self._can_stop:
-            self._can_stop = self._results.stops_early = False
+        if self.can_stop:
+            self.can_stop = False
             self._notice(f"{self._scorer.name} is no number from 0 to 1 and declares no range, so every case will run.")
 
 
@@ -120,7 +116,7 @@ class AgainstBaseline(EarlyStop):
     def _read_on(self) -> None:
         for variant, test in list(self._open.items()):
             while self._is_complete(test.read, [variant, self._baseline]):
-                if test.add(self._difference(self._units[test.read], variant)) > self._needed and self._can_stop:
+                if test.add(self._difference(self._units[test.read], variant)) > self._needed and self.can_stop:
                     del self._open[variant]
                     break
 
@@ -142,7 +138,7 @@ class Race(EarlyStop):
         self._leads = dict.fromkeys(self._e_values, 0.0)
 
     def _runs(self, variant: str) -> bool:
-        return not self._can_stop or (variant in self._open and len(self._open) > 1)
+        return not self.can_stop or (variant in self._open and len(self._open) > 1)
 
     def _read_on(self) -> None:
         while len(self._open) > 1 and self._is_complete(self._read, self._open):

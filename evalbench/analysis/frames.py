@@ -1,18 +1,20 @@
 """Results as flat DataFrames."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from evalbench._util.frames import TEXT, frame, series
 from evalbench._util.values import fit_for_xml
 from evalbench.analysis.columns import ScoreColumn
 from evalbench.types.results import Results
-from evalbench.types.trial import Trial
+from evalbench.types.trial import Details
 
 
 class Part(NamedTuple):
@@ -54,29 +56,28 @@ _TRIAL_DTYPES = {
 
 
 def trials_frame(results: Results, scores: Mapping[str, ScoreColumn]) -> pd.DataFrame:
-    values = part_values(results, scores, slice(None), map(detail_values, results.trials))
+    values = part_values(results, scores, slice(None), map(detail_values, results.table.details()))
     ours = {name: values[part] for name, part in columns_of(values, scores).items()}
     for name in ours.keys() & {"error", "error.traceback", *(f"{score}.error" for score in scores)}:
         if all(isinstance(text, str | None) for text in ours[name]):  # A task may log a value under such a name.
             ours[name] = [text and fit_for_xml(_COLOUR_CODE.sub("", text)) for text in ours[name]]
     dtypes = _TRIAL_DTYPES | {one.title: "float64" for one in scores.values() if one.title and one.kind == "number"}
     data = frame({shown: results.cases.column(name) for name, shown in data_names(results, ours).items()})
-    per_trial = data.take([trial.case for trial in results.trials]).reset_index(drop=True)
+    per_trial = data.take(np.arange(len(data)).repeat(len(results.variants) * results.repeats)).reset_index(drop=True)
     recorded = pd.DataFrame({name: series(values, dtypes.get(name)) for name, values in ours.items()})
     return pd.concat([per_trial, recorded], axis=1)
 
 
-def detail_values(trial: Trial) -> dict[Part, Any]:
-    """All that its row takes from its details, so that these are read once."""
-    details = trial.details
+def detail_values(details: Details) -> dict[Part, Any]:
+    """All that a trial's row takes from its details, so that these are read once."""
     values = {_OUTPUT: details.output, _TOOL_CALLS: []}
-    if details.spans or details.reasoning or details.traceback or trial.usage:
-        values |= {Part(f"output.{name}", "logged"): value for name, value in trial.logged.items()}
+    if details.spans or details.reasoning or details.traceback:
+        values |= {Part(f"output.{name}", "logged"): value for name, value in details.logged.items()}
         optional = {
-            _TOOL_CALLS: trial.tool_calls,
-            _REASONING: trial.reasoning,
-            _FINISH_REASON: (reply := trial.last_reply) and reply.finish_reason,
-            _WAIT: sum(span.wait for span in details.spans) if trial.usage else None,
+            _TOOL_CALLS: details.tool_calls,
+            _REASONING: details.thinking,
+            _FINISH_REASON: (reply := details.last_reply) and reply.finish_reason,
+            _WAIT: sum(span.wait for span in details.spans) if details.usage else None,
             TRACEBACK: details.traceback,
         }
         values |= {part: value for part, value in optional.items() if value is not None}
@@ -87,17 +88,29 @@ def part_values(
     results: Results, scores: Mapping[str, ScoreColumn], rows: slice, details: Iterable[dict[Part, Any]]
 ) -> dict[Part, list[Any]]:
     """For these trials, given the `detail_values` of each. An optional part is there only if one of them has it."""
-    trials = results.trials[rows]
-    values: dict[Part, list[Any]] = defaultdict(lambda: [None] * len(trials))
-    values[Part("case")] = [results.cases.ids[trial.case] for trial in trials]
-    for part in (*map(Part, ("variant", "repeat", "status", "error")), *_USAGE):
-        values[part] = [*map(attrgetter(part.name), trials)]
-    if any(trial.earlier_errors for trial in trials):
-        values[_EARLIER_ERRORS] = [list(trial.earlier_errors) or None for trial in trials]
-    values |= {Part(column.title, "score"): column.values[rows] for column in scores.values() if column.title}
+    table, positions = results.table, np.arange(*rows.indices(len(results.table)))
+    cases, variants, repeats = np.unravel_index(positions, results.shape)
+    usage = table.usage[rows]
+    columns: dict[Part, Iterable[Any]] = {
+        Part("case"): map(results.cases.ids.__getitem__, cases.tolist()),
+        Part("variant"): map(results.variant_names.__getitem__, variants.tolist()),
+        Part("repeat"): repeats.tolist(),
+        Part("status"): table.status[rows],
+        Part("error"): table.error[rows],
+        Part("latency"): (None if math.isnan(one) else one for one in table.latency[rows].tolist()),
+        Part("input_tokens"): (one and one.input_tokens for one in usage),
+        Part("output_tokens"): (one and one.output_tokens for one in usage),
+        Part("cost"): (one and one.cost for one in usage),
+        Part("cached"): (one is not None and one.is_cached for one in usage),
+    }
+    if any(table.earlier_errors[rows]):
+        columns[_EARLIER_ERRORS] = (list(errors) or None for errors in table.earlier_errors[rows])
+    columns |= {Part(column.title, "score"): column.values[rows] for column in scores.values() if column.title}
     for part, column, attribute in _score_parts(scores):
-        if any(found := [*map(attrgetter(attribute), column.scores[rows])]):
-            values[part] = found
+        if any(map(attrgetter(attribute), column.scores[rows].distinct())):
+            columns[part] = map(attrgetter(attribute), column.scores[rows])
+    values: dict[Part, list[Any]] = defaultdict(lambda: [None] * len(positions))
+    values.update((part, list(column)) for part, column in columns.items())
     for at, row in enumerate(details):
         for part, value in row.items():
             values[part][at] = value
@@ -140,8 +153,8 @@ def spans_frame(results: Results) -> pd.DataFrame:
             **{name: span.usage and getattr(span.usage, name) for name in _USAGE_FIELDS},
             "cached": bool(span.usage and span.usage.cached_calls),
         }
-        for trial in results.trials
-        for span in trial.spans
+        for trial, details in zip(results.trials, results.table.details(), strict=True)
+        for span in details.spans
     ]
     table = pd.DataFrame(
         rows, columns=["case", "variant", "repeat", "span", *_SPAN_FIELDS, *_USAGE_FIELDS, "cached"], dtype=object

@@ -17,6 +17,7 @@ from evalbench.analysis.scores import Analysis, NumericScore
 from evalbench.analysis.summary import cautious_mean
 from evalbench.analysis.units import Units
 from evalbench.errors import UsageError
+from evalbench.types.trial import Status
 
 
 class Check(NamedTuple):
@@ -42,7 +43,7 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
     for bounds, sign in ((limits.min_scores, 1), (limits.max_scores, -1)):
         for score, limit in bounds.items():
             numeric = analysis.score(score)
-            gaps = analysis.errors(numeric) | (analysis.status == "not_run")
+            gaps = analysis.errors(numeric) | analysis.has_status("not_run")
             mean = cautious_mean(analysis, numeric, variant, gaps, sign)
             shown, bound = (number(value, is_rate=numeric.is_rate) for value in (mean, limit))
             passed = (mean - limit) * sign >= -TIE
@@ -63,13 +64,15 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
 
 def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[NumericScore]) -> Iterator[Check]:
     """Yields a failure for each kind of gap that the gate would have to look past."""
-    own, status = analysis.results.trials_of(analysis.results.variant_names[variant]), analysis.status[:, variant]
-    for kind, what in (("not_run", "did not run"), ("unavailable", "met a provider's outage")):
-        if trials := sum(trial.status == kind for trial in own):
+    results = analysis.results
+    own, had_an_outage = results.positions_of(results.variant_names[variant]), analysis.has_status("unavailable")
+    kinds: dict[Status, str] = {"not_run": "did not run", "unavailable": "met a provider's outage"}
+    for kind, what in kinds.items():
+        if trials := int(results.table.has_status(kind)[own].sum()):
             yield Check(False, f"{name}: {count(trials, 'trial')} {what}")
     for score in scores:
         gaps = analysis.error_gaps(score) | analysis.unknown_failures(score)
-        if trials := int((gaps[:, variant] & (status != "unavailable")).sum()):
+        if trials := int((gaps & ~had_an_outage)[:, variant].sum()):
             yield Check(False, f"{name}: errors left {count(trials, 'trial')} without a value for {score.name}")
 
 

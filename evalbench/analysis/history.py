@@ -11,7 +11,7 @@ from evalbench.analysis.pairing import matching_cases
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.errors import StoreError, UsageError
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 
 class RunMean(NamedTuple):

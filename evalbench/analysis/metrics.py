@@ -1,7 +1,6 @@
 """A metric over one experiment's trials: which of them count, and its estimate on any variant and cases."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +12,7 @@ from evalbench.analysis.groups import find_groups
 from evalbench.metrics.base import ANSWER, Metric, Recorded
 from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 from evalbench.metrics.classification import Classification
+from evalbench.types.column import Column
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import Score
 
@@ -22,20 +22,18 @@ _MOST_KEPT = 1024
 class MetricTrials:
     """Flags are cases × variants × repeats. A failed trial is `counted`, as the worst answer possible."""
 
-    def __init__(self, results: Results, scorer: ScorerInfo, scores: Sequence[Score]) -> None:
-        trials, shape = results.trials, results.shape
-        status = np.array([trial.status for trial in trials])
-        has_output = (status == "ok") & np.array([score.error is None for score in scores])
+    def __init__(self, results: Results, scorer: ScorerInfo, scores: Column[Score]) -> None:
+        table, shape = results.table, results.shape
+        failed = table.has_status("failed")
+        has_output = table.has_status("ok") & scores.flags(lambda score: score.error is None)
         answers = [(score.metadata or {}).get(ANSWER) for score in scores]
         self.scorer, self.metric = scorer, Metric.restore(scorer)
-        self._recorded = Recorded(
-            results.cases, answers, has_output, lambda name: [getattr(trial, name) for trial in trials]
-        )
+        self._recorded = Recorded(results.cases, answers, has_output, table.numbers)
         self.estimator = self.metric.estimator(self._recorded)
         self._applies = self.estimator.applies.reshape(shape)
-        self.counted = self._applies & (has_output | (status == "failed")).reshape(shape)
+        self.counted = self._applies & (has_output | failed).reshape(shape)
         worst = LOWEST if scorer.scale.higher_is_better else HIGHEST
-        self._fill = np.where(status == "failed", worst, ANSWERED).reshape(shape)
+        self._fill = np.where(failed, worst, ANSWERED).reshape(shape)
         self._kept = OrderedDict[int, Estimate]()
 
     def per_trial(self) -> Floats:

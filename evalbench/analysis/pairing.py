@@ -1,22 +1,24 @@
 """Several experiments as one, on the cases and scores that they share."""
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evalbench._util.names import count, find_column, listing, require_column, unique
+from evalbench._util.names import count, listing, require_column, unique
 from evalbench.analysis.comparison import Baselines
 from evalbench.analysis.draws import DrawnSample
-from evalbench.analysis.rescoring import Rescoring, Side, comparable
+from evalbench.analysis.rescoring import Rescoring, Side
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.selection import picked_variants
-from evalbench.data.identity import digests, identities
 from evalbench.errors import UsageError
 from evalbench.metrics.custom import with_estimates_of
-from evalbench.types.results import Cases, Results, ScorerInfo
-from evalbench.types.scores import OWN_NAME, ScorerResult
+from evalbench.types.cases import Cases
+from evalbench.types.column import Column
+from evalbench.types.identity import digests, key_columns, match_cases
+from evalbench.types.results import Results, ScorerInfo
+from evalbench.types.scores import OWN_NAME, Score, ScorerResult
+from evalbench.types.table import TrialTable
 
 
 @dataclass
@@ -32,17 +34,15 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
     """The first is the baseline. A variant is compared with its namesake there, or else with the first one."""
     labels = _labels([one.results for one in experiments])
     key = _key_columns([one.results.cases for one in experiments], on)
-    positions = [_positions(one.results.cases, key) for one in experiments]
-    shared = [identity for identity in positions[0] if all(identity in other for other in positions)]
+    first = experiments[0].results.cases
+    matches = [match_cases(first, one.results.cases, key) for one in experiments]
+    shared = [partners for partners in zip(*matches, strict=True) if None not in partners]
     if not shared:
         raise UsageError(
             f"The experiments have no case in common, going by {listing(key)}. Name the columns that identify "
             "a case with on=."
         )
-    sides = [
-        Side(one, [own[identity] for identity in shared], label)
-        for one, own, label in zip(experiments, positions, labels, strict=True)
-    ]
+    sides = list(map(Side, experiments, map(list, zip(*shared, strict=True)), labels))
     scores = [name for name in experiments[0].scores if all(name in one.scores for one in experiments)]
     if not scores and any(one.scores for one in experiments):
         have = "; ".join(f"{side.label} has {listing(side.analysis.scores) or 'none'}" for side in sides)
@@ -57,9 +57,8 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
 
 def matching_cases(ours: Cases, theirs: Cases) -> dict[int, int]:
     """For each of our cases that they have too, its position there."""
-    key = _key_columns([ours, theirs], None)
-    there = _positions(theirs, key)
-    return {at: there[identity] for identity, at in _positions(ours, key).items() if identity in there}
+    matches = match_cases(ours, theirs, _key_columns([ours, theirs], None))
+    return {at: match for at, match in enumerate(matches) if match is not None}
 
 
 def _labels(experiments: Sequence[Results]) -> list[str]:
@@ -73,13 +72,13 @@ def _labels(experiments: Sequence[Results]) -> list[str]:
 def _key_columns(all_cases: Sequence[Cases], on: str | Sequence[str] | None) -> list[str]:
     if on is not None:
         return [on] if isinstance(on, str) else list(on)
-    for id_column in filter(None, (cases.id_column for cases in all_cases)):
-        if all(find_column(id_column, cases.columns) for cases in all_cases):
-            return [id_column]
-    shared = [name for name in all_cases[0].inputs if all(find_column(name, cases.inputs) for cases in all_cases)]
+    shared = key_columns(all_cases)
     if not shared:
         raise UsageError("The experiments have no input column in common. Name the columns to pair by with on=.")
-    if all(len(shared) < len(one.inputs) and _distinct(one, shared) < _distinct(one, one.inputs) for one in all_cases):
+    is_id = any(shared == [one.id_column] for one in all_cases)
+    if not is_id and all(
+        len(shared) < len(one.inputs) and _distinct(one, shared) < _distinct(one, one.inputs) for one in all_cases
+    ):
         raise UsageError(
             f"The experiments share only {listing(shared)}, which does not tell their cases apart. If a column was "
             "renamed, give it one name in both. Or name the columns to pair by with on=."
@@ -89,12 +88,6 @@ def _key_columns(all_cases: Sequence[Cases], on: str | Sequence[str] | None) -> 
 
 def _distinct(cases: Cases, columns: Sequence[str]) -> int:
     return len(set(digests(cases.rows, [require_column(name, cases.columns, "on=") for name in columns])))
-
-
-def _positions(cases: Cases, key: Sequence[str]) -> dict[str, int]:
-    columns = {name: require_column(name, cases.columns, "on=") for name in key}
-    rows = [{name: comparable(row[column]) for name, column in columns.items()} for row in cases.rows]
-    return {identity: position for position, identity in enumerate(identities(rows, key))}
 
 
 def _notes(rescorings: Sequence[Rescoring], scores: list[str], merged: Analysis) -> Iterator[str]:
@@ -135,7 +128,7 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     cases = first.cases.take(sides[0].rows)
     if cases.expected is not None and latest.expected in rescorings[0].changed_columns:
         answers = latest.take(newest.rows).column(latest.expected)
-        cases.rows = [row | {cases.expected: answer} for row, answer in zip(cases.rows, answers, strict=True)]
+        cases = replace(cases, values={**cases.values, cases.expected: answers})
     scorers = [
         ScorerInfo(name, scale=column.scale, is_labels=column.scorer.is_labels, columns=column.scorer.columns)
         for name in scores
@@ -146,28 +139,28 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
             newest.analysis.scores[scorer.name].scorer, [side.analysis.scores[scorer.name].scorer for side in sides]
         )
     repeats, title = max(side.analysis.results.repeats for side in sides), " vs ".join(side.label for side in sides)
-    merged = Results("", title, first.created, cases, variants, scorers, repeats, "finished")
     updated = [{score: one.scores(score) for score in scores} for one in rescorings]
-    names = iter(merged.variant_names)
-    shared: dict[tuple[int, ...], dict[str, ScorerResult]] = {}  # Trials that share their scores go on doing so.
+    tables, positions = list[TrialTable](), []
     for side, columns in zip(sides, updated, strict=True):
         own = side.analysis.results
-        for old_name, name in zip(own.variant_names, names, strict=False):
-            for case, row in enumerate(side.rows):
-                for repeat in range(own.repeats):
-                    position = own.position(row, old_name, repeat)
-                    trial = merged.trials[merged.position(case, name, repeat)] = copy(own.trials[position])
-                    trial.case, trial.variant, trial.logged_scores = case, name, None
-                    given = [columns[score][0][position] for score in scores]
-                    if (key := tuple(map(id, given))) not in shared:
-                        shared[key] = {
-                            name: ScorerResult({OWN_NAME: one}) for name, one in zip(scores, given, strict=True)
-                        }
-                    trial.scored = shared[key]
+        scored = {name: column.map(_as_result) for name, (column, _) in columns.items()}
+        chosen = np.full((len(side.rows), len(own.variants), repeats), -1)
+        chosen[:, :, : own.repeats] = own.positions[side.rows] + sum(map(len, tables))
+        positions.append(chosen)
+        tables.append(replace(own.table, scored=scored, logged_scores=Column.filled(None, len(own.table))))
+    table = TrialTable.joined(tables).take(np.concatenate(positions, axis=1).ravel())
+    stops_early = any(side.analysis.stopping for side in sides)
+    merged = Results(
+        "", title, first.created, cases, variants, scorers, repeats, "finished", table=table, stops_early=stops_early
+    )
     analysis = Analysis(merged)
     left_out = {score: np.hstack([columns[score][1] for columns in updated]) for score in scores}
     analysis.left_out = {score: flags for score, flags in left_out.items() if flags.any()}
     return analysis
+
+
+def _as_result(score: Score) -> ScorerResult | None:
+    return ScorerResult({OWN_NAME: score})
 
 
 def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
@@ -178,8 +171,8 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
     labels = [name for name, column in merged.scores.items() if column.scorer.is_labels]
     merged.label_samples = {name: _joined_sample(merged, sides, name) for name in labels}
     if stopping := [side for side in sides if side.analysis.stopping]:
-        soonest = max(stopping, key=lambda side: (side.analysis.status[side.rows] == "not_run").mean())
-        merged.results.stops_early, merged.launch_positions = True, soonest.analysis.launch_positions[soonest.rows]
+        soonest = max(stopping, key=lambda side: side.analysis.has_status("not_run")[side.rows].mean())
+        merged.launch_positions = soonest.analysis.launch_positions[soonest.rows]
     offset, latest = 0, max(side.analysis.results.created for side in sides)
     for side in sides:
         results = side.analysis.results
@@ -195,7 +188,7 @@ def _joined_sample(merged: Analysis, sides: Sequence[Side], name: str) -> DrawnS
         _, variants, repeats = side.analysis.results.shape
         own, sample = np.s_[:, first : first + variants, :repeats], side.analysis.label_samples.get(name)
         if sample is None:  # There, a scorer gave this score.
-            chances[own] = side.analysis.status[side.rows] == "ok"
+            chances[own] = side.analysis.has_status("ok")[side.rows]
         else:
             chances[own], unexplained[own] = sample.chances[side.rows], sample.unexplained[side.rows]
         first += variants

@@ -1,6 +1,6 @@
 """An older experiment's scores, brought up to date with a newer one's labels and scorers without scoring again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
@@ -10,16 +10,12 @@ import numpy as np
 from evalbench._util.arrays import Flags
 from evalbench._util.digests import digest
 from evalbench._util.names import find_column
-from evalbench._util.values import as_text
 from evalbench.analysis.scores import Analysis
-from evalbench.data.identity import digests
+from evalbench.types.column import Column
+from evalbench.types.given import scorer_reads
+from evalbench.types.identity import comparable, digests
 from evalbench.types.scores import OWN_NAME, Score
 from evalbench.types.trial import Trial
-
-
-def comparable(value: object) -> object:
-    """One file may hold an id as 7 and another as "7"."""
-    return as_text(value) if value is None or isinstance(value, int | float) else value
 
 
 @dataclass
@@ -31,8 +27,8 @@ class Side:
     label: str
 
     def hashes(self, column: str) -> list[str]:
-        rows = self.analysis.results.cases.rows
-        return digests([{"": comparable(rows[row][column])} for row in self.rows], [""])
+        cells = self.analysis.results.cases.column(column)
+        return digests(({"": comparable(cells[row])} for row in self.rows), [""])
 
     def outputs(self, case: int, variant: str) -> Iterator[tuple[int, Trial]]:
         """The trials that have one, with their positions."""
@@ -70,43 +66,60 @@ class Rescoring:
         # The same code with other values around it. Those may be only a counter or a client, so the scores decide.
         return old.scorer.identity != new.scorer.identity and any(
             newer is not None and old.scores[position].value not in (None, newer.value)
-            for case in np.flatnonzero(~self._relabelled(score)).tolist()
-            for variant in self.old.analysis.results.variant_names
+            for case, variant in np.argwhere(~self._relabelled(score)).tolist()
             for position, newer in self._newer_scores(score, case, variant).items()
         )
 
-    def scores(self, score: str) -> tuple[list[Score], Flags]:
+    def scores(self, score: str) -> tuple[Column[Score], Flags]:
         """The old trials' scores, and the shared cases × variants for which no newer score is known."""
-        scores, names = list(self.old.analysis.scores[score].scores), self.old.analysis.results.variant_names
-        left_out = np.zeros((len(self.old.rows), len(names)), dtype=bool)
-        for case in np.flatnonzero(self._out_of_date(score)).tolist():
-            for variant, name in enumerate(names):
-                for position, newer in self._newer_scores(score, case, name).items():
-                    left_out[case, variant] |= newer is None
-                    scores[position] = newer or Score(None)
-        return scores, left_out
+        column = self.old.analysis.scores[score]
+        codes, values = column.scores.codes.copy(), list(column.scores.values)
+        left_out = np.zeros_like(self._same_question)
+        for case, variant in np.argwhere(self._out_of_date(score)).tolist():
+            for position, newer in self._newer_scores(score, case, variant).items():
+                left_out[case, variant] |= newer is None
+                codes[position] = len(values)
+                values.append(newer or Score(None))
+        if column.metric is not None:  # It is worked out against the newest answers, which are to other questions.
+            left_out |= self._changed([self.new.analysis.results.cases.expected])[:, None] & ~self._same_question
+        return Column(codes, values), left_out
 
-    def _out_of_date(self, score: str) -> Flags:
-        new = self.new.analysis
-        scores = [score]
-        if new.scores[score].scorer.columns is None and any(one.columns is not None for one in new.results.scorers):
-            scores = [name for name in new.scores if name in self.old.analysis.scores]  # It reads the other scores.
-        return reduce(or_, (self._relabelled(name) | self.scorer_changed(name) for name in scores))
+    @cached_property
+    def _same_question(self) -> Flags:
+        """Shared cases × old variants: whether the task's input is unchanged. Otherwise no score carries over."""
+        old, new = self.old.analysis.results, self.new.analysis.results
+        answers = {scorer.tools for scorer in new.scorers if isinstance(scorer.tools, str)}
+        unchanged = []
+        for variant in old.variant_names:
+            inputs = [find_column(name, new.cases.columns) for name in old.inputs_of(variant)]
+            inputs += new.inputs_of(variant) if variant in new.variant_names else []
+            unchanged.append(~self._changed(set(inputs) - answers))
+        return np.column_stack(unchanged)
 
-    def _relabelled(self, score: str) -> Flags:
-        """Where a column differs that the scorer reads and no task does. A task's input is part of what is compared."""
-        scorer, cases = self.new.analysis.scores[score].scorer, self.new.analysis.results.cases
-        usual = [cases.expected, scorer.tools] if isinstance(scorer.tools, str) else [cases.expected]
-        read = [] if scorer.is_labels else usual if scorer.columns is None else scorer.columns
-        variants = [*self.old.analysis.results.variants, *self.new.analysis.results.variants]
-        inputs = {name for variant in variants for name in variant.columns or ()} - {cases.expected}
+    def _changed(self, columns: Iterable[str | None]) -> Flags:
         changed = np.zeros(len(self.old.rows), dtype=bool)
-        for name in (self.changed_columns.keys() & read) - inputs:
+        for name in self.changed_columns.keys() & columns:
             changed |= self.changed_columns[name]
         return changed
 
-    def _newer_scores(self, score: str, case: int, variant: str) -> dict[int, Score | None]:
+    def _out_of_date(self, score: str) -> Flags:
+        """A score is also out of date where one that it was given is."""
+        new = self.new.analysis.scores
+        given = [name for name in new if new[name].scorer.name in new[score].scorer.scorers]
+        scores = [score, *(name for name in given if name in self.old.analysis.scores)]
+        return reduce(or_, (self._relabelled(name) | self.scorer_changed(name) for name in scores))
+
+    def _relabelled(self, score: str) -> Flags:
+        """Where the task was asked the same, and a column that the scorer reads is different."""
+        scorer, cases = self.new.analysis.scores[score].scorer, self.new.analysis.results.cases
+        read = () if scorer.is_labels else scorer_reads(scorer, cases).columns
+        return self._changed(read)[:, None] & self._same_question
+
+    def _newer_scores(self, score: str, case: int, old_variant: int) -> dict[int, Score | None]:
         """For each old trial, the score of a new one that did the same. A judge is noisy, so its namesake's is best."""
+        variant = self.old.analysis.results.variant_names[old_variant]
+        if not self._same_question[case, old_variant]:
+            return {position: None for position, _ in self.old.outputs(case, variant)}
         column = self.new.analysis.scores[score]
         checks = column.scorer.checks.get(score) or column.scorer.checks.get(OWN_NAME)
         scored = [

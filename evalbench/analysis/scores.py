@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
@@ -24,6 +23,7 @@ from evalbench.analysis.units import Units, average_repeats, cluster_codes
 from evalbench.errors import UsageError
 from evalbench.metrics.bootstrap import Estimate
 from evalbench.types.results import Results, StopEarly
+from evalbench.types.trial import Status
 
 MOST_LABELS = 20
 
@@ -108,8 +108,7 @@ class Analysis:
         for name, flags in self.left_out.items():
             if (metric := columns[name].metric) is not None:
                 metric.counted[flags] = False
-            for position in np.flatnonzero(flags.repeat(self.results.repeats)):
-                columns[name].values[position] = None
+            columns[name].values = columns[name].values.where(flags.repeat(self.results.repeats), None)
         return columns
 
     def with_results(self, results: Results) -> "Analysis":
@@ -139,7 +138,10 @@ class Analysis:
         for name, column in self.scores.items():
             for score in _numeric_scores(column):
                 if (sample := self.label_samples.get(name)) is not None:
-                    score.sample, score.weights = sample, sample.weights(score.known, self.status)
+                    score.sample, score.weights = (
+                        sample,
+                        sample.weights(score.known, self.has_status("ok"), self.has_status("failed")),
+                    )
                 found[score.name] = score
         return found
 
@@ -158,20 +160,19 @@ class Analysis:
         """The scores on which a variant can be better or worse."""
         return [score for score in self.numeric_scores.values() if score.higher_is_better is not None]
 
-    @cached_property
-    def status(self) -> NDArray[np.str_]:
-        return np.array([trial.status for trial in self.results.trials]).reshape(self.results.shape)
+    def has_status(self, *statuses: Status) -> Flags:
+        return self.results.table.has_status(*statuses).reshape(self.results.shape)
 
     @cached_property
     def stopping(self) -> StopEarly:
         """The early stop that the tests must allow for. An earlier run's counts until every trial has run."""
         results = self.results
-        return results.stops_early or (results.stopped_early if (self.status == "not_run").any() else False)
+        return results.stops_early or (results.stopped_early if self.has_status("not_run").any() else False)
 
     @cached_property
     def lost(self) -> Flags:
         """Where the task gave no output because of an error."""
-        return np.isin(self.status, ("failed", "unavailable"))
+        return self.has_status("failed", "unavailable")
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -275,7 +276,7 @@ class Analysis:
 
     def unknown_failures(self, score: NumericScore) -> Flags:
         """Failed trials that have the worst value seen, because no worst value is known. They may be worse."""
-        flags: Flags = self.status == "failed"
+        flags = self.has_status("failed")
         return flags & (score.name in self.scores and self.scores[score.name].open_ended)
 
     def has(self, name: str) -> bool:
@@ -287,12 +288,11 @@ class Analysis:
         A trial that failed is left out where it is below the mean of its variant's others, or crashing would look fast.
         """
         if name not in self._per_trial:
-            values = np.array([getattr(trial, name) for trial in self.results.trials], float).reshape(
-                self.results.shape
-            )
-            answered = np.where(self.status == "ok", values, np.nan)
+            values = self.results.table.numbers(name).reshape(self.results.shape)
+            is_ok = self.has_status("ok")
+            answered = np.where(is_ok, values, np.nan)
             usual = average_repeats(answered.transpose(1, 0, 2).reshape(values.shape[1], -1))
-            self._per_trial[name] = np.where((self.status != "ok") & ~(values >= usual[:, None]), np.nan, values)
+            self._per_trial[name] = np.where(~is_ok & ~(values >= usual[:, None]), np.nan, values)
         return self._per_trial[name]
 
 
@@ -302,8 +302,8 @@ def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:
         return [
             NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate, column.metric)
         ]
-    labels = np.array(column.values, dtype=object).reshape(column.shape)
-    gaps = np.array([value is None for value in column.values]).reshape(column.shape)
+    labels = column.values.array(lambda value: value, object).reshape(column.shape)
+    gaps = column.values.flags(lambda value: value is None).reshape(column.shape)
     common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)
     shares = {str(label): labels == label for label, _ in sorted(common)}
     if (rare := ~gaps & ~np.any(list(shares.values()), axis=0)).any():

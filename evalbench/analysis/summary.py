@@ -118,7 +118,7 @@ def _per_case(
         return average_repeats(numbers), None
     weights = np.where(is_gap, 1, score.weights[cases, variant])
     totals = weights.sum(axis=1)
-    tries = (is_gap | np.isin(analysis.status[cases, variant], ("ok", "failed"))).sum(axis=1)
+    tries = (is_gap | analysis.has_status("ok", "failed")[cases, variant]).sum(axis=1)
     return np.nansum(numbers * weights, axis=1) / np.where(totals, totals, np.nan), totals / np.maximum(tries, 1)
 
 
@@ -151,7 +151,7 @@ def merits(analysis: Analysis, score: NumericScore) -> dict[int, float]:
     error, it is taken to do as badly as can be.
     """
     has_case = score.known.sum(axis=2) > 0
-    was_dropped = (analysis.status == "not_run").all(axis=2) & bool(analysis.stopping)
+    was_dropped = analysis.has_status("not_run").all(axis=2) & bool(analysis.stopping)
     anyone_has = has_case.any(axis=1, keepdims=True)
     lacks = anyone_has & ~has_case & ~was_dropped & ~analysis.out_of_date(score)
     errors = analysis.error_gaps(score) & anyone_has[:, :, None]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalbench._util.arrays import Codes, Floats
 from evalbench._util.values import as_text
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 
 @dataclass(frozen=True)

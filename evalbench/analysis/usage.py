@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Floats
 from evalbench.types.messages import Usage, total_usage
 from evalbench.types.results import SIMULATED_USER, Results, Role
 
@@ -35,17 +36,20 @@ def usages(results: Results) -> list[UsageRow]:
     for payer, usage in results.spent.items():
         paid[payer.role, payer.name].append(usage)
     rows = []
+    table, finished = results.table, results.table.finished
     for variant in results.variant_names:
-        trials = results.trials_of(variant)
-        latencies = [trial.latency for trial in trials if trial.latency is not None]
-        used, finished = [trial.usage for trial in trials], sum(trial.finished for trial in trials)
-        rows.append(_row("task", variant, finished, used, paid.pop(("task", variant), []), latencies))
-    if simulated := [trial.user_usage for trial in results.trials if trial.user_usage]:
+        own = results.positions_of(variant)
+        latencies = table.latency[own][~np.isnan(table.latency[own])]
+        used = table.usage.take(own).present()
+        rows.append(_row("task", variant, int(finished[own].sum()), used, paid.pop(("task", variant), []), latencies))
+    if simulated := table.user_usage.present():
         rows.append(_row("user", SIMULATED_USER, len(simulated), simulated, paid.pop(("user", SIMULATED_USER), [])))
     for scorer in results.scorers:
-        used = [trial.scored[scorer.name].usage for trial in results.trials if scorer.name in trial.scored]
-        if any(used) or ("scorer", scorer.name) in paid:
-            rows.append(_row("scorer", scorer.name, len(used), used, paid.pop(("scorer", scorer.name), [])))
+        given = table.results_of(scorer.name)
+        used = [result.usage for result in given.present() if result.usage]
+        if used or ("scorer", scorer.name) in paid:
+            scored = int(given.flags(bool).sum())
+            rows.append(_row("scorer", scorer.name, scored, used, paid.pop(("scorer", scorer.name), [])))
     return rows + [_row(role, name, 0, payments, payments) for (role, name), payments in paid.items()]
 
 
@@ -55,7 +59,12 @@ def usage_table(results: Results) -> pd.DataFrame:
 
 
 def _row(
-    role: Role, name: str, trials: int, used: Iterable[Usage | None], paid: list[Usage], latencies: Sequence[float] = ()
+    role: Role,
+    name: str,
+    trials: int,
+    used: Iterable[Usage | None],
+    paid: list[Usage],
+    latencies: Floats | tuple[()] = (),
 ) -> UsageRow:
     # A function that made no call through evalbench may well have made some of its own.
     usage = total_usage(used) or (Usage(0, 0, 0.0, calls=0) if role == "scorer" else Usage(calls=0))
@@ -68,5 +77,5 @@ def _row(
         usage.calls,
         usage.cached_calls,
         *(math.nan if amount is None else amount for amount in amounts),
-        *(np.percentile(latencies, [50, 95]).tolist() if latencies else ()),
+        *(np.percentile(latencies, [50, 95]).tolist() if len(latencies) else ()),
     )

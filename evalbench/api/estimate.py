@@ -11,7 +11,7 @@ from evalbench.api.running import Scorers, Tasks, run, with_parameters_of
 from evalbench.data.loading import load
 from evalbench.engine.estimating import Forecast, Forecaster
 from evalbench.engine.plan import Plan, Settings
-from evalbench.store.database import Database
+from evalbench.store.opening import open_store
 from evalbench.views.tables import Sheet
 
 
@@ -57,4 +57,4 @@ def dry_run(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options
     the mean cached one, or else 200 tokens. Reasoning models can use many times that.
     """
     plan = Plan.of(load(data), task_or_variants, scorers, Settings(**options))
-    return Estimate(Forecaster(plan, Database()).forecast())
+    return Estimate(Forecaster(plan, open_store()).forecast())

@@ -10,7 +10,6 @@ from evalbench._util.names import listing, require_column, require_count
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.data.cases import make_cases
-from evalbench.data.identity import occurrences
 from evalbench.data.loading import load
 from evalbench.data.records import records_frame
 from evalbench.engine.arguments import main_input
@@ -21,7 +20,8 @@ from evalbench.models.chat import chat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import fenced
-from evalbench.store.database import Database
+from evalbench.store.opening import open_store
+from evalbench.types.identity import occurrences
 from evalbench.views.progress import progress_listener
 
 _ROUNDS = 3
@@ -74,7 +74,7 @@ def expand(
         partial(_variations, original, copy, count, focus, Model.of(model), params)
         for original, copy in zip(originals, occurrences(originals), strict=True)
     ]
-    batches = Batches("expand", Database(), Settings(), on_payment=lambda payer, usage: None)
+    batches = Batches("expand", open_store(), Settings(), on_payment=lambda payer, usage: None)
     written = batches.run("expand", jobs, progress_listener(progress))
     seen, rows = set(map(_essence, originals)), []
     for position, (row, original) in enumerate(zip(cases.rows, originals, strict=True)):

@@ -47,14 +47,15 @@ from evalbench.export.sharing import shareable
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
-from evalbench.store.database import Database
 from evalbench.store.documents import same_results
 from evalbench.store.draws import save_draws
 from evalbench.store.experiments import Experiments, SavedExperiment
+from evalbench.store.importing import take_in
 from evalbench.store.labels import save_labels
-from evalbench.store.merging import take_in
-from evalbench.types.results import Cases, Results
-from evalbench.types.trial import Details
+from evalbench.store.objects import objects_in, with_objects
+from evalbench.store.opening import open_store
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results
 from evalbench.views.display import Display
 from evalbench.views.progress import progress_listener
 
@@ -136,7 +137,7 @@ class Experiment(Viewable):
             raise UsageError(
                 f"Cannot use the query {query!r}: {error}. The columns are {listing(trials.columns)}."
             ) from None
-        rows = results.cases.take(sorted({results.trials[position].case for position in chosen.index}))
+        rows = results.cases.take(sorted({results.place(position)[0] for position in chosen.index}))
         return frame({name: rows.column(name) for name in rows.columns})
 
     @property
@@ -202,9 +203,11 @@ class Experiment(Viewable):
             budget: The most dollars to spend on themes. `concurrency` and `progress` are as for `run`.
         """
         settings = Settings(budget=budget, concurrency=concurrency, progress=progress)
-        if model is not None:
-            self._shown = None  # It tells what was spent.
-        return make_diagnosis(self._analysis, score, None, model, settings, self._store, threshold)
+        try:
+            return make_diagnosis(self._analysis, score, None, model, settings, self._store, threshold)
+        finally:
+            if model is not None and self._store is not None:
+                self._take(replace(self._results, payments=self._saved().payments()))
 
     def rank(self, score: str | None = None) -> pd.DataFrame:
         """A leaderboard, best first: each variant's `mean`, with a 95% interval from `low` to `high`, and its `rank`.
@@ -357,7 +360,7 @@ class Experiment(Viewable):
         """
         if self._analysis.variant(variant) == self._analysis.variant(baseline):
             raise UsageError("pairwise needs two different variants.")
-        self._take(self._saved().load())
+        self._reload(self._saved())
         judge = PairwiseJudge(self._results, (variant, baseline), criteria, Model.of(model), state, params)
         name = f"{variant} vs {baseline}"
         self._score([(name, judge)], Settings(concurrency=concurrency, progress=progress))
@@ -464,12 +467,14 @@ class Experiment(Viewable):
             **options: For `load`, such as `encoding="cp1252"`.
         """
         rows, saved = load_rows(source, **options), self._saved()
-        self._take(saved.load())
+        self._reload(saved)
         returned = read_back(self._results, rows, as_written, labels and [*map(str, labels)])
         question = label_question(self._results, name or returned.name or "human", returned.question)
         added = AddedLabels(returned, question.name)
-        save_labels(saved.database, self._results, question, [merged(one, question.name) for one in returned.answers])
-        self._take(saved.load())
+        save_labels(
+            saved.database, saved.key, self._results, question, [merged(one, question.name) for one in returned.answers]
+        )
+        self._reload(saved)
         return added
 
     def save(self) -> "Experiment":
@@ -478,7 +483,7 @@ class Experiment(Viewable):
         If the store has this experiment already, it gains the file's new trials, scores and labels. If the two have
         changed in ways that conflict, the file's is saved beside it, with " (imported)" after its name.
         """
-        self._take(self._saved().load())
+        self._reload(self._saved())
         return self
 
     def to_langsmith(
@@ -511,7 +516,7 @@ class Experiment(Viewable):
         from evalbench.export.langsmith.upload import Upload
 
         shared = self._shared_display(columns, code=code).analysis.results
-        service, database = LangSmith(api_key, api_url), Database(self._store)
+        service, database = LangSmith(api_key, api_url), open_store(self._store)
         return Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention).send(
             project, dataset
         )
@@ -519,13 +524,15 @@ class Experiment(Viewable):
     def _score(self, scorers: NamedScorers, settings: Settings) -> None:
         require_sync_context()
         saved = self._saved()
-        plan = Plan(self._results.cases, {}, scorers, replace(settings, experiment=self.id), self._results.scorers)
-        runner = Runner(plan, saved.database, progress_listener(settings.progress))
-        self._take(runner.results)
+        settings = replace(settings, experiment=saved.id)
+        plan = Plan(
+            self._results.cases, {}, scorers, settings, self._results.scorers, objects=objects_in(self._results)
+        )
+        runner = Runner(plan, progress_listener(settings.progress), self._store)
         try:
             drive(runner)
         finally:
-            self._changed()
+            self._take(runner.results)
         self._save_estimates()
 
     def _save_estimates(self) -> None:
@@ -544,24 +551,20 @@ class Experiment(Viewable):
 
     def _saved(self) -> SavedExperiment:
         """The experiment in its store. One that came from a file enters the store now."""
-        experiments, is_from_file = Experiments(Database(self._store)), self._store is None
+        experiments, is_from_file = Experiments(open_store(self._store)), self._store is None
         self._store = experiments.database.path
         if not is_from_file and experiments.find(self.id) == self.id:
             return experiments.open(self.id)
         saved = take_in(experiments, self._results)
-        self._results.id = saved.id
+        self._take(replace(self._results, id=saved.id))
         return saved
 
-    def _take(self, newer: Results) -> None:
-        """Go on with what the store has by now. Outputs that are in memory stay, since only a repr may be saved."""
-        in_memory = {one.row: one.source for one in self._results.trials if one.row and isinstance(one.source, Details)}
-        for trial in newer.trials:
-            trial.source = in_memory.get(trial.row, trial.source)
-        self._results = newer
-        self._changed()
+    def _reload(self, saved: SavedExperiment) -> None:
+        """Goes on with what the store has by now."""
+        self._take(with_objects(saved.load(), objects_in(self._results)))
 
-    def _changed(self) -> None:
-        self._analysis = Analysis(self._results)
+    def _take(self, results: Results) -> None:
+        self._results, self._analysis = results, Analysis(results)
 
     def __eq__(self, other: object) -> bool:
         """Whether both would be exported alike."""

@@ -14,8 +14,9 @@ from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, means, merits
 from evalbench.analysis.usage import usages
 from evalbench.errors import StoreError
-from evalbench.store.database import Database, default_path
+from evalbench.store.database import default_path
 from evalbench.store.experiments import Experiments, Listing
+from evalbench.store.opening import open_store
 
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
 _BEST_COLUMNS = ["score", "best", "mean", "mean_at_best", "scored"]
@@ -38,7 +39,7 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
     """
     overviews: list[dict[str, Any]] = []
     if default_path().exists():
-        experiments = Experiments(Database())
+        experiments = Experiments(open_store())
         overviews = [
             {"metadata": {}} | _overview(experiments, entry)
             for entry in experiments.listings()
@@ -97,7 +98,7 @@ def history_of(names: Collection[str], score: str, store: Path | None) -> Shared
     """The latest saved runs of these names."""
     if not (store or default_path()).exists():
         return SharedHistory([], 0, 0)
-    experiments = Experiments(Database(store))
+    experiments = Experiments(open_store(store))
     ids = [entry.id for entry in experiments.listings() if entry.name in names]
     found = shared_history(ids[:_MOST_CHARTED], lambda id: Analysis(experiments.load(id)), score)
     return found._replace(left_out=found.left_out + len(ids[_MOST_CHARTED:]))

@@ -29,9 +29,10 @@ from evalbench.models.model import Model
 from evalbench.search.code import prompt_code
 from evalbench.search.final_check import FinalCheck
 from evalbench.search.improving import Outcome, search_and_check
-from evalbench.store.database import Database
+from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.results import Cases, Results
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results
 from evalbench.views.listings import code_html, diff, diff_html, for_terminal
 from evalbench.views.notes import scorer_errors, warnings
 from evalbench.views.origins import AnalysisOutput
@@ -286,4 +287,4 @@ def improve(
     settings = replace(limits, cache=cache, resume=resume, executor=executor, progress=progress)
     plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
     listener = progress_listener(progress)
-    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, Database(), listener), plan.cases)
+    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, open_store(), listener), plan.cases)

@@ -100,7 +100,7 @@ class Workbook:
         names = data_names(results, [*ours, *last], ignore_case=True)
         data: dict[str, list[Value]] = {
             f"data.{name}" if loosely(names[name]) in taken else names[name]: [
-                _text(cases.rows[trial.case][name]) for trial in trials
+                _text(cases.values[name][trial.case]) for trial in trials
             ]
             for name in shown
         }

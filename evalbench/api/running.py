@@ -7,14 +7,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Literal, ParamSpec, TypeVar
 
-from evalbench._util.collector import collecting_seldom
 from evalbench.analysis.early_stop import stop_rule
 from evalbench.api.experiment import Experiment
 from evalbench.data.loading import load
 from evalbench.engine.driving import adrive, drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
-from evalbench.store.database import Database
 from evalbench.tasks.base import Task
 from evalbench.views.progress import progress_listener
 
@@ -157,12 +155,12 @@ async def arun(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **opti
 def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Iterator[tuple[Runner, Experiment]]:
     imposed = dict(_imposed.get({}))
     on_finish = imposed.pop("on_finish", lambda experiment: None)
-    with collecting_seldom():
-        plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
-        runner = Runner(replace(plan, stop_rule=stop_rule), Database(), progress_listener(settings.progress))
-        experiment = Experiment(runner.results, runner.store)
-        try:
-            yield runner, experiment
-            experiment._save_estimates()
-        finally:
-            on_finish(experiment)
+    plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
+    runner = Runner(replace(plan, stop_rule=stop_rule), progress_listener(settings.progress))
+    experiment = Experiment(runner.before, runner.store)
+    try:
+        yield runner, experiment
+    finally:
+        experiment._take(runner.results)
+        on_finish(experiment)
+    experiment._save_estimates()

@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from evalbench._util.names import listing
 from evalbench.api.experiment import Experiment
 from evalbench.api.history import history
 from evalbench.data.text import refuse_lfs_pointer
-from evalbench.errors import NotFound, StoreError, UsageError
-from evalbench.store.database import Database, default_path
+from evalbench.errors import NotFound, UsageError
+from evalbench.store.database import default_path
 from evalbench.store.experiments import Experiments
+from evalbench.store.opening import open_store
 from evalbench.store.replies import Replies
-from evalbench.store.spool import detach
 
 
 def last() -> Experiment:
@@ -55,21 +54,18 @@ def delete_experiment(experiment: Experiment | str) -> None:
     namesakes = [entry.id for entry in experiments.listings() if entry.name == wanted]
     if len(namesakes) > 1:
         raise UsageError(f"Several experiments are called {wanted!r}. Give an id: {listing(namesakes)}.")
-    if isinstance(experiment, Experiment):
-        with suppress(StoreError):
-            detach(experiment._results)  # The object goes on working.
     experiments.delete(experiments.require(str(wanted)))
 
 
 def clear_cache() -> int:
     """Forget every cached model reply, and return how many there were. Saved experiments stay."""
-    return Replies(Database()).clear() if default_path().exists() else 0
+    return Replies(open_store()).clear() if default_path().exists() else 0
 
 
 def _experiments() -> Experiments:
     if not default_path().exists():
         raise NotFound(f"No experiment has been saved in {default_path().parent} yet.")
-    return Experiments(Database())
+    return Experiments(open_store())
 
 
 def _open(name_or_id: str | None) -> Experiment:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -36,8 +37,9 @@ from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.questions import choice, yes_no
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
+from evalbench.store.opening import open_store
 from evalbench.types.messages import Usage, total_usage
-from evalbench.types.results import Payer, Results
+from evalbench.types.results import Payer, Payment, Results
 from evalbench.types.scores import Score
 from evalbench.views.progress import progress_listener
 
@@ -96,7 +98,7 @@ class Themes:
         if not failures:
             return self.notes.append("No failure is left for the model to read, so it was not called.")
         random.Random(0).shuffle(failures)  # So that the first are a fair sample, also if the budget ends early.
-        database = Database(store)
+        database = open_store(store)
         self._batches = Batches("themes", database, settings, _payments(database, self._results))
         self._shows_progress = settings.progress
         notes = self._ask("Noting what went wrong", partial(self._note, noting), failures[: self._room.notes])
@@ -260,12 +262,11 @@ def _payments(database: Database, results: Results) -> Callable[[Payer, Usage], 
     """Adds to what the experiment has spent. A comparison of two experiments is neither, so it keeps no account."""
     experiments = Experiments(database)
     saved = experiments.open(results.id) if results.id and experiments.find(results.id) == results.id else None
+    run = secrets.token_hex(6)
 
     def pay(payer: Payer, usage: Usage) -> None:
-        if results.id:
-            results.spent = results.spent | {payer: total_usage([results.spent.get(payer), usage]) or usage}
         if saved is not None:
             with suppress(StoreError), saved.writing() as writer:  # Caching the reply meets that error, and reports it.
-                writer.add_payment(payer, usage)
+                writer.add_payment(Payment(payer, usage, run))
 
     return pay

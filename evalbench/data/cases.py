@@ -9,9 +9,9 @@ from pandas.api.types import is_integer_dtype
 
 from evalbench._util.names import find_column, listing, require_column
 from evalbench._util.values import as_text, plain, printable
-from evalbench.data.identity import identities
 from evalbench.errors import DataError, UsageError
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
+from evalbench.types.identity import identities
 
 DEFAULT_EXPECTED = "expected"
 LINK_PREFIX = "langsmith."
@@ -48,10 +48,10 @@ def make_cases(
     inputs = [
         name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(LINK_PREFIX)
     ]
-    values = zip(*(cell_values(column) for _, column in data.items()), strict=True)
-    rows = [dict(zip(columns, row, strict=True)) for row in values]
-    ids = _given_ids(rows, id_column) if id_column else identities(rows, inputs)
-    return Cases(ids, rows, columns, inputs, expected, id_column, cluster_by)
+    values = {name: cell_values(column) for name, (_, column) in zip(columns, data.items(), strict=True)}
+    rows = ({name: values[name][case] for name in inputs} for case in range(len(data)))
+    ids = _given_ids(values[id_column], id_column) if id_column else identities(rows, inputs)
+    return Cases(ids, values, columns, inputs, expected, id_column, cluster_by)
 
 
 def cell_values(column: "pd.Series[Any]") -> list[Any]:
@@ -83,8 +83,8 @@ def _column_names(data: pd.DataFrame) -> list[str]:
     return names
 
 
-def _given_ids(rows: Sequence[dict[str, Any]], column: str) -> list[str]:
-    ids = [printable(as_text(row[column])) for row in rows]
+def _given_ids(cells: Sequence[Any], column: str) -> list[str]:
+    ids = [printable(as_text(cell)) for cell in cells]
     if "" in ids:
         raise UsageError(f"id={column!r} is blank in case {ids.index('') + 1}. Every case needs an id.")
     if repeated := [id for id, times in Counter(ids).items() if times > 1]:

@@ -11,7 +11,8 @@ from evalbench._util.values import as_given, plain
 from evalbench.engine import arguments
 from evalbench.engine.arguments import Source
 from evalbench.errors import UsageError
-from evalbench.types.results import Case, Cases, ScorerInfo
+from evalbench.types.cases import Case, Cases
+from evalbench.types.results import ScorerInfo
 from evalbench.types.spans import Spans
 from evalbench.types.trial import Trial
 

@@ -51,7 +51,7 @@ def _raise_if_stopped(runner: Runner) -> None:
     if (reason := runner.reason_to_stop) is None and runner.state != "out of budget":
         return
     results = runner.results
-    saved = sum(trial.finished for trial in results.trials)
+    saved = results.table.finished.sum()
     way_on = "run it again with resume=True" if runner.plan.tasks else "call score() again"
     advice = (
         f"{saved:,} of {len(results.trials):,} trials of {results.name!r} are saved. "

@@ -70,8 +70,7 @@ class Forecaster:
                 output = plain(variant.task.read(completion))
         elif not variant.is_timed:
             [output] = values.values()
-        trial.details = Details(output)
-        return trial
+        return trial.with_details(Details(output))
 
     def _score(self, trial: Trial) -> None:
         sent: list[str] = []

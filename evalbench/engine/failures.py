@@ -13,15 +13,16 @@ ALIKE_TO_STOP = 20
 class RepeatGuard:
     """Watches the first cases of each variant. It goes by launch order, because errors finish first."""
 
-    def __init__(self, to_run: Iterable[Trial]) -> None:
+    def __init__(self, to_run: Iterable[tuple[int, str, int]]) -> None:
+        """Each trial is a case, a variant and a repeat."""
         self._watched: dict[str, set[int]] = defaultdict(set)
         self._signatures: dict[str, object] = {}
         has_more = set()
-        for trial in to_run:
-            if trial.repeat == 0 and len(self._watched[trial.variant]) < ALIKE_TO_STOP:
-                self._watched[trial.variant].add(trial.case)
-            elif len(self._watched[trial.variant]) == ALIKE_TO_STOP:
-                has_more.add(trial.variant)
+        for case, variant, repeat in to_run:
+            if len(self._watched[variant]) == ALIKE_TO_STOP:
+                has_more.add(variant)
+            elif repeat == 0:
+                self._watched[variant].add(case)
         self._watched = {variant: self._watched[variant] for variant in has_more}
 
     def check(self, trial: Trial, error: BaseException | None) -> RepeatedFailure | None:

@@ -17,7 +17,7 @@ from evalbench.engine.trials import TrialRunner
 from evalbench.errors import Stopped, UsageError, stopped_here
 from evalbench.tracing.threads import trace_threads
 from evalbench.tracing.trace import Place, Trace, active_runs, current, paying_trace
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.scores import OWN_NAME, Score
 from evalbench.types.trial import Details, Trial
 
@@ -26,7 +26,7 @@ _loop = BackgroundLoop("evalbench-checks")
 
 
 def plan_one_case(id: str, row: Mapping[str, Any], scorers: Any) -> Plan:
-    cases = make_cases(pd.DataFrame([row], dtype=object)) if row else Cases([], [{}], [], [])
+    cases = make_cases(pd.DataFrame([row], dtype=object)) if row else Cases([], {}, [], [])
     plan = Plan(replace(cases, ids=[id]), {}, name_scorers(scorers), Settings())
     for metric in (one.name for one in plan.scorers if one.info.metric):
         raise UsageError(f"{metric} is a figure of a whole data set, so it cannot check one output. Use run and gate.")
@@ -50,10 +50,10 @@ def tracing(trace: Trace) -> Iterator[None]:
         active_runs.remove(trace.run)
 
 
-async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> None:
-    """Fills in the scores, on behalf of `trace`: a request that it has made before gets a new sample.
+async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> tuple[Trial, BaseException | None]:
+    """The trial with its scores, given on behalf of `trace`: a request that it has made before gets a new sample.
 
-    A fault that would stop a run is raised.
+    After a fault that would stop a run, it gives the scores so far and that fault.
     """
     runner = TrialRunner(plan.cases, Caller(), trace.run)
     try:
@@ -61,8 +61,9 @@ async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> None:
             result, error, paid = await runner.score(scorer, trial, trace.origin.sent)
             trace.paid += paid
             if result is None:
-                raise error or Stopped
-            trial.set_result(scorer.name, result)
+                return trial, error or Stopped()
+            trial = trial.with_result(scorer.name, result)
+        return trial, None
     finally:
         runner.caller.close()
 
@@ -85,9 +86,10 @@ def score_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str,
     trial = Trial(0, "test", trace.origin.repeat, "ok", source=Details(plain(output), trace.finished_spans()))
     with trace.clock.waiting_for():
         plan = plan_one_case(trace.origin.case or "", values, [scorer])
-        try:
-            _loop.submit(score_trial(trial, plan, trace)).result()
-        except Stopped:
-            trace.was_denied = True
-            raise stopped_here() from None
+        trial, fault = _loop.submit(score_trial(trial, plan, trace)).result()
+    if isinstance(fault, Stopped):
+        trace.was_denied = True
+        raise stopped_here()
+    if fault is not None:
+        raise fault
     return scores_by_name(trial, plan)

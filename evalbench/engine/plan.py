@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
+import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Flags
 from evalbench._util.names import require_count
 from evalbench._util.secrets import without_credentials
 from evalbench._util.values import jsonable, plain, printable, shorten
@@ -19,8 +21,10 @@ from evalbench.metrics.base import Metric, Recorded
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
+from evalbench.store.objects import Objects
 from evalbench.tasks.base import Task
-from evalbench.types.results import Cases, Results, ScorerInfo, StopEarly
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results, ScorerInfo, StopEarly, default_name
 from evalbench.types.trial import Trial
 
 
@@ -48,8 +52,6 @@ class Settings:
     """The id of the saved experiment to go on with."""
     resume_since: str = ""
     """Resume no experiment that was created before this time."""
-    first_cases: int | None = None
-    """Run only this many of the cases."""
     only_cases: Collection[int] | None = None
     """Run tasks only on the cases at these positions."""
     fresh_tasks: bool = False
@@ -80,7 +82,9 @@ class Settings:
 class StopRule(Protocol):
     """Chooses the next trials from the results so far."""
 
-    def trials(self) -> Iterator[Trial]: ...
+    can_stop: bool
+
+    def positions(self) -> Iterator[int]: ...
 
     def count(self, trial: Trial) -> None: ...
 
@@ -98,6 +102,8 @@ class Plan:
     stop_rule: Callable[[Results, Callable[[str], None]], StopRule] | None = None
     bound_scorers: list[BoundScorer] | None = None
     """Those of an earlier plan that this one goes on with, so that a scorer which keeps state is no new version."""
+    objects: Objects = field(default_factory=dict)
+    """The saved trials' outputs that have no saved form, where this process still has them."""
 
     @classmethod
     def of(cls, data: pd.DataFrame, tasks: Any, scorers: Any, settings: Settings) -> "Plan":
@@ -114,7 +120,7 @@ class Plan:
 
     @property
     def name(self) -> str:
-        return printable(str(self.settings.name)) if self.settings.name else shorten(" vs ".join(self.tasks), 60)
+        return printable(str(self.settings.name)) if self.settings.name else default_name(self.tasks)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -129,6 +135,12 @@ class Plan:
         return self.bound_scorers or bind_scorers(
             self.given_scorers, self.cases, self.earlier_scorers, self.resumed_scorers
         )
+
+    def to_run(self, results: Results) -> Flags:
+        """Which of the experiment's trials are to be run."""
+        is_done = results.table.has_status("ok") if self.settings.retry else results.table.finished
+        is_ours = np.array([name in self.tasks for name in results.variant_names])
+        return np.asarray(~is_done.reshape(results.shape) & is_ours[:, None]).ravel()
 
     def check(self) -> None:
         """Meet every mistake, unknown price, missing key and download before anything is saved or called."""

@@ -2,28 +2,28 @@
 
 import asyncio
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from typing import Any
 
-from evalbench._util.codec import redacted
-from evalbench._util.collector import make_room_for
+import numpy as np
+
 from evalbench._util.git import current_commit
 from evalbench._util.names import count
 from evalbench.engine.plan import Plan
 from evalbench.engine.resume import grow
 from evalbench.errors import StoreError
-from evalbench.store import documents
 from evalbench.store.database import Database
-from evalbench.store.details import Allowance
-from evalbench.store.experiments import Experiments, SavedExperiment
-from evalbench.store.labels import attach_labels
-from evalbench.store.scores import SharedScores, encode_result
-from evalbench.store.writer import EncodedTrial, encode_trial
+from evalbench.store.encoding import EncodedTrial, encode_trial
+from evalbench.store.experiments import TRIALS, Experiments, SavedExperiment
+from evalbench.store.objects import object_key, with_objects
+from evalbench.store.opening import open_store
 from evalbench.types.messages import Usage
-from evalbench.types.results import Payer, Results, ScorerInfo, timestamp
+from evalbench.types.results import Payer, Payment, Results, ScorerInfo, timestamp
 from evalbench.types.scores import ScorerResult
-from evalbench.types.trial import Source, Trial
+from evalbench.types.trial import Trial
 
 
 class Recorder:
@@ -31,188 +31,184 @@ class Recorder:
 
     A new version of a scorer takes over its column only once it has scored all that the old one had. So the column
     never mixes the two, and a rescoring that fails costs no saved score.
+
+    Attributes:
+        plan: The plan, with its cases under the ids that they are saved with.
+        before: The results as the run found them, with the scores of the plan's versions of the scorers.
     """
 
     def __init__(self, plan: Plan, database: Database, notice: Callable[[str], None]) -> None:
-        self._notice = notice
+        self._notice, self._run = notice, secrets.token_hex(6)
         self._uncommitted: list[EncodedTrial] = []
-        self._room, self._saved_sources = Allowance(), dict[int, tuple[Trial, Source]]()
-        self._unsaved: list[tuple[Trial, ScorerInfo, str]] = []
-        self._shared = SharedScores()
-        self._being_replaced: list[tuple[ScorerInfo, list[Trial]]] = []
-        self._being_retried: dict[int, Trial] = {}
+        self._unsaved: dict[str, list[Trial]] = defaultdict(list)
+        self._objects = dict(plan.objects)
+        self._being_replaced: list[ScorerInfo] = []
         with ExitStack() as self._locks:
-            self.plan, self.saved, self.results = self._open(plan, Experiments(database))
-            self._read_details = self.saved.details
+            self.plan, self.saved, self.before = self._open(plan, Experiments(database))
+            self._rows = self.before.table.row.copy()
             self._locks.enter_context(self.saved.lock(f"the score {one.name!r}" for one in self.plan.scorers))
             self.add_scorers([one.info for one in self.plan.scorers])
             if plan.settings.only_cases is not None:
                 self._save_sample_sizes(plan.settings.only_cases)
             self._locks = self._locks.pop_all()
 
+    def snapshot(self) -> Results:
+        """All that has been saved so far. Any thread may ask, and the run does not wait for it."""
+        saved = SavedExperiment(open_store(self.saved.database.path), self.saved.id, self.saved.key)
+        if not self.plan.tasks:
+            return with_objects(saved.load(), self._objects)
+        results = with_objects(saved.load(cases=self.before.cases), self._objects.copy())
+        return replace(results, cases=self.plan.cases)  # Those may hold objects of which only a repr is saved.
+
     def add_scorers(self, scorers: list[ScorerInfo]) -> None:
         """Those of a run come first, so that its first is the primary score."""
-        results = self.results
-        old, new = ({scorer.name: scorer for scorer in group} for group in (results.scorers, scorers))
-        edited = [new[name] for name in new if name in old and old[name].version != new[name].version]
-        for scorer in edited:
-            results_before = ((trial, trial.scored.get(scorer.name)) for trial in results.trials)
-            if scored := [trial for trial, result in results_before if result is not None and result.is_complete]:
-                self._being_replaced.append((old[scorer.name], scored))
+        results = self.before
+        old = {scorer.name: scorer for scorer in results.scorers}
+        new = {scorer.name: scorer for scorer in scorers}
+        edited = [name for name in new if name in old and old[name].version != new[name].version]
+        waiting = [name for name in edited if results.table.results_of(name).flags(_is_complete).any()]
+        self._being_replaced += [new[name] for name in waiting]
         if edited:
-            self.saved.load_scores(results, edited)
-        results.scorers = list(((new if self.plan.tasks else {}) | old | new).values())
-        waiting = {scorer.name for scorer, _ in self._being_replaced}
+            results = with_objects(self.saved.load(scorers, results.cases), self._objects)
+        first = new if self.plan.tasks else {}
+        self.before = replace(results, scorers=list((first | old | new).values()))
         with self.saved.writing() as writer:
             writer.save_scorers([scorer for scorer in scorers if scorer.name not in waiting])
-            writer.put_scorers_first(list(new) if self.plan.tasks else [])
+            writer.put_scorers_first(list(first))
 
     async def add_trial(self, trial: Trial) -> None:
         """Returns once it is committed. Raises `ValueError` if it cannot be saved."""
         if trial.earlier_errors and not trial.finished:
             return  # The failure stands. A gap in its place would raise the mean.
-        self._uncommitted.append(encode_trial(trial, self.results.cases.ids[trial.case]))
+        self._uncommitted.append(encode_trial(trial))
         await asyncio.sleep(0)  # Trials that ended at the same moment share one commit.
         self._commit_trials()
 
     def add_scored_trial(self, trial: Trial, scorers: list[ScorerInfo]) -> None:
         """Commits a trial that was run and scored elsewhere, by scorers of its own. They apply to no other trial."""
-        results, known = self.results, {scorer.name for scorer in self.results.scorers}
+        known = {scorer.name for scorer in self.before.scorers}
         with self.saved.writing():
             if new := [scorer for scorer in scorers if scorer.name not in known]:
-                self.add_scorers([*results.scorers, *new])
-            for scorer in new:
-                for earlier in (earlier for earlier in results.trials if earlier.row):
-                    self.add_result(earlier, scorer, ScorerResult({}))
-            trial.scored = {scorer.name: ScorerResult({}) for scorer in results.scorers} | {**trial.scored}
-            self._uncommitted.append(encode_trial(trial, results.cases.ids[trial.case]))
-            self._unsaved += [(trial, one, encode_result(trial.scored[one.name])) for one in results.scorers]
+                self.add_scorers([*self.before.scorers, *new])
+                for position in np.flatnonzero(self._rows).tolist():
+                    scored = {scorer.name: ScorerResult({}) for scorer in new}
+                    self.add_results(replace(self.before.trials[position], scored=scored), scored)
+                self.flush()
+            scored = {scorer.name: ScorerResult({}) for scorer in self.before.scorers} | {**trial.scored}
+            self._uncommitted.append(encode_trial(trial))
+            self.add_results(replace(trial, scored=scored), scored)
             self.flush()
 
-    def add_result(self, trial: Trial, scorer: ScorerInfo, result: ScorerResult) -> None:
-        """An error never replaces a score, and the same score is not written again."""
-        earlier = trial.scored.get(scorer.name)
-        if earlier is None or not earlier.is_complete or (result.is_complete and result.scores != earlier.scores):
-            self._shared.add(trial, scorer.name, encoded := encode_result(result), result)
-            self._unsaved.append((trial, scorer, encoded))
-
-    def release(self, trial: Trial) -> None:
-        """From now on its details are the saved ones. Until then, scorers can see a key that leaked."""
-        if found := self._saved_sources.pop(trial.row, None):
-            trial.source, trial.source_key = found[1], trial.row
+    def add_results(self, trial: Trial, scorers: Collection[str]) -> None:
+        """Saves what these scorers made of the trial."""
+        for name in scorers:
+            self._unsaved[name].append(trial)
 
     def add_payment(self, payer: Payer, usage: Usage) -> None:
         """From any thread, and also after the run has ended."""
         with suppress(StoreError), self.saved.writing() as writer:  # The next trial meets that error, and reports it.
-            writer.add_payment(payer, usage)
+            writer.add_payment(Payment(payer, usage, self._run))
 
     def flush(self) -> None:
         self._commit_trials()
         if self._unsaved:
             with self.saved.writing() as writer:
-                writer.add_scores(self._unsaved)
-                writer.mark_changed()
-            self._unsaved = []
+                for scorer in (scorer for scorer in self.before.scorers if scorer.name in self._unsaved):
+                    writer.add_scores(self.before, scorer, self._unsaved[scorer.name], self._rows)
+            self._unsaved.clear()
 
-    def finish(self) -> None:
+    def finish(self, **header: Any) -> None:
+        """`header` has the fields of the results that the run has changed, such as their `state`."""
         with self._locks:
             self.flush()
-            for position, failed in self._being_retried.items():
-                if not self.results.trials[position].finished:
-                    self.results.trials[position] = failed
-            for trial, _ in list(self._saved_sources.values()):
-                self.release(trial)
-            for old, scored in self._being_replaced:
-                self._replace_if_complete(old, scored)
+            if self._being_replaced:
+                self._replace_scorers()
             if self.plan.tasks:
                 with self.saved.writing() as writer:
-                    writer.save_header(self.results)
-            self.results.spent = self.saved.payments()
-            attach_labels(self.saved.database, self.saved.key, self.results)
+                    writer.save_header(replace(self.before, **header))
             self.saved.database.sync()
 
     def _open(self, plan: Plan, experiments: Experiments) -> tuple[Plan, SavedExperiment, Results]:
-        settings, variants, results = plan.settings, [variant.info for variant in plan.variants], None
-        commit = current_commit() if plan.tasks else None
+        settings, commit = plan.settings, current_commit() if plan.tasks else None
         # In one transaction, so that of two processes that resume the same name only one starts it.
         with experiments.database.transaction():
-            if found := settings.experiment or (
-                experiments.find(plan.name, settings.resume_since) if settings.resume else None
-            ):
-                saved = experiments.open(found)
-            else:
-                make_room_for(len(plan.cases) * len(variants) * settings.repeats)
-                created = timestamp()
-                results = Results(
-                    secrets.token_hex(6), plan.name, created, plan.cases, variants, repeats=settings.repeats
-                )
-                results.notes, results.stops_early = list(settings.notes), settings.stop_early
-                results.metadata, results.commit = plan.metadata, commit
-                saved = experiments.add(results)
-            self._locks.enter_context(saved.lock(["the trials"] if plan.tasks else []))
-        if results is not None:
+            found = settings.experiment
+            if found is None and settings.resume:
+                found = experiments.find(plan.name, settings.resume_since)
+            saved = experiments.open(found) if found else experiments.add(_new_results(plan, commit))
+            self._locks.enter_context(saved.lock([TRIALS] if plan.tasks else []))
+        if not found:
             if settings.resume:
                 self._notice(f"No experiment is named {plan.name!r}, so there is nothing to resume. Starting it.")
-            return plan, saved, results
+            return plan, saved, saved.load()
 
         cases = grow(saved, plan, commit) if plan.tasks else None
-        results = saved.load()
-        results.cases = cases or results.cases  # Today's rows may hold objects of which only a repr is saved.
-        if plan.settings.retry:
-            self._plan_retries(results, plan)
-        if plan.tasks:
-            reused = sum(trial.finished for trial in results.trials)
-            left = sum(not trial.finished and trial.variant in plan.tasks for trial in results.trials)
-            self._notice(f"Resuming {plan.name!r}: {count(reused, 'output')} reused, {left:,} to run.")
+        results = with_objects(saved.load(), self._objects)
         earlier = [scorer for scorer in results.scorers if scorer.is_labels or not plan.tasks]
         resumed = [scorer for scorer in results.scorers if scorer not in earlier]
-        return replace(plan, cases=results.cases, earlier_scorers=earlier, resumed_scorers=resumed), saved, results
+        plan = replace(plan, cases=cases or results.cases, earlier_scorers=earlier, resumed_scorers=resumed)
+        if plan.tasks:
+            left = plan.to_run(results)
+            reused = int((results.table.finished & ~left).sum())
+            self._notice(f"Resuming {plan.name!r}: {count(reused, 'output')} reused, {int(left.sum()):,} to run.")
+        return plan, saved, results
 
     def _save_sample_sizes(self, cases: Collection[int]) -> None:
-        results = self.results
-        for at, variant in enumerate(results.variants):
-            if variant.name in self.plan.tasks:
-                begun = {trial.case for trial in results.trials_of(variant.name) if trial.status != "not_run"}
-                results.variants[at] = replace(variant, sample_size=len(begun.union(cases)))
+        results = self.before
+        is_begun = ~np.asarray(results.table.has_status("not_run").reshape(results.shape).all(axis=2))
+        is_begun[list(cases)] = True
+        variants = [
+            replace(variant, sample_size=int(size)) if variant.name in self.plan.tasks else variant
+            for variant, size in zip(results.variants, is_begun.sum(axis=0), strict=True)
+        ]
+        self.before = replace(results, variants=variants)
         with self.saved.writing() as writer:
-            writer.save_header(results)
+            writer.save_header(self.before)
 
-    def _plan_retries(self, results: Results, plan: Plan) -> None:
-        """Only in memory, so that the store keeps each failure until a new attempt has ended."""
-        for position, trial in enumerate(results.trials):
-            if trial.status == "failed" and trial.variant in plan.tasks:
-                self._being_retried[position], errors = trial, (*trial.earlier_errors, trial.error or "")
-                results.trials[position] = Trial(trial.case, trial.variant, trial.repeat, earlier_errors=errors)
-
-    def _replace_if_complete(self, old: ScorerInfo, scored: list[Trial]) -> None:
-        position = [scorer.name for scorer in self.results.scorers].index(old.name)
-        new = [trial.scored.get(old.name) for trial in scored]
-        missing = sum(result is None or result.is_unavailable for result in new)
-        if not missing and any(result is not None and result.is_complete for result in new):
-            with self.saved.writing() as writer:
-                return writer.save_scorers([self.results.scorers[position]])
-        errors = (
-            result.error or next(iter(result.scores.values())).error
-            for result in new
-            if result and not result.is_complete
-        )
-        self.results.scorers[position] = old
-        self.saved.load_scores(self.results, [old])
-        return self._notice(
-            f"{old.name!r} keeps its earlier scores, because its new version could not score {missing or len(new):,} "
-            f"of {count(len(new), 'trial')}. {next(errors, '')}".strip()
-        )
+    def _replace_scorers(self) -> None:
+        old_table, new_table = self.saved.load().table, self.saved.load(self._being_replaced).table
+        for scorer in self._being_replaced:
+            had_a_score = np.flatnonzero(old_table.results_of(scorer.name).flags(_is_complete))
+            new = new_table.results_of(scorer.name).take(had_a_score)
+            missing = int(new.flags(lambda result: result is None or result.is_unavailable).sum())
+            if not missing and (new.flags(_is_complete).any() or not new):
+                with self.saved.writing() as writer:
+                    writer.save_scorers([scorer])
+                continue
+            errors = (result.first_error for result in new.distinct() if result and not result.is_complete)
+            self._notice(
+                f"{scorer.name!r} keeps its earlier scores, because its new version could not score "
+                f"{missing or len(new):,} of {count(len(new), 'trial')}. {next(errors, '')}".strip()
+            )
 
     def _commit_trials(self) -> None:
         if not self._uncommitted:
             return
+        results = self.before
         with self.saved.writing() as writer:
-            writer.add_trials(self._uncommitted)
-        for trial, _, _, size, changed, is_lossless in self._uncommitted:
-            # An output with an object in it exists only in memory.
-            if source := changed if not is_lossless or self._room.admits(size) else self._read_details:
-                self._saved_sources[trial.row] = trial, source
-            if trial.logged_scores:
-                documents.load_summary(trial, redacted(documents.dump_summary(trial)))
-            self.results.trials[self.results.position(trial.case, trial.variant, trial.repeat)] = trial
+            rows = writer.add_trials(results, self._uncommitted)
+        for encoded, row in zip(self._uncommitted, rows, strict=True):
+            trial = encoded.trial
+            self._rows[results.position(trial.case, trial.variant, trial.repeat)] = row
+            if not encoded.is_lossless:
+                self._objects[object_key(trial, results.cases.ids[trial.case])] = trial.details
         self._uncommitted = []
+
+
+def _new_results(plan: Plan, commit: str | None) -> Results:
+    return Results(
+        id=secrets.token_hex(6),
+        name=plan.name,
+        created=timestamp(),
+        cases=plan.cases,
+        variants=[variant.info for variant in plan.variants],
+        repeats=plan.settings.repeats,
+        stops_early=plan.settings.stop_early,
+        notes=list(plan.settings.notes),
+        metadata=plan.metadata,
+        commit=commit,
+    )
+
+
+def _is_complete(result: ScorerResult | None) -> bool:
+    return result is not None and result.is_complete

@@ -1,13 +1,18 @@
 """Carrying out a plan: workers that run tasks, feeding workers that score their outputs."""
 
 import asyncio
-from collections import deque
+import math
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from time import monotonic
 
+import numpy as np
+
+from evalbench._util.arrays import Flags
 from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import listing
 from evalbench.engine.calling import Caller
@@ -18,16 +23,17 @@ from evalbench.engine.plan import Plan
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.tally import Tally
-from evalbench.engine.trials import TrialRunner, mark_unsavable, stops_run
-from evalbench.errors import Stopped, StoreError
-from evalbench.store.database import Database
+from evalbench.engine.trials import TrialRunner, stops_run, unsavable
+from evalbench.errors import NotFound, Stopped, StoreError
+from evalbench.store.opening import own_connection
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import active_runs
 from evalbench.types.messages import Usage
 from evalbench.types.progress import Progress, ProgressListener
-from evalbench.types.results import Payer, State
+from evalbench.types.results import Payer, Results, State, VariantInfo
+from evalbench.types.scores import ScorerResult
 from evalbench.types.trial import Trial
 
 GRACE_SECONDS = 2.0
@@ -40,18 +46,19 @@ class Runner:
     Once it is told to stop, nothing new starts, and what is under way has a moment to finish and be saved.
     """
 
-    def __init__(self, plan: Plan, database: Database, listener: ProgressListener) -> None:
+    def __init__(self, plan: Plan, listener: ProgressListener, store: Path | None = None) -> None:
         plan.check()
+        database = own_connection(store)
         self._cluster = None if plan.settings.executor is None else Cluster(plan)
         self._recorder = Recorder(plan, database, listener.notice)
-        self.plan, self.results, self.listener = self._recorder.plan, self._recorder.results, listener
+        self.plan, self.before, self.listener = self._recorder.plan, self._recorder.before, listener
         self.store = database.path
         self.reason_to_stop: BaseException | None = None
         self.drops_calls = False
         """Whether a stop also cuts off the model calls under way, whose replies would otherwise reach the cache."""
         self._give_up_at = float("inf")
 
-        plan, results, settings = self.plan, self.results, plan.settings
+        plan, results, settings = self.plan, self.before, plan.settings
         self._variants = {variant.name: variant for variant in plan.variants}
         self._early_stop = plan.stop_rule(results, listener.notice) if plan.stop_rule and results.stops_early else None
         self._run = RunContext(
@@ -63,26 +70,38 @@ class Runner:
             stop=self.stop,
             budget=None if settings.budget is None else Budget(settings.budget, self._wind_down),
         )
-        chosen = results.trials[
-            : settings.first_cases and settings.first_cases * len(results.variants) * results.repeats
-        ]
-        self._to_run = deque(
-            trial
-            for trial in chosen
-            if trial.variant in plan.tasks and not trial.finished
-            if settings.only_cases is None or trial.case in settings.only_cases
-        )
-        self._to_score: list[Trial] = []
+        self._to_run = plan.to_run(results)
+        if settings.only_cases is not None:
+            self._to_run &= np.isin(
+                results.positions // math.prod(results.shape[1:]), list(settings.only_cases)
+            ).ravel()
+        self._to_score: list[int] = []
         self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
-        for trial in (trial for trial in chosen if trial.finished):
+        for position in np.flatnonzero(results.table.finished & ~self._to_run).tolist():
+            trial = results.trials[position]
             if trial.status == "ok" and self._scorers_for(trial):
-                self._to_score.append(trial)
+                self._to_score.append(position)
             else:
                 self._count(trial, is_new=False)
-        self._tally.total = len(self._to_run) + len(self._to_score)
+        self._tally.total = int(self._to_run.sum()) + len(self._to_score)
         # Failures that a user has chosen to resume past are not a reason to stop again.
-        has_record = {trial.variant for trial in results.trials if trial.finished or trial.earlier_errors}
-        self._guard = RepeatGuard(trial for trial in self._in_launch_order() if trial.variant not in has_record)
+        finished = results.table.finished.reshape(results.shape)
+        is_watched = self._to_run.reshape(results.shape) & ~finished.any(axis=(0, 2), keepdims=True)
+        self._guard = RepeatGuard(map(results.place, self._in_launch_order(is_watched.ravel())))
+
+    @cached_property
+    def results(self) -> Results:
+        """Once it has ended. If the store is what ended it, they may be only those that it began with."""
+        try:
+            return self.snapshot()
+        except (StoreError, NotFound):
+            if self.reason_to_stop is None:
+                raise
+            return self.before
+
+    def snapshot(self) -> Results:
+        """The results so far. Any thread may ask."""
+        return self._recorder.snapshot()
 
     @property
     def state(self) -> State:
@@ -91,7 +110,7 @@ class Runner:
             return "stopped" if isinstance(self.reason_to_stop, Exception) else "interrupted"
         if self._run.stopping:
             return "out of budget"
-        skipped = self._early_stop is not None and any(trial.status == "not_run" for trial in self.results.trials)
+        skipped = self._early_stop is not None and self._tally.done < self._tally.total
         return "settled" if skipped else "finished"
 
     def stop(self, reason: BaseException) -> None:
@@ -104,7 +123,7 @@ class Runner:
     async def run(self) -> None:
         """Returns normally even when stopped: see `reason_to_stop`."""
         caller = Caller()
-        self._trials = TrialRunner(self.results.cases, caller, self._run, self.plan.settings.timeout, self._cluster)
+        self._trials = TrialRunner(self.plan.cases, caller, self._run, self.plan.settings.timeout, self._cluster)
         active_runs.append(self._run)
         pipeline = asyncio.create_task(self._pipeline())
         try:
@@ -137,15 +156,13 @@ class Runner:
     def _finish(self) -> None:
         if self._cluster is not None:
             self._cluster.close()
-        if self.plan.tasks:
-            self.results.state = self.state
-            self._note_unseen_costs()
-        # A global that the run itself changed, such as a counter, is no reason to refuse a resume.
-        for info in (info for info in self.results.variants if info.name in self._variants):
-            now = without_dict_keys(fingerprint(self._variants[info.name].task))
-            info.fingerprint = {name: part for name, part in info.fingerprint.items() if now.get(name) == part}
         try:
-            self._recorder.finish()
+            self._recorder.finish(
+                state=self.state,
+                notes=[*self.before.notes, *self._unseen_costs()],
+                variants=[self._as_it_ended(info) for info in self.before.variants],
+                stops_early=self.before.stops_early if self._early_stop is None or self._early_stop.can_stop else False,
+            )
         except StoreError as error:
             self.stop(error)
         self.listener.update(self._progress(self.state))
@@ -153,34 +170,52 @@ class Runner:
     def _progress(self, state: State = "unfinished") -> Progress:
         return replace(self._tally.snapshot(state), estimated_calls=self._run.estimated_calls)
 
-    def _note_unseen_costs(self) -> None:
-        if self._run.budget is None:
-            return
-        unseen = [
-            name
-            for name, variant in self._variants.items()
-            if variant.is_timed
-            if (done := [trial for trial in self.results.trials_of(name) if trial.status == "ok"])
-            if not any(trial.usage for trial in done)
-        ]
-        if unseen:
-            self.results.notes.append(
-                f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
-                "through eb.chat and eb.wrap, a framework's result that the task returns, and log_usage."
-            )
-            self.listener.notice(self.results.notes[-1])
+    def _as_it_ended(self, info: VariantInfo) -> VariantInfo:
+        """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
+        if info.name not in self._variants:
+            return info
+        now = without_dict_keys(fingerprint(self._variants[info.name].task))
+        return replace(
+            info, fingerprint={name: part for name, part in info.fingerprint.items() if now.get(name) == part}
+        )
 
-    def _in_launch_order(self, *, takes: bool = False) -> Iterator[Trial]:
-        """`takes` lets go of each planned trial, since a finished one replaces it."""
+    def _unseen_costs(self) -> list[str]:
+        unseen = [
+            name for name in self._tally.without_usage if name in self._variants and self._variants[name].is_timed
+        ]
+        if self._run.budget is None or not unseen:
+            return []
+        note = (
+            f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
+            "through eb.chat and eb.wrap, a framework's result that the task returns, and log_usage."
+        )
+        self.listener.notice(note)
+        return [note]
+
+    def _in_launch_order(self, chosen: Flags) -> Iterator[int]:
         if self._early_stop is None:
-            return (self._to_run.popleft() for _ in range(len(self._to_run))) if takes else iter(self._to_run)
-        return (trial for trial in self._early_stop.trials() if trial.variant in self._variants)
+            return map(int, np.flatnonzero(chosen))
+        return (position for position in self._early_stop.positions() if chosen[position])
+
+    def _planned(self, position: int) -> Trial:
+        table = self.before.table
+        errors: tuple[str, ...] = ()
+        if table.status[position] == "failed":
+            errors = (*table.earlier_errors[position], table.error[position] or "")
+        return Trial(*self.before.place(position), earlier_errors=errors)
+
+    def _saved_outputs(self) -> Iterator[Trial]:
+        """Those that lack a score."""
+        results = self.before
+        for position, details in zip(self._to_score, results.table.details(np.array(self._to_score, int)), strict=True):
+            yield replace(results.trials[position], source=details)
 
     async def _pipeline(self) -> None:
         if self._cluster is not None:
             self._cluster.open(self._run)
         workers = range(min(self.plan.settings.concurrency, self._tally.total))
-        to_run, to_score = self._in_launch_order(takes=True), iter(self._to_score)
+        to_run = map(self._planned, self._in_launch_order(self._to_run))
+        to_score = self._saved_outputs()
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
@@ -228,7 +263,8 @@ class Runner:
                     trial, paid = await self._run_task(trial)
                     usages += [trial.usage, trial.user_usage]
                 if trial.status == "ok":
-                    paid += await self._score(trial)
+                    trial, paid_for_scores = await self._score(trial)
+                    paid += paid_for_scores
                     usages += [result.usage for name, result in trial.scored.items() if name in self._tally.scorers]
                 if trial.status == "ok" or paid:
                     budget.observe_trial(kind, sum(usage.cost or 0.0 for usage in usages if usage), paid)
@@ -239,8 +275,8 @@ class Runner:
             await self._recorder.add_trial(trial)
         except StoreError:
             raise
-        except Exception as unsavable:
-            error = mark_unsavable(trial, unsavable)
+        except Exception as cause:
+            trial, error = unsavable(trial, cause)
             await self._recorder.add_trial(trial)
         self._tally.count_cached(trial.usage)
         self._tally.count_cached(trial.user_usage)
@@ -253,30 +289,41 @@ class Runner:
             self._count(trial)
         return trial, paid
 
-    async def _score(self, trial: Trial) -> float:
-        """Returns what it paid."""
-        sent, paid = list[str](), 0.0
+    async def _score(self, trial: Trial) -> tuple[Trial, float]:
+        """Returns the trial with its scores, and what it paid. An error never replaces a score."""
+        sent: list[str] = []
+        paid = 0.0
+        new: dict[str, ScorerResult] = {}
         for scorer in self._scorers_for(trial):
-            result, error, cost = await self._trials.score(scorer, trial, sent)
+            given = replace(trial, scored={**trial.scored, **new}) if scorer.info.scorers else trial
+            result, error, cost = await self._trials.score(scorer, given, sent)
             paid += cost
             if result is None:
                 self._stop_if_fatal(error)
-            else:
-                self._tally.count_cached(result.usage)
-                self._recorder.add_result(trial, scorer.info, result)
+                continue
+            self._tally.count_cached(result.usage)
+            earlier = trial.scored.get(scorer.name)
+            if earlier is None or not earlier.is_complete:
+                new[scorer.name] = result
+            elif result.is_complete:
+                new[scorer.name] = earlier if result.scores == earlier.scores else result
+        trial = replace(trial, scored={**trial.scored, **new})
+        self._recorder.add_results(trial, new)
         self._count(trial)
-        return paid
+        return trial, paid
 
     def _scorers_for(self, trial: Trial) -> list[BoundScorer]:
         """A resume leaves alone what is scored. `score` asks afresh, since a scorer may read what nobody can see."""
-        scorers, scored = self.plan.scorers, trial.scored
-        if not scored or not self.plan.tasks:
-            return scorers
-        lacking = [one for one in scorers if one.name not in scored or not scored[one.name].is_complete]
-        return [one for one in scorers if one in lacking or (lacking and "scores" in one.bound.sources)]
+        if not trial.scored or not self.plan.tasks:
+            return self.plan.scorers
+        chosen: dict[str, BoundScorer] = {}
+        for scorer in self.plan.scorers:
+            result = trial.scored.get(scorer.name)
+            if result is None or not result.is_complete or chosen.keys() & scorer.info.scorers:
+                chosen[scorer.name] = scorer
+        return list(chosen.values())
 
     def _count(self, trial: Trial, *, is_new: bool = True) -> None:
-        self._recorder.release(trial)
         self._tally.count_trial(trial, is_new=is_new)
         if self._early_stop is not None:
             self._early_stop.count(trial)

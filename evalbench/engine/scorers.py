@@ -20,7 +20,8 @@ from evalbench.metrics.base import Metric
 from evalbench.scorers.base import Declared, Scorer
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
-from evalbench.types.results import Cases, ScorerInfo, scorer_version
+from evalbench.types.cases import Cases
+from evalbench.types.results import ScorerInfo, scorer_version
 from evalbench.types.scores import OWN_NAME
 from evalbench.types.trial import TRIAL_COLUMNS, Trial
 
@@ -47,7 +48,10 @@ class BoundScorer:
         info.tools = scorer.expected_tools if isinstance(scorer.expected_tools, str) else list(scorer.expected_tools)
         row: dict[str, Any] = defaultdict(str)  # Filling the parameters from an empty row shows what they read.
         self.bound.for_trial(row, Trial(0, "", 0))
-        info.columns = None if "scores" in self.bound.sources else sorted(row)
+        info.columns = sorted(row)
+        if "scores" in self.bound.sources:
+            info.scorers = scorer.scorers_read([one for one in earlier if one.name != info.name])
+        info.variants = list(scorer.variants_read)
 
 
 def name_scorers(given: Any) -> NamedScorers:

@@ -1,6 +1,7 @@
 """Running counts and means, for progress reports."""
 
 import threading
+from array import array
 from bisect import bisect
 from collections import Counter
 from collections.abc import Collection
@@ -42,11 +43,21 @@ class Tally:
         self.scorers = {info.name: info for info in results.scorers if info.name in scorers}
         self._results, self._began = results, monotonic()
         self._errors = self._cached_calls = 0
-        self._done_at: list[float] = []
+        self._done_at = array("d")
+        self._has_usage: dict[str, bool] = {}
         self._last_error: str | None = None
         self._failed = Counter[str]()
         self._scores: dict[tuple[str, str], _RunningScore] = {}
         self._paid, self._lock = Usage(0, 0, 0.0, calls=0), threading.Lock()
+
+    @property
+    def done(self) -> int:
+        return len(self._done_at)
+
+    @property
+    def without_usage(self) -> list[str]:
+        """The variants that gave outputs, and made no model call that is known."""
+        return [variant for variant, has_usage in self._has_usage.items() if not has_usage]
 
     def count_payment(self, usage: Usage) -> None:
         with self._lock:
@@ -57,7 +68,10 @@ class Tally:
 
     def count_trial(self, trial: Trial, *, is_new: bool) -> None:
         """Once for each trial that is through with both its task and its scorers. Earlier runs' count in the means."""
-        self._done_at += [monotonic()] * is_new
+        if is_new:
+            self._done_at.append(monotonic())
+        if trial.status == "ok" and not self._has_usage.get(trial.variant):
+            self._has_usage[trial.variant] = trial.usage is not None
         error = trial.error
         if trial.status == "failed":
             self._failed[trial.variant] += 1
@@ -87,7 +101,7 @@ class Tally:
         return Progress(
             name=self._results.name,
             state=state,
-            done=len(self._done_at),
+            done=self.done,
             total=self.total,
             errors=self._errors,
             last_error=self._last_error,

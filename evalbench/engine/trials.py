@@ -20,11 +20,12 @@ from evalbench.scorers.returned import read_scores
 from evalbench.tasks.agents.frameworks import output_of
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import Origin, Trace
+from evalbench.types.cases import Case, Cases
 from evalbench.types.messages import total_usage
-from evalbench.types.results import Case, Cases
 from evalbench.types.scores import FAILED, PASSED, Score, ScorerResult
 from evalbench.types.trial import Details, Trial
 
+_SHORT_TEXT = 4000
 _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr is left."
 
 
@@ -39,13 +40,12 @@ class TrialRunner:
     cluster: Cluster | None = None
 
     async def run_task(self, variant: Variant, planned: Trial) -> tuple[Trial, BaseException | None, float]:
-        trial = Trial(planned.case, planned.variant, planned.repeat, started=time.time())
-        trial.earlier_errors = planned.earlier_errors
-        trace = Trace(self.run, Origin("task", variant.name, self.cases.ids[trial.case], trial.repeat), self.timeout)
-        error = finish_trial(trial, trace, await self._call(variant.bound, trial, trace))
-        if not variant.is_timed:
-            trial.latency = None
-        return trial, error, trace.paid
+        started = time.time()
+        trace = Trace(
+            self.run, Origin("task", variant.name, self.cases.ids[planned.case], planned.repeat), self.timeout
+        )
+        trial, error = ended_trial(planned, started, trace, await self._call(variant.bound, planned, trace))
+        return trial if variant.is_timed else replace(trial, latency=None), error, trace.paid
 
     async def score(
         self, scorer: BoundScorer, trial: Trial, sent: list[str]
@@ -56,7 +56,7 @@ class TrialRunner:
         """
         if isinstance(trial.output, Unsaved) and "output" in scorer.bound.sources:
             return ScorerResult({}, _ONLY_A_REPR), None, 0.0
-        if not scorer.scorer.blocks and not scorer.bound.is_async:
+        if not scorer.scorer.blocks and not scorer.bound.is_async and _is_short(trial.details):
             return _score_at_once(scorer, self.cases.rows[trial.case], trial), None, 0.0
         origin = Origin("scorer", scorer.name, self.cases.ids[trial.case], trial.repeat, sent)
         trace = Trace(self.run, origin, self.timeout)
@@ -71,10 +71,11 @@ class TrialRunner:
         return self.caller.call(job, trace, is_async=bound.is_async)
 
 
-def finish_trial(trial: Trial, trace: Trace, outcome: Outcome) -> BaseException | None:
-    """Fill in the trial from what its task did. Returns the error, if it ended with one."""
-    (returned, error), output, reasoning = outcome, None, None
-    trial.ended = time.time()
+def ended_trial(planned: Trial, started: float, trace: Trace, outcome: Outcome) -> tuple[Trial, BaseException | None]:
+    """The trial that a task's call makes, and the error that it ended with."""
+    returned, error = outcome
+    ended = time.time()
+    output = reasoning = None
     if error is None:
         try:
             output = plain(output_of(trace.output if returned is None else returned, trace))
@@ -83,34 +84,39 @@ def finish_trial(trial: Trial, trace: Trace, outcome: Outcome) -> BaseException 
                 raise ModelError("There is no answer: the output is all reasoning.")
         except Exception as unusable:
             error = unusable
-    trial.logged_scores, trial.user_usage = dict(trace.scores) or None, trace.user_usage
-    if _was_denied(trace, error):
-        trial.details = Details(None, trace.finished_spans())
-        return error
-    trial.details = Details(output, trace.finished_spans(), None, reasoning)
-    trial.status, trial.latency = "ok", trace.clock.elapsed()
-    if error is not None:
-        mark_failed(trial, error)
-    return error
-
-
-def mark_failed(trial: Trial, error: BaseException) -> None:
-    trial.error, trial.details = (
-        describe(error),
-        Details(None, trial.spans, format_traceback(error), trial.details.reasoning),
+    has_run = not _was_denied(trace, error)
+    spans = trace.finished_spans()
+    details = Details(output, spans, None, reasoning) if has_run else Details(None, spans)
+    trial = Trial(
+        planned.case,
+        planned.variant,
+        planned.repeat,
+        status="ok" if has_run else "not_run",
+        started=started,
+        ended=ended,
+        latency=trace.clock.elapsed() if has_run else None,
+        usage=details.usage,
+        user_usage=trace.user_usage,
+        is_cut_off=details.is_cut_off,
+        calls_tools=details.calls_tools,
+        logged_scores=dict(trace.scores) or None,
+        earlier_errors=planned.earlier_errors,
+        source=details,
     )
-    if provider_fault(error) is None:
-        trial.status = "failed"
-    else:
-        trial.status, trial.latency = "unavailable", None
+    return failed(trial, error) if has_run and error is not None else trial, error
 
 
-def mark_unsavable(trial: Trial, cause: Exception) -> ValueError:
-    """Fails the trial, and keeps only what it cost. Returns its error."""
-    trial.details = Details(None, [replace(span, input=None, output=None) for span in trial.spans if span.usage])
+def failed(trial: Trial, error: BaseException) -> Trial:
+    details = Details(None, trial.spans, format_traceback(error), trial.details.reasoning)
+    trial = replace(trial, status="failed", error=describe(error), source=details)
+    return trial if provider_fault(error) is None else replace(trial, status="unavailable", latency=None)
+
+
+def unsavable(trial: Trial, cause: Exception) -> tuple[Trial, ValueError]:
+    """The trial as a failure that keeps only what it cost, and its error."""
+    spans = [replace(span, input=None, output=None) for span in trial.spans if span.usage]
     error = ValueError(f"the output cannot be saved: {cause if type(cause) is ValueError else describe(cause)}")
-    mark_failed(trial, error)
-    return error
+    return failed(trial.with_details(Details(None, spans)), error), error
 
 
 def stops_run(error: BaseException | None) -> BaseException | None:
@@ -126,6 +132,13 @@ def _without_reasoning(output: Any) -> tuple[str | None, Any]:
 
 def _was_denied(trace: Trace, error: BaseException | None) -> bool:
     return trace.was_denied or (error is not None and (isinstance(error, Stopped) or stops_run(error) is not None))
+
+
+def _is_short(details: Details) -> bool:
+    """Scoring a long output on the event loop would hold up the other trials, and count as their time."""
+    if type(details.output) is str:
+        return len(details.output) <= _SHORT_TEXT
+    return isinstance(details.output, bool | int | float | None)
 
 
 def _score_at_once(scorer: BoundScorer, row: Case, trial: Trial) -> ScorerResult:

@@ -14,7 +14,8 @@ from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
 from evalbench.tasks.grid import GridName
-from evalbench.types.results import Cases, VariantInfo
+from evalbench.types.cases import Cases
+from evalbench.types.results import VariantInfo
 
 
 def name_tasks(given: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ images or other media, `_evalbench_media` holds each file once, in a row that us
 """
 
 import datetime as dt
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -19,7 +19,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalbench._util.codec import decode, encode, encode_redacted, redacted
+from evalbench._util.codec import decode, encode_redacted, redacted
 from evalbench._util.media import Media, map_media
 from evalbench._util.values import printable
 from evalbench.analysis.columns import score_columns
@@ -27,13 +27,16 @@ from evalbench.analysis.frames import TRACEBACK, Part, columns_of, data_names, d
 from evalbench.errors import DataError
 from evalbench.export.files import replacing, require_replaceable
 from evalbench.store import documents
-from evalbench.store.migrations import results_from_format_1
-from evalbench.store.scores import SharedScores
-from evalbench.store.spool import Spool
+from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
+from evalbench.store.format_1 import results_from_format_1
+from evalbench.store.format_2 import complete_reads
+from evalbench.store.importing import add_experiment
+from evalbench.types.cases import Cases, by_column
 from evalbench.types.results import Results
-from evalbench.types.trial import Trial
+from evalbench.types.trial import Details, Trial
 
-FORMAT = 2
+FORMAT = 3
 _METADATA_KEY = b"evalbench"
 _RECORD = "_evalbench"
 _MEDIA = "_evalbench_media"
@@ -86,24 +89,23 @@ class _RowGroups:
         self._has_media = False
 
     def __iter__(self) -> Iterator[Any]:
-        trials, files, start = self._results.trials, _MediaFiles(), 0
-        while start < len(trials):
-            details, records, size = [], [], 0
-            for row in range(start, min(start + _ROWS_PER_GROUP, len(trials))):
-                details.append(detail_values(trials[row]))
-                records.append(files.record(row, trials[row]))
-                data = self._results.cases.rows[trials[row].case]
-                size += len(records[-1]) + _size(trials[row].output) + _size(data) + _size(files.by_row.get(row))
-                if size > _BYTES_PER_GROUP:
-                    break
-            rows = slice(start, start := start + len(records))
-            yield self._table(rows, part_values(self._results, self._scores, rows, details), records, files)
+        results, files = self._results, _MediaFiles()
+        details, records, size = [], [], 0
+        for row, (trial, read) in enumerate(zip(results.trials, results.table.details(), strict=True)):
+            details.append(detail_values(read))
+            records.append(files.record(row, trial, read))
+            data = results.cases.rows[trial.case]
+            size += len(records[-1]) + _size(read.output) + _size(data) + _size(files.by_row.get(row))
+            if size > _BYTES_PER_GROUP or len(records) == _ROWS_PER_GROUP or row + 1 == len(results.table):
+                rows = slice(row + 1 - len(records), row + 1)
+                yield self._table(rows, part_values(results, self._scores, rows, details), records, files)
+                details, records, size = [], [], 0
 
     def _table(self, rows: slice, values: dict[Part, list[Any]], records: list[str], files: "_MediaFiles") -> Any:
         results = self._results
         values.pop(TRACEBACK, None)
-        cases = [results.cases.rows[trial.case] for trial in results.trials[rows]]
-        values |= {Part(name, "data"): [case[name] for case in cases] for name in results.cases.columns}
+        cases = results.cases.take([results.place(row)[0] for row in range(rows.start, rows.stop)])
+        values |= {Part(name, "data"): cases.column(name) for name in cases.columns}
         values[Part(_RECORD)] = records
         for part, column in values.items():
             self._kinds[part] |= _kinds_of(column)
@@ -116,7 +118,7 @@ class _RowGroups:
             "format": FORMAT,
             "experiment": documents.dump_header(results),
             "scorers": [asdict(scorer) for scorer in results.scorers],
-            "payments": documents.dump_payments(results),
+            "payments": documents.dump_payments(results.payments),
             "data_columns": names,
             "json_columns": [name for name, kind in types.items() if kind is None],
         }
@@ -162,8 +164,8 @@ class _MediaFiles:
         self.by_row: dict[int, list[tuple[str, bytes]]] = defaultdict(list)
         self._seen: set[str] = set()
 
-    def record(self, row: int, trial: Trial) -> str:
-        record = documents.dump_record(trial)
+    def record(self, row: int, trial: Trial, details: Details) -> str:
+        record = documents.dump_record(trial, details)
         for digest in [digest for digest, content in record["contents"].items() if isinstance(content, bytes)]:
             self._add(row, Media.restore(digest, "", None, False, record["contents"].pop(digest)))
         return encode_redacted(record)
@@ -179,6 +181,7 @@ class _MediaFiles:
 
 
 def read(path: Path) -> Results:
+    """By way of a temporary store, from which the outputs are then read on demand."""
     file, metadata = _open(path)
     names, header = metadata["data_columns"], metadata["experiment"]
     files: dict[str, bytes] = {}
@@ -204,17 +207,23 @@ def read(path: Path) -> Results:
         raise _altered(path)
     own = ("status", "output", "error", "latency")
     records = (decode(text) | dict(zip(own, values, strict=True)) for text, *values in rows_of(_RECORD, *own))
+    store = Experiments(Database.temporary())
     if metadata["format"] == 1:
-        return results_from_format_1(header, ids, cases, metadata["scorers"], dict(enumerate(records)))
-    results = documents.load_header(header, ids, cases, [*map(documents.load_scorer, metadata["scorers"])])
-    results.spent, spool, shared = documents.load_payments(metadata["payments"]), Spool(), SharedScores()
-    for trial, record in zip(results.trials, records, strict=True):
-        contents = ChainMap(record["contents"], files)
-        documents.load_record(trial, record["output"], record | {"contents": contents, "scored": {}})
-        for scorer, result in record["scored"].items():
-            shared.add(trial, scorer, encode(result))
-        spool.take(trial)
-    return results
+        results = results_from_format_1(header, ids, cases, metadata["scorers"], dict(enumerate(records)))
+        return add_experiment(store, results, results.trials).load()
+    results = documents.load_header(
+        header,
+        Cases(ids, by_column(cases, names), **header["cases"]),
+        [*map(documents.load_scorer, metadata["scorers"])],
+        documents.load_payments(metadata["payments"]),
+    )
+    if metadata["format"] == 2:
+        complete_reads(results)
+    trials = (
+        documents.load_record(*results.place(row), record["output"], record, files)
+        for row, record in enumerate(records)
+    )
+    return add_experiment(store, results, trials).load()
 
 
 def _rows_per_batch(file: Any) -> int:

@@ -1,6 +1,6 @@
 """Results as they may leave the machine: without addresses, code or hidden columns. Every export starts from these."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -9,10 +9,9 @@ from evalbench._util.digests import digest
 from evalbench._util.names import unique
 from evalbench.analysis.scores import Analysis
 from evalbench.export.withholding import Withheld
-from evalbench.types.messages import Usage
-from evalbench.types.results import Payer, Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import Score, ScorerResult
-from evalbench.types.trial import Details, Trial, changing
+from evalbench.types.results import Payer, Payment, Results, ScorerInfo, VariantInfo
+from evalbench.types.table import TrialTable
+from evalbench.types.trial import Details
 
 NO_CODE = "# The code was left out."
 NO_PROMPT = "The prompt was left out, because it quotes a hidden column."
@@ -22,18 +21,14 @@ _ROUTE = ("model", "base_url")
 def shareable(results: Results, columns: Sequence[str] | None = None, *, code: bool = False) -> Results:
     """`columns` are the data columns to keep, by default all. A second pass changes nothing."""
     rules = _Rules(results, Withheld(results.cases, columns), code=code)
-    spent: dict[Payer, Usage] = {}
-    for (role, name, model), usage in results.spent.items():
-        payer = Payer(role, rules.names.get(name, name), rules.hide(model))
-        spent[payer] = spent[payer] + usage if payer in spent else usage
     return replace(
         results,
         cases=rules.withheld.cases(),
         variants=[*map(rules.variant, results.variants)],
         scorers=[*map(rules.scorer, results.scorers)],
-        trials=[*map(rules.trial, results.trials)],
+        table=rules.table(results.table),
         notes=[*map(rules.note, results.notes)],
-        spent=spent,
+        payments=[*map(rules.payment, results.payments)],
         draws=[replace(one, variant=rules.names[one.variant]) for one in results.draws if one.variant in rules.names],
     )
 
@@ -58,7 +53,6 @@ class _Rules:
             self.names[name] = unique(URL.sub(HIDDEN, name), self.names.values())
         hosts = hosts_of(results)
         self.hide = lru_cache(maxsize=1024)(lambda text: without_addresses(text, hosts))
-        self._source = changing(self._details)
 
     def note(self, text: str) -> str:
         return self.withheld.note(self.hide(text))
@@ -82,37 +76,27 @@ class _Rules:
 
     def scorer(self, one: ScorerInfo) -> ScorerInfo:
         """It keeps its source's digest, by which comparisons notice an edit."""
+        one = replace(one, variants=[self.names.get(name, name) for name in one.variants])
         return one if self._code or one.is_labels or not one.source else replace(one, source=digest(one.source))
 
-    def trial(self, one: Trial) -> Trial:
-        scored = one.scored
-        if self.withheld.hides("reason") or not all(result.is_complete for result in scored.values()):
-            scored = {name: self._result(result) for name, result in scored.items()}
-        return replace(
-            one,
-            variant=self.names[one.variant],
-            error=self._error(one.error),
-            earlier_errors=tuple(self._error(text) or "" for text in one.earlier_errors),
-            source=self._source(one.source),
-            logged_scores=one.logged_scores and self._scores(one.logged_scores),
-            scored=scored,
-        )
+    def payment(self, one: Payment) -> Payment:
+        role, name, model = one.payer
+        return one._replace(payer=Payer(role, self.names.get(name, name), self.hide(model)))
 
-    def _error(self, text: str | None) -> str | None:
-        return text and self.withheld.error(self.hide(text))
+    def table(self, table: TrialTable) -> TrialTable:
+        return table.with_errors(self._error).with_scores(self.withheld.score).with_details(self._details)
 
-    def _result(self, one: ScorerResult) -> ScorerResult:
-        return replace(one, scores=self._scores(one.scores), error=self._error(one.error))
-
-    def _scores(self, given: Mapping[str, Score]) -> dict[str, Score]:
-        return {name: self.withheld.score(replace(one, error=self._error(one.error))) for name, one in given.items()}
+    def _error(self, text: str) -> str:
+        return self.withheld.error(self.hide(text))
 
     def _details(self, details: Details) -> Details:
         if not (details.spans or details.traceback or details.reasoning):
             return details
         spans = tuple(
             replace(
-                span, name=self.hide(span.name) if span.kind == "model" else span.name, error=self._error(span.error)
+                span,
+                name=self.hide(span.name) if span.kind == "model" else span.name,
+                error=span.error and self._error(span.error),
             )
             for span in self.withheld.spans(details.spans)
         )
@@ -120,6 +104,6 @@ class _Rules:
         return replace(
             details,
             spans=spans,
-            traceback=self._error(details.traceback) if shows_traceback else None,
+            traceback=self._error(details.traceback) if details.traceback and shows_traceback else None,
             reasoning=None if self.withheld.hides("prompt") else details.reasoning,
         )

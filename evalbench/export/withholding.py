@@ -8,7 +8,7 @@ from functools import cached_property
 
 from evalbench._util.names import find_column, require_column
 from evalbench._util.values import as_text
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.scores import Score
 from evalbench.types.spans import Span
 from evalbench.types.trial import TRIAL_COLUMNS
@@ -51,17 +51,16 @@ class Withheld:
         if not hidden:
             return cases
         columns = [name for name in cases.columns if name not in hidden]
-        rows = [{name: row[name] for name in columns} for row in cases.rows]
+        values = {name: cases.column(name) for name in columns}
         cluster_by = cases.cluster_by
         if cluster_by is not None and cluster_by in hidden:
             # Intervals need the clusters, but not their names.
             numbers: dict[str, int | None] = {"": None}
-            for row, value in zip(rows, cases.column(cluster_by), strict=True):
-                row[cluster_by] = numbers.setdefault(as_text(value), len(numbers))
+            values[cluster_by] = [numbers.setdefault(as_text(cell), len(numbers)) for cell in cases.column(cluster_by)]
         has_id = cases.id_column in columns
         return Cases(
             ids=cases.ids if has_id else [str(number) for number in range(1, len(cases) + 1)],
-            rows=rows,
+            values=values,
             columns=columns,
             inputs=[name for name in cases.inputs if name in columns],
             expected=cases.expected if cases.expected in columns else None,

@@ -18,7 +18,8 @@ from evalbench.scorers.fields import NoAnswer, Unread, expected_field
 from evalbench.scorers.matching import exact
 from evalbench.scorers.numbers import NUMBERS
 from evalbench.scorers.text import Extract, field_hint
-from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.cases import Cases
+from evalbench.types.results import ScorerInfo
 from evalbench.types.scores import Score
 
 ANSWER = "answer"
@@ -35,12 +36,14 @@ class Recorded(NamedTuple):
     answers: list[Any]
     """For each trial, what `OutputMetric.read` gave, or `None`."""
     has_output: Flags
-    usage: Callable[[str], list[float | None]]
+    usage: Callable[[str], Floats]
     """One of `USAGE_COLUMNS`, for each trial."""
 
     @classmethod
     def before_a_run(cls, cases: Cases) -> "Recorded":
-        return cls(cases, [None] * len(cases), np.zeros(len(cases), dtype=bool), lambda name: [None] * len(cases))
+        return cls(
+            cases, [None] * len(cases), np.zeros(len(cases), dtype=bool), lambda name: np.full(len(cases), np.nan)
+        )
 
     def per_trial(self, per_case: Any) -> Any:
         return np.repeat(per_case, len(self.answers) // len(self.cases), axis=0)

@@ -19,7 +19,7 @@ from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Es
 from evalbench.metrics.labels import ClassReader, are_indicators, class_key, label_key, label_set, positive_class
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 

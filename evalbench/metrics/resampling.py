@@ -46,7 +46,7 @@ class Columns:
             elif parameter.default is not parameter.empty or parameter.kind is parameter.VAR_KEYWORD:
                 continue
             elif wanted in USAGE_COLUMNS:
-                self._columns[wanted] = series(recorded.usage(wanted), "float64").array, _ANSWER
+                self._columns[wanted] = series(recorded.usage(wanted).tolist(), "float64").array, _ANSWER
             elif (column := find_column(wanted, cases.columns)) is not None:
                 self._columns[wanted] = series(cases.column(column)).array.take(case_of), _CASE
             else:

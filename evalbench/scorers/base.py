@@ -8,7 +8,8 @@ from typing import Any, ClassVar, overload
 
 from evalbench._util.names import name_of
 from evalbench.errors import UsageError
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
+from evalbench.types.results import ScorerInfo
 from evalbench.types.scores import OWN_NAME, Scale
 
 UNIT = Scale(range=(0.0, 1.0))
@@ -26,6 +27,9 @@ class Scorer:
 
     expected_tools: str | Sequence[str] = ()
     """The tools that it expects, or the column that lists them."""
+
+    variants_read: Sequence[str] = ()
+    """The variants whose trials it looks at, beside the one that it scores."""
 
     is_named = False
     """Whether the user chose its name."""
@@ -72,6 +76,10 @@ class Scorer:
     def dimensions(self) -> Mapping[str, str]:
         """`checks` for each of its several scores."""
         return {} if self.checks is None else {OWN_NAME: self.checks}
+
+    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
+        """If it asks for `scores`: those of the earlier scorers that it may look at."""
+        return [scorer.name for scorer in earlier]
 
     def for_cases(self, cases: Cases) -> "Scorer":
         """The scorer to use on this data: a copy, if it must first see how the data is laid out."""
@@ -132,6 +140,9 @@ class Declared(Scorer):
     @property
     def scales(self) -> Mapping[str, Scale]:
         return self._inner.scales
+
+    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
+        return self._inner.scorers_read(earlier)
 
     def for_cases(self, cases: Cases) -> Scorer:
         if (inner := self._inner.for_cases(cases)) is self._inner:

@@ -1,12 +1,13 @@
 """One score from several."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evalbench._util.names import suggest
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
+from evalbench.types.results import ScorerInfo
 from evalbench.types.scores import Score
 
 
@@ -30,6 +31,15 @@ class weighted(Scorer):
     def __post_init__(self) -> None:
         if not self.weights or min(self.weights.values()) < 0 or not sum(self.weights.values()):
             raise UsageError(f"Weights must be 0 or more, and not all 0: {self.weights!r}.")
+
+    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
+        """A weight may name one of a scorer's several scores, and any scorer may turn out to have that one."""
+        named = [scorer.name for scorer in earlier if scorer.name in self.weights]
+        return (
+            named
+            if len(named) == len(self.weights)
+            else [one.name for one in earlier if one.name in named or not one.is_labels]
+        )
 
     def __call__(self, scores: Mapping[str, Any]) -> Score | None:
         shares = {}

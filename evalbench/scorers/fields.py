@@ -13,7 +13,7 @@ from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.scores import Score, ScoreValue
 
 Scores = Score | dict[str, Score] | None

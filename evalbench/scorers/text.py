@@ -12,7 +12,7 @@ from evalbench._util.media import Media
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.scores import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]

@@ -16,7 +16,7 @@ from evalbench.search.edits import (
 from evalbench.search.holdout import input_keys, quoted_in
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 _LONGEST_TO_REPEAT = 300
 

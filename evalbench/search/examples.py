@@ -7,11 +7,11 @@ from evalbench._util.literals import as_structure
 from evalbench._util.media import Media, map_media
 from evalbench._util.names import count
 from evalbench._util.values import as_text, jsonable
-from evalbench.data.identity import occurrences
 from evalbench.models.schemas import Schema
 from evalbench.search.candidates import Example
 from evalbench.search.holdout import input_keys
 from evalbench.search.performance import Performance
+from evalbench.types.identity import occurrences
 
 LONGEST_EXAMPLE = 6000
 _FEWEST, _MOST = 3, 8

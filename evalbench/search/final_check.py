@@ -18,7 +18,8 @@ from evalbench.search.runs import Runs
 from evalbench.search.searching import Search, require_replies
 from evalbench.search.sizes import FEWEST, fewest_held_out
 from evalbench.store.experiments import Experiments
-from evalbench.types.results import Cases, Results
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results
 
 _ROUNDING = 1e-9
 

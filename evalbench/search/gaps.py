@@ -9,5 +9,5 @@ class StrictAnalysis(Analysis):
 
     def error_gaps(self, score: NumericScore) -> Flags:
         is_scored = score.known.sum(axis=(1, 2), keepdims=True) > 0
-        skipped: Flags = (self.status == "ok") & ~score.known & is_scored
+        skipped: Flags = self.has_status("ok") & ~score.known & is_scored
         return super().error_gaps(score) | skipped

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from evalbench._util.names import find_column
 from evalbench._util.values import as_text, tidy
-from evalbench.data.identity import digests
 from evalbench.errors import UsageError
 from evalbench.search.edits import messages_of, user_text
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.types.results import Case, Cases
+from evalbench.types.cases import Case, Cases
+from evalbench.types.identity import digests
 
 _SHORTEST_QUOTE = 10
 

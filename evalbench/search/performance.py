@@ -13,7 +13,8 @@ from evalbench.search.candidates import Candidate
 from evalbench.search.edits import user_text
 from evalbench.search.holdout import values_for
 from evalbench.tasks.templates import Template
-from evalbench.types.results import Cases, Results
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results
 from evalbench.types.trial import Trial
 
 
@@ -30,18 +31,16 @@ class Performance:
     def __init__(self, candidate: Candidate, results: Results, variant: str, cases: Cases) -> None:
         self.candidate, self.cases = candidate, cases
         shown = candidate.shows(results.cases)
-        trials = [
-            Trial(trial.case, variant, trial.repeat) if trial.case in shown else trial
-            for trial in results.trials_of(variant)
-        ]
-        own = [info for info in results.variants if info.name == variant]
-        self._analysis = Analysis(replace(results, variants=own, trials=trials))
+        positions = results.positions[:, results.variant_names.index(variant)]
+        positions[list(shown)] = -1
+        table = results.table.take(positions.ravel())
+        self._analysis = Analysis(replace(results, variants=[results.variant(variant)], table=table))
         self.score = score = self._analysis.score(None)
         self._merits = score.numbers[:, 0] * score.sign
         merits = score.per_case[:, 0] * score.sign
         worst, best = sorted(value * score.sign for value in score.extremes)
         if np.isnan(merits).all():  # A user's own metric says nothing of single cases.
-            merits = np.where((self._analysis.status[:, 0] == "ok").any(axis=1), -np.inf, np.nan)
+            merits = np.where(self._analysis.has_status("ok")[:, 0].any(axis=1), -np.inf, np.nan)
         is_bounded = score.bounds is not None and np.isfinite(score.bounds[score.sign > 0])
         self.ranked: list[int] = [at for at in np.argsort(merits, kind="stable").tolist() if not np.isnan(merits[at])]
         self.failures = [at for at in self.ranked if merits[at] < best or not is_bounded]
@@ -66,7 +65,7 @@ class Performance:
         return values_for(self.candidate.base, self.cases.rows[case])
 
     def expected(self, case: int) -> Any:
-        return self.cases.rows[case][self.cases.expected] if self.cases.expected else None
+        return self.cases.values[self.cases.expected][case] if self.cases.expected else None
 
     def is_text(self, case: int) -> bool:
         """Whether the prompt ends with one text from the user on this case, and not with media or a conversation."""

@@ -24,7 +24,7 @@ from evalbench.search.performance import Performance
 from evalbench.search.runs import Runs
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 NO_MONEY = "the budget had too little left for a rewrite"
 _FAILURES_SHOWN, _SUCCESSES_SHOWN, _REWRITES_SHOWN = 5, 2, 2
@@ -103,8 +103,8 @@ class Rewriter:
 
     def _cases(self) -> Cases:
         ids = [str(number + 1) for number in range(len(self._requests))]
-        rows = [{"number": id, "request": request} for id, request in zip(ids, self._requests, strict=True)]
-        return Cases(ids, rows, ["number", "request"], ["request"], id_column="number")
+        values = {"number": ids, "request": list(self._requests)}
+        return Cases(ids, values, ["number", "request"], ["request"], id_column="number")
 
 
 def as_template(reply: str, original: str, request: str) -> str:

@@ -10,8 +10,9 @@ from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import Runner
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
+from evalbench.types.cases import Cases
 from evalbench.types.progress import Progress, ProgressListener
-from evalbench.types.results import Cases, Results, State
+from evalbench.types.results import Results, State
 from evalbench.types.trial import Trial
 
 
@@ -44,7 +45,7 @@ class Runs:
         plan = replace(plan, settings=replace(plan.settings, only_cases=frozenset(cases), budget=budget))
         self._before = replace(self.progress, name=f"{self.settings.name} ({step})", done=self.trials)
         self._counts_trials = bool(plan.given_scorers)
-        runner = Runner(plan, self.database, self)
+        runner = Runner(plan, self, self.database.path)
         try:
             drive(runner)
         finally:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from evalbench._util.names import count, require_count
 from evalbench.analysis.intervals import ALPHA
-from evalbench.data.identity import occurrences
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Metric
 from evalbench.metrics.percentile import percentile
 from evalbench.search.holdout import input_keys, quoted_in, split, unit_keys
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.results import Cases, ScorerInfo
+from evalbench.types.cases import Cases
+from evalbench.types.identity import occurrences
+from evalbench.types.results import ScorerInfo
 
 FEWEST = 6
 """Six gains and no loss are the least that a paired test finds significant."""

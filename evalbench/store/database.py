@@ -3,20 +3,24 @@
 import os
 import re
 import sqlite3
+import tempfile
 import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from evalbench.errors import StoreError
-from evalbench.store.migrations import FORMAT, migrate
+
+DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError)
+"""What reading a damaged row can raise."""
 
 _BUSY_SECONDS = 60
+_TEMPORARY_KIB_IN_MEMORY = 2**15
 _SYNC_SECONDS = 0.5
-_LOG_BYTES_KEPT = 2**23
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space; what was saved before is intact.",
     "SQLITE_IOERR": "The disk may be full or failing. What was saved before is intact.",
@@ -36,20 +40,30 @@ def default_path(folder: Path = Path()) -> Path:
 
 
 class Database:
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path or default_path()
+    """Get one from `opening`. Given no path, it is a private store that SQLite removes with its last user."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.is_temporary = path or Path(tempfile.gettempdir()), path is None
         self._lock = threading.RLock()
         self._sync_is_due = False
         try:
-            _make_folder(self.path.parent)
-            self._connection = sqlite3.connect(
-                _address(self.path), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-            )
+            if path is not None:
+                _make_folder(path.parent)
+            self._connect("" if path is None else _address(path))
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
-        self._prepare()
-        # Replies that arrive after an interrupt still need the connection, so its last user closes it.
-        weakref.finalize(self, self._connection.close).atexit = False
+
+    @staticmethod
+    def temporary() -> "Database":
+        """It stays in memory while it is small."""
+        database = Database(None)
+        database.execute(f"PRAGMA cache_size = -{_TEMPORARY_KIB_IN_MEMORY}")
+        database.create_tables()
+        return database
+
+    def create_tables(self) -> None:
+        for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
+            self.execute(statement)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """The rows of one query."""
@@ -58,6 +72,12 @@ class Database:
                 return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._explain(error) from error
+
+    @contextmanager
+    def cursor(self, sql: str, parameters: Sequence[Any] = ()) -> Iterator[sqlite3.Cursor]:
+        """For rows that are too many to hold at once."""
+        with self.transaction(write=False) as connection, closing(connection.execute(sql, parameters)) as cursor:
+            yield cursor
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         self.write_many(sql, [parameters])
@@ -77,7 +97,7 @@ class Database:
                 with self._connection:
                     self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield self._connection
-                if write and not self._sync_is_due:
+                if write and not (self._sync_is_due or self.is_temporary):
                     self._sync_is_due = True
                     timer = threading.Timer(_SYNC_SECONDS, self.sync)
                     timer.name, timer.daemon = "evalbench-sync", True
@@ -91,57 +111,16 @@ class Database:
         with suppress(OSError), Path(f"{self.path}-wal").open("r+b") as log:
             os.fsync(log.fileno())
 
-    def _prepare(self) -> None:
-        if (found := self._format()) == 0:
-            self._switch_to_wal()
-        if found < FORMAT:
-            try:
-                self._upgrade()
-            except StoreError as error:
-                if found == 0 or "READONLY" not in getattr(error.__cause__, "sqlite_errorname", ""):
-                    raise
-                self._read_from_a_copy()
-        self.execute("PRAGMA synchronous = NORMAL")
-        self.execute("PRAGMA foreign_keys = ON")
-        self.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
+    def damaged(self, experiment: str, error: Exception) -> StoreError:
+        return StoreError(f"Experiment {experiment} in {self.path} is damaged: {error!r}")
 
-    def _format(self) -> int:
-        [(found,)] = self.execute("PRAGMA user_version")
-        if found > FORMAT:
-            raise StoreError(
-                f"The store at {self.path} has format {found}, and this evalbench reads up to {FORMAT}. "
-                "Upgrade evalbench, or set EVALBENCH_HOME to another folder."
-            )
-        return int(found)
+    def move_to_temporary_copy(self) -> None:
+        """For a store that must be migrated and cannot be written."""
+        with closing(self._connection) as original:
+            self._connect("")
+            original.backup(self._connection)
 
-    def _upgrade(self) -> None:
-        with self.transaction() as connection:
-            found = self._format()  # Another process may have been quicker.
-            connection.execute(f"PRAGMA user_version = {FORMAT}")  # Where a read-only store says so.
-            if 0 < found < FORMAT:
-                self._copy_aside(self.path.with_suffix(f".format-{found}.db"))
-            migrate(connection, found)
-
-    def _copy_aside(self, target: Path) -> None:
-        """Through a second connection, which sees the store as it was before this transaction."""
-        draft = target.with_suffix(".part")
-        draft.unlink(missing_ok=True)
-        with closing(sqlite3.connect(self.path)) as source:
-            source.execute("VACUUM INTO ?", [str(draft)])
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-
-    def _read_from_a_copy(self) -> None:
-        """An older store that cannot be written is migrated in a temporary file, which is read-only in turn."""
-        with closing(self._connection) as source:
-            self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-            source.backup(self._connection)
-        with self.transaction() as connection:
-            migrate(connection, self._format())
-        self.execute("PRAGMA query_only = ON")
-
-    def _switch_to_wal(self) -> None:
+    def switch_to_wal(self) -> None:
         # When two processes create the store at once, SQLite refuses one of them without waiting.
         deadline = time.monotonic() + _BUSY_SECONDS
         while True:
@@ -152,6 +131,13 @@ class Database:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise self._explain(error) from error
                 time.sleep(0.01)
+
+    def _connect(self, address: str) -> None:
+        self._connection = sqlite3.connect(
+            address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        # Replies that arrive after an interrupt still need the connection, so its last user closes it.
+        weakref.finalize(self, self._connection.close).atexit = False
 
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorname", "SQLITE_CANTOPEN" if isinstance(error, OSError) else "")

@@ -1,50 +1,83 @@
-"""Keeping trials' outputs and spans out of memory, which then does not depend on how large they are."""
+"""Reading trials' outputs and spans on demand, so that memory does not depend on how large they are."""
 
-from collections.abc import Callable
+import json
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalbench._util.codec import decode
+from evalbench.errors import NotFound
 from evalbench.store import documents
+from evalbench.store.database import DAMAGE, Database
 from evalbench.types.trial import Details
 
-BYTES_IN_MEMORY = 2**25
-"""Of each experiment's details, as they are encoded. Most experiments fit, and so never wait for the disk."""
+BYTES_REMEMBERED = 2**25
+"""Of each experiment's details, as they are encoded. Most experiments fit, and so are read only once."""
 _BYTES_OF_AN_ENTRY = 200
 
-
-class Allowance:
-    """Counts the details that stay in memory, until there is no room for more."""
-
-    def __init__(self) -> None:
-        self._left = BYTES_IN_MEMORY
-
-    def admits(self, size: int) -> bool:
-        self._left -= size + _BYTES_OF_AN_ENTRY
-        return self._left >= 0
+_readers: "weakref.WeakSet[DetailsReader]" = weakref.WeakSet()
 
 
 class DetailsReader:
-    """Decodes what the store has for a trial's row, and remembers the latest. Threads may share it."""
+    """For one experiment. It remembers what it has read of late, and threads may share it."""
 
-    def __init__(self, row: Callable[[int], tuple[str, str | None]], content: Callable[[str], str | bytes]) -> None:
-        self._row, self._content = row, content
+    def __init__(self, database: Database, id: str, key: int) -> None:
+        self.database, self.id, self.key = database, id, key
         self._recent: dict[int | str, Any] = {}
-        self._room = Allowance()
+        self._size = 0
+        _readers.add(self)
 
-    def read(self, row: int) -> Details:
-        if (details := self._recent.get(row)) is None:
-            output, rest = self._row(row)
-            details = documents.load_details(decode(output, self._look_up), decode(rest, self._look_up) if rest else {})
-            self._remember(row, details, len(output) + len(rest or ""))
-        return details
+    def __call__(self, rows: Sequence[int]) -> Iterator[Details]:
+        known = {row: details for row in rows if (details := self._recent.get(row)) is not None}
+        encoded = self._fetch([row for row in rows if row not in known])
+        for row in rows:
+            yield known[row] if row in known else self._decode(row, *encoded[row])
 
-    def _look_up(self, reference: str) -> Any:
+    def content(self, reference: str) -> Any:
         if (value := self._recent.get(reference)) is None:
-            value = documents.load_content(encoded := self._content(reference), self._look_up)
+            [(encoded,)] = self.database.execute("SELECT value FROM contents WHERE hash = ?", [reference])
+            value = documents.load_content(encoded, self.content)
             self._remember(reference, value, len(encoded))
         return value
 
+    def _fetch(self, rows: list[int]) -> dict[int, list[Any]]:
+        if not rows:
+            return {}
+        sql = "SELECT trials.id, output, details FROM json_each(?) CROSS JOIN trials ON trials.id = value"
+        found = {row: parts for row, *parts in self.database.execute(sql, [json.dumps(rows)])}
+        if not found.keys() >= set(rows):
+            raise NotFound(f"Experiment {self.id} has been deleted from {self.database.path.parent}.")
+        return found
+
+    def _decode(self, row: int, output: str, rest: str | None) -> Details:
+        try:
+            details = documents.load_details(decode(output, self.content), decode(rest, self.content) if rest else {})
+        except DAMAGE as error:
+            raise self.database.damaged(self.id, error) from error
+        self._remember(row, details, len(output) + len(rest or ""))
+        return details
+
     def _remember(self, key: int | str, value: Any, size: int) -> None:
-        if not self._room.admits(size):
-            self._recent, self._room = {}, Allowance()
+        self._size += size + _BYTES_OF_AN_ENTRY
+        if self._size > BYTES_REMEMBERED:
+            self._recent = {}
+            self._size = 0
         self._recent[key] = value
+
+
+def keep_readable(database: Database, id: str) -> None:
+    """Before an experiment is deleted. Objects that this process has of it go on working, from a temporary copy."""
+    readers = [one for one in _readers if one.id == id and one.database.path == database.path]
+    if not readers:
+        return
+    copy = Database.temporary()
+    queries = {
+        "trials": "SELECT * FROM trials WHERE experiment = (SELECT key FROM experiments WHERE id = ?)",
+        "contents": "SELECT hash, value FROM experiments JOIN content_uses ON experiment = key "
+        "JOIN contents USING (hash) WHERE id = ?",
+    }
+    for table, query in queries.items():
+        with database.cursor(query, [id]) as rows:
+            copy.write_many(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+    for reader in readers:
+        reader.database = copy

@@ -1,7 +1,7 @@
 """Results as JSON documents. The store and Parquet files share these, so they are part of both formats."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from functools import cache
 from itertools import starmap, zip_longest
@@ -9,9 +9,10 @@ from operator import eq
 from typing import Any
 
 from evalbench._util.codec import Reference, decode, encode, encode_redacted
+from evalbench.types.cases import Cases
 from evalbench.types.draws import Draw, DrawnTrial
 from evalbench.types.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
-from evalbench.types.results import Case, Cases, Payer, Results, ScorerInfo, VariantInfo
+from evalbench.types.results import Payer, Payment, Results, ScorerInfo, VariantInfo
 from evalbench.types.scores import Scale, Score, ScorerResult
 from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
@@ -21,6 +22,7 @@ Document = dict[str, Any]
 _LONG_TEXT = 16_384
 _PARTS = {"text": Text, "reasoning": Reasoning, "tool_call": ToolCall, "tool_result": ToolResult}
 _PART_NAMES = {kind: name for name, kind in _PARTS.items()}
+SUMMARY = ("usage", "user_usage", "is_cut_off", "calls_tools", "earlier_errors", "logged_scores")
 _TRIAL_FIELDS = ("status", "error", "started", "ended", "latency")
 
 
@@ -89,9 +91,10 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 def dump_header(results: Results) -> Document:
     """All but the rows, the trials, the scorers and the payments."""
-    own = ("id", "name", "created", "state", "repeats", "stops_early", "notes", "metadata", "commit")
+    own = ("id", "name", "created", "repeats", "stops_early", "notes", "metadata", "commit")
     roles = ("columns", "inputs", "expected", "id_column", "cluster_by")
     return {name: getattr(results, name) for name in own} | {
+        "state": "unfinished" if results.state == "running" else results.state,
         "variants": [asdict(variant) for variant in results.variants],
         "cases": {name: getattr(results.cases, name) for name in roles},
         "draws": dump_draws(results.draws),
@@ -99,12 +102,13 @@ def dump_header(results: Results) -> Document:
     }
 
 
-def load_header(header: Document, ids: list[str], rows: list[Case], scorers: list[ScorerInfo]) -> Results:
+def load_header(header: Document, cases: Cases, scorers: list[ScorerInfo], payments: Sequence[Payment]) -> Results:
     """Results whose trials have yet to be filled in."""
     parts: Document = {
-        "cases": Cases(ids, rows, **header["cases"]),
-        "variants": [VariantInfo(**variant) for variant in header["variants"]],
+        "cases": cases,
+        "variants": [VariantInfo(**_known_fields(VariantInfo, variant)) for variant in header["variants"]],
         "scorers": scorers,
+        "payments": payments,
         "draws": load_draws(header.get("draws", [])),
     }
     return Results(**header | parts)
@@ -122,18 +126,28 @@ def load_draws(documents: list[Document]) -> list[Draw]:
     return draws
 
 
+def _known_fields(kind: Any, document: Document) -> Document:
+    """An earlier release may have saved a field that is no longer used."""
+    return {name: document[name] for name, _ in _defaults(kind) if name in document}
+
+
 def load_scorer(document: Document) -> ScorerInfo:
     scales = {name: Scale(**part) for name, part in document["scales"].items()}
     parts: Document = {"scale": Scale(**document["scale"]), "scales": scales}
     return ScorerInfo(**document | parts)
 
 
-def dump_payments(results: Results) -> list[Any]:
-    return [[*payer, dump(usage)] for payer, usage in sorted(results.spent.items())]
+def dump_payments(payments: Iterable[Payment]) -> list[Any]:
+    """Those of one payer in one run are added up."""
+    totals: dict[tuple[Payer, str], Usage] = {}
+    for payer, usage, run in payments:
+        totals[payer, run] = totals[payer, run] + usage if (payer, run) in totals else usage
+    return [[*payer, dump(totals[payer, run]), run] for payer, run in sorted(totals)]
 
 
-def load_payments(rows: list[Any]) -> dict[Payer, Usage]:
-    return {Payer(*payer): Usage(**usage) for *payer, usage in rows}
+def load_payments(rows: list[Any]) -> list[Payment]:
+    """Format 2 did not name the run."""
+    return [Payment(Payer(role, name, model), Usage(**usage), *run) for role, name, model, usage, *run in rows]
 
 
 def dump_summary(trial: Trial) -> Document:
@@ -143,6 +157,8 @@ def dump_summary(trial: Trial) -> Document:
         summary["user_usage"] = dump(trial.user_usage)
     if trial.is_cut_off:
         summary["is_cut_off"] = True
+    if trial.calls_tools:
+        summary["calls_tools"] = True
     if trial.earlier_errors:
         summary["earlier_errors"] = list(trial.earlier_errors)
     if trial.logged_scores:
@@ -150,13 +166,16 @@ def dump_summary(trial: Trial) -> Document:
     return summary
 
 
-def load_summary(trial: Trial, summary: Document) -> None:
-    trial.usage, trial.is_cut_off = _load_usage(summary), summary.get("is_cut_off", False)
-    trial.user_usage, trial.earlier_errors = (
-        _load_usage(summary, "user_usage"),
-        tuple(summary.get("earlier_errors", ())),
-    )
-    trial.logged_scores = _load_scores(summary.get("logged_scores", {})) or None
+def load_summary(summary: Document) -> dict[str, Any]:
+    """The fields of a `Trial` that `SUMMARY` names."""
+    return {
+        "usage": _load_usage(summary),
+        "user_usage": _load_usage(summary, "user_usage"),
+        "is_cut_off": summary.get("is_cut_off", False),
+        "calls_tools": summary.get("calls_tools", False),
+        "earlier_errors": tuple(summary.get("earlier_errors", ())),
+        "logged_scores": _load_scores(summary.get("logged_scores", {})) or None,
+    }
 
 
 def dump_details(details: Details, contents: Contents) -> Document:
@@ -182,22 +201,25 @@ def load_result(document: Document) -> ScorerResult:
     return ScorerResult(**document | parts)
 
 
-def dump_record(trial: Trial) -> Document:
+def dump_record(trial: Trial, details: Details) -> Document:
     """A trial that stands by itself, apart from its key and its output. `contents` holds what it refers to."""
     contents = Contents()
-    details = dump_details(trial.details, contents)
+    document = dump_details(details, contents)
     scored = {name: dump_result(trial.scored[name]) for name in sorted(trial.scored)}
     own = {name: getattr(trial, name) for name in _TRIAL_FIELDS}
-    return own | dump_summary(trial) | {"scored": scored, "details": details, "contents": dict(contents)}
+    return own | dump_summary(trial) | {"scored": scored, "details": document, "contents": dict(contents)}
 
 
-def load_record(trial: Trial, output: Any, record: Document) -> Trial:
-    for name in _TRIAL_FIELDS:
-        setattr(trial, name, record[name])
-    load_summary(trial, record)
-    trial.scored = {name: load_result(result) for name, result in record["scored"].items()}
-    trial.source = load_details(output, decode(encode(record["details"]), resolver(record["contents"].__getitem__)))
-    return trial
+def load_record(
+    case: int, variant: str, repeat: int, output: Any, record: Document, files: Mapping[str, bytes] = {}
+) -> Trial:
+    """`files` has the media that was taken out of the record's contents."""
+    look_up = resolver(lambda reference: record["contents"].get(reference) or files[reference])
+    details = load_details(output, decode(encode(record["details"]), look_up) if record["details"] else {})
+    facts = {name: record[name] for name in _TRIAL_FIELDS} | load_summary(record)
+    facts["calls_tools"] = details.calls_tools  # Format 2 did not say.
+    scored = {name: load_result(result) for name, result in record["scored"].items()}
+    return Trial(case, variant, repeat, **facts, scored=scored, source=details)
 
 
 def same_results(left: Results, right: Results) -> bool:
@@ -207,9 +229,10 @@ def same_results(left: Results, right: Results) -> bool:
 
 def _as_saved(results: Results) -> Iterator[str]:
     scorers = [*map(asdict, results.scorers)]
-    yield encode_redacted([dump_header(results), scorers, dump_payments(results), results.cases.ids])
+    yield encode_redacted([dump_header(results), scorers, dump_payments(results.payments), results.cases.ids])
     yield from map(encode_redacted, results.cases.rows)
-    yield from (encode_redacted([trial.output, dump_record(trial)]) for trial in results.trials)
+    for trial, details in zip(results.trials, results.table.details(), strict=True):
+        yield encode_redacted([details.output, dump_record(trial, details)])
 
 
 def _dump_span(span: Span, contents: Contents) -> Document:

@@ -1,4 +1,4 @@
-"""Draws for labelling. Each is saved in one experiment's header and, as labels do, serves others of its name."""
+"""Draws for labelling. Each belongs to one experiment and, as labels do, serves the others of its name."""
 
 from collections.abc import Iterable
 
@@ -8,26 +8,28 @@ from evalbench.store.database import Database
 from evalbench.types.draws import Draw
 from evalbench.types.results import Results
 
+_IN_SCOPE = "label_scope = (SELECT label_scope FROM experiments WHERE key = ?)"
+
 
 def save_draws(database: Database, key: int, draws: Iterable[Draw]) -> None:
     """Adds those that the experiment lacks."""
+    rows = [(key, encode(document)) for document in documents.dump_draws(draws)]
     with database.transaction() as connection:
-        [(name, text)] = connection.execute("SELECT name, header FROM experiments WHERE key = ?", [key])
-        header = decode(text)
-        known = documents.load_draws(header.get("draws", []))
-        header["draws"] = documents.dump_draws(dict.fromkeys([*known, *draws]))
-        connection.execute("UPDATE experiments SET header = ? WHERE key = ?", [encode(header), key])
-        connection.execute("UPDATE experiments SET overview = NULL WHERE name = ?", [name])
+        connection.executemany("INSERT OR IGNORE INTO draws VALUES (?, ?)", rows)
+        connection.execute(f"UPDATE experiments SET overview = NULL WHERE {_IN_SCOPE}", [key])
 
 
 def saved_draws(database: Database, key: int, results: Results) -> list[Draw]:
     """The experiment's own, and those that others of its name made from the same trials."""
     rows = database.execute(
-        "SELECT key, json_extract(header, '$.draws') FROM experiments WHERE name = ? AND json_valid(header) "
-        "ORDER BY key",
-        [results.name],
+        f"SELECT key, draw FROM draws JOIN experiments ON experiment = key WHERE {_IN_SCOPE} ORDER BY draws.rowid",
+        [key],
     )
-    draws = [(owner, draw) for owner, text in rows if text for draw in documents.load_draws(decode(text))]
+    draws = documents.load_draws([decode(text) for _, text in rows])
     populations = {name: results.population(name) for name in results.variant_names} if draws else {}
-    fitting = (draw for owner, draw in draws if owner == key or draw.population == populations.get(draw.variant))
+    fitting = (
+        draw
+        for (owner, _), draw in zip(rows, draws, strict=True)
+        if owner == key or draw.population == populations.get(draw.variant)
+    )
     return list(dict.fromkeys(fitting))

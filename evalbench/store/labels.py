@@ -1,20 +1,27 @@
-"""People's labels. Each belongs to a question, a case and an output, in every experiment of one name."""
+"""People's labels. Each belongs to a question, a case's values and an output, in every experiment of one name."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from evalbench._util.codec import decode, encode, encode_redacted
+import numpy as np
+
+from evalbench._util.codec import decode
 from evalbench._util.names import unique
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.draws import saved_draws
+from evalbench.store.encoding import encode_result
+from evalbench.store.reads import load_reads, save_reads
+from evalbench.types.column import Column
+from evalbench.types.given import case_hashes, label_reads
 from evalbench.types.results import Results, ScorerInfo
 from evalbench.types.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
 from evalbench.types.trial import Trial
 
-_OUTPUT = "(experiment_name, name, question, case_id, output_hash) = (?, ?, ?, ?, ?)"
+_SCOPE = "(SELECT label_scope FROM experiments WHERE key = ?)"
 
 
 class Label(NamedTuple):
@@ -31,82 +38,107 @@ class Label(NamedTuple):
         return Score(self.value, self.note or None, {CORRECTION: self.correction} if self.correction else None)
 
 
-def save_labels(database: Database, results: Results, question: ScorerInfo, labels: Iterable[Label]) -> None:
+def save_labels(database: Database, key: int, results: Results, question: ScorerInfo, labels: Iterable[Label]) -> None:
     """All or none. Each takes the place of any earlier label for its output, and an empty one only removes that.
 
     An output that was once drawn at random still was, wherever it is labelled again.
     """
-    other_ids = defaultdict(list)
-    for other, own in _other_ids(database, results).items():
-        other_ids[own].append(other)
+    find_cases = _CaseFinder(database, results)
     with database.transaction() as connection:
         for label in labels:
-            case_id, output, is_random = results.cases.ids[label.trial.case], label.trial.output_hash, label.is_random
-            keys = [(results.name, question.name, question.source, id, output) for id in [case_id, *other_ids[case_id]]]
-            for key in keys:
-                is_random |= (1,) in connection.execute(f"SELECT is_random FROM labels WHERE {_OUTPUT}", key).fetchall()
-                connection.execute(f"DELETE FROM labels WHERE {_OUTPUT}", key)
+            is_random = label.is_random
+            earlier = connection.execute(
+                f"SELECT id, label, case_id, reads, given FROM labels WHERE scope = {_SCOPE} "
+                "AND (output_hash, name, question) = (?, ?, ?)",
+                [key, label.trial.output_hash, question.name, question.source],
+            )
+            for id, text, *case in earlier.fetchall():
+                if label.trial.case in find_cases(*case):
+                    is_random |= documents.load_result(decode(text)).is_random is not False
+                    connection.execute("DELETE FROM labels WHERE id = ?", [id])
             if label.score != Score(None):
                 result = ScorerResult({OWN_NAME: label.score}, is_random=is_random)
-                connection.execute(
-                    "INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
-                    [*keys[0], encode_redacted(documents.dump_result(result)), is_random],
-                )
-        connection.execute("UPDATE experiments SET overview = NULL WHERE name = ?", [results.name])
+                _insert(database, key, results, question, label.trial.with_result(question.name, result))
+        connection.execute(f"UPDATE experiments SET overview = NULL WHERE label_scope = {_SCOPE}", [key])
 
 
-def attach_labels(database: Database, key: int, results: Results) -> None:
-    """Give `results` a score for each question that people have answered about its outputs, and the draws."""
-    results.draws = saved_draws(database, key, results)
-    for scorer in [scorer for scorer in results.scorers if scorer.is_labels]:
-        results.scorers.remove(scorer)
-        for trial in results.trials:
-            trial.drop_results([scorer.name])
+def import_labels(
+    database: Database, key: int, results: Results, question: ScorerInfo, trials: Sequence[Trial]
+) -> None:
+    """Labels that were given elsewhere. Each stays with its own trial, and wins there."""
+    for trial in trials:
+        _insert(database, key, results, question, trial, is_imported=True)
 
+
+def with_labels(database: Database, key: int, results: Results) -> Results:
+    """`results` with the draws, and a score for each question that people have answered, in place of any it had."""
+    scorers = [scorer for scorer in results.scorers if not scorer.is_labels]
+    scored = {scorer.name: results.table.results_of(scorer.name) for scorer in scorers}
+    for (name, question), labels in _labels_by_question(database, key, results).items():
+        scorers.append(ScorerInfo(unique(name, [scorer.name for scorer in scorers]), question, is_labels=True))
+        codes = np.zeros(len(results.table), np.int32)
+        codes[list(labels)] = np.arange(1, len(labels) + 1)
+        scored[scorers[-1].name] = Column(codes, [None, *labels.values()])
+    table = replace(results.table, scored=scored)
+    return replace(results, scorers=scorers, table=table, draws=saved_draws(database, key, results))
+
+
+def _labels_by_question(
+    database: Database, key: int, results: Results
+) -> dict[tuple[str, str], dict[int, ScorerResult]]:
+    """For each name and question, the labels by the positions of their trials."""
     rows = database.execute(
-        "SELECT name, question, case_id, output_hash, label, CASE experiment WHEN ? THEN trial END FROM labels "
-        "WHERE experiment_name = ? ORDER BY id",
-        [key, results.name],
+        "SELECT name, question, output_hash, label, iif(experiment = ?1, trial, NULL) AS own_trial, case_id, reads, "
+        f"given FROM labels WHERE scope = {_SCOPE.replace('?', '?1')} ORDER BY own_trial NOT NULL, id",
+        [key],
     )
-    own_ids = _other_ids(database, results) if rows else {}
-    rows = [(name, question, own_ids.get(id, id), *rest) for name, question, id, *rest in rows]
-    outputs, labelled_cases = defaultdict(list), {row[2] for row in rows}
-    for trial in results.trials if rows else ():
-        if trial.status == "ok" and (case_id := results.cases.ids[trial.case]) in labelled_cases:
-            outputs[case_id, trial.output_hash].append(trial)
-
-    columns: dict[tuple[str, str], ScorerInfo] = {}
-    # A label that was imported with this experiment stays with its own trial, and wins there.
-    for name, question, case_id, output_hash, label, own_trial in sorted(rows, key=lambda row: row[-1] is not None):
-        for trial in (trial for trial in outputs[case_id, output_hash] if own_trial in (None, trial.row)):
-            if (name, question) not in columns:
-                free_name = unique(name, [scorer.name for scorer in results.scorers])
-                columns[name, question] = ScorerInfo(free_name, question, is_labels=True)
-                results.scorers.append(columns[name, question])
-            trial.set_result(columns[name, question].name, documents.load_result(decode(label)))
-
-
-def _other_ids(database: Database, results: Results) -> dict[str, str]:
-    """For labelled cases that have another id here, because a column was added or `id=` was changed, that id."""
-    cases, own = results.cases, set(results.cases.ids)
-    labelled = database.execute(
-        "SELECT cases.id, data FROM experiments JOIN cases ON experiment = key WHERE name = ?1 "
-        "AND cases.id IN (SELECT case_id FROM labels WHERE experiment_name = ?1)",
-        [results.name],
-    )
-    ours, found = set(cases.columns) - {cases.expected}, {}
+    find_cases, trials_of_a_case = _CaseFinder(database, results), len(results.variants) * results.repeats
 
     @cache
-    def ids_by_values(columns: tuple[str, ...]) -> dict[str, list[str]]:
-        ids = defaultdict(list)
-        for id, row in zip(cases.ids, cases.rows, strict=True):
-            ids[encode(documents.Contents().shared([row[name] for name in columns]))].append(id)
-        return ids
+    def outputs(case: int) -> dict[str, list[int]]:
+        positions = defaultdict(list)
+        for position in range(case * trials_of_a_case, (case + 1) * trials_of_a_case):
+            if results.table.status[position] == "ok":
+                positions[results.trials[position].output_hash].append(position)
+        return positions
 
-    for id, row in ((id, decode(data)) for id, data in labelled if id not in own):
-        theirs = set(row) - {cases.expected}
-        if theirs and theirs <= ours:
-            columns = tuple(sorted(theirs))
-            if len(matches := ids_by_values(columns).get(encode([row[name] for name in columns]), [])) == 1:
-                found[id] = matches[0]
+    found: dict[tuple[str, str], dict[int, ScorerResult]] = defaultdict(dict)
+    for name, question, output_hash, label, own_trial, *case in rows:
+        for position in (position for at in find_cases(*case) for position in outputs(at)[output_hash]):
+            if own_trial in (None, results.table.row[position]):
+                found[name, question][position] = documents.load_result(decode(label))
     return found
+
+
+def _insert(
+    database: Database, key: int, results: Results, question: ScorerInfo, trial: Trial, *, is_imported: bool = False
+) -> None:
+    reads = label_reads(results, trial.variant)
+    [given] = case_hashes(results.cases, reads.columns, np.array([trial.case])).tolist()
+    own_trial = (key, trial.row) if is_imported else (None, None)
+    with database.transaction() as connection:
+        case = (results.cases.ids[trial.case], save_reads(connection, reads), given)
+        label = (trial.output_hash, encode_result(trial.scored[question.name]))
+        connection.execute(
+            f"INSERT INTO labels VALUES (NULL, {_SCOPE}, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [key, question.name, question.source, *case, *label, *own_trial],
+        )
+
+
+class _CaseFinder:
+    """The positions of the cases whose values are those that a label was given."""
+
+    def __init__(self, database: Database, results: Results) -> None:
+        self._database, self._cases = database, results.cases
+        self._positions: dict[int | None, dict[object, list[int]]] = {}
+
+    def __call__(self, case_id: str, reads: int | None, given: int) -> list[int]:
+        if reads not in self._positions:
+            self._positions[reads] = defaultdict(list)
+            for position, known_by in enumerate(self._cases.ids if reads is None else self._hashes(reads)):
+                self._positions[reads][known_by].append(position)
+        return self._positions[reads][case_id if reads is None else given]
+
+    def _hashes(self, reads: int) -> list[int]:
+        columns = load_reads(self._database, reads).columns
+        return list(case_hashes(self._cases, columns, np.arange(len(self._cases))).tolist())

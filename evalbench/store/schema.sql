@@ -1,10 +1,12 @@
+-- Experiments with the same `label_scope` share their labels. It is the name, or empty if the user gave none.
 CREATE TABLE experiments (
     key      INTEGER PRIMARY KEY AUTOINCREMENT,
     id       TEXT NOT NULL UNIQUE,
     name     TEXT NOT NULL,
     created  TEXT NOT NULL,
     header   TEXT NOT NULL,
-    overview TEXT
+    overview TEXT,
+    label_scope TEXT NOT NULL
 );
 
 -- A case that was removed from its experiment has no position. Its trials stay, in case it comes back.
@@ -16,13 +18,21 @@ CREATE TABLE cases (
     PRIMARY KEY (experiment, id)
 );
 
--- Rows are only ever added. Of those with one experiment, variant, case and repeat, the latest counts.
+-- The names of what a trial, a score or a label was given. Its `given` is a hash of their values.
+CREATE TABLE reads (
+    key   INTEGER PRIMARY KEY,
+    names TEXT NOT NULL UNIQUE
+);
+
+-- Rows are only ever added. Of those with one experiment, variant, case and repeat, the latest that holds counts.
 CREATE TABLE trials (
-    id         INTEGER PRIMARY KEY,
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
     experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
     variant    TEXT NOT NULL,
     case_id    TEXT NOT NULL,
     repeat     INTEGER NOT NULL,
+    reads      INTEGER NOT NULL,
+    given      INTEGER NOT NULL,
     status     TEXT NOT NULL,
     started    REAL,
     ended      REAL,
@@ -34,7 +44,7 @@ CREATE TABLE trials (
 );
 -- It has all that opening an experiment reads, which would otherwise be spread thinly between the outputs.
 CREATE INDEX trials_by_experiment
-    ON trials (experiment, id, variant, case_id, repeat, status, started, ended, latency, error, summary);
+    ON trials (experiment, id, variant, case_id, repeat, reads, given, status, started, ended, latency, error, summary);
 
 -- The version of each scorer whose scores count.
 CREATE TABLE scorers (
@@ -47,27 +57,38 @@ CREATE TABLE scorers (
 
 CREATE TABLE scores (
     experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
-    trial      INTEGER NOT NULL,
     scorer     TEXT NOT NULL,
     version    TEXT NOT NULL,
+    trial      INTEGER NOT NULL,
+    reads      INTEGER NOT NULL,
+    given      INTEGER NOT NULL,
     result     TEXT NOT NULL,
-    PRIMARY KEY (experiment, trial, scorer, version)
+    PRIMARY KEY (experiment, scorer, version, trial)
 ) WITHOUT ROWID;
 
--- A label holds in every experiment of its name. One that came from an import also names the trial that it was given to.
+-- A label holds for its output wherever the case's values are those that it was given. One with no `reads` goes by its
+-- `case_id`. One that came from an import also names the trial that it was given to.
 CREATE TABLE labels (
-    id              INTEGER PRIMARY KEY,
-    experiment_name TEXT NOT NULL,
-    name            TEXT NOT NULL,
-    question        TEXT NOT NULL,
-    case_id         TEXT NOT NULL,
-    output_hash     TEXT NOT NULL,
-    label           TEXT NOT NULL,
-    is_random       INTEGER NOT NULL DEFAULT 1,
-    experiment      INTEGER,
-    trial           INTEGER
+    id          INTEGER PRIMARY KEY,
+    scope       TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    question    TEXT NOT NULL,
+    case_id     TEXT NOT NULL,
+    reads       INTEGER,
+    given       INTEGER,
+    output_hash TEXT NOT NULL,
+    label       TEXT NOT NULL,
+    experiment  INTEGER,
+    trial       INTEGER
 );
-CREATE INDEX labels_by_output ON labels (experiment_name, case_id, output_hash);
+CREATE INDEX labels_by_output ON labels (scope, output_hash);
+
+-- Each time that outputs were drawn at random for people to label: which, and with what chance.
+CREATE TABLE draws (
+    experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    draw       TEXT NOT NULL,
+    UNIQUE (experiment, draw)
+);
 
 -- Messages, media and other long values, each once in the whole store. Media is a BLOB, and the rest JSON.
 CREATE TABLE contents (
@@ -83,12 +104,19 @@ CREATE TABLE content_uses (
 
 CREATE TABLE payments (
     experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    run        TEXT NOT NULL,
     role       TEXT NOT NULL,
     name       TEXT NOT NULL,
     model      TEXT NOT NULL,
     usage      TEXT NOT NULL,
-    PRIMARY KEY (experiment, role, name, model)
+    PRIMARY KEY (experiment, run, role, name, model)
 ) WITHOUT ROWID;
+
+-- A job that a provider's batch API has accepted, and whose replies are not all in `replies` yet.
+CREATE TABLE batches (
+    id    TEXT PRIMARY KEY,
+    state TEXT NOT NULL
+);
 
 CREATE TABLE replies (
     key     TEXT PRIMARY KEY,

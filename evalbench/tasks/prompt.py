@@ -21,8 +21,8 @@ from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
 from evalbench.tasks.tools import Tool, check_names, run_tools
+from evalbench.types.cases import Cases
 from evalbench.types.messages import Completion
-from evalbench.types.results import Cases
 
 PromptTemplate = str | Sequence[Mapping[str, Any] | str]
 

@@ -79,6 +79,15 @@ class Usage:
     calls: int = 1
     cached_calls: int = 0
 
+    @property
+    def tokens(self) -> int | None:
+        given, written = self.input_tokens, self.output_tokens
+        return None if given is None or written is None else given + written
+
+    @property
+    def is_cached(self) -> bool:
+        return self.cached_calls == self.calls > 0
+
     def __add__(self, other: "Usage") -> "Usage":
         ours, theirs = ([getattr(usage, name) for name in self.__slots__] for usage in (self, other))
         sums: list[Any] = [None if a is None or b is None else a + b for a, b in zip(ours, theirs, strict=True)]

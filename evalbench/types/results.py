@@ -1,25 +1,31 @@
 """An experiment as plain data: what the engine fills, the store keeps and everything else reads."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from evalbench._util.arrays import Codes
 from evalbench._util.digests import digest
-from evalbench._util.values import as_text
+from evalbench._util.values import as_text, shorten
+from evalbench.types.cases import Cases
 from evalbench.types.draws import Draw
 from evalbench.types.messages import Usage
 from evalbench.types.scores import Scale
+from evalbench.types.table import Trials, TrialTable
 from evalbench.types.trial import Trial
 
-State = Literal["unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
+State = Literal["running", "unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
 StopEarly = bool | Literal["best"]
 Role = Literal["task", "scorer", "user"]
 SIMULATED_USER = "simulated user"
-Case = dict[str, Any]
-"""A row of the data, as plain values."""
 WHOLE_TASK = "its code, or a value that it names,"
+_NO_TRIALS = TrialTable.blank(0)
 
 
 @dataclass
@@ -42,6 +48,10 @@ class ScorerInfo:
     """People's labels for a sample: most trials have none, and nothing could make them again."""
     columns: list[str] | None = None
     """The data columns that its scores depend on, where that is known."""
+    scorers: list[str] = field(default_factory=list)
+    """The other scorers whose scores it is given."""
+    variants: list[str] = field(default_factory=list)
+    """The variants whose trials it is given, beside the one that it scores."""
     subject: str = ""
     """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     metric: dict[str, Any] = field(default_factory=dict)
@@ -71,8 +81,6 @@ class VariantInfo:
     """Set where it has fewer than the others, as it may when experiments are compared."""
     columns: list[str] | None = None
     """The data columns that the task asks for, other than as the whole row, where that is known."""
-    subject: str = ""
-    """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     is_code: bool = False
     """Whether `source` is a function's, and not a template or a line that describes the task."""
     axes: dict[str, str] = field(default_factory=dict)
@@ -91,28 +99,6 @@ class VariantInfo:
         return f"{self.source}\n\n{settings}".strip()
 
 
-@dataclass
-class Cases:
-    """The data as plain values, and the part that each column plays."""
-
-    ids: list[str]
-    rows: list[Case]
-    columns: list[str]
-    inputs: list[str]
-    expected: str | None = None
-    id_column: str | None = None
-    cluster_by: str | None = None
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def column(self, name: str) -> list[Any]:
-        return [row[name] for row in self.rows]
-
-    def take(self, positions: Sequence[int]) -> "Cases":
-        return replace(self, ids=[self.ids[at] for at in positions], rows=[self.rows[at] for at in positions])
-
-
 class Payer(NamedTuple):
     """The variant or scorer that called a model."""
 
@@ -121,15 +107,27 @@ class Payer(NamedTuple):
     model: str
 
 
+class Payment(NamedTuple):
+    """All that a payer paid in one run. `run` is a random id, by which two copies of an experiment can be merged."""
+
+    payer: Payer
+    usage: Usage
+    run: str = ""
+
+
+def default_name(variants: Iterable[str]) -> str:
+    return shorten(" vs ".join(variants), 60)
+
+
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Results:
-    """Everything known about one experiment.
+    """Everything known about one experiment at one moment. Every trial and score in it holds for its cases.
 
-    `trials` has no holes and is ordered by case, then variant, then repeat. `spent` has every call that was
+    `table` has no holes and is ordered by case, then variant, then repeat. `payments` has every call that was
     paid for, also those that no trial holds: late replies, calls cut off, and work that has since been replaced.
     """
 
@@ -141,32 +139,54 @@ class Results:
     scorers: list[ScorerInfo] = field(default_factory=list)
     repeats: int = 1
     state: State = "unfinished"
-    spent: dict[Payer, Usage] = field(default_factory=dict)
+    payments: Sequence[Payment] = ()
     stops_early: StopEarly = False
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
-    trials: list[Trial] = field(default_factory=list)
     commit: str | None = None
     draws: list[Draw] = field(default_factory=list)
     stopped_early: StopEarly = False
     """The `stops_early` of a run before the latest."""
+    table: TrialTable = _NO_TRIALS
 
     def __post_init__(self) -> None:
-        self._variant_positions = {variant.name: position for position, variant in enumerate(self.variants)}
-        self.trials = self.trials or [
-            Trial(case, variant.name, repeat)
-            for case in range(len(self.cases))
-            for variant in self.variants
-            for repeat in range(self.repeats)
-        ]
+        if self.table is _NO_TRIALS:
+            object.__setattr__(self, "table", TrialTable.blank(math.prod(self.shape)))
+
+    @cached_property
+    def trials(self) -> Sequence[Trial]:
+        """The table by row. To go through all the trials, its columns are far faster."""
+        return Trials(self.table, self.variant_names, self.repeats)
+
+    def with_trials(self, trials: Iterable[Trial]) -> "Results":
+        """A copy in which each of these takes the place of the trial with its case, variant and repeat."""
+        trials, size = list(trials), len(self.table)
+        chosen = np.arange(size)
+        chosen[[self.position(one.case, one.variant, one.repeat) for one in trials]] = size + np.arange(len(trials))
+        return replace(self, table=TrialTable.joined([self.table, TrialTable.of(trials)]).take(chosen))
+
+    @cached_property
+    def spent(self) -> dict[Payer, Usage]:
+        """In all its runs."""
+        totals: dict[Payer, Usage] = {}
+        for payer, usage, _ in self.payments:
+            totals[payer] = totals[payer] + usage if payer in totals else usage
+        return totals
 
     @property
     def variant_names(self) -> list[str]:
         return list(self._variant_positions)
 
+    def variant(self, name: str) -> VariantInfo:
+        return self.variants[self._variant_positions[name]]
+
+    @cached_property
+    def _variant_positions(self) -> dict[str, int]:
+        return {variant.name: position for position, variant in enumerate(self.variants)}
+
     def inputs_of(self, variant: str) -> list[str]:
         """The input columns that its task reads. One that names none, as with recorded outputs, is about them all."""
-        read = self.variants[self._variant_positions[variant]].columns or ()
+        read = self.variant(variant).columns or ()
         return [name for name in self.cases.inputs if name in read] or self.cases.inputs
 
     @property
@@ -176,12 +196,20 @@ class Results:
     def position(self, case: int, variant: str, repeat: int = 0) -> int:
         return (case * len(self.variants) + self._variant_positions[variant]) * self.repeats + repeat
 
-    def waiting(self, variant: VariantInfo) -> int:
-        """How many of the trials that were asked of it have not run."""
-        trials = self.trials_of(variant.name)
-        size = len(self.cases) if variant.sample_size is None else min(variant.sample_size, len(self.cases))
-        asked = size * (variant.repeats or self.repeats)
-        return max(asked - sum(trial.status != "not_run" for trial in trials), 0)
+    def place(self, position: int) -> tuple[int, str, int]:
+        """The case, variant and repeat of the trial there."""
+        pair, repeat = divmod(position, self.repeats)
+        case, variant = divmod(pair, len(self.variants))
+        return case, self.variants[variant].name, repeat
+
+    @property
+    def positions(self) -> Codes:
+        """Cases × variants × repeats."""
+        return np.arange(len(self.table)).reshape(self.shape)
+
+    def positions_of(self, variant: str) -> Codes:
+        position = self._variant_positions[variant]
+        return self.positions[:, position, : self.variants[position].repeats].ravel()
 
     def population(self, variant: str) -> str:
         """A hash of which of its trials have an output, whatever the order of the cases."""
@@ -189,6 +217,11 @@ class Results:
         return hashlib.sha256(ascii(sorted(answered)).encode()).hexdigest()[:16]
 
     def trials_of(self, variant: str) -> list[Trial]:
-        repeats = self.variants[self._variant_positions[variant]].repeats or self.repeats
-        starts = range(self.position(0, variant), len(self.trials), len(self.variants) * self.repeats)
-        return [trial for start in starts for trial in self.trials[start : start + repeats]]
+        return [self.trials[position] for position in self.positions_of(variant).tolist()]
+
+    def waiting(self, variant: VariantInfo) -> int:
+        """How many of the trials that were asked of it have not run."""
+        size = len(self.cases) if variant.sample_size is None else min(variant.sample_size, len(self.cases))
+        asked = size * (variant.repeats or self.repeats)
+        begun = ~self.table.has_status("not_run")[self.positions_of(variant.name)]
+        return max(asked - int(begun.sum()), 0)

@@ -66,9 +66,18 @@ class ScorerResult:
     def is_complete(self) -> bool:
         return self.error is None and not any(score.error for score in self.scores.values())
 
+    @property
+    def first_error(self) -> str | None:
+        return self.error or next((score.error for score in self.scores.values() if score.error), None)
+
 
 PASSED, FAILED = (ScorerResult({OWN_NAME: Score(value)}) for value in (True, False))
 """Most results are a bare pass or fail, so those two are shared."""
+
+
+OUTDATED = ScorerResult(
+    {}, "Out of date: the data, a score or a trial that it was given has changed since. Pass the scorer again."
+)
 
 
 def read_score(given: Any, scale: Scale) -> Score:

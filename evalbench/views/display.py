@@ -270,7 +270,7 @@ class Display:
         table = [[*columns, *variants]]
         for case in cases:
             trials = (results.trials[results.position(case, variant)] for variant in variants)
-            cells = [preview(results.cases.rows[case][column], "user") for column in columns]
+            cells = [preview(results.cases.values[column][case], "user") for column in columns]
             if preamble := self._preamble[1]:
                 cells[0] = "… " + cells[0].removeprefix(preamble)
             cells += [trial.error or preview(trial.output, "assistant") for trial in trials]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalbench.errors import StoreError
-from evalbench.store.database import Database
+from evalbench.store.opening import open_store
 from evalbench.store.widgets import WidgetStates
 from evalbench.views.display import Display
 from evalbench.views.selection import Query
@@ -18,7 +18,7 @@ class SavedExplorer:
     def __init__(self, display: Display, store: Path, run_ids: Sequence[str]) -> None:
         results = display.analysis.results
         self._display, self._ids, self._variants = display, results.cases.ids, results.variant_names
-        self._states = WidgetStates(Database(store), "explorer")
+        self._states = WidgetStates(open_store(store), "explorer")
         compared = f" against {display.contrasts[0].label}" * display.explains_regressions
         self._name = " ".join(run_ids) + compared
 

@@ -16,16 +16,18 @@ from evalbench.types.results import Results
 
 def warnings(analysis: Analysis) -> Iterator[str]:
     results = analysis.results
-    if failed := [trial for trial in results.trials if trial.status == "failed"]:
-        variants = {trial.variant for trial in failed}
-        where = f" of {variants.pop()}" if len(variants) == 1 < len(results.variants) else ""
-        yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(trial.error for trial in failed)}"
+    table, failed = results.table, np.flatnonzero(results.table.has_status("failed"))
+    if len(failed):
+        variants = np.flatnonzero(analysis.has_status("failed").any(axis=(0, 2)))
+        where = f" of {results.variant_names[variants[0]]}" if len(variants) == 1 < len(results.variants) else ""
+        yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(table.error.take(failed))}"
         for score in analysis.directed:
             worst = score.extremes[score.sign < 0]
             if worst not in (score.bounds or ()) and not (score.metric or analysis.scores[score.name].scorer.is_labels):
                 yield f"{score.name} declares no worst value, so a failed trial counts as {number(worst)}."
     for name in results.variant_names:
-        if retried := [trial for trial in results.trials_of(name) if trial.earlier_errors]:
+        own = results.positions_of(name)
+        if retried := [results.trials[at] for at in own[table.earlier_errors.flags(bool)[own]].tolist()]:
             whose, tries = f" of {name}" * (len(results.variants) > 1), max(len(one.earlier_errors) for one in retried)
             again = "a second try" if tries == 1 else f"up to {tries + 1} tries"
             yield (
@@ -44,14 +46,11 @@ def warnings(analysis: Analysis) -> Iterator[str]:
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
             if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
                 yield f"{name} could not be computed: {one_line(cause, 300)}."
-        unread = [
-            score.reason
-            for score in column.scores
-            if score.no_answer == "unread" or (column.metric and score.no_answer)
-        ]
+        is_unread = column.scores.flags(lambda score: score.no_answer) if column.metric else column.unread.ravel()
+        unread = [score.reason for score in column.scores.take(np.flatnonzero(is_unread))]
         if unread:
             yield f"{name} could not read {count(len(unread), 'output')}, counted as wrong. {_commonest(unread)}"
-    if cut := sum(trial.is_cut_off for trial in results.trials):
+    if cut := int(table.is_cut_off.flags(bool).sum()):
         yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
 
 
@@ -73,7 +72,7 @@ def label_cautions(analysis: Analysis, name: str) -> Iterator[str]:
 def scorer_errors(analysis: Analysis) -> Iterator[str]:
     broken: dict[str, list[str]] = {}
     for name, column in analysis.scores.items():
-        if errors := [score.error for score in column.scores if score.error]:
+        if errors := column.scores.map(lambda score: score.error).present():
             broken.setdefault(f"could not score {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
     for problem, names in broken.items():
         yield f"{', '.join(names)} {problem}"
@@ -81,7 +80,7 @@ def scorer_errors(analysis: Analysis) -> Iterator[str]:
 
 def gaps(results: Results) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
-    if errors := [trial.error for trial in results.trials if trial.status == "unavailable"]:
+    if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
         yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
     if waiting := sum(map(results.waiting, results.variants)):
         way_on = "" if results.state == "finished" else "; resume=True runs the rest"

@@ -15,8 +15,8 @@ from evalbench.analysis.pairing import pair
 from evalbench.analysis.scores import Analysis
 from evalbench.errors import NotFound
 from evalbench.export.sharing import hosts_of
-from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
+from evalbench.store.opening import open_store
 
 
 class AnalysisOutput(Reportable):
@@ -48,7 +48,7 @@ def reopen(origin: dict[str, Any], store: Path) -> Analysis:
     """Without the scores that were added since. Raises `NotFound` if the store no longer has what was shown."""
     if not store.is_file():
         raise NotFound("its experiment is not in the store")
-    experiments, analyses = Experiments(Database(store)), []
+    experiments, analyses = Experiments(open_store(store)), []
     for run in origin["runs"]:
         if experiments.find(run["id"]) is None:
             raise NotFound("its experiment is not in the store")
@@ -67,7 +67,7 @@ def _digest(analysis: Analysis) -> str:
     """Of all that the figures rest on."""
     results = analysis.results
     digest = hashlib.sha256(ascii([results.cases.ids, results.variant_names, list(analysis.scores)]).encode())
-    digest.update((analysis.status == "ok").tobytes())
+    digest.update(analysis.has_status("ok").tobytes())
     for score in analysis.numeric_scores.values():
         digest.update(score.known.tobytes())
         digest.update(score.numbers[~np.isnan(score.numbers)].tobytes())  # NaN has several bit patterns.

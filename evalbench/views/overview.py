@@ -197,7 +197,7 @@ def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> di
     for name, least in {"latency": 0.001, "tokens": 0, "cost": 0}.items():
         if (
             baseline is None
-            or ((analysis.status[:, [baseline, variant]] == "not_run").all(axis=2).sum(axis=1) == 1).any()
+            or (analysis.has_status("not_run")[:, [baseline, variant]].all(axis=2).sum(axis=1) == 1).any()
         ):
             break  # They ran on different cases, so no ratio would be that of the means on show.
         before, after = usage_change(analysis, name, variant, baseline)

@@ -68,7 +68,7 @@ class Rows:
 def searched_texts(analysis: Analysis, case: int) -> list[str]:
     """In lower case: that of the case's data, and then one for each variant."""
     cases = analysis.results.cases
-    cells = [cases.rows[case][column] for column in cases.columns]
+    cells = [cases.values[column][case] for column in cases.columns]
     own = [*map(_text, cells), *(text for cell in cells if as_conversation(cell) for text in texts_in(cell))]
 
     def of_trial(position: int) -> Iterator[str]:
@@ -127,6 +127,6 @@ def _usage(trial: Trial) -> list[str]:
         *([] if trial.latency is None else [duration(trial.latency)]),
         *waiting(trial.spans[0].wait if len(trial.spans) == 1 else 0),
         *usage_figures(trial.usage),
-        *(["cached"] if trial.cached else []),
+        *(["cached"] if trial.usage and trial.usage.is_cached else []),
         *([f"try {len(trial.earlier_errors) + 1}"] if trial.earlier_errors else []),
     ]

@@ -13,7 +13,6 @@ from evalbench.analysis.changes import gains, is_flaky
 from evalbench.analysis.diagnosis.failures import Failures
 from evalbench.analysis.diagnosis.tools import reports_error
 from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.types.trial import Details
 
 FacetKind = Literal["Slice", "Tool", "Label", "Finding"]
 
@@ -25,8 +24,6 @@ ORDERS = {
     "data": (),
 }
 """The traits to sort by, each from its largest size down."""
-
-_CASES_READ_FOR_TOOLS = 200
 
 
 @dataclass
@@ -125,15 +122,12 @@ def _labels(analysis: Analysis) -> Iterator[tuple[str, Flags]]:
 
 
 def _tools(analysis: Analysis) -> list[tuple[str, Flags]]:
-    """A saved experiment's traces are not all read unless those of its first cases call a tool."""
     results = analysis.results
-    at_hand = (one for one in results.trials if one.case < _CASES_READ_FOR_TOOLS or isinstance(one.source, Details))
-    if not any(span.kind == "tool" for trial in at_hand for span in trial.spans):
-        return []
     used: dict[str, Flags] = defaultdict(lambda: np.zeros(results.shape[:2], dtype=bool))
-    for position, trial in enumerate(results.trials):
-        place = trial.case, position // results.repeats % len(results.variants)
-        for span in (span for span in trial.spans if span.kind == "tool"):
+    positions = np.flatnonzero(results.table.calls_tools.flags(bool))
+    for position, details in zip(positions.tolist(), results.table.details(positions), strict=True):
+        place = divmod(position // results.repeats, len(results.variants))
+        for span in (span for span in details.spans if span.kind == "tool"):
             used[one_line(span.name, 80)][place] = True
             if span.error or reports_error(span.output):
                 used["(any tool error)"][place] = True

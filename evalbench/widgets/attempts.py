@@ -18,10 +18,11 @@ from evalbench.search.candidates import Candidate, Example
 from evalbench.search.holdout import Split, input_keys, split
 from evalbench.search.looks import HELD_OUT, looks
 from evalbench.search.suggesting import suggest
-from evalbench.store.database import Database
-from evalbench.store.experiments import Experiments
+from evalbench.store.experiments import TRIALS, Experiments
+from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.types.results import Cases, Results, timestamp
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results, timestamp
 from evalbench.widgets.job import Job
 from evalbench.widgets.playground_state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
 from evalbench.widgets.prompt_editor import PromptEditor, Texts
@@ -36,7 +37,7 @@ class Attempts:
         self.editor, self.scorers, self._settings = editor, name_scorers(scorers), settings
         self._data = data
         self._versions = {(one.name, one.info.version) for one in bind_scorers(self.scorers, data)}
-        self._experiments = Experiments(Database())
+        self._experiments = Experiments(open_store())
         self.saved = SavedPlayground(
             self._experiments.database, str(settings.name), data, Texts.of(editor.given, editor.given)
         )
@@ -85,7 +86,7 @@ class Attempts:
         with self.saved.changing() as state:
             state.attempts[name], state.sizes[name] = texts, max(size, state.sizes.get(name, 0))
             state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
-            state.experiment, state.shown, state.shows_final_check = runner.results.id, name, False
+            state.experiment, state.shown, state.shows_final_check = runner.before.id, name, False
         self.reload()
         try:
             job.drive(runner, name)
@@ -114,7 +115,7 @@ class Attempts:
             self.held_out, prompts, job, name=self.state.name + HELD_OUT, experiment=again, only_cases=only
         )
         with self.saved.changing() as state:
-            state.final_check, state.shown, state.shows_final_check = runner.results.id, name, True
+            state.final_check, state.shown, state.shows_final_check = runner.before.id, name, True
         try:
             job.drive(runner, "final check")
         finally:
@@ -134,7 +135,7 @@ class Attempts:
             prompt, self.results, name, earlier=earlier, model=rewriter, settings=settings, database=database
         )
         if job.dollars is not None and (rewrites := self._experiments.find(f"{self.state.name}, rewrites", began)):
-            job.dollars -= sum(paid.cost or 0.0 for paid in self._experiments.open(rewrites).payments().values())
+            job.dollars -= sum(paid.usage.cost or 0.0 for paid in self._experiments.open(rewrites).payments())
         if found is None:
             raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
         texts, base = Texts.of(found.prompt, self.editor.given), Texts.of(found.base, self.editor.given)
@@ -151,7 +152,7 @@ class Attempts:
                 if len(state.attempts) == 1:
                     raise UsageError("The only attempt cannot be removed. Run another first.")
                 saved = self._experiments.open(state.experiment)
-                with saved.lock(["the trials"]), saved.writing() as writer:
+                with saved.lock([TRIALS]), saved.writing() as writer:
                     results = saved.load()
                     writer.save_header(replace(results, variants=[v for v in results.variants if v.name != name]))
                 del state.attempts[name]
@@ -209,10 +210,9 @@ class Attempts:
         held_out, everything = split(data, self._first, holdout).held_out, split(data, self._first, 0).training
         held = set(input_keys(held_out, self._first))
         if self.experiment is not None:
-            old = self.results.cases
-            rows = [*old.rows, *self._experiments.open(self.experiment.id).removed_cases().values()]
-            rows = [{name: row.get(name) for name in data.columns} for row in rows]
-            held -= set(input_keys(replace(data, rows=rows), self._first))
+            old = self._experiments.open(self.experiment.id).all_cases()
+            values = {name: old.values.get(name, [None] * len(old)) for name in data.columns}
+            held -= set(input_keys(replace(data, ids=old.ids, values=values), self._first))
         sides = [key in held for key in input_keys(everything, self._first)]
         if all(sides) or (sum(sides) < _FEWEST_TO_HOLD_OUT and self.experiment is None):
             sides = [False] * len(sides)
@@ -224,15 +224,15 @@ class Attempts:
             return None
         if handle is None or handle.id != id:
             return Experiment(self._experiments.load(id), self._experiments.database.path, self._data)
-        handle._take(self._experiments.load(id))
+        handle._reload(self._experiments.open(id))
         return handle
 
     def _runner(self, cases: Cases, prompts: dict[str, Prompt], job: Job, **settings: Any) -> Runner:
         budget = job.dollars and max(job.dollars, 0.0)
         plan = Plan(cases, prompts, self.scorers, replace(self._settings, budget=budget, **settings))
-        runner = Runner(plan, self._experiments.database, job)
+        runner = Runner(plan, job, self._experiments.database.path)
         self._versions |= {(one.name, one.info.version) for one in runner.plan.scorers}
-        self._with_old_answers.discard(runner.results.id)
+        self._with_old_answers.discard(runner.before.id)
         return runner
 
     def _count_looks(self) -> int:

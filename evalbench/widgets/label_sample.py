@@ -9,7 +9,7 @@ from evalbench.analysis.draws import chances_of_first, random_order
 from evalbench.analysis.label_sample import label_question, positions_of
 from evalbench.api.experiment import Experiment
 from evalbench.errors import UsageError
-from evalbench.store.labels import Label, attach_labels, save_labels
+from evalbench.store.labels import Label, save_labels, with_labels
 from evalbench.store.widgets import WidgetStates
 from evalbench.types.scores import CORRECTION, OWN_NAME, Score
 
@@ -21,7 +21,7 @@ class LabelSample:
         self, experiment: Experiment, name: str, question: str | None, size: int | None, subset: pd.DataFrame | None
     ) -> None:
         self._experiment, self._saved, self._is_random = experiment, experiment._saved(), subset is None
-        experiment._take(self._saved.load())
+        experiment._reload(self._saved)
         results = experiment._results
         self.question = label_question(results, name, question)
         outputs = random_order(results)
@@ -50,7 +50,8 @@ class LabelSample:
         self._places.put(self._key, index)
 
     def get(self, index: int) -> Label:
-        trial = self.trials[index]
+        shown = self.trials[index]
+        trial = self.results.trials[self.results.position(shown.case, shown.variant, shown.repeat)]
         score = result.scores[OWN_NAME] if (result := trial.scored.get(self.question.name)) else Score(None)
         return Label(trial, score.value, score.reason, (score.metadata or {}).get(CORRECTION), self._is_random)
 
@@ -58,9 +59,7 @@ class LabelSample:
         """Sets the `value`, `note` or `correction`, and keeps the other parts as the store has them now."""
         database, key, experiment = self._saved.database, self._saved.key, self._experiment
         with database.transaction():
-            attach_labels(database, key, self.results)
-            save_labels(database, self.results, self.question, [self.get(index)._replace(**parts)])
-        attach_labels(database, key, self.results)
-        if experiment._results is not self.results:  # It has been scored or has grown since.
-            attach_labels(database, key, experiment._results)
-        experiment._changed()
+            self.results = with_labels(database, key, self.results)
+            save_labels(database, key, self.results, self.question, [self.get(index)._replace(**parts)])
+        self.results = with_labels(database, key, self.results)
+        experiment._take(with_labels(database, key, experiment._results))

@@ -11,13 +11,13 @@ from typing import Any
 from evalbench._util.values import as_text
 from evalbench.analysis.corrections import corrected_cases
 from evalbench.analysis.scores import Analysis
-from evalbench.data.identity import digests
 from evalbench.search.candidates import Example
 from evalbench.search.edits import escaped
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.widgets import WidgetStates
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
+from evalbench.types.identity import digests
 from evalbench.widgets.prompt_editor import Texts
 
 _ROWS_REMEMBERED = 20

@@ -15,7 +15,7 @@ from evalbench.models.model import Model
 from evalbench.models.providers import PROVIDERS
 from evalbench.search.edits import messages_of, system_text
 from evalbench.tasks.prompt import Prompt, PromptTemplate
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.trial import Trial
 
 _MOST_CHARACTERS_SHOWN = 20_000

@@ -1,5 +1,7 @@
 """A loss in macro F1 that accuracy hides."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -8,7 +10,8 @@ import evalbench as eb
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.scores import Analysis
 from evalbench.cli.main import app
-from evalbench.types.results import Cases, Results, VariantInfo
+from evalbench.types.cases import Cases
+from evalbench.types.results import Results, VariantInfo
 from evalbench.types.trial import Details
 from tests.support.cases import scored
 
@@ -64,8 +67,7 @@ def test_a_loss_against_a_wordy_baseline_has_the_figure_of_its_labels():
 
 
 def results_for(expected, repeats=1):
-    rows = [{"expected": label} for label in expected]
-    cases = Cases(list(map(str, range(len(rows)))), rows, ["expected"], [], "expected")
+    cases = Cases(list(map(str, range(len(expected)))), {"expected": expected}, ["expected"], [], "expected")
     return Results("", "", "", cases, [VariantInfo("a"), VariantInfo("b")], repeats=repeats)
 
 
@@ -77,8 +79,10 @@ def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
         truth = random.choice(11, size, p=shares).tolist()
         results = results_for(truth, repeats)
         guesses = random.choice(11, len(results.trials), p=shares).tolist()
-        for trial, guess in zip(results.trials, guesses, strict=True):
-            trial.status, trial.details = "ok", Details(truth[trial.case] if random.random() < 0.7 else guess)
+        results = results.with_trials(
+            replace(trial, status="ok", source=Details(truth[trial.case] if random.random() < 0.7 else guess))
+            for trial, guess in zip(results.trials, guesses, strict=True)
+        )
         flags.append(bool(macro_f1_losses(Analysis(results), {1: 0})))
     assert np.mean(flags) <= 0.05
 
@@ -86,5 +90,5 @@ def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
 @pytest.mark.parametrize("expected", [[f"answer {n}" for n in range(20)], [["a"], ["b"]] * 10, ["a" * 99, "b"] * 10])
 def test_outputs_are_not_read_unless_the_answers_look_like_classes(expected):
     results = results_for(expected)
-    results.trials = None
+    results = results.with_trials(replace(trial, status="ok", source=None) for trial in results.trials)
     assert macro_f1_losses(Analysis(results), {1: 0}) == []

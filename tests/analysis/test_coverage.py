@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from benchmarks.simulated import scored
 from evalbench.analysis.comparison import against, compare, damaged, scan
 from evalbench.analysis.intervals import mean_interval, wilson
 from evalbench.analysis.paired import paired_test
 from evalbench.analysis.scores import Analysis
 from evalbench.analysis.units import Units
-from evalbench.types.results import Cases, Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import Score, ScorerResult
+from evalbench.types.cases import Cases, by_column
+from evalbench.types.results import Results, ScorerInfo, VariantInfo
 
 pytestmark = pytest.mark.slow
 
@@ -151,13 +152,11 @@ def test_known_values():
 
 def identical_variants(random, size, is_pass_fail):
     rows = [{"topic": f"t{n % 4}", "language": f"l{n % 3}"} for n in range(size)]
-    cases = Cases(list(map(str, range(size))), rows, [*rows[0]], [*rows[0]])
+    cases = Cases(list(map(str, range(size))), by_column(rows, rows[0]), [*rows[0]], [*rows[0]])
     results = Results("", "", "", cases, [VariantInfo(name) for name in "abc"], [ScorerInfo("grade")])
     skill = np.repeat(random.random(size), 3)
     grades = random.random(size * 3) < skill if is_pass_fail else (skill + random.random(size * 3)) / 2
-    for trial, grade in zip(results.trials, grades.tolist(), strict=True):
-        trial.status, trial.scored = "ok", {"grade": ScorerResult({"": Score(grade)})}
-    return Analysis(results)
+    return Analysis(scored(results, grade=grades))
 
 
 @pytest.mark.parametrize("size", SIZES)

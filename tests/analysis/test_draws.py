@@ -106,7 +106,7 @@ def test_labels_that_were_saved_without_their_draw_still_count():
     exp = run()
     labels = [Label(trial, trial.case % 5 > 0, is_random=True) for trial in trials]
     labels = [one._replace(trial=exp._results.trials[one.trial.case]) for one in labels]
-    save_labels(exp._saved().database, exp._results, labeller._sample.question, labels)
+    save_labels(exp._saved().database, exp._saved().key, exp._results, labeller._sample.question, labels)
     assert human(eb.last())["scored"] == 26
     eb.label(eb.last(), n=80)
     assert human(eb.last())["scored"] == 26
@@ -123,8 +123,7 @@ def test_intervals_cover_with_equal_and_unequal_chances(chance_if_bad):
             results,
             scorers=[ScorerInfo("human", is_labels=True)],
             draws=draws_to_save(results, "human", drawn, is_blind=True),
-            trials=[dataclasses.replace(one, scored=given.get(at, {})) for at, one in enumerate(results.trials)],
-        )
+        ).with_trials(dataclasses.replace(results.trials[at], scored=label) for at, label in given.items())
         analysis = Analysis(labelled)
         mean = mean_of(analysis, analysis.score("human"), 0)
         covered.append(mean.low <= 0.8 <= mean.high)

@@ -69,13 +69,13 @@ def test_a_gain_must_outweigh_the_cases_left_out():
 
 def test_only_the_scores_that_read_a_changed_column_are_affected():
     def run(context, style):
-        data = [{"n": n, "context": context, "style": style} for n in range(20)]
+        data = [{"n": n, "question": "q", "context": context} for n in range(20)]
         scorers = {
             "grounded": lambda output, context: output in context,
-            "styled": lambda output, style: style == "b",
+            "styled": lambda output: output == "b",
             "short": lambda output: len(output) < 2,
         }
-        return eb.run(data, lambda style: style, scorers, id="n")
+        return eb.run(data, lambda question: style, scorers, id="n")
 
     df = eb.compare(run("x", "a"), run("ab", "b")).df
     assert df[["score", "cases", "improved"]].values.tolist() == [

@@ -43,7 +43,7 @@ def test_empty_data_and_repeated_columns_are_refused():
 
 def test_a_named_index_of_text_is_a_column():
     data = pd.DataFrame({"question": ["Who?"], "topic": ["geo"]})
-    assert make_cases(data.set_index("question")).rows == [{"question": "Who?", "topic": "geo"}]
+    assert make_cases(data.set_index("question")).values == {"question": ["Who?"], "topic": ["geo"]}
     assert make_cases(data.rename_axis("row")).columns == ["question", "topic"]
 
 

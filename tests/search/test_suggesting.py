@@ -4,14 +4,14 @@ import evalbench as eb
 from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError
 from evalbench.search.suggesting import suggest
-from evalbench.store.database import Database
+from evalbench.store.opening import open_store
 
 DATA = [{"question": f"q{n}", "expected": f"a{n}"} for n in range(12)]
 
 
 def suggestions(prompt, **options):
     results, found = eb.run(DATA, {"first": prompt}, [eb.scorers.exact()], progress=False)._results, []
-    options |= {"earlier": found, "settings": Settings(name="playground"), "database": Database()}
+    options |= {"earlier": found, "settings": Settings(name="playground"), "database": open_store()}
     while (candidate := suggest(prompt, results, "first", **options)) is not None:
         found.append(candidate)
         yield candidate, results

@@ -17,7 +17,7 @@ TIMES = ["latency", "latency.wait"]
 
 @pytest.fixture
 def no_room(monkeypatch):
-    monkeypatch.setattr(details, "BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(details, "BYTES_REMEMBERED", 0)
     monkeypatch.setattr(parquet, "_ROWS_PER_GROUP", 3)
 
 
@@ -36,7 +36,7 @@ def varied(question):
 
 @pytest.mark.slow
 def test_no_step_holds_the_outputs(monkeypatch):
-    monkeypatch.setattr(details, "BYTES_IN_MEMORY", 2**20)
+    monkeypatch.setattr(details, "BYTES_REMEMBERED", 2**20)
     monkeypatch.setattr(parquet, "_BYTES_PER_GROUP", 2**20)
 
     def job(size):
@@ -94,7 +94,7 @@ def test_a_key_that_is_learnt_later_stays_out_of_exports(no_room, monkeypatch):
 
 @pytest.mark.parametrize("room", [0, 2**20])
 def test_a_deleted_experiment_goes_on_working(room, monkeypatch):
-    monkeypatch.setattr(details, "BYTES_IN_MEMORY", room)
+    monkeypatch.setattr(details, "BYTES_REMEMBERED", room)
     cases = [row | {"picture": Image.new("L", (2, 2))} for row in questions(12)]
     before = eb.run(cases, varied).to_parquet("a.parquet")
     eb.delete_experiment(exp := eb.last())

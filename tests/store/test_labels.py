@@ -64,16 +64,18 @@ def test_labels_outlast_a_new_column_and_can_be_cleared_there(options):
 
 def test_many_labels_are_saved_together_and_a_random_one_stays_random():
     exp = eb.run(questions(3), echo, name="a")
-    results, database = exp._results, exp._saved().database
+    results, database, key = exp._results, exp._saved().database, exp._saved().key
     question, (first, second, third) = label_question(results, "human", None), results.trials
-    save_labels(database, results, question, [Label(first, True, is_random=True), Label(second, False, "rude", "q")])
-    save_labels(database, results, question, [Label(first, False)])
+    save_labels(
+        database, key, results, question, [Label(first, True, is_random=True), Label(second, False, "rude", "q")]
+    )
+    save_labels(database, key, results, question, [Label(first, False)])
     with pytest.raises(AttributeError):
-        save_labels(database, results, question, [Label(third, True), None])
+        save_labels(database, key, results, question, [Label(third, True), None])
     eb.last().to_parquet("a.parquet")
     eb.delete_experiment(exp)
     eb.read_parquet("a.parquet").score(more=lambda: 1)
-    assert database.execute("SELECT is_random FROM labels ORDER BY trial") == [(1,), (0,)]
+    assert [label.is_random for label in eb.last()._results.table.scored["human"].present()] == [True, False]
     df = eb.last().df
     assert df["human"].dropna().tolist() == [False, False]
     assert df.loc[1, ["human.reason", "human.metadata"]].tolist() == ["rude", {"correction": "q"}]

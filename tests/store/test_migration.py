@@ -63,7 +63,7 @@ def test_every_value_opens_and_the_old_store_is_kept_aside():
     assert from_file.spans.equals(eb.load_experiment("finished").spans)
     assert [message.role for message in from_file.spans["input"][3]] == ["user", "assistant", "tool"]
     assert from_file.spans["start"].isna().all()
-    assert (dump("store/evalbench.format-1.db"), dump(STORE)[0]) == (before, (2,))
+    assert (dump("store/evalbench.format-1.db"), dump(STORE)[0]) == (before, (3,))
 
 
 def test_its_replies_are_not_paid_for_again_and_its_labels_follow(model):

@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
-from evalbench.types.trial import Details
 from tests.support.browser import offline_page
 from tests.support.cases import questions
 from tests.support.server import completion, refusal, tool_call
@@ -294,8 +293,8 @@ def test_a_saved_experiment_reads_the_details_of_shown_cases_only():
     eb.run(questions(600), lambda question: question * 1000, lambda output: True, name="big")
     exp = eb.load_experiment("big")
     embedded = exp._repr_html_().count('{"position":')
-    read = sum(isinstance(trial.source, Details) for trial in exp._display.analysis.results.trials)
-    assert read <= embedded + 1 < 600
+    [reader] = exp._results.table.source.distinct()
+    assert len(reader._recent) <= embedded + 1 < 600
 
 
 def test_every_message_and_tool_call_of_tau_bench_is_shown(page, public_data):

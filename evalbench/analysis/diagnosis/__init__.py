@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from evalbench._util.arrays import Codes
-from evalbench._util.collector import collecting_seldom
 from evalbench._util.formats import number
 from evalbench._util.names import count
 from evalbench.analysis.comparison import Baselines
@@ -107,8 +106,7 @@ def diagnose(
     """
     score = next((one for one in (score, *analysis.directed) if not np.isnan(one.numbers).all()), score)
     failures = Failures(analysis, narrowed(analysis, score), baselines or None, threshold, most_read)
-    with collecting_seldom():
-        return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
+    return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
 
 
 def _findings(failures: Failures) -> Iterator[Finding]:

@@ -14,5 +14,5 @@ def narrowed(analysis: Analysis, score: NumericScore) -> NumericScore:
     if not isinstance(counts, ClassCounts) or (mistakes := counts.mistakes()) is None:
         return score
     could_lower, lowers = (flags.reshape(score.numbers.shape) for flags in mistakes)
-    passes = ~lowers & (analysis.status != "failed")
+    passes = ~lowers & ~analysis.has_status("failed")
     return replace(score, numbers=np.where(could_lower & ~np.isnan(score.numbers), passes, np.nan))

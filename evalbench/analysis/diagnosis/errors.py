@@ -25,7 +25,7 @@ _FIX = 'The error.traceback column shows where. If the task was not at fault, re
 def crashes(side: VariantFailures) -> Iterator[Finding]:
     analysis = side.whole.analysis
     by_message: dict[str, list[int]] = defaultdict(list)
-    for position in side.positions(side.failed & (analysis.status[:, side.variant] == "failed")).tolist():
+    for position in side.positions(side.failed & analysis.has_status("failed")[:, side.variant]).tolist():
         if cause_of_crash(trial := analysis.results.trials[position]) is None:
             by_message[trial.error or ""].append(position)
     for messages in _alike(Counter({message: len(trials) for message, trials in by_message.items()})):

@@ -58,7 +58,7 @@ class Failures:
     def passed(self) -> Flags:
         mark = self.pass_mark if self.best_possible is None else self.pass_mark * self.best_possible
         is_good = (self.score.numbers - mark) * self.score.sign >= 0
-        return np.asarray(is_good & (self.analysis.status != "failed"))
+        return np.asarray(is_good & ~self.analysis.has_status("failed"))
 
     @cached_property
     def at_risk(self) -> Flags:

@@ -16,7 +16,7 @@ from evalbench.analysis.diagnosis.outputs import Outputs, Reply
 from evalbench.scorers.answers.reader import read_answer
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.numbers import NUMBERS, expected_number
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
 _MOST_REPLACED, _SHORTEST_ECHO = 2, 10

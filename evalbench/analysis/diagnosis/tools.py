@@ -36,7 +36,7 @@ def tool_patterns(side: VariantFailures) -> Iterator[Association]:
         return
     # A crash ends a trial early, so its missing calls say nothing.
     among = (
-        side.at_risk & whole.sampled_cases(whole.at_risk)[:, None] & (whole.analysis.status[:, side.variant] == "ok")
+        side.at_risk & whole.sampled_cases(whole.at_risk)[:, None] & whole.analysis.has_status("ok")[:, side.variant]
     )
     features: dict[tuple[str, str], Flags] = defaultdict(lambda: np.zeros_like(among))
     calls = np.zeros(among.shape)

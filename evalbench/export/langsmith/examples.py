@@ -7,11 +7,11 @@ from uuid import UUID, uuid5
 
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
-from evalbench.data.identity import occurrences
 from evalbench.errors import ServiceError
 from evalbench.export.langsmith import payloads
 from evalbench.export.langsmith.client import LangSmith
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
+from evalbench.types.identity import occurrences
 
 _BATCH = 100
 _MOST_DELETIONS = 10

@@ -12,8 +12,8 @@ from evalbench._util.values import jsonable, printable, shorten
 from evalbench.export.langsmith.messages import chat_messages
 from evalbench.models.providers import PROVIDERS
 from evalbench.store.sent_runs import SHIFT
+from evalbench.types.cases import Cases
 from evalbench.types.messages import Usage
-from evalbench.types.results import Cases
 from evalbench.types.scores import Score, ScoreValue
 from evalbench.types.spans import Span
 from evalbench.types.trial import Trial
@@ -41,12 +41,12 @@ def strict(value: Any) -> Any:
 
 def inputs_of(cases: Cases, case: int) -> Payload:
     names = [name for name in cases.columns if name in cases.inputs or name == cases.id_column]
-    return dict(strict({name: cases.rows[case][name] for name in names}))
+    return dict(strict({name: cases.values[name][case] for name in names}))
 
 
 def example(cases: Cases, case: int) -> Payload:
     reference = (
-        {} if cases.expected is None else {"outputs": strict({cases.expected: cases.rows[case][cases.expected]})}
+        {} if cases.expected is None else {"outputs": strict({cases.expected: cases.values[cases.expected][case]})}
     )
     return {"inputs": inputs_of(cases, case)} | reference
 

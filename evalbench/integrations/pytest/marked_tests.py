@@ -5,7 +5,7 @@ import inspect
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pytest
@@ -17,14 +17,15 @@ from evalbench.engine.calling import Outcome
 from evalbench.engine.driving import run_loop
 from evalbench.engine.one_off import plan_one_case, score_trial, scores_by_name, tracing
 from evalbench.engine.plan import Plan
-from evalbench.engine.trials import finish_trial, mark_failed, mark_unsavable
+from evalbench.engine.trials import ended_trial, failed, unsavable
 from evalbench.errors import EvalbenchError, UsageError
 from evalbench.integrations.pytest import RECORD
 from evalbench.integrations.pytest.marker import Marking, row_of
 from evalbench.store import documents
-from evalbench.store.database import Database, default_path
+from evalbench.store.database import default_path
+from evalbench.store.encoding import encode_trial
+from evalbench.store.opening import open_store
 from evalbench.store.replies import Replies
-from evalbench.store.writer import encode_trial
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import Origin, Trace
 from evalbench.types.messages import Usage
@@ -41,7 +42,7 @@ class MarkedTests:
 
     def __init__(self, items: list[pytest.Function], send: Callable[[str], None]) -> None:
         self._send, self._items, store = send, set(items), default_path()
-        self._replies = functools.cache(lambda: Replies(Database(store)))
+        self._replies = functools.cache(lambda: Replies(open_store(store)))
         self._attempts: dict[pytest.Item, _Attempt] = {}
         try:
             send(encode({"tests": {item.nodeid: _described(item) for item in items}}))
@@ -80,9 +81,11 @@ class _Attempt:
 
     def call(self, item: pytest.Function, trace: Trace) -> Generator[None]:
         __tracebackhide__ = True
-        marking, body, trial = Marking.of(item), item.obj, self._trial
+        marking, body = Marking.of(item), item.obj
         self._plan = plan = plan_one_case(item.nodeid, row_of(item, marking), marking.scorers)
-        item.obj, trial.started, self._is_in_body = self._traced(item, body, trace), time.time(), True
+        item.obj = self._traced(item, body, trace)
+        self._is_in_body = True
+        started = time.time()
         try:
             yield
         except BaseException as error:
@@ -90,15 +93,15 @@ class _Attempt:
             raise
         finally:
             item.obj, self._is_in_body = body, False
-            unusable = finish_trial(trial, trace, Outcome())
+            self._trial, unusable = ended_trial(self._trial, started, trace, Outcome())
             try:
-                encode_trial(trial, item.nodeid)
-            except Exception as unsavable:
-                unusable = mark_unsavable(trial, unsavable)
+                encode_trial(self._trial)
+            except Exception as cause:
+                self._trial, unusable = unsavable(self._trial, cause)
             failures = []
             if unusable is None and isinstance(self._raised, _FAILED_CHECK | None):
                 self._score(plan, trace)
-                failures = list(marking.failures(scores_by_name(trial, plan)))
+                failures = list(marking.failures(scores_by_name(self._trial, plan)))
         if unusable is not None:
             raise unusable
         if failures:
@@ -112,21 +115,22 @@ class _Attempt:
         if self._is_in_body or not (has_failed or (report.when == "call" and (self._causes or not is_skip))):
             return  # A report from inside the body is a subtest's.
         if error is not None and not is_skip and not (report.when == "call" and isinstance(error, _FAILED_CHECK)):
-            mark_failed(trial, error)
-        trial.set_result("passed", ScorerResult({OWN_NAME: Score(not self._causes, "\n".join(self._causes) or None)}))
+            trial = failed(trial, error)
+        passed = Score(not self._causes, "\n".join(self._causes) or None)
+        self._trial = trial = trial.with_result("passed", ScorerResult({OWN_NAME: passed}))
         scorers = [asdict(scorer.info) for scorer in self._plan.scorers] if self._plan else []
-        record = [trial.output, documents.dump_record(trial), scorers]
+        record = [trial.output, documents.dump_record(trial, trial.details), scorers]
         setattr(report, RECORD, encode_redacted(record))  # xdist's controller does not know this process's keys.
 
     def _score(self, plan: Plan, trace: Trace) -> None:
-        try:
-            if plan.scorers and self._trial.output is None:
-                raise UsageError(_NO_OUTPUT)
-            run_loop.submit(score_trial(self._trial, plan, trace)).result()
-        except EvalbenchError as error:
-            self._trial.scored = {one.name: ScorerResult({}, str(error)) for one in plan.scorers} | {
-                **self._trial.scored
-            }
+        fault: BaseException | None = UsageError(_NO_OUTPUT)
+        if self._trial.output is not None or not plan.scorers:
+            self._trial, fault = run_loop.submit(score_trial(self._trial, plan, trace)).result()
+        if isinstance(fault, EvalbenchError):
+            errors = {one.name: ScorerResult({}, str(fault)) for one in plan.scorers}
+            self._trial = replace(self._trial, scored={**errors, **self._trial.scored})
+        elif fault is not None:
+            raise fault
 
     def _traced(self, item: pytest.Function, body: Callable[..., Any], trace: Trace) -> Callable[..., Any]:
         """The trace is set inside the call, since async plugins run tests in contexts of their own."""

@@ -14,7 +14,7 @@ from evalbench.api.experiment import Experiment
 from evalbench.data.records import records_frame
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.recorder import Recorder
-from evalbench.engine.trials import mark_failed
+from evalbench.engine.trials import failed
 from evalbench.errors import EvalbenchError
 from evalbench.export import step_summary
 from evalbench.integrations.job_summary import summarise_suites
@@ -25,6 +25,7 @@ from evalbench.scorers.base import UNIT
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
+from evalbench.store.opening import open_store
 from evalbench.types.results import ScorerInfo, State
 from evalbench.types.scores import FAILED, OWN_NAME
 from evalbench.types.trial import Trial
@@ -42,12 +43,12 @@ class Suites:
         """A message from `MarkedTests`. Payments come from any thread."""
         message = decode(text)
         self._tests = self._tests or message["tests"]
-        for payer, usage in documents.load_payments(message.get("paid", [])).items():
+        for payer, usage, _ in documents.load_payments(message.get("paid", [])):
             self._suite_of[message["test"]].recorder.add_payment(payer, usage)
 
     def open(self) -> None:
         if not self._suite_of:
-            database, suites = Database(), defaultdict[str, dict[str, Any]](dict)
+            database, suites = open_store(), defaultdict[str, dict[str, Any]](dict)
             for id, test in sorted(self._tests.items()):
                 suites[test["suite"]][id] = test
             for name, tests in sorted(suites.items()):
@@ -96,33 +97,32 @@ class _Suite:
         self.recorder = Recorder(plan, database, lambda notice: None)
         self.recorder.add_scorers([ScorerInfo("passed", "the test's own assertions", scale=UNIT)])
         self._tests, self._positions = tests, {id: position for position, id in enumerate(tests)}
+        self._saved_trials: dict[str, Trial] = {}
 
     def add_report(self, report: pytest.TestReport) -> None:
         """A test's worst result stands: a teardown may spoil a pass, and a rerun would be best-of-two."""
         if report.nodeid not in self._tests:
             return
-        saved = self.recorder.results.trials[case := self._positions[report.nodeid]]
+        case = self._positions[report.nodeid]
+        saved = self._saved_trials.get(report.nodeid, Trial(case, "test", 0))
         if record := vars(report).pop(RECORD, None):
             output, document, scorers = decode(record)
-            trial = documents.load_record(Trial(case, "test", 0), output, document)
+            trial = documents.load_record(case, "test", 0, output, document)
         elif _is_crash(report):
-            trial, scorers = (
-                replace(saved, started=saved.started or time.time(), scored={**saved.scored, "passed": FAILED}),
-                [],
-            )
-            mark_failed(trial, RuntimeError(report.longreprtext))
+            trial = replace(saved, started=saved.started or time.time()).with_result("passed", FAILED)
+            trial, scorers = failed(trial, RuntimeError(report.longreprtext)), []
         else:
             if report.when == "teardown" and saved.status == "not_run":  # It was skipped.
                 self._remove(report.nodeid)
             return
         if saved.status == "not_run" or _merit(trial) < _merit(saved):
             self.recorder.add_scored_trial(trial, [documents.load_scorer(scorer) for scorer in scorers])
+            self._saved_trials[report.nodeid] = trial
 
     def finish(self, state: State) -> Experiment | None:
-        results, saved = self.recorder.results, self.recorder.saved
-        is_complete = all(results.trials[self._positions[id]].status != "not_run" for id in self._tests)
-        results.state = "finished" if is_complete else state
-        self.recorder.finish()
+        has_run = {id for id, trial in self._saved_trials.items() if trial.status != "not_run"}
+        self.recorder.finish(state="finished" if has_run >= self._tests.keys() else state)
+        saved = self.recorder.saved
         return Experiment(saved.load(), saved.database.path) if self._tests else None
 
     def last_steps(self, experiment: Experiment, *, export: bool) -> Iterator[tuple[str, Callable[[], object]]]:

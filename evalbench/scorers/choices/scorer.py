@@ -17,7 +17,7 @@ from evalbench.scorers.choices.mentions import Choices
 from evalbench.scorers.choices.options import LETTERS, NUMBERS, ExpectedAs, Options, option_columns, options_in
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, refuse_expected
 from evalbench.scorers.text import alternatives, quoted
-from evalbench.types.results import Cases
+from evalbench.types.cases import Cases
 from evalbench.types.scores import Score
 
 _READINGS: tuple[ExpectedAs, ...] = get_args(ExpectedAs)

@@ -42,7 +42,7 @@ class PairwiseJudge(Scorer):
             {"A": "output_A is better.", "B": "output_B is better.", "tie": "Neither is better."},
         )
         self._judge = judge_model(model, {"winner": question}, params)
-        self.model = model
+        self.model, self.variants_read = model, variants
         self._positions = {id: position for position, id in enumerate(results.cases.ids)}
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
         self._verdicts: dict[tuple[str, int], Score] = {}

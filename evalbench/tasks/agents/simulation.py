@@ -21,8 +21,9 @@ from evalbench.tasks.prompt import Prompt
 from evalbench.tracing.clock import Clock
 from evalbench.tracing.logs import log_output
 from evalbench.tracing.trace import Origin, Place, Trace, current, paying_trace
+from evalbench.types.cases import Cases
 from evalbench.types.messages import Completion, total_usage
-from evalbench.types.results import SIMULATED_USER, Cases
+from evalbench.types.results import SIMULATED_USER
 
 _DONE = re.compile(r"""[*`"']{0,3}(?:\[DONE\]|(?:[\[【](?i:done)[\]】]|\ADONE)(?=\W{0,5}\Z))[*`"'.]{0,5}""")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -1,11 +1,10 @@
-"""Bringing what an earlier evalbench saved up to today's format. Each format has one function that leads from it."""
+"""Reading what format 1 saved, from a store or a Parquet file."""
 
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from importlib.resources import files
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -16,36 +15,25 @@ from evalbench._util.parsing import read_arguments
 from evalbench._util.secrets import without_values
 from evalbench._util.values import as_text
 from evalbench.store import documents
+from evalbench.store.database import Database
 from evalbench.store.documents import Document
+from evalbench.store.experiments import Experiments
+from evalbench.store.format_2 import complete_reads
+from evalbench.store.importing import add_experiment
 from evalbench.store.sent_runs import SHIFT, run_item
-from evalbench.store.writer import Writer
+from evalbench.types.cases import Case, Cases, by_column
 from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
-from evalbench.types.results import Case, Payer, Results, Role, scorer_version
+from evalbench.types.results import Payer, Payment, Results, Role, scorer_version
 from evalbench.types.scores import ScorerResult
 from evalbench.types.spans import Span
 from evalbench.types.trial import Details, Trial
 
-FORMAT = 2
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _QUERY = re.compile(r"\?[^\s']*=[^\s']*'\)$", re.MULTILINE)
 
 
-def migrate(connection: sqlite3.Connection, found: int) -> None:
-    """Inside the caller's transaction, so that it happens whole or not at all."""
-    if found < FORMAT:
-        _MIGRATIONS[found](connection)
-
-
-def _create(connection: sqlite3.Connection) -> None:
-    for statement in files(__package__).joinpath("schema.sql").read_text("utf-8").split(";"):
-        connection.execute(statement)
-
-
-def _from_format_1(connection: sqlite3.Connection) -> None:
-    tables = ("experiments", "cases", "scorers", "trials", "gradings", "replies", "exports")
-    for table in tables:
-        connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    _create(connection)
+def copy_store(database: Database, connection: sqlite3.Connection) -> None:
+    """From the tables whose names start with `old_`."""
     connection.execute("INSERT INTO exports SELECT * FROM old_exports")
     sent_runs = defaultdict(list)
     for target, id, start in connection.execute("SELECT * FROM exports WHERE note LIKE '%+00:00'"):
@@ -57,19 +45,14 @@ def _from_format_1(connection: sqlite3.Connection) -> None:
             results = _read_format_1(connection, key)
         except (ValueError, TypeError, LookupError, AttributeError):
             # It could not be opened before either. It stays listed as damaged, and the copy of the store has its rows.
-            connection.execute("INSERT INTO experiments (id, name, created, header) VALUES (?, ?, ?, '')", listing)
+            connection.execute("INSERT INTO experiments VALUES (NULL, ?1, ?2, ?3, '', NULL, ?2)", listing)
         else:
-            Writer.create(connection, results)
+            add_experiment(Experiments(database), results, results.trials)
             _rename_sent_runs(connection, results, sent_runs)
     connection.executemany(
         "INSERT INTO replies (key, entry) VALUES (?, ?)",
         ((_reply_key(key), entry) for key, entry in connection.execute("SELECT key, entry FROM old_replies")),
     )
-    for table in tables:
-        connection.execute(f"DROP TABLE old_{table}")
-
-
-_MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {0: _create, 1: _from_format_1}
 
 
 def _rename_sent_runs(connection: sqlite3.Connection, results: Results, sent: dict[timedelta, list[Any]]) -> None:
@@ -118,7 +101,8 @@ def results_from_format_1(
     """From the documents of a store or a Parquet file. `records` has the trials by their position."""
     earlier_spend = header.pop("earlier_spend")
     fingerprints = [scorer.pop("fingerprint") for scorer in scorers]
-    results = documents.load_header(header, ids, rows, [documents.load_scorer(scorer) for scorer in scorers])
+    cases = Cases(ids, by_column(rows, header["cases"]["columns"]), **header["cases"])
+    results = documents.load_header(header, cases, [documents.load_scorer(scorer) for scorer in scorers], [])
     for variant in results.variants:
         variant.is_code = "its code" not in variant.fingerprint  # Only a `Task` has that part.
         variant.fingerprint = without_dict_keys(variant.fingerprint)
@@ -128,32 +112,23 @@ def results_from_format_1(
     for scorer, fingerprint in zip(results.scorers, fingerprints, strict=True):
         scorer.source = without_presets(scorer.source)
         scorer.version = scorer_version(scorer, fingerprint) if fingerprint else ""
+    complete_reads(results)
 
-    def pay(role: Role, name: str, model: str, usage: Usage) -> None:
-        payer = Payer(role, name, model)
-        results.spent[payer] = results.spent[payer] + usage if payer in results.spent else usage
-
+    trials, payments = [], []
     for position, record in sorted(records.items()):
-        trial = results.trials[position]
-        _fill_trial(trial, record)
+        trials.append(_trial(results.trials[position], record))
         callers: list[tuple[Role, str, Document]] = [("scorer", name, one) for name, one in record["gradings"].items()]
-        callers.append(("task", trial.variant, record))
+        callers.append(("task", trials[-1].variant, record))
         for role, name, caller in callers:
-            for call in caller.get("calls", ()):
-                if not call["cached"]:
-                    pay(role, name, call["model"], _usage(call))
+            paid = (call for call in caller.get("calls", ()) if not call["cached"])
+            payments += [Payment(Payer(role, name, call["model"]), _usage(call)) for call in paid]
     for role, amounts in earlier_spend.items():
-        for name, amount in amounts.items():
-            pay(role, name, "", Usage(0, 0, amount, calls=0))
-    return results
+        payments += [Payment(Payer(role, name, ""), Usage(0, 0, amount, calls=0)) for name, amount in amounts.items()]
+    return replace(results, payments=payments).with_trials(trials)
 
 
-def _fill_trial(trial: Trial, record: Document) -> None:
+def _trial(blank: Trial, record: Document) -> Trial:
     """Format 1 knew how long each model call took, but not when anything happened."""
-    trial.status, trial.started, trial.latency, trial.error = (
-        record[name] for name in ("status", "started", "latency", "error")
-    )
-    documents.load_summary(trial, record)
     spans = [_model_span(call) for call in record.get("calls", ())]
     spans += [
         Span(
@@ -171,11 +146,13 @@ def _fill_trial(trial: Trial, record: Document) -> None:
     ]
     for number, span in enumerate(spans, 1):
         span.id = number
-    trial.details = Details(record["output"], tuple(spans), record.get("traceback"))
+    scored = {}
     for name, grading in record["gradings"].items():
         scores = documents.load_result({"scores": grading["scores"]}).scores
-        usage = total_usage(map(_usage, grading.get("calls", ())))
-        trial.set_result(name, ScorerResult(scores, grading.get("error"), usage))
+        scored[name] = ScorerResult(scores, grading.get("error"), total_usage(map(_usage, grading.get("calls", ()))))
+    facts = {name: record[name] for name in ("status", "started", "latency", "error")}
+    trial = replace(blank, **facts, **documents.load_summary(record), scored=scored)
+    return trial.with_details(Details(record["output"], tuple(spans), record.get("traceback")))
 
 
 def _usage(call: Document) -> Usage:
