@@ -36,11 +36,17 @@ _LONE_CLOSING = re.compile(
     """,
     re.VERBOSE,
 )
+# gpt-oss, where a server dropped the special tokens and kept the channels' names. The second form was cut off.
+_BARE_CHANNELS = re.compile(
+    r"\s*+(?:analysis(.*)assistantfinal|(.*[.!?\n])assistantfinal|analysis([A-Z][a-z]*,? [a-z].*))", re.S
+)
 _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE)\|>")
 
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """The reasoning, if there is any, and the answer. Reasoning that is never closed leaves no answer."""
+    if ("assistantfinal" in text or text.startswith("analysis")) and (channels := _BARE_CHANNELS.match(text)):
+        return "".join(channels.groups("")).strip(), text[channels.end() :].strip()
     if not ("<" in text or "[" in text or "◁" in text):  # Many times faster than the search for a tag.
         return None, text
     thoughts, position, before = [], 0, ""

@@ -70,3 +70,18 @@ def test_only_the_tag_that_ends_the_reasoning_cuts_an_output(text, answer):
 
 def test_a_tag_between_two_quotations_ends_the_reasoning():
     assert eb.run([{"n": 1}], lambda: 'I will say "Lyon"</think>"Paris"').df["output"][0] == '"Paris"'
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("analysisOslo or Lima? The second.assistantfinalLima", "Lima"),
+        ("Oslo or Lima? The second.assistantfinalLima", "Lima"),
+        ("analysisOslo or Lima? The", None),
+        ("analysis of Lima", "analysis of Lima"),
+        ("It prints `assistantfinal` in Lima", "It prints `assistantfinal` in Lima"),
+    ],
+)
+def test_channels_without_their_markers_are_parted_too(text, answer):
+    df = eb.run([{"said": text, "expected": "Oslo"}], eb.recorded("said"), eb.scorers.contains()).df
+    assert (df["output"].dropna().tolist(), df["contains"][0]) == ([answer] if answer else [], False)
