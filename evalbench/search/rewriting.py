@@ -39,7 +39,7 @@ _INSTRUCTIONS = (
 )
 _TAG = re.compile(r"""\{\{(?:"[^"]*+"|'[^']*+'|[^"'])*?\}\}""")
 _VARIABLE = re.compile(r"\{\{\s*+([\w.]++)\s*+\}\}")
-_CODE_FENCE = re.compile(r"\A```\w*+\n|\n```\Z")
+_CODE_FENCE = re.compile(r"(`{3,})\w*+\n(.*)\n\1", re.DOTALL)
 
 
 class UnusableRewrite(Exception):
@@ -113,7 +113,7 @@ def as_template(reply: str, original: str, request: str) -> str:
     A variable in single braces, or one that was dropped, is put back. A new one cannot be filled, unless it is only
     text that the model quoted from the `request`.
     """
-    text = _CODE_FENCE.sub("", reply.rpartition("<prompt>")[2].partition("</prompt>")[0].strip()).strip()
+    text = _unfenced(reply.rpartition("<prompt>")[2].partition("</prompt>")[0].strip())
     if not text or len(text) > len(original) + _MOST_ADDED:
         raise UnusableRewrite("the text was far too long" if text else "the text was empty")
     tags = {_unspaced(tag): tag for tag in _TAG.findall(original)}
@@ -133,6 +133,15 @@ def as_template(reply: str, original: str, request: str) -> str:
     pieces[::2], pieces[1::2] = map(escaped, pieces[::2]), kept
     dropped = [tag for tag in tags.values() if tag not in kept and Template(tag).variables]
     return paragraphs("".join(pieces), "\n".join(f"{min(Template(tag).variables)}: {tag}" for tag in dropped))
+
+
+def _unfenced(text: str) -> str:
+    """Without a fence around all of it. A text that begins with one code block and ends with another has none."""
+    fenced_text = _CODE_FENCE.fullmatch(text)
+    if fenced_text is None:
+        return text
+    inner = [line for line in fenced_text[2].splitlines() if line.startswith(fenced_text[1])]
+    return text if inner[:1] == [fenced_text[1]] else fenced_text[2].strip()
 
 
 def _unspaced(text: str) -> str:
