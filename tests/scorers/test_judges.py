@@ -43,6 +43,7 @@ def test_three_questions_in_one_call_that_sees_only_the_state(server):
     [
         ('```json\n{"score": 1}\n```', True),
         ('Sure! {"score": 1}', True),
+        (r'{"reason": "It is \(\sqrt{2}\), \underline{not} \"2\" or \\(2\\).", "answer": "no"}', False),
         ('{"correctness": {"reason": "a \\"}\\" here", "answer": "Yes."}}', True),
         ('{"verdict": "incorrect", "reason": "a correct answer would be 4"}', False),
         ('<think>{"answer": "yes"}? No.</think>{"correctness": false}', False),

@@ -23,6 +23,7 @@ from evalbench.types.scores import Score
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!])\s| [-–—] ")
+_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 _LOCAL_REASON_LENGTH = 160
 _LOCAL_TOKENS_PER_QUESTION = 220
 
@@ -71,7 +72,9 @@ class ChatJudge(JudgeModel):
 
     def _score(self, name: str, text: str) -> Score:
         question = self._questions[name]
-        documents = (value for value in json_values(text) if isinstance(value, dict))
+        # LaTeX in a reason, as in \(x\), has backslashes that JSON does not allow.
+        escaped = _BACKSLASH.sub(lambda found: found[1] or r"\\", text)
+        documents = (value for value in json_values(escaped) if isinstance(value, dict))
         found = [entry for document in documents if (entry := self._entry(name, document))]
         found = found or [(answer, text.strip()) for answer in self._stated(name, text)]
         options = {question.option_meant(answer) for answer, _ in found}
