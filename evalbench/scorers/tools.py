@@ -4,30 +4,59 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from evalbench._util.names import listing
+from evalbench._util.names import find_column, listing
 from evalbench._util.parsing import as_list, read_arguments
 from evalbench._util.values import as_text, shorten
+from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.equality import equal
 from evalbench.types.messages import ToolCall
+from evalbench.types.results import Cases
 from evalbench.types.scores import Score
 
 Calls = Sequence[str | Mapping[str, Any]]
-_ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "input", "inputParameters")
+_NAME_KEYS = ("name", "tool")
+_ARGUMENT_KEYS = ("arguments", "args", "kwargs", "parameters", "input", "inputParameters", "input_parameters")
+_RECORD_KEYS = ("id", "type", "result", "error")  # What a recorded call has besides, and no scorer compares.
+_FORM = 'Write each call as its name, or as {"name": "search", "arguments": {"q": "cats"}}.'
 
 
 def read_calls(given: Any) -> list[ToolCall]:
     """From names or dicts, in a list or a spreadsheet cell. A call with no arguments named has `None`."""
     calls = []
-    for item in as_list(given):
-        call = item.get("function", item) if isinstance(item, dict) else {"name": item}
+    for call in map(_as_dict, as_list(given)):
+        name = next((call[key] for key in _NAME_KEYS if call.get(key)), None)
         arguments = next((read_arguments(call[key]) for key in _ARGUMENT_KEYS if key in call), None)
-        calls.append(ToolCall(as_text(call.get("name") or call["tool"]), arguments))
+        calls.append(ToolCall(as_text(name), arguments))
     return calls
+
+
+def _as_dict(item: Any) -> dict[str, Any]:
+    if not isinstance(item, dict):
+        return {"name": item}
+    if not isinstance(item.get("function"), dict):
+        return item
+    return {key: value for key, value in item.items() if key != "function"} | dict(item["function"])
+
+
+def _require_known_form(expected: Any) -> None:
+    """A key that was skipped could hold the arguments, and any call would then match."""
+    for call in map(_as_dict, as_list(expected)):
+        unknown = [key for key in call if key not in (*_NAME_KEYS, *_ARGUMENT_KEYS, *_RECORD_KEYS)]
+        names = [call[key] for key in _NAME_KEYS if key in call]
+        if unknown:
+            problem = f"has the unknown key {unknown[0]!r}"
+        elif len(names) != 1 or not isinstance(names[0], str | int):
+            problem = "needs one name"
+        elif sum(key in call for key in _ARGUMENT_KEYS) > 1:
+            problem = "has its arguments under two keys"
+        else:
+            continue
+        raise UsageError(f"The expected tool call {shorten(as_text(call), 120)} {problem}. {_FORM}")
 
 
 @dataclass(repr=False)
@@ -42,12 +71,26 @@ class _AgainstExpectedCalls(Scorer, ABC):
         return ["tool_calls", self.column] if self.tools is None else ["tool_calls"]
 
     def __post_init__(self) -> None:
+        if self.tools is not None:
+            _require_known_form(self.tools)
         if self.checks != "safety":
             self.expected_tools = self.column if self.tools is None else [call.name for call in read_calls(self.tools)]
 
+    def for_cases(self, cases: Cases) -> Self:
+        column = find_column(self.column, cases.columns)
+        if column is None and self.column == "expected_tools":
+            column = cases.expected
+        if self.tools is None and column is not None:
+            for expected in filter(None, cases.column(column)):
+                _require_known_form(expected)
+        return self
+
     def __call__(self, /, tool_calls: Calls, **columns: Any) -> Score | None:
         expected = columns.get(self.column) if self.tools is None else self.tools
-        return None if expected in (None, "") else self.compare(read_calls(tool_calls), read_calls(expected))
+        if expected in (None, ""):
+            return None
+        _require_known_form(expected)
+        return self.compare(read_calls(tool_calls), read_calls(expected))
 
     @abstractmethod
     def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None: ...
@@ -104,7 +147,7 @@ class tool_arguments(_AgainstExpectedCalls):
 
     _: KW_ONLY
     exact: bool = False
-    checks, version = "tools", 2
+    checks, version = "tools", 3
 
     def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
         from scipy.optimize import linear_sum_assignment

@@ -1,6 +1,7 @@
 import pytest
 
 import evalbench as eb
+from evalbench.errors import UsageError
 from evalbench.scorers import forbidden_tools, max_steps, tool_arguments, tool_sequence, tools_called
 
 
@@ -59,3 +60,26 @@ def test_coverage():
     )
     assert "not checked         correctness, output, cost" in repr(coverage)
     assert exp.coverage(tools=["a", "q"]).tools_missing == ["q"]
+
+
+@pytest.mark.parametrize(("city", "grade"), [("Lima", 0), ("Oslo", 1)])
+def test_deepevals_name_for_the_arguments(city, grade):
+    expected = [{"name": "weather", "input_parameters": {"city": "Oslo"}}]
+    assert tool_arguments(expected)([call("weather", city=city)]).value == grade
+
+
+@pytest.mark.parametrize("scorer", [tools_called, tool_sequence, tool_arguments])
+@pytest.mark.parametrize(
+    "expected",
+    [
+        {"area": {"base": [10]}},
+        {"name": "weather", "params": {"city": "Oslo"}},
+        {"function": {"name": "weather"}, "with": {"city": "Oslo"}},
+        {"name": "weather", "args": {}, "kwargs": {"city": "Oslo"}},
+        ["weather", {"city": "Oslo"}],
+    ],
+    ids=str,
+)
+def test_an_expected_call_of_an_unknown_form_is_refused_before_the_run(scorer, expected):
+    with pytest.raises(UsageError, match='{"name": "search", "arguments": '):
+        eb.run([{"n": 1, "expected_tools": [expected]}], lambda: pytest.fail("the task ran"), scorer())
