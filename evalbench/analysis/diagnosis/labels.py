@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evalbench._util.arrays import Flags
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import count
 from evalbench._util.values import as_text
 from evalbench.analysis.diagnosis.answers import bare
@@ -19,11 +19,14 @@ from evalbench.scorers.numbers import NUMBERS, expected_number
 from evalbench.types.cases import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
+_CHANCE, _SMALL_SHARE = 0.01, 0.15
 _MOST_REPLACED, _SHORTEST_ECHO = 2, 10
 
 
 def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding]:
-    """Cases where the variants agree with each other against the label."""
+    """Cases where the variants agree with each other against the label, more often than chance explains."""
+    from scipy.special import pdtrc  # The upper tail of Poisson's distribution.
+
     scored = ~np.isnan(failures.score.per_case)
     if not failures.expected or not outputs or failures.baselines is not None:
         return
@@ -31,7 +34,7 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     is_weak = failures.failed.sum(axis=(0, 2)) > failures.passed.sum(axis=(0, 2))
     fewest = 3 if len(outputs[0].labels) == 2 or is_weak.any() else 2
     needed = np.maximum(np.ceil(scored.sum(axis=1) * _AGREEING), fewest)
-    always_fail = failures.read.any(axis=2) & ~failures.passed.any(axis=2)
+    always_fail = np.asarray(failures.read.any(axis=2) & ~failures.passed.any(axis=2))
     is_candidate = always_fail.sum(axis=1) >= needed
     results = failures.analysis.results
     inputs = set.intersection(*(set(results.inputs_of(variant)) for variant in results.variant_names))
@@ -50,6 +53,10 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     # Agreement is evidence only if it is usually on the label. Otherwise the variants share a weakness.
     if not suspects or len(suspects) > _MOST_SUSPECT * (len(suspects) + confirmed):
         return
+    by_chance = _agreeing_by_chance(failures, outputs, always_fail, needed, sampled_cases)
+    is_partly_chance = by_chance > _SMALL_SHARE * len(suspects)
+    if is_partly_chance and pdtrc(len(suspects) - 1, by_chance) >= _CHANCE:
+        return
     who = "the variants" if scored.shape[1] > 4 else "both variants" if scored.shape[1] == 2 else "all the variants"
     answer, [example, *_] = next(iter(suspects.values()))
     sampled = "" if failures.read.sum() == failures.failed.sum() else f" of {sampled_cases.sum():,} sampled"
@@ -57,9 +64,35 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
         f"{count(len(suspects), 'expected answer')}{sampled} may be wrong: {who} agree on another answer, "
         f"such as {quote(outputs[0].labels.get(answer, answer), 40)} where {quote(_label(example), 40)} is expected."
     )
+    if is_partly_chance:
+        text += f" Chance explains about {by_chance:,.0f} of them."
     trials = np.sort([reply.position for _, replies in suspects.values() for reply in replies])
     step = "Check them before you tune the prompt on them. The variants may also share a mistake."
     yield Finding("suspect_label", None, text, step, trials, int(failures.read.sum()))
+
+
+def _agreeing_by_chance(
+    failures: Failures, outputs: Sequence[Outputs], always_fail: Flags, needed: Floats, cases: Flags
+) -> float:
+    """On how many cases the variants would agree on a wrong class, if each made its own mistakes independently."""
+    if not outputs[0].labels:
+        return 0.0
+    labels = np.array([bare(answer) for answer in failures.expected_answers], dtype=object)
+    sizes = Counter(labels[cases])
+    shares: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for one in outputs:
+        failing = (reply for reply in one.wrong if always_fail[reply.trial.case, one.side.variant])
+        given = {reply.trial.case: _given(one, reply) for reply in failing}
+        for (label, answer), times in Counter((labels[case], answer) for case, answer in given.items()).items():
+            if answer is not None:
+                shares[label, answer].append(times / sizes[label])
+    total, fewest = 0.0, int(np.median(needed[cases]))
+    for (label, _), chances in shares.items():
+        votes = np.ones(1)  # The chance of each number of votes for this answer.
+        for chance in chances:
+            votes = np.convolve(votes, [1 - chance, chance])
+        total += sizes[label] * votes[fewest:].sum()
+    return total
 
 
 def _echoes(outputs: Outputs, reply: Reply, inputs: list[Any]) -> bool:

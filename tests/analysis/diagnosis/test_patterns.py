@@ -187,3 +187,13 @@ def test_a_summary_reads_a_sample_of_many_failures_and_says_so():
     assert empty.text.startswith(f"{empty.failures} of 50 failures sampled from 200 give no answer")
     assert crashes.text.startswith("40 of 200 failures crash")
     assert sum(not callable(trial.source) for trial in analysis.results.trials) <= 50 + 60
+
+
+@pytest.mark.parametrize(("cases", "mislabelled"), [(20_000, 0), (600, 0), (600, 60)])
+def test_agreement_that_chance_explains_disputes_no_label(cases, mislabelled):
+    random, names = np.random.default_rng(0), np.array(["billing", "sales", "spam"])
+    truth = random.integers(3, size=cases)
+    data = {name: names[(truth + random.choice(3, cases, p=[0.78, 0.11, 0.11])) % 3] for name in "ab"}
+    data["expected"] = names[(truth + (np.arange(cases) < mislabelled)) % 3]
+    exp = eb.run(data | {"n": range(cases)}, [eb.recorded("a"), eb.recorded("b")], eb.scorers.exact())
+    assert ("suspect_label" in set(exp.diagnose().df["kind"])) == bool(mislabelled)
