@@ -10,7 +10,7 @@ from evalbench._util.parsing import structure
 from evalbench._util.values import as_text, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.equality import equal
-from evalbench.scorers.text import TextScorer, compiled, field_hint, quoted
+from evalbench.scorers.text import TextScorer, compiled, field_hint, holds_records, quoted
 from evalbench.scorers.words import comparable_words, has_words, plainly_typed
 from evalbench.types.scores import Score
 
@@ -38,12 +38,17 @@ class exact(TextScorer):
 
     ignore_case: bool = False
     normalize: Literal["squad"] | None = None
-    version = 2
-    reads_media = True
+    version = 3
+    reads_media = reads_records = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_normalize(self.normalize)
+
+    def __call__(self, output: Any, expected: Any = None, logged: Any = None, **more: Any) -> Any:
+        if holds_records(expected) and self.field is None and self.extract is None:
+            return self.check(output, expected)  # An expected conversation is compared whole.
+        return super().__call__(output, expected, logged)
 
     def compare(self, answer: Any, accepted: list[Any]) -> Score:
         if answer == accepted or any(self._equal(answer, option) for option in accepted):
@@ -88,7 +93,7 @@ class contains(TextScorer):
     _: KW_ONLY
     ignore_case: bool = True
     whole_words: bool = True
-    version = 2
+    version = 3
 
     @property
     def own_target(self) -> Any:
@@ -123,7 +128,7 @@ class regex(TextScorer):
     pattern: str | re.Pattern[str] | None = None
     _: KW_ONLY
     ignore_case: bool = False
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -33,6 +33,7 @@ class semantic(TextScorer):
 
     min_similarity: float | None = None
     model: Embeddings = "local"
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,7 +15,7 @@ from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import AnswerType, Candidate, read_answer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
 from evalbench.scorers.fields import NoAnswer, refuse_expected
-from evalbench.scorers.text import quoted
+from evalbench.scorers.text import quoted, refuse_records
 from evalbench.types.scores import Score
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -213,6 +213,7 @@ class number(StatedAnswerScorer):
             raise UsageError("A tolerance cannot be below 0.")
 
     def check_expected(self, values: list[Any]) -> None:
+        refuse_records(self.name, values)
         texts = [value for value in values if isinstance(value, str) and not is_spreadsheet_error(value)]
         partial = [text for text in texts if expected_number(text) is None and any(map(str.isdigit, text))]
         refuse_expected("number", partial, "Write each as one plain number, such as -4 or 1200.5, or leave it blank.")

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from evalbench._util.literals import as_structure
 from evalbench._util.values import tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.matching import check_normalize
@@ -44,7 +45,7 @@ class levenshtein(TextScorer):
 
     min_similarity: float | None = None
     ignore_case: bool = False
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +75,7 @@ class edit_distance(TextScorer):
     max_distance: float | None = None
     relative: bool = False
     ignore_case: bool = False
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,11 +117,15 @@ class token_f1(TextScorer):
     """
 
     normalize: Literal["squad"] | None = None
-    version = 2
+    version = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_normalize(self.normalize)
+
+    def check_expected(self, values: list[Any]) -> None:
+        """The keys of JSON text would count as words."""
+        super().check_expected([as_structure(value) for value in values])
 
     def compare(self, answer: Any, accepted: list[Any]) -> Score:
         overlap, nearest = max((self._f1(answer, option), tidy(option)) for option in accepted)

@@ -11,12 +11,16 @@ from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
-from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of
+from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of, final_reply, refuse_expected
 from evalbench.types.cases import Cases
 from evalbench.types.scores import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 
+_PICK_A_FIELD = (
+    "It compares text, and these have fields. Pick one in a column of its own, as in "
+    'data["expected"] = [[one["text"] for one in answers] for answers in data["answers"]].'
+)
 _WRITES_A_LIST = re.compile(r"""\A\s*+\[|\[\s*+['"]""")
 
 
@@ -46,11 +50,15 @@ class TextScorer(OutputScorer):
 
     def check_expected(self, values: list[Any]) -> None:
         """Raises `UsageError` if some accepted answers cannot be read whole."""
+        if not self.reads_records:
+            refuse_records(self.name, values)
 
     @abstractmethod
     def compare(self, answer: Any, accepted: list[Any]) -> Score | None: ...
 
     def check(self, answer: Any, expected: Any) -> Score | None:
+        if self.needs_expected and not self.reads_records:
+            self.check_expected(alternatives(expected))  # When called directly, there is no run to stop.
         accepted = _accepted(expected, answer) if self.own_target is None else alternatives(self.own_target)
         score = self.compare(answer, accepted) if accepted else None
         if score and score.value is False and isinstance(expected, str) and _is_item(answer, as_structure(expected)):
@@ -59,6 +67,13 @@ class TextScorer(OutputScorer):
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> Any:
         answer = whole = super().answer_in(output, logged)
+        if not callable(self.extract):
+            answer = whole = final_reply(whole)
+        if self.extract is None and self.field is None and not self.reads_records and holds_records(answer):
+            raise UsageError(
+                f"{self.name} reads text, and the output has fields. Pick one with field=, or pass extract=str to "
+                "search them all."
+            )
         if callable(self.extract):
             answer = self.extract(whole)
         elif self._pattern is not None:
@@ -74,6 +89,14 @@ class TextScorer(OutputScorer):
         if not self.reads_media and items and all(isinstance(item, Media) for item in items):
             raise NoAnswer(f"the output is {items[0].mime_type}, and holds no text")
         return answer
+
+
+def holds_records(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list | tuple) and any(map(holds_records, value)))
+
+
+def refuse_records(scorer: str, expected: list[Any]) -> None:
+    refuse_expected(scorer, [value for value in expected if holds_records(value)], _PICK_A_FIELD)
 
 
 def field_hint(output: Any) -> str:

@@ -14,8 +14,8 @@ from evalbench._util.values import as_text, shorten
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.equality import equal
+from evalbench.types.cases import Cases
 from evalbench.types.messages import ToolCall
-from evalbench.types.results import Cases
 from evalbench.types.scores import Score
 
 Calls = Sequence[str | Mapping[str, Any]]

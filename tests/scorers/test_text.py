@@ -4,7 +4,7 @@ import pytest
 
 import evalbench as eb
 from evalbench.errors import UsageError
-from evalbench.scorers import contains, exact, levenshtein, regex
+from evalbench.scorers import contains, exact, levenshtein, regex, token_f1
 
 ANSWER = r"(?m)the answer is (.*?)\.?$"
 
@@ -31,7 +31,6 @@ ANSWER = r"(?m)the answer is (.*?)\.?$"
         (exact(extract=lambda output: output["city"]), {"city": "Oslo"}, "Oslo", True),
         (contains(), "It is PARIS.", "Paris", True),
         (contains(ignore_case=False), "It is PARIS.", "Paris", False),
-        (contains(), None, {"n": 1}, False),
         (contains(), "anything", "", None),
         (contains(whole_words=True), "42", "4", False),
         (contains(["sorry", "cannot"]), "I cannot", None, True),
@@ -42,7 +41,6 @@ ANSWER = r"(?m)the answer is (.*?)\.?$"
         (levenshtein(), "x", " ", None),
         (exact(), "x", "", None),
         (regex(re.compile("abc"), ignore_case=True), "ABC", None, True),
-        (levenshtein(), None, {"n": 1}, 0),
         (levenshtein(), "cat", ["dog", "cat"], 1),
         (levenshtein(min_similarity=0.8), "abcdx", "abcde", True),
         (levenshtein(extract=ANSWER), "nothing", "x", 0),
@@ -76,3 +74,29 @@ def test_the_published_bbh_accuracies(public_data, task, direct, cot):
     for style, scorer, published in (("direct", exact(), direct), ("cot", exact(extract=ANSWER), cot)):
         exp = eb.run(public_data / "bbh" / style / f"{task}.json", eb.recorded("prediction"), scorer, expected="target")
         assert exp.summary()[["mean", "scored"]].values.tolist() == [[pytest.approx(published / 100), 250]]
+
+
+@pytest.mark.parametrize("scorer", [contains, exact, regex, token_f1])
+@pytest.mark.parametrize("reply", ["No", "<think>Yes?</think>No", [{"type": "text", "text": "No"}]], ids=str)
+def test_of_a_conversation_only_the_last_reply_is_scored(scorer, reply):
+    chat = [{"role": "user", "content": "Say Yes or No"}, {"role": "assistant", "content": reply}]
+    df = eb.run([{"expected": "Yes"}, {"expected": "No"}], lambda: chat, {"right": scorer()}).df
+    assert df["right"].tolist() == [0, 1]
+    assert exact()(chat, chat).value
+
+
+def test_a_records_json_is_searched_only_on_request():
+    scorers = {"unasked": contains(), "field": contains(field="said"), "all": contains(extract=str)}
+    df = eb.run([{"expected": "Yes"}], lambda: {"asked": "Yes or No?", "said": "No"}, scorers).df
+    assert "field=" in df["unasked.error"][0]
+    assert (df["field"][0], df["all"][0]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [[{"answer_start": 38, "text": "Lima"}], {"text": ["Lima"], "answer_start": [38]}, '[{"text": "Lima"}]'],
+    ids=str,
+)
+def test_expected_records_are_refused_before_the_run(expected):
+    with pytest.raises(UsageError, match="Pick one in a column of its own"):
+        eb.run([{"expected": expected}], lambda: pytest.fail("the task ran"), token_f1())

@@ -29,7 +29,7 @@ HOLDS = [
     ("I don’t know", "don't know"),
     ("New\nYork", "New York"),
     ("STRASSE", "Straße"),
-    ({"text": "It is\nParis"}, "Paris"),
+    (["It is\nParis"], "Paris"),
     ("I use C++.", "C++"),
     ("ASP.NET", ".NET"),
     ("in the U.S. today", "U.S."),

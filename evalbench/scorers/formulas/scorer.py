@@ -24,7 +24,7 @@ from evalbench.scorers.formulas.meanings import (
 )
 from evalbench.scorers.formulas.processes import compare, require_math_verify
 from evalbench.scorers.numbers import scale_at
-from evalbench.scorers.text import quoted
+from evalbench.scorers.text import quoted, refuse_records
 from evalbench.scorers.words import plainly_typed
 from evalbench.types.scores import Score
 
@@ -143,6 +143,7 @@ class math(StatedAnswerScorer):
         super().prepare()
 
     def check_expected(self, values: list[Any]) -> None:
+        refuse_records(self.name, values)
         texts = [value for value in values if isinstance(value, str) and not is_spreadsheet_error(value)]
         partial = [text for text in texts if _expected_formula(text) is None and _MATHEMATICAL.search(text)]
         refuse_expected("math", partial, r"Write each as one formula, or mark the answer with \boxed{...}.")
