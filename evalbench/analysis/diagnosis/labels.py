@@ -19,7 +19,7 @@ from evalbench.scorers.numbers import NUMBERS, expected_number
 from evalbench.types.cases import Cases
 
 _AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
-_CHANCE, _SMALL_SHARE = 0.01, 0.15
+_CHANCE, _SMALL_SHARE = 0.01, 0.2
 _MOST_REPLACED, _SHORTEST_ECHO = 2, 10
 
 
