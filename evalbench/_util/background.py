@@ -51,14 +51,14 @@ class BackgroundTask:
     A `Future` will not do: an interrupt can leave its lock held, and the loop then waits for that for ever.
     """
 
-    def __init__(self, loop: BackgroundLoop, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self._loop, self._work = loop, work
+    def __init__(self, loop: BackgroundLoop) -> None:
+        self._loop = loop
         self._task: asyncio.Task[None] | None = None
         self._ended = SimpleQueue[object]()
 
-    def start(self) -> None:
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Does nothing the second time, so it can be called again if the first call was interrupted."""
-        self._loop.call_soon(self._begin)
+        self._loop.call_soon(lambda: self._begin(work))
 
     def wait(self, seconds: float) -> bool:
         """Whether it has ended. If it failed, this raises its error."""
@@ -73,9 +73,9 @@ class BackgroundTask:
     def cancel(self) -> None:
         self._loop.call_soon(lambda: self._task and self._task.cancel())
 
-    def _begin(self) -> None:
+    def _begin(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         if self._task is None:
-            self._task = asyncio.create_task(self._work())
+            self._task = asyncio.create_task(work())
             self._task.add_done_callback(self._ended.put)
 
 

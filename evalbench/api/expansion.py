@@ -13,7 +13,7 @@ from evalbench.data.cases import make_cases
 from evalbench.data.loading import load
 from evalbench.data.records import records_frame
 from evalbench.engine.arguments import main_input
-from evalbench.engine.batch import Batches
+from evalbench.engine.call_runner import ModelCalls
 from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError, UsageError
 from evalbench.models.chat import chat
@@ -74,8 +74,8 @@ def expand(
         partial(_variations, original, copy, count, focus, Model.of(model), params)
         for original, copy in zip(originals, occurrences(originals), strict=True)
     ]
-    batches = Batches("expand", open_store(), Settings(), on_payment=lambda payer, usage: None)
-    written = batches.run("expand", jobs, progress_listener(progress))
+    calls = ModelCalls("expand", open_store(), Settings(), on_payment=lambda payer, usage: None)
+    written = calls.run("expand", jobs, progress_listener(progress))
     seen, rows = set(map(_essence, originals)), []
     for position, (row, original) in enumerate(zip(cases.rows, originals, strict=True)):
         texts, error = written[position]

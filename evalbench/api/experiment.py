@@ -37,10 +37,10 @@ from evalbench.api.gating import Gate, Rules, gate
 from evalbench.api.pairwise import Pairwise
 from evalbench.api.review import AddedLabels, Workbook, as_written, choose_rows, label_choices, load_rows, merged
 from evalbench.api.viewing import Viewable
-from evalbench.engine.driving import drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
-from evalbench.engine.runner import Runner
+from evalbench.engine.runner import require_sync_context
 from evalbench.engine.scorers import NamedScorers, name_scorers
+from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import StoreError, UsageError
 from evalbench.export.langsmith.receipt import Receipt
 from evalbench.export.sharing import shareable
@@ -528,9 +528,9 @@ class Experiment(Viewable):
         plan = Plan(
             self._results.cases, {}, scorers, settings, self._results.scorers, objects=objects_in(self._results)
         )
-        runner = Runner(plan, progress_listener(settings.progress), self._store)
+        runner = TrialRunner(plan, progress_listener(settings.progress), self._store)
         try:
-            drive(runner)
+            runner.complete()
         finally:
             self._take(runner.results)
         self._save_estimates()

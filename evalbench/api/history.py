@@ -61,7 +61,7 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
     except (StoreError, ValueError, TypeError):  # A damaged value may load, and fail only when it is used.
         blank = {"variants": [], "cases": 0, "errors": 0, "means": []}
         return {"id": entry.id, "name": entry.name, "state": "damaged", **blank}
-    if overview["state"] != "unfinished":
+    if overview["state"] not in ("running", "unfinished"):
         with suppress(StoreError):  # A read-only store can still be listed.
             experiments.save_overview(entry.id, overview)
     return overview

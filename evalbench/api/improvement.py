@@ -20,8 +20,8 @@ from evalbench.analysis.scores import Analysis
 from evalbench.api.experiment import Experiment
 from evalbench.api.running import Scorers
 from evalbench.data.loading import load
-from evalbench.engine.driving import require_sync_context
 from evalbench.engine.plan import Plan, Settings
+from evalbench.engine.runner import require_sync_context
 from evalbench.errors import UsageError
 from evalbench.export.sharing import shareable, shared_analysis
 from evalbench.export.withholding import Withheld

@@ -10,9 +10,9 @@ from typing import Any, Literal, ParamSpec, TypeVar
 from evalbench.analysis.early_stop import stop_rule
 from evalbench.api.experiment import Experiment
 from evalbench.data.loading import load
-from evalbench.engine.driving import adrive, drive, require_sync_context
 from evalbench.engine.plan import Plan, Settings
-from evalbench.engine.runner import Runner
+from evalbench.engine.runner import require_sync_context
+from evalbench.engine.trial_runner import TrialRunner
 from evalbench.tasks.base import Task
 from evalbench.views.progress import progress_listener
 
@@ -124,7 +124,7 @@ def run(
         metadata=metadata,
     )
     with _running(data, task_or_variants, scorers, settings) as (runner, experiment):
-        drive(runner)
+        runner.complete()
     return experiment
 
 
@@ -147,16 +147,16 @@ async def arun(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **opti
     it. Cancelling it stops the run as an interrupt does.
     """
     with _running(data, task_or_variants, scorers, Settings(**options)) as (runner, experiment):
-        await adrive(runner)
+        await runner.acomplete()
     return experiment
 
 
 @contextmanager
-def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Iterator[tuple[Runner, Experiment]]:
+def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Iterator[tuple[TrialRunner, Experiment]]:
     imposed = dict(_imposed.get({}))
     on_finish = imposed.pop("on_finish", lambda experiment: None)
     plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
-    runner = Runner(replace(plan, stop_rule=stop_rule), progress_listener(settings.progress))
+    runner = TrialRunner(replace(plan, stop_rule=stop_rule), progress_listener(settings.progress))
     experiment = Experiment(runner.before, runner.store)
     try:
         yield runner, experiment

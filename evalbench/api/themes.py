@@ -22,7 +22,7 @@ from evalbench.analysis.diagnosis import Diagnosed
 from evalbench.analysis.diagnosis.findings import Finding, agree, quote
 from evalbench.analysis.diagnosis.signs import refuses
 from evalbench.analysis.shared_text import SharedText
-from evalbench.engine.batch import Batches
+from evalbench.engine.call_runner import ModelCalls
 from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError, StoreError
 from evalbench.models.backend import Answer
@@ -99,18 +99,18 @@ class Themes:
             return self.notes.append("No failure is left for the model to read, so it was not called.")
         random.Random(0).shuffle(failures)  # So that the first are a fair sample, also if the budget ends early.
         database = open_store(store)
-        self._batches = Batches("themes", database, settings, _payments(database, self._results))
+        self._calls = ModelCalls("themes", database, settings, _payments(database, self._results))
         self._shows_progress = settings.progress
         notes = self._ask("Noting what went wrong", partial(self._note, noting), failures[: self._room.notes])
         grouped = self._ask("Grouping the notes", self._group, [list(notes.values())] if notes else [])
         if themes := grouped.get(0):
             self._sort(failures, themes)
-        if self._batches.state == "out of budget":
+        if self._calls.is_out_of_budget:
             self.notes.append("The budget ran out. With a higher one, the replies so far come from the cache.")
-        paid = total_usage(self._batches.paid) or Usage(cost=0.0, calls=0)
+        paid = total_usage(self._calls.paid) or Usage(cost=0.0, calls=0)
         return self.notes.append(
             f"{self.model.name} sorted {len(self.reasons):,} of the {count(len(failures), self._noun)} with no plain "
-            f"cause. {count(paid.calls, 'new model call')}, {self._batches.cached_calls:,} from the cache. "
+            f"cause. {count(paid.calls, 'new model call')}, {self._calls.cached_calls:,} from the cache. "
             f"Spent: {dollars(paid.cost)}."
         )
 
@@ -139,10 +139,10 @@ class Themes:
 
     def _ask(self, title: str, job: Callable[[Any], Any], items: Sequence[Any]) -> dict[int, Any]:
         """The usable results, by position among the items."""
-        if not items or self._batches.state != "finished":
+        if not items or self._calls.is_out_of_budget:
             return {}
         jobs = [partial(job, item) for item in items]
-        outcomes = sorted(self._batches.run(title, jobs, progress_listener(self._shows_progress)).items())
+        outcomes = sorted(self._calls.run(title, jobs, progress_listener(self._shows_progress)).items())
         if errors := [error for _, (_, error) in outcomes if error]:
             self.notes.append(f"{title}: {count(len(errors), 'call')} failed. {one_line(describe(errors[0]), 300)}")
         return {position: value for position, (value, error) in outcomes if not error}

@@ -13,6 +13,7 @@ from evalbench.tasks.agents.streams import is_async_stream, is_stream, read_whol
 from evalbench.tracing.threads import trace_threads
 from evalbench.tracing.trace import Place, Trace, current
 
+_CHECK_SECONDS = 0.05
 _FINAL = frozenset({str, bool, float, int, dict, list, type(None)})
 
 
@@ -29,6 +30,7 @@ class Caller:
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
         self._pending: dict[Trace, asyncio.Future[Outcome]] = {}
+        self._next_check = self._loop.call_later(_CHECK_SECONDS, self._enforce_timeouts)
 
     async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool) -> Outcome:
         context = copy_context()
@@ -61,7 +63,9 @@ class Caller:
         discard_if_cut_off(trace, outcome.error)
         return outcome
 
-    def enforce_timeouts(self) -> None:
+    def _enforce_timeouts(self) -> None:
+        """A clock stands still while its call waits for a rate limit, so no deadline can be set ahead."""
+        self._next_check = self._loop.call_later(_CHECK_SECONDS, self._enforce_timeouts)
         for trace, pending in self._pending.items():
             if not pending.done() and trace.clock.is_overdue:
                 trace.state = "abandoned"
@@ -70,6 +74,7 @@ class Caller:
                     call.abort()
 
     def close(self, *, drop_calls: bool = False) -> None:
+        self._next_check.cancel()
         for trace in self._pending:
             trace.state = "abandoned"
             for call in trace.clock.pending:

@@ -147,7 +147,7 @@ class _CallersRun:
         self._ask("put", key, entry, case)
 
     def _pay(self, payer: Payer, usage: Usage) -> None:
-        self.context.stopping = self._ask("pay", payer, astuple(usage))
+        self.context.is_stopped = self._ask("pay", payer, astuple(usage))
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         from distributed import Queue, Variable
@@ -185,11 +185,10 @@ def _load(pickled_function: bytes) -> Any:
 
 async def _call(job: Callable[[], Any], trace: Trace) -> Outcome:
     caller = Caller()
-    calling = asyncio.create_task(caller.call(job, trace, is_async=False))
-    while not (await asyncio.wait([calling], timeout=0.05))[0]:
-        caller.enforce_timeouts()
-    caller.close()
-    return calling.result()
+    try:
+        return await caller.call(job, trace, is_async=False)
+    finally:
+        caller.close()
 
 
 def _pack(outcome: Outcome, trace: Trace) -> bytes:

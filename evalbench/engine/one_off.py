@@ -13,7 +13,7 @@ from evalbench.data.cases import make_cases
 from evalbench.engine.calling import Caller
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.scorers import name_scorers
-from evalbench.engine.trials import TrialRunner
+from evalbench.engine.trials import TrialSteps
 from evalbench.errors import Stopped, UsageError, stopped_here
 from evalbench.tracing.threads import trace_threads
 from evalbench.tracing.trace import Place, Trace, active_runs, current, paying_trace
@@ -55,17 +55,17 @@ async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> tuple[Trial, Ba
 
     After a fault that would stop a run, it gives the scores so far and that fault.
     """
-    runner = TrialRunner(plan.cases, Caller(), trace.run)
+    steps = TrialSteps(plan.cases, Caller(), trace.run)
     try:
         for scorer in plan.scorers:
-            result, error, paid = await runner.score(scorer, trial, trace.origin.sent)
+            result, error, paid = await steps.score(scorer, trial, trace.origin.sent)
             trace.paid += paid
             if result is None:
                 return trial, error or Stopped()
             trial = trial.with_result(scorer.name, result)
         return trial, None
     finally:
-        runner.caller.close()
+        steps.caller.close()
 
 
 def scores_by_name(trial: Trial, plan: Plan) -> dict[str, Score]:

@@ -139,8 +139,11 @@ class Plan:
     def to_run(self, results: Results) -> Flags:
         """Which of the experiment's trials are to be run."""
         is_done = results.table.has_status("ok") if self.settings.retry else results.table.finished
-        is_ours = np.array([name in self.tasks for name in results.variant_names])
-        return np.asarray(~is_done.reshape(results.shape) & is_ours[:, None]).ravel()
+        is_chosen = np.zeros(results.shape, dtype=bool)
+        cases = slice(None) if self.settings.only_cases is None else list(self.settings.only_cases)
+        for position, name in enumerate(results.variant_names):
+            is_chosen[cases, position] = name in self.tasks
+        return is_chosen.ravel() & ~is_done
 
     def check(self) -> None:
         """Meet every mistake, unknown price, missing key and download before anything is saved or called."""

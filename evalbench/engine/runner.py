@@ -1,337 +1,145 @@
-"""Carrying out a plan: workers that run tasks, feeding workers that score their outputs."""
+"""The one way that work is carried out: in the background, with progress, and safe to stop at any moment."""
 
 import asyncio
 import math
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, suppress
+from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
-from pathlib import Path
 from time import monotonic
 
-import numpy as np
-
-from evalbench._util.arrays import Flags
-from evalbench._util.digests import without_dict_keys
-from evalbench._util.names import listing
+from evalbench._util.background import BackgroundLoop, BackgroundTask
 from evalbench.engine.calling import Caller
-from evalbench.engine.cluster import Cluster
-from evalbench.engine.failures import RepeatGuard
-from evalbench.engine.fingerprints import fingerprint
-from evalbench.engine.plan import Plan
-from evalbench.engine.recorder import Recorder
-from evalbench.engine.scorers import BoundScorer
-from evalbench.engine.tally import Tally
-from evalbench.engine.trials import TrialRunner, stops_run, unsavable
-from evalbench.errors import NotFound, Stopped, StoreError
-from evalbench.store.opening import own_connection
-from evalbench.store.replies import Replies
-from evalbench.tracing.budget import Budget
+from evalbench.errors import UsageError, without_traceback
 from evalbench.tracing.run import RunContext
 from evalbench.tracing.trace import active_runs
-from evalbench.types.messages import Usage
 from evalbench.types.progress import Progress, ProgressListener
-from evalbench.types.results import Payer, Results, State, VariantInfo
-from evalbench.types.scores import ScorerResult
-from evalbench.types.trial import Trial
+from evalbench.types.results import State
 
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05
+_POLL_SECONDS = 0.2  # Windows interrupts no endless wait.
+
+# One loop for every run, so that an async client made during one still works in the next.
+run_loop = BackgroundLoop("evalbench-runs")
 
 
-class Runner:
-    """Runs the plan's unfinished trials, and scores every output that lacks a score.
+def require_sync_context() -> None:
+    if run_loop.is_current:
+        raise UsageError("An async task or scorer cannot call run(), which would block it. Await arun().")
 
-    Once it is told to stop, nothing new starts, and what is under way has a moment to finish and be saved.
+
+class Runner(ABC):
+    """Once it is told to stop, nothing new starts, and what is under way has a moment to finish and be saved.
+
+    Attributes:
+        state: `running` until it has ended, and then how it did.
+        drops_calls: Whether a stop also cuts off the model calls under way, whose replies would otherwise be cached.
     """
 
-    def __init__(self, plan: Plan, listener: ProgressListener, store: Path | None = None) -> None:
-        plan.check()
-        database = own_connection(store)
-        self._cluster = None if plan.settings.executor is None else Cluster(plan)
-        self._recorder = Recorder(plan, database, listener.notice)
-        self.plan, self.before, self.listener = self._recorder.plan, self._recorder.before, listener
-        self.store = database.path
+    def __init__(self, context: RunContext, listener: ProgressListener) -> None:
+        self.listener = listener
+        self.state: State = "running"
         self.reason_to_stop: BaseException | None = None
         self.drops_calls = False
-        """Whether a stop also cuts off the model calls under way, whose replies would otherwise reach the cache."""
-        self._give_up_at = float("inf")
+        self._context = context
+        self._give_up_at = math.inf
+        self._task = BackgroundTask(run_loop)
 
-        plan, results, settings = self.plan, self.before, plan.settings
-        self._variants = {variant.name: variant for variant in plan.variants}
-        self._early_stop = plan.stop_rule(results, listener.notice) if plan.stop_rule and results.stops_early else None
-        self._run = RunContext(
-            cache=Replies(database, results.cases.ids) if settings.cache else None,
-            fresh_tasks=settings.fresh_tasks,
-            experiment=results.id,
-            on_payment=self._count_payment,
-            transaction=database.transaction,
-            stop=self.stop,
-            budget=None if settings.budget is None else Budget(settings.budget, self._wind_down),
-        )
-        self._to_run = plan.to_run(results)
-        if settings.only_cases is not None:
-            self._to_run &= np.isin(
-                results.positions // math.prod(results.shape[1:]), list(settings.only_cases)
-            ).ravel()
-        self._to_score: list[int] = []
-        self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
-        for position in np.flatnonzero(results.table.finished & ~self._to_run).tolist():
-            trial = results.trials[position]
-            if trial.status == "ok" and self._scorers_for(trial):
-                self._to_score.append(position)
-            else:
-                self._count(trial, is_new=False)
-        self._tally.total = int(self._to_run.sum()) + len(self._to_score)
-        # Failures that a user has chosen to resume past are not a reason to stop again.
-        finished = results.table.finished.reshape(results.shape)
-        is_watched = self._to_run.reshape(results.shape) & ~finished.any(axis=(0, 2), keepdims=True)
-        self._guard = RepeatGuard(map(results.place, self._in_launch_order(is_watched.ravel())))
+    @abstractmethod
+    async def _work(self, caller: Caller) -> None:
+        """It starts nothing more once the context is `stopping`."""
 
-    @cached_property
-    def results(self) -> Results:
-        """Once it has ended. If the store is what ended it, they may be only those that it began with."""
-        try:
-            return self.snapshot()
-        except (StoreError, NotFound):
-            if self.reason_to_stop is None:
-                raise
-            return self.before
+    @abstractmethod
+    def _progress(self) -> Progress: ...
 
-    def snapshot(self) -> Results:
-        """The results so far. Any thread may ask."""
-        return self._recorder.snapshot()
+    @abstractmethod
+    def advice(self) -> str:
+        """What is kept after a stop, and how to go on."""
 
-    @property
-    def state(self) -> State:
-        """How it ended, once it has."""
+    def _tick(self) -> None:  # noqa: B027
+        """Called many times a second."""
+
+    def _finish(self) -> State:
+        """Called once, however the work ended."""
         if self.reason_to_stop is not None:
             return "stopped" if isinstance(self.reason_to_stop, Exception) else "interrupted"
-        if self._run.stopping:
-            return "out of budget"
-        skipped = self._early_stop is not None and self._tally.done < self._tally.total
-        return "settled" if skipped else "finished"
+        return "out of budget" if self._context.stopping else "finished"
+
+    def start(self) -> None:
+        """Does nothing the second time."""
+        self._task.start(self._run)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Starts it if need be, and says whether it has ended. An interrupt stops it; a second one does not wait."""
+        deadline = monotonic() + (math.inf if timeout is None else timeout)
+        try:
+            self.start()
+            while not self._task.wait(max(min(_POLL_SECONDS, deadline - monotonic()), 0)):
+                if monotonic() >= deadline:
+                    return False
+        except KeyboardInterrupt as interrupt:
+            if self.state != "running":
+                raise
+            self.stop(interrupt)
+            with suppress(KeyboardInterrupt):
+                self.start()  # Even work that never began has locks to give up.
+                self._task.wait(GRACE_SECONDS + 2)
+            self._task.cancel()
+        return True
+
+    def complete(self) -> None:
+        """Waits for the end, and raises whatever stopped it."""
+        self.wait()
+        self.raise_if_stopped()
+
+    async def acomplete(self) -> None:
+        """As `complete`, but on the caller's event loop."""
+        await self._run()
+        self.raise_if_stopped()
 
     def stop(self, reason: BaseException) -> None:
         """Safe to call from any thread."""
-        if self.reason_to_stop is None:
+        if self.reason_to_stop is None and self.state == "running":
             self.reason_to_stop = reason
             self._give_up_at = monotonic() + GRACE_SECONDS
-            self._wind_down()
+            self._context.is_stopped = True
 
-    async def run(self) -> None:
-        """Returns normally even when stopped: see `reason_to_stop`."""
-        caller = Caller()
-        self._trials = TrialRunner(self.plan.cases, caller, self._run, self.plan.settings.timeout, self._cluster)
-        active_runs.append(self._run)
-        pipeline = asyncio.create_task(self._pipeline())
+    def raise_if_stopped(self) -> None:
+        reason = self.reason_to_stop
+        if isinstance(reason, Exception):
+            reason.add_note(self.advice())
+            raise reason
+        if reason is not None:
+            self.listener.notice(f"Interrupted. {self.advice()}")
+            raise without_traceback(reason)
+
+    async def _run(self) -> None:
+        caller, context = Caller(), self._context
+        context.on_stop = self.stop
+        active_runs.append(context)
+        work = asyncio.create_task(self._work(caller))
         try:
             try:
-                await self._supervise(pipeline, caller)
+                await self._supervise(work)
             except asyncio.CancelledError as cancelled:
                 self.stop(cancelled)
-                await self._supervise(pipeline, caller)
+                await self._supervise(work)
         except Exception as error:
             self.stop(error)
         finally:
-            pipeline.cancel()
+            work.cancel()
             caller.close(drop_calls=self.drops_calls)
-            active_runs.remove(self._run)
-            self._finish()
+            active_runs.remove(context)
+            self.state = self._finish()
+            context.on_stop = None  # Late replies keep the context alive, but need not keep this.
+            self.listener.update(replace(self._progress(), state=self.state, estimated_calls=context.estimated_calls))
 
-    def _wind_down(self) -> None:
-        self._run.stopping = True
-
-    async def _supervise(self, pipeline: asyncio.Task[None], caller: Caller) -> None:
-        while not pipeline.done() and monotonic() < self._give_up_at:
-            caller.enforce_timeouts()
-            self._recorder.flush()
-            retrying = next(iter(self._run.retrying.copy().values()), None)
-            self.listener.update(replace(self._progress(), retrying=retrying))
-            await asyncio.wait([pipeline], timeout=_TICK_SECONDS)
-        if pipeline.done():
-            pipeline.result()
-
-    def _finish(self) -> None:
-        if self._cluster is not None:
-            self._cluster.close()
-        try:
-            self._recorder.finish(
-                state=self.state,
-                notes=[*self.before.notes, *self._unseen_costs()],
-                variants=[self._as_it_ended(info) for info in self.before.variants],
-                stops_early=self.before.stops_early if self._early_stop is None or self._early_stop.can_stop else False,
-            )
-        except StoreError as error:
-            self.stop(error)
-        self.listener.update(self._progress(self.state))
-
-    def _progress(self, state: State = "unfinished") -> Progress:
-        return replace(self._tally.snapshot(state), estimated_calls=self._run.estimated_calls)
-
-    def _as_it_ended(self, info: VariantInfo) -> VariantInfo:
-        """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
-        if info.name not in self._variants:
-            return info
-        now = without_dict_keys(fingerprint(self._variants[info.name].task))
-        return replace(
-            info, fingerprint={name: part for name, part in info.fingerprint.items() if now.get(name) == part}
-        )
-
-    def _unseen_costs(self) -> list[str]:
-        unseen = [
-            name for name in self._tally.without_usage if name in self._variants and self._variants[name].is_timed
-        ]
-        if self._run.budget is None or not unseen:
-            return []
-        note = (
-            f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
-            "through eb.chat and eb.wrap, a framework's result that the task returns, and log_usage."
-        )
-        self.listener.notice(note)
-        return [note]
-
-    def _in_launch_order(self, chosen: Flags) -> Iterator[int]:
-        if self._early_stop is None:
-            return map(int, np.flatnonzero(chosen))
-        return (position for position in self._early_stop.positions() if chosen[position])
-
-    def _planned(self, position: int) -> Trial:
-        table = self.before.table
-        errors: tuple[str, ...] = ()
-        if table.status[position] == "failed":
-            errors = (*table.earlier_errors[position], table.error[position] or "")
-        return Trial(*self.before.place(position), earlier_errors=errors)
-
-    def _saved_outputs(self) -> Iterator[Trial]:
-        """Those that lack a score."""
-        results = self.before
-        for position, details in zip(self._to_score, results.table.details(np.array(self._to_score, int)), strict=True):
-            yield replace(results.trials[position], source=details)
-
-    async def _pipeline(self) -> None:
-        if self._cluster is not None:
-            self._cluster.open(self._run)
-        workers = range(min(self.plan.settings.concurrency, self._tally.total))
-        to_run = map(self._planned, self._in_launch_order(self._to_run))
-        to_score = self._saved_outputs()
-        outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
-        try:
-            async with asyncio.TaskGroup() as group:
-                if (budget := self._run.budget) is not None:
-                    trials, turn = chain(to_score, to_run), asyncio.Lock()
-                    for _ in workers:
-                        group.create_task(self._work_within(budget, trials, turn))
-                    return
-                for _ in workers:
-                    group.create_task(self._score_outputs(outputs))
-                feeders = [group.create_task(self._run_tasks(to_run, outputs)) for _ in workers]
-                for trial in to_score:
-                    if self.reason_to_stop is None:
-                        await outputs.put(trial)
-                await asyncio.gather(*feeders)
-                for _ in workers:
-                    await outputs.put(None)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-
-    async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
-        while not self._run.stopping and (planned := next(to_run, None)) is not None:
-            trial, _ = await self._run_task(planned)
-            if trial.status == "ok":
-                await outputs.put(trial)
-
-    async def _score_outputs(self, outputs: asyncio.Queue[Trial | None]) -> None:
-        while (trial := await outputs.get()) is not None:
-            await self._score(trial)
-
-    async def _work_within(self, budget: Budget, trials: Iterator[Trial], turn: asyncio.Lock) -> None:
-        """One worker sees a trial through to its scores, since the budget reserves money for all of it."""
-        while True:
-            async with AsyncExitStack() as reservation:
-                async with turn:  # So that trials start in their order.
-                    if self._run.stopping or (trial := next(trials, None)) is None:
-                        return
-                    kind = "" if trial.finished else trial.variant
-                    with suppress(Stopped):
-                        await reservation.enter_async_context(budget.reserve(kind, is_call=False))
-                if self._run.stopping:
-                    return
-                usages, paid = list[Usage | None](), 0.0
-                if not trial.finished:
-                    trial, paid = await self._run_task(trial)
-                    usages += [trial.usage, trial.user_usage]
-                if trial.status == "ok":
-                    trial, paid_for_scores = await self._score(trial)
-                    paid += paid_for_scores
-                    usages += [result.usage for name, result in trial.scored.items() if name in self._tally.scorers]
-                if trial.status == "ok" or paid:
-                    budget.observe_trial(kind, sum(usage.cost or 0.0 for usage in usages if usage), paid)
-
-    async def _run_task(self, planned: Trial) -> tuple[Trial, float]:
-        trial, error, paid = await self._trials.run_task(self._variants[planned.variant], planned)
-        try:
-            await self._recorder.add_trial(trial)
-        except StoreError:
-            raise
-        except Exception as cause:
-            trial, error = unsavable(trial, cause)
-            await self._recorder.add_trial(trial)
-        self._tally.count_cached(trial.usage)
-        self._tally.count_cached(trial.user_usage)
-        if trial.status == "not_run":
-            self._stop_if_fatal(error)
-            return trial, paid
-        if (repeated := self._guard.check(trial, error)) is not None:
-            self.stop(repeated)
-        if trial.status != "ok":
-            self._count(trial)
-        return trial, paid
-
-    async def _score(self, trial: Trial) -> tuple[Trial, float]:
-        """Returns the trial with its scores, and what it paid. An error never replaces a score."""
-        sent: list[str] = []
-        paid = 0.0
-        new: dict[str, ScorerResult] = {}
-        for scorer in self._scorers_for(trial):
-            given = replace(trial, scored={**trial.scored, **new}) if scorer.info.scorers else trial
-            result, error, cost = await self._trials.score(scorer, given, sent)
-            paid += cost
-            if result is None:
-                self._stop_if_fatal(error)
-                continue
-            self._tally.count_cached(result.usage)
-            earlier = trial.scored.get(scorer.name)
-            if earlier is None or not earlier.is_complete:
-                new[scorer.name] = result
-            elif result.is_complete:
-                new[scorer.name] = earlier if result.scores == earlier.scores else result
-        trial = replace(trial, scored={**trial.scored, **new})
-        self._recorder.add_results(trial, new)
-        self._count(trial)
-        return trial, paid
-
-    def _scorers_for(self, trial: Trial) -> list[BoundScorer]:
-        """A resume leaves alone what is scored. `score` asks afresh, since a scorer may read what nobody can see."""
-        if not trial.scored or not self.plan.tasks:
-            return self.plan.scorers
-        chosen: dict[str, BoundScorer] = {}
-        for scorer in self.plan.scorers:
-            result = trial.scored.get(scorer.name)
-            if result is None or not result.is_complete or chosen.keys() & scorer.info.scorers:
-                chosen[scorer.name] = scorer
-        return list(chosen.values())
-
-    def _count(self, trial: Trial, *, is_new: bool = True) -> None:
-        self._tally.count_trial(trial, is_new=is_new)
-        if self._early_stop is not None:
-            self._early_stop.count(trial)
-
-    def _count_payment(self, payer: Payer, usage: Usage) -> None:
-        self._tally.count_payment(usage)
-        self._recorder.add_payment(payer, usage)
-
-    def _stop_if_fatal(self, error: BaseException | None) -> None:
-        if (reason := stops_run(error)) is not None:
-            self.stop(reason)
+    async def _supervise(self, work: asyncio.Task[None]) -> None:
+        context = self._context
+        while not work.done() and monotonic() < self._give_up_at:
+            self._tick()
+            retrying = next(iter(context.retrying.copy().values()), None)
+            self.listener.update(replace(self._progress(), retrying=retrying, estimated_calls=context.estimated_calls))
+            await asyncio.wait([work], timeout=_TICK_SECONDS)
+        if work.done():
+            work.result()

@@ -10,7 +10,7 @@ from time import monotonic
 
 from evalbench.types.messages import Usage
 from evalbench.types.progress import Progress
-from evalbench.types.results import Results, State
+from evalbench.types.results import Results
 from evalbench.types.scores import Scale, worst_value
 from evalbench.types.trial import Trial
 
@@ -89,7 +89,7 @@ class Tally:
             self._errors += 1
             self._last_error = error
 
-    def snapshot(self, state: State = "unfinished") -> Progress:
+    def snapshot(self) -> Progress:
         means = {
             variant: {
                 key or scorer: mean
@@ -100,7 +100,7 @@ class Tally:
         }
         return Progress(
             name=self._results.name,
-            state=state,
+            state="running",
             done=self.done,
             total=self.total,
             errors=self._errors,

@@ -30,7 +30,7 @@ _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr 
 
 
 @dataclass
-class TrialRunner:
+class TrialSteps:
     """Each step also returns what the user's code raised, and what it paid."""
 
     cases: Cases

@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from time import monotonic
 
-from evalbench.engine.driving import drive
 from evalbench.engine.plan import Plan, Settings
-from evalbench.engine.runner import Runner
+from evalbench.engine.trial_runner import TrialRunner
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.cases import Cases
@@ -32,7 +31,7 @@ class Runs:
     ) -> None:
         self.settings, self.database, self._listener = settings, database, listener
         self.trials, self.trials_run, self.cost, self.since = 0, 0, 0.0, ""
-        self.progress = self._before = Progress(str(settings.name), "unfinished", 0, max_trials, 0.0)
+        self.progress = self._before = Progress(str(settings.name), "running", 0, max_trials, 0.0)
         self._began, self._counts_trials = monotonic(), True
 
     @property
@@ -45,9 +44,9 @@ class Runs:
         plan = replace(plan, settings=replace(plan.settings, only_cases=frozenset(cases), budget=budget))
         self._before = replace(self.progress, name=f"{self.settings.name} ({step})", done=self.trials)
         self._counts_trials = bool(plan.given_scorers)
-        runner = Runner(plan, self, self.database.path)
+        runner = TrialRunner(plan, self, self.database.path)
         try:
-            drive(runner)
+            runner.complete()
         finally:
             asked = [trial for name in plan.tasks for trial in trials_on(runner.results, name, cases)]
             self.trials += len(asked) * self._counts_trials

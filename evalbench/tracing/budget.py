@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from evalbench.errors import Stopped
@@ -36,9 +36,9 @@ class Budget:
     goes to finished ones. The first of each kind runs alone, since nothing is known about its cost.
     """
 
-    def __init__(self, dollars: float, on_exhausted: Callable[[], None]) -> None:
+    def __init__(self, dollars: float) -> None:
         self.dollars, self.spent = dollars, 0.0
-        self._on_exhausted = on_exhausted
+        self.is_exhausted = False
         self._lock = threading.Lock()
         self._calls, self._trials = _Reservations(), _Reservations()
         self._paid_for_trial: dict[str, float] = {}
@@ -85,6 +85,6 @@ class Budget:
                 fits = self.spent < self.dollars if highest is None else highest <= left
             reservations.under_way[kind] += fits
         if not fits:
-            self._on_exhausted()
+            self.is_exhausted = True
             raise Stopped
         return True

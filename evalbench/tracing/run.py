@@ -27,8 +27,7 @@ class ReplyCache(Protocol):
 class RunContext:
     """With `fresh_tasks`, as in a regression gate, only scorers use the cache.
 
-    `stop` ends the run for a reason. Once it is `stopping`, no new call is sent. `shared` is for what lasts as long
-    as the run, such as batches of embeddings.
+    `shared` is for what lasts as long as the run, such as batches of embeddings.
     """
 
     cache: ReplyCache | None = None
@@ -38,14 +37,24 @@ class RunContext:
     on_payment: Callable[[Payer, Usage], None] = lambda payer, usage: None
     transaction: Callable[[], AbstractContextManager[object]] = nullcontext
     """The replies cached and the payments made inside it share one commit."""
-    stop: Callable[[BaseException], None] = lambda reason: None
+    on_stop: Callable[[BaseException], None] | None = None
     budget: Budget | None = None
-    stopping: bool = False
+    is_stopped: bool = False
     shared: dict[Any, Any] = field(default_factory=dict)
     retrying: dict[object, str] = field(default_factory=dict)
     """For each request that is being tried again, the reason."""
     estimated_calls: int = 0
     """How many of the payments are estimates, for calls that were cut off."""
+
+    @property
+    def stopping(self) -> bool:
+        """From then on, no new call is sent."""
+        return self.is_stopped or (self.budget is not None and self.budget.is_exhausted)
+
+    def stop(self, reason: BaseException) -> None:
+        """Ends the run, if this is one and it is still going on."""
+        if self.on_stop is not None:
+            self.on_stop(reason)
 
     def pay(self, payer: Payer, usage: Usage) -> None:
         """Once for each call that cost money, as soon as that is known, whatever becomes of its trial."""

@@ -37,7 +37,7 @@ class Progress:
 
 class ProgressListener(Protocol):
     def update(self, progress: Progress) -> None:
-        """Called many times a second. The last call has a state other than "unfinished"."""
+        """Called many times a second. The last call has a state other than "running"."""
 
     def notice(self, message: str) -> None:
         """Something the user should read even with progress turned off."""

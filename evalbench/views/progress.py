@@ -35,7 +35,7 @@ def status_line(progress: Progress) -> str:
         parts.append("spend unknown" if progress.spent is None else f"{dollars(progress.spent)} spent")
         if progress.estimated_calls and progress.spent is not None:
             parts[-1] += f", with an estimate for {count(progress.estimated_calls, 'call')} cut off"
-    if progress.state != "unfinished":
+    if progress.state != "running":
         parts.append(f"{progress.state} after {duration(progress.seconds)}")
     elif progress.retrying:
         parts.append(f"trying again after: {one_line(progress.retrying)}")
@@ -81,7 +81,7 @@ class _Log(_Quiet):
         self._due = monotonic() + self.interval
 
     def update(self, progress: Progress) -> None:
-        if progress.state != "unfinished":
+        if progress.state != "running":
             self.finish(progress)
         elif monotonic() >= self._due:
             self._due = monotonic() + self.interval

@@ -9,8 +9,8 @@ from evalbench.analysis.comparison import Difference, decide, difference
 from evalbench.analysis.scores import Analysis
 from evalbench.api.experiment import Experiment
 from evalbench.engine.plan import Plan, Settings
-from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import bind_scorers, name_scorers
+from evalbench.engine.trial_runner import TrialRunner
 from evalbench.engine.variants import Variant
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
@@ -23,8 +23,8 @@ from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
 from evalbench.types.cases import Cases
 from evalbench.types.results import Results, timestamp
-from evalbench.widgets.job import Job
 from evalbench.widgets.playground_state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
+from evalbench.widgets.press import Press
 from evalbench.widgets.prompt_editor import PromptEditor, Texts
 
 _FEWEST_TO_HOLD_OUT = 5
@@ -77,25 +77,25 @@ class Attempts:
             self.final_check = self._open(state.final_check, self.final_check)
         return state
 
-    def run(self, texts: Texts, size: int, job: Job) -> str:
+    def run(self, texts: Texts, size: int, press: Press) -> str:
         """On the first `size` cases, which are in a random order. A prompt that was tried is that attempt again."""
         prompt, state = self.editor.prompt(texts), self.reload()
         name = self._name_of(prompt) or f"attempt {len(state.sizes) + 1}"
         only = set(range(size)) - self.examples_in(texts, self.cases)
-        runner = self._runner(self.cases, {name: prompt}, job, experiment=state.experiment, only_cases=only)
+        runner = self._runner(self.cases, {name: prompt}, press, experiment=state.experiment, only_cases=only)
         with self.saved.changing() as state:
             state.attempts[name], state.sizes[name] = texts, max(size, state.sizes.get(name, 0))
             state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
             state.experiment, state.shown, state.shows_final_check = runner.before.id, name, False
         self.reload()
         try:
-            job.drive(runner, name)
+            press.complete(runner, name)
         finally:
             assert self.experiment is not None
             self.experiment._take(runner.results)
         return name
 
-    def run_final_check(self, texts: Texts, job: Job) -> None:
+    def run_final_check(self, texts: Texts, press: Press) -> None:
         """The baseline against this prompt, which becomes an attempt if it is none yet. A repeat fills the gaps."""
         self.reload()
         baseline = self.final_baseline()
@@ -106,23 +106,23 @@ class Attempts:
                 "Choose a newer attempt under Compare with."
             )
         prompt = self.editor.prompt(texts)
-        name = self._name_of(prompt) or self.run(texts, 0, job)
+        name = self._name_of(prompt) or self.run(texts, 0, press)
         prompts[name], last = prompt, self.final_check
         is_repeat = last and (last._results.variant_names, last._results.cases.ids) == ([*prompts], self.held_out.ids)
         again = self.state.final_check if is_repeat else None
         only = set(range(len(self.held_out))) - self.quoted_by(prompts, self.held_out)
         runner = self._runner(
-            self.held_out, prompts, job, name=self.state.name + HELD_OUT, experiment=again, only_cases=only
+            self.held_out, prompts, press, name=self.state.name + HELD_OUT, experiment=again, only_cases=only
         )
         with self.saved.changing() as state:
             state.final_check, state.shown, state.shows_final_check = runner.before.id, name, True
         try:
-            job.drive(runner, "final check")
+            press.complete(runner, "final check")
         finally:
             self.final_check = Experiment(runner.results, runner.store, self._data)
             self.looks = self._count_looks()
 
-    def suggest(self, name: str, rewriter: Model | None, job: Job) -> Texts:
+    def suggest(self, name: str, rewriter: Model | None, press: Press) -> Texts:
         """One change to an attempt. It is made from the attempts' experiment, which has no held-out case."""
         database, began = self._experiments.database, timestamp()
         earlier = []
@@ -130,12 +130,12 @@ class Attempts:
             with suppress(UsageError):  # The cell no longer offers its model.
                 examples = tuple(Example(**example) for example in one.examples)
                 earlier.append(Candidate(self.editor.prompt(one.base), one.name, one.reason, examples, bool(one.turns)))
-        prompt, settings = self.editor.prompt(self.state.attempts[name]), replace(self._settings, budget=job.dollars)
+        prompt, settings = self.editor.prompt(self.state.attempts[name]), replace(self._settings, budget=press.dollars)
         found = suggest(
             prompt, self.results, name, earlier=earlier, model=rewriter, settings=settings, database=database
         )
-        if job.dollars is not None and (rewrites := self._experiments.find(f"{self.state.name}, rewrites", began)):
-            job.dollars -= sum(paid.usage.cost or 0.0 for paid in self._experiments.open(rewrites).payments())
+        if press.dollars is not None and (rewrites := self._experiments.find(f"{self.state.name}, rewrites", began)):
+            press.dollars -= sum(paid.usage.cost or 0.0 for paid in self._experiments.open(rewrites).payments())
         if found is None:
             raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
         texts, base = Texts.of(found.prompt, self.editor.given), Texts.of(found.base, self.editor.given)
@@ -227,10 +227,10 @@ class Attempts:
         handle._reload(self._experiments.open(id))
         return handle
 
-    def _runner(self, cases: Cases, prompts: dict[str, Prompt], job: Job, **settings: Any) -> Runner:
-        budget = job.dollars and max(job.dollars, 0.0)
+    def _runner(self, cases: Cases, prompts: dict[str, Prompt], press: Press, **settings: Any) -> TrialRunner:
+        budget = press.dollars and max(press.dollars, 0.0)
         plan = Plan(cases, prompts, self.scorers, replace(self._settings, budget=budget, **settings))
-        runner = Runner(plan, job, self._experiments.database.path)
+        runner = TrialRunner(plan, press, self._experiments.database.path)
         self._versions |= {(one.name, one.info.version) for one in runner.plan.scorers}
         self._with_old_answers.discard(runner.before.id)
         return runner

@@ -27,16 +27,16 @@ from evalbench.views.display import Display, TableOutput
 from evalbench.views.explorer import Explorer
 from evalbench.views.pool import Json
 from evalbench.widgets.attempts import Attempts
-from evalbench.widgets.job import Job
 from evalbench.widgets.outcome import outcome
 from evalbench.widgets.panel import Controls, Panel
+from evalbench.widgets.press import Press
 from evalbench.widgets.prompt_editor import PromptEditor, Texts, preview
 
 _PLAIN_VIEW_BYTES = 200_000
 _STARTING = "Starting…"
 
 # When a cell is run again, its new panel stops the work of the old one, which nobody can reach any more.
-_jobs: WeakValueDictionary[str, Job] = WeakValueDictionary()
+_jobs: WeakValueDictionary[str, Press] = WeakValueDictionary()
 
 
 class _Controls(Controls):
@@ -55,7 +55,7 @@ class Playground(Panel):
     def __init__(self, attempts: Attempts, sample: int, budget: float | None, rewriter: Model | None) -> None:
         self._attempts, self._budget, self._rewriter = attempts, budget, rewriter
         self._sample = min(sample, len(attempts.cases))
-        self._job: Job | None = None
+        self._press: Press | None = None
         self._display: Display | None = None
         self._case = self._revision = 0
         self._typed = attempts.state.editor  # What this panel last put in the saved editor, which panels share.
@@ -103,20 +103,20 @@ class Playground(Panel):
 
     def _act(self, message: Json) -> None:
         attempts, action, texts = self._attempts, message["action"], Texts(**message["texts"])
-        work: dict[str, Callable[[Job], object]] = {
-            "sample": lambda job: attempts.run(texts, self._sample, job),
-            "all": lambda job: attempts.run(texts, len(attempts.cases), job),
-            "check": lambda job: attempts.run_final_check(texts, job),
-            "suggest": lambda job: self._suggest(texts, job),
+        work: dict[str, Callable[[Press], object]] = {
+            "sample": lambda press: attempts.run(texts, self._sample, press),
+            "all": lambda press: attempts.run(texts, len(attempts.cases), press),
+            "check": lambda press: attempts.run_final_check(texts, press),
+            "suggest": lambda press: self._suggest(texts, press),
         }
-        if action in ("stop", "drop") and (job := self._job) is not None:
-            job.stop(drop_calls=action == "drop")
+        if action in ("stop", "drop") and (press := self._press) is not None:
+            press.stop(drop_calls=action == "drop")
         with self._lock:
             try:
                 self._edit(message, texts)
-                if action in work and self._job is None:
+                if action in work and self._press is None:
                     self._start(work[action])
-                elif action in ("open", "baseline", "remove") and self._job is None:
+                elif action in ("open", "baseline", "remove") and self._press is None:
                     self._show_outcome()
                     self._show_status(self._controls.status.get("line", ""))  # The last press's problem is past.
             except EvalbenchError as error:
@@ -143,48 +143,48 @@ class Playground(Panel):
             if action == "baseline":
                 state.baseline, state.shows_final_check = name, False
         self._typed = state.editor
-        if action == "remove" and self._job is None:
+        if action == "remove" and self._press is None:
             attempts.remove(str(name))
         self._show_history()
 
     def _is_stale(self, message: Json) -> bool:
         return bool(message.get("revision", self._revision) != self._revision)
 
-    def _suggest(self, texts: Texts, job: Job) -> None:
+    def _suggest(self, texts: Texts, press: Press) -> None:
         attempts = self._attempts
-        name = attempts.run(texts, self._sample, job)
-        job.report("Working out a suggestion…", False)
-        suggested = attempts.suggest(name, self._rewriter, job)
+        name = attempts.run(texts, self._sample, press)
+        press.report("Working out a suggestion…", False)
+        suggested = attempts.suggest(name, self._rewriter, press)
         with self._lock:
             with attempts.saved.changing() as state:
                 state.replace_editor(suggested)
             self._typed, self._revision = suggested, self._revision + 1
             self._show_editor()
-        attempts.run(suggested, state.sizes[name], job)
+        attempts.run(suggested, state.sizes[name], press)
 
-    def _start(self, work: Callable[[Job], object]) -> None:
+    def _start(self, work: Callable[[Press], object]) -> None:
         """On a thread, so that the kernel stays free for other cells and for the Stop button."""
 
-        def carry_out(job: Job) -> None:
+        def carry_out(press: Press) -> None:
             with self._lock:  # Waits for the press to be handled. Python 3.11 cannot parse code on two threads at once.
                 problem = None
             try:
-                work(job)
+                work(press)
             except (Exception, Stopped) as error:
                 problem = str(error)
             with self._lock:
-                self._job = None
+                self._press = None
                 try:
                     self._show_outcome()
                 finally:
                     self._show_status(self._controls.status["line"].removesuffix(_STARTING), problem=problem)
 
-        self._job = _jobs[self._attempts.saved.key] = Job(self._budget, self._show_status)
+        self._press = _jobs[self._attempts.saved.key] = Press(self._budget, self._show_status)
         self._show_status(_STARTING)
-        threading.Thread(target=carry_out, args=[self._job], name="evalbench-playground", daemon=True).start()
+        threading.Thread(target=carry_out, args=[self._press], name="evalbench-playground", daemon=True).start()
 
     def _show_status(self, line: str = "", is_silent: bool = False, problem: str | None = None) -> None:
-        status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._job is not None}
+        status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._press is not None}
         self._controls.show(status=status)
 
     def _show_editor(self, answered: str | None = None) -> None:

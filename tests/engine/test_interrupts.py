@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from itertools import count
 
 import evalbench as eb
-from evalbench.engine import driving
+from evalbench.engine.runner import Runner
 from tests.support.cases import echo, questions
 
-WAITING = driving.run_until_interrupted.__code__
+WAITING = Runner.wait.__code__
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import evalbench as eb
-from tests.support.cases import echo, questions
+from tests.support.cases import echo, questions, wait_until
 from tests.support.widgets import label_all
 
 exact, weighted = eb.scorers.exact, eb.scorers.weighted
@@ -159,7 +159,8 @@ def test_experiments_hold_no_file_open_each():
     id = eb.run(questions(3), echo).id
     before = len(psutil.Process().open_files())
     held = [eb.load_experiment(id) for _ in range(30)]
-    assert len(psutil.Process().open_files()) < before + 10
+    held += [eb.run(questions(3), echo) for _ in range(30)]
+    wait_until(lambda: len(psutil.Process().open_files()) < before + 40)  # SQLite keeps some to use again.
     assert {tuple(one.df["output"]) for one in held} == {("q0", "q1", "q2")}
 
 

@@ -161,7 +161,7 @@ class Upload:
         )
         self._send_changes(changes, sent)
         self._done += sum(run.position is not None for run in runs)
-        self._report("unfinished")
+        self._report("running")
 
     def _send_changes(self, changes: Iterable[Change], sent: SentItems) -> None:
         def count(sent: int) -> None:

@@ -14,9 +14,9 @@ from evalbench._util.codec import encode, encode_redacted
 from evalbench._util.names import unique
 from evalbench._util.tracebacks import describe
 from evalbench.engine.calling import Outcome
-from evalbench.engine.driving import run_loop
 from evalbench.engine.one_off import plan_one_case, score_trial, scores_by_name, tracing
 from evalbench.engine.plan import Plan
+from evalbench.engine.runner import run_loop
 from evalbench.engine.trials import ended_trial, failed, unsavable
 from evalbench.errors import EvalbenchError, UsageError
 from evalbench.integrations.pytest import RECORD

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from evalbench._util.formats import duration, one_line
-from evalbench.engine.driving import drive
-from evalbench.engine.runner import Runner
+from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import Stopped, UsageError
 from evalbench.types.progress import Progress
 from evalbench.views.progress import status_line
@@ -14,21 +13,21 @@ _REPORT_SECONDS = 0.25
 _SILENT_SECONDS = 3
 
 
-class Job:
+class Press:
     """`report` gets a line of progress, and whether the model has gone silent. `dollars` is the budget that is left."""
 
     def __init__(self, dollars: float | None, report: Callable[[str, bool], None]) -> None:
         self.dollars, self.report = dollars, report
-        self._runner: Runner | None = None
+        self._runner: TrialRunner | None = None
         self._is_stopped = self._drops_calls = False
 
-    def drive(self, runner: Runner, title: str) -> None:
+    def complete(self, runner: TrialRunner, title: str) -> None:
         """Raises unless the run went to its end."""
         self._runner, self._title, self._due = runner, title, 0.0
-        self._latest = self._last_reply = Progress(title, "unfinished", 0, 0, 0.0)
+        self._latest = self._last_reply = Progress(title, "running", 0, 0, 0.0)
         if self._is_stopped:
             self.stop(drop_calls=self._drops_calls)
-        drive(runner)
+        runner.complete()
         if runner.state == "out of budget":
             raise UsageError("The budget for one press is used up.")
         if self.dollars is not None:
@@ -42,7 +41,7 @@ class Job:
             runner.stop(Stopped())
 
     def update(self, progress: Progress) -> None:
-        self._latest, is_running = progress, progress.state == "unfinished"
+        self._latest, is_running = progress, progress.state == "running"
         if not is_running or _counts(progress) != _counts(self._last_reply):
             self._last_reply = progress
         if is_running and progress.seconds < self._due:

@@ -1,0 +1,299 @@
+"""Carrying out a plan: workers that run tasks, feeding workers that score their outputs."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from evalbench._util.arrays import Flags
+from evalbench._util.digests import without_dict_keys
+from evalbench._util.names import listing
+from evalbench.engine.calling import Caller
+from evalbench.engine.cluster import Cluster
+from evalbench.engine.failures import RepeatGuard
+from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.plan import Plan
+from evalbench.engine.recorder import Recorder
+from evalbench.engine.runner import Runner
+from evalbench.engine.scorers import BoundScorer
+from evalbench.engine.tally import Tally
+from evalbench.engine.trials import TrialSteps, stops_run, unsavable
+from evalbench.errors import NotFound, Stopped, StoreError
+from evalbench.store.opening import own_connection
+from evalbench.store.replies import Replies
+from evalbench.tracing.budget import Budget
+from evalbench.tracing.run import RunContext
+from evalbench.types.messages import Usage
+from evalbench.types.progress import Progress, ProgressListener
+from evalbench.types.results import Payer, Results, State, VariantInfo
+from evalbench.types.scores import ScorerResult
+from evalbench.types.trial import Trial
+
+
+class TrialRunner(Runner):
+    """Runs the plan's unfinished trials, and scores every output that lacks a score.
+
+    Attributes:
+        before: The results as it found them. `snapshot` gives later ones.
+        store: The file that it saves to.
+    """
+
+    def __init__(self, plan: Plan, listener: ProgressListener, store: Path | None = None) -> None:
+        plan.check()
+        database = own_connection(store)
+        self._cluster = None if plan.settings.executor is None else Cluster(plan)
+        self._recorder = Recorder(plan, database, listener.notice)
+        self.plan = plan = self._recorder.plan
+        self.before = results = self._recorder.before
+        self.store = database.path
+        self._variants = {variant.name: variant for variant in plan.variants}
+        self._tally = Tally(results, [scorer.name for scorer in plan.scorers])
+        self._early_stop = plan.stop_rule(results, listener.notice) if plan.stop_rule and results.stops_early else None
+        context = RunContext(
+            cache=Replies(database, results.cases.ids) if plan.settings.cache else None,
+            fresh_tasks=plan.settings.fresh_tasks,
+            experiment=results.id,
+            on_payment=partial(_pay, self._tally, self._recorder),
+            transaction=database.transaction,
+            budget=None if plan.settings.budget is None else Budget(plan.settings.budget),
+        )
+        super().__init__(context, listener)
+
+        self._to_run = plan.to_run(results)
+        self._to_score: list[int] = []
+        for position in np.flatnonzero(results.table.finished & ~self._to_run).tolist():
+            trial = results.trials[position]
+            if trial.status == "ok" and self._scorers_for(trial):
+                self._to_score.append(position)
+            else:
+                self._count(trial, is_new=False)
+        self._tally.total = int(self._to_run.sum()) + len(self._to_score)
+        # Failures that a user has chosen to resume past are not a reason to stop again.
+        has_record = results.table.finished.reshape(results.shape).any(axis=(0, 2), keepdims=True)
+        is_watched = self._to_run.reshape(results.shape) & ~has_record
+        self._guard = RepeatGuard(map(results.place, self._in_launch_order(is_watched.ravel())))
+
+    @cached_property
+    def results(self) -> Results:
+        """Once it has ended. If the store is what ended it, they may be only those that it began with."""
+        try:
+            return self.snapshot()
+        except (StoreError, NotFound):
+            if self.reason_to_stop is None:
+                raise
+            return self.before
+
+    def snapshot(self) -> Results:
+        """The results so far. Any thread may ask."""
+        return self._recorder.snapshot()
+
+    def advice(self) -> str:
+        results = self.results
+        way_on = "run it again with resume=True" if self.plan.tasks else "call score() again"
+        return (
+            f"{results.table.finished.sum():,} of {len(results.table):,} trials of {results.name!r} are saved. "
+            f"eb.last() opens them. To go on, {way_on}."
+        )
+
+    def raise_if_stopped(self) -> None:
+        super().raise_if_stopped()
+        if self.state == "out of budget":
+            self.listener.notice(f"The budget is used up. {self.advice()}")
+
+    def _tick(self) -> None:
+        self._recorder.flush()
+
+    def _progress(self) -> Progress:
+        return self._tally.snapshot()
+
+    def _finish(self) -> State:
+        if self._cluster is not None:
+            self._cluster.close()
+        state = super()._finish()
+        if state == "finished" and self._early_stop is not None and self._tally.done < self._tally.total:
+            state = "settled"
+        has_given_up = self._early_stop is not None and not self._early_stop.can_stop
+        try:
+            self._recorder.finish(
+                state=state,
+                notes=[*self.before.notes, *self._unseen_costs()],
+                variants=[self._as_it_ended(info) for info in self.before.variants],
+                stops_early=False if has_given_up else self.before.stops_early,
+            )
+        except StoreError as error:
+            self.stop(error)
+            return super()._finish()
+        return state
+
+    def _as_it_ended(self, info: VariantInfo) -> VariantInfo:
+        """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
+        if info.name not in self._variants:
+            return info
+        now = without_dict_keys(fingerprint(self._variants[info.name].task))
+        return replace(
+            info, fingerprint={name: part for name, part in info.fingerprint.items() if now.get(name) == part}
+        )
+
+    def _unseen_costs(self) -> list[str]:
+        unseen = [
+            name for name in self._tally.without_usage if name in self._variants and self._variants[name].is_timed
+        ]
+        if self._context.budget is None or not unseen:
+            return []
+        note = (
+            f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
+            "through eb.chat and eb.wrap, a framework's result that the task returns, and log_usage."
+        )
+        self.listener.notice(note)
+        return [note]
+
+    def _in_launch_order(self, chosen: Flags) -> Iterator[int]:
+        if self._early_stop is None:
+            return map(int, np.flatnonzero(chosen))
+        return (position for position in self._early_stop.positions() if chosen[position])
+
+    def _planned(self, position: int) -> Trial:
+        table = self.before.table
+        errors: tuple[str, ...] = ()
+        if table.status[position] == "failed":
+            errors = (*table.earlier_errors[position], table.error[position] or "")
+        return Trial(*self.before.place(position), earlier_errors=errors)
+
+    def _saved_outputs(self) -> Iterator[Trial]:
+        """Those that lack a score."""
+        results = self.before
+        for position, details in zip(self._to_score, results.table.details(np.array(self._to_score, int)), strict=True):
+            yield replace(results.trials[position], source=details)
+
+    async def _work(self, caller: Caller) -> None:
+        self._steps = TrialSteps(self.plan.cases, caller, self._context, self.plan.settings.timeout, self._cluster)
+        if self._cluster is not None:
+            self._cluster.open(self._context)
+        workers = range(min(self.plan.settings.concurrency, self._tally.total))
+        to_run = map(self._planned, self._in_launch_order(self._to_run))
+        to_score = self._saved_outputs()
+        outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
+        try:
+            async with asyncio.TaskGroup() as group:
+                if (budget := self._context.budget) is not None:
+                    trials, turn = chain(to_score, to_run), asyncio.Lock()
+                    for _ in workers:
+                        group.create_task(self._work_within(budget, trials, turn))
+                    return
+                for _ in workers:
+                    group.create_task(self._score_outputs(outputs))
+                feeders = [group.create_task(self._run_tasks(to_run, outputs)) for _ in workers]
+                for trial in to_score:
+                    if self.reason_to_stop is None:
+                        await outputs.put(trial)
+                await asyncio.gather(*feeders)
+                for _ in workers:
+                    await outputs.put(None)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
+        while not self._context.stopping and (planned := next(to_run, None)) is not None:
+            trial, _ = await self._run_task(planned)
+            if trial.status == "ok":
+                await outputs.put(trial)
+
+    async def _score_outputs(self, outputs: asyncio.Queue[Trial | None]) -> None:
+        while (trial := await outputs.get()) is not None:
+            await self._score(trial)
+
+    async def _work_within(self, budget: Budget, trials: Iterator[Trial], turn: asyncio.Lock) -> None:
+        """One worker sees a trial through to its scores, since the budget reserves money for all of it."""
+        while True:
+            async with AsyncExitStack() as reservation:
+                async with turn:  # So that trials start in their order.
+                    if self._context.stopping or (trial := next(trials, None)) is None:
+                        return
+                    kind = "" if trial.finished else trial.variant
+                    with suppress(Stopped):
+                        await reservation.enter_async_context(budget.reserve(kind, is_call=False))
+                if self._context.stopping:
+                    return
+                usages, paid = list[Usage | None](), 0.0
+                if not trial.finished:
+                    trial, paid = await self._run_task(trial)
+                    usages += [trial.usage, trial.user_usage]
+                if trial.status == "ok":
+                    trial, paid_for_scores = await self._score(trial)
+                    paid += paid_for_scores
+                    usages += [result.usage for name, result in trial.scored.items() if name in self._tally.scorers]
+                if trial.status == "ok" or paid:
+                    budget.observe_trial(kind, sum(usage.cost or 0.0 for usage in usages if usage), paid)
+
+    async def _run_task(self, planned: Trial) -> tuple[Trial, float]:
+        trial, error, paid = await self._steps.run_task(self._variants[planned.variant], planned)
+        try:
+            await self._recorder.add_trial(trial)
+        except StoreError:
+            raise
+        except Exception as cause:
+            trial, error = unsavable(trial, cause)
+            await self._recorder.add_trial(trial)
+        self._tally.count_cached(trial.usage)
+        self._tally.count_cached(trial.user_usage)
+        if trial.status == "not_run":
+            self._stop_if_fatal(error)
+            return trial, paid
+        if (repeated := self._guard.check(trial, error)) is not None:
+            self.stop(repeated)
+        if trial.status != "ok":
+            self._count(trial)
+        return trial, paid
+
+    async def _score(self, trial: Trial) -> tuple[Trial, float]:
+        """Returns the trial with its scores, and what it paid. An error never replaces a score."""
+        sent: list[str] = []
+        paid = 0.0
+        new: dict[str, ScorerResult] = {}
+        for scorer in self._scorers_for(trial):
+            given = replace(trial, scored={**trial.scored, **new}) if scorer.info.scorers else trial
+            result, error, cost = await self._steps.score(scorer, given, sent)
+            paid += cost
+            if result is None:
+                self._stop_if_fatal(error)
+                continue
+            self._tally.count_cached(result.usage)
+            earlier = trial.scored.get(scorer.name)
+            if earlier is None or not earlier.is_complete:
+                new[scorer.name] = result
+            elif result.is_complete:
+                new[scorer.name] = earlier if result.scores == earlier.scores else result
+        trial = replace(trial, scored={**trial.scored, **new})
+        self._recorder.add_results(trial, new)
+        self._count(trial)
+        return trial, paid
+
+    def _scorers_for(self, trial: Trial) -> list[BoundScorer]:
+        """A resume leaves alone what is scored. `score` asks afresh, since a scorer may read what nobody can see."""
+        if not trial.scored or not self.plan.tasks:
+            return self.plan.scorers
+        chosen: dict[str, BoundScorer] = {}
+        for scorer in self.plan.scorers:
+            result = trial.scored.get(scorer.name)
+            if result is None or not result.is_complete or chosen.keys() & scorer.info.scorers:
+                chosen[scorer.name] = scorer
+        return list(chosen.values())
+
+    def _count(self, trial: Trial, *, is_new: bool = True) -> None:
+        self._tally.count_trial(trial, is_new=is_new)
+        if self._early_stop is not None:
+            self._early_stop.count(trial)
+
+    def _stop_if_fatal(self, error: BaseException | None) -> None:
+        if (reason := stops_run(error)) is not None:
+            self.stop(reason)
+
+
+def _pay(tally: Tally, recorder: Recorder, payer: Payer, usage: Usage) -> None:
+    tally.count_payment(usage)
+    recorder.add_payment(payer, usage)
