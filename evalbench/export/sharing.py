@@ -60,7 +60,7 @@ class _Rules:
     def variant(self, one: VariantInfo) -> VariantInfo:
         route = {name: self.hide(one.parameters[name]) for name in _ROUTE if name in one.parameters}
         if one.is_code:
-            source = one.source if self._code else NO_CODE
+            source = one.source if self._code and not self.withheld.is_quoted_in(one.source) else NO_CODE
         elif "model" in route:
             source = NO_PROMPT if self.withheld.is_quoted_in(one.source) else one.source
         else:

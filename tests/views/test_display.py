@@ -110,6 +110,14 @@ def test_a_prompt_is_hidden_only_if_it_quotes_a_hidden_case(server):
     assert ("Is it billing?" in html, "quotes a hidden column" in html, "PRIVATE" in html) == (True, True, False)
 
 
+def test_code_is_left_out_if_it_quotes_a_hidden_case():
+    example = "PRIVATE question 1 is about billing"
+    data = [{"question": f"PRIVATE question {n}"} for n in range(3)]
+    exp = eb.run(data, {"task": lambda question: len(example + question)})
+    assert example in exp.to_html("a.html", code=True).read_text("utf-8")
+    assert "PRIVATE" not in exp.to_html("a.html", columns=[], code=True).read_text("utf-8")
+
+
 def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():
     with pytest.raises(UsageError) as raised:
         eb.run([{"answer": 1}], lambda: 1, expected="answr")
