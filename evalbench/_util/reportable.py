@@ -118,7 +118,7 @@ class FixedOutput(Reportable):
         return self.quotes
 
     def _repr_html_(self) -> str:
-        return self.html
+        return redact(self.html)
 
 
 def text_html(text: str) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 from IPython.display import DisplayHandle, display
 
 from evalbench._util.reportable import FixedOutput
-from evalbench._util.secrets import redact
 from evalbench._util.values import printable
 from evalbench.views.display import TableOutput
 
@@ -43,4 +42,4 @@ class PlainView:
         ]
         content = f'<p class="evalbench-no-kernel"><strong>{escape(self._message)}</strong></p>{output._repr_html_()}'
         style = f'<style class="evalbench-no-kernel">{",".join(hidden)}{{display:none}}</style>'
-        return {"text/html": printable(redact(f'{style}<div class="{plain} mathjax_ignore">{content}</div>'))}
+        return {"text/html": printable(f'{style}<div class="{plain} mathjax_ignore">{content}</div>')}
