@@ -172,7 +172,7 @@ def numbers_in(text: str) -> list[Candidate]:
 
 def expected_number(value: Any) -> Fraction | None:
     """`(4)` may be negative, and `<5` or `5+` is no one number."""
-    found = read_whole(value, NUMBERS)
+    found = None if is_spreadsheet_error(as_text(value)) else read_whole(value, NUMBERS)
     if found is None or any(mark in found.before for mark in "(<>≤≥±~") or found.after.startswith(("+", "-", " or ")):
         return None
     return cast("Fraction", found.value)

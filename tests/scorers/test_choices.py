@@ -49,6 +49,7 @@ CHOOSE_PARIS = [
     "Paris is the capital.",
     *("정답은 2번입니다", "正解は2番です。"),
     "Answer: B.Paris",
+    "الجواب: ٢",
     *(
         "답변: 2",
         "D는 북쪽에 있습니다.\n최종 답변: 2",
@@ -64,9 +65,11 @@ CHOOSE_PARIS = [
     [{"role": "user", "content": "A or C?"}, {"role": "assistant", "content": "B"}],
     "Answer choices:\n(A) Lyon\n(B) Paris\n\nIt is B.",
     "Answer: A city on the Seine, Paris.",
-    "(1) It is on the Seine. (3) It is large. So (B).",
 ]
 NAME_TWO = [
+    "(1) It is on the Seine. (3) It is large. So (B).",
+    "正解はBです。Cは誤りです。",
+    "(B) is right, since it is large. Next is (C).",
     "B rather than C",
     "The answer is B and C is a distractor.",
     "I would choose B over A.",

@@ -64,6 +64,8 @@ from evalbench.scorers import math
         ("0.333333", "1/3", "1/4"),
         ("6 + 2i", "2i + 6", "6 - 2i"),
         ("6.0 - 1.0i", "6 - i", "6"),
+        (r"\boxed{p-q}", "p - q", "q - p"),
+        (r"\boxed{1+2\mathrm{i}}", "1+2i", 3),
         ("2ab", "2ba", "2"),
         ("2", "2", "2mgh"),
         ("Die Lösung ist x^2 + 1.", "1 + x^2", "1"),

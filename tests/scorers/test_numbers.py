@@ -106,6 +106,8 @@ def test_a_part_of_something_else_is_no_answer(output, part):
         "6 * 7 = 42\n#### 42\n\nTom has 3 apples and 9 pears. How many?\n3 + 9 = 12\n#### 12",
         "The answer is 42.\n\nQ: And 3 + 9?\nA: The answer is 12.",
         "So \\boxed{42}. That took 12 steps.",
+        "#### 42 Question: Tom has 3 and 9. #### 12",
+        "#### 42<|endoftext|>Tom has 3 and 9.\n#### 12",
         "Answer: 42\nConfidence: 0.9",
         "The answer is 42. I checked it 12 times over.",
         "The answer is 12. Wait, the answer is 42.",
@@ -126,6 +128,7 @@ def test_the_marked_or_closing_number_is_the_answer(output):
 @pytest.mark.parametrize(
     "output",
     [
+        "#### 12 Tom has 6 boxes of 7 #### 42",
         *("12 or 42", "x = 12 or x = 42", "(12,42)", "After 12 days it is 42.", "It is not 42.", "Is it 42?"),
         *("Antwort: 12\nSicherheit: 42", "Antwort: 12\n\nFrage: Und 6 mal 7?\nAntwort: 42", "42pi", "42 + 3i"),
         *("The answer is 12 because 504 / 12 = 42", {"result": 12, "confidence": 42}, "42 " * 130_000),
@@ -150,7 +153,7 @@ def test_an_expected_value_that_is_not_one_number_is_refused_before_the_run(colu
 
 
 def test_a_spreadsheets_error_gets_no_score():
-    df = eb.run([{"expected": value} for value in ("#DIV/0!", "#N/A", "0 km/h", "1.200")], lambda: "0", number()).df
+    df = eb.run([{"expected": value} for value in ("#DIV/0!", "Err:502", "0 km/h", "1.200")], lambda: "0", number()).df
     assert df["number"].isna().tolist() == [True, True, False, False]
     assert df["number"][2:].tolist() == [True, False]
 

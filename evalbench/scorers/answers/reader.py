@@ -24,7 +24,7 @@ _JSON_OBJECT = re.compile(r"""\{\s*+["']""")
 _BOX = re.compile(r"\\boxed\s*+(" + r"\{(?:[^{}]++|" * 12 + "(?!)" + r")*+\}" * 12 + ")")
 _BETWEEN_BOXES = re.compile(r"(?:[\s$,;{}]|\\[()\[\]]|\\q?quad|\\text|and|or|\w\s?=){0,30}")
 _TAGGED = re.compile(r"<answer>([^<]*+)</answer>|\[\[(\w)\]\]")
-_HASHES = re.compile(r"####(?!#)(.*)")
+_HASHES = re.compile(r"####(?!#) *+(?!\d+[.)] |[^\W\d]{2})(.*?)(?=<\||####| \w++:|$)", re.M)  # Not a heading.
 _NAMED = re.compile(r"(?:nswer|NSWER)(?: is\b|[*\"']{0,2} ?[:：])[\s:*]*+")
 _NEXT_QUESTION = re.compile(r"\nQ(?:uestion)?:")
 _COLON = re.compile(r"(?<!\d)[:：]|[:：](?!\d)")
@@ -128,7 +128,9 @@ def _delimited(text: str, kind: AnswerType) -> list[Candidate]:
     if ("<answer>" in text or "[[" in text) and (tags := _TAGGED.findall(text)):
         return [read_answer("".join(tags[-1]), kind)]
     lines = _HASHES.findall(text) if kind.is_calculated else []
-    return next(filter(None, (_bare(line, kind) for line in dict.fromkeys(lines))), [])
+    if not any(_bare(line, kind) for line in dict.fromkeys(lines)):
+        return []
+    return [_only(_bare(lines[0], kind), kind)]
 
 
 def _corrected(text: str, kind: AnswerType) -> list[Candidate]:
@@ -175,17 +177,25 @@ def _calculated(text: str, kind: AnswerType) -> list[Candidate]:
 
 
 def _chosen(text: str, kind: AnswerType) -> list[Candidate]:
-    """Lines such as `anything: X`, or else bare ones, or else sentences that end in a candidate."""
+    """Lines such as `anything: X`, or else bare ones, or else sentences that open the reply or end in a candidate."""
     if "\n" not in text and (whole := _bare(text, kind)):  # An option's text may be several sentences.
         return whole
     sentences = _sentences(text)
     closing = _closing(text)
-    for rule in (_labelled, _bare):
-        marked = _gather(rule, sentences, kind)
-        if _is_one(marked) or rule(closing, kind):  # Otherwise they go through the options in turn.
-            return marked + _sole(closing, kind)
-    if _ending(closing, kind) or not _candidates(closing, kind):
-        return _gather(_ending, (sentence for sentence in sentences if not _bare(sentence, kind)), kind)
+    labelled = _gather(_labelled, sentences, kind)
+    if _is_one(labelled) or _labelled(closing, kind):  # Otherwise they go through the options in turn.
+        return labelled + _sole(closing, kind)
+    prose = [sentence for sentence in sentences if not _bare(sentence, kind)]
+    opening = _sole(prose[0], kind) if prose and prose[0] == sentences[0] else []
+    bare = _gather(_bare, sentences, kind)
+    if _bare(closing, kind):
+        return bare + opening + _gather(_ending, prose, kind)
+    if _is_one(bare):
+        return bare + _sole(closing, kind)
+    if _ending(closing, kind):
+        return opening + _gather(_ending, prose, kind)
+    if not _candidates(closing, kind):
+        return _gather(_ending, prose, kind)
     return _gather(_candidates, sentences, kind)
 
 

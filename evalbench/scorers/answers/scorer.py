@@ -25,4 +25,4 @@ class StatedAnswerScorer(TextScorer):
 
 def is_spreadsheet_error(text: str) -> bool:
     """Such as `#DIV/0!`. Its case gets no score."""
-    return text.startswith("#") and text.endswith(("!", "?"))
+    return text.startswith("Err:") or (text.startswith("#") and text.endswith(("!", "?")))

@@ -1,7 +1,7 @@
 """A case's options, wherever the data has them, and the one that its expected value means."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from string import ascii_uppercase
@@ -20,7 +20,8 @@ ExpectedAs = Literal["label", "text", "0-based", "1-based"]
 _LIST_COLUMNS = ("choices", "options", "answer_choices", "endings", "candidates")
 _OPTION_COLUMN = regex.compile(r"(?P<stem>(?:option|choice|answer|ending|opt?|sol)_?|)(?P<label>[a-z]|\d\d?)")
 _MARKER = re.compile(r"(?<!\S)(?P<open>[(\[]?)(?P<label>[A-Za-z]|\d\d?)(?P<close>[)\]]|[.:](?=\s|[^\x00-\x7f])|、)")
-_PLAINER = {
+_PLAINER: dict[regex.Pattern[str], str | Callable[[regex.Match[str]], str]] = {
+    regex.compile(r"[^\D0-9]"): lambda digit: str(int(digit[0])),
     regex.compile(r"\\(?:text|math)(?:bf|rm|it|sf)?\s?\{([^{}]*+)\}"): r"\1",
     regex.compile(r"\*\*([A-Z])([.:]?)\*\*"): r"(\1)\2",
     regex.compile(r"\*\*|[`$]|\\[()\[\]]|(?<![^\W_])[*_]|[*_](?![^\W_])|</?(?:b|i|p|em|strong)>"): "",

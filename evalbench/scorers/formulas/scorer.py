@@ -42,7 +42,7 @@ _PROSE = regex.compile(
     """,
     regex.VERBOSE | regex.V1,
 )
-_MATHEMATICAL = regex.compile(r"[\d\\^+=/*π∞√¼-¾⅐-⅞]|pi\b")
+_MATHEMATICAL = regex.compile(r"[\d\\^+=/*π∞√¼-¾⅐-⅞]|pi\b|\w ?- ?\w|\(\w\)")
 _EXCLAMATION = regex.compile(
     r"!(?<=(?:\p{L}{2}[ :*]{1,6}|[是为] ?)-?[\d.,/]{1,30}\*{0,2}!)!*+(?=\*{0,2}(?:\n|$| \p{Lu}))"
 )

@@ -15,7 +15,7 @@ import math_verify
 import sympy
 from latex2sympy2_extended import latex2sympy
 
-_UNIT = re.compile(r"\\(?:text|mathrm|mbox)|\d\\? +[a-zA-Z]")
+_UNIT = re.compile(r"\\(?:text|mathrm|mbox)(?!\{[ie]\})|\d\\? +[a-zA-Z]")
 _MOST_BYTES = 2 << 30
 
 
