@@ -92,7 +92,7 @@ def test_scoring_again_replaces_the_same_scorer_and_no_other():
     [
         ([s.exact()], [s.exact(field="a", ignore_case=True)], {"exact": 1}),
         ([s.exact(extract="z")], [s.exact(extract=lambda output: output["b"])], {"exact": 1}),
-        ([s.length(max=1), s.contains("z")], [s.length(max=99)], {"length": 1, "contains": 0}),
+        ([s.length(max=1), s.contains("z", field="a")], [s.length(max=99)], {"length": 1, "contains": 0}),
         ([s.max_latency(-1)], [s.max_latency(99)], {"max_latency": 1}),
         (
             [s.exact(field="b"), s.exact(field="a")],
