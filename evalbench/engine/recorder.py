@@ -92,11 +92,11 @@ class Recorder:
                 self.add_scorers([*self.before.scorers, *new])
                 for position in np.flatnonzero(self._rows).tolist():
                     scored = {scorer.name: ScorerResult({}) for scorer in new}
-                    self.add_results(replace(self.before.trials[position], scored=scored), scored)
+                    self.add_results(self.before.trials[position]._replace(scored=scored), scored)
                 self.flush()
             scored = {scorer.name: ScorerResult({}) for scorer in self.before.scorers} | {**trial.scored}
             self._uncommitted.append(encode_trial(trial))
-            self.add_results(replace(trial, scored=scored), scored)
+            self.add_results(trial._replace(scored=scored), scored)
             self.flush()
 
     def add_results(self, trial: Trial, scorers: Collection[str]) -> None:

@@ -42,6 +42,7 @@ class BoundScorer:
             else Parameters(list(scorer.fields), list(scorer.optional_fields))
         )
         self.bound = bind_scorer(scorer.function, wanted, cases, f"The scorer {info.name!r}", earlier)
+        self.only_computes = not (scorer.blocks or self.bound.is_async)
         asks = [*wanted.required, *(["expected"] if wanted.takes_rest and "expected" in wanted.optional else [])]
         guess = next((dimension for name, dimension in _LOOKS_AT.items() if name in asks), "output")
         info.checks = dict(scorer.dimensions) or {OWN_NAME: guess}

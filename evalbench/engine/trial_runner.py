@@ -168,7 +168,7 @@ class TrialRunner(Runner):
         """Those that lack a score."""
         results = self.before
         for position, details in zip(self._to_score, results.table.details(np.array(self._to_score, int)), strict=True):
-            yield replace(results.trials[position], source=details)
+            yield results.trials[position]._replace(source=details)
 
     async def _work(self, caller: Caller) -> None:
         self._steps = TrialSteps(self.plan.cases, caller, self._context, self.plan.settings.timeout, self._cluster)
@@ -198,10 +198,12 @@ class TrialRunner(Runner):
             raise errors.exceptions[0] from None
 
     async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
+        """Judges have workers of their own, so that tasks go on meanwhile. A quick score is not worth handing over."""
+        pass_on = self._score if all(scorer.only_computes for scorer in self.plan.scorers) else outputs.put
         while not self._context.stopping and (planned := next(to_run, None)) is not None:
             trial, _ = await self._run_task(planned)
             if trial.status == "ok":
-                await outputs.put(trial)
+                await pass_on(trial)
 
     async def _score_outputs(self, outputs: asyncio.Queue[Trial | None]) -> None:
         while (trial := await outputs.get()) is not None:
@@ -256,7 +258,7 @@ class TrialRunner(Runner):
         paid = 0.0
         new: dict[str, ScorerResult] = {}
         for scorer in self._scorers_for(trial):
-            given = replace(trial, scored={**trial.scored, **new}) if scorer.info.scorers else trial
+            given = trial._replace(scored={**trial.scored, **new}) if scorer.info.scorers else trial
             result, error, cost = await self._steps.score(scorer, given, sent)
             paid += cost
             if result is None:
@@ -268,7 +270,7 @@ class TrialRunner(Runner):
                 new[scorer.name] = result
             elif result.is_complete:
                 new[scorer.name] = earlier if result.scores == earlier.scores else result
-        trial = replace(trial, scored={**trial.scored, **new})
+        trial = trial._replace(scored={**trial.scored, **new})
         self._recorder.add_results(trial, new)
         self._count(trial)
         return trial, paid

@@ -25,6 +25,7 @@ from evalbench.types.messages import total_usage
 from evalbench.types.scores import FAILED, PASSED, Score, ScorerResult
 from evalbench.types.trial import Details, Trial
 
+_BARE = {value: Score(value) for value in (True, False)}
 _SHORT_TEXT = 4000
 _ONLY_A_REPR = "The output was an object that cannot be saved, so only its repr is left."
 
@@ -45,7 +46,7 @@ class TrialSteps:
             self.run, Origin("task", variant.name, self.cases.ids[planned.case], planned.repeat), self.timeout
         )
         trial, error = ended_trial(planned, started, trace, await self._call(variant.bound, planned, trace))
-        return trial if variant.is_timed else replace(trial, latency=None), error, trace.paid
+        return trial if variant.is_timed else trial._replace(latency=None), error, trace.paid
 
     async def score(
         self, scorer: BoundScorer, trial: Trial, sent: list[str]
@@ -54,9 +55,10 @@ class TrialSteps:
 
         A trial's scorers share `sent`, so that two identical judges give two opinions.
         """
-        if isinstance(trial.output, Unsaved) and "output" in scorer.bound.sources:
+        output = trial.output
+        if isinstance(output, Unsaved) and "output" in scorer.bound.sources:
             return ScorerResult({}, _ONLY_A_REPR), None, 0.0
-        if not scorer.scorer.blocks and not scorer.bound.is_async and _is_short(trial.details):
+        if scorer.only_computes and _is_short(output):
             return _score_at_once(scorer, self.cases.rows[trial.case], trial), None, 0.0
         origin = Origin("scorer", scorer.name, self.cases.ids[trial.case], trial.repeat, sent)
         trace = Trace(self.run, origin, self.timeout)
@@ -95,21 +97,20 @@ def ended_trial(planned: Trial, started: float, trace: Trace, outcome: Outcome) 
         started=started,
         ended=ended,
         latency=trace.clock.elapsed() if has_run else None,
-        usage=details.usage,
         user_usage=trace.user_usage,
-        is_cut_off=details.is_cut_off,
-        calls_tools=details.calls_tools,
         logged_scores=dict(trace.scores) or None,
         earlier_errors=planned.earlier_errors,
         source=details,
     )
+    if spans:
+        trial = trial.with_details(details)
     return failed(trial, error) if has_run and error is not None else trial, error
 
 
 def failed(trial: Trial, error: BaseException) -> Trial:
     details = Details(None, trial.spans, format_traceback(error), trial.details.reasoning)
-    trial = replace(trial, status="failed", error=describe(error), source=details)
-    return trial if provider_fault(error) is None else replace(trial, status="unavailable", latency=None)
+    trial = trial._replace(status="failed", error=describe(error), source=details)
+    return trial if provider_fault(error) is None else trial._replace(status="unavailable", latency=None)
 
 
 def unsavable(trial: Trial, cause: Exception) -> tuple[Trial, ValueError]:
@@ -134,11 +135,9 @@ def _was_denied(trace: Trace, error: BaseException | None) -> bool:
     return trace.was_denied or (error is not None and (isinstance(error, Stopped) or stops_run(error) is not None))
 
 
-def _is_short(details: Details) -> bool:
+def _is_short(output: Any) -> bool:
     """Scoring a long output on the event loop would hold up the other trials, and count as their time."""
-    if type(details.output) is str:
-        return len(details.output) <= _SHORT_TEXT
-    return isinstance(details.output, bool | int | float | None)
+    return len(output) <= _SHORT_TEXT if type(output) is str else isinstance(output, bool | int | float | None)
 
 
 def _score_at_once(scorer: BoundScorer, row: Case, trial: Trial) -> ScorerResult:
@@ -162,7 +161,7 @@ def _result(outcome: Outcome, scorer: BoundScorer, trace: Trace) -> ScorerResult
 
 
 def _read(returned: Any, scorer: BoundScorer) -> ScorerResult:
-    if type(returned) is Score and type(returned.value) is bool and returned == Score(returned.value):
+    if type(returned) is Score and type(returned.value) is bool and returned == _BARE[returned.value]:
         returned = returned.value
     if type(returned) is bool:
         return PASSED if returned else FAILED

@@ -101,8 +101,7 @@ class _Rules:
             for span in self.withheld.spans(details.spans)
         )
         shows_traceback = self._code and not self.withheld.hides("error")
-        return replace(
-            details,
+        return details._replace(
             spans=spans,
             traceback=self._error(details.traceback) if details.traceback and shows_traceback else None,
             reasoning=None if self.withheld.hides("prompt") else details.reasoning,

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
+from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of, final_reply, refuse_expected
@@ -57,7 +58,7 @@ class TextScorer(OutputScorer):
     def compare(self, answer: Any, accepted: list[Any]) -> Score | None: ...
 
     def check(self, answer: Any, expected: Any) -> Score | None:
-        if self.needs_expected and not self.reads_records:
+        if self.needs_expected and not self.reads_records and type(expected) is not str:
             self.check_expected(alternatives(expected))  # When called directly, there is no run to stop.
         accepted = _accepted(expected, answer) if self.own_target is None else alternatives(self.own_target)
         score = self.compare(answer, accepted) if accepted else None
@@ -66,6 +67,8 @@ class TextScorer(OutputScorer):
         return score
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> Any:
+        if type(output) is str and self.field is None and self.extract is None:
+            return split_reasoning(output)[1]
         answer = whole = super().answer_in(output, logged)
         if not callable(self.extract):
             answer = whole = final_reply(whole)
@@ -120,8 +123,8 @@ def _is_item(answer: Any, items: Any) -> bool:
 
 def alternatives(expected: Any) -> list[Any]:
     """A blank cell is no answer, whether it was read as a gap or as text. `[""]` expects an empty output."""
-    if isinstance(expected, str) and not expected.strip():
-        return []
+    if isinstance(expected, str):
+        return [expected] if expected.strip() else []
     options = expected if isinstance(expected, list | tuple | set) else [expected]
     return [option for option in options if option is not None]
 

@@ -67,5 +67,5 @@ def _ever_smaller(details: Details) -> Iterator[Details]:
             spans = [
                 replace(one, input=abridged(one.input, limit), output=abridged(one.output, limit)) for one in spans
             ]
-            yield replace(details, spans=spans)
-        yield replace(details, spans=[Span("step", f"{len(spans):,} spans, too many to save")])
+            yield details._replace(spans=spans)
+        yield details._replace(spans=[Span("step", f"{len(spans):,} spans, too many to save")])

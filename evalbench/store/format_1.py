@@ -151,7 +151,7 @@ def _trial(blank: Trial, record: Document) -> Trial:
         scores = documents.load_result({"scores": grading["scores"]}).scores
         scored[name] = ScorerResult(scores, grading.get("error"), total_usage(map(_usage, grading.get("calls", ()))))
     facts = {name: record[name] for name in ("status", "started", "latency", "error")}
-    trial = replace(blank, **facts, **documents.load_summary(record), scored=scored)
+    trial = blank._replace(**facts, **documents.load_summary(record), scored=scored)
     return trial.with_details(Details(record["output"], tuple(spans), record.get("traceback")))
 
 

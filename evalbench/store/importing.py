@@ -38,7 +38,7 @@ def add_experiment(experiments: Experiments, header: Results, trials: Iterable[T
                 )
                 for scorer in (scorer for scorer in header.scorers if scorer not in last):
                     writer.add_scores(ours, scorer, [trial for trial in added if scorer.name in trial.scored], rows)
-                waiting += [replace(one, source=Details()) for one in added if any(s.name in one.scored for s in last)]
+                waiting += [one._replace(source=Details()) for one in added if any(s.name in one.scored for s in last)]
         ours = saved.load(cases=ours.cases) if waiting else ours
         for scorer in last:
             _add_scores(saved, ours, scorer, [trial for trial in waiting if scorer.name in trial.scored])
@@ -81,7 +81,7 @@ def _add_scores(saved: SavedExperiment, ours: Results, scorer: ScorerInfo, trial
     """Gives our trials the results that these have."""
     if scorer.is_labels:
         own = (ours.trials[ours.position(trial.case, trial.variant, trial.repeat)] for trial in trials)
-        labelled = [replace(trial, scored=other.scored) for trial, other in zip(own, trials, strict=True)]
+        labelled = [trial._replace(scored=other.scored) for trial, other in zip(own, trials, strict=True)]
         import_labels(saved.database, saved.key, ours, scorer, labelled)
     else:
         with saved.writing() as writer:
@@ -120,7 +120,7 @@ def _pairs(ours: Results, other: Results) -> Iterator[tuple[Trial, Trial]]:
     cases = {id: at for at, id in enumerate(ours.cases.ids)}
     for theirs in other.trials:
         case = cases[other.cases.ids[theirs.case]]
-        yield ours.trials[ours.position(case, theirs.variant, theirs.repeat)], replace(theirs, case=case)
+        yield ours.trials[ours.position(case, theirs.variant, theirs.repeat)], theirs._replace(case=case)
 
 
 def _replaces(later: Trial, earlier: Trial) -> bool:

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from evalbench._util.codec import encode
 from evalbench.types.messages import Usage, total_usage
@@ -20,8 +20,7 @@ TRIAL_COLUMNS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Details:
+class Details(NamedTuple):
     """The large parts of a trial. `reasoning` is what stood between reasoning tags in the output."""
 
     output: Any = None
@@ -31,7 +30,7 @@ class Details:
 
     @property
     def usage(self) -> Usage | None:
-        return total_usage(span.usage for span in self.spans)
+        return total_usage(span.usage for span in self.spans) if self.spans else None
 
     @property
     def is_cut_off(self) -> bool:
@@ -69,8 +68,7 @@ Reader = Callable[[Sequence[int]], Iterable[Details]]
 Source = Details | Reader
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
+class Trial(NamedTuple):
     """One case × one variant × one repeat. `case` is a position in the experiment's cases.
 
     Details may stay on disk: `source` is then the function that reads them from the trial's `row` in the store.
@@ -91,7 +89,7 @@ class Trial:
     logged_scores: Mapping[str, Score] | None = None
     earlier_errors: tuple[str, ...] = ()
     """Of the attempts that failed before this one."""
-    scored: Mapping[str, ScorerResult] = field(default_factory=dict)
+    scored: Mapping[str, ScorerResult] = MappingProxyType({})
     """By scorer."""
     source: Source = Details()
     row: int = 0
@@ -105,12 +103,12 @@ class Trial:
 
     def with_details(self, details: Details) -> "Trial":
         """A copy that has them, and what their spans show."""
-        return replace(
-            self, source=details, usage=details.usage, is_cut_off=details.is_cut_off, calls_tools=details.calls_tools
+        return self._replace(
+            source=details, usage=details.usage, is_cut_off=details.is_cut_off, calls_tools=details.calls_tools
         )
 
     def with_result(self, scorer: str, result: ScorerResult) -> "Trial":
-        return replace(self, scored={**self.scored, scorer: result})
+        return self._replace(scored={**self.scored, scorer: result})
 
     @property
     def finished(self) -> bool:

@@ -1,7 +1,5 @@
 """A loss in macro F1 that accuracy hides."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -80,7 +78,7 @@ def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
         results = results_for(truth, repeats)
         guesses = random.choice(11, len(results.trials), p=shares).tolist()
         results = results.with_trials(
-            replace(trial, status="ok", source=Details(truth[trial.case] if random.random() < 0.7 else guess))
+            trial._replace(status="ok", source=Details(truth[trial.case] if random.random() < 0.7 else guess))
             for trial, guess in zip(results.trials, guesses, strict=True)
         )
         flags.append(bool(macro_f1_losses(Analysis(results), {1: 0})))
@@ -90,5 +88,5 @@ def test_identical_noisy_classifiers_are_rarely_flagged(size, repeats):
 @pytest.mark.parametrize("expected", [[f"answer {n}" for n in range(20)], [["a"], ["b"]] * 10, ["a" * 99, "b"] * 10])
 def test_outputs_are_not_read_unless_the_answers_look_like_classes(expected):
     results = results_for(expected)
-    results = results.with_trials(replace(trial, status="ok", source=None) for trial in results.trials)
+    results = results.with_trials(trial._replace(status="ok", source=None) for trial in results.trials)
     assert macro_f1_losses(Analysis(results), {1: 0}) == []

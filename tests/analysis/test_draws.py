@@ -123,7 +123,7 @@ def test_intervals_cover_with_equal_and_unequal_chances(chance_if_bad):
             results,
             scorers=[ScorerInfo("human", is_labels=True)],
             draws=draws_to_save(results, "human", drawn, is_blind=True),
-        ).with_trials(dataclasses.replace(results.trials[at], scored=label) for at, label in given.items())
+        ).with_trials(results.trials[at]._replace(scored=label) for at, label in given.items())
         analysis = Analysis(labelled)
         mean = mean_of(analysis, analysis.score("human"), 0)
         covered.append(mean.low <= 0.8 <= mean.high)

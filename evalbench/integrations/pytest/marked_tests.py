@@ -5,7 +5,7 @@ import inspect
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import pytest
@@ -128,7 +128,7 @@ class _Attempt:
             self._trial, fault = run_loop.submit(score_trial(self._trial, plan, trace)).result()
         if isinstance(fault, EvalbenchError):
             errors = {one.name: ScorerResult({}, str(fault)) for one in plan.scorers}
-            self._trial = replace(self._trial, scored={**errors, **self._trial.scored})
+            self._trial = self._trial._replace(scored={**errors, **self._trial.scored})
         elif fault is not None:
             raise fault
 

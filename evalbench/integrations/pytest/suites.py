@@ -109,7 +109,7 @@ class _Suite:
             output, document, scorers = decode(record)
             trial = documents.load_record(case, "test", 0, output, document)
         elif _is_crash(report):
-            trial = replace(saved, started=saved.started or time.time()).with_result("passed", FAILED)
+            trial = saved._replace(started=saved.started or time.time()).with_result("passed", FAILED)
             trial, scorers = failed(trial, RuntimeError(report.longreprtext)), []
         else:
             if report.when == "teardown" and saved.status == "not_run":  # It was skipped.

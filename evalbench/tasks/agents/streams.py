@@ -43,6 +43,8 @@ async def resolve(value: Any, trace: Trace) -> Any:
     """What a function returned, once it is awaited and, if it is a stream, read to its end."""
     while isinstance(value, Awaitable):  # The second round mends a forgotten `await`.
         value = await value
+        if type(value) is str:
+            return value
     if is_async_stream(value):
         return await _aread_whole(value, trace)
     if is_stream(value):
