@@ -72,19 +72,19 @@ def _close_ones(leader: Standing, tied: Sequence[Standing], score: NumericScore)
 
 
 def _risk(one: Standing, score: NumericScore) -> str:
-    if math.isnan(one.max_drop):
-        return "too few cases to tell"
-    return f"could be {signed(one.max_drop, is_rate=score.is_rate).removeprefix('+')} worse"
+    return "too few cases to tell" if math.isnan(one.max_drop) else _could_lose(one.max_drop, score)
 
 
 def _effect(change: Difference) -> str:
-    """An unclear one has its interval, so that it is not read as no effect."""
-    is_rate = change.score.is_rate
-    text = f"{signed(change.difference, is_rate=is_rate)}, {change.verdict}"
-    if change.verdict != "unclear" or math.isnan(change.possible_drop):
-        return text
-    low, high = (signed(end, is_rate=is_rate).removesuffix(" pts") for end in change.test.interval)
-    return f"{text}: {low} to {high}"
+    """An unclear one says what it could lose, so that it is not read as harmless."""
+    text = f"{signed(change.difference, is_rate=change.score.is_rate)}, {change.verdict}"
+    if change.verdict == "unclear" and change.possible_drop > 0:
+        return f"{text}, {_could_lose(change.possible_drop, change.score)}"
+    return text
+
+
+def _could_lose(drop: float, score: NumericScore) -> str:
+    return f"could be {signed(drop, is_rate=score.is_rate).removeprefix('+')} worse"
 
 
 def _axes(analysis: Analysis, score: NumericScore) -> Iterator[str]:
