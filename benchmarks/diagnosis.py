@@ -12,8 +12,8 @@ import numpy as np
 
 import evalbench as eb
 from benchmarks.simulated import scored
-from evalbench.analysis.diagnosis import diagnose
-from evalbench.analysis.scores import Analysis
+from evalbench.analysis.analysis import Analysis
+from evalbench.diagnosis.diagnosed import diagnose
 
 DESIGNS = {
     "plain": (120, 1, None, 0.4),

@@ -19,7 +19,7 @@ import pandas as pd
 
 import evalbench as eb
 from evalbench.data.cases import make_cases
-from evalbench.search.sizes import Sizes
+from evalbench.tuning.sizes import Sizes
 
 CASES, MAX_TRIALS, NULL_RUNS = 200, 200, 300
 THINGS = ["lamp", "kettle", "jacket", "printer", "backpack", "monitor", "blender", "chair", "camera", "heater"]

@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 
 import evalbench as eb
-from evalbench.analysis.comparison import difference
-from evalbench.analysis.scores import Analysis
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import difference
 from evalbench.analysis.summary import mean_of
+from evalbench.core.results import Results, VariantInfo
+from evalbench.core.scores import OWN_NAME, ScorerResult
+from evalbench.core.table import TrialTable
+from evalbench.core.trial import Trial
 from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import bind_scorers
-from evalbench.types.results import Results, VariantInfo
-from evalbench.types.scores import OWN_NAME, ScorerResult
-from evalbench.types.table import TrialTable
-from evalbench.types.trial import Trial
 
 
 def classes(shares, recalls):

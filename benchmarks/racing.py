@@ -13,10 +13,10 @@ import numpy as np
 
 import evalbench as eb
 from benchmarks.simulated import scored
+from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.early_stop import Race
-from evalbench.analysis.scores import Analysis
-from evalbench.types.cases import Cases
-from evalbench.types.results import Results, ScorerInfo, VariantInfo
+from evalbench.core.cases import Cases
+from evalbench.core.results import Results, ScorerInfo, VariantInfo
 
 
 def results_of(passes, seed=0):

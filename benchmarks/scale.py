@@ -86,7 +86,7 @@ def answering(variant: str, size: int) -> Callable[[str], str]:
 def take_steps(trials: int, size: int, steps: list[str]) -> Figures:
     """For each step: its seconds, the megabytes that it wrote, and the process's peak memory so far."""
     job, figures, process = Job(trials, size), {}, psutil.Process()
-    for module in ("scipy.stats", "pyarrow.parquet", "evalbench.api.running", "evalbench.api.saved"):
+    for module in ("scipy.stats", "pyarrow.parquet", "evalbench.experiment.run", "evalbench.experiment.saved"):
         __import__(module)
     for step in steps:
         began, written = perf_counter(), process.io_counters().write_chars

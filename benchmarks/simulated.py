@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalbench.types.column import Column
-from evalbench.types.scores import OWN_NAME, Score, ScorerResult
+from evalbench.core.column import Column
+from evalbench.core.scores import OWN_NAME, Score, ScorerResult
 
 
 def scored(results, **values):

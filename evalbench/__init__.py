@@ -18,28 +18,27 @@ if TYPE_CHECKING:
     from evalbench import errors as errors
     from evalbench import metrics as metrics
     from evalbench import scorers as scorers
+    from evalbench import suites as suites
     from evalbench._util.media import Media as Media
-    from evalbench.api.comparison import Comparison as Comparison
-    from evalbench.api.diagnosis import Diagnosis as Diagnosis
-    from evalbench.api.estimate import dry_run as dry_run
-    from evalbench.api.expansion import expand as expand
-    from evalbench.api.expectations import expect as expect
-    from evalbench.api.experiment import Experiment as Experiment
-    from evalbench.api.experiment import compare as compare
-    from evalbench.api.history import history as history
-    from evalbench.api.improvement import Improvement as Improvement
-    from evalbench.api.improvement import improve as improve
-    from evalbench.api.running import arun as arun
-    from evalbench.api.running import run as run
-    from evalbench.api.saved import clear_cache as clear_cache
-    from evalbench.api.saved import delete_experiment as delete_experiment
-    from evalbench.api.saved import last as last
-    from evalbench.api.saved import load_experiment as load_experiment
-    from evalbench.api.saved import read_parquet as read_parquet
+    from evalbench.connectors.otel import span_processor as span_processor
+    from evalbench.core.scores import Score as Score
     from evalbench.data.loading import load as load
+    from evalbench.diagnosis.diagnosis import Diagnosis as Diagnosis
     from evalbench.errors import EvalbenchError as EvalbenchError
-    from evalbench.integrations.evalview import suites as suites
-    from evalbench.integrations.otel import span_processor as span_processor
+    from evalbench.experiment.comparison import Comparison as Comparison
+    from evalbench.experiment.dry_run import dry_run as dry_run
+    from evalbench.experiment.experiment import Experiment as Experiment
+    from evalbench.experiment.experiment import compare as compare
+    from evalbench.experiment.history import history as history
+    from evalbench.experiment.run import arun as arun
+    from evalbench.experiment.run import run as run
+    from evalbench.experiment.saved import clear_cache as clear_cache
+    from evalbench.experiment.saved import delete_experiment as delete_experiment
+    from evalbench.experiment.saved import last as last
+    from evalbench.experiment.saved import load_experiment as load_experiment
+    from evalbench.experiment.saved import read_parquet as read_parquet
+    from evalbench.gates.expect import expect as expect
+    from evalbench.labelling.labeller import label as label
     from evalbench.metrics.custom import metric as metric
     from evalbench.models.chat import achat as achat
     from evalbench.models.chat import chat as chat
@@ -49,33 +48,33 @@ if TYPE_CHECKING:
     from evalbench.tasks.grid import grid as grid
     from evalbench.tasks.prompt import Prompt as Prompt
     from evalbench.tasks.recorded import recorded as recorded
+    from evalbench.testsets.variations import expand as expand
     from evalbench.tracing.logs import log_output as log_output
     from evalbench.tracing.logs import log_score as log_score
     from evalbench.tracing.steps import step as step
-    from evalbench.types.scores import Score as Score
-    from evalbench.widgets.labelling import label as label
-    from evalbench.widgets.playground import playground as playground
+    from evalbench.tuning.improvement import Improvement as Improvement
+    from evalbench.tuning.improvement import improve as improve
+    from evalbench.tuning.playground.playground import playground as playground
 
 # Each name loads on first use. pytest imports this package on every run, evals or not, to find the plugin.
-_MODULES = {name: name for name in ("agents", "errors", "metrics", "scorers")}
-_MODULES["suites"] = "integrations.evalview.suites"
+_MODULES = {name: name for name in ("agents", "errors", "metrics", "scorers", "suites")}
 _MEMBERS = {
     "_util.media": ["Media"],
-    "api.comparison": ["Comparison"],
-    "api.diagnosis": ["Diagnosis"],
-    "api.estimate": ["dry_run"],
-    "api.expansion": ["expand"],
-    "api.experiment": ["Experiment", "compare"],
-    "api.history": ["history"],
-    "api.improvement": ["Improvement", "improve"],
-    "api.running": ["arun", "run"],
-    "api.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
+    "experiment.comparison": ["Comparison"],
+    "diagnosis.diagnosis": ["Diagnosis"],
+    "experiment.dry_run": ["dry_run"],
+    "testsets.variations": ["expand"],
+    "experiment.experiment": ["Experiment", "compare"],
+    "experiment.history": ["history"],
+    "tuning.improvement": ["Improvement", "improve"],
+    "experiment.run": ["arun", "run"],
+    "experiment.saved": ["clear_cache", "delete_experiment", "last", "load_experiment", "read_parquet"],
     "errors": ["EvalbenchError"],
     "tracing.logs": ["log_output", "log_score"],
     "tracing.steps": ["step"],
-    "types.scores": ["Score"],
+    "core.scores": ["Score"],
     "data.loading": ["load"],
-    "integrations.otel": ["span_processor"],
+    "connectors.otel": ["span_processor"],
     "metrics.custom": ["metric"],
     "models.chat": ["achat", "chat"],
     "models.model": ["Model"],
@@ -84,9 +83,9 @@ _MEMBERS = {
     "tasks.grid": ["grid"],
     "tasks.prompt": ["Prompt"],
     "tasks.recorded": ["recorded"],
-    "api.expectations": ["expect"],
-    "widgets.labelling": ["label"],
-    "widgets.playground": ["playground"],
+    "gates.expect": ["expect"],
+    "labelling.labeller": ["label"],
+    "tuning.playground.playground": ["playground"],
 }
 _HOMES = {name: module for module, names in _MEMBERS.items() for name in names}
 

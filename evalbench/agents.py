@@ -6,7 +6,7 @@ calls and usage are read from that:
     eb.run(data, lambda question: graph.invoke({"messages": [("user", question)]}), [eb.scorers.tools_called()])
 """
 
-from evalbench.integrations.evalview.http import http
+from evalbench.connectors.evalview.http import http
 from evalbench.tasks.agents.dify import dify
 from evalbench.tasks.agents.frameworks import final_answer
 from evalbench.tasks.agents.langgraph import langgraph

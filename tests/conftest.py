@@ -107,7 +107,7 @@ def lab(page, tmp_path):
 
 @pytest.fixture
 def smith(monkeypatch, tmp_path):
-    monkeypatch.setattr("evalbench.export.langsmith.client.PAUSES", [0.01, 0.01])
+    monkeypatch.setattr("evalbench.connectors.langsmith.client.PAUSES", [0.01, 0.01])
     smith = LangSmithStandIn()
     monkeypatch.setenv("LANGSMITH_ENDPOINT", smith.server.root)
     monkeypatch.setenv("LANGSMITH_API_KEY", KEY)

@@ -7,10 +7,10 @@ import pandas as pd
 
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.frames import frame
-from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.differences import Baselines
 from evalbench.analysis.frames import data_names
-from evalbench.analysis.paired import TIE
-from evalbench.analysis.scores import Analysis, NumericScore
+from evalbench.stats.paired import TIE
 
 _COLUMNS = (
     *("case", "variant", "baseline_output", "output", "baseline_score", "score", "difference"),

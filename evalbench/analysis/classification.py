@@ -10,16 +10,16 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
-from evalbench.analysis.comparison import Baselines
-from evalbench.analysis.intervals import ALPHA
-from evalbench.analysis.paired import TIE, holm
-from evalbench.analysis.scores import Analysis
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import Baselines
+from evalbench.core.table import TrialTable
 from evalbench.errors import UsageError
 from evalbench.metrics.base import ANSWER, Metric
 from evalbench.metrics.classification import f1
 from evalbench.metrics.labels import ClassReader, classes_among, label_key
 from evalbench.scorers.fields import NoAnswer, expected_field, field_of
-from evalbench.types.table import TrialTable
+from evalbench.stats.intervals import ALPHA
+from evalbench.stats.paired import TIE, holm
 
 MOST_CLASSES = 200
 OTHER, FAILED = "(other)", "(failed)"

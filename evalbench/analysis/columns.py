@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench._util.names import unique
-from evalbench.analysis.anytime import launch_order
 from evalbench.analysis.metrics import MetricTrials
+from evalbench.core.column import Column
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import OWN_NAME, Scale, Score, ScorerResult, ScoreValue, bounds_of, worst_value
+from evalbench.core.trial import TRIAL_COLUMNS
 from evalbench.metrics.classification import Classification
-from evalbench.types.column import Column
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import OWN_NAME, Scale, Score, ScorerResult, ScoreValue, bounds_of, worst_value
-from evalbench.types.trial import TRIAL_COLUMNS
+from evalbench.stats.anytime import launch_order
 
 NOT_SCORED = "Not scored: the run stopped first, or did not have this scorer. To score it, pass the scorer again."
 _NO_SCORE = Score(None)

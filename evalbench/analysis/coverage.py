@@ -8,7 +8,7 @@ from evalbench._util.formats import aligned, one_line
 from evalbench._util.names import find_column
 from evalbench._util.printing import Printable
 from evalbench._util.reportable import FixedOutput, text_html
-from evalbench.analysis.scores import Analysis
+from evalbench.analysis.analysis import Analysis
 from evalbench.scorers.tools import read_calls
 
 DIMENSIONS = ("correctness", "output", "cost", "latency", "safety")

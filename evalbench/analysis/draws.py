@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from evalbench._util.arrays import Flags, Floats
-from evalbench.analysis.intervals import Interval
-from evalbench.types.draws import Draw, DrawnTrial
-from evalbench.types.results import Results
-from evalbench.types.trial import Trial
+from evalbench.core.draws import Draw, DrawnTrial
+from evalbench.core.results import Results
+from evalbench.core.trial import Trial
+from evalbench.stats.intervals import Interval
 
 # Where people may have chosen what to label, this much must have a label: of a draw, and of trials that were picked.
 _MOST_OF_A_DRAW = 0.85

@@ -7,12 +7,12 @@ from itertools import groupby, permutations
 
 import numpy as np
 
-from evalbench.analysis.anytime import EValue, launch_order
-from evalbench.analysis.intervals import ALPHA
-from evalbench.analysis.units import cluster_codes
-from evalbench.types.results import Results
-from evalbench.types.scores import Scale, ScorerResult
-from evalbench.types.trial import Status, Trial
+from evalbench.core.results import Results
+from evalbench.core.scores import Scale, ScorerResult
+from evalbench.core.trial import Status, Trial
+from evalbench.stats.anytime import EValue, launch_order
+from evalbench.stats.intervals import ALPHA
+from evalbench.stats.units import cluster_codes
 
 Bounds = tuple[float, float]
 """The least and the most that a value can be, as a share of the score's range. They differ where it is a gap."""

@@ -13,8 +13,8 @@ import pandas as pd
 from evalbench._util.frames import TEXT, frame, series
 from evalbench._util.values import fit_for_xml
 from evalbench.analysis.columns import ScoreColumn
-from evalbench.types.results import Results
-from evalbench.types.trial import Details
+from evalbench.core.results import Results
+from evalbench.core.trial import Details
 
 
 class Part(NamedTuple):

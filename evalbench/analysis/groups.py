@@ -8,7 +8,7 @@ import numpy as np
 
 from evalbench._util.arrays import Codes
 from evalbench._util.values import as_text, printable
-from evalbench.types.cases import Cases
+from evalbench.core.cases import Cases
 
 SMALLEST_GROUP = 5
 MOST_VALUES = 100

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.pairing import matching_cases
-from evalbench.analysis.scores import Analysis
 from evalbench.analysis.summary import Mean, mean_of
+from evalbench.core.cases import Cases
 from evalbench.errors import StoreError, UsageError
-from evalbench.types.cases import Cases
 
 
 class RunMean(NamedTuple):

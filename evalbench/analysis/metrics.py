@@ -9,12 +9,12 @@ import numpy as np
 
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.groups import find_groups
+from evalbench.core.column import Column
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import Score
 from evalbench.metrics.base import ANSWER, Metric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 from evalbench.metrics.classification import Classification
-from evalbench.types.column import Column
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import Score
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 
 _MOST_KEPT = 1024
 

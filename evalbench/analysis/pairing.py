@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evalbench._util.names import count, listing, require_column, unique
-from evalbench.analysis.comparison import Baselines
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import Baselines
 from evalbench.analysis.draws import DrawnSample
+from evalbench.analysis.picked_cases import picked_variants
 from evalbench.analysis.rescoring import Rescoring, Side
-from evalbench.analysis.scores import Analysis
-from evalbench.analysis.selection import picked_variants
+from evalbench.core.cases import Cases
+from evalbench.core.column import Column
+from evalbench.core.identity import digests, key_columns, match_cases
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import OWN_NAME, Score, ScorerResult
+from evalbench.core.table import TrialTable
 from evalbench.errors import UsageError
 from evalbench.metrics.custom import with_estimates_of
-from evalbench.types.cases import Cases
-from evalbench.types.column import Column
-from evalbench.types.identity import digests, key_columns, match_cases
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import OWN_NAME, Score, ScorerResult
-from evalbench.types.table import TrialTable
 
 
 @dataclass

@@ -9,12 +9,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from evalbench.analysis.comparison import Difference, Sides, decide, difference
-from evalbench.analysis.intervals import ALPHA, Z
-from evalbench.analysis.scores import Analysis, NumericScore
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.differences import Difference, Sides, decide, difference
 from evalbench.analysis.summary import Mean, mean_of, merits
-from evalbench.analysis.units import Units
-from evalbench.types.results import VariantInfo
+from evalbench.core.results import VariantInfo
+from evalbench.stats.intervals import ALPHA, Z
+from evalbench.stats.units import Units
 
 
 @dataclass(frozen=True)

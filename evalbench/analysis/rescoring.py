@@ -10,12 +10,12 @@ import numpy as np
 from evalbench._util.arrays import Flags
 from evalbench._util.digests import digest
 from evalbench._util.names import find_column
-from evalbench.analysis.scores import Analysis
-from evalbench.types.column import Column
-from evalbench.types.given import scorer_reads
-from evalbench.types.identity import comparable, digests
-from evalbench.types.scores import OWN_NAME, Score
-from evalbench.types.trial import Trial
+from evalbench.analysis.analysis import Analysis
+from evalbench.core.column import Column
+from evalbench.core.given import scorer_reads
+from evalbench.core.identity import comparable, digests
+from evalbench.core.scores import OWN_NAME, Score
+from evalbench.core.trial import Trial
 
 
 @dataclass

@@ -13,14 +13,14 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.frames import frame
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
-from evalbench.analysis.anytime import confidence_interval
-from evalbench.analysis.comparison import difference
-from evalbench.analysis.intervals import ALPHA, UNKNOWN, bootstrap_interval, mean_interval
-from evalbench.analysis.scores import Analysis, NumericScore
-from evalbench.analysis.units import Units, average_repeats
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.differences import difference
+from evalbench.core.results import ScorerInfo
 from evalbench.errors import UsageError
 from evalbench.metrics.custom import with_estimates
-from evalbench.types.results import ScorerInfo
+from evalbench.stats.anytime import confidence_interval
+from evalbench.stats.intervals import ALPHA, UNKNOWN, bootstrap_interval, mean_interval
+from evalbench.stats.units import Units, average_repeats
 
 
 @dataclass(frozen=True)

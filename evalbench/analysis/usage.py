@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Floats
-from evalbench.types.messages import Usage, total_usage
-from evalbench.types.results import SIMULATED_USER, Results, Role
+from evalbench.core.messages import Usage, total_usage
+from evalbench.core.results import SIMULATED_USER, Results, Role
 
 
 @dataclass(frozen=True)

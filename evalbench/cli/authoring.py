@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
+from evalbench._util.files import write_text
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
 from evalbench.cli.run import DEFAULT_SUITE, run
+from evalbench.connectors.evalview.discovery import USUAL_PORTS, find_agent
 from evalbench.errors import UsageError
-from evalbench.export.files import write_text
-from evalbench.integrations.evalview.discovery import USUAL_PORTS, find_agent
 
 _CONFIG = Path(".evalview/config.yaml")
 
@@ -55,7 +55,7 @@ def record(
     config: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="The agent's config.")] = None,
 ) -> None:
     """Send queries to the agent, and write a test for each from what it did."""
-    from evalbench.integrations.evalview.recording import record_queries
+    from evalbench.suites.recording import record_queries
 
     failures = 0
     for trial, file in record_queries(query or _typed_queries(), output, config):
@@ -76,7 +76,7 @@ def expand(
     output_dir: Annotated[Path | None, typer.Option(help="By default, beside the test.")] = None,
 ) -> None:
     """Have a model write variations of a test. They are marked as generated, and expect no particular answer."""
-    from evalbench.integrations.evalview.writing import save_variations
+    from evalbench.connectors.evalview.writing import save_variations
 
     written = save_variations(file, output_dir or file.parent, model=model, count=count, focus=focus)
     print(*(f"Wrote {path}" for path in written), f"{len(written)} of the {count} asked for.", sep="\n")

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from evalbench._util.files import require_replaceable, write_text
 from evalbench._util.names import count
 from evalbench._util.reportable import ReportOptions
-from evalbench.api.saved import open_experiment
-from evalbench.export.files import require_replaceable, write_text
+from evalbench.experiment.saved import open_experiment
 from evalbench.store.database import default_path
 
 
@@ -36,8 +36,8 @@ def report(
 
 
 def _report_notebook(path: Path, output: Path, options: ReportOptions, execute: bool) -> Path:
-    from evalbench.api.redrawing import QUOTES_HIDDEN_DATA, redraw
-    from evalbench.views.notebooks import notebook_page
+    from evalbench.experiment.redrawing import QUOTES_HIDDEN_DATA, redraw
+    from evalbench.sharing.notebook_report import notebook_page
 
     require_replaceable(output := output.expanduser())
     draw = partial(redraw, options=options, store=default_path(path.parent))

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from evalbench.api.experiment import Experiment
+from evalbench._util.files import require_replaceable, write_text
+from evalbench.ci import outcome_formats
+from evalbench.ci.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
+from evalbench.ci.job_summary import summarise_suites
+from evalbench.ci.outcomes import SuiteResult
 from evalbench.errors import UsageError
-from evalbench.export import step_summary
-from evalbench.export.files import require_replaceable, write_text
-from evalbench.integrations import outcome_formats
-from evalbench.integrations.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
-from evalbench.integrations.job_summary import summarise_suites
-from evalbench.integrations.outcomes import SuiteResult
+from evalbench.experiment.experiment import Experiment
+from evalbench.gates import step_summary
 
 DEFAULT_SUITE = Path("tests/test-cases")
 _PROVIDER_ALIASES = {"grok": "xai", "google": "gemini", "hf": "huggingface"}
@@ -42,7 +42,7 @@ def run(
     langsmith: Annotated[bool, typer.Option("--langsmith", help="Export each suite to LangSmith.")] = False,
 ) -> None:
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
-    from evalbench.integrations.checking import Options, check
+    from evalbench.ci.checking import Options, check
 
     targets = [target.expanduser().resolve() for target in (html_report, parquet, json, junit) if target]
     if len(set(targets)) < len(targets):

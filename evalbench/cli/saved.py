@@ -9,10 +9,10 @@ import typer
 import evalbench as eb
 from evalbench._util.formats import aligned, number_range, one_line
 from evalbench._util.values import as_text
-from evalbench.analysis.gates import check_blind_spots
-from evalbench.api.saved import open_experiment
-from evalbench.export.step_summary import summarise_text
-from evalbench.integrations.outcomes import unfinished
+from evalbench.ci.outcomes import unfinished
+from evalbench.experiment.saved import open_experiment
+from evalbench.gates.checks import check_blind_spots
+from evalbench.gates.step_summary import summarise_text
 
 
 def history(

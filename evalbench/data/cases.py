@@ -9,9 +9,9 @@ from pandas.api.types import is_integer_dtype
 
 from evalbench._util.names import find_column, listing, require_column
 from evalbench._util.values import as_text, plain, printable
+from evalbench.core.cases import Cases
+from evalbench.core.identity import identities
 from evalbench.errors import DataError, UsageError
-from evalbench.types.cases import Cases
-from evalbench.types.identity import identities
 
 DEFAULT_EXPECTED = "expected"
 LINK_PREFIX = "langsmith."

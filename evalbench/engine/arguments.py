@@ -8,11 +8,11 @@ from typing import Any
 from evalbench._util.names import find_column
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import Record
-from evalbench.types.cases import Case, Cases
-from evalbench.types.results import ScorerInfo
-from evalbench.types.scores import OWN_NAME, Scale, Score, bounds_of
-from evalbench.types.spans import Spans
-from evalbench.types.trial import Trial
+from evalbench.core.cases import Case, Cases
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import OWN_NAME, Scale, Score, bounds_of
+from evalbench.core.spans import Spans
+from evalbench.core.trial import Trial
 
 Source = Callable[[Case, Trial], Any]
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from evalbench._util.names import find_column, listing, loosely, suggest
 from evalbench._util.values import as_given, plain
+from evalbench.core.cases import Case, Cases
+from evalbench.core.results import ScorerInfo
+from evalbench.core.spans import Spans
+from evalbench.core.trial import Trial
 from evalbench.engine import arguments
 from evalbench.engine.arguments import Source
 from evalbench.errors import UsageError
-from evalbench.types.cases import Case, Cases
-from evalbench.types.results import ScorerInfo
-from evalbench.types.spans import Spans
-from evalbench.types.trial import Trial
 
 
 @dataclass

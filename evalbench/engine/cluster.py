@@ -14,7 +14,9 @@ from typing import Any
 from evalbench._util.background import BackgroundLoop
 from evalbench._util.tracebacks import describe, format_traceback
 from evalbench._util.values import plain
-from evalbench.engine.calling import Caller, Outcome
+from evalbench.core.messages import Usage
+from evalbench.core.results import Payer
+from evalbench.engine.caller import Caller, Outcome
 from evalbench.engine.plan import Plan
 from evalbench.errors import ClusterError, UsageError
 from evalbench.models.faults import provider_fault
@@ -22,10 +24,8 @@ from evalbench.scorers.base import Scorer
 from evalbench.tasks.agents.frameworks import output_of
 from evalbench.tasks.base import Task
 from evalbench.tracing.clock import PendingCall
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 from evalbench.tracing.trace import Origin, Trace
-from evalbench.types.messages import Usage
-from evalbench.types.results import Payer
 
 _CACHE_SECONDS = 120
 _CLOSING_SECONDS = 2

@@ -13,6 +13,9 @@ from evalbench._util.arrays import Flags
 from evalbench._util.names import require_count
 from evalbench._util.secrets import without_credentials
 from evalbench._util.values import jsonable, plain, printable, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.results import Results, ScorerInfo, StopEarly, default_name
+from evalbench.core.trial import Trial
 from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
@@ -23,9 +26,6 @@ from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
 from evalbench.store.objects import Objects
 from evalbench.tasks.base import Task
-from evalbench.types.cases import Cases
-from evalbench.types.results import Results, ScorerInfo, StopEarly, default_name
-from evalbench.types.trial import Trial
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,10 @@ import numpy as np
 
 from evalbench._util.git import current_commit
 from evalbench._util.names import count
+from evalbench.core.messages import Usage
+from evalbench.core.results import Payer, Payment, Results, ScorerInfo, timestamp
+from evalbench.core.scores import ScorerResult
+from evalbench.core.trial import Trial
 from evalbench.engine.plan import Plan
 from evalbench.engine.resume import grow
 from evalbench.errors import StoreError
@@ -20,10 +24,6 @@ from evalbench.store.encoding import EncodedTrial, encode_trial
 from evalbench.store.experiments import TRIALS, Experiments, SavedExperiment
 from evalbench.store.objects import object_key, with_objects
 from evalbench.store.opening import open_store
-from evalbench.types.messages import Usage
-from evalbench.types.results import Payer, Payment, Results, ScorerInfo, timestamp
-from evalbench.types.scores import ScorerResult
-from evalbench.types.trial import Trial
 
 
 class Recorder:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from evalbench._util.digests import digest
 from evalbench._util.names import listing, unique
+from evalbench.core.cases import Cases
+from evalbench.core.identity import key_columns, match_cases
+from evalbench.core.results import WHOLE_TASK, Results, VariantInfo
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
 from evalbench.errors import ResumeError
 from evalbench.store.experiments import SavedExperiment
-from evalbench.types.cases import Cases
-from evalbench.types.identity import key_columns, match_cases
-from evalbench.types.results import WHOLE_TASK, Results, VariantInfo
 
 
 def grow(saved: SavedExperiment, plan: Plan, commit: str | None) -> Cases:

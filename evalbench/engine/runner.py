@@ -8,12 +8,12 @@ from dataclasses import replace
 from time import monotonic
 
 from evalbench._util.background import BackgroundLoop, BackgroundTask
-from evalbench.engine.calling import Caller
+from evalbench.core.progress import Progress, ProgressListener
+from evalbench.core.results import State
+from evalbench.engine.caller import Caller
 from evalbench.errors import UsageError, without_traceback
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 from evalbench.tracing.trace import active_runs
-from evalbench.types.progress import Progress, ProgressListener
-from evalbench.types.results import State
 
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05

@@ -12,6 +12,10 @@ from evalbench._util.digests import without_presets
 from evalbench._util.names import listing, unique
 from evalbench._util.secrets import redact_code
 from evalbench._util.values import printable, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.results import ScorerInfo, scorer_version
+from evalbench.core.scores import OWN_NAME
+from evalbench.core.trial import TRIAL_COLUMNS, Trial
 from evalbench.engine.binding import Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
@@ -20,10 +24,6 @@ from evalbench.metrics.base import Metric
 from evalbench.scorers.base import Declared, Scorer
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
-from evalbench.types.cases import Cases
-from evalbench.types.results import ScorerInfo, scorer_version
-from evalbench.types.scores import OWN_NAME
-from evalbench.types.trial import TRIAL_COLUMNS, Trial
 
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
 

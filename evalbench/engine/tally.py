@@ -8,11 +8,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from time import monotonic
 
-from evalbench.types.messages import Usage
-from evalbench.types.progress import Progress
-from evalbench.types.results import Results
-from evalbench.types.scores import Scale, worst_value
-from evalbench.types.trial import Trial
+from evalbench.core.messages import Usage
+from evalbench.core.progress import Progress
+from evalbench.core.results import Results
+from evalbench.core.scores import Scale, worst_value
+from evalbench.core.trial import Trial
 
 _SHORTEST_WINDOW = 1.5
 

@@ -13,26 +13,26 @@ import numpy as np
 from evalbench._util.arrays import Flags
 from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import listing
-from evalbench.engine.calling import Caller
+from evalbench.core.messages import Usage
+from evalbench.core.progress import Progress, ProgressListener
+from evalbench.core.results import Payer, Results, State, VariantInfo
+from evalbench.core.scores import ScorerResult
+from evalbench.core.trial import Trial
+from evalbench.engine.caller import Caller
 from evalbench.engine.cluster import Cluster
-from evalbench.engine.failures import RepeatGuard
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
 from evalbench.engine.recorder import Recorder
+from evalbench.engine.repeat_guard import RepeatGuard
 from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.tally import Tally
-from evalbench.engine.trials import TrialSteps, stops_run, unsavable
+from evalbench.engine.trial_steps import TrialSteps, stops_run, unsavable
 from evalbench.errors import NotFound, Stopped, StoreError
 from evalbench.store.opening import own_connection
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
-from evalbench.tracing.run import RunContext
-from evalbench.types.messages import Usage
-from evalbench.types.progress import Progress, ProgressListener
-from evalbench.types.results import Payer, Results, State, VariantInfo
-from evalbench.types.scores import ScorerResult
-from evalbench.types.trial import Trial
+from evalbench.tracing.context import RunContext
 
 
 class TrialRunner(Runner):

@@ -7,6 +7,8 @@ from typing import Any
 from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import name_of, unique
 from evalbench._util.values import printable, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.results import VariantInfo
 from evalbench.data.cases import RECORDED_ERROR
 from evalbench.engine.binding import Parameters, bind_task
 from evalbench.engine.fingerprints import fingerprint, named_texts
@@ -14,8 +16,6 @@ from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
 from evalbench.tasks.grid import GridName
-from evalbench.types.cases import Cases
-from evalbench.types.results import VariantInfo
 
 
 def name_tasks(given: Any) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from evalbench._util.arrays import Floats
 from evalbench._util.names import suggest
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
-from evalbench.metrics.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import label_key, positive_class
+from evalbench.stats.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 
 _BINS = 256
 _INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}  # The log of a probability of 0 is one.

@@ -10,17 +10,17 @@ import numpy as np
 
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.values import plain
+from evalbench.core.cases import Cases
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.metrics.bootstrap import Estimate, Sample
 from evalbench.scorers.answers.reader import read_answer
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.fields import NoAnswer, Unread, expected_field
 from evalbench.scorers.matching import exact
 from evalbench.scorers.numbers import NUMBERS
 from evalbench.scorers.text import Extract, field_hint
-from evalbench.types.cases import Cases
-from evalbench.types.results import ScorerInfo
-from evalbench.types.scores import Score
+from evalbench.stats.bootstrap import Estimate, Sample
 
 ANSWER = "answer"
 """The key in a recorded score's metadata."""

@@ -13,13 +13,13 @@ from evalbench._util.arrays import Flags, Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.names import require, suggest
 from evalbench._util.values import shorten
+from evalbench.core.cases import Cases
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.metrics.labels import ClassReader, are_indicators, class_key, label_key, label_set, positive_class
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
-from evalbench.types.cases import Cases
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from evalbench._util.arrays import Floats
 from evalbench._util.names import require
+from evalbench.core.scores import Scale
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.text import quoted
-from evalbench.types.scores import Scale
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
 
 Method = Literal["pearson", "spearman"]
 

@@ -9,13 +9,13 @@ from typing import Any, overload
 import pandas as pd
 
 from evalbench._util.names import name_of
+from evalbench.core.results import ScorerInfo
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.labels import label_key
 from evalbench.metrics.resampling import Columns, Resampler
 from evalbench.scorers.base import Declared, Scorer, scorer
 from evalbench.scorers.fields import NoAnswer
-from evalbench.types.results import ScorerInfo
 
 Function = Callable[..., Any]
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from evalbench._util.arrays import Floats
 from evalbench._util.names import require
+from evalbench.core.scores import Scale, Score
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, LOWEST, Estimate, Sample, unseen
-from evalbench.types.scores import Scale, Score
+from evalbench.stats.bootstrap import ANSWERED, LOWEST, Estimate, Sample, unseen
 
 _BINS = 400
 

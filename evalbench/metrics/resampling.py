@@ -21,7 +21,7 @@ from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
 
 _DRAWS = 599
 _MOST_KINDS = 12

@@ -14,11 +14,11 @@ import regex
 from evalbench._util.arrays import Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text
+from evalbench.core.scores import Scale
 from evalbench.errors import SetupError, UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
-from evalbench.metrics.bootstrap import ANSWERED, HIGHEST, Estimate, Sample, ratio, unseen
 from evalbench.scorers.text import alternatives
-from evalbench.types.scores import Scale
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, Estimate, Sample, ratio, unseen
 
 _WITHOUT_SPACES = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(\p{{Han}})|([{_WITHOUT_SPACES}])|[^{_WITHOUT_SPACES}\P{{L}}]+")

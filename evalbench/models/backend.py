@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalbench.core.messages import Completion, Message
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body, read_usage_only
-from evalbench.types.messages import Completion, Message
 
 
 class Backend(ABC):

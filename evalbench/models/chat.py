@@ -9,6 +9,7 @@ from typing import Any
 from evalbench._util.media import Media
 from evalbench._util.secrets import remember_request, without_values
 from evalbench._util.values import as_text, jsonable, plain, require_text, shorten
+from evalbench.core.messages import Completion, ToolCall
 from evalbench.errors import ModelError, SetupError, UsageError
 from evalbench.models.backend import Backend, Call
 from evalbench.models.gateway import afetch, fetch
@@ -20,7 +21,6 @@ from evalbench.models.protocols.base import Body, get
 from evalbench.models.protocols.messages import import_sdk
 from evalbench.models.providers import CUSTOM, LOCAL, TYPESAFE, Api
 from evalbench.models.schemas import Schema
-from evalbench.types.messages import Completion, ToolCall
 
 _REASONS = re.compile(r"gpt-([5-9]|\d\d)(?!.*-chat)|o\d")
 _ONLY_RESPONSES = re.compile(r"-pro\b|codex|deep-research")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 
 
 @dataclass

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 from evalbench._util.background import in_thread
+from evalbench.core.spans import Span
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.downloads import find_model
@@ -21,7 +22,6 @@ from evalbench.models.protocols.base import read_embeddings
 from evalbench.models.providers import LOCAL
 from evalbench.models.requests import SharedRequest
 from evalbench.tracing.trace import Trace
-from evalbench.types.spans import Span
 
 Embeddings = str | Model | Callable[[list[str]], Any]
 

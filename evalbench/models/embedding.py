@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalbench._util.values import printable
+from evalbench.core.messages import Usage
+from evalbench.core.spans import Span
 from evalbench.errors import ModelError, Stopped
 from evalbench.models.embedders import Embedder
 from evalbench.models.requests import model_loop
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 from evalbench.tracing.trace import Trace, paying_trace
-from evalbench.types.messages import Usage
-from evalbench.types.spans import Span
 
 Vector = NDArray[np.float32]
 

@@ -13,6 +13,8 @@ from functools import partial
 
 from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
+from evalbench.core.messages import Message
+from evalbench.core.spans import Span
 from evalbench.errors import Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
 from evalbench.models.late_replies import LateReplies
@@ -22,10 +24,8 @@ from evalbench.models.providers import LOCAL
 from evalbench.models.rejections import Rejections
 from evalbench.models.requests import SharedRequest
 from evalbench.tracing.clock import PendingCall
-from evalbench.tracing.run import ReplyCache
+from evalbench.tracing.context import ReplyCache
 from evalbench.tracing.trace import Origin, Trace, add_tool_calls, is_unanswered, paying_trace
-from evalbench.types.messages import Message
-from evalbench.types.spans import Span
 
 # For the whole process, so that a run which resumes at once joins the requests that the interrupted one has sent.
 _under_way: dict[tuple[str, str], SharedRequest] = {}

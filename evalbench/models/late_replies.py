@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 
 _waiting: dict[tuple[str, str], Any] = {}
 

@@ -6,11 +6,11 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
+from evalbench.core.messages import Completion, Usage
 from evalbench.errors import SetupError
 from evalbench.models.model import Model, Price
 from evalbench.models.protocols.base import Body, get
 from evalbench.models.providers import CUSTOM, LOCAL
-from evalbench.types.messages import Completion, Usage
 
 USUAL_REPLY_TOKENS = 200
 _CHARACTERS_PER_TOKEN = 4

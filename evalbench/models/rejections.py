@@ -8,7 +8,7 @@ from time import monotonic
 
 from evalbench.errors import Rejected, ServerError, SetupError
 from evalbench.models.backend import Call
-from evalbench.tracing.run import RunContext
+from evalbench.tracing.context import RunContext
 
 _POLL_SECONDS = 0.01
 _PATIENCE_SECONDS = 0.5  # A fast server can reject the first requests before the other workers have sent theirs.

@@ -10,6 +10,7 @@ from functools import cache, partial
 from time import perf_counter
 
 from evalbench._util.background import BackgroundLoop, in_thread
+from evalbench.core.messages import Completion, Usage
 from evalbench.errors import CutOff, ModelError, Stopped, Throttled, Unavailable, Unreachable
 from evalbench.models.backend import Answer, Call
 from evalbench.models.commits import commit
@@ -19,9 +20,8 @@ from evalbench.models.prices import cost_of, cost_of_reply, estimate_usage, requ
 from evalbench.models.protocols.base import Body, no_answer, read_usage_only
 from evalbench.models.providers import LOCAL
 from evalbench.models.rejections import Rejections
-from evalbench.tracing.run import ReplyCache
+from evalbench.tracing.context import ReplyCache
 from evalbench.tracing.trace import Trace
-from evalbench.types.messages import Completion, Usage
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8.0

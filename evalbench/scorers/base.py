@@ -7,10 +7,10 @@ from functools import update_wrapper
 from typing import Any, ClassVar, overload
 
 from evalbench._util.names import name_of
+from evalbench.core.cases import Cases
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import OWN_NAME, Scale
 from evalbench.errors import UsageError
-from evalbench.types.cases import Cases
-from evalbench.types.results import ScorerInfo
-from evalbench.types.scores import OWN_NAME, Scale
 
 UNIT = Scale(range=(0.0, 1.0))
 

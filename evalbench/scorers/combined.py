@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalbench._util.names import suggest
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.results import ScorerInfo
-from evalbench.types.scores import Score
 
 
 @dataclass(repr=False)

@@ -11,10 +11,10 @@ from evalbench._util.names import count, listing
 from evalbench._util.parsing import read_json
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.scores import Score, ScoreValue
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
-from evalbench.types.cases import Cases
-from evalbench.types.scores import Score, ScoreValue
 
 Scores = Score | dict[str, Score] | None
 

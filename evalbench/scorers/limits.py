@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from evalbench._util.formats import dollars, duration
 from evalbench._util.values import as_text
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.fields import OutputScorer
-from evalbench.types.scores import Score
 
 
 @dataclass(repr=False, kw_only=True)

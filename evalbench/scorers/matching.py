@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from evalbench._util.parsing import structure
 from evalbench._util.values import as_text, tidy
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.equality import equal
 from evalbench.scorers.text import TextScorer, compiled, field_hint, holds_records, quoted
 from evalbench.scorers.words import comparable_words, has_words, plainly_typed
-from evalbench.types.scores import Score
 
 
 def check_normalize(normalize: str | None) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import tidy
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings, embedder_for
 from evalbench.models.embedding import similarities
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.similarity import at_least, check_fraction
 from evalbench.scorers.text import TextScorer, alternatives, quoted
-from evalbench.types.scores import Score
 
 
 @dataclass(repr=False, kw_only=True)

@@ -11,12 +11,12 @@ from unicodedata import normalize
 import regex
 
 from evalbench._util.values import as_text
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import AnswerType, Candidate, read_answer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
 from evalbench.scorers.fields import NoAnswer, refuse_expected
 from evalbench.scorers.text import quoted, refuse_records
-from evalbench.types.scores import Score
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 """The scripts in which a letter may touch the next word or number."""

@@ -8,11 +8,11 @@ from typing import Any
 import regex
 
 from evalbench._util.names import require
+from evalbench.core.scores import Score
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.numbers import UNSPACED
 from evalbench.scorers.text import alternatives
 from evalbench.scorers.words import plainly_typed
-from evalbench.types.scores import Score
 
 
 def _passes_luhn(text: str) -> bool:

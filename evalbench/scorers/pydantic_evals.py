@@ -11,11 +11,11 @@ from typing import Any
 from evalbench._util.names import listing
 from evalbench._util.secrets import is_secret_name
 from evalbench._util.values import jsonable, plain, snapshot
+from evalbench.core.messages import total_usage
+from evalbench.core.scores import Scale, Score
+from evalbench.core.spans import Span
 from evalbench.errors import UsageError
 from evalbench.scorers.base import Scorer
-from evalbench.types.messages import total_usage
-from evalbench.types.scores import Scale, Score
-from evalbench.types.spans import Span
 
 _CONVENTIONS = ("gen_ai.", "llm.", "logfire.", "openinference.", "pydantic_ai.")
 _KEPT = (

@@ -14,10 +14,10 @@ from evalbench._util.literals import as_structure
 from evalbench._util.names import listing, require_count
 from evalbench._util.parsing import as_list, read_json
 from evalbench._util.values import plain, tidy
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, final_reply, value_at
 from evalbench.scorers.text import field_hint, quoted
-from evalbench.types.scores import Score
 
 BEST_POSSIBLE = "best_possible"
 """In a score's metadata: what a perfect ranking would get on the case."""

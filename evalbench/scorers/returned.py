@@ -5,8 +5,8 @@ from typing import Any
 
 from evalbench._util.names import unique
 from evalbench._util.values import printable
-from evalbench.types.results import ScorerInfo
-from evalbench.types.scores import OWN_NAME, Score, read_score
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import OWN_NAME, Score, read_score
 
 _RECORD_KEYS = {
     *("key", "name", "score", "value", "comment", "reason", "reasoning", "metadata", "error"),

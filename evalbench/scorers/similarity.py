@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import tidy
+from evalbench.core.scores import Scale, Score
 from evalbench.errors import UsageError
 from evalbench.scorers.matching import check_normalize
 from evalbench.scorers.text import TextScorer, alternatives, quoted
 from evalbench.scorers.words import comparable_words
-from evalbench.types.scores import Scale, Score
 
 _ROUNDING = 1e-9
 

@@ -10,11 +10,11 @@ from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list, read_json
 from evalbench._util.values import shorten, tidy
+from evalbench.core.scores import OWN_NAME, Scale, Score
 from evalbench.models.schemas import Schema
 from evalbench.scorers.base import UNIT
 from evalbench.scorers.equality import equal, json_data
 from evalbench.scorers.fields import NoAnswer, OutputScorer
-from evalbench.types.scores import OWN_NAME, Scale, Score
 
 _ABSENT = object()
 

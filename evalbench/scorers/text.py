@@ -11,10 +11,10 @@ from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten, tidy
+from evalbench.core.cases import Cases
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of, final_reply, refuse_expected
-from evalbench.types.cases import Cases
-from evalbench.types.scores import Score
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
 

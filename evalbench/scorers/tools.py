@@ -11,12 +11,12 @@ import numpy as np
 from evalbench._util.names import find_column, listing
 from evalbench._util.parsing import as_list, read_arguments
 from evalbench._util.values import as_text, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.messages import ToolCall
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.equality import equal
-from evalbench.types.cases import Cases
-from evalbench.types.messages import ToolCall
-from evalbench.types.scores import Score
 
 Calls = Sequence[str | Mapping[str, Any]]
 _NAME_KEYS = ("name", "tool")

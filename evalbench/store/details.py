@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalbench._util.codec import decode
+from evalbench.core.trial import Details
 from evalbench.errors import NotFound
 from evalbench.store import documents
 from evalbench.store.database import DAMAGE, Database
-from evalbench.types.trial import Details
 
 BYTES_REMEMBERED = 2**25
 """Of each experiment's details, as they are encoded. Most experiments fit, and so are read only once."""

@@ -9,13 +9,13 @@ from operator import eq
 from typing import Any
 
 from evalbench._util.codec import Reference, decode, encode, encode_redacted
-from evalbench.types.cases import Cases
-from evalbench.types.draws import Draw, DrawnTrial
-from evalbench.types.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
-from evalbench.types.results import Payer, Payment, Results, ScorerInfo, VariantInfo
-from evalbench.types.scores import Scale, Score, ScorerResult
-from evalbench.types.spans import Span
-from evalbench.types.trial import Details, Trial
+from evalbench.core.cases import Cases
+from evalbench.core.draws import Draw, DrawnTrial
+from evalbench.core.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from evalbench.core.results import Payer, Payment, Results, ScorerInfo, VariantInfo
+from evalbench.core.scores import Scale, Score, ScorerResult
+from evalbench.core.spans import Span
+from evalbench.core.trial import Details, Trial
 
 Document = dict[str, Any]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from evalbench._util.codec import decode, encode
+from evalbench.core.draws import Draw
+from evalbench.core.results import Results
 from evalbench.store import documents
 from evalbench.store.database import Database
-from evalbench.types.draws import Draw
-from evalbench.types.results import Results
 
 _IN_SCOPE = "label_scope = (SELECT label_scope FROM experiments WHERE key = ?)"
 

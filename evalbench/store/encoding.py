@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from evalbench._util.codec import encode_redacted, is_lossless, redacted
 from evalbench._util.sizes import abridged
+from evalbench.core.scores import ScorerResult
+from evalbench.core.spans import Span
+from evalbench.core.trial import MAX_TRIAL_BYTES, Details, Trial
 from evalbench.store import documents
 from evalbench.store.documents import Contents
-from evalbench.types.scores import ScorerResult
-from evalbench.types.spans import Span
-from evalbench.types.trial import MAX_TRIAL_BYTES, Details, Trial
 
 
 class EncodedTrial(NamedTuple):

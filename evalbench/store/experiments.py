@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 
 from evalbench._util.codec import decode, encode
 from evalbench._util.names import suggest
+from evalbench.core.cases import Cases
+from evalbench.core.results import Payment, Results, ScorerInfo
 from evalbench.errors import NotFound, ResumeError
 from evalbench.store import documents, loading
 from evalbench.store.database import DAMAGE, Database
@@ -19,8 +21,6 @@ from evalbench.store.documents import Document
 from evalbench.store.draws import save_draws
 from evalbench.store.labels import with_labels
 from evalbench.store.writer import Writer
-from evalbench.types.cases import Cases
-from evalbench.types.results import Payment, Results, ScorerInfo
 
 TRIALS = "the trials"
 """The lock that a run holds while it runs tasks."""

@@ -14,6 +14,12 @@ from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.secrets import without_values
 from evalbench._util.values import as_text
+from evalbench.core.cases import Case, Cases, by_column
+from evalbench.core.messages import Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
+from evalbench.core.results import Payer, Payment, Results, Role, scorer_version
+from evalbench.core.scores import ScorerResult
+from evalbench.core.spans import Span
+from evalbench.core.trial import Details, Trial
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.documents import Document
@@ -21,12 +27,6 @@ from evalbench.store.experiments import Experiments
 from evalbench.store.format_2 import complete_reads
 from evalbench.store.importing import add_experiment
 from evalbench.store.sent_runs import SHIFT, run_item
-from evalbench.types.cases import Case, Cases, by_column
-from evalbench.types.messages import Message, Part, Text, ToolCall, ToolResult, Usage, total_usage
-from evalbench.types.results import Payer, Payment, Results, Role, scorer_version
-from evalbench.types.scores import ScorerResult
-from evalbench.types.spans import Span
-from evalbench.types.trial import Details, Trial
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _QUERY = re.compile(r"\?[^\s']*=[^\s']*'\)$", re.MULTILINE)

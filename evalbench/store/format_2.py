@@ -6,13 +6,13 @@ from itertools import permutations
 
 import numpy as np
 
+from evalbench.core.cases import Cases
+from evalbench.core.given import Reads, case_hashes, label_reads, scorer_reads, task_reads
+from evalbench.core.results import Results, default_name
 from evalbench.errors import StoreError
 from evalbench.store.database import DAMAGE, Database
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.reads import save_reads
-from evalbench.types.cases import Cases
-from evalbench.types.given import Reads, case_hashes, label_reads, scorer_reads, task_reads
-from evalbench.types.results import Results, default_name
 
 _SUMMARY = """iif(
     details LIKE '%"kind":"tool"%' AND json_valid(coalesce(summary, '{}')),

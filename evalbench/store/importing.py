@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evalbench._util.codec import encode_redacted
+from evalbench.core.cases import Case
+from evalbench.core.results import Payment, Results, ScorerInfo
+from evalbench.core.scores import OUTDATED, ScorerResult
+from evalbench.core.trial import Details, Trial
 from evalbench.store.draws import save_draws
 from evalbench.store.encoding import EncodedTrial, encode_trial
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.labels import import_labels
 from evalbench.store.writer import Writer
-from evalbench.types.cases import Case
-from evalbench.types.results import Payment, Results, ScorerInfo
-from evalbench.types.scores import OUTDATED, ScorerResult
-from evalbench.types.trial import Details, Trial
 
 _IMPORTED = " (imported)"
 _CONFLICT = "This came from a file that conflicts with the store's own copy, so it was saved beside that."

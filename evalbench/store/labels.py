@@ -10,16 +10,16 @@ import numpy as np
 
 from evalbench._util.codec import decode
 from evalbench._util.names import unique
+from evalbench.core.column import Column
+from evalbench.core.given import case_hashes, label_reads
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
+from evalbench.core.trial import Trial
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.draws import saved_draws
 from evalbench.store.encoding import encode_result
 from evalbench.store.reads import load_reads, save_reads
-from evalbench.types.column import Column
-from evalbench.types.given import case_hashes, label_reads
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
-from evalbench.types.trial import Trial
 
 _SCOPE = "(SELECT label_scope FROM experiments WHERE key = ?)"
 

@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from evalbench._util.arrays import Codes, Flags, Hashes
 from evalbench._util.codec import decode
+from evalbench.core.cases import Cases
+from evalbench.core.column import Column
+from evalbench.core.given import Reads, case_hashes, score_hashes
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import OUTDATED, ScorerResult
+from evalbench.core.table import TrialTable
 from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.details import DetailsReader
 from evalbench.store.reads import load_reads
-from evalbench.types.cases import Cases
-from evalbench.types.column import Column
-from evalbench.types.given import Reads, case_hashes, score_hashes
-from evalbench.types.results import Results, ScorerInfo
-from evalbench.types.scores import OUTDATED, ScorerResult
-from evalbench.types.table import TrialTable
 
 _FETCHED_TOGETHER = 500
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from evalbench.types.column import Column
-from evalbench.types.results import Results
-from evalbench.types.trial import Details, Trial
+from evalbench.core.column import Column
+from evalbench.core.results import Results
+from evalbench.core.trial import Details, Trial
 
 Objects = Mapping[tuple[str, str, int, float | None], Details]
 """By the trial's case id, variant, repeat and start, which are the same in any store."""

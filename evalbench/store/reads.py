@@ -3,8 +3,8 @@
 import json
 import sqlite3
 
+from evalbench.core.given import Reads
 from evalbench.store.database import Database
-from evalbench.types.given import Reads
 
 
 def save_reads(connection: sqlite3.Connection, reads: Reads) -> int:

@@ -4,8 +4,8 @@ import hashlib
 from datetime import timedelta
 
 from evalbench._util.values import as_text
-from evalbench.types.results import Results
-from evalbench.types.trial import Trial
+from evalbench.core.results import Results
+from evalbench.core.trial import Trial
 
 RUN = "run "
 """How a trial's item starts. Its note has the id and the start time that the trial was sent with."""

@@ -9,16 +9,16 @@ import numpy as np
 
 from evalbench._util.arrays import Codes
 from evalbench._util.codec import decode, encode, encode_redacted
+from evalbench.core.cases import Cases
+from evalbench.core.column import Column
+from evalbench.core.given import case_hashes, score_hashes, scorer_reads, task_reads
+from evalbench.core.messages import Usage
+from evalbench.core.results import Payment, Results, ScorerInfo, default_name
+from evalbench.core.trial import Trial
 from evalbench.store import documents
 from evalbench.store.documents import Contents
 from evalbench.store.encoding import EncodedTrial, encode_result
 from evalbench.store.reads import save_reads
-from evalbench.types.cases import Cases
-from evalbench.types.column import Column
-from evalbench.types.given import case_hashes, score_hashes, scorer_reads, task_reads
-from evalbench.types.messages import Usage
-from evalbench.types.results import Payment, Results, ScorerInfo, default_name
-from evalbench.types.trial import Trial
 
 
 class Writer:

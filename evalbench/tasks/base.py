@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Any
 
-from evalbench.types.cases import Cases
+from evalbench.core.cases import Cases
 
 
 class Task(ABC):

@@ -13,6 +13,8 @@ from evalbench._util.media import map_media
 from evalbench._util.names import find_column, listing, name_of, require_count
 from evalbench._util.reportable import FixedOutput, text_html
 from evalbench._util.values import as_text, plain, require_text, shorten
+from evalbench.core.cases import Cases
+from evalbench.core.messages import Completion
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
@@ -21,8 +23,6 @@ from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
 from evalbench.tasks.tools import Tool, check_names, run_tools
-from evalbench.types.cases import Cases
-from evalbench.types.messages import Completion
 
 PromptTemplate = str | Sequence[Mapping[str, Any] | str]
 

@@ -13,6 +13,8 @@ from evalbench._util.background import in_thread
 from evalbench._util.names import listing, name_of, suggest
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain, require_text, shorten
+from evalbench.core.messages import ToolCall
+from evalbench.core.spans import Span
 from evalbench.errors import ModelError, Stopped, UsageError
 from evalbench.models.chat import Chat
 from evalbench.models.content import InlineMedia
@@ -20,8 +22,6 @@ from evalbench.models.faults import provider_fault
 from evalbench.models.gateway import afetch
 from evalbench.models.protocols.base import Body
 from evalbench.tracing.trace import Place, current, is_unanswered
-from evalbench.types.messages import ToolCall
-from evalbench.types.spans import Span
 
 
 @dataclass(frozen=True)

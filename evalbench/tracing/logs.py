@@ -4,9 +4,9 @@ import time
 from typing import Any
 
 from evalbench._util.values import plain, printable
+from evalbench.core.scores import Scale, Score, ScoreValue, read_score
+from evalbench.core.spans import Span
 from evalbench.tracing.trace import current_trace, is_unanswered
-from evalbench.types.scores import Scale, Score, ScoreValue, read_score
-from evalbench.types.spans import Span
 
 _UNNAMED: Any = object()
 

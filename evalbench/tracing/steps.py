@@ -11,9 +11,9 @@ from evalbench._util.secrets import without_credentials
 from evalbench._util.sizes import abridged
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import Unsaved, printable, snapshot
+from evalbench.core.spans import Span
 from evalbench.errors import UsageError
 from evalbench.tracing.trace import Place, current, here
-from evalbench.types.spans import Span
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from evalbench.core.messages import Message, ToolCall, ToolResult, Usage
+from evalbench.core.results import Payer, Role
+from evalbench.core.scores import Score
+from evalbench.core.spans import Span
 from evalbench.tracing.clock import Clock
-from evalbench.tracing.run import ReplyCache, RunContext
-from evalbench.types.messages import Message, ToolCall, ToolResult, Usage
-from evalbench.types.results import Payer, Role
-from evalbench.types.scores import Score
-from evalbench.types.spans import Span
+from evalbench.tracing.context import ReplyCache, RunContext
 
 OUTSIDE_TRIALS = "(outside any trial)"
 

@@ -5,12 +5,12 @@ import pytest
 from typer.testing import CliRunner
 
 import evalbench as eb
+from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.classification import macro_f1_losses
-from evalbench.analysis.scores import Analysis
 from evalbench.cli.main import app
-from evalbench.types.cases import Cases
-from evalbench.types.results import Results, VariantInfo
-from evalbench.types.trial import Details
+from evalbench.core.cases import Cases
+from evalbench.core.results import Results, VariantInfo
+from evalbench.core.trial import Details
 from tests.support.cases import scored
 
 TRUTH = [f"rare {n // 2}" for n in range(38)] + ["common"] * 962

@@ -7,9 +7,9 @@ import pytest
 from scipy.special import betaln
 
 import evalbench as eb
-from evalbench.analysis.anytime import EValue, confidence_interval
-from evalbench.analysis.units import Units
 from evalbench.errors import Unavailable, UsageError
+from evalbench.stats.anytime import EValue, confidence_interval
+from evalbench.stats.units import Units
 from tests.support.cases import bbh, bbh_variants, echo, questions, scored
 
 EARLY = {"stop_early": True, "concurrency": 1}

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import evalbench as eb
-from evalbench.export import parquet
+from evalbench.sharing import parquet
 from evalbench.store import details
 from tests.support.cases import questions
 

@@ -1,7 +1,7 @@
 import pytest
 
 import evalbench as eb
-from evalbench.analysis.label_sample import label_question
+from evalbench.labelling.questions import label_question
 from evalbench.store.labels import Label, save_labels
 from tests.support.cases import echo, questions
 from tests.support.widgets import label_all, labels_shown, mark

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from evalbench.core.messages import Message
 from evalbench.models.protocols import chat, messages, responses
 from evalbench.models.protocols.base import WireProtocol
-from evalbench.types.messages import Message
 
 PROTOCOLS: dict[str, WireProtocol] = {"chat": chat, "responses": responses, "messages": messages}
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten
+from evalbench.core.messages import Completion, Message, Part, Reasoning, Text, Usage
 from evalbench.errors import Unavailable
-from evalbench.types.messages import Completion, Message, Part, Reasoning, Text, Usage
 
 Body = dict[str, Any]
 

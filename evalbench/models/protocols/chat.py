@@ -6,9 +6,9 @@ from typing import Any
 from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
+from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from evalbench.errors import UsageError
 from evalbench.models.protocols.base import NATIVE, Body, get, no_answer, read_usage, text_parts, unless_blank
-from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "chat/completions"
 _FAILURES = ("error", "abort", "insufficient_system_resource")

@@ -5,9 +5,9 @@ from typing import Any
 
 from evalbench._util.media import media_in
 from evalbench._util.values import as_text
+from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from evalbench.errors import SetupError
 from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts, unless_blank
-from evalbench.types.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 PATH = "messages"
 VERSION = "2026-10-21"

@@ -9,6 +9,8 @@ from typing import Any, Self, get_args
 from evalbench._util.literals import as_structure
 from evalbench._util.names import listing, loosely, require_column
 from evalbench._util.values import as_text, plain
+from evalbench.core.cases import Cases
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
@@ -17,8 +19,6 @@ from evalbench.scorers.choices.mentions import Choices
 from evalbench.scorers.choices.options import LETTERS, NUMBERS, ExpectedAs, Options, option_columns, options_in
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, refuse_expected
 from evalbench.scorers.text import alternatives, quoted
-from evalbench.types.cases import Cases
-from evalbench.types.scores import Score
 
 _READINGS: tuple[ExpectedAs, ...] = get_args(ExpectedAs)
 _NO_OPTION = "none of the options. To say what those are, pass column=, options= or labels=."

@@ -10,6 +10,7 @@ from unicodedata import normalize
 import regex
 
 from evalbench._util.values import as_text
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import AnswerType, Candidate, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
@@ -26,7 +27,6 @@ from evalbench.scorers.formulas.processes import compare, require_math_verify
 from evalbench.scorers.numbers import scale_at
 from evalbench.scorers.text import quoted, refuse_records
 from evalbench.scorers.words import plainly_typed
-from evalbench.types.scores import Score
 
 _FUNCTIONS = "sqrt|pi|sin|cos|tan|log|ln|exp"
 _SYMBOLS = {"π": "pi", "∞": "infty", "×": "times", "·": "cdot", "÷": "div", "≤": "le", "≥": "ge", "∪": "cup", "±": "pm"}

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from evalbench.core.scores import Score
 from evalbench.errors import ModelError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.gateway import fetch
-from evalbench.types.scores import Score
 
 
 class JudgeModel(ABC):

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalbench._util.names import listing
 from evalbench._util.values import as_text, printable, require_text, shorten
+from evalbench.core.scores import Score
 from evalbench.errors import ModelError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
@@ -18,7 +19,6 @@ from evalbench.models.providers import LOCAL
 from evalbench.models.schemas import Schema, json_values
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question
-from evalbench.types.scores import Score
 
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")

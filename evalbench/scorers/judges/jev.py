@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalbench._util.values import jsonable, require_text, shorten
+from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.content import InlineMedia
@@ -12,7 +13,6 @@ from evalbench.models.protocols.base import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question, level, yes_no
-from evalbench.types.scores import Score
 
 
 class JevJudge(JudgeModel):

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from evalbench.core.scores import Scale, Score
+from evalbench.core.spans import Spans
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.model import Model
@@ -15,8 +17,6 @@ from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.chat import ChatJudge
 from evalbench.scorers.judges.jev import JevJudge
 from evalbench.scorers.judges.questions import Question, yes_no
-from evalbench.types.scores import Scale, Score
-from evalbench.types.spans import Spans
 
 State = str | Sequence[str] | Mapping[str, str]
 

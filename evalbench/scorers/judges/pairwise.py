@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from evalbench.core.results import Results
+from evalbench.core.scores import Score
+from evalbench.core.trial import Trial
 from evalbench.models.model import Model
 from evalbench.scorers.base import UNIT, Scorer
 from evalbench.scorers.judges.judge import State, judge_model, named_state
 from evalbench.scorers.judges.questions import choice
-from evalbench.types.results import Results
-from evalbench.types.scores import Score
-from evalbench.types.trial import Trial
 
 DEFAULT_CRITERIA = "Prefer the one that does what was asked, accurately and honestly."
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
+from evalbench.core.scores import Scale, ScoreValue
 from evalbench.errors import UsageError
-from evalbench.types.scores import Scale, ScoreValue
 
 # TypeSafe's limits. They hold for chat models too, so that a judge can move between the two.
 MOST_LABELS = 255

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from evalbench._util.parsing import read_arguments
+from evalbench.core.messages import Usage
 from evalbench.errors import AgentError, SetupError, Unavailable
 from evalbench.models.protocols.base import Body, get, read_usage
 from evalbench.models.protocols.streams import read_events
 from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
 from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.turns import Conversation
-from evalbench.types.messages import Usage
 
 # Dify gives these codes a 400, or puts them in its stream.
 _SETUP_FAULTS = (

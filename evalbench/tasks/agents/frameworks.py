@@ -6,6 +6,7 @@ from typing import Any
 
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, plain, shorten
+from evalbench.core.messages import Completion, Message, Part, ToolCall, ToolResult
 from evalbench.errors import AgentError
 from evalbench.models.chat import require_answer
 from evalbench.models.protocols import chat, messages, read_messages, responses
@@ -13,7 +14,6 @@ from evalbench.models.protocols.base import get, read_usage
 from evalbench.tasks.agents import pydantic_ai
 from evalbench.tasks.agents.reports import Report
 from evalbench.tracing.trace import Trace
-from evalbench.types.messages import Completion, Message, Part, ToolCall, ToolResult
 
 Reader = Callable[[Any], Report]
 _LANGCHAIN_ROLES = {"ai": "assistant", "AIMessageChunk": "assistant", "human": "user", "ToolMessageChunk": "tool"}

@@ -5,9 +5,9 @@ from typing import Any
 from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, snapshot
+from evalbench.core.messages import Completion, Message, Part, Reasoning, ToolCall, ToolResult, Usage
 from evalbench.models.protocols.base import get, text_parts
 from evalbench.tasks.agents.reports import Report
-from evalbench.types.messages import Completion, Message, Part, Reasoning, ToolCall, ToolResult, Usage
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalbench._util.values import plain, printable
+from evalbench.core.messages import Completion, Message, Usage, total_usage
+from evalbench.core.spans import Span
 from evalbench.models.prices import priced_by_name
 from evalbench.tracing.trace import Trace, add_tool_calls, current_trace
-from evalbench.types.messages import Completion, Message, Usage, total_usage
-from evalbench.types.spans import Span
 
 _UNNAMED_MODEL = "agent"
 

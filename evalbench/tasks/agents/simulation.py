@@ -10,6 +10,9 @@ from typing import Any
 
 from evalbench._util.names import require_count
 from evalbench._util.values import as_text, plain
+from evalbench.core.cases import Cases
+from evalbench.core.messages import Completion, total_usage
+from evalbench.core.results import SIMULATED_USER
 from evalbench.errors import ModelError, SetupError, Unavailable, UsageError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
@@ -21,9 +24,6 @@ from evalbench.tasks.prompt import Prompt
 from evalbench.tracing.clock import Clock
 from evalbench.tracing.logs import log_output
 from evalbench.tracing.trace import Origin, Place, Trace, current, paying_trace
-from evalbench.types.cases import Cases
-from evalbench.types.messages import Completion, total_usage
-from evalbench.types.results import SIMULATED_USER
 
 _DONE = re.compile(r"""[*`"']{0,3}(?:\[DONE\]|(?:[\[【](?i:done)[\]】]|\ADONE)(?=\W{0,5}\Z))[*`"'.]{0,5}""")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -10,11 +10,11 @@ from typing import Any
 
 from evalbench._util.background import in_thread
 from evalbench._util.values import plain
+from evalbench.core.trial import MAX_TRIAL_BYTES
 from evalbench.models.protocols import chat, messages, responses
 from evalbench.models.protocols.streams import assemble
 from evalbench.tasks.agents.frameworks import ModelReply, classes_of
 from evalbench.tracing.trace import Trace
-from evalbench.types.trial import MAX_TRIAL_BYTES
 
 # What `client.messages.stream(...)` and its like return. They send their request once they are entered.
 _MANAGERS = {

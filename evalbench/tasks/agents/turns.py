@@ -12,6 +12,7 @@ from evalbench._util.background import in_thread
 from evalbench._util.names import name_of
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, plain, require_text
+from evalbench.core.messages import Usage
 from evalbench.errors import UsageError
 from evalbench.models.protocols.base import get
 from evalbench.tasks.agents.frameworks import read_result, read_transcript
@@ -21,7 +22,6 @@ from evalbench.tasks.base import Task
 from evalbench.tracing.logs import log_output
 from evalbench.tracing.steps import step
 from evalbench.tracing.trace import paying_trace
-from evalbench.types.messages import Usage
 
 
 @dataclass

@@ -1,0 +1,314 @@
+"""An experiment as arrays of numbers, each cases × variants × repeats."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from evalbench._util.arrays import Codes, Flags, Floats
+from evalbench._util.names import require
+from evalbench.analysis.columns import ScoreColumn, score_columns
+from evalbench.analysis.draws import DrawnSample, drawn_sample
+from evalbench.analysis.frames import trials_frame
+from evalbench.analysis.groups import Group, find_groups
+from evalbench.analysis.metrics import MetricTrials
+from evalbench.core.results import Results, StopEarly
+from evalbench.core.trial import Status
+from evalbench.errors import UsageError
+from evalbench.stats.anytime import launch_order
+from evalbench.stats.bootstrap import Estimate
+from evalbench.stats.intervals import widening
+from evalbench.stats.units import Units, average_repeats, cluster_codes
+
+MOST_LABELS = 20
+
+
+@dataclass
+class NumericScore:
+    """A score as numbers. A label score gives one for each label, `tone=polite`, which has no direction.
+
+    A metric's figure comes from `metric`. Its `numbers` only say how well each trial did, where that can be said.
+    """
+
+    name: str
+    numbers: Floats
+    broken: Flags
+    bounds: tuple[float, float] | None
+    higher_is_better: bool | None
+    is_rate: bool
+    metric: MetricTrials | None = None
+    sample: DrawnSample | None = None
+    """For people's labels. Any label says how its own trial did, but only those of the sample speak for others."""
+    weights: Floats | None = None
+    """With a `sample`: how many trials each one stands for, which is 0 outside it."""
+
+    @cached_property
+    def counted(self) -> "NumericScore":
+        """The score with only the values that means and differences may rest on."""
+        if self.weights is None:
+            return self
+        return replace(self, numbers=np.where(self.weights > 0, self.numbers, np.nan))
+
+    @cached_property
+    def known(self) -> Flags:
+        return ~np.isnan(self.numbers) if self.metric is None else self.metric.counted
+
+    @cached_property
+    def per_case(self) -> Floats:
+        """Cases × variants."""
+        return average_repeats(self.numbers)
+
+    @property
+    def is_custom_metric(self) -> bool:
+        return self.metric is not None and self.metric.scorer.is_custom_metric
+
+    @property
+    def sign(self) -> int:
+        """Multiply a difference by this to make a gain positive."""
+        return -1 if self.higher_is_better is False else 1
+
+    @cached_property
+    def is_pass_fail(self) -> bool:
+        return self.bounds is not None and bool((np.isin(self.numbers, self.bounds) | np.isnan(self.numbers)).all())
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest possible value or, where nothing limits it, the ones seen."""
+        seen = self.numbers[~np.isnan(self.numbers)]
+        lowest, highest = self.bounds or (-np.inf, np.inf)
+        return (
+            float(lowest if np.isfinite(lowest) else seen.min() if seen.size else 0),
+            float(highest if np.isfinite(highest) else seen.max() if seen.size else 0),
+        )
+
+
+class Analysis:
+    """Results, with what every analysis derives from them worked out once."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.picked: set[int] = set()
+        """Across experiments: the variants by whose results the shared cases seem to have been picked."""
+        self.left_out: dict[str, Flags] = {}
+        """Across experiments, for each score: the cases × variants whose scores are out of date."""
+        self.paired_from: tuple[list[Results], str | Sequence[str] | None] | None = None
+        """Across experiments: those experiments, and the columns that were named to pair their cases."""
+        self._whole: Analysis | None = None
+        self._error_gaps: dict[str, Flags] = {}
+        self._per_trial: dict[str, Floats] = {}
+
+    @cached_property
+    def scores(self) -> dict[str, ScoreColumn]:
+        columns = score_columns(self.results, None if self._whole is None else self._whole.scores)
+        for name, flags in self.left_out.items():
+            if (metric := columns[name].metric) is not None:
+                metric.counted[flags] = False
+            columns[name].values = columns[name].values.where(flags.repeat(self.results.repeats), None)
+        return columns
+
+    def with_results(self, results: Results) -> "Analysis":
+        """For the same trials with some data withheld, which must not change any verdict."""
+        other = Analysis(results)
+        other.picked, other.left_out, other._whole = self.picked, self.left_out, self
+        other.clusters, other.launch_positions = self.clusters, self.launch_positions
+        other.label_samples = self.label_samples
+        return other
+
+    @property
+    def whole(self) -> "Analysis":
+        """The same, with nothing withheld."""
+        return self._whole or self
+
+    @property
+    def hidden_columns(self) -> list[str]:
+        return [name for name in self.whole.results.cases.columns if name not in self.results.cases.columns]
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return trials_frame(self.results, self.scores)
+
+    @cached_property
+    def numeric_scores(self) -> dict[str, NumericScore]:
+        found = {}
+        for name, column in self.scores.items():
+            for score in _numeric_scores(column):
+                if (sample := self.label_samples.get(name)) is not None:
+                    score.sample, score.weights = (
+                        sample,
+                        sample.weights(score.known, self.has_status("ok"), self.has_status("failed")),
+                    )
+                found[score.name] = score
+        return found
+
+    @cached_property
+    def label_samples(self) -> dict[str, DrawnSample]:
+        """For each score that holds people's labels."""
+        columns = [column for column in self.scores.values() if column.scorer.is_labels]
+        return {column.name: drawn_sample(self.results, column.scorer.name) for column in columns}
+
+    @cached_property
+    def primary(self) -> NumericScore | None:
+        return next(iter(self.directed), None)
+
+    @cached_property
+    def directed(self) -> list[NumericScore]:
+        """The scores on which a variant can be better or worse."""
+        return [score for score in self.numeric_scores.values() if score.higher_is_better is not None]
+
+    def has_status(self, *statuses: Status) -> Flags:
+        return self.results.table.has_status(*statuses).reshape(self.results.shape)
+
+    @cached_property
+    def stopping(self) -> StopEarly:
+        """The early stop that the tests must allow for. An earlier run's counts until every trial has run."""
+        results = self.results
+        return results.stops_early or (results.stopped_early if self.has_status("not_run").any() else False)
+
+    @cached_property
+    def lost(self) -> Flags:
+        """Where the task gave no output because of an error."""
+        return self.has_status("failed", "unavailable")
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return find_groups(self.results.cases)
+
+    @cached_property
+    def clusters(self) -> Codes | None:
+        return cluster_codes(self.results.cases)
+
+    def score(self, name: str | None) -> NumericScore:
+        """The score of that name, or else the primary one."""
+        if name is None:
+            if self.primary is None:
+                raise UsageError("This needs a pass/fail or numeric score, and there is none. Add one with .score().")
+            return self.primary
+        return self.numeric_scores[require(name, self.numeric_scores, "score")]
+
+    def label_shares(self, name: str) -> dict[str, NumericScore]:
+        """For a label score, each label and the score that says which trials have it."""
+        shares = (one for one in self.numeric_scores.values() if one.higher_is_better is None)
+        return {one.name.removeprefix(f"{name}="): one for one in shares if one.name.startswith(f"{name}=")}
+
+    def directed_score(self, name: str | None) -> NumericScore:
+        column = self.scores.get(name or "")
+        if (column is not None and column.kind == "label") or self.score(name).higher_is_better is None:
+            raise UsageError(f"{name!r} is a label, so it cannot get better or worse.")
+        return self.score(name)
+
+    def variant(self, name: str) -> int:
+        names = self.results.variant_names
+        return names.index(require(name, names, "variant"))
+
+    def in_launch_order(self, per_case: Floats, cases: Codes | slice) -> Units:
+        """The units among `cases` as an early stop read them, each weighing its share of the largest cluster."""
+        codes = np.arange(len(self.results.cases)) if self.clusters is None else self.clusters
+        units = Units.of(per_case, self._launch_ranks[cases])
+        return Units(units.values, units.weights / np.bincount(codes).max())
+
+    @cached_property
+    def launch_positions(self) -> Codes:
+        """Each case's place in the order of a run that stops early."""
+        return np.argsort(launch_order(self.results.cases.ids, self.clusters))
+
+    @cached_property
+    def _launch_ranks(self) -> Codes:
+        """The cases of one cluster share a rank."""
+        ranks = self.launch_positions
+        return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
+
+    def estimate(
+        self, metric: MetricTrials, variant: int, cases: Codes | slice, unknown: Flags | None = None, fill: int = 0
+    ) -> tuple[Estimate, int]:
+        """A metric's figure and draws, and the number of units behind them."""
+        positions = np.arange(len(self.results.cases))[cases]
+        sample = metric.sample(variant, positions, self._launch_ranks[positions], unknown, fill)
+        units = int(sample.units.max(initial=-1)) + 1
+        return metric.estimate(sample).widened(widening(units, is_anytime=bool(self.stopping))), units
+
+    def on_group(self, score: NumericScore, cases: Codes) -> tuple[NumericScore, Codes | slice]:
+        """The score and the cases that give a group's figure.
+
+        Among the cases of one expected class, nothing can be wrongly given that class, so F1 and precision would
+        flatter. Its figure comes from all the cases.
+        """
+        label = None if score.metric is None else score.metric.class_of(cases)
+        if score.metric is None or label is None or math.isnan(self._any_figure(score.metric, cases)):
+            return score, cases
+        with suppress(UsageError):  # Text that lists several labels is no class.
+            return replace(score, metric=score.metric.for_class(label)), slice(None)
+        return score, cases
+
+    def _any_figure(self, metric: MetricTrials, cases: Codes) -> float:
+        """NaN for the cases of a class that the metric does not count."""
+        variant = int(metric.counted[cases].sum(axis=(0, 2)).argmax())
+        return self.estimate(metric, variant, cases)[0].value
+
+    def require_computed(self, scores: Iterable[NumericScore]) -> None:
+        """For a table of slices, which has no place to say why a figure is missing."""
+        for score in scores:
+            if score.metric is not None and (problem := score.metric.estimator.problem):
+                raise UsageError(f"{score.name} cannot be computed on groups of cases: {problem}.")
+
+    def errors(self, score: NumericScore) -> Flags:
+        """A sample of people's labels leaves out the trials with no output, so those are no errors of its."""
+        return self.lost | score.broken if score.sample is None else score.broken
+
+    def error_gaps(self, score: NumericScore) -> Flags:
+        """Where an error, and not "does not apply", left the score without a value."""
+        if score.name not in self._error_gaps:
+            gaps = self.errors(score) & ~score.known
+            self._error_gaps[score.name] = gaps & ~self.out_of_date(score)[:, :, None]
+        return self._error_gaps[score.name]
+
+    def unread(self, score: NumericScore) -> Flags:
+        """Where the scorer could not make out the output's answer, and so counted it as wrong."""
+        column = self.scores.get(score.name)
+        return column.unread if column else np.zeros(self.results.shape, dtype=bool)
+
+    def out_of_date(self, score: NumericScore) -> Flags:
+        return self.left_out.get(score.name, np.zeros(self.results.shape[:2], dtype=bool))
+
+    def unknown_failures(self, score: NumericScore) -> Flags:
+        """Failed trials that have the worst value seen, because no worst value is known. They may be worse."""
+        flags = self.has_status("failed")
+        return flags & (score.name in self.scores and self.scores[score.name].open_ended)
+
+    def has(self, name: str) -> bool:
+        return not np.isnan(self.per_trial(name)).all()
+
+    def per_trial(self, name: str) -> Floats:
+        """A number that every trial has a place for, such as its latency.
+
+        A trial that failed is left out where it is below the mean of its variant's others, or crashing would look fast.
+        """
+        if name not in self._per_trial:
+            values = self.results.table.numbers(name).reshape(self.results.shape)
+            is_ok = self.has_status("ok")
+            answered = np.where(is_ok, values, np.nan)
+            usual = average_repeats(answered.transpose(1, 0, 2).reshape(values.shape[1], -1))
+            self._per_trial[name] = np.where(~is_ok & ~(values >= usual[:, None]), np.nan, values)
+        return self._per_trial[name]
+
+
+def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:
+    if column.kind != "label":
+        is_rate, direction = column.kind == "boolean" and not column.metric, column.scale.higher_is_better
+        return [
+            NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate, column.metric)
+        ]
+    labels = column.values.array(lambda value: value, object).reshape(column.shape)
+    gaps = column.values.flags(lambda value: value is None).reshape(column.shape)
+    common = Counter(value for value in column.values if value is not None).most_common(MOST_LABELS)
+    shares = {str(label): labels == label for label, _ in sorted(common)}
+    if (rare := ~gaps & ~np.any(list(shares.values()), axis=0)).any():
+        shares["(other)"] = rare
+    return [
+        NumericScore(f"{column.name}={label}", np.where(gaps, np.nan, has_it), column.broken, (0.0, 1.0), None, True)
+        for label, has_it in shares.items()
+    ]

@@ -1,0 +1,248 @@
+"""Variants against their baselines, overall and in slices: differences, corrected p-values and verdicts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from evalbench._util.arrays import Codes, Flags, Floats
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.groups import Group
+from evalbench.stats.bootstrap import Estimate
+from evalbench.stats.intervals import ALPHA
+from evalbench.stats.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
+from evalbench.stats.units import Units, average_repeats
+
+Verdict = Literal["better", "worse", "unclear"]
+Baselines = Mapping[int, int]
+"""For each variant that is compared, its baseline. Both are positions."""
+
+
+@dataclass
+class Difference:
+    """One variant minus its baseline on one score, over the cases where both have a value."""
+
+    score: NumericScore
+    variant: int
+    baseline: int
+    test: PairedTest
+    baseline_mean: float
+    improved: int
+    regressed: int
+    cases: int
+    gaps: int
+    p_if_gaps_go_against: float
+    left_out: int
+    """Cases that the two sides scored against different labels, or with different scorers."""
+    worst_case: PairedTest
+    """The test if every one of those, and every one of the `gaps`, had gone against the variant."""
+    is_picked: bool
+    """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
+    is_of_fewer_cases: bool
+    """Whether a side has cases that the other lacks, so that this is not the difference of their means."""
+    decisive_unread: int = 0
+    """The outputs whose answer could not be read, if reading them could change the verdict."""
+    p_adjusted: float = math.nan
+    verdict: Verdict = "unclear"
+
+    @property
+    def difference(self) -> float:
+        return self.test.difference
+
+    @property
+    def is_undone_by_gaps(self) -> bool:
+        return self.verdict == "unclear" and self.p_adjusted < ALPHA and not self.is_picked
+
+    @property
+    def possible_drop(self) -> float:
+        """The most that the variant could lose, by the far end of the worst case's interval."""
+        return float(np.max([0.0, *(-end * self.score.sign for end in self.worst_case.interval)]))
+
+    @property
+    def may_hide_a_regression(self) -> bool:
+        worst = self.worst_case
+        return self.left_out > 0 and worst.p_value < ALPHA and worst.difference * self.score.sign < 0
+
+
+def against(analysis: Analysis, baseline: int) -> Baselines:
+    return {variant: baseline for variant in range(len(analysis.results.variants)) if variant != baseline}
+
+
+def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
+    """The primary score is corrected across variants; the others across variants and scores."""
+    found = [
+        difference(analysis, score, variant, baseline)
+        for variant, baseline in baselines.items()
+        for score in analysis.directed
+    ]
+    decide([one for one in found if one.score is analysis.primary])
+    decide([one for one in found if one.score is not analysis.primary])
+    return found
+
+
+def difference(
+    analysis: Analysis, score: NumericScore, variant: int, baseline: int, cases: Codes | slice = slice(None)
+) -> Difference:
+    return Sides(analysis, score, [variant], [baseline], cases).difference()
+
+
+@dataclass
+class Sides:
+    """Two groups of variants on the cases that all of them have. Each group stands for the mean of its members."""
+
+    analysis: Analysis
+    score: NumericScore
+    ours: Sequence[int]
+    theirs: Sequence[int]
+    cases: Codes | slice = field(default_factory=lambda: slice(None))
+
+    def difference(self) -> Difference:
+        analysis, score, everyone = self.analysis, self.score, [*self.ours, *self.theirs]
+        test = cautious = worst_case = self._test()
+        gaps, went_up = analysis.error_gaps(score), test.difference > 0
+        if gap_count := int(gaps[self.cases][:, everyone].sum()):
+            cautious = self._test(gaps, -1 if went_up else 1)
+        stale = analysis.out_of_date(score)
+        left_out = int(stale[self.cases][:, everyone].any(axis=1).sum())
+        if left_out or gap_count:
+            worst_case = self._test(gaps | stale[:, :, None], -score.sign)
+        tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
+        before, paired = self._per_case(self.theirs), self._paired(score.counted.known)
+        gains = (self._per_case(self.ours) - before) * score.sign
+        return Difference(
+            score,
+            self.ours[0],
+            self.theirs[0],
+            test,
+            baseline_mean=self._estimate(self.theirs)[0].value if score.metric else Units.of(before[paired]).mean,
+            improved=int((gains > TIE).sum()),
+            regressed=int((gains < -TIE).sum()),
+            cases=int(paired.sum()) if not math.isnan(test.difference) else 0,
+            gaps=gap_count,
+            p_if_gaps_go_against=max(one.p_value if (one.difference > 0) == went_up else 1.0 for one in tests),
+            left_out=left_out,
+            worst_case=worst_case,
+            is_picked=not analysis.picked.isdisjoint(everyone),
+            is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
+            decisive_unread=self._decisive_unread(test),
+        )
+
+    def _decisive_unread(self, test: PairedTest) -> int:
+        def direction(one: PairedTest) -> float:
+            return float(np.sign(one.difference)) if one.p_value < ALPHA else 0
+
+        unread = self.analysis.unread(self.score)
+        total = int(unread[self.cases][:, [*self.ours, *self.theirs]].sum())
+        could_differ = total and any(direction(self._test(unread, fill)) != direction(test) for fill in (-1, 1))
+        return total if could_differ else 0
+
+    def _test(self, unknown: Flags | None = None, fill: int = 0) -> PairedTest:
+        """Our `unknown` trials take the lowest value for a `fill` of −1 or the highest for 1, and theirs the other."""
+        analysis, score = self.analysis, self.score
+        if score.metric is not None:
+            ours, units = self._estimate(self.ours, unknown, fill)
+            return Bootstrap(ours, self._estimate(self.theirs, unknown, -fill)[0], units)
+        differences = self._per_case(self.ours, unknown, fill) - self._per_case(self.theirs, unknown, -fill)
+        span, is_bounded = score.extremes[1] - score.extremes[0], score.bounds == score.extremes
+        if analysis.stopping and len(in_order := analysis.in_launch_order(differences, self.cases)):
+            return Anytime(in_order, span or 1.0)
+        clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
+        return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
+
+    def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
+        score, cases = self.score.counted, self.cases
+        if unknown is None:
+            return np.asarray(score.per_case[cases][:, variants].mean(axis=1))
+        filled = np.where(unknown[cases][:, variants], score.extremes[fill > 0], score.numbers[cases][:, variants])
+        return np.asarray(average_repeats(filled).mean(axis=1))
+
+    def _estimate(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> tuple[Estimate, int]:
+        metric = self.score.metric
+        assert metric is not None
+        cases = np.arange(len(metric.counted))[self.cases][self._paired(metric.can_count(unknown))]
+        found = [self.analysis.estimate(metric, variant, cases, unknown, fill) for variant in variants]
+        return Estimate.mean_of([estimate for estimate, _ in found]), found[0][1]
+
+    def _paired(self, known: Flags) -> Flags:
+        return np.asarray(known[self.cases][:, [*self.ours, *self.theirs]].sum(axis=2).all(axis=1))
+
+
+def decide(family: Sequence[Difference]) -> None:
+    """Give a verdict only where it would stand however the gaps from errors had turned out."""
+    adjusted = holm([one.test.p_value for one in family])
+    cautious = holm([float(np.maximum(one.test.p_value, one.p_if_gaps_go_against)) for one in family])
+    for one, p_adjusted, p_cautious in zip(family, adjusted, cautious, strict=True):
+        one.p_adjusted = p_adjusted
+        if p_cautious < ALPHA and not one.is_picked:
+            one.verdict = "better" if one.difference * one.score.sign > 0 else "worse"
+
+
+def differences_table(analysis: Analysis, differences: Sequence[Difference]) -> pd.DataFrame:
+    names = analysis.results.variant_names
+    columns = [
+        *("variant", "score", "difference", "low", "high", "p_value", "p_adjusted", "verdict", "improved"),
+        *("regressed", "cases", "baseline", "baseline_mean", "mean", "detectable", "gaps", "left_out"),
+        "max_drop",
+    ]
+    rows = [
+        (
+            *(names[one.variant], one.score.name, one.difference, *one.test.interval, one.test.p_value),
+            *(one.p_adjusted, one.verdict, one.improved, one.regressed, one.cases, names[one.baseline]),
+            *(one.baseline_mean, one.baseline_mean + one.difference, one.test.detectable, one.gaps, one.left_out),
+            one.possible_drop,
+        )
+        for one in differences
+    ]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def usage_change(analysis: Analysis, name: str, variant: int, baseline: int) -> tuple[float, float]:
+    """The baseline's and the variant's mean per trial, over the cases where both are known."""
+    per_case = average_repeats(analysis.per_trial(name))
+    paired = ~np.isnan(per_case[:, [baseline, variant]]).any(axis=1)
+    return Units.of(per_case[paired, baseline]).mean, Units.of(per_case[paired, variant]).mean
+
+
+def usage_changes_table(analysis: Analysis, baselines: Baselines) -> pd.DataFrame:
+    rows = [
+        (analysis.results.variant_names[variant], name, *usage_change(analysis, name, variant, baseline))
+        for variant, baseline in baselines.items()
+        for name in ("cost", "input_tokens", "output_tokens", "latency")
+    ]
+    table = pd.DataFrame(rows, columns=["variant", "measure", "baseline_mean", "mean"])
+    change = table["mean"] - table["baseline_mean"]
+    return table.assign(difference=change, relative=change / table["baseline_mean"].replace(0, np.nan))
+
+
+class Slice(NamedTuple):
+    group: Group
+    change: Difference
+
+
+def scan(analysis: Analysis, score: NumericScore, baselines: Baselines, groups: Sequence[Group]) -> list[Slice]:
+    """Every group for every variant, the greatest loss first, corrected for how many were tried."""
+    slices = []
+    for group in groups:
+        own_score, cases = analysis.on_group(score, group.cases)
+        for variant, baseline in baselines.items():
+            change = difference(analysis, own_score, variant, baseline, cases)
+            if own_score is not score and change.cases:
+                change.cases = len(group.cases)
+            slices.append(Slice(group, change))
+    slices = [one for one in slices if one.change.cases]
+    decide([one.change for one in slices])
+    return sorted(slices, key=lambda one: one.change.difference * score.sign)
+
+
+def damaged(slices: Sequence[Slice]) -> list[Slice]:
+    return [one for one in slices if one.change.verdict == "worse"]
+
+
+def slices_table(analysis: Analysis, slices: Sequence[Slice]) -> pd.DataFrame:
+    table = differences_table(analysis, [one.change for one in slices])
+    table.insert(0, "column", [one.group.column for one in slices])
+    table.insert(1, "value", [one.group.value for one in slices])
+    return table

@@ -1,1 +1,0 @@
-"""The public entry points. They are thin, and hand results to the layers below."""

@@ -1,0 +1,120 @@
+"""What a reader must know before trusting an experiment's numbers."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from evalbench._util.formats import dollars, number, one_line
+from evalbench._util.names import count, listing
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.summary import mean_of
+from evalbench.analysis.usage import UsageRow
+from evalbench.core.results import Results
+
+
+def warnings(analysis: Analysis) -> Iterator[str]:
+    results = analysis.results
+    table, failed = results.table, np.flatnonzero(results.table.has_status("failed"))
+    if len(failed):
+        variants = np.flatnonzero(analysis.has_status("failed").any(axis=(0, 2)))
+        where = f" of {results.variant_names[variants[0]]}" if len(variants) == 1 < len(results.variants) else ""
+        yield f"{count(len(failed), 'trial')}{where} failed. {_commonest(table.error.take(failed))}"
+        for score in analysis.directed:
+            worst = score.extremes[score.sign < 0]
+            if worst not in (score.bounds or ()) and not (score.metric or analysis.scores[score.name].scorer.is_labels):
+                yield f"{score.name} declares no worst value, so a failed trial counts as {number(worst)}."
+    for name in results.variant_names:
+        own = results.positions_of(name)
+        if retried := [results.trials[at] for at in own[table.earlier_errors.flags(bool)[own]].tolist()]:
+            whose, tries = f" of {name}" * (len(results.variants) > 1), max(len(one.earlier_errors) for one in retried)
+            again = "a second try" if tries == 1 else f"up to {tries + 1} tries"
+            yield (
+                f"{count(len(retried), 'trial')}{whose} failed at first and got {again}; "
+                f"{sum(one.status == 'ok' for one in retried):,} then gave an output, and the last try counts. "
+                + _commonest(one.earlier_errors[0] for one in retried)
+            )
+    yield from gaps(results)
+    if analysis.stopping:
+        yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
+    yield from scorer_errors(analysis)
+    for name in analysis.label_samples:
+        yield from label_cautions(analysis, name)
+    for name, column in analysis.scores.items():
+        if column.metric and (cause := column.metric.estimator.problem):
+            figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
+            if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
+                yield f"{name} could not be computed: {one_line(cause, 300)}."
+        is_unread = column.scores.flags(lambda score: score.no_answer) if column.metric else column.unread.ravel()
+        unread = [score.reason for score in column.scores.take(np.flatnonzero(is_unread))]
+        if unread:
+            yield f"{name} could not read {count(len(unread), 'output')}, counted as wrong. {_commonest(unread)}"
+    if cut := int(table.is_cut_off.flags(bool).sum()):
+        yield f"{count(cut, 'reply was', 'replies were')} cut off at the token limit."
+
+
+def label_cautions(analysis: Analysis, name: str) -> Iterator[str]:
+    has_label = np.array([score.value is not None for score in analysis.scores[name].scores])
+    is_drawn = analysis.label_samples[name].chances.ravel() > 0
+    if skipped := int((is_drawn & ~has_label).sum()):
+        yield (
+            f"{name} has no label for {skipped:,} of the {count(int(is_drawn.sum()), 'trial')} in its sample. The "
+            "mean is off if those were skipped for being unlike the others."
+        )
+    if others := int((has_label & ~is_drawn).sum()):
+        yield (
+            f"{name} has labels for {count(others, 'trial')} outside a random sample, which count in no mean. "
+            "eb.label(exp) draws a sample, or goes on with one."
+        )
+
+
+def scorer_errors(analysis: Analysis) -> Iterator[str]:
+    broken: dict[str, list[str]] = {}
+    for name, column in analysis.scores.items():
+        if errors := column.scores.map(lambda score: score.error).present():
+            broken.setdefault(f"could not score {count(len(errors), 'trial')}. {_commonest(errors)}", []).append(name)
+    for problem, names in broken.items():
+        yield f"{', '.join(names)} {problem}"
+
+
+def gaps(results: Results) -> Iterator[str]:
+    """The trials that have no result yet, and how to get one."""
+    if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
+        yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
+    if waiting := sum(map(results.waiting, results.variants)):
+        way_on = "" if results.state == "finished" else "; resume=True runs the rest"
+        way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
+        cause = {
+            "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
+            "out of budget": " because the budget was used up",
+        }
+        yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
+
+
+def spending(results: Results, usages: list[UsageRow]) -> str | None:
+    calls, cached = sum(usage.calls for usage in usages), sum(usage.cached_calls for usage in usages)
+    if not calls:
+        return None
+    split = f": {calls - cached:,} new, {cached:,} from the cache" if cached else ""
+    if calls > cached and not results.spent:  # A comparison of experiments, which has paid for nothing itself.
+        return f"{count(calls, 'model call')}{split}."
+    unpriced = {payer.model for payer, usage in results.spent.items() if usage.cost is None}
+    if unpriced:
+        money = f"No price is known for {listing(sorted(unpriced))}; Model(..., price=...) gives one"
+    else:
+        money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
+        if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
+            # A reply that landed after a stop was paid for then, and a resume takes it from the cache.
+            landed = ", or whose reply came after a stop" * bool(cached)
+            extra = count(others, "call" if cached else "more call")
+            money += (
+                f". That includes {extra} that gave no result{landed}. The cost of a call that was cut off is estimated"
+            )
+    return f"{count(calls, 'model call')}{split}. {money}."
+
+
+def _commonest(errors: Iterable[str | None]) -> str:
+    counts = Counter(errors)
+    [(error, _)] = counts.most_common(1)
+    return ("For example: " if len(counts) > 1 else "") + one_line(error or "", 300)

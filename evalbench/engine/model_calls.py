@@ -1,0 +1,101 @@
+"""Model calls that belong to no trial, made as a run makes them: cached, budgeted, counted and safe to interrupt."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import Any
+
+from evalbench._util.tracebacks import describe
+from evalbench.core.messages import Usage, total_usage
+from evalbench.core.progress import Progress, ProgressListener
+from evalbench.core.results import Payer
+from evalbench.engine.caller import Caller, Outcome
+from evalbench.engine.plan import Settings
+from evalbench.engine.runner import Runner, require_sync_context
+from evalbench.engine.trial_steps import stops_run
+from evalbench.errors import Stopped
+from evalbench.store.database import Database
+from evalbench.store.replies import Replies
+from evalbench.tracing.budget import Budget
+from evalbench.tracing.context import RunContext
+from evalbench.tracing.trace import Origin, Trace
+
+
+class ModelCalls:
+    """Groups of functions that call models, one group after another under one budget. A scorer called `name` pays."""
+
+    def __init__(
+        self, name: str, database: Database, settings: Settings, on_payment: Callable[[Payer, Usage], None]
+    ) -> None:
+        require_sync_context()
+        self.name, self.settings = name, settings
+        self.paid: list[Usage] = []
+        self.cached_calls = 0
+        self._on_payment = on_payment
+        self.context = RunContext(
+            cache=Replies(database, [name]),
+            on_payment=self._pay,
+            budget=None if settings.budget is None else Budget(settings.budget),
+        )
+
+    @property
+    def is_out_of_budget(self) -> bool:
+        return self.context.stopping
+
+    def run(self, title: str, functions: Sequence[Callable[[], Any]], listener: ProgressListener) -> dict[int, Outcome]:
+        """The outcomes by position. Those that the budget left undone have none. A fault that stops a run is raised."""
+        runner = _CallRunner(self, title, functions, listener)
+        runner.complete()
+        return runner.outcomes
+
+    def _pay(self, payer: Payer, usage: Usage) -> None:
+        self.paid.append(usage)
+        self._on_payment(payer, usage)
+
+
+class _CallRunner(Runner):
+    def __init__(
+        self, calls: ModelCalls, title: str, functions: Sequence[Callable[[], Any]], listener: ProgressListener
+    ) -> None:
+        super().__init__(calls.context, listener)
+        self.outcomes: dict[int, Outcome] = {}
+        self._calls, self._title, self._functions = calls, title, functions
+        self._began = monotonic()
+        self._earlier_payments, self._earlier_hits = len(calls.paid), calls.cached_calls
+
+    def advice(self) -> str:
+        return "The replies so far are in the cache, so going on does not pay for them again."
+
+    async def _work(self, caller: Caller) -> None:
+        calls, waiting = self._calls, enumerate(self._functions)
+
+        async def worker() -> None:
+            for position, function in waiting:
+                if self._context.stopping:
+                    return
+                trace = Trace(self._context, Origin("scorer", calls.name, calls.name), calls.settings.timeout)
+                outcome = await caller.call(function, trace, is_async=False)
+                calls.cached_calls += sum(span.usage.cached_calls for span in trace.spans if span.usage)
+                if fault := stops_run(outcome.error):
+                    self.stop(fault)
+                elif not (trace.was_denied or isinstance(outcome.error, Stopped)):
+                    self.outcomes[position] = outcome
+
+        await asyncio.gather(*(worker() for _ in range(calls.settings.concurrency)))
+
+    def _progress(self) -> Progress:
+        errors = [error for _, error in self.outcomes.values() if error]
+        paid = total_usage(self._calls.paid[self._earlier_payments :]) or Usage(cost=0.0, calls=0)
+        return Progress(
+            name=self._title,
+            state="running",
+            done=len(self.outcomes),
+            total=len(self._functions),
+            seconds=monotonic() - self._began,
+            errors=len(errors),
+            last_error=describe(errors[-1]) if errors else None,
+            new_calls=paid.calls,
+            cached_calls=self._calls.cached_calls - self._earlier_hits,
+            spent=paid.cost,
+            unit="done",
+        )

@@ -1,0 +1,1 @@
+"""The public entry points: signatures, docstrings, and calls into the folders below."""

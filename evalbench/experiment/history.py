@@ -1,0 +1,104 @@
+"""The list of saved experiments."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.history import SharedHistory, if_comparable, shared_history
+from evalbench.analysis.summary import Mean, means, merits
+from evalbench.analysis.usage import usages
+from evalbench.errors import StoreError
+from evalbench.store.database import default_path
+from evalbench.store.experiments import Experiments, Listing
+from evalbench.store.opening import open_store
+
+_RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
+_BEST_COLUMNS = ["score", "best", "mean", "mean_at_best", "scored"]
+_OVERVIEW_VERSION = 2
+_MOST_CHARTED = 200
+_NOTE_COLUMNS = ["commit", "metadata"]
+
+
+def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
+    """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
+
+    `scored` is how many of the `cases` the mean covers, and `errors` counts the trials that failed, were unavailable or
+    could not be scored. There is no mean where trials failed on a score that has no worst value to give them. An
+    experiment that cannot be read has the `state` `damaged`. `mean_at_best` is as in `Experiment.summary`, and `commit`
+    and `metadata` are as on an `Experiment`.
+
+    Args:
+        name: Only the experiments of this name.
+        scores: Give a row for each experiment, variant and score instead, as in `Experiment.summary`.
+    """
+    overviews: list[dict[str, Any]] = []
+    if default_path().exists():
+        experiments = Experiments(open_store())
+        overviews = [
+            {"metadata": {}} | _overview(experiments, entry)
+            for entry in experiments.listings()
+            if name in (None, entry.name)
+        ]
+    if scores:
+        columns = [*_RUN_COLUMNS[:3], *(field.name for field in fields(Mean)), *_NOTE_COLUMNS]
+        table = pd.DataFrame([overview | mean for overview in overviews for mean in overview["means"]], columns=columns)
+    else:
+        table = pd.DataFrame(overviews, columns=_RUN_COLUMNS + _BEST_COLUMNS + _NOTE_COLUMNS)
+    return table.assign(created=pd.to_datetime(table["created"], utc=True))
+
+
+def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
+    if entry.overview is not None and entry.overview.get("version") == _OVERVIEW_VERSION:
+        return entry.overview
+    try:
+        overview = _summarise(Analysis(experiments.load(entry.id)))
+    except (StoreError, ValueError, TypeError):  # A damaged value may load, and fail only when it is used.
+        blank = {"variants": [], "cases": 0, "errors": 0, "means": []}
+        return {"id": entry.id, "name": entry.name, "state": "damaged", **blank}
+    if overview["state"] not in ("running", "unfinished"):
+        with suppress(StoreError):  # A read-only store can still be listed.
+            experiments.save_overview(entry.id, overview)
+    return overview
+
+
+def _summarise(analysis: Analysis) -> dict[str, Any]:
+    results, primary = analysis.results, analysis.primary
+    all_means = [if_comparable(analysis, mean) for mean in means(analysis)]
+    errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
+    paying = [usage.spent for usage in usages(results) if usage.calls]
+    overview = {
+        "version": _OVERVIEW_VERSION,
+        "id": results.id,
+        "name": results.name,
+        "created": results.created,
+        "state": results.state,
+        "variants": results.variant_names,
+        "cases": len(results.cases),
+        "errors": int(errors.sum()),
+        "spent": sum(paying) if paying else None,
+        "commit": results.commit,
+        "metadata": results.metadata,
+        "means": [asdict(mean) for mean in all_means],
+    }
+    if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):
+        merit = merits(analysis, primary)
+        best = max(ranked, key=lambda mean: merit.get(analysis.variant(mean.variant), -np.inf))
+        overview |= {"score": best.score, "best": best.variant, "scored": best.scored}
+        overview |= {"mean": best.mean, "mean_at_best": best.mean_at_best}
+    return overview
+
+
+def history_of(names: Collection[str], score: str, store: Path | None) -> SharedHistory:
+    """The latest saved runs of these names."""
+    if not (store or default_path()).exists():
+        return SharedHistory([], 0, 0)
+    experiments = Experiments(open_store(store))
+    ids = [entry.id for entry in experiments.listings() if entry.name in names]
+    found = shared_history(ids[:_MOST_CHARTED], lambda id: Analysis(experiments.load(id)), score)
+    return found._replace(left_out=found.left_out + len(ids[_MOST_CHARTED:]))

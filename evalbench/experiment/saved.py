@@ -1,0 +1,73 @@
+"""Reopening and deleting saved experiments."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalbench._util.names import listing
+from evalbench.data.text import refuse_lfs_pointer
+from evalbench.errors import NotFound, UsageError
+from evalbench.experiment.experiment import Experiment
+from evalbench.experiment.history import history
+from evalbench.store.database import default_path
+from evalbench.store.experiments import Experiments
+from evalbench.store.opening import open_store
+from evalbench.store.replies import Replies
+
+
+def last() -> Experiment:
+    """The experiment that was started most recently, even if it was interrupted."""
+    return _open(None)
+
+
+def load_experiment(name_or_id: str) -> Experiment:
+    """The saved experiment with this id, or the latest one with this name. `history()` lists them."""
+    return _open(name_or_id)
+
+
+def read_parquet(path: str | os.PathLike[str]) -> Experiment:
+    """The experiment that `to_parquet` wrote. It enters your store when you `.save()`, score or label it."""
+    from evalbench.sharing import parquet
+
+    refuse_lfs_pointer(file := Path(path).expanduser())
+    return Experiment(parquet.read(file))
+
+
+def open_experiment(source: str) -> Experiment:
+    """A Parquet file, or a saved experiment's name or id."""
+    return read_parquet(source) if source.lower().endswith(".parquet") else load_experiment(source)
+
+
+def finished_runs(name: str) -> Iterator[Experiment]:
+    """The experiments of that name that ran to their end, newest first."""
+    return map(load_experiment, history(name).query("state in ('finished', 'settled')")["id"])
+
+
+def delete_experiment(experiment: Experiment | str) -> None:
+    """Delete one saved experiment for good. Cached model replies stay; see `clear_cache`.
+
+    Args:
+        experiment: The experiment, its id, or its name if no other has that name.
+    """
+    wanted = experiment.id if isinstance(experiment, Experiment) else experiment
+    experiments = _experiments()
+    namesakes = [entry.id for entry in experiments.listings() if entry.name == wanted]
+    if len(namesakes) > 1:
+        raise UsageError(f"Several experiments are called {wanted!r}. Give an id: {listing(namesakes)}.")
+    experiments.delete(experiments.require(str(wanted)))
+
+
+def clear_cache() -> int:
+    """Forget every cached model reply, and return how many there were. Saved experiments stay."""
+    return Replies(open_store()).clear() if default_path().exists() else 0
+
+
+def _experiments() -> Experiments:
+    if not default_path().exists():
+        raise NotFound(f"No experiment has been saved in {default_path().parent} yet.")
+    return Experiments(open_store())
+
+
+def _open(name_or_id: str | None) -> Experiment:
+    experiments = _experiments()
+    return Experiment(experiments.load(experiments.require(name_or_id)), experiments.database.path)

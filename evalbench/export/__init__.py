@@ -1,1 +1,0 @@
-"""Experiments in other tools' formats."""

@@ -1,0 +1,1 @@
+"""Limits that results must meet, and assertions on one output."""

@@ -1,1 +1,0 @@
-"""Evals as checks in CI: the pytest plugin, YAML suites and eval files."""

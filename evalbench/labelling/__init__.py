@@ -1,0 +1,1 @@
+"""People's labels: the labeller, workbooks for reviewers, and checking a judge against them."""

@@ -1,0 +1,132 @@
+"""`label`: blind labelling by keyboard."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from html import escape
+from typing import Any
+
+import pandas as pd
+import traitlets
+
+from evalbench._util.names import require_column, require_count
+from evalbench._util.reportable import FixedOutput
+from evalbench._util.values import as_text
+from evalbench.display.assets import script
+from evalbench.display.panel import Controls, Panel
+from evalbench.display.pool import Json, Pool
+from evalbench.errors import EvalbenchError, StoreError, UsageError
+from evalbench.experiment.experiment import Experiment
+from evalbench.labelling.sample import LabelSample
+
+_MOST_LABELS = 9
+_SAMPLE_SIZE = 50
+_PAGE = 25
+
+
+class _Controls(Controls):
+    """The page has the outputs around the one on show, so it need not wait to move on. It gets no variant or score."""
+
+    _esm = script("labelling/labeller.js")
+    setup = traitlets.Dict().tag(sync=True)
+    outputs = traitlets.Dict().tag(sync=True)
+    saved = traitlets.Dict().tag(sync=True)
+
+
+class Labeller(Panel):
+    """The labelling panel. Get one from `label`."""
+
+    def __init__(self, sample: LabelSample, labels: dict[str, Any], columns: list[str]) -> None:
+        self._sample, self._labels, self._columns, self._controls = sample, labels, columns, _Controls()
+        self._problems: dict[int, str] = {}
+        self._page: int | None = None
+        super().__init__("labelling panel", self._controls)
+        self._controls.show(setup={"question": sample.question.source, "labels": [*labels], "size": len(sample.trials)})
+        self._show(sample.place, None)
+
+    def _act(self, message: Json) -> None:
+        """`change` has any of `label`, `note` and `correction` for the output at `index`. `place` is now on show."""
+        if change := dict(message.get("change", {})):
+            if "label" in change:
+                change["value"] = self._labels.get(change.pop("label"))
+            try:
+                self._sample.change(message["index"], **change)
+                self._problems.pop(message["index"], None)
+            except EvalbenchError as error:
+                self._problems[message["index"]] = str(error)
+        with suppress(StoreError):  # Browsing works in a store that cannot be written.
+            self._sample.place = message["place"]
+        self._show(message["place"], message.get("id"))
+        self._update_plain_view()
+
+    def _show(self, place: int, answered: str | None) -> None:
+        indexes, page = range(len(self._sample.trials)), place // _PAGE
+        if page != self._page:
+            pool, first = Pool(sys.maxsize, sys.maxsize), max(page - 1, 0) * _PAGE
+            items = [self._item(index, pool) for index in indexes[first : (page + 2) * _PAGE]]
+            self._page = page
+            self._controls.show(outputs={"first": first, "items": items, "pool": pool.entries})
+        self._controls.show(saved={"place": place, "answered": answered, "marks": [*map(self._mark, indexes)]})
+
+    def _item(self, index: int, pool: Pool) -> Json:
+        trial = self._sample.trials[index]
+        row = self._sample.results.cases.rows[trial.case]
+        fields = [(column, as_text(row[column])) for column in self._columns]
+        if calls := trial.tool_calls:
+            lines = (f"{call['name']} {as_text(call['arguments'])} → {as_text(call['result'])}" for call in calls)
+            fields.append(("tool calls", "\n".join(lines)))
+        pool.add_media([trial.output, *(row[column] for column in self._columns)])
+        return {"fields": fields, "output": as_text(trial.output)}
+
+    def _mark(self, index: int) -> Json:
+        _, value, note, correction, _ = self._sample.get(index)
+        label = ("fail", "pass")[value] if isinstance(value, bool) else as_text(value)
+        parts = {"label": label, "note": note, "correction": correction, "problem": self._problems.get(index)}
+        return {name: text for name, text in parts.items() if text}
+
+    def _plain_output(self) -> FixedOutput:
+        marks, question = self._controls.saved["marks"], escape(self._sample.question.source)
+        return FixedOutput(
+            f"<p>{question} {sum('label' in mark for mark in marks):,} of {len(marks):,} labels are saved.</p>"
+        )
+
+
+def label(
+    experiment: Experiment,
+    question: str | None = None,
+    *,
+    name: str = "human",
+    n: int | None = None,
+    trials: pd.DataFrame | None = None,
+    labels: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+) -> Labeller:
+    """Label a random sample of an experiment's outputs by keyboard, blind to the variant and to every score.
+
+        eb.label(exp, "Does the reply solve the problem?")
+        exp.calibrate("solves", "human")    # in a later cell
+
+    Each label is saved at once, as the score `name`, with your note as its reason and any corrected answer in
+    its metadata. Call it again to go on where you left off. A label stays with its output, in every run of this name.
+
+    Args:
+        question: What you are judging. Ask yourself what the judge was asked.
+        name: The score that holds the labels. Each question needs its own.
+        n: The size of the sample, by default 50 or all of `trials`. A larger one includes the smaller.
+        trials: Rows of `exp.df` to label in place of a random sample, such as a finding's or the explorer's
+            `selection`. Their labels count in a mean only where a random sample has drawn the same outputs.
+        labels: Up to nine labels to choose from, in place of pass and fail.
+        columns: The data columns to show. By default, the inputs and the expected answer.
+    """
+    if not isinstance(question, str | None):
+        raise UsageError("The question is a text. To label some rows of exp.df, pass them as trials=.")
+    if n is not None:
+        require_count("n", n)
+    if labels is not None and (isinstance(labels, str) or not 2 <= len(set(labels)) <= _MOST_LABELS):
+        raise UsageError(f"labels is a list of 2 to {_MOST_LABELS} labels.")
+    cases = experiment._results.cases
+    usual = [*cases.inputs, *filter(None, [cases.expected])]
+    shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
+    choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
+    sample = LabelSample(experiment, name, question, n or (_SAMPLE_SIZE if trials is None else None), trials)
+    return Labeller(sample, choices, shown)

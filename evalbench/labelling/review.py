@@ -1,0 +1,240 @@
+"""A workbook for a reviewer who has no Python, and their labels back."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from evalbench._util.names import count, loosely, require_count
+from evalbench._util.values import as_text
+from evalbench.analysis.draws import chances_of_first, random_order
+from evalbench.analysis.frames import data_names
+from evalbench.analysis.summary import summary
+from evalbench.core.results import Results, ScorerInfo
+from evalbench.core.scores import CORRECTION, OWN_NAME, Score
+from evalbench.core.trial import Trial
+from evalbench.data.loading import load
+from evalbench.display.conversations import as_conversation, texts_of
+from evalbench.display.display import Display
+from evalbench.display.tables import Sheet
+from evalbench.display.text import sentences
+from evalbench.errors import DataError, UsageError
+from evalbench.labelling import review_rows as review
+from evalbench.labelling import workbook
+from evalbench.labelling.questions import positions_of
+from evalbench.labelling.review_rows import Answer, Returned, Unmatched
+from evalbench.labelling.workbook import Column, Summary, Value
+from evalbench.store.labels import Label
+
+_WIDEST = 60
+
+
+class Rows(NamedTuple):
+    """The trials in a workbook, by position. A blind one has each output once, in a random order."""
+
+    positions: list[int]
+    is_blind: bool
+    chances: dict[int, float] | None
+    """For a random sample."""
+
+
+@dataclass
+class Workbook:
+    """`whole` is the experiment, and `display` shows the part of it that may leave the machine."""
+
+    whole: Results
+    display: Display
+    question: ScorerInfo
+    choices: Sequence[str]
+    positions: Sequence[int]
+    is_blind: bool
+    is_random: bool
+
+    def write(self, path: Path) -> None:
+        if path.suffix.lower() != ".xlsx":
+            raise UsageError(f"A workbook's name ends in .xlsx, and {path.name} does not.")
+        if path.is_file() and path.stat().st_size and not workbook.is_untouched(path):
+            raise UsageError(f"Will not overwrite {path}, since it may hold someone's work. Choose another name.")
+        columns = self._columns()
+        rows = zip(*columns.values(), strict=True)
+        laid_out = [self._layout(name, values) for name, values in columns.items()]
+        workbook.write(path, self._summary(), laid_out, rows, len(self.positions))
+
+    def _summary(self) -> Summary:
+        task = [
+            f"Please fill in the yellow columns of the sheet {workbook.CASES}. The question is: {self.question.source}",
+            f"Under “{review.LABEL}”, choose {' or '.join(self.choices)}. Add a note if you like, and the right "
+            "answer if you know a better one.",
+            f"You may sort and filter whole rows, but leave “{review.ROW_ID}” as it is.",
+        ]
+        if self.is_blind:  # An experiment's name often holds its variants'.
+            return Summary(f"{count(len(self.positions), 'output')} to review", task)
+        view, table = self.display.overview, summary(self.display.analysis).drop(columns="stderr")
+        table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
+        findings = [one.sentence for one in self.display.why[1]]
+        said = [*sentences(view), *findings, *view.warnings, *task]
+        return Summary(f"{view.title}: {view.size}", said, [list(table.columns), *table.to_numpy().tolist()])
+
+    def _columns(self) -> dict[str, list[Value]]:
+        results, size = self.display.analysis.results, len(self.positions)
+        trials = [results.trials[position] for position in self.positions]
+        ours: dict[str, list[Value]] = {} if self.is_blind else dict(self._identity(trials))
+        ours[review.OUTPUT] = [_text(trial.output) for trial in trials]
+        if any(tools := [_tools_text(trial) for trial in trials]):
+            ours["tool calls"] = [*tools]
+        ours |= {name: [None] * size for name in (review.LABEL, review.NOTE, review.CORRECTION)}
+        last: dict[str, list[Value]] = {
+            review.QUESTION: [self.question.source] * size,
+            review.CHOICES: [review.BETWEEN_CHOICES.join(self.choices)] * size,
+            review.ROW_ID: [self._row_id(self.whole.trials[position]) for position in self.positions],
+        }
+        taken = {loosely(name) for name in (*ours, *last, "case", "variant", "repeat")}
+        for name, values in () if self.is_blind else self._results_of(trials):
+            ours[f"score.{name}" if loosely(name) in taken else name] = values
+        cases = results.cases
+        shown = [*cases.inputs, *filter(None, [cases.expected])] if self.is_blind else cases.columns
+        names = data_names(results, [*ours, *last], ignore_case=True)
+        data: dict[str, list[Value]] = {
+            f"data.{name}" if loosely(names[name]) in taken else names[name]: [
+                _text(cases.values[name][trial.case]) for trial in trials
+            ]
+            for name in shown
+        }
+        return data | ours | last
+
+    def _identity(self, trials: list[Trial]) -> Iterator[tuple[str, list[Value]]]:
+        results = self.display.analysis.results
+        if len(results.variants) > 1:
+            yield "variant", [trial.variant for trial in trials]
+        if results.repeats > 1:
+            yield "repeat", [trial.repeat for trial in trials]
+
+    def _results_of(self, trials: list[Trial]) -> Iterator[tuple[str, list[Value]]]:
+        if any(errors := [trial.error for trial in trials]):
+            yield "error", [*errors]
+        for column in (column for column in self.display.analysis.scores.values() if column.title):
+            yield str(column.title), [column.values[position] for position in self.positions]
+            scores = [column.scores[position] for position in self.positions]
+            if any(reasons := [score.error or score.reason for score in scores]):
+                yield f"{column.name}.reason", [*reasons]
+
+    def _row_id(self, trial: Trial) -> str | None:
+        has_output = trial.status == "ok"
+        return review.row_id(self.whole, trial, self.question.name, is_random=self.is_random) if has_output else None
+
+    def _layout(self, name: str, values: list[Value]) -> Column:
+        if name in (review.LABEL, review.NOTE, review.CORRECTION):
+            is_label = name == review.LABEL
+            return Column(name, 12 if is_label else 28, is_filled_in=True, choices=self.choices if is_label else ())
+        longest = max((len(value) for value in values if isinstance(value, str)), default=0)
+        return Column(name, min(max(longest + 2, len(name) + 4, 10), _WIDEST))
+
+
+class AddedLabels(Sheet):
+    """The result of `Experiment.add_labels`: how many rows were saved, and which were not.
+
+    Attributes:
+        added: How many outputs got a label.
+        noted: How many got only a note or a right answer.
+        blank: How many rows had none of those.
+        unmatched: The rows that were not saved, each with its `row` in the sheet and the `problem`.
+    """
+
+    def __init__(self, returned: Returned, name: str) -> None:
+        self.added = sum(one.value is not None for one in returned.answers)
+        self.noted = len(returned.answers) - self.added
+        self.blank, self._name = returned.blank, name
+        self._repeated = returned.repeated
+        values = ((one.value, _saved_label(one.trial, name).value) for one in returned.answers)
+        self._changed = sum(None not in pair and pair[0] != pair[1] for pair in values)
+        self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)
+
+    def _quotes(self) -> Sequence[str]:
+        return ["error"]
+
+    def _sentences_without_data(self) -> Iterator[str]:
+        return self._sentences()
+
+    def _sentences(self) -> Iterator[str]:
+        yield f"Saved {count(self.added, 'label')} as {self._name!r}."
+        if self._repeated:
+            yield f"{count(self._repeated, 'more row')} had the same output and label as one of those."
+        if self._changed:
+            yield f"{self._changed:,} of them replaced a different label."
+        if self.noted:
+            yield f"Saved a note or a right answer for {count(self.noted, 'output')} with no label."
+        if self.blank:
+            yield f"{count(self.blank, 'row was', 'rows were')} left blank."
+        if len(self.unmatched):
+            yield f"{count(len(self.unmatched), 'row')} did not match. Correct the file and add it again."
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
+
+
+def choose_rows(results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None) -> Rows:
+    if sample is not None:
+        require_count("sample", sample)
+    is_blind = sample is not None if blind is None else blind
+    ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
+    chosen = set(ran) if trials is None else positions_of(results, trials)
+    if sample is None and not is_blind:
+        return Rows(sorted(chosen), is_blind, None)
+    order = random_order(results)
+    positions = [min(own) for output in order if (own := chosen.intersection(output))][:sample]
+    return Rows(positions, is_blind, chances_of_first(order, sample) if trials is None else None)
+
+
+def label_choices(labels: Sequence[str] | None) -> Sequence[str]:
+    if labels is None:
+        return review.PASS_OR_FAIL
+    choices = [*map(str, labels)]
+    if isinstance(labels, str) or len(set(choices)) < 2:
+        raise UsageError("labels is a list of two or more labels.")
+    if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in choices):
+        raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
+    return choices
+
+
+def merged(answer: Answer, name: str) -> Label:
+    """A blank cell leaves that part of an earlier label as it is."""
+    earlier = _saved_label(answer.trial, name)
+    if None not in (answer.value, earlier.value) and answer.value != earlier.value:
+        earlier = replace(earlier, reason=None)  # The note argues for the other label.
+    value = earlier.value if answer.value is None else answer.value
+    correction = answer.correction or (earlier.metadata or {}).get(CORRECTION)
+    return Label(answer.trial, value, answer.note or earlier.reason, correction, answer.is_random)
+
+
+def _saved_label(trial: Trial, name: str) -> Score:
+    return trial.scored[name].scores[OWN_NAME] if name in trial.scored else Score(None)
+
+
+def load_rows(source: Any, **options: Any) -> pd.DataFrame:
+    """From our sheet of a workbook or, if that was renamed, from its only table."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".xlsx" and "sheet" not in options:
+        with suppress(DataError):
+            return load(source, sheet=workbook.CASES, **options)
+    return load(source, **options)
+
+
+def as_written(value: Any) -> str:
+    return workbook.cell_text(_text(value))
+
+
+def _text(value: Any) -> str:
+    if messages := as_conversation(value):
+        said = ((one.role, " ".join(text for part in one.parts for text in texts_of(part))) for one in messages)
+        return "\n".join(f"{role}: {text}" for role, text in said)
+    return as_text(value)
+
+
+def _tools_text(trial: Trial) -> str:
+    calls = trial.tool_calls
+    return "\n".join(
+        f"{one['name']} {as_text(one['arguments'])} → {as_text(one['error'] or one['result'])}" for one in calls
+    )

@@ -1,0 +1,229 @@
+"""The rows that a reviewer gets, and matching them to trials again after they were sorted, filtered or saved as CSV.
+
+Each row says in plain cells all that is needed to read it back, since a CSV file keeps nothing else.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Context, Decimal, DecimalException
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from evalbench._util.booleans import as_boolean
+from evalbench._util.formats import one_line
+from evalbench._util.names import find_column, listing, loosely
+from evalbench._util.values import plain, tidy
+from evalbench.core.results import Results
+from evalbench.core.scores import ScoreValue
+from evalbench.core.trial import Trial
+from evalbench.errors import UsageError
+from evalbench.metrics.labels import label_key
+
+LABEL, NOTE, CORRECTION, OUTPUT = "label", "note", "right answer", "output"
+QUESTION, CHOICES, ROW_ID = "label question", "label choices", "row id"
+BETWEEN_CHOICES = " / "
+PASS_OR_FAIL = ("pass", "fail")
+
+_READ = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
+_OWN_NAMES = {loosely(name) for name in _READ}
+_ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
+
+
+def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str:
+    """It starts with a letter, so no spreadsheet takes it for a number or a formula, and it hides the variant."""
+    return f"{'r' if is_random else 't'}{_digest(results, trial)}-{name}"
+
+
+class Answer(NamedTuple):
+    """What the reviewer wrote in one row. The header is row 1."""
+
+    row: int
+    trial: Trial
+    value: ScoreValue
+    note: str | None
+    correction: str | None
+    is_random: bool
+
+
+class Unmatched(NamedTuple):
+    row: int
+    output: str
+    label: str
+    note: str
+    problem: str
+
+    @classmethod
+    def of(cls, number: int, row: Mapping[str, str], problem: str) -> "Unmatched":
+        return cls(number, one_line(row[OUTPUT], 40), row[LABEL], row[NOTE], problem)
+
+
+@dataclass
+class Returned:
+    """`name` and `question` are those that the rows state, if any."""
+
+    name: str | None = None
+    question: str | None = None
+    answers: list[Answer] = field(default_factory=list)
+    unmatched: list[Unmatched] = field(default_factory=list)
+    blank: int = 0
+    repeated: int = 0
+
+
+class _NoMatch(Exception):
+    pass
+
+
+def read_back(
+    results: Results, table: pd.DataFrame, shown: Callable[[Any], str], labels: Sequence[str] | None
+) -> Returned:
+    """`shown` gives an output or an input as the workbook had it."""
+    rows, returned = _rows(table), Returned()
+    returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
+    returned.question = _only_one("questions", [row[QUESTION] for row in rows])
+    stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
+    choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
+    find, by_output = _Finder(results).find, defaultdict(list)
+    check = _RowCheck(results, table, shown).check
+    for number, row in enumerate(rows, 2):
+        if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
+            returned.blank += 1
+            continue
+        try:
+            trial = find(row)
+            check(number - 2, trial)
+            value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
+            answer = Answer(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
+            by_output[trial.case, trial.output_hash].append(answer)
+        except _NoMatch as problem:
+            returned.unmatched.append(Unmatched.of(number, row, str(problem)))
+    for answers in by_output.values():
+        if (agreed := _agreed(answers)) is not None:
+            returned.answers.append(agreed)
+            returned.repeated += len(answers) - 1
+        else:
+            conflict = f"rows {listing([one.row for one in answers])} have the same output, and different answers"
+            returned.unmatched += [Unmatched.of(one.row, rows[one.row - 2], conflict) for one in answers]
+    returned.unmatched.sort()
+    return returned
+
+
+class _Finder:
+    def __init__(self, results: Results) -> None:
+        self._results, self._answered = results, [trial for trial in results.trials if trial.status == "ok"]
+        self._by_digest: dict[str, Trial] = {}
+        self._by_case: dict[str, list[Trial]] = defaultdict(list)
+        for trial in self._answered:
+            self._by_case[tidy(results.cases.ids[trial.case])].append(trial)
+
+    def find(self, row: Mapping[str, str]) -> Trial:
+        if found := _ROW_ID.fullmatch(row[ROW_ID]):
+            self._by_digest = self._by_digest or {_digest(self._results, trial): trial for trial in self._answered}
+            if (trial := self._by_digest.get(found["key"][1:])) is None:
+                raise _NoMatch("no trial of this experiment gave that output for that case")
+            return trial
+        if row[ROW_ID] or not row["case"]:
+            raise _NoMatch(f"its {ROW_ID} is missing or was edited; a trial with no output has none")
+        trials = [
+            trial
+            for trial in self._by_case.get(row["case"], ())
+            if row["variant"] in ("", tidy(trial.variant)) and row["repeat"] in ("", str(trial.repeat))
+        ]
+        if not trials:
+            raise _NoMatch("no trial with an output has that case, variant and repeat")
+        if len({trial.output_hash for trial in trials}) > 1:
+            raise _NoMatch("the case has several outputs; add the columns variant and repeat")
+        return trials[0]
+
+
+class _RowCheck:
+    """Whether a row still shows its trial. Two cases may have the same output, so its inputs are compared too."""
+
+    def __init__(self, results: Results, table: pd.DataFrame, shown: Callable[[Any], str]) -> None:
+        self._cases, self._shown = results.cases, shown
+        self._outputs = _column(table, OUTPUT)
+        self._inputs: dict[str, list[str]] = {}
+        self._known: dict[str, set[str]] = {}
+        for name in results.cases.inputs:
+            cells = _column(table, f"data.{name}") or (None if loosely(name) in _OWN_NAMES else _column(table, name))
+            if cells:
+                self._inputs[name] = cells
+                self._known[name] = {_plain_cell(shown(value)) for value in results.cases.column(name)}
+
+    def check(self, row: int, trial: Trial) -> None:
+        if self._outputs and not _is_same_text(self._outputs[row], self._shown(trial.output)):
+            raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
+        for name, cells in self._inputs.items():
+            own = self._shown(self._cases.rows[trial.case][name])
+            if _plain_cell(cells[row]) in self._known[name] and not _is_same_text(cells[row], own):
+                raise _NoMatch(f"its {name} is another case's: only some columns were sorted")
+
+
+def _column(table: pd.DataFrame, name: str) -> list[str] | None:
+    known = [str(column) for column in table.columns]
+    if (found := find_column(name, known)) is None:
+        return None
+    return ["" if pd.isna(value) is True else tidy(plain(value)) for value in table.iloc[:, known.index(found)]]
+
+
+def _rows(table: pd.DataFrame) -> list[dict[str, str]]:
+    columns = {name: _column(table, name) for name in _READ}
+    if columns[LABEL] is None or (columns[ROW_ID] is None and columns["case"] is None):
+        raise UsageError(
+            f"Labels need the column {LABEL!r}, and {ROW_ID!r} or 'case' to say which trial each is for. These have "
+            f"{listing([str(name) for name in table.columns])}."
+        )
+    texts = (cells or [""] * len(table) for cells in columns.values())
+    return [dict(zip(_READ, row, strict=True)) for row in zip(*texts, strict=True)]
+
+
+def _only_one(kind: str, values: list[str]) -> str | None:
+    if len(distinct := list(dict.fromkeys(filter(None, values)))) > 1:
+        raise UsageError(f"These rows have different {kind}: {listing(distinct)}. Add each workbook by itself.")
+    return next(iter(distinct), None)
+
+
+def _value(text: str, choices: Sequence[str]) -> ScoreValue:
+    known = {label_key(choice): choice for choice in choices}
+    value = as_boolean(text) if tuple(choices) == PASS_OR_FAIL else known.get(label_key(text))
+    if text and value is None:
+        raise _NoMatch(f"the label is not one of {listing(choices)}")
+    return value
+
+
+def _agreed(answers: list[Answer]) -> Answer | None:
+    """Two variants may have given one output, which has a single label."""
+    values, corrections = {one.value for one in answers} - {None}, {one.correction for one in answers} - {None}
+    if len(values) > 1 or len(corrections) > 1:
+        return None
+    note = "\n".join(dict.fromkeys(filter(None, (one.note for one in answers)))) or None
+    return answers[0]._replace(value=next(iter(values), None), note=note, correction=next(iter(corrections), None))
+
+
+def _is_same_text(cell: str, written: str) -> bool:
+    """Saving as CSV turns each character that the encoding lacks into "?", or two of them."""
+    theirs, ours = _plain_cell(cell), _plain_cell(written)
+    if theirs == ours or "?" not in theirs:
+        return theirs == ours
+    doubled = "".join(letter * 2 if ord(letter) > 0xFFFF else letter for letter in ours)
+    return any(
+        len(text) == len(theirs)
+        and all(a == b or (b == "?" and not a.isascii()) for a, b in zip(text, theirs, strict=True))
+        for text in (ours, doubled)
+    )
+
+
+def _plain_cell(text: str) -> str:
+    """Without what a spreadsheet or a reader may change: spacing, and the spelling of a number or a truth value."""
+    text = " ".join(tidy(text).split())
+    with suppress(ValueError, DecimalException):
+        return str(Decimal(text).normalize(Context(prec=len(text))))
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _digest(results: Results, trial: Trial) -> str:
+    return hashlib.sha256(ascii((results.cases.ids[trial.case], trial.output_hash)).encode()).hexdigest()[:14]

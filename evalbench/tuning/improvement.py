@@ -1,0 +1,290 @@
+"""`improve`, and the `Improvement` that it returns."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from html import escape
+from typing import Any, Literal
+
+import pandas as pd
+
+from evalbench._util.addresses import without_addresses
+from evalbench._util.formats import aligned, dollars, number, one_line, p_value
+from evalbench._util.names import count
+from evalbench._util.printing import Printable
+from evalbench._util.reportable import ReportOptions
+from evalbench._util.secrets import redact
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import usage_change
+from evalbench.core.cases import Cases
+from evalbench.core.results import Results
+from evalbench.data.loading import load
+from evalbench.display.listings import code_html, diff, diff_html, for_terminal
+from evalbench.display.notes import scorer_errors, warnings
+from evalbench.display.origins import AnalysisOutput
+from evalbench.display.progress import progress_listener
+from evalbench.display.tables import rows_html
+from evalbench.display.verdicts import evidence
+from evalbench.engine.plan import Plan, Settings
+from evalbench.engine.runner import require_sync_context
+from evalbench.errors import UsageError
+from evalbench.experiment.experiment import Experiment
+from evalbench.experiment.run import Scorers
+from evalbench.models.model import Model
+from evalbench.stats.intervals import ALPHA
+from evalbench.store.opening import open_store
+from evalbench.tasks.prompt import Prompt
+from evalbench.tuning.checked_search import Outcome, search_and_check
+from evalbench.tuning.code import prompt_code
+from evalbench.tuning.final_check import FinalCheck
+from evalbench.withholding.shareable import shareable, shared_analysis
+from evalbench.withholding.withheld import Withheld
+
+_ROLE = re.compile(r"(?:\A|\n\n)(\[[a-z]+\])\n")
+_USAGE: dict[str, Callable[[float], str]] = {
+    "input_tokens": "{:,.0f} input tokens".format,
+    "output_tokens": "{:,.0f} output tokens".format,
+    "cost": dollars,
+}
+
+
+class Improvement(Printable, AnalysisOutput):
+    """What `improve` found. Leave it as the last line of a cell to see the verdict, the change and the search.
+
+    Attributes:
+        verdict: `better` if the held-out cases show that the candidate beats the original, and otherwise `unclear`.
+        prompt: The prompt to use: the candidate if the verdict is `better`, and otherwise the original.
+        candidate: The search's winner, whatever the verdict. It is `None` if nothing beat the original there.
+        experiment: The search, on the training cases, with a variant for each prompt that was tried.
+        final_check: The original against the candidate on the held-out cases, or `None` if they were not run.
+        looks: How many different final checks have run any of these held-out cases, counting this one.
+        trials: How many trials the search and the final check took, counting those that were saved or cached.
+        spent: The dollars that this call paid for prompts, judges and rewrites, or `None` if a price is unknown.
+    """
+
+    def __init__(self, outcome: Outcome, data: Cases) -> None:
+        search, check, runs, self._notes = outcome
+        self._search, self._check = search, check
+        original, best = search.original.candidate.prompt, search.best.candidate.prompt
+        self.verdict: Literal["better", "unclear"] = "better" if check and check.is_better else "unclear"
+        self.prompt = best if self.verdict == "better" else original
+        self.candidate = None if best is original else best
+        self.experiment = Experiment(search.results, runs.database.path, data)
+        self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path, data)
+        self.looks = check.looks if check else 0
+        self.trials, self.spent = runs.trials_run, runs.progress.spent and round(runs.progress.spent, 12)
+
+    @property
+    def code(self) -> str:
+        """Python that makes `prompt`. Keys are placeholders, and tools and a pydantic schema are used by name."""
+        return f"import evalbench as eb\n\n{prompt_code(self.prompt)}"
+
+    @property
+    def df(self) -> pd.DataFrame:
+        """A row for each prompt tried: its `score` on the training `cases`, and that of its predecessor, `rival`."""
+        rows = [
+            (
+                *(one.variant, one.candidate.reason, one.compared, one.score),
+                *(one.rival and one.rival.variant, one.rival_score, one.outcome),
+            )
+            for one in self._search.entries
+        ]
+        return pd.DataFrame(rows, columns=["variant", "change", "cases", "score", "rival", "rival_score", "outcome"])
+
+    def _headlines(self) -> Iterator[str]:
+        """The verdict, and any damage to another score."""
+        if (check := self._check) is not None:
+            primary, *others = check.differences
+            if self.verdict == "better":
+                yield f"The new prompt is better: {_change(check)}."
+            elif primary.verdict == "worse":
+                yield f"The candidate won the search, but is worse than the original: {_change(check)}."
+            else:
+                yield f"It is unclear whether the candidate is better: {_change(check)}."
+            for other in (other for other in others if other.verdict == "worse"):
+                yield f"The candidate is worse on {other.score.name}: {evidence(check.analysis, other)}"
+        elif self.candidate is not None:
+            yield "It is unclear whether the candidate is better, so .prompt is the original."
+        elif self._search.lacks_money and not self._tested:
+            yield "The budget was too small to test a candidate, so .prompt is the original."
+        else:
+            yield "No better prompt was found, so .prompt is the original."
+
+    @property
+    def _tested(self) -> int:
+        return sum(entry.compared > 0 for entry in self._search.entries[1:])
+
+    def _sentences(self, options: ReportOptions | None = None) -> Iterator[str]:
+        """With `options`, they quote only what may leave the machine."""
+
+        def shown(whole: Analysis) -> Analysis:
+            return whole if options is None else shared_analysis(whole, options.columns, code=False)
+
+        if self._check is not None:
+            yield from self._final_sentences(self._check, shown(self._check.analysis))
+        elif self.candidate is not None:
+            yield "The budget had too little left for a final check. The search's winner is in .candidate."
+        elif self._tested:
+            within = " within the budget" * self._search.lacks_money
+            yield f"No candidate beat it on the training cases{within}, so the held-out cases were not run."
+        tried, ending = count(self._tested, "candidate"), self._search.ending
+        cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
+        yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
+        analysis = shown(self.experiment._analysis)
+        if not analysis.hidden_columns:
+            yield from self._notes
+        yield from (f"In the search, {problem}" for problem in scorer_errors(analysis))
+        if analysis.primary is not None and analysis.primary.broken.any():
+            yield "The search counts a missing score as the worst score for a candidate, and as the best for its rival."
+
+    def _final_sentences(self, check: FinalCheck, analysis: Analysis) -> Iterator[str]:
+        primary = check.differences[0]
+        if not primary.gaps:
+            yield f"On {primary.score.name}: " * (len(check.differences) > 1) + evidence(analysis, primary)
+        elif check.has_open_gaps:
+            yield (
+                f"{count(primary.gaps, 'trial')} got no score, and {primary.score.name} has no range, so they could "
+                "undo any gain. The figures count them as the best and the worst scores seen."
+            )
+        else:
+            p = p_value(max(primary.p_adjusted, primary.p_if_gaps_go_against))
+            yield (
+                f"{count(primary.gaps, 'trial')} got no score. The figures count each as the best "
+                "score for the original, or as the worst for the candidate."
+                + f" The gain holds even so ({p})."
+                * (self.verdict == "better")
+            )
+        yield from (f"In the final check, {warning}" for warning in warnings(analysis))
+        if self.looks > 1:
+            yield (
+                f"These held-out cases have now had {self.looks} different final checks, and each is another chance "
+                f"of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
+            )
+        if self.verdict != "better":
+            yield "So .prompt is still the original. The search's winner is in .candidate."
+        changes = {name: usage_change(analysis, name, 1, 0) for name in _USAGE if analysis.has(name)}
+        parts = [
+            f"{_USAGE[name](after)} (was {_USAGE[name](before).split()[0]})"
+            for name, (before, after) in changes.items()
+            if before + after > 0
+        ]
+        if parts:
+            yield f"Per trial, the candidate takes {'; '.join(parts)}."
+
+    def _diff(self, results: Results) -> str:
+        prompts = {info.name: info.description for info in results.variants}
+        return diff(*(_ROLE.sub(r"\n\1 ", prompts[name]).strip() for name in ("original", self._search.best.variant)))
+
+    def _rows(self) -> list[list[str]]:
+        primary = self.experiment._analysis.primary
+        is_rate = bool(primary and primary.is_rate)
+        rows = [["prompt", "change", "cases", primary.name if primary else "score", "against", "outcome"]]
+        for one in self._search.entries:
+            rival = f"{number(one.rival_score, is_rate=is_rate)} for {one.rival.variant}" if one.rival else ""
+            cells = one.variant, one.candidate.reason, f"{one.compared:,}", number(one.score, is_rate=is_rate)
+            rows.append([one_line(cell, 120) for cell in (*cells, rival * bool(one.compared), one.outcome)])
+        return rows
+
+    def _reported(self) -> Analysis:
+        return self.experiment._analysis
+
+    def _report_html(self, options: ReportOptions) -> str:
+        results = self._search.results
+        sentences = [*map(without_addresses, self._sentences(options))]
+        rows = [[*map(without_addresses, row)] for row in self._rows()]
+        if Withheld(results.cases, options.columns).hides("prompt"):
+            if self.candidate is not None:
+                sentences.append("The new prompt was left out, because it can quote a hidden column.")
+            return self._html(sentences, "", [[name, *figures] for name, _, *figures, _ in rows], "")
+        code = f"import evalbench as eb\n\n{prompt_code(self.prompt, shows_address=False)}"
+        return self._html(sentences, self._diff(shareable(results)), rows, code)
+
+    def _repr_html_(self) -> str:
+        return self._html(self._sentences(), self._diff(self._search.results), self._rows(), self.code)
+
+    def _html(self, sentences: Iterable[str], change: str, rows: list[list[str]], code: str) -> str:
+        sections = {
+            "The change": change and diff_html(change),
+            "The search, on the training cases": rows_html(rows),
+            "The new prompt as code": self.verdict == "better" and code and code_html(code),
+        }
+        parts = [f"<p><strong>{escape(headline)}</strong></p>" for headline in self._headlines()]
+        parts += [f"<p>{escape(sentence)}</p>" for sentence in sentences]
+        parts += [f'<p style="margin-top:1em"><b>{title}</b></p>{body}' for title, body in sections.items() if body]
+        return redact(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
+
+    def __repr__(self) -> str:
+        sections = {
+            "The change": self._diff(self._search.results),
+            "The search, on the training cases": aligned(self._rows()),
+            "The new prompt as code": self.verdict == "better" and self.code,
+        }
+        text = "\n".join([*self._headlines(), *self._sentences()])
+        parts = [text, *(f"{title}\n{body}" for title, body in sections.items() if body)]
+        return for_terminal(redact("\n\n".join(parts)))
+
+
+def _change(check: FinalCheck) -> str:
+    primary, clusters = check.differences[0], check.analysis.clusters
+    old, new = (number(value, is_rate=primary.score.is_rate) for value in check.means)
+    if primary.gaps and not check.has_open_gaps:
+        old, new = f"{old} at best", f"{new} at worst"
+    cases = count(len(check.cases), "held-out case")
+    if clusters is not None:
+        cases += f" in {count(len(set(clusters[check.cases])), 'cluster')}"
+    return f"{primary.score.name} goes from {old} to {new} on {cases} that the search never saw"
+
+
+def improve(
+    data: Any,
+    prompt: Prompt,
+    scorers: Scorers,
+    *,
+    model: str | Model | None = None,
+    max_trials: int = 200,
+    holdout: float = 0.4,
+    expected: str | None = "expected",
+    name: str | None = None,
+    id: str | None = None,
+    repeats: int = 1,
+    concurrency: int = Settings.concurrency,
+    timeout: float | None = Settings.timeout,
+    cache: bool = True,
+    resume: bool = False,
+    cluster_by: str | None = None,
+    budget: float | None = None,
+    executor: Any = None,
+    progress: bool = True,
+    metadata: Mapping[str, Any] | None = None,
+) -> Improvement:
+    """Search for a better prompt, and check the winner on cases that the search never saw.
+
+        better = eb.improve("sums.csv", eb.Prompt("{{ question }}", model="local"), [eb.scorers.exact()])
+        better.verdict, better.prompt
+
+    It tries examples from the training cases, and changes that the failures suggest, such as more tokens or an
+    instruction about the format. Each candidate is compared with the best prompt so far, and is dropped as soon as it
+    is not ahead. Only the winner and the original then run on the held-out cases, and the verdict comes from those
+    alone.
+
+    Args:
+        data, expected, id, repeats, concurrency, timeout, cache, executor, progress, metadata: As for `run`.
+        prompt: The `Prompt` to start from.
+        scorers: As for `run`. The first is the score to improve.
+        model: A model that also rewrites the prompt, from its failures and the scorers' reasons.
+        max_trials: The most trials for the search and the final check together.
+        holdout: About what share of the cases to keep from the search.
+        name: The search is saved under it, and the final check as "<name>, held out". By default "improve".
+        resume: Continue the latest search of this name, and run only what it lacks.
+        cluster_by: A column whose equal values mark cases that are not independent. They are held out together.
+        budget: The most dollars to spend on prompts, judges and rewrites. A part is kept for the final check.
+    """
+    require_sync_context()
+    if not isinstance(prompt, Prompt):
+        raise UsageError("improve starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
+    about = Settings(expected=expected, name=name or "improve", id=id, cluster_by=cluster_by, metadata=metadata)
+    limits = replace(about, repeats=repeats, concurrency=concurrency, timeout=timeout, budget=budget)
+    settings = replace(limits, cache=cache, resume=resume, executor=executor, progress=progress)
+    plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
+    listener = progress_listener(progress)
+    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, open_store(), listener), plan.cases)

@@ -1,0 +1,96 @@
+"""The changes that a diagnosis calls for: more tokens, and an instruction on the form of the reply."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evalbench._util.literals import as_structure
+from evalbench._util.values import as_text, tidy
+from evalbench.metrics.labels import classes_among
+from evalbench.scorers.words import has_words
+from evalbench.tuning.candidates import Candidate
+from evalbench.tuning.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
+from evalbench.tuning.performance import Performance
+
+_TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
+_MOST_LABELS = 30
+_NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
+_ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
+
+
+def fixes(performance: Performance) -> Iterator[Candidate]:
+    """In the order of the findings, which is by how many failures each accounts for."""
+    for finding in performance.findings:
+        if finding.cause == "fallback":  # The same reply to every case says nothing of its form.
+            continue
+        if finding.kind == "cut_off" and finding.cause != "loop":
+            yield from _more_tokens(performance)
+        if finding.kind in ("cut_off", "format", "no_answer"):
+            yield from _instructed(performance, _form(performance))
+        if finding.kind == "no_answer":
+            yield from _instructed(performance, _ALWAYS_ANSWER)
+    labels = {tidy(label, ignore_case=True) for label in _labels(performance)}
+    outputs = {case: performance.trial(case, best=False).output for case in performance.failures}
+    is_off_list = bool(labels) and any(tidy(output, ignore_case=True) not in labels for output in outputs.values())
+    # A mention is too little for a diagnosis to call the answer right, but enough to be worth a trial.
+    mentions = sum(_mentions(output, performance.expected(case)) for case, output in outputs.items())
+    if is_off_list or mentions > len(outputs) / 2:
+        yield from _instructed(performance, _form(performance))
+
+
+def _mentions(output: object, expected: object) -> bool:
+    return isinstance(output, str) and bool(answer := as_text(expected)) and has_words(output, answer, ignore_case=True)
+
+
+def still_more_tokens(performance: Performance) -> Candidate | None:
+    """If cut-off replies are the first thing to fix. A model that never stops is followed only so far."""
+    fix = next(fixes(performance), None)
+    if fix is None or fix.name != "more tokens":
+        return None
+    return fix if fix.base.params[_limit_name(fix)] <= _MOST_TOKENS else None
+
+
+def _limit_name(candidate: Candidate) -> str:
+    return "max_completion_tokens" if candidate.base.params.get("max_completion_tokens") else "max_tokens"
+
+
+def _more_tokens(performance: Performance) -> Iterator[Candidate]:
+    candidate, params = performance.candidate, performance.candidate.base.params
+    name = _limit_name(candidate)
+    reached = [trial.output_tokens or 0 for trial in performance.trials if trial.is_cut_off]
+    if reached and (limit := _TOKEN_FACTOR * (params.get(name) or max(reached))):
+        base = candidate.base.replace(**{name: limit})
+        yield replace(candidate, base=base, name="more tokens", reason=f"{name}={limit}, since replies were cut off")
+
+
+def _instructed(performance: Performance, instruction: str) -> Iterator[Candidate]:
+    candidate, base, text = performance.candidate, performance.candidate.base, escaped(instruction)
+    if base.schema is not None or text in base.source:
+        return
+    if performance.ends_with_text:
+        base = with_user_text(base, paragraphs((user_text(base) or "").rstrip("\n"), text))
+    else:
+        base = added_to_system(base, text)
+    yield replace(candidate, base=base, name="instruction", reason=f"Adds “{instruction}”")
+
+
+def _form(performance: Performance) -> str:
+    answers = [*map(as_structure, _answers(performance))]
+    if answers and all(isinstance(answer, dict) for answer in answers):
+        keys = [key for key in answers[0] if all(key in answer for answer in answers)]
+        return f"Reply with one JSON object only, with no code fence.{f' Its keys are {as_text(keys)}.' * bool(keys)}"
+    if answers and all(_NUMBER.fullmatch(as_text(answer)) for answer in answers):
+        return "Reply with the number only."
+    if labels := _labels(performance):
+        return f"Reply with exactly one of these, and nothing else: {', '.join(labels)}."
+    return "Reply with the answer only, with no other words or formatting."
+
+
+def _labels(performance: Performance) -> list[str]:
+    """The expected answers, if they are a few short classes that recur."""
+    labels = sorted(classes_among(_answers(performance)).values())
+    return labels if len(labels) <= _MOST_LABELS else []
+
+
+def _answers(performance: Performance) -> list[object]:
+    return [answer for case in range(len(performance.cases)) if as_text(answer := performance.expected(case))]

@@ -1,0 +1,1 @@
+"""The playground: a panel in which to edit a prompt beside its results."""

@@ -1,0 +1,261 @@
+"""`playground`: edit a prompt, run it, look, and again."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+from weakref import WeakValueDictionary
+
+import ipywidgets
+import pandas as pd
+import traitlets
+
+from evalbench._util.names import loosely, require_count
+from evalbench._util.reportable import FixedOutput
+from evalbench.data.cases import make_cases
+from evalbench.data.loading import load
+from evalbench.display.assets import script
+from evalbench.display.display import Display, TableOutput
+from evalbench.display.explorer import Explorer
+from evalbench.display.panel import Controls, Panel
+from evalbench.display.pool import Json
+from evalbench.engine.plan import Settings
+from evalbench.errors import EvalbenchError, Stopped, UsageError
+from evalbench.experiment.experiment import Experiment
+from evalbench.experiment.run import Scorers
+from evalbench.models.model import Model
+from evalbench.tasks.prompt import Prompt
+from evalbench.tuning.code import prompt_code
+from evalbench.tuning.playground.attempts import Attempts
+from evalbench.tuning.playground.press import Press
+from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts, preview
+from evalbench.tuning.playground.summary import outcome
+
+_PLAIN_VIEW_BYTES = 200_000
+_STARTING = "Starting…"
+
+# When a cell is run again, its new panel stops the work of the old one, which nobody can reach any more.
+_jobs: WeakValueDictionary[str, Press] = WeakValueDictionary()
+
+
+class _Controls(Controls):
+    """The editor and the buttons. Each message from the page has the texts that were on screen when it was sent."""
+
+    _esm = script("tuning/playground/playground.js")
+    setup = traitlets.Dict().tag(sync=True)
+    editor = traitlets.Dict().tag(sync=True)
+    history = traitlets.Dict().tag(sync=True)
+    status = traitlets.Dict().tag(sync=True)
+
+
+class Playground(Panel):
+    """What `playground` returns. Its properties, such as `prompt` and `experiment`, take its work into Python."""
+
+    def __init__(self, attempts: Attempts, sample: int, budget: float | None, rewriter: Model | None) -> None:
+        self._attempts, self._budget, self._rewriter = attempts, budget, rewriter
+        self._sample = min(sample, len(attempts.cases))
+        self._press: Press | None = None
+        self._display: Display | None = None
+        self._case = self._revision = 0
+        self._typed = attempts.state.editor  # What this panel last put in the saved editor, which panels share.
+        self._lock = threading.RLock()
+        if (earlier := _jobs.get(attempts.saved.key)) is not None:
+            earlier.stop()
+        self._controls, self._table = _Controls(), ipywidgets.VBox()
+        super().__init__("playground", self._controls, self._table)
+        sizes = {"sample": self._sample, "all": len(attempts.cases), "heldOut": len(attempts.held_out)}
+        names = {"columns": [*map(loosely, attempts.cases.inputs)], "models": list(attempts.editor.models)}
+        self._controls.show(setup=sizes | names | {"canSuggest": bool(attempts.scorers)})
+        self._show_editor()
+        self._show_outcome()
+
+    @property
+    def prompt(self) -> Prompt:
+        """The prompt that is in the editor now."""
+        return self._attempts.editor.prompt(self._attempts.state.editor)
+
+    @property
+    def experiment(self) -> Experiment:
+        """Every attempt so far, as the variants of one saved experiment."""
+        if self._attempts.experiment is None:
+            raise UsageError("Nothing has been run in the playground yet.")
+        return self._attempts.experiment
+
+    @property
+    def final_check(self) -> Experiment | None:
+        """The latest run on the held-out cases."""
+        return self._attempts.final_check
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The trials that the table shows or has ticked, as rows of `experiment.df`, or of `final_check.df`."""
+        if not self._table.children:
+            raise UsageError("Nothing has been run in the playground yet.")
+        table: Explorer = self._table.children[0]
+        return table.selection
+
+    @property
+    def code(self) -> str:
+        """Python that runs the prompt in the editor, given the `data` and `scorers` that the playground got."""
+        expected = self._attempts.cases.expected
+        return f"{prompt_code(self.prompt)}\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
+
+    def _act(self, message: Json) -> None:
+        attempts, action, texts = self._attempts, message["action"], Texts(**message["texts"])
+        work: dict[str, Callable[[Press], object]] = {
+            "sample": lambda press: attempts.run(texts, self._sample, press),
+            "all": lambda press: attempts.run(texts, len(attempts.cases), press),
+            "check": lambda press: attempts.run_final_check(texts, press),
+            "suggest": lambda press: self._suggest(texts, press),
+        }
+        if action in ("stop", "drop") and (press := self._press) is not None:
+            press.stop(drop_calls=action == "drop")
+        with self._lock:
+            try:
+                self._edit(message, texts)
+                if action in work and self._press is None:
+                    self._start(work[action])
+                elif action in ("open", "baseline", "remove") and self._press is None:
+                    self._show_outcome()
+                    self._show_status(self._controls.status.get("line", ""))  # The last press's problem is past.
+            except EvalbenchError as error:
+                self._show_status(problem=str(error))
+            self._show_editor(message.get("id"))
+
+    def _edit(self, message: Json, texts: Texts) -> None:
+        attempts, action, name = self._attempts, message["action"], message.get("name")
+        self._case = message.get("case", self._case)
+        with suppress(Exception):  # Reading the prompt makes its keys known, and the store leaves those out.
+            attempts.editor.prompt(texts)
+        with attempts.saved.changing() as state:
+            if state.editor != self._typed:  # Another panel has edited since.
+                state.replace_editor(self._typed if self._is_stale(message) else texts)
+            if not self._is_stale(message):
+                state.editor = texts
+            else:  # It was typed before the page got a suggestion.
+                suggested, state.editor = state.editor, texts
+                state.replace_editor(suggested)
+            if action == "open":
+                state.replace_editor(Texts(**message["opened"]))
+            if action == "open" and name in state.attempts:
+                state.shown, state.shows_final_check = name, False
+            if action == "baseline":
+                state.baseline, state.shows_final_check = name, False
+        self._typed = state.editor
+        if action == "remove" and self._press is None:
+            attempts.remove(str(name))
+        self._show_history()
+
+    def _is_stale(self, message: Json) -> bool:
+        return bool(message.get("revision", self._revision) != self._revision)
+
+    def _suggest(self, texts: Texts, press: Press) -> None:
+        attempts = self._attempts
+        name = attempts.run(texts, self._sample, press)
+        press.report("Working out a suggestion…", False)
+        suggested = attempts.suggest(name, self._rewriter, press)
+        with self._lock:
+            with attempts.saved.changing() as state:
+                state.replace_editor(suggested)
+            self._typed, self._revision = suggested, self._revision + 1
+            self._show_editor()
+        attempts.run(suggested, state.sizes[name], press)
+
+    def _start(self, work: Callable[[Press], object]) -> None:
+        """On a thread, so that the kernel stays free for other cells and for the Stop button."""
+
+        def carry_out(press: Press) -> None:
+            with self._lock:  # Waits for the press to be handled. Python 3.11 cannot parse code on two threads at once.
+                problem = None
+            try:
+                work(press)
+            except (Exception, Stopped) as error:
+                problem = str(error)
+            with self._lock:
+                self._press = None
+                try:
+                    self._show_outcome()
+                finally:
+                    self._show_status(self._controls.status["line"].removesuffix(_STARTING), problem=problem)
+
+        self._press = _jobs[self._attempts.saved.key] = Press(self._budget, self._show_status)
+        self._show_status(_STARTING)
+        threading.Thread(target=carry_out, args=[self._press], name="evalbench-playground", daemon=True).start()
+
+    def _show_status(self, line: str = "", is_silent: bool = False, problem: str | None = None) -> None:
+        status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._press is not None}
+        self._controls.show(status=status)
+
+    def _show_editor(self, answered: str | None = None) -> None:
+        editor: Json = {"texts": asdict(self._attempts.state.editor), "revision": self._revision}
+        try:
+            editor |= {"preview": preview(self.prompt, self._attempts.cases, self._case), "code": self.code}
+        except Exception as error:  # Half-typed templates raise all sorts.
+            editor["problem"] = str(error)
+        self._controls.show(editor=editor | {"answered": answered})
+
+    def _show_history(self) -> None:
+        attempts, state = self._attempts, self._attempts.state
+        self._controls.show(
+            history={
+                "entries": {name: asdict(texts) for name, texts in (state.attempts | state.drafts).items()},
+                "baselines": attempts.with_results,
+                "baseline": state.baseline,
+                "looks": attempts.looks,
+                "sentences": self._sentences,
+            }
+        )
+
+    def _show_outcome(self) -> None:
+        self._sentences, self._display = outcome(self._attempts)
+        earlier, self._table.children = self._table.children, [Explorer(self._display)] if self._display else []
+        for table in earlier:
+            table.close()
+        self._show_history()
+        self._update_plain_view()
+
+    def _plain_output(self) -> TableOutput | FixedOutput:
+        return TableOutput(self._display, _PLAIN_VIEW_BYTES) if self._display else FixedOutput("")
+
+
+def playground(
+    data: Any,
+    prompt: Prompt,
+    scorers: Scorers = (),
+    *,
+    expected: str | None = "expected",
+    name: str = "playground",
+    models: Sequence[str | Model] = (),
+    rewriter: str | Model | None = None,
+    sample: int = 20,
+    holdout: float = 0.3,
+    concurrency: int = Settings.concurrency,
+    budget: float | None = None,
+) -> Playground:
+    """A panel in which to edit a prompt, run it without blocking the notebook, and compare it with earlier tries.
+
+        panel = eb.playground(data, eb.Prompt("{{ question }}", model="local"), [eb.scorers.contains()])
+        panel
+        panel.experiment, panel.prompt    # in a later cell
+
+    Each attempt is saved as a variant. The best of many attempts tends to look better than it is, so some cases are
+    held out for a final check against the first attempt. Running the cell again carries on where you were, also after a
+    restart. To start afresh, choose another `name`.
+
+    Args:
+        data, scorers, expected, name, concurrency: As for `run`.
+        prompt: The first attempt.
+        models: Further models to offer. Any other name can be typed in.
+        rewriter: A model with which Suggest also rewrites the prompt, as `improve` does with its `model`.
+        sample: How many cases a quick run takes. It is the same ones each time.
+        holdout: The share of the cases to keep back. None are if that would be under five.
+        budget: The most dollars that each press of a button may spend.
+    """
+    if not isinstance(prompt, Prompt):
+        raise UsageError("The playground starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
+    require_count("sample", sample)
+    settings = Settings(name=name, concurrency=concurrency, budget=budget)
+    cases = make_cases(load(data), expected=expected)
+    attempts = Attempts(cases, PromptEditor(prompt, models), scorers, holdout, settings)
+    return Playground(attempts, sample, budget, None if rewriter is None else Model.of(rewriter))

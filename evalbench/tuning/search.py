@@ -1,0 +1,271 @@
+"""The search: each candidate races the best prompt so far, and is dropped as soon as it is not ahead."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from itertools import count as counting
+
+import numpy as np
+
+from evalbench._util.names import count
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.summary import cautious_mean
+from evalbench.core.results import Results
+from evalbench.core.trial import Trial
+from evalbench.diagnosis.findings.finding import Finding
+from evalbench.engine.plan import Plan
+from evalbench.engine.variants import Variant
+from evalbench.errors import SetupError, Unavailable, UsageError
+from evalbench.stats.paired import TIE
+from evalbench.tasks.prompt import Prompt
+from evalbench.tuning.candidates import Candidate
+from evalbench.tuning.gaps import StrictAnalysis
+from evalbench.tuning.instructions import still_more_tokens
+from evalbench.tuning.performance import Performance
+from evalbench.tuning.rewriter import Rewriter
+from evalbench.tuning.runs import Runs, cost_of, trials_on
+from evalbench.tuning.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
+from evalbench.tuning.suggestions import next_candidate
+
+NO_IDEAS = "there was nothing left to try"
+_NO_MONEY = "the budget had no room for another candidate beside the final check"
+_DROPPED, _TOO_COSTLY = "dropped", "dropped: too costly for the budget"
+_LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
+_FEWEST_TO_COMPARE = 3
+_NOTE = (
+    "These are the training cases of a prompt search. Weak candidates were dropped early, and the winner was picked "
+    "by these scores, so they flatter it. Go by the final check."
+)
+
+
+@dataclass
+class Entry:
+    """A candidate in the race. `score` and its `rival`'s `rival_score` are over the same `compared` cases."""
+
+    candidate: Candidate
+    variant: str
+    rival: "Entry | None" = None
+    compared: int = 0
+    score: float = math.nan
+    rival_score: float = math.nan
+    outcome: str = ""
+    case_cost: float = 0.0
+    """The most that one case has cost, with its repeats and judges."""
+
+
+class Search:
+    """Never sees a held-out case. Its choices follow from the results alone, so a resume retraces them for free.
+
+    Attributes:
+        entries: The original, then each candidate in the order of trying.
+        ending: Why the search ended.
+        findings: The latest diagnosis of a prompt that was in the lead.
+        lacks_cases: Whether it ran out of failures while training cases outside the race were left.
+    """
+
+    results: Results
+
+    def __init__(self, plan: Plan, prompt: Prompt, sizes: Sizes, runs: Runs, max_trials: int) -> None:
+        self._training, self._final, self._runs = sizes.training, sizes.final, runs
+        self._most_trials = max_trials - 2 * sizes.final * plan.settings.repeats
+        cases = sizes.training.take(range(sizes.race))
+        self._plan = replace(plan, cases=cases, settings=replace(plan.settings, notes=[_NOTE]))
+        self._first_step = min(max(FEWEST, sizes.race // 4), _LARGEST_FIRST_STEP)
+        self.best = self.original = Entry(Candidate(prompt), "original")
+        self.entries, self.ending = [self.original], ""
+        self.findings: list[Finding] = []
+        self.lacks_cases = False
+
+    @property
+    def lacks_money(self) -> bool:
+        return self.ending == _NO_MONEY or any(entry.outcome == _TOO_COSTLY for entry in self.entries)
+
+    def run(self, rewriter: Rewriter | None) -> None:
+        self.ending = self._search(rewriter)
+
+    def _search(self, rewriter: Rewriter | None) -> str:
+        if not self._measure_original():
+            return _NO_MONEY
+        size = len(self._plan.cases)
+        while self._runs.trials + size * self.results.repeats <= self._most_trials:
+            if (spare := self._spare_dollars(self.best) - size * self.best.case_cost) < 0:
+                return _NO_MONEY
+            performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
+            self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
+            if not performance.failures:
+                scored = count(len(performance.ranked), "training case")
+                if unscored := len(performance.unscored):
+                    return (
+                        f"the best prompt had no failure in {scored}, and no score in {unscored:,}. Have the scorer "
+                        "fail a reply that it cannot read"
+                    )
+                self.lacks_cases = size < len(self._training)
+                return f"the best prompt had no failure in the {scored} that it was tried on"
+            if (candidate := self._follow_up() or next_candidate(performance, earlier, rewriter, spare)) is None:
+                return NO_IDEAS
+            self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))
+            try:
+                entry.outcome = self._race(entry, performance)
+            except SetupError as refusal:  # One candidate may ask for too many tokens. Two refusals are no accident.
+                if self.entries[-2].outcome.startswith("refused"):
+                    raise
+                entry.outcome = f"refused: {refusal}"
+        return "it had used its share of max_trials"
+
+    def _follow_up(self) -> Candidate | None:
+        """A higher token limit that was still too low has not been shown to be useless."""
+        last = self.entries[-1]
+        if (last.candidate.name, last.outcome) != ("more tokens", _DROPPED):
+            return None
+        # A model that rambles is cut off at any limit, so two other ideas always keep their turn.
+        needed = (self._first_step + 2 * len(self._plan.cases)) * self.results.repeats
+        if self._runs.trials + needed > self._most_trials:
+            return None
+        return still_more_tokens(Performance(last.candidate, self.results, last.variant, self._training))
+
+    def _measure_original(self) -> bool:
+        """The first few cases tell what a case costs, and so how long a race the budget allows."""
+        entry, cases = self.original, self._plan.cases
+        shown = entry.candidate.shows(cases)
+        unseen = [case for case in range(len(cases)) if case not in shown] or [0]
+        is_whole = self._run(entry, first := unseen[: self._first_step])
+        if is_whole and math.isnan(self._original_score(first)) and self._no_score_because():
+            unseen = first
+        if is_whole and entry.case_cost and (budget := self._runs.settings.budget) is not None:
+            size = min(len(cases), max(first[-1] + 1, int(budget * (1 - FINAL_SHARE) / RACES / entry.case_cost)))
+            self._plan = replace(self._plan, cases=cases.take(range(size)))
+            unseen = [case for case in unseen if case < size]
+        is_whole = is_whole and self._run(entry, unseen[len(first) :])
+        entry.compared = sum(trial.finished for trial in trials_on(self.results, entry.variant, unseen))
+        entry.compared //= self.results.repeats
+        if entry.compared:
+            entry.score = self._original_score(unseen)
+        if is_whole and math.isnan(entry.score):
+            raise UsageError(
+                f"No training case got a score, so there is nothing to improve. {self._no_score_because()}"
+            )
+        return is_whole
+
+    def _original_score(self, cases: Sequence[int]) -> float:
+        """NaN if none of them was scored."""
+        analysis, entry = Analysis(self.results), self.original
+        score = analysis.primary
+        is_scored = score is not None and score.known[list(cases), analysis.variant(entry.variant)].any()
+        return self._scores([entry], cases)[0] if is_scored else math.nan
+
+    def _no_score_because(self) -> str:
+        """Empty if the scorer only said that it does not apply."""
+        analysis = Analysis(self.results)
+        if analysis.primary is None:
+            return "A scorer must give a pass, a fail or a number."
+        return next((score.error for score in analysis.scores[analysis.primary.name].scores if score.error), "")
+
+    def _race(self, entry: Entry, performance: Performance) -> str:
+        """Each step doubles the cases. Returns the outcome."""
+        cases = self._plan.cases
+        shown, ranked = entry.candidate.shows(cases), performance.ranked
+        # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
+        last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.name == "examples" else -1
+        shared = [case for case in _race_order(performance) if case > last_example and case not in shown]
+        if len(shared) < _FEWEST_TO_COMPARE:
+            return "not run: too few cases are left to try it on"
+        others = sorted(set(range(len(cases))) - shown - set(shared))
+        for end in self._steps(len(shared)):
+            if not self._run(entry, shared[entry.compared : end], then=len(shared) - end + len(others)):
+                return _TOO_COSTLY
+            if not self._is_ahead(entry, shared[:end], performance.score.sign):
+                return _DROPPED
+        if not self._run(entry, others):
+            return _TOO_COSTLY
+        unscored = [case for case in performance.unscored if case not in shown and case not in shared]
+        if unscored and not self._is_ahead(entry, shared + unscored, performance.score.sign):
+            return _DROPPED
+        self.best = entry
+        return "took the lead"
+
+    def _is_ahead(self, entry: Entry, cases: Sequence[int], sign: int) -> bool:
+        entry.compared = len(cases)
+        entry.score, entry.rival_score = self._scores([entry, self.best], cases)
+        return (entry.score - entry.rival_score) * sign > TIE
+
+    def _steps(self, cases: int) -> Iterator[int]:
+        end = self._first_step
+        while end * 1.5 <= cases:
+            yield end
+            end *= 2
+        yield cases
+
+    def _run(self, entry: Entry, cases: Sequence[int], then: int = 0) -> bool:
+        """False if the budget has no room for these cases and `then` more. One case runs first, to tell the cost."""
+        if self._runs.settings.budget is not None and not entry.case_cost and len(cases) > 1:
+            if not self._run_step(entry, cases[:1]):
+                return False
+            cases = cases[1:]
+        if (len(cases) + then) * entry.case_cost > self._spare_dollars(entry):
+            return False
+        return not cases or self._run_step(entry, cases)
+
+    def _run_step(self, entry: Entry, cases: Sequence[int]) -> bool:
+        plan = replace(self._plan, tasks={entry.variant: entry.candidate.prompt})
+        dollars = min(self._spare_dollars(entry), self._spare_dollars(self.best))
+        self.results = results = self._runs.run(plan, cases, dollars, entry.variant)
+        self._plan = replace(self._plan, settings=replace(plan.settings, experiment=results.id))
+        self._runs.since = results.created
+        entry.case_cost = max(entry.case_cost, *(cost_of(trials_on(results, entry.variant, [at])) for at in cases))
+        if len(cases) > 1:
+            require_replies(trials_on(results, entry.variant, cases))
+        return results.state != "out of budget"
+
+    def _scores(self, entries: list[Entry], cases: Sequence[int]) -> list[float]:
+        """A scorer's error counts as the best score for the prompt in the lead, and as the worst for another.
+
+        A case that one of them lost to an outage is left out, since that says nothing of the reply.
+        """
+        analysis = StrictAnalysis(self.results)
+        score = analysis.score(None)
+        variants, chosen = [analysis.variant(entry.variant) for entry in entries], np.array(cases)
+        gaps, lost = analysis.error_gaps(score), analysis.lost
+        chosen = chosen[~(gaps & lost)[chosen][:, variants].all(axis=2).any(axis=1)]
+        signs = (-score.sign if entry is self.best else score.sign for entry in entries)
+        return [
+            cautious_mean(analysis, score, variant, gaps & ~lost, sign, chosen) if len(chosen) else math.nan
+            for variant, sign in zip(variants, signs, strict=True)
+        ]
+
+    def _spare_dollars(self, winner: Entry) -> float:
+        """What the search may still spend, if the final check is to be of `winner`."""
+        if (budget := self._runs.settings.budget) is None:
+            return math.inf
+        pair, share = self.original.case_cost + (winner.case_cost or self.original.case_cost), budget * FINAL_SHARE
+        return self._runs.dollars_left - (min(self._final * pair, max(share, FEWEST * pair)) if pair else share)
+
+    def _name(self, candidate: Candidate) -> str:
+        """On a resume, the name that this prompt already has."""
+        saved = {info.name: info.description for info in self.results.variants}
+        saved |= {entry.variant: "" for entry in self.entries}
+        description = Variant(candidate.name, candidate.prompt, self._plan.cases).info.description
+        names = chain([candidate.name], (f"{candidate.name} {number}" for number in counting(2)))
+        return next(name for name in names if saved.get(name, description) == description)
+
+
+def _race_order(performance: Performance) -> list[int]:
+    """The rival's weak cases are at least half of any first few, so that a better prompt has room to show it."""
+    good = set(performance.successes)
+    weak = [case for case in performance.ranked if case not in good]
+    weight = max(len(weak), len(good))
+    places = {case: (at + 1) / weight for at, case in enumerate(weak)}
+    places |= {case: (at + 1) / len(good) for at, case in enumerate(performance.successes)}
+    return sorted(places, key=places.__getitem__)
+
+
+def require_replies(trials: Sequence[Trial]) -> None:
+    """An outage must not pass for a weak prompt."""
+    errors = [
+        trial.error
+        if trial.status == "unavailable"
+        else next((one.error for one in trial.scored.values() if one.is_unavailable), None)
+        for trial in trials
+    ]
+    if all(errors):
+        raise Unavailable(f"A model is not answering, so the search stopped. {errors[0]}")

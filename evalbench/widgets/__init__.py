@@ -1,1 +1,0 @@
-"""Live widgets for editing prompts and labelling. They need a running kernel."""

@@ -1,0 +1,1 @@
+"""The one rule for what may leave the machine."""

@@ -1,0 +1,130 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import evalbench as eb
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.draws import draws_to_save
+from evalbench.analysis.summary import mean_of
+from evalbench.core.results import ScorerInfo
+from evalbench.core.scores import OWN_NAME, Score, ScorerResult
+from evalbench.store.labels import Label, save_labels
+from tests.support.widgets import mark
+
+
+def run(size=100, name="a", **options):
+    """Four outputs in five are good, and the judge knows which."""
+    judge = {"judge": lambda output: output == "good"}
+    return eb.run({"n": range(size)}, {"a": lambda n: "good" if n % 5 else "bad"}, judge, name=name, **options)
+
+
+def label(exp, skip=(), **options):
+    """Returns the labels that it gave."""
+    labeller, given = eb.label(exp, **options), []
+    for index, trial in enumerate(labeller._sample.trials):
+        if index not in skip:
+            given.append(trial.output == "good")
+            mark(labeller, index, label="pass" if given[-1] else "fail")
+    return given
+
+
+def human(exp):
+    return exp.summary().set_index("score").loc["human"]
+
+
+def filled_in(exp, **options):
+    rows = eb.load(exp.to_excel("review.xlsx", **options), sheet="Cases")
+    return rows.assign(label=rows["output"] == "good")
+
+
+@pytest.mark.parametrize("picked", ["judge", "not judge"])
+@pytest.mark.parametrize("prepare", [lambda exp: None, eb.label, filled_in])
+def test_labels_that_were_picked_give_no_mean(picked, prepare):
+    prepare(exp := run())
+    given = label(exp, trials=exp.df.query(picked))
+    assert exp.df["human"].count() == len(given)
+    assert human(exp)[["mean", "low", "high"]].isna().all()
+    assert f"human has labels for {len(given)} trials outside a random sample" in repr(exp)
+    assert np.isnan(eb.compare(exp, exp).df.set_index("score").loc["human", "difference"])
+    with pytest.raises(AssertionError, match="human is"):
+        exp.gate(human=0.0)
+
+
+@pytest.mark.parametrize("picks_first", [False, True])
+def test_picked_labels_do_not_move_the_mean_of_a_sample(picks_first):
+    exp = run()
+    if picks_first:
+        label(exp, trials=exp.df.query("not judge"))
+    given = label(exp, n=30)
+    label(exp, trials=exp.df.query("not judge"))
+    assert human(exp)[["mean", "scored"]].tolist() == pytest.approx([np.mean(given), 30])
+
+
+@pytest.mark.parametrize("skip", [(0, 1, 2, 3), (1, 9, 17, 29), range(10, 30)])
+def test_a_sample_counts_whichever_outputs_were_skipped(skip):
+    given = label(exp := run(), skip, n=30)
+    calibration = exp.calibrate("judge", "human")
+    assert calibration.df.loc[0, ["labels", "labels_mean"]].tolist() == pytest.approx([len(given), np.mean(given)])
+    assert human(exp)["mean"] == pytest.approx(np.mean(given))
+    assert all(f"no label for {len(skip)} of the 30 trials" in repr(one) for one in (exp, calibration))
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": 100}, {"blind": True}, {"sample": 100, "blind": False}])
+def test_a_workbook_counts_with_its_first_row_left_blank(options):
+    rows = filled_in(exp := run(200 if "sample" in options else 100), **options)[1:]
+    exp.add_labels(rows)
+    assert human(exp)[["mean", "scored"]].tolist() == pytest.approx([rows["label"].mean(), 99])
+    assert exp.calibrate("judge", "human").df["labels"][0] == 99
+
+
+def test_the_interval_allows_for_any_label_where_a_reviewer_could_choose_the_rows():
+    rows = filled_in(exp := run())
+    exp.add_labels(rows.drop(rows.query("not label").index[:14]))
+    assert human(exp)["low"] < 0.8 < human(exp)["mean"]
+
+
+def test_a_draw_travels_with_the_results_and_ends_with_the_trials_that_it_was_made_from():
+    exp = run()
+    exp.to_parquet("sent.parquet")
+    label(exp, range(15), n=30)
+    wanted = human(exp).tolist()
+    exp.to_parquet("back.parquet")
+    for again in (eb.last(), eb.read_parquet("back.parquet"), rerun := run()):
+        assert human(again).tolist() == wanted
+    assert np.isnan(human(run(150, resume=True))["mean"])
+    for one in (exp, rerun):
+        eb.delete_experiment(one)
+    eb.read_parquet("sent.parquet").save()
+    assert human(eb.read_parquet("back.parquet").save()).tolist() == wanted
+
+
+def test_labels_that_were_saved_without_their_draw_still_count():
+    labeller = eb.label(exp := run(), n=30)
+    trials = labeller._sample.trials[4:]
+    eb.delete_experiment(exp)
+    exp = run()
+    labels = [Label(trial, trial.case % 5 > 0, is_random=True) for trial in trials]
+    labels = [one._replace(trial=exp._results.trials[one.trial.case]) for one in labels]
+    save_labels(exp._saved().database, exp._saved().key, exp._results, labeller._sample.question, labels)
+    assert human(eb.last())["scored"] == 26
+    eb.label(eb.last(), n=80)
+    assert human(eb.last())["scored"] == 26
+
+
+@pytest.mark.parametrize("chance_if_bad", [0.1, 0.4])
+def test_intervals_cover_with_equal_and_unequal_chances(chance_if_bad):
+    results, random, covered = run(300)._results, np.random.default_rng(0), []
+    chances = [0.1 if n % 5 else chance_if_bad for n in range(300)]
+    for _ in range(200):
+        drawn = {at: chances[at] for at in np.flatnonzero(random.random(300) < chances).tolist()}
+        given = {at: {"human": ScorerResult({OWN_NAME: Score(at % 5 > 0)}, is_random=True)} for at in drawn}
+        labelled = dataclasses.replace(
+            results,
+            scorers=[ScorerInfo("human", is_labels=True)],
+            draws=draws_to_save(results, "human", drawn, is_blind=True),
+        ).with_trials(results.trials[at]._replace(scored=label) for at, label in given.items())
+        analysis = Analysis(labelled)
+        mean = mean_of(analysis, analysis.score("human"), 0)
+        covered.append(mean.low <= 0.8 <= mean.high)
+    assert np.mean(covered) >= 0.92
