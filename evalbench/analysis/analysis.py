@@ -21,7 +21,7 @@ from evalbench.core.results import Results, StopEarly
 from evalbench.core.trial import Status
 from evalbench.errors import UsageError
 from evalbench.stats.anytime import launch_order
-from evalbench.stats.bootstrap import Estimate
+from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import widening
 from evalbench.stats.units import Units, average_repeats, cluster_codes
 
@@ -224,7 +224,7 @@ class Analysis:
 
     def estimate(
         self, metric: MetricTrials, variant: int, cases: Codes | slice, unknown: Flags | None = None, fill: int = 0
-    ) -> tuple[Estimate, int]:
+    ) -> tuple[Bootstrapped, int]:
         """A metric's figure and draws, and the number of units behind them."""
         positions = np.arange(len(self.results.cases))[cases]
         sample = metric.sample(variant, positions, self._launch_ranks[positions], unknown, fill)

@@ -11,7 +11,7 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.groups import Group
-from evalbench.stats.bootstrap import Estimate
+from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
 from evalbench.stats.units import Units, average_repeats
@@ -159,12 +159,14 @@ class Sides:
         filled = np.where(unknown[cases][:, variants], score.extremes[fill > 0], score.numbers[cases][:, variants])
         return np.asarray(average_repeats(filled).mean(axis=1))
 
-    def _estimate(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> tuple[Estimate, int]:
+    def _estimate(
+        self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0
+    ) -> tuple[Bootstrapped, int]:
         metric = self.score.metric
         assert metric is not None
         cases = np.arange(len(metric.counted))[self.cases][self._paired(metric.can_count(unknown))]
         found = [self.analysis.estimate(metric, variant, cases, unknown, fill) for variant in variants]
-        return Estimate.mean_of([estimate for estimate, _ in found]), found[0][1]
+        return Bootstrapped.mean_of([estimate for estimate, _ in found]), found[0][1]
 
     def _paired(self, known: Flags) -> Flags:
         return np.asarray(known[self.cases][:, [*self.ours, *self.theirs]].sum(axis=2).all(axis=1))

@@ -14,7 +14,7 @@ from evalbench.core.results import Results, ScorerInfo
 from evalbench.core.scores import Score
 from evalbench.metrics.base import ANSWER, Metric, Recorded
 from evalbench.metrics.classification import Classification
-from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Bootstrapped, Sample
 
 _MOST_KEPT = 1024
 
@@ -34,7 +34,7 @@ class MetricTrials:
         self.counted = self._applies & (has_output | failed).reshape(shape)
         worst = LOWEST if scorer.scale.higher_is_better else HIGHEST
         self._fill = np.where(failed, worst, ANSWERED).reshape(shape)
-        self._kept = OrderedDict[int, Estimate]()
+        self._kept = OrderedDict[int, Bootstrapped]()
 
     def per_trial(self) -> Floats:
         """How well each trial did, with NaN for those that do not count."""
@@ -76,7 +76,7 @@ class MetricTrials:
         units = np.unique(ranks[row], return_inverse=True)[1]
         return Sample(np.asarray(trials), 1 / counted.sum(axis=1)[row], units, fills[row, repeat])
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         """A display asks for the same one under every baseline, so the latest are kept."""
         if not len(sample.trials):
             return UNDEFINED

@@ -22,7 +22,7 @@ from evalbench.experiment.run import imposing
 
 
 @dataclass
-class Options:
+class CheckOptions:
     pattern: str | None = None
     tests: Sequence[str] = ()
     workers: int | None = None
@@ -32,7 +32,7 @@ class Options:
     notes: Sequence[str] = ()
 
 
-def check(path: Path, options: Options) -> list[SuiteResult]:
+def check(path: Path, options: CheckOptions) -> list[SuiteResult]:
     """One suite for all the YAML tests under `path`, and one for each eval file."""
     if not path.exists():
         raise UsageError(f"There is no {path}. To get a suite that runs, try: evalbench quickstart")
@@ -66,11 +66,11 @@ def check(path: Path, options: Options) -> list[SuiteResult]:
     return results
 
 
-def _is_chosen(options: Options, *names: str) -> bool:
+def _is_chosen(options: CheckOptions, *names: str) -> bool:
     return not options.tests or any(wanted.lower() in name.lower() for wanted in options.tests for name in names)
 
 
-def _run_suite(tests: pd.DataFrame, options: Options) -> SuiteResult:
+def _run_suite(tests: pd.DataFrame, options: CheckOptions) -> SuiteResult:
     def attempt(chosen: pd.DataFrame, **settings: str) -> Experiment:
         concurrency = options.workers or 8
         return suites.run_tests(
@@ -89,7 +89,7 @@ def _run_suite(tests: pd.DataFrame, options: Options) -> SuiteResult:
     return SuiteResult(first.name, list(outcomes.values()), [first], project)
 
 
-def _run_script(script: Path, options: Options) -> SuiteResult:
+def _run_script(script: Path, options: CheckOptions) -> SuiteResult:
     result = _run_script_once(script, options)
     [outcome] = result.outcomes
     retries = (_run_script_once(script, options) for _ in range(options.retries))
@@ -98,7 +98,7 @@ def _run_script(script: Path, options: Options) -> SuiteResult:
     return result
 
 
-def _run_script_once(script: Path, options: Options) -> SuiteResult:
+def _run_script_once(script: Path, options: CheckOptions) -> SuiteResult:
     """It passes if it raises nothing (so its gates pass), its experiments are whole, and no trial has an error."""
     returned: list[Experiment] = []
     outcome, began = Outcome(script.name, "passed"), perf_counter()

@@ -42,7 +42,7 @@ def run(
     langsmith: Annotated[bool, typer.Option("--langsmith", help="Export each suite to LangSmith.")] = False,
 ) -> None:
     """Run YAML tests and Python eval files. Exits 0 if all pass, 1 on failures, and 2 if nothing could run."""
-    from evalbench.ci.checking import Options, check
+    from evalbench.ci.checking import CheckOptions, check
 
     targets = [target.expanduser().resolve() for target in (html_report, parquet, json, junit) if target]
     if len(set(targets)) < len(targets):
@@ -57,7 +57,7 @@ def run(
     judge = _judge(judge_model, judge_provider)
     workers, notes = 1 if sequential else max_workers, [CHECKED_NOTE] if earlier else []
     with step_summary.paused():
-        suites = check(path, Options(pattern, test or (), workers, max_retries, judge, config, notes))
+        suites = check(path, CheckOptions(pattern, test or (), workers, max_retries, judge, config, notes))
         if earlier:
             check_baselines(suites, earlier)
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)

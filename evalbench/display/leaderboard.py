@@ -17,7 +17,7 @@ _CHEAPER = 0.9
 
 
 @dataclass
-class Place:
+class BoardRow:
     variant: int
     rank: int | None
     tags: list[str]
@@ -30,7 +30,7 @@ class Leaderboard:
     is_clear: bool
     text: str
     evidence: str
-    places: list[Place]
+    places: list[BoardRow]
     axes: list[str]
 
 
@@ -54,7 +54,7 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
         evidence = list(_close_ones(leader, tied, score)) if others else ["No other variant has a result."]
     tags = {one.variant: [_risk(one, score)] for one in tied}
     tags[leader.variant] = ["best" if is_clear else "leads"]
-    places = [Place(one.variant, one.rank, tags.get(one.variant, [])) for one in found]
+    places = [BoardRow(one.variant, one.rank, tags.get(one.variant, [])) for one in found]
     return Leaderboard(is_clear, text, " ".join(evidence), places, list(_axes(analysis, score)))
 
 

@@ -14,7 +14,7 @@ from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.usage import usages
 from evalbench.diagnosis.findings.finding import percent
 from evalbench.display import notes, verdicts
-from evalbench.display.leaderboard import FEWEST_VARIANTS, Leaderboard, Place, leaderboard
+from evalbench.display.leaderboard import FEWEST_VARIANTS, BoardRow, Leaderboard, leaderboard
 from evalbench.stats.units import Units
 
 _MOST_ALERTS = 3
@@ -44,7 +44,7 @@ class VariantRow:
 
 
 @dataclass
-class Finding:
+class VerdictLine:
     verdict: str
     text: str
     evidence: str
@@ -66,9 +66,9 @@ class Contrast:
 
     label: str
     baselines: list[int | None]
-    headlines: dict[str, Finding]
+    headlines: dict[str, VerdictLine]
     alerts: list[Alert]
-    changes: list[dict[str, Finding]]
+    changes: list[dict[str, VerdictLine]]
     usage: list[dict[str, str]]
 
 
@@ -90,10 +90,10 @@ class Overview:
         return self.leaderboards.get(next(iter(self.contrast.headlines), ""))
 
     @property
-    def places(self) -> list[Place]:
+    def places(self) -> list[BoardRow]:
         """The variants in the order in which to list them."""
         board = self.leaderboard
-        return board.places if board else [Place(variant, None, []) for variant in range(len(self.rows))]
+        return board.places if board else [BoardRow(variant, None, []) for variant in range(len(self.rows))]
 
 
 def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = (), *, ranks: bool = False) -> Overview:
@@ -127,12 +127,12 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     headlines = {}
     for score in analysis.directed if baselines else ():
         lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score is score])
-        headlines[score.name] = Finding(lead.verdict, claim, evidence)
-    changes: list[dict[str, Finding]] = [{} for _ in names]
+        headlines[score.name] = VerdictLine(lead.verdict, claim, evidence)
+    changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)
         text += f" on {count(one.cases, 'case')}" * bool(one.is_of_fewer_cases and one.cases)
-        changes[one.variant][one.score.name] = Finding(one.verdict, text, verdicts.evidence(analysis, one))
+        changes[one.variant][one.score.name] = VerdictLine(one.verdict, text, verdicts.evidence(analysis, one))
     losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis.whole, baselines)]
     used = set(baselines.values())
     return Contrast(

@@ -17,7 +17,7 @@ _CHECK_SECONDS = 0.05
 _FINAL = frozenset({str, bool, float, int, dict, list, type(None)})
 
 
-class Outcome(NamedTuple):
+class CallOutcome(NamedTuple):
     value: Any = None
     error: BaseException | None = None
 
@@ -29,10 +29,10 @@ class Caller:
         trace_threads()
         self._loop = asyncio.get_running_loop()
         self._threads = Threads()
-        self._pending: dict[Trace, asyncio.Future[Outcome]] = {}
+        self._pending: dict[Trace, asyncio.Future[CallOutcome]] = {}
         self._next_check = self._loop.call_later(_CHECK_SECONDS, self._enforce_timeouts)
 
-    async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool) -> Outcome:
+    async def call(self, job: Callable[[], Any], trace: Trace, *, is_async: bool) -> CallOutcome:
         context = copy_context()
         context.run(current.set, Place(trace))
         try:
@@ -56,9 +56,9 @@ class Caller:
             trace.state = "ended"
         discard_if_cut_off(trace, outcome.error)
         # A cache hit takes no time, but counts as long as the call that it replays.
-        return Outcome(error=_timeout(trace)) if outcome.error is None and trace.clock.is_overdue else outcome
+        return CallOutcome(error=_timeout(trace)) if outcome.error is None and trace.clock.is_overdue else outcome
 
-    async def untimed(self, job: Callable[[], Outcome], trace: Trace) -> Outcome:
+    async def untimed(self, job: Callable[[], CallOutcome], trace: Trace) -> CallOutcome:
         outcome = await self._threads.submit(job)
         discard_if_cut_off(trace, outcome.error)
         return outcome
@@ -69,7 +69,7 @@ class Caller:
         for trace, pending in self._pending.items():
             if not pending.done() and trace.clock.is_overdue:
                 trace.state = "abandoned"
-                pending.set_result(Outcome(error=_timeout(trace)))
+                pending.set_result(CallOutcome(error=_timeout(trace)))
                 for call in trace.clock.pending:
                     call.abort()
 
@@ -92,25 +92,25 @@ def _timeout(trace: Trace) -> Exception:
     return TimeoutError(f"timed out after {limit:g} seconds")
 
 
-def _run(job: Callable[[], Any], trace: Trace) -> Outcome:
+def _run(job: Callable[[], Any], trace: Trace) -> CallOutcome:
     trace.clock.start()
     try:
         value = job()
         if type(value) not in _FINAL and is_stream(value):
             value = read_whole(value, trace)
-        return Outcome(value)
+        return CallOutcome(value)
     except BaseException as error:
-        return Outcome(error=error)
+        return CallOutcome(error=error)
     finally:
         trace.clock.stop()
 
 
-async def _await(job: Callable[[], Any], trace: Trace, pending: asyncio.Future[Outcome]) -> None:
+async def _await(job: Callable[[], Any], trace: Trace, pending: asyncio.Future[CallOutcome]) -> None:
     trace.clock.start()
     try:
-        outcome = Outcome(await resolve(job(), trace))
+        outcome = CallOutcome(await resolve(job(), trace))
     except BaseException as error:
-        outcome = Outcome(error=error)
+        outcome = CallOutcome(error=error)
     trace.clock.stop()
     if not pending.done():
         pending.set_result(outcome)

@@ -16,7 +16,7 @@ from evalbench._util.tracebacks import describe, format_traceback
 from evalbench._util.values import plain
 from evalbench.core.messages import Usage
 from evalbench.core.results import Payer
-from evalbench.engine.caller import Caller, Outcome
+from evalbench.engine.caller import Caller, CallOutcome
 from evalbench.engine.plan import Plan
 from evalbench.errors import ClusterError, UsageError
 from evalbench.models.faults import provider_fault
@@ -82,7 +82,7 @@ class Cluster:
     def runs(self, function: Callable[..., Any]) -> bool:
         return id(function) in self._functions
 
-    def call(self, job: "partial[Any]", function: Callable[..., Any], trace: Trace) -> Outcome:
+    def call(self, job: "partial[Any]", function: Callable[..., Any], trace: Trace) -> CallOutcome:
         """Blocks until a worker is done, then copies what it recorded into `trace`."""
         from distributed import KilledWorker
 
@@ -96,13 +96,13 @@ class Cluster:
             outcome, seconds, recorded = pickle.loads(future.result())
             self._pending.discard(future)
         except KilledWorker as error:
-            return Outcome(error=RuntimeError(f"it killed {error.allowed_failures + 1} workers in a row"))
+            return CallOutcome(error=RuntimeError(f"it killed {error.allowed_failures + 1} workers in a row"))
         except (Exception, asyncio.CancelledError) as error:
-            return Outcome(error=ClusterError(f"The cluster could not run this: {describe(error)}"))
+            return CallOutcome(error=ClusterError(f"The cluster could not run this: {describe(error)}"))
         trace.origin.sent[:], trace.spans[:], trace.scores, trace.paid, trace.was_denied = recorded
         with trace.clock.waiting_for(PendingCall(lambda: seconds)):
             trace.clock.stop()
-        return Outcome(*outcome)
+        return CallOutcome(*outcome)
 
     def _serve(self, run: RunContext) -> None:
         from distributed import Variable
@@ -171,10 +171,10 @@ def _work(pickled_function: bytes, pickled_order: bytes) -> bytes:
         if error is None:
             if order.origin.role == "task":
                 value = plain(output_of(trace.output if value is None else value, trace))
-            return _pack(Outcome(value), trace)
+            return _pack(CallOutcome(value), trace)
     except Exception as unsendable:
         error = unsendable
-    return _pack(Outcome(error=_sendable(error)), trace)
+    return _pack(CallOutcome(error=_sendable(error)), trace)
 
 
 @lru_cache(maxsize=32)
@@ -183,7 +183,7 @@ def _load(pickled_function: bytes) -> Any:
     return pickle.loads(pickled_function)
 
 
-async def _call(job: Callable[[], Any], trace: Trace) -> Outcome:
+async def _call(job: Callable[[], Any], trace: Trace) -> CallOutcome:
     caller = Caller()
     try:
         return await caller.call(job, trace, is_async=False)
@@ -191,7 +191,7 @@ async def _call(job: Callable[[], Any], trace: Trace) -> Outcome:
         caller.close()
 
 
-def _pack(outcome: Outcome, trace: Trace) -> bytes:
+def _pack(outcome: CallOutcome, trace: Trace) -> bytes:
     import cloudpickle
 
     recorded = trace.origin.sent, trace.finished_spans(), trace.scores, trace.paid, trace.was_denied

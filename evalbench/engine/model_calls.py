@@ -9,7 +9,7 @@ from evalbench._util.tracebacks import describe
 from evalbench.core.messages import Usage, total_usage
 from evalbench.core.progress import Progress, ProgressListener
 from evalbench.core.results import Payer
-from evalbench.engine.caller import Caller, Outcome
+from evalbench.engine.caller import Caller, CallOutcome
 from evalbench.engine.plan import Settings
 from evalbench.engine.runner import Runner, require_sync_context
 from evalbench.engine.trial_steps import stops_run
@@ -42,7 +42,9 @@ class ModelCalls:
     def is_out_of_budget(self) -> bool:
         return self.context.stopping
 
-    def run(self, title: str, functions: Sequence[Callable[[], Any]], listener: ProgressListener) -> dict[int, Outcome]:
+    def run(
+        self, title: str, functions: Sequence[Callable[[], Any]], listener: ProgressListener
+    ) -> dict[int, CallOutcome]:
         """The outcomes by position. Those that the budget left undone have none. A fault that stops a run is raised."""
         runner = _CallRunner(self, title, functions, listener)
         runner.complete()
@@ -58,7 +60,7 @@ class _CallRunner(Runner):
         self, calls: ModelCalls, title: str, functions: Sequence[Callable[[], Any]], listener: ProgressListener
     ) -> None:
         super().__init__(calls.context, listener)
-        self.outcomes: dict[int, Outcome] = {}
+        self.outcomes: dict[int, CallOutcome] = {}
         self._calls, self._title, self._functions = calls, title, functions
         self._began = monotonic()
         self._earlier_payments, self._earlier_hits = len(calls.paid), calls.cached_calls

@@ -14,7 +14,7 @@ from evalbench.core.messages import total_usage
 from evalbench.core.scores import FAILED, PASSED, Score, ScorerResult
 from evalbench.core.trial import Details, Trial
 from evalbench.engine.binding import Bound
-from evalbench.engine.caller import Caller, Outcome
+from evalbench.engine.caller import Caller, CallOutcome
 from evalbench.engine.cluster import Cluster
 from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.variants import Variant
@@ -66,14 +66,16 @@ class TrialSteps:
         result = None if _was_denied(trace, outcome.error) else _result(outcome, scorer, trace)
         return result, outcome.error, trace.paid
 
-    def _call(self, bound: Bound, trial: Trial, trace: Trace) -> Awaitable[Outcome]:
+    def _call(self, bound: Bound, trial: Trial, trace: Trace) -> Awaitable[CallOutcome]:
         job = bound.for_trial(self.cases.rows[trial.case], trial)
         if self.cluster is not None and self.cluster.runs(bound.function):
             return self.caller.untimed(partial(self.cluster.call, job, bound.function, trace), trace)
         return self.caller.call(job, trace, is_async=bound.is_async)
 
 
-def ended_trial(planned: Trial, started: float, trace: Trace, outcome: Outcome) -> tuple[Trial, BaseException | None]:
+def ended_trial(
+    planned: Trial, started: float, trace: Trace, outcome: CallOutcome
+) -> tuple[Trial, BaseException | None]:
     """The trial that a task's call makes, and the error that it ended with."""
     returned, error = outcome
     ended = time.time()
@@ -148,7 +150,7 @@ def _score_at_once(scorer: BoundScorer, row: Case, trial: Trial) -> ScorerResult
         return ScorerResult({}, describe(error))
 
 
-def _result(outcome: Outcome, scorer: BoundScorer, trace: Trace) -> ScorerResult:
+def _result(outcome: CallOutcome, scorer: BoundScorer, trace: Trace) -> ScorerResult:
     returned, error = outcome
     usage = total_usage(span.usage for span in trace.spans) if trace.spans else None
     if error is None:

@@ -24,7 +24,7 @@ _SAMPLE_SIZE = 50
 _PAGE = 25
 
 
-class _Controls(Controls):
+class _LabellerControls(Controls):
     """The page has the outputs around the one on show, so it need not wait to move on. It gets no variant or score."""
 
     _esm = script("labelling/labeller.js")
@@ -37,7 +37,7 @@ class Labeller(Panel):
     """The labelling panel. Get one from `label`."""
 
     def __init__(self, sample: LabelSample, labels: dict[str, Any], columns: list[str]) -> None:
-        self._sample, self._labels, self._columns, self._controls = sample, labels, columns, _Controls()
+        self._sample, self._labels, self._columns, self._controls = sample, labels, columns, _LabellerControls()
         self._problems: dict[int, str] = {}
         self._page: int | None = None
         super().__init__("labelling panel", self._controls)

@@ -26,14 +26,14 @@ from evalbench.errors import DataError, UsageError
 from evalbench.labelling import review_rows as review
 from evalbench.labelling import workbook
 from evalbench.labelling.questions import positions_of
-from evalbench.labelling.review_rows import Answer, Returned, Unmatched
-from evalbench.labelling.workbook import Column, Summary, Value
+from evalbench.labelling.review_rows import Returned, ReviewedRow, Unmatched
+from evalbench.labelling.workbook import SheetColumn, Summary, Value
 from evalbench.store.labels import Label
 
 _WIDEST = 60
 
 
-class Rows(NamedTuple):
+class ChosenRows(NamedTuple):
     """The trials in a workbook, by position. A blind one has each output once, in a random order."""
 
     positions: list[int]
@@ -126,12 +126,14 @@ class Workbook:
         has_output = trial.status == "ok"
         return review.row_id(self.whole, trial, self.question.name, is_random=self.is_random) if has_output else None
 
-    def _layout(self, name: str, values: list[Value]) -> Column:
+    def _layout(self, name: str, values: list[Value]) -> SheetColumn:
         if name in (review.LABEL, review.NOTE, review.CORRECTION):
             is_label = name == review.LABEL
-            return Column(name, 12 if is_label else 28, is_filled_in=True, choices=self.choices if is_label else ())
+            return SheetColumn(
+                name, 12 if is_label else 28, is_filled_in=True, choices=self.choices if is_label else ()
+            )
         longest = max((len(value) for value in values if isinstance(value, str)), default=0)
-        return Column(name, min(max(longest + 2, len(name) + 4, 10), _WIDEST))
+        return SheetColumn(name, min(max(longest + 2, len(name) + 4, 10), _WIDEST))
 
 
 class AddedLabels(Sheet):
@@ -176,17 +178,17 @@ class AddedLabels(Sheet):
         return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
 
 
-def choose_rows(results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None) -> Rows:
+def choose_rows(results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None) -> ChosenRows:
     if sample is not None:
         require_count("sample", sample)
     is_blind = sample is not None if blind is None else blind
     ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
     chosen = set(ran) if trials is None else positions_of(results, trials)
     if sample is None and not is_blind:
-        return Rows(sorted(chosen), is_blind, None)
+        return ChosenRows(sorted(chosen), is_blind, None)
     order = random_order(results)
     positions = [min(own) for output in order if (own := chosen.intersection(output))][:sample]
-    return Rows(positions, is_blind, chances_of_first(order, sample) if trials is None else None)
+    return ChosenRows(positions, is_blind, chances_of_first(order, sample) if trials is None else None)
 
 
 def label_choices(labels: Sequence[str] | None) -> Sequence[str]:
@@ -200,7 +202,7 @@ def label_choices(labels: Sequence[str] | None) -> Sequence[str]:
     return choices
 
 
-def merged(answer: Answer, name: str) -> Label:
+def merged(answer: ReviewedRow, name: str) -> Label:
     """A blank cell leaves that part of an earlier label as it is."""
     earlier = _saved_label(answer.trial, name)
     if None not in (answer.value, earlier.value) and answer.value != earlier.value:

@@ -39,7 +39,7 @@ def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str
     return f"{'r' if is_random else 't'}{_digest(results, trial)}-{name}"
 
 
-class Answer(NamedTuple):
+class ReviewedRow(NamedTuple):
     """What the reviewer wrote in one row. The header is row 1."""
 
     row: int
@@ -68,7 +68,7 @@ class Returned:
 
     name: str | None = None
     question: str | None = None
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[ReviewedRow] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
     blank: int = 0
     repeated: int = 0
@@ -97,7 +97,7 @@ def read_back(
             trial = find(row)
             check(number - 2, trial)
             value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
-            answer = Answer(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
+            answer = ReviewedRow(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
             by_output[trial.case, trial.output_hash].append(answer)
         except _NoMatch as problem:
             returned.unmatched.append(Unmatched.of(number, row, str(problem)))
@@ -195,7 +195,7 @@ def _value(text: str, choices: Sequence[str]) -> ScoreValue:
     return value
 
 
-def _agreed(answers: list[Answer]) -> Answer | None:
+def _agreed(answers: list[ReviewedRow]) -> ReviewedRow | None:
     """Two variants may have given one output, which has a single label."""
     values, corrections = {one.value for one in answers} - {None}, {one.correction for one in answers} - {None}
     if len(values) > 1 or len(corrections) > 1:

@@ -25,7 +25,7 @@ Value = str | float | bool | None
 
 
 @dataclass(frozen=True)
-class Column:
+class SheetColumn:
     """A column that `is_filled_in` is for the reviewer, who picks among its `choices` if it has any."""
 
     name: str
@@ -42,7 +42,9 @@ class Summary:
     """The first row is the header."""
 
 
-def write(path: Path, summary: Summary, columns: Sequence[Column], rows: Iterable[Sequence[Value]], size: int) -> None:
+def write(
+    path: Path, summary: Summary, columns: Sequence[SheetColumn], rows: Iterable[Sequence[Value]], size: int
+) -> None:
     from xlsxwriter import Workbook
 
     if size > MOST_ROWS or len(columns) > MOST_COLUMNS:
@@ -102,7 +104,7 @@ def _write_summary(sheet: Any, formats: _Formats, summary: Summary) -> None:
 
 
 def _write_cases(
-    sheet: Any, formats: _Formats, columns: Sequence[Column], rows: Iterable[Sequence[Value]], size: int
+    sheet: Any, formats: _Formats, columns: Sequence[SheetColumn], rows: Iterable[Sequence[Value]], size: int
 ) -> None:
     for position, column in enumerate(columns):
         sheet.set_column(position, position, column.width)

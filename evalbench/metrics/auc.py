@@ -11,7 +11,7 @@ from evalbench._util.names import suggest
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
 from evalbench.metrics.labels import label_key, positive_class
-from evalbench.stats.bootstrap import ANSWERED, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
+from evalbench.stats.bootstrap import ANSWERED, LOWEST, UNDEFINED, Bootstrapped, Sample, ratio, unseen
 
 _BINS = 256
 _INFINITE = {"inf": sys.float_info.max, "-inf": -sys.float_info.max}  # The log of a probability of 0 is one.
@@ -51,7 +51,7 @@ class _Ranking(Estimator):
     def __init__(self, labels: Any, positive: str, answers: list[float | None]) -> None:
         self.applies, self._is_positive, self._numbers = labels != "", labels == positive, np.array(answers, float)
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         is_positive, ranks, counts = self._ranked(sample)
         if not counts.any(axis=1).all():
             return UNDEFINED
@@ -65,7 +65,7 @@ class _Ranking(Estimator):
         low, high = cases @ ends[[size - 1, size]], cases @ ends[[0, -1]]
         binned = sample.bootstrap(sums, _area, low, high)
         shift = (value := float(_area(counts.ravel()))) - binned.value
-        return Estimate(value, binned.lows + shift, binned.highs + shift)
+        return Bootstrapped(value, binned.lows + shift, binned.highs + shift)
 
     def per_trial(self, sample: Sample) -> Floats:
         """The share of the other class that is on the right side of each trial."""

@@ -20,7 +20,7 @@ from evalbench.scorers.fields import NoAnswer, Unread, expected_field
 from evalbench.scorers.matching import exact
 from evalbench.scorers.numbers import NUMBERS
 from evalbench.scorers.text import Extract, field_hint
-from evalbench.stats.bootstrap import Estimate, Sample
+from evalbench.stats.bootstrap import Bootstrapped, Sample
 
 ANSWER = "answer"
 """The key in a recorded score's metadata."""
@@ -60,7 +60,7 @@ class Estimator(ABC):
     """Those that must be saved, because a reader could not compute them again."""
 
     @abstractmethod
-    def estimate(self, sample: Sample) -> Estimate: ...
+    def estimate(self, sample: Sample) -> Bootstrapped: ...
 
     @abstractmethod
     def per_trial(self, sample: Sample) -> Floats:

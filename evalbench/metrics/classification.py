@@ -19,7 +19,7 @@ from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.labels import ClassReader, are_indicators, class_key, label_key, label_set, positive_class
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
-from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Bootstrapped, Sample, ratio, unseen
 
 Average = Literal["macro", "micro", "weighted", "binary"]
 
@@ -134,7 +134,7 @@ class ClassCounts(Estimator):
         self._truth, self._guesses = self._table(truth)[of_trial], self._table(guesses)
         self._hits = self._truth.multiply(self._guesses).tocsr()
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         metric, truth, is_answered = self._metric, self._truth[sample.trials], sample.fill == ANSWERED
         support, ideal = sample.sums(truth), sample.sums(truth, sample.fill == HIGHEST)
         hits, predicted = (
@@ -165,7 +165,7 @@ class ClassCounts(Estimator):
         can_miss, can_add = (expected > 0) & (weight > 0), (expected < len(self._columns)) & (weight < 1)
         return can_miss | can_add, (can_miss & (found < expected)) | (can_add & (found < given))
 
-    def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Estimate:
+    def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Bootstrapped:
         """`sums` is blocks × (hits, predicted, support) × classes.
 
         The unseen case is shared among the classes. A class that was never predicted has a precision that one unseen

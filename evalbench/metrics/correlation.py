@@ -14,7 +14,7 @@ from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded, read_number
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.text import quoted
-from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample, ratio, unseen
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Bootstrapped, Sample, ratio, unseen
 
 Method = Literal["pearson", "spearman"]
 
@@ -57,7 +57,7 @@ class _Pairs(Estimator):
         seen = np.unique(self._answers[~np.isnan(answers)])
         self._extremes = (seen[0], seen[-1]) if len(seen) > 1 else (seen.sum() - 1, seen.sum() + 1)
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         x, y = self._standardised(sample)
         if not y.any():
             return UNDEFINED

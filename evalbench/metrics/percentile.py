@@ -10,7 +10,7 @@ from evalbench._util.names import require
 from evalbench.core.scores import Scale, Score
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
-from evalbench.stats.bootstrap import ANSWERED, LOWEST, Estimate, Sample, unseen
+from evalbench.stats.bootstrap import ANSWERED, LOWEST, Bootstrapped, Sample, unseen
 
 _BINS = 400
 
@@ -53,7 +53,7 @@ class _Quantile(Estimator):
         if recorded.has_output.any() and not is_known.any():
             self.problem = f"the {column} of no trial is known"
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         values, share = self.per_trial(sample), self._share
         edges = np.unique(values)
         if len(edges) > _BINS:  # Most edges go where the draws will fall.

@@ -21,7 +21,7 @@ from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Recorded
-from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Estimate, Sample
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Bootstrapped, Sample
 
 _DRAWS = 599
 _MOST_KINDS = 12
@@ -90,7 +90,7 @@ class Resampler(Estimator):
         self._has_answer = np.array([answer is not None for answer in recorded.answers])
         self.applies = np.array([value is not None for value in self._expected])
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         if (key := self._key(sample)) not in self.estimates:
             if self._function is None:
                 self.problem = "its function has not run since the restart. Pass the metric to .score() again"
@@ -105,12 +105,12 @@ class Resampler(Estimator):
                 return UNDEFINED
             self.estimates[key] = [value, *(np.asarray(side, "<f8").tobytes() for side in draws)]
         value, lows, highs = self.estimates[key]
-        return Estimate(value, np.frombuffer(lows, "<f8"), np.frombuffer(highs, "<f8"))
+        return Bootstrapped(value, np.frombuffer(lows, "<f8"), np.frombuffer(highs, "<f8"))
 
     def per_trial(self, sample: Sample) -> Floats:
         return np.full(len(sample.trials), np.nan)
 
-    def _resample(self, function: Columns, sample: Sample) -> Estimate:
+    def _resample(self, function: Columns, sample: Sample) -> Bootstrapped:
         pairs = self._filled(function, sample)
         if not math.isfinite(value := function(pairs)):
             return UNDEFINED
@@ -122,7 +122,7 @@ class Resampler(Estimator):
             drawn = pairs.repeat(np.bincount(random.integers(units, size=units), minlength=units)[sample.units], axis=0)
             low = function.or_nan(np.vstack([drawn, np.tile(unseen[0], (times, 1))]))
             draws.append((low, function.or_nan(np.vstack([drawn, np.tile(unseen[-1], (times, 1))])) if times else low))
-        return Estimate(value, *np.array(draws).T)
+        return Bootstrapped(value, *np.array(draws).T)
 
     def _filled(self, function: Columns, sample: Sample) -> Codes:
         """Trials without an answer borrow the one that moves the figure furthest, kind by kind of expected answer."""

@@ -18,7 +18,7 @@ from evalbench.core.scores import Scale
 from evalbench.errors import SetupError, UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.scorers.text import alternatives
-from evalbench.stats.bootstrap import ANSWERED, HIGHEST, Estimate, Sample, ratio, unseen
+from evalbench.stats.bootstrap import ANSWERED, HIGHEST, Bootstrapped, Sample, ratio, unseen
 
 _WITHOUT_SPACES = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(\p{{Han}})|([{_WITHOUT_SPACES}])|[^{_WITHOUT_SPACES}\P{{L}}]+")
@@ -141,7 +141,7 @@ class _Corpus(Estimator):
         self.applies = recorded.per_trial([*map(bool, self._references)])
         self._longest = cache(self._longest_counts)
 
-    def estimate(self, sample: Sample) -> Estimate:
+    def estimate(self, sample: Sample) -> Bootstrapped:
         metric, sums = self._metric, sample.sums(self._counts(sample))
         case = unseen(1, 0.5) * sample.unit_size * sums.sum(axis=0) / sample.weights.sum()
         return sample.bootstrap(sums, metric.figure, metric.all_wrong(case), metric.all_right(case))

@@ -13,7 +13,7 @@ import regex
 from evalbench._util.values import as_text
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.scorers.answers.reader import AnswerType, Candidate, read_answer, read_whole
+from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_answer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
 from evalbench.scorers.fields import NoAnswer, refuse_expected
 from evalbench.scorers.text import quoted, refuse_records
@@ -112,16 +112,16 @@ class Numbers(AnswerType):
     noun, is_calculated = "number", True
     description = "The answer is a number. Write it in digits, with a decimal point and no unit."
 
-    def find(self, text: str) -> list[Candidate]:
+    def find(self, text: str) -> list[PossibleAnswer]:
         """In `6 × 7 = 42`, only the result."""
         digits = text.removesuffix(".")
         if digits.isdecimal() and len(digits) < 100:  # Most answers, and many times faster.
-            return [Candidate(Fraction(int(digits)), "", "")]
+            return [PossibleAnswer(Fraction(int(digits)), "", "")]
         if not any(map(str.isnumeric, text)):
             return []
         return [one for one in numbers_in(text) if not _is_operand(one)]
 
-    def find_in_box(self, content: str, after: str) -> list[Candidate]:
+    def find_in_box(self, content: str, after: str) -> list[PossibleAnswer]:
         return super().find_in_box(content + scale_at(after), "")
 
     def spell(self, value: Fraction) -> str:
@@ -137,18 +137,18 @@ def scale_at(text: str) -> str:
     return found[0] if found else ""
 
 
-def _is_operand(one: Candidate) -> bool:
+def _is_operand(one: PossibleAnswer) -> bool:
     if not any(sign in one.after for sign in ("=", "≈", "\\approx")):
         return False
     before, after = (side.replace("**", "") for side in (one.before, one.after))
     return bool(_OPERATOR_AFTER.match(after)) or before.rstrip(" $").endswith(tuple("+-−×÷*/"))
 
 
-def numbers_in(text: str) -> list[Candidate]:
+def numbers_in(text: str) -> list[PossibleAnswer]:
     """With their scales, as in `2 million` and `3万5千`. The 3 of `2√3` is not its value, so that has none."""
     for spelling, plainer in _PLAINER:
         text = spelling.sub(plainer, text)
-    numbers: list[Candidate] = []
+    numbers: list[PossibleAnswer] = []
     terms: list[Fraction] = []
     start = end = scale = sign = 0
     for found in _NUMBER.finditer(text):
@@ -166,7 +166,7 @@ def numbers_in(text: str) -> list[Candidate]:
             term, end, scale = term * times, word.end(), times
         terms.append(term)
         is_part = _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end)
-        numbers.append(Candidate(None if is_part else sign * sum(terms, Fraction()), text[:start], text[end:]))
+        numbers.append(PossibleAnswer(None if is_part else sign * sum(terms, Fraction()), text[:start], text[end:]))
     return numbers
 
 

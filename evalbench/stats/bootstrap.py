@@ -21,7 +21,7 @@ MOST_BLOCKS = 1000
 LOWEST, ANSWERED, HIGHEST = -1, 0, 1
 
 
-class Estimate(NamedTuple):
+class Bootstrapped(NamedTuple):
     """`lows` are the draws with the unseen case that lowers the figure, and `highs` with the one that raises it."""
 
     value: float
@@ -29,15 +29,15 @@ class Estimate(NamedTuple):
     highs: Floats
 
     @staticmethod
-    def mean_of(estimates: Sequence["Estimate"]) -> "Estimate":
+    def mean_of(estimates: Sequence["Bootstrapped"]) -> "Bootstrapped":
         value, lows, highs = (reduce(add, parts) / len(estimates) for parts in zip(*estimates, strict=True))
-        return Estimate(value, lows, highs)
+        return Bootstrapped(value, lows, highs)
 
-    def widened(self, factor: float) -> "Estimate":
-        return Estimate(self.value, *(self.value + (draws - self.value) * factor for draws in self[1:]))
+    def widened(self, factor: float) -> "Bootstrapped":
+        return Bootstrapped(self.value, *(self.value + (draws - self.value) * factor for draws in self[1:]))
 
 
-UNDEFINED = Estimate(np.nan, np.array([np.nan]), np.array([np.nan]))
+UNDEFINED = Bootstrapped(np.nan, np.array([np.nan]), np.array([np.nan]))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Sample:
 
     def bootstrap(
         self, sums: Floats, figure: Callable[[Floats], Floats], low: Floats, high: Floats, captured: float | None = None
-    ) -> Estimate:
+    ) -> Bootstrapped:
         """`figure` works along the last axis. `low` and `high` are what the unseen case adds in each draw.
 
         A mean over small classes is biased, and its draws show only the `captured` share of its variance and its bias.
@@ -89,7 +89,7 @@ class Sample:
         if captured is not None:
             centre = (draws := figure(totals)).mean()
             shift = (captured**-0.5 - 1) * (draws - centre) + (1 + 1 / captured) * (value - centre)
-        return Estimate(value, figure(totals + low) + shift, figure(totals + high) + shift)
+        return Bootstrapped(value, figure(totals + low) + shift, figure(totals + high) + shift)
 
 
 @lru_cache(maxsize=16)

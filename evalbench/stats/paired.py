@@ -10,7 +10,7 @@ import numpy as np
 
 from evalbench._util.arrays import Codes, Floats
 from evalbench.stats.anytime import EValue, confidence_interval
-from evalbench.stats.bootstrap import Estimate
+from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA, UNKNOWN, Interval, Z, bootstrap_interval, t_interval
 from evalbench.stats.units import Units
 
@@ -165,8 +165,8 @@ class Anytime(MeanTest):
 class Bootstrap(PairedTest):
     """For a metric, from two estimates whose draws weighed the same `units` alike."""
 
-    def __init__(self, ours: Estimate, theirs: Estimate, units: int) -> None:
-        self._change = Estimate(ours.value - theirs.value, ours.lows - theirs.highs, ours.highs - theirs.lows)
+    def __init__(self, ours: Bootstrapped, theirs: Bootstrapped, units: int) -> None:
+        self._change = Bootstrapped(ours.value - theirs.value, ours.lows - theirs.highs, ours.highs - theirs.lows)
         self._least_p = 2.0 ** (1 - units)  # The chance that every unit leans the same way.
 
     @property

@@ -24,7 +24,7 @@ from evalbench.tuning.sizes import Sizes, fewest_held_out
 _WAY_ON = "What was done is saved. To go on, call improve again with resume=True."
 
 
-class Outcome(NamedTuple):
+class CheckedSearch(NamedTuple):
     search: Search
     check: FinalCheck | None
     runs: Runs
@@ -39,7 +39,7 @@ def search_and_check(
     holdout: float,
     database: Database,
     listener: ProgressListener,
-) -> Outcome:
+) -> CheckedSearch:
     if not plan.scorers:
         raise UsageError("improve needs a scorer, which says what better means.")
     plan.check()
@@ -69,7 +69,7 @@ def search_and_check(
         raise
     runs.finish("finished")
     notes = [*_budget_notes(search, check, runs, rewriter, max_trials), *_notes(search, rewriter)]
-    return Outcome(search, check, runs, notes)
+    return CheckedSearch(search, check, runs, notes)
 
 
 def _budget_notes(

@@ -34,7 +34,7 @@ from evalbench.models.model import Model
 from evalbench.stats.intervals import ALPHA
 from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.checked_search import Outcome, search_and_check
+from evalbench.tuning.checked_search import CheckedSearch, search_and_check
 from evalbench.tuning.code import prompt_code
 from evalbench.tuning.final_check import FinalCheck
 from evalbench.withholding.shareable import shareable, shared_analysis
@@ -62,7 +62,7 @@ class Improvement(Printable, AnalysisOutput):
         spent: The dollars that this call paid for prompts, judges and rewrites, or `None` if a price is unknown.
     """
 
-    def __init__(self, outcome: Outcome, data: Cases) -> None:
+    def __init__(self, outcome: CheckedSearch, data: Cases) -> None:
         search, check, runs, self._notes = outcome
         self._search, self._check = search, check
         original, best = search.original.candidate.prompt, search.best.candidate.prompt

@@ -19,7 +19,7 @@ from evalbench.core.messages import Usage
 from evalbench.core.results import Payer
 from evalbench.core.scores import OWN_NAME, Score, ScorerResult
 from evalbench.core.trial import Trial
-from evalbench.engine.caller import Outcome
+from evalbench.engine.caller import CallOutcome
 from evalbench.engine.plan import Plan
 from evalbench.engine.runner import run_loop
 from evalbench.engine.single_trial import plan_one_case, score_trial, scores_by_name, tracing
@@ -93,7 +93,7 @@ class _Attempt:
             raise
         finally:
             item.obj, self._is_in_body = body, False
-            self._trial, unusable = ended_trial(self._trial, started, trace, Outcome())
+            self._trial, unusable = ended_trial(self._trial, started, trace, CallOutcome())
             try:
                 encode_trial(self._trial)
             except Exception as cause:

@@ -20,7 +20,7 @@ class Input(Section):
     context: dict[str, Any] | None = None
 
 
-class Metric(Section):
+class ExpectedNumber(Section):
     value: float
     tolerance: float = Field(0, ge=0)
 
@@ -51,7 +51,7 @@ class Expected(Section):
     tool_sequence: list[str] | None = None
     sequence: list[str] | None = None
     forbidden_tools: list[str] | None = None
-    metrics: dict[str, Metric] | None = None
+    metrics: dict[str, ExpectedNumber] | None = None
     output: Output | None = None
     hallucination: Hallucination | None = None
     safety: Safety | None = None

@@ -7,7 +7,7 @@ from statistics import median
 from evalbench._util.values import as_text
 from evalbench.diagnosis.findings.answers import Form, after
 from evalbench.diagnosis.findings.finding import Finding, Kind, agree, quote
-from evalbench.diagnosis.findings.outputs import Cause, Outputs, Reply
+from evalbench.diagnosis.findings.outputs import Cause, Outputs, ReadOutput
 from evalbench.diagnosis.findings.signs import repeated_ending
 
 Wording = tuple[str, str]
@@ -34,12 +34,12 @@ def output_findings(outputs: Outputs) -> Iterator[Finding]:
         yield side.finding(kind, cause, [reply.position for reply in replies], *word(outputs, replies), len(side.read))
 
 
-def _empty(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _empty(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     step = "Open one to see whether the model said nothing, or the task's code found no answer in its reply."
     return f"{agree(replies, 'gives', 'give')} no answer: the output is empty.", step
 
 
-def _refusal(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _refusal(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     said = (reply.text or (reply.trial.error or "").partition(" refused: ")[2] for reply in replies)
     texts = Counter(quote(text, 70) for text in said)
     step = "Show an example of an answer in the prompt, or supply the facts that the model says it lacks."
@@ -48,38 +48,38 @@ def _refusal(outputs: Outputs, replies: list[Reply]) -> Wording:
     return f"{agree(replies, 'refuses', 'refuse')} to answer, as in {texts.most_common(1)[0][0]}.", step
 
 
-def _fallback(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _fallback(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     different = len({as_text(reply.expected) for reply in replies})
     step = "This may be a default that stands in for an answer. Open one to see where it comes from."
     return f"give the same output, {quote(replies[0].text)}, for {different:,} different expected answers.", step
 
 
-def _loop(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _loop(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     example = quote(repeated_ending(replies[0].text))
     return f"{agree(replies, 'ends', 'end')} in a loop, such as {example} over and over.", _STOP_LOOPS
 
 
-def _token_limit(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _token_limit(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     spans = (span for reply in replies for span in reply.trial.spans if span.finish_reason == "length")
     limit, *others = {span.usage and span.usage.output_tokens for span in spans} or {None}
     where = f"the token limit, after {limit:,} tokens" if limit and not others else "the token limit"
     return f"{agree(replies, 'was', 'were')} cut off at {where}.", "Raise max_tokens, or ask for a shorter reply."
 
 
-def _unfinished(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _unfinished(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     return f"{_stop(replies)}, as no passing output does.", _MORE_TOKENS
 
 
-def _stop(replies: list[Reply]) -> str:
+def _stop(replies: list[ReadOutput]) -> str:
     length = float(f"{median(len(reply.text) for reply in replies):.2g}")
     return f"{agree(replies, 'stops', 'stop')} mid-sentence at about {length:,.0f} characters"
 
 
-def _unanswered(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _unanswered(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     never = f"never {agree(replies, 'reaches', 'reach')}"
     phrase = None if any(after(outputs.phrase, reply.text) is not None for reply in replies) else outputs.phrase
 
-    def because(some: list[Reply], claim: str) -> str:
+    def because(some: list[ReadOutput], claim: str) -> str:
         who = agree(replies, "it", "they" if len(some) == len(replies) else f"{len(some):,} of them")
         lack = f", and {agree(replies, 'never', 'none')} gets to {quote(phrase)}" if phrase else ""
         return f"{never} an answer: {who} {claim}{lack}."
@@ -99,7 +99,7 @@ def _unanswered(outputs: Outputs, replies: list[Reply]) -> Wording:
     return f"{agree(replies, 'has', 'have')} no answer that the scorer can read{example}.", step
 
 
-def _format(outputs: Outputs, replies: list[Reply]) -> Wording:
+def _format(outputs: Outputs, replies: list[ReadOutput]) -> Wording:
     forms = [outputs.forms[reply.position].form for reply in replies]
     [(form, times)] = Counter(forms).most_common(1)
     reply = min((one for one, own in zip(replies, forms, strict=True) if own is form), key=lambda one: len(one.text))
@@ -108,7 +108,7 @@ def _format(outputs: Outputs, replies: list[Reply]) -> Wording:
     return f"{agree(replies, 'holds', 'hold')} the right answer {how}, as in {example}.", _FORMAT_STEPS[form]
 
 
-_WORDINGS: dict[Cause, tuple[Kind, Callable[[Outputs, list[Reply]], Wording]]] = {
+_WORDINGS: dict[Cause, tuple[Kind, Callable[[Outputs, list[ReadOutput]], Wording]]] = {
     "empty": ("no_answer", _empty),
     "refusal": ("no_answer", _refusal),
     "unanswered": ("no_answer", _unanswered),

@@ -13,7 +13,7 @@ from evalbench.core.cases import Cases
 from evalbench.diagnosis.findings.answers import bare
 from evalbench.diagnosis.findings.failures import Failures
 from evalbench.diagnosis.findings.finding import Finding, quote
-from evalbench.diagnosis.findings.outputs import Outputs, Reply
+from evalbench.diagnosis.findings.outputs import Outputs, ReadOutput
 from evalbench.scorers.answers.reader import read_answer
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.numbers import NUMBERS, expected_number
@@ -38,7 +38,7 @@ def outvoted(failures: Failures, outputs: Sequence[Outputs]) -> Iterator[Finding
     is_candidate = always_fail.sum(axis=1) >= needed
     results = failures.analysis.results
     inputs = set.intersection(*(set(results.inputs_of(variant)) for variant in results.variant_names))
-    wrong: dict[int, list[tuple[Outputs, Reply]]] = defaultdict(list)
+    wrong: dict[int, list[tuple[Outputs, ReadOutput]]] = defaultdict(list)
     for one in outputs:
         for reply in one.wrong:
             case = reply.trial.case
@@ -95,16 +95,18 @@ def _agreeing_by_chance(
     return total
 
 
-def _echoes(outputs: Outputs, reply: Reply, inputs: list[Any]) -> bool:
+def _echoes(outputs: Outputs, reply: ReadOutput, inputs: list[Any]) -> bool:
     """Whether the answer only repeats an input, alone or at the end of the prompt."""
     answer = bare(outputs.answer(reply))
     texts = () if answer in outputs.labels else (bare(value) for value in inputs if isinstance(value, str))
     return any(answer == text or (len(text) >= _SHORTEST_ECHO and answer.endswith(text)) for text in texts)
 
 
-def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int, is_weak: Flags) -> tuple[str, list[Reply]] | None:
+def _agreed(
+    wrong: Sequence[tuple[Outputs, ReadOutput]], needed: int, is_weak: Flags
+) -> tuple[str, list[ReadOutput]] | None:
     """The answer of `needed` variants, if not all of them are weak."""
-    votes: dict[str, list[tuple[Outputs, Reply]]] = defaultdict(list)
+    votes: dict[str, list[tuple[Outputs, ReadOutput]]] = defaultdict(list)
     for seen, (outputs, reply) in enumerate(wrong):
         if max(map(len, votes.values()), default=0) + len(wrong) - seen < max(needed, _AGREEING * len(wrong)):
             return None  # Reading numbers is slow, so stop once no answer can win.
@@ -117,7 +119,7 @@ def _agreed(wrong: Sequence[tuple[Outputs, Reply]], needed: int, is_weak: Flags)
     return (answer, replies) if is_agreed and answer != bare(_label(replies[0])) else None
 
 
-def _given(outputs: Outputs, reply: Reply) -> str | None:
+def _given(outputs: Outputs, reply: ReadOutput) -> str | None:
     answer = outputs.answer(reply)
     if len(reply.accepted) != 1 or reply.expected is None:
         return bare(answer) if any(reply.accepted) and len(answer) <= _LONGEST_ANSWER else None
@@ -130,7 +132,7 @@ def _given(outputs: Outputs, reply: Reply) -> str | None:
     return bare(answer) if is_class and len(answer) <= _LONGEST_ANSWER else None
 
 
-def _label(reply: Reply) -> str:
+def _label(reply: ReadOutput) -> str:
     number = expected_number(reply.expected)
     return as_text(reply.expected) if number is None else NUMBERS.spell(number)
 

@@ -24,7 +24,7 @@ _FEWEST_PASSES, _CLEAR, _SHORTEST_CUT = 5, 0.001, 200
 _FEWEST_STOOD_FOR, _LEAST_SHARE = 4, 0.1
 
 
-class Reply:
+class ReadOutput:
     """An output, with what is asked of every one. Its text is read again when needed, as all may not fit in memory."""
 
     __slots__ = ("accepted", "is_empty", "position", "refuses", "text_hash", "trial")
@@ -82,15 +82,15 @@ class Outputs:
     """Of the failures whose cause is their form, by position."""
 
     @cached_property
-    def failing(self) -> list[Reply]:
+    def failing(self) -> list[ReadOutput]:
         return self._replies(self.side.read.tolist())
 
     @cached_property
-    def passing(self) -> list[Reply]:
+    def passing(self) -> list[ReadOutput]:
         return self._replies(self.side.some_passes.tolist())
 
     @cached_property
-    def causes(self) -> dict[Cause, list[Reply]]:
+    def causes(self) -> dict[Cause, list[ReadOutput]]:
         found = defaultdict(list)
         for reply in self.failing:
             if cause := self._cause(reply) if reply.trial.status == "ok" else cause_of_crash(reply.trial):
@@ -101,7 +101,7 @@ class Outputs:
         return found
 
     @cached_property
-    def wrong(self) -> list[Reply]:
+    def wrong(self) -> list[ReadOutput]:
         """The failures that give an answer, and a wrong one."""
         explained = {reply.position for replies in self.causes.values() for reply in replies}
         return [reply for reply in self.failing if reply.position not in explained and reply.trial.status == "ok"]
@@ -113,10 +113,10 @@ class Outputs:
             return None
         return closing_phrase([(reply.text, as_text(reply.expected)) for reply in self.passing])
 
-    def answer(self, reply: Reply) -> str:
+    def answer(self, reply: ReadOutput) -> str:
         return self.side.whole.answer_read(reply.position) or after(self.phrase, text := reply.text) or text
 
-    def _fallback(self, replies: list[Reply]) -> list[Reply]:
+    def _fallback(self, replies: list[ReadOutput]) -> list[ReadOutput]:
         """Those with the commonest output, if it is right for no case and stands in for many different answers."""
         whole = self.side.whole
         unread = [reply for reply in replies if reply.text_hash is not None and not whole.answer_read(reply.position)]
@@ -129,7 +129,7 @@ class Outputs:
         alike = (one for one in right if not (type(one) is str and one.isascii()) or start in one.lower())
         return [] if bare(text) in map(bare, alike) else same
 
-    def _match(self, reply: Reply, text: str, *, is_finished: bool = True) -> Match | None:
+    def _match(self, reply: ReadOutput, text: str, *, is_finished: bool = True) -> Match | None:
         whole = self.side.whole
         if whole.answer_read(reply.position) or BEST_POSSIBLE in whole.metadata(reply.position):
             return None  # The scorer has read the answer or the ranking, so its form was no obstacle.
@@ -142,12 +142,12 @@ class Outputs:
         """Whether it looks cut off, going by the text alone."""
         return len(text) > self._usual_length and not ends_a_sentence(text)
 
-    def _replies(self, positions: list[int]) -> list[Reply]:
+    def _replies(self, positions: list[int]) -> list[ReadOutput]:
         results, answers = self.side.whole.analysis.results, self.side.whole.expected_answers
         trials = ((position, results.trials[position]) for position in positions)
-        return [Reply(position, trial, answers[trial.case] if answers else None) for position, trial in trials]
+        return [ReadOutput(position, trial, answers[trial.case] if answers else None) for position, trial in trials]
 
-    def _cause(self, reply: Reply) -> Cause | None:
+    def _cause(self, reply: ReadOutput) -> Cause | None:
         """More tokens would not mend a refusal or a rejected form, so those come before the token limit."""
         is_cut_off = reply.trial.is_cut_off
         if reply.is_empty:
@@ -167,7 +167,7 @@ class Outputs:
             return "token_limit"
         return "unfinished" if self._passes_finish and self.breaks_off(text) else None
 
-    def _share_of_passes(self, has_it: Callable[[Reply], object]) -> float:
+    def _share_of_passes(self, has_it: Callable[[ReadOutput], object]) -> float:
         return sum(bool(has_it(reply)) for reply in self.passing) / max(len(self.passing), 1)
 
     @cached_property
@@ -212,7 +212,7 @@ class Outputs:
         is_required = len(broken) * 2 > len(lacking) or not any(recorded(reply.position).reason for reply in lacking)
         return unread | {reply.position for reply in (lacking if is_clear and is_required else broken)}
 
-    def _lacking_phrase(self, replies: Sequence[Reply]) -> list[Reply]:
+    def _lacking_phrase(self, replies: Sequence[ReadOutput]) -> list[ReadOutput]:
         return [reply for reply in replies if (text := reply.text) and after(self.phrase, text) is None]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from evalbench.models.local.settings import Settings
+from evalbench.models.local.settings import SamplingSettings
 from evalbench.models.protocols.base import Body
 
 
@@ -15,5 +15,7 @@ class Generated(NamedTuple):
 
 
 class Engine(Protocol):
-    def generate(self, messages: list[Body], settings: Settings, check_cancelled: Callable[[], None]) -> Generated:
+    def generate(
+        self, messages: list[Body], settings: SamplingSettings, check_cancelled: Callable[[], None]
+    ) -> Generated:
         """One call at a time. `check_cancelled` raises once nobody waits for the reply, so it is called often."""

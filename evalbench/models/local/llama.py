@@ -13,7 +13,7 @@ from evalbench.models.local.engine import Generated
 from evalbench.models.local.llama_config import LlamaConfig
 from evalbench.models.local.network import Network
 from evalbench.models.local.sampling import penalise, sample
-from evalbench.models.local.settings import Settings
+from evalbench.models.local.settings import SamplingSettings
 from evalbench.models.protocols.base import Body
 
 
@@ -28,7 +28,9 @@ class LlamaEngine:
             self._ends.insert(0, end)
         self._network = Network(folder, config)
 
-    def generate(self, messages: list[Body], settings: Settings, check_cancelled: Callable[[], None]) -> Generated:
+    def generate(
+        self, messages: list[Body], settings: SamplingSettings, check_cancelled: Callable[[], None]
+    ) -> Generated:
         prompt, context = self._encode(messages, settings), self._config.max_position_embeddings
         if len(prompt) >= context:
             raise ValueError(f"The prompt has {len(prompt)} tokens, and prompt and reply must fit in {context}.")
@@ -50,12 +52,12 @@ class LlamaEngine:
                 return Generated(text[: min(stops, default=None)], "stop", len(prompt), len(reply))
         return Generated(text, "length", len(prompt), len(reply))
 
-    def _encode(self, messages: list[Body], settings: Settings) -> list[int]:
+    def _encode(self, messages: list[Body], settings: SamplingSettings) -> list[int]:
         config, thinks = self._config, settings.enable_thinking is not False
         text = render_chat(config.chat_template, messages, enable_thinking=thinks, **config.special_tokens)
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def _matcher(self, settings: Settings) -> LLMatcher | None:
+    def _matcher(self, settings: SamplingSettings) -> LLMatcher | None:
         if (grammar := settings.grammar) is None:
             return None
         matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_json_schema(grammar), log_level=0)

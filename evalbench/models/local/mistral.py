@@ -9,7 +9,7 @@ from typing import Any
 
 from evalbench.errors import SetupError
 from evalbench.models.local.engine import Generated
-from evalbench.models.local.settings import Settings
+from evalbench.models.local.settings import SamplingSettings
 from evalbench.models.protocols.base import Body
 
 
@@ -24,7 +24,9 @@ class MistralEngine:
         )
         self._shift_sampler()
 
-    def generate(self, messages: list[Body], settings: Settings, check_cancelled: Callable[[], None]) -> Generated:
+    def generate(
+        self, messages: list[Body], settings: SamplingSettings, check_cancelled: Callable[[], None]
+    ) -> Generated:
         options = settings.model_dump(exclude={"stop", "response_format"}) | {"stop_seqs": settings.stops or None}
         if (grammar := settings.grammar) is not None:
             options |= {"grammar_type": "json_schema", "grammar": grammar}

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from evalbench.models.local.settings import Settings
+from evalbench.models.local.settings import SamplingSettings
 
 
-def penalise(logits: NDArray[np.float32], prompt: Sequence[int], reply: Sequence[int], settings: Settings) -> None:
+def penalise(
+    logits: NDArray[np.float32], prompt: Sequence[int], reply: Sequence[int], settings: SamplingSettings
+) -> None:
     """The repetition penalty counts the prompt too, as in transformers. The other two do not, as at OpenAI."""
     if factor := settings.repetition_penalty:
         seen = np.unique([*prompt, *reply])
@@ -18,7 +20,7 @@ def penalise(logits: NDArray[np.float32], prompt: Sequence[int], reply: Sequence
         logits[seen] -= (settings.presence_penalty or 0) + (settings.frequency_penalty or 0) * counts
 
 
-def sample(logits: NDArray[np.float32], settings: Settings, random: np.random.Generator) -> int:
+def sample(logits: NDArray[np.float32], settings: SamplingSettings, random: np.random.Generator) -> int:
     if settings.temperature == 0:
         return int(logits.argmax())
     tokens = np.argsort(-logits)[: max(settings.top_k or 0, 0) or None]

@@ -13,7 +13,7 @@ from evalbench.models.protocols.base import Body
 DEFAULTS = {"temperature": 0.0, "max_tokens": 256}
 
 
-class Settings(BaseModel, allow_inf_nan=False):
+class SamplingSettings(BaseModel, allow_inf_nan=False):
     """The values here are those of a parameter that is `None`."""
 
     temperature: Annotated[float, Field(ge=0)] = 1.0
@@ -43,14 +43,14 @@ class Settings(BaseModel, allow_inf_nan=False):
         return json.dumps(schema | {"x-guidance": compact})
 
 
-def read_settings(parameters: Body) -> Settings:
+def read_settings(parameters: Body) -> SamplingSettings:
     for name in parameters:
-        if name not in Settings.model_fields:
-            known = [*Settings.model_fields, "schema"]  # A schema has become `response_format` by now.
+        if name not in SamplingSettings.model_fields:
+            known = [*SamplingSettings.model_fields, "schema"]  # A schema has become `response_format` by now.
             raise SetupError(f"Local models take no parameter {name!r}. {suggest(name, known)}")
     given = {name: value for name, value in (DEFAULTS | parameters).items() if value is not None}
     try:
-        return Settings.model_validate(given)
+        return SamplingSettings.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])

@@ -10,7 +10,7 @@ from evalbench.models.chat import Chat
 from evalbench.models.gateway import fetch
 from evalbench.models.model import Model
 from evalbench.models.schemas import Schema
-from evalbench.scorers.answers.reader import AnswerType, Candidate, read_answer
+from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_answer
 from evalbench.scorers.fields import NoAnswer, Unread, final_reply
 from evalbench.scorers.judges.chat import fenced
 
@@ -43,7 +43,7 @@ class AnswerReader:
         if self._chat is not None:
             self._chat.prepare()
 
-    def read(self, reply: Any, kind: AnswerType) -> Candidate:
+    def read(self, reply: Any, kind: AnswerType) -> PossibleAnswer:
         text = final_reply(reply)
         if not as_text(text).strip():
             raise NoAnswer("the output is empty")

@@ -36,7 +36,7 @@ _DENIED = re.compile(r"(?i:\bnot|n't|\bneither|\bnor)\b(?P<gap>(?:(?!\bbut\b)[^,
 _CALLED_WRONG = re.compile(r"\W{1,5}(?:is |are )?(?:wrong|incorrect)\b| is(?: not|n't)\b")
 
 
-class Candidate(NamedTuple):
+class PossibleAnswer(NamedTuple):
     """A possible answer, with the text on either side of it. Its value is `None` if that cannot be worked out."""
 
     value: Any
@@ -57,10 +57,10 @@ class AnswerType(ABC):
     """Whether a reply's steps are full of candidates that it does not offer as its answer."""
 
     @abstractmethod
-    def find(self, text: str) -> list[Candidate]:
+    def find(self, text: str) -> list[PossibleAnswer]:
         """All the candidates in a sentence or less, in order."""
 
-    def find_in_box(self, content: str, after: str) -> list[Candidate]:
+    def find_in_box(self, content: str, after: str) -> list[PossibleAnswer]:
         """`after` is the text just after the box, which may hold a scale such as "million"."""
         return _candidates(content, self)
 
@@ -73,10 +73,10 @@ class AnswerType(ABC):
         return f"The answer is a {self.noun}."
 
 
-Rule = Callable[[str, AnswerType], list[Candidate]]
+Rule = Callable[[str, AnswerType], list[PossibleAnswer]]
 
 
-def read_answer(reply: Any, kind: AnswerType) -> Candidate:
+def read_answer(reply: Any, kind: AnswerType) -> PossibleAnswer:
     """A marked answer, or else the only candidate in the closing sentence. Raises `Unread` if there is neither."""
     text = _text_of(reply, kind)
     if run_on := _NEXT_QUESTION.search(text):  # A base model makes up the next question, and answers that too.
@@ -88,7 +88,7 @@ def read_answer(reply: Any, kind: AnswerType) -> Candidate:
     return _only(found or unmarked(text, kind), kind)
 
 
-def read_whole(expected: Any, kind: AnswerType) -> Candidate | None:
+def read_whole(expected: Any, kind: AnswerType) -> PossibleAnswer | None:
     """An expected value is a bare answer or a worked solution with a marked one. It is never searched."""
     text = as_text(expected).strip()
     found = _bare(text, kind) if "\n" not in text and "\\boxed" not in text else []
@@ -116,7 +116,7 @@ def _text_of(reply: Any, kind: AnswerType) -> str:
     return texts[0] if texts else ""
 
 
-def _delimited(text: str, kind: AnswerType) -> list[Candidate]:
+def _delimited(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """The last box or tag, since earlier ones are steps. `####` ends a solution, so there the first counts."""
     if boxes := list(_BOX.finditer(text)):
         listed = [boxes.pop()]
@@ -133,7 +133,7 @@ def _delimited(text: str, kind: AnswerType) -> list[Candidate]:
     return [_only(_bare(lines[0], kind), kind)]
 
 
-def _corrected(text: str, kind: AnswerType) -> list[Candidate]:
+def _corrected(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """An answer after "Wait" replaces those before it."""
     _, wait, rest = text.rpartition("Wait")
     if not wait or rest[:1].isalpha():
@@ -141,7 +141,7 @@ def _corrected(text: str, kind: AnswerType) -> list[Candidate]:
     return _named(rest, kind) or ([] if kind.is_calculated else _ending(_closing(rest), kind))
 
 
-def _named(text: str, kind: AnswerType) -> list[Candidate]:
+def _named(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """What follows "answer is" or "answer:". Where some of those are "final", only they count."""
     marks = [(text[max(mark.start() - 60, 0) : mark.start()], mark.end()) for mark in _NAMED.finditer(text)]
     final = [(before, end) for before, end in marks if before[-7:-2].lower() == "final"]
@@ -158,7 +158,7 @@ def _named(text: str, kind: AnswerType) -> list[Candidate]:
     return found
 
 
-def _calculated(text: str, kind: AnswerType) -> list[Candidate]:
+def _calculated(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """A line such as `Eggs: 16` may be only a step, so it counts only if the last candidates agree with it."""
     sentences = _sentences(text)
     closing = _closing(text)
@@ -176,7 +176,7 @@ def _calculated(text: str, kind: AnswerType) -> list[Candidate]:
     return marked + next(filter(None, later), [])
 
 
-def _chosen(text: str, kind: AnswerType) -> list[Candidate]:
+def _chosen(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """Lines such as `anything: X`, or else bare ones, or else sentences that open the reply or end in a candidate."""
     if "\n" not in text and (whole := _bare(text, kind)):  # An option's text may be several sentences.
         return whole
@@ -199,9 +199,9 @@ def _chosen(text: str, kind: AnswerType) -> list[Candidate]:
     return _gather(_candidates, sentences, kind)
 
 
-def _gather(rule: Rule, sentences: Iterable[str], kind: AnswerType) -> list[Candidate]:
+def _gather(rule: Rule, sentences: Iterable[str], kind: AnswerType) -> list[PossibleAnswer]:
     """What the rule finds in the sentences, as far as the first disagreement."""
-    found: list[Candidate] = []
+    found: list[PossibleAnswer] = []
     for sentence in sentences:
         more = rule(sentence, kind)
         found += more
@@ -210,13 +210,13 @@ def _gather(rule: Rule, sentences: Iterable[str], kind: AnswerType) -> list[Cand
     return found
 
 
-def _labelled(sentence: str, kind: AnswerType) -> list[Candidate]:
+def _labelled(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     """`anything: X`."""
     *label, value = _COLON.split(sentence)
     return _bare(value, kind) if label else []
 
 
-def _bare(sentence: str, kind: AnswerType) -> list[Candidate]:
+def _bare(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     """One candidate with nothing before it, and at most a unit after it."""
     found = _sole(sentence, kind)
     if not found or _WORD.search(found[0].before):
@@ -227,17 +227,17 @@ def _bare(sentence: str, kind: AnswerType) -> list[Candidate]:
     return found if len(rest) <= 25 and len(rest.split()) <= (2 if kind.is_calculated else 1) else []
 
 
-def _ending(sentence: str, kind: AnswerType) -> list[Candidate]:
+def _ending(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     found = _sole(sentence, kind)
     return found if found and found[-1].comes_last else []
 
 
-def _sole(sentence: str, kind: AnswerType) -> list[Candidate]:
+def _sole(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     found = _candidates(sentence, kind)
     return found if _is_one(found) else []
 
 
-def _candidates(sentence: str, kind: AnswerType) -> list[Candidate]:
+def _candidates(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     """Without those that it asks about or denies. Among several numbers, one that stands alone in bold is marked."""
     sentence = sentence.strip()
     if len(sentence) > _LONGEST_SENTENCE or sentence.endswith(("?", "？", "؟")):
@@ -255,11 +255,11 @@ def _candidates(sentence: str, kind: AnswerType) -> list[Candidate]:
     return found
 
 
-def _is_one(found: list[Candidate]) -> bool:
+def _is_one(found: list[PossibleAnswer]) -> bool:
     return len({one.value for one in found}) == 1
 
 
-def _only(found: list[Candidate], kind: AnswerType) -> Candidate:
+def _only(found: list[PossibleAnswer], kind: AnswerType) -> PossibleAnswer:
     values = list(dict.fromkeys(one.value for one in found))
     if not values or None in values:
         raise Unread(f"the output states no {kind.noun}")

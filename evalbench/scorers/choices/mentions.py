@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from evalbench.scorers.answers.reader import AnswerType, Candidate
+from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer
 from evalbench.scorers.choices.options import Options, without_markup
 from evalbench.scorers.numbers import UNSPACED
 
@@ -50,7 +50,7 @@ class Choices(AnswerType):
         names = self.options.labels or self.options.texts
         return ",".join(names[index] for index in sorted(value))
 
-    def find(self, text: str) -> list[Candidate]:
+    def find(self, text: str) -> list[PossibleAnswer]:
         text = without_markup(text)
         mentions: list[Mention] = []
         # Of two that overlap, the longer counts, so the option "Both A and B" is no hedge.
@@ -60,8 +60,8 @@ class Choices(AnswerType):
         gaps = (text[one.end : following.start] for one, following in pairwise(mentions))
         if mentions and self.allows_several and all(map(_JOINS.fullmatch, gaps)):
             chosen = frozenset(one.option for one in mentions)
-            return [Candidate(chosen, text[: mentions[0].start], text[mentions[-1].end :])]
-        return [Candidate(frozenset([one.option]), text[: one.start], text[one.end :]) for one in mentions]
+            return [PossibleAnswer(chosen, text[: mentions[0].start], text[mentions[-1].end :])]
+        return [PossibleAnswer(frozenset([one.option]), text[: one.start], text[one.end :]) for one in mentions]
 
     def _labels(self, text: str) -> list[Mention]:
         """A small letter, or a number for a lettered option, counts only at either end of the sentence."""

@@ -12,7 +12,7 @@ import regex
 from evalbench._util.values import as_text
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.scorers.answers.reader import AnswerType, Candidate, read_whole
+from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
 from evalbench.scorers.fields import NoAnswer, Unread, refuse_expected
 from evalbench.scorers.formulas.meanings import (
@@ -68,28 +68,28 @@ class Formulas(AnswerType):
     noun, is_calculated = "formula", True
     description = "The answer is a number or a formula. Write it in LaTeX, between $ signs."
 
-    def find(self, text: str) -> list[Candidate]:
+    def find(self, text: str) -> list[PossibleAnswer]:
         """What stands between `$` signs, and each stretch of mathematics between words."""
         text = with_scales_applied(_DELIMITED.sub(_with_its_scale, plainly_typed(text))).strip("* ").rstrip(".。")
         if self.allows_word and text.isalpha():
-            return [Candidate(text, "", "")]
+            return [PossibleAnswer(text, "", "")]
         found, position = [], 0
         for delimited in _DELIMITED.finditer(text):
             found += _undelimited(text, position, delimited.start())
-            found.append(Candidate(delimited[1].strip(), text[: delimited.start()], text[delimited.end() :]))
+            found.append(PossibleAnswer(delimited[1].strip(), text[: delimited.start()], text[delimited.end() :]))
             position = delimited.end()
         return found + _undelimited(text, position, len(text))
 
-    def find_in_box(self, content: str, after: str) -> list[Candidate]:
+    def find_in_box(self, content: str, after: str) -> list[PossibleAnswer]:
         formula = with_scales_applied(plainly_typed(content) + scale_at(after))
-        return [Candidate(formula, "", "")] if formula else []
+        return [PossibleAnswer(formula, "", "")] if formula else []
 
 
 def _with_its_scale(delimited: regex.Match[str]) -> str:
     return delimited[1] if scale_at(delimited.string[delimited.end() :]) else delimited[0]
 
 
-def _undelimited(text: str, start: int, end: int) -> list[Candidate]:
+def _undelimited(text: str, start: int, end: int) -> list[PossibleAnswer]:
     words = [word.span() for word in _PROSE.finditer(text, start, end)]
     found = []
     for (_, left), (right, _) in pairwise([(start, start), *words, (end, end)]):
@@ -99,7 +99,7 @@ def _undelimited(text: str, start: int, end: int) -> list[Candidate]:
             for spelling, latex in _SPELLINGS.items():
                 formula = regex.sub(spelling, latex, formula)
             is_part = formula.startswith(("^", "/")) or formula.endswith(tuple("+-^/="))
-            found.append(Candidate(None if is_part else formula.lstrip("= "), text[:left], text[right:]))
+            found.append(PossibleAnswer(None if is_part else formula.lstrip("= "), text[:left], text[right:]))
     return found
 
 

@@ -39,7 +39,7 @@ _STARTING = "Starting…"
 _jobs: WeakValueDictionary[str, Press] = WeakValueDictionary()
 
 
-class _Controls(Controls):
+class _PlaygroundControls(Controls):
     """The editor and the buttons. Each message from the page has the texts that were on screen when it was sent."""
 
     _esm = script("tuning/playground/playground.js")
@@ -62,7 +62,7 @@ class Playground(Panel):
         self._lock = threading.RLock()
         if (earlier := _jobs.get(attempts.saved.key)) is not None:
             earlier.stop()
-        self._controls, self._table = _Controls(), ipywidgets.VBox()
+        self._controls, self._table = _PlaygroundControls(), ipywidgets.VBox()
         super().__init__("playground", self._controls, self._table)
         sizes = {"sample": self._sample, "all": len(attempts.cases), "heldOut": len(attempts.held_out)}
         names = {"columns": [*map(loosely, attempts.cases.inputs)], "models": list(attempts.editor.models)}
