@@ -69,3 +69,8 @@ def one_line(text: str, limit: int = 200) -> str:
 def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100%, which would claim that there is no exception."""
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"

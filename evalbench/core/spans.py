@@ -1,11 +1,13 @@
 """Something that happened in a trial."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from evalbench.core.messages import Usage
 
 SpanKind = Literal["model", "tool", "step"]
+_ERROR_TEXT = re.compile(r"\W{0,3}\w*(?:error|exception)\W?:(?! ?(?:null|none|false|\"\"))", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -51,3 +53,10 @@ class Span:
 
 class Spans(list[Span]):
     """A trial's spans, which a scorer gets as they are and not as plain values."""
+
+
+def reports_error(result: object) -> bool:
+    """Many tools return their error for the model to read, and do not raise it."""
+    return bool(
+        result.get("error") if isinstance(result, dict) else isinstance(result, str) and _ERROR_TEXT.match(result[:80])
+    )

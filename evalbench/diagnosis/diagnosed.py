@@ -105,7 +105,7 @@ def diagnose(
     with no value for any trial, such as a figure of the whole data set, gives way to the next.
     """
     score = next((one for one in (score, *analysis.directed) if not np.isnan(one.numbers).all()), score)
-    failures = Failures(analysis, narrowed(analysis, score), baselines or None, threshold, most_read)
+    failures = Failures(analysis, narrowed(analysis, score), baselines or None, most_read, threshold=threshold)
     return Diagnosed(failures, ranked(list(_findings(failures)), failures) if failures.variants else [])
 
 

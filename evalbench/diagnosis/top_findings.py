@@ -1,47 +1,41 @@
 """The top findings of the diagnosis, as they appear under a verdict."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from evalbench._util.arrays import Codes
 from evalbench._util.formats import one_line
-from evalbench.diagnosis.diagnosed import Diagnosed
+from evalbench.diagnosis.diagnosed import Diagnosed, diagnose
 from evalbench.diagnosis.findings.finding import Finding
+from evalbench.display.causes import Cause, Causes
+from evalbench.display.display import Display
+from evalbench.errors import NotFound, StoreError
 
 _MOST = 3
 
 
-@dataclass(eq=False)
-class Cause:
-    """`label` names the variant, where there are several."""
+class DiagnosedDisplay(Display):
+    """A display that also says why trials fail."""
 
-    kind: str
-    label: str
-    text: str
-    next_step: str
-    cases: Codes
+    @cached_property
+    def diagnosed(self) -> Diagnosed | None:
+        if (primary := self.analysis.primary) is None:
+            return None
+        try:
+            return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+        except (StoreError, NotFound):  # The verdict needs no output, and stands where they cannot be read.
+            return None
 
-    @property
-    def sentence(self) -> str:
-        return f"{self.label}: {self.text}" if self.label else self.text
-
-
-@dataclass
-class Causes:
-    """`top` has, for each choice of variant, the findings about the variants that it puts on show."""
-
-    title: str
-    score: str
-    top: dict[int | None, list[Cause]]
-
-    @property
-    def all(self) -> list[Cause]:
-        return list(dict.fromkeys(cause for top in self.top.values() for cause in top))
+    @cached_property
+    def causes(self) -> Causes | None:
+        if self.diagnosed is None:
+            return None
+        return _causes(self.diagnosed, {one: self.explained(one) for one in self._variant_choices})
 
 
-def causes(diagnosed: Diagnosed, shown: Mapping[int | None, Collection[int]]) -> Causes:
+def _causes(diagnosed: Diagnosed, shown: Mapping[int | None, Collection[int]]) -> Causes:
     failures = diagnosed.failures
     results = failures.analysis.results
     _, variants, repeats = results.shape

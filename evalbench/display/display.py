@@ -15,10 +15,9 @@ from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines, against
-from evalbench.diagnosis.diagnosed import Diagnosed, diagnose
-from evalbench.diagnosis.findings.failures import Failures
-from evalbench.diagnosis.top_findings import Cause, Causes, causes
+from evalbench.analysis.passes import Passes
 from evalbench.display.assets import inline_json, render, script
+from evalbench.display.causes import Cause, Causes
 from evalbench.display.conversations import preview
 from evalbench.display.origins import AnalysisOutput, recipe
 from evalbench.display.overview import Contrast, Overview, contrast, overview
@@ -26,7 +25,6 @@ from evalbench.display.pool import Json
 from evalbench.display.rows import SEARCHED, Rows
 from evalbench.display.selection import Query, Selector
 from evalbench.display.traits import FILTERS, ORDERS, Traits
-from evalbench.errors import NotFound, StoreError
 from evalbench.withholding.shareable import shared_analysis
 from evalbench.withholding.withheld import without_names
 
@@ -80,19 +78,9 @@ class Display:
         ]
 
     @cached_property
-    def diagnosed(self) -> Diagnosed | None:
-        if (primary := self.analysis.primary) is None:
-            return None
-        try:
-            return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
-        except (StoreError, NotFound):  # The verdict needs no output, and stands where they cannot be read.
-            return None
-
-    @cached_property
     def causes(self) -> Causes | None:
-        if self.diagnosed is None:
-            return None
-        return causes(self.diagnosed, {one: self.explained(one) for one in self._variant_choices})
+        """`DiagnosedDisplay` has some."""
+        return None
 
     def explained(self, variant: int | None) -> list[int]:
         """The variants whose findings are shown when this one is chosen."""
@@ -317,7 +305,7 @@ def _wrong(analysis: Analysis, name: str) -> str | None:
     if score is None or score.is_custom_metric:
         return None
     side = "Under" if score.sign > 0 else "Over"
-    return "Wrong" if score.is_pass_fail else f"{side} {number(Failures(analysis, score).pass_mark)}"
+    return "Wrong" if score.is_pass_fail else f"{side} {number(Passes(analysis, score).pass_mark)}"
 
 
 def _stored_size(text: str) -> int:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, signed
+from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, percent, signed
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, Difference, Slice, compare, damaged, scan, usage_change
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.usage import usages
-from evalbench.diagnosis.findings.finding import percent
 from evalbench.display import notes, verdicts
 from evalbench.display.leaderboard import FEWEST_VARIANTS, BoardRow, Leaderboard, leaderboard
 from evalbench.stats.units import Units

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.differences import Baselines
 from evalbench.core.results import WHOLE_TASK, Results, VariantInfo
-from evalbench.diagnosis.top_findings import Cause
+from evalbench.display.causes import Cause
 from evalbench.display.overview import Overview
 
 _MOST_OTHER_SCORES = 4

@@ -11,8 +11,8 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.formats import one_line
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.changes import gains, is_flaky
-from evalbench.diagnosis.findings.failures import Failures
-from evalbench.diagnosis.findings.tools import reports_error
+from evalbench.analysis.passes import Passes
+from evalbench.core.spans import reports_error
 
 FacetKind = Literal["Slice", "Tool", "Label", "Finding"]
 
@@ -69,7 +69,7 @@ class Traits:
         self._add_for_variants("errors", _in_any_repeat(errors))
         pairs = sorted({(at, one) for baselines in contrasts for at, one in enumerate(baselines) if one is not None})
         for score in analysis.directed:
-            wrong = Failures(analysis, score).failed & ~analysis.errors(score)
+            wrong = ~np.isnan(score.numbers) & ~Passes(analysis, score).passed & ~analysis.errors(score)
             self._add_for_variants("wrong", _in_any_repeat(wrong), score.name)
             self._add_for_variants("flaky", is_flaky(score), score.name)
             self._add_for_variants("badness", _badness(score), score.name)

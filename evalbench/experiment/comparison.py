@@ -21,6 +21,7 @@ from evalbench.analysis.differences import (
 from evalbench.analysis.groups import find_groups
 from evalbench.core.results import Results
 from evalbench.diagnosis.diagnosis import Diagnosis, make_diagnosis
+from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.display import Display
 from evalbench.display.text import source_diff
 from evalbench.engine.plan import Settings
@@ -144,4 +145,4 @@ class Comparison(Viewable):
 
     @cached_property
     def _display(self) -> Display:
-        return Display(self._analysis, self._baselines, self.notes, explains_regressions=True)
+        return DiagnosedDisplay(self._analysis, self._baselines, self.notes, explains_regressions=True)

@@ -27,6 +27,7 @@ from evalbench.connectors.langsmith.receipt import Receipt
 from evalbench.core.cases import Cases
 from evalbench.core.results import Results
 from evalbench.diagnosis.diagnosis import Diagnosis, make_diagnosis
+from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.display import Display
 from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
@@ -576,7 +577,7 @@ class Experiment(Viewable):
     @property
     def _display(self) -> Display:
         if self._shown is None or self._shown.analysis is not self._analysis:
-            self._shown = Display(self._analysis, against(self._analysis, 0), ranks=True)
+            self._shown = DiagnosedDisplay(self._analysis, against(self._analysis, 0), ranks=True)
         return self._shown
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from evalbench._util.reportable import Recipe, ReportCopy, ReportOptions
 from evalbench.diagnosis.diagnosis import shared_diagnosis_html
+from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.charts.output import ChartOutput
 from evalbench.display.display import Display, TableOutput
 from evalbench.display.origins import reopen
@@ -37,7 +38,7 @@ def _follow(recipe: Recipe, options: ReportOptions, store: Path) -> str | None:
     analysis, arguments = reopen(recipe["origin"], store), recipe["arguments"]
     baselines = dict(recipe["baselines"])
     if recipe["kind"] == "table":
-        return TableOutput(Display(analysis, baselines, **arguments), recipe["budget"])._report_html(options)
+        return TableOutput(DiagnosedDisplay(analysis, baselines, **arguments), recipe["budget"])._report_html(options)
     if recipe["kind"] == "diagnosis":
         return shared_diagnosis_html(analysis, baselines or None, options, **arguments)
     request = ChartRequest(Display(analysis, baselines), **arguments)

@@ -6,59 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from evalbench._util.arrays import Codes, Flags, Floats
+from evalbench._util.arrays import Codes, Flags
 from evalbench._util.names import count
 from evalbench._util.values import as_text
-from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.changes import gains
 from evalbench.analysis.differences import Baselines
+from evalbench.analysis.passes import Passes
 from evalbench.core.scores import Score
 from evalbench.diagnosis.findings.finding import Finding, Kind
-from evalbench.scorers.ranking import BEST_POSSIBLE
 from evalbench.stats.paired import TIE
 
 _PASSES_READ = 60
 
 
 @dataclass(eq=False)
-class Failures:
+class Failures(Passes):
     """The failures of every variant or, given baselines, their regressions. Flags are cases × variants × repeats."""
 
-    analysis: Analysis
-    score: NumericScore
     baselines: Baselines | None = None
-    threshold: float | None = None
     most_read: int | None = None
-
-    @cached_property
-    def pass_mark(self) -> float:
-        """The middle of the score's range or, where it has none, the value that parts the worst quarter off."""
-        score = self.score
-        if self.threshold is not None:
-            return self.threshold
-        if score.bounds is not None and np.isfinite(score.bounds).all():
-            return sum(score.bounds) / 2
-        seen = score.numbers[~np.isnan(score.numbers)] * score.sign
-        if not seen.size:
-            return 0.0
-        better = seen[seen > seen.min()]
-        return float(
-            max(np.quantile(seen, 0.25, method="higher"), better.min() if better.size else seen[0]) * score.sign
-        )
-
-    @cached_property
-    def best_possible(self) -> Floats | None:
-        """For each trial, if a ranking score cannot reach 1 on some cases and no threshold was given."""
-        if self.threshold is not None or self.score.is_rate:
-            return None
-        best = np.array([self.metadata(at).get(BEST_POSSIBLE, 1) for at in range(self.score.numbers.size)], float)
-        return best.reshape(self.score.numbers.shape) if (best < 1).any() else None
-
-    @cached_property
-    def passed(self) -> Flags:
-        mark = self.pass_mark if self.best_possible is None else self.pass_mark * self.best_possible
-        is_good = (self.score.numbers - mark) * self.score.sign >= 0
-        return np.asarray(is_good & ~self.analysis.has_status("failed"))
 
     @cached_property
     def at_risk(self) -> Flags:
@@ -125,9 +91,9 @@ class Failures:
         """For each case, if there are any. `multiple_choice` says which option an index or a text means."""
         if not self.expected:
             return []
-        trials, column = self.analysis.results.trials, self.analysis.scores.get(self.score.name)
-        scores = enumerate(column.scores if column else ())
-        said = ((trials[at].case, score.metadata) for at, score in scores if score.metadata)
+        results, column = self.analysis.results, self.analysis.scores.get(self.score.name)
+        positions = np.flatnonzero(column.scores.flags(lambda score: score.metadata)).tolist() if column else []
+        said = ((results.place(position)[0], self.metadata(position)) for position in positions)
         labels = {case: found["expected"] for case, found in said if found.keys() == {"answer", "expected"}}
         answers = self.analysis.results.cases.column(self.expected)
         return [as_text(labels.get(case)) or None for case in range(len(answers))] if labels else answers

@@ -54,10 +54,5 @@ def quote(value: Any, limit: int = 60) -> str:
     return f"“{text}”"
 
 
-def percent(share: float) -> str:
-    """Never rounded to 0% or 100%, which would claim that there is no exception."""
-    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
-
-
 def agree(subjects: Sized, singular: str, plural: str) -> str:
     return singular if len(subjects) == 1 else plural

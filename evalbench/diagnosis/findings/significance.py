@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evalbench._util.arrays import Codes, Flags, Floats
-from evalbench._util.formats import p_value
+from evalbench._util.formats import p_value, percent
 from evalbench.diagnosis.findings.failures import VariantFailures
-from evalbench.diagnosis.findings.finding import Finding, Kind, percent
+from evalbench.diagnosis.findings.finding import Finding, Kind
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import TIE, holm
 

@@ -1,6 +1,5 @@
 """Tools, tool errors, loops and steps that go with failure."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +8,12 @@ import numpy as np
 from evalbench._util.arrays import Flags
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
-from evalbench.core.spans import Span
+from evalbench.core.spans import Span, reports_error
 from evalbench.diagnosis.findings.failures import VariantFailures
 from evalbench.diagnosis.findings.lengths import trend
 from evalbench.diagnosis.findings.significance import Association, Tester
 
 _LOOP = 3
-_ERROR_TEXT = re.compile(r"\W{0,3}\w*(?:error|exception)\W?:(?! ?(?:null|none|false|\"\"))", re.IGNORECASE)
 _PATTERNS = {
     "call": ("that call {}", "Open a few traces and check the arguments of {}. These may also be the harder tasks."),
     "no call": ("that never call {}", "Check whether these needed {}. If so, say in its description when to use it."),
@@ -71,10 +69,3 @@ def _features(spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
     calls = Counter((span.name, as_text(span.input)) for span in spans if span.kind == "tool")
     if max(calls.values(), default=0) >= _LOOP:
         yield "loop", ""
-
-
-def reports_error(result: object) -> bool:
-    """Many tools return their error for the model to read, and do not raise it."""
-    return bool(
-        result.get("error") if isinstance(result, dict) else isinstance(result, str) and _ERROR_TEXT.match(result[:80])
-    )

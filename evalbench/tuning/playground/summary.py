@@ -10,6 +10,7 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import against
 from evalbench.core.trial import Trial
 from evalbench.diagnosis.diagnosed import Diagnosed
+from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display import notes
 from evalbench.display.display import Display
 from evalbench.display.overview import Overview
@@ -17,7 +18,7 @@ from evalbench.display.verdicts import claim, evidence
 from evalbench.tuning.playground.attempts import Attempts
 
 
-class _Display(Display):
+class _Display(DiagnosedDisplay):
     """Without the advice that is meant for `run`. Most attempts run on a sample, so `remarks` tell of real gaps."""
 
     @cached_property
