@@ -175,6 +175,15 @@ class Analysis:
         return self.has_status("failed", "unavailable")
 
     @cached_property
+    def output_codes(self) -> Codes:
+        """Equal for the trials that a person would see as the same. It is −1 where there is no output."""
+        answered = np.flatnonzero(self.results.table.has_status("ok"))
+        hashes = [details.output_hash for details in self.results.table.details(answered)]
+        codes = np.full(self.results.shape, -1)
+        codes.flat[answered] = pd.factorize(np.array(hashes, dtype=object))[0]
+        return codes
+
+    @cached_property
     def groups(self) -> list[Group]:
         return find_groups(self.results.cases)
 

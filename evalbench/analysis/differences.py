@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.groups import Group
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA
-from evalbench.stats.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
+from evalbench.stats.paired import TIE, Anytime, Bootstrap, Diluted, PairedTest, holm, paired_test
 from evalbench.stats.units import Units, average_repeats
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -117,7 +118,7 @@ class Sides:
             self.ours[0],
             self.theirs[0],
             test,
-            baseline_mean=self._estimate(self.theirs)[0].value if score.metric else Units.of(before[paired]).mean,
+            baseline_mean=self._baseline_mean(before, paired),
             improved=int((gains > TIE).sum()),
             regressed=int((gains < -TIE).sum()),
             cases=int(paired.sum()) if not math.isnan(test.difference) else 0,
@@ -129,6 +130,11 @@ class Sides:
             is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
             decisive_unread=self._decisive_unread(test),
         )
+
+    def _baseline_mean(self, per_case: Floats, paired: Flags) -> float:
+        if self.score.metric:
+            return self._estimate(self.theirs)[0].value
+        return Units.of(per_case[paired] if self._has_same_outputs is None else per_case).mean
 
     def _decisive_unread(self, test: PairedTest) -> int:
         def direction(one: PairedTest) -> float:
@@ -150,7 +156,28 @@ class Sides:
         if analysis.stopping and len(in_order := analysis.in_launch_order(differences, self.cases)):
             return Anytime(in_order, span or 1.0)
         clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
-        return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
+        run_test = partial(
+            paired_test, clusters=clusters, span=span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded
+        )
+        if self._has_same_outputs is None:
+            return run_test(differences)
+        could_be_paired = self._paired(analysis.has_status("ok", "failed"))
+        share = float((~self._has_same_outputs[could_be_paired]).mean())
+        return Diluted(run_test(np.where(self._has_same_outputs, np.nan, differences)), share)
+
+    @cached_property
+    def _has_same_outputs(self) -> Flags | None:
+        """For a sample of labels, unless every case has the same outputs on both sides.
+
+        One label serves both sides of such a case, so a sample has far more than its share of them among its pairs.
+        """
+        everyone = [*self.ours, *self.theirs]
+        is_unlabelled = self.analysis.has_status("ok") & ~self.score.counted.known
+        if self.score.sample is None or not is_unlabelled[self.cases][:, everyone].any():
+            return None
+        outputs = np.sort(self.analysis.whole.output_codes[self.cases][:, everyone], axis=2)
+        is_same = np.asarray((outputs == outputs[:, :1]).all(axis=(1, 2)))
+        return None if is_same[self._paired(self.analysis.has_status("ok", "failed"))].all() else is_same
 
     def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
         score, cases = self.score.counted, self.cases

@@ -57,6 +57,12 @@ class Details(NamedTuple):
         return next((span for span in reversed(self.spans) if span.kind == "model" and span.output is not None), None)
 
     @property
+    def output_hash(self) -> str:
+        """Stands for what a person who labels the trial sees: its output, and the tools that it called."""
+        seen = [self.output, [[call["name"], call["arguments"]] for call in self.tool_calls]]
+        return hashlib.sha256(encode(seen).encode()).hexdigest()[:32]
+
+    @property
     def thinking(self) -> str | None:
         """What the model thought on its way to the output, whether that came in the output or apart from it."""
         reply = self.last_reply
@@ -141,9 +147,7 @@ class Trial(NamedTuple):
 
     @property
     def output_hash(self) -> str:
-        """Stands for what a person who labels the trial sees: its output, and the tools that it called."""
-        seen = [self.output, [[call["name"], call["arguments"]] for call in self.tool_calls]]
-        return hashlib.sha256(encode(seen).encode()).hexdigest()[:32]
+        return self.details.output_hash
 
     @property
     def output_tokens(self) -> int | None:

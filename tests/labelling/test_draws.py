@@ -128,3 +128,13 @@ def test_intervals_cover_with_equal_and_unequal_chances(chance_if_bad):
         mean = mean_of(analysis, analysis.score("human"), 0)
         covered.append(mean.low <= 0.8 <= mean.high)
     assert np.mean(covered) >= 0.92
+
+
+def test_a_difference_in_sampled_labels_is_not_shrunk_by_the_outputs_that_are_the_same():
+    """One label serves both variants where they agree, so those cases make most of the pairs that have labels."""
+    variants = {"a": lambda n: "good", "b": lambda n: "good" if n % 2 else "bad"}
+    exp = eb.run({"n": range(200)}, variants)
+    label(exp, n=100)
+    change = exp.compare().df.iloc[0]
+    assert (change["difference"], change["baseline_mean"], change["verdict"]) == (-0.5, 1, "worse")
+    assert change["max_drop"] >= 0.5
