@@ -56,6 +56,7 @@ class SharedRequest:
         self._sent_at: float | None = None  # Of the attempt that is under way.
         self._seconds = 0.0
         self._is_given_up = False
+        self._has_reply = False  # For a moment, the reply is neither on its way nor in the cache.
         self.answer = model_loop.submit(self._run())
 
     def answering_time(self) -> float:
@@ -69,9 +70,8 @@ class SharedRequest:
     def join(self, caller: Trace) -> bool:
         """False if the request will not be answered. Another run can join only one that has been sent."""
         with self._lock:
-            if self._is_given_up or (
-                caller.run is not self._payer.run and self._payer.run.stopping and not self._is_sent
-            ):
+            is_sent = self._is_sent or self._has_reply
+            if self._is_given_up or (caller.run is not self._payer.run and self._payer.run.stopping and not is_sent):
                 return False
             self._callers.append(caller)
             return True
@@ -181,7 +181,9 @@ class SharedRequest:
         try:
             reply = await self.call.backend.post(self.call.path, self.call.body)
             self._seconds = self.answering_time()
-            return reply, _read(self.call, reply)
+            completion = _read(self.call, reply)
+            self._has_reply = True
+            return reply, completion
         except ModelError as error:
             self._pay_for_failure(error)
             raise

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
+from evalbench.models import requests
 from tests.support.cases import questions, wait_until
 from tests.support.server import refusal
 from tests.support.widgets import mark, press
@@ -133,6 +134,30 @@ def test_a_new_panel_stops_the_old_one_and_takes_over_its_calls(open_panel, serv
     press(new, "sample", wait=False)
     wait_until(lambda: "0/4" in new._controls.status["line"])
     may_answer.set()
+    press(new, "edit")
+    assert (new.experiment.df["output"].count(), len(server.seen)) == (4, 4)
+
+
+def test_a_new_panel_takes_over_replies_that_have_come_but_are_not_cached_yet(open_panel, server, monkeypatch):
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    may_save, arrived, asked = threading.Event(), [], []
+    commit, join = requests.commit, requests.SharedRequest.join
+
+    async def slow_commit(run, save):
+        arrived.append(save)
+        while not may_save.is_set():
+            await asyncio.sleep(0.01)
+        await commit(run, save)
+
+    monkeypatch.setattr(requests, "commit", slow_commit)
+    monkeypatch.setattr(requests.SharedRequest, "join", lambda *given: (join(*given), asked.append(given))[0])
+    press(old := open_panel(), "sample", wait=False)
+    wait_until(lambda: len(arrived) == 4)
+    new = open_panel()
+    wait_until(lambda: not old._controls.status["isRunning"])
+    press(new, "sample", wait=False)
+    wait_until(lambda: len(asked) == 4)
+    may_save.set()
     press(new, "edit")
     assert (new.experiment.df["output"].count(), len(server.seen)) == (4, 4)
 
