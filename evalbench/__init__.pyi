@@ -14,11 +14,11 @@ from .experiment.comparison import Comparison as Comparison
 from .experiment.dry_run import dry_run as dry_run
 from .experiment.experiment import Experiment as Experiment
 from .experiment.experiment import compare as compare
-from .experiment.history import history as history
 from .experiment.run import arun as arun
 from .experiment.run import run as run
 from .experiment.saved import clear_cache as clear_cache
 from .experiment.saved import delete_experiment as delete_experiment
+from .experiment.saved import history as history
 from .experiment.saved import last as last
 from .experiment.saved import load_experiment as load_experiment
 from .experiment.saved import read_parquet as read_parquet

@@ -36,8 +36,8 @@ def report(
 
 
 def _report_notebook(path: Path, output: Path, options: ReportOptions, execute: bool) -> Path:
-    from evalbench.experiment.redrawing import QUOTES_HIDDEN_DATA, redraw
     from evalbench.sharing.notebook_report import notebook_page
+    from evalbench.sharing.redrawing import QUOTES_HIDDEN_DATA, redraw
 
     require_replaceable(output := output.expanduser())
     draw = partial(redraw, options=options, store=default_path(path.parent))

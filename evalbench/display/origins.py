@@ -34,7 +34,7 @@ class AnalysisOutput(Reportable):
 
 
 def recipe(kind: str, analysis: Analysis, baselines: Baselines | None, arguments: dict[str, Any]) -> Recipe:
-    """`api/redrawing.py` follows it."""
+    """`sharing/redrawing.py` follows it."""
     runs, on = analysis.paired_from or ([analysis.results], None)
     origin = {
         "runs": [{"id": run.id, "scorers": [scorer.name for scorer in run.scorers]} for run in runs],

@@ -28,7 +28,9 @@ from evalbench.core.cases import Cases
 from evalbench.core.results import Results
 from evalbench.diagnosis.diagnosis import Diagnosis, make_diagnosis
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
+from evalbench.display.confusion import Confusion
 from evalbench.display.display import Display
+from evalbench.display.pairwise import Pairwise
 from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import require_sync_context
@@ -36,8 +38,6 @@ from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import StoreError, UsageError
 from evalbench.experiment.comparison import Comparison
-from evalbench.experiment.confusion import Confusion
-from evalbench.experiment.pairwise import Pairwise
 from evalbench.experiment.viewable import Viewable
 from evalbench.gates.checks import Limits
 from evalbench.gates.gate import Gate, Rules, gate

@@ -1,14 +1,16 @@
-"""Reopening and deleting saved experiments."""
+"""Listing, reopening and deleting saved experiments."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from evalbench._util.names import listing
+from evalbench.analysis.saved_runs import history_table
 from evalbench.data.text import refuse_lfs_pointer
 from evalbench.errors import NotFound, UsageError
 from evalbench.experiment.experiment import Experiment
-from evalbench.experiment.history import history
 from evalbench.store.database import default_path
 from evalbench.store.experiments import Experiments
 from evalbench.store.opening import open_store
@@ -31,6 +33,21 @@ def read_parquet(path: str | os.PathLike[str]) -> Experiment:
 
     refuse_lfs_pointer(file := Path(path).expanduser())
     return Experiment(parquet.read(file))
+
+
+def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
+    """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
+
+    `scored` is how many of the `cases` the mean covers, and `errors` counts the trials that failed, were unavailable or
+    could not be scored. There is no mean where trials failed on a score that has no worst value to give them. An
+    experiment that cannot be read has the `state` `damaged`. `mean_at_best` is as in `Experiment.summary`, and `commit`
+    and `metadata` are as on an `Experiment`.
+
+    Args:
+        name: Only the experiments of this name.
+        scores: Give a row for each experiment, variant and score instead, as in `Experiment.summary`.
+    """
+    return history_table(name, scores=scores)
 
 
 def open_experiment(source: str) -> Experiment:

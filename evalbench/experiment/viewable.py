@@ -3,70 +3,20 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
-from evalbench._util.addresses import HIDDEN, URL
 from evalbench._util.files import require_replaceable, write_text
-from evalbench._util.names import require
 from evalbench._util.printing import Printable
-from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.secrets import redact
-from evalbench.analysis.history import SharedHistory
 from evalbench.core.results import Results
+from evalbench.display.charts.request import ChartKind, ChartRequest
 from evalbench.display.display import Display, TableOutput
-from evalbench.display.origins import recipe
 from evalbench.display.text import overview_text
-from evalbench.experiment.history import history_of
 from evalbench.withholding.withheld import require_columns
 
 if TYPE_CHECKING:
     from evalbench.display.explorer import Explorer
-
-ChartKind = Literal["scores", "differences", "distribution", "slices", "cost", "latency", "confusion", "history"]
-
-
-@dataclass(frozen=True)
-class ChartRequest:
-    """The arguments of `chart`. For the history, `names` are those of the runs on display."""
-
-    display: Display
-    kind: str
-    score: str | None
-    by: str | None
-    field: str | None
-    names: Sequence[str] = ()
-    store: Path | None = None
-
-    def draw(self, options: ReportOptions | None = None) -> Any:
-        """With `options`, from what may leave the machine."""
-        from evalbench.display.charts import distributions, heatmaps, intervals
-
-        display = self.display if options is None else self.display.shared(options.columns, code=False)
-        analysis, baselines, score = display.analysis, display.baselines, self.score
-        drawings = {
-            "scores": lambda: intervals.scores(analysis, score),
-            "differences": lambda: intervals.differences(analysis, baselines, score),
-            "distribution": lambda: distributions.distribution(analysis, score),
-            "slices": lambda: heatmaps.slices(analysis, baselines, score, self.by),
-            "cost": lambda: intervals.tradeoff(analysis, "cost", score),
-            "latency": lambda: intervals.tradeoff(analysis, "latency", score),
-            "confusion": lambda: heatmaps.confusion(analysis, score, self.field),
-            "history": lambda: intervals.history(self._history(is_shared=options is not None), analysis.score(score)),
-        }
-        return drawings[self.kind]()
-
-    def recipe(self) -> Recipe:
-        arguments = {name: getattr(self, name) for name in ("kind", "score", "by", "field")}
-        return recipe("chart", self.display.analysis, self.display.baselines, arguments)
-
-    def _history(self, *, is_shared: bool) -> SharedHistory:
-        found = history_of(self.names, self.display.analysis.score(self.score).name, self.store)
-        if not is_shared:
-            return found
-        means = [run._replace(mean=replace(run.mean, variant=URL.sub(HIDDEN, run.mean.variant))) for run in found.means]
-        return found._replace(means=means)
 
 
 class Viewable(Printable, ABC):
@@ -116,17 +66,8 @@ class Viewable(Printable, ABC):
             by: For `"slices"`, the column to group by.
             field: For `"confusion"`, a dotted path to the label in a structured output.
         """
-        from evalbench.display.charts.output import ChartOutput, offline
-
         names = [run.name for run in self._runs]
-        request = ChartRequest(
-            self._display, require(kind, get_args(ChartKind), "chart"), score, by, field, names, self._store
-        )
-        chart = request.draw()
-        if kind not in ("slices", "confusion"):
-            return offline(chart, ChartOutput(chart, redraw=request.draw))
-        columns = self._display.analysis.results.cases.columns
-        return offline(chart, ChartOutput(chart, columns, request.draw, request.recipe))
+        return ChartRequest(self._display, kind, score, by, field, names, self._store).chart()
 
     def to_html(
         self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, code: bool = False

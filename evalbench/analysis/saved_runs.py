@@ -1,4 +1,4 @@
-"""The list of saved experiments."""
+"""The saved experiments as a table, and as a history of one score."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -25,18 +25,7 @@ _MOST_CHARTED = 200
 _NOTE_COLUMNS = ["commit", "metadata"]
 
 
-def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
-    """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
-
-    `scored` is how many of the `cases` the mean covers, and `errors` counts the trials that failed, were unavailable or
-    could not be scored. There is no mean where trials failed on a score that has no worst value to give them. An
-    experiment that cannot be read has the `state` `damaged`. `mean_at_best` is as in `Experiment.summary`, and `commit`
-    and `metadata` are as on an `Experiment`.
-
-    Args:
-        name: Only the experiments of this name.
-        scores: Give a row for each experiment, variant and score instead, as in `Experiment.summary`.
-    """
+def history_table(name: str | None, *, scores: bool) -> pd.DataFrame:
     overviews: list[dict[str, Any]] = []
     if default_path().exists():
         experiments = Experiments(open_store())

@@ -6,10 +6,10 @@ from evalbench._util.reportable import Recipe, ReportCopy, ReportOptions
 from evalbench.diagnosis.diagnosis import shared_diagnosis_html
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.charts.output import ChartOutput
+from evalbench.display.charts.request import ChartRequest
 from evalbench.display.display import Display, TableOutput
 from evalbench.display.origins import reopen
 from evalbench.errors import EvalbenchError, NotFound
-from evalbench.experiment.viewable import ChartRequest
 
 QUOTES_HIDDEN_DATA = "it can show a hidden column or an address"
 
