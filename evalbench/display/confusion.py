@@ -1,14 +1,14 @@
 """`Confusion`: outputs as predicted labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.display.tables import Sheet
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Confusion(Sheet):
     """How a task's labels compare with the expected ones. Get one from `Experiment.confusion`.
 
@@ -17,9 +17,11 @@ class Confusion(Sheet):
         df: `precision`, `recall` and `f1` for each variant and label, and their macro average.
     """
 
-    matrix: pd.DataFrame
-    df: pd.DataFrame
-    _columns: Sequence[str] = ()
+    def __init__(self, analysis: Analysis, predicted: str | None, field: str | None) -> None:
+        self.matrix = confusion_matrix(analysis, predicted, field)
+        self.df = class_scores(self.matrix)
+        cases = analysis.results.cases
+        self._columns = cases.columns if field or cases.expected is None else [cases.expected]  # A field may be logged.
 
     def _quotes(self) -> Sequence[str]:
         return self._columns

@@ -135,7 +135,8 @@ class Comparison(Viewable):
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
         analysis, baselines = self._analysis, self._baselines
-        if (numeric := analysis.directed_score(score)).is_custom_metric:
+        numeric = analysis.directed_score(score)
+        if numeric.is_custom_metric:
             raise UsageError(f"{numeric.name!r} is a figure of all the cases, and says nothing of one. Name a score.")
         if variant is not None:
             compared = {analysis.results.variant_names[position]: position for position in baselines}

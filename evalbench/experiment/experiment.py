@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -13,19 +12,15 @@ import pandas as pd
 
 from evalbench._util.frames import IS_PANDAS_2, frame
 from evalbench._util.names import listing
-from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.classification import class_scores, confusion_matrix
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.differences import against
-from evalbench.analysis.draws import draws_to_save
 from evalbench.analysis.frames import spans_frame
 from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
+from evalbench.analysis.stored import StoredResults
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
 from evalbench.connectors.langsmith.receipt import Receipt
-from evalbench.core.cases import Cases
-from evalbench.core.results import Results
 from evalbench.diagnosis.diagnosis import Diagnosis, make_diagnosis
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.confusion import Confusion
@@ -36,43 +31,33 @@ from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import require_sync_context
 from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.engine.trial_runner import TrialRunner
-from evalbench.errors import StoreError, UsageError
+from evalbench.errors import UsageError
 from evalbench.experiment.comparison import Comparison
 from evalbench.experiment.viewable import Viewable
 from evalbench.gates.checks import Limits
-from evalbench.gates.gate import Gate, Rules, gate
+from evalbench.gates.gate import Gate, gate
 from evalbench.labelling.agreement import Costs
 from evalbench.labelling.calibration import Calibration
 from evalbench.labelling.corrections import corrected_data
 from evalbench.labelling.labelled_score import Labelled
-from evalbench.labelling.questions import label_question
-from evalbench.labelling.review import AddedLabels, Workbook, as_written, choose_rows, label_choices, load_rows, merged
-from evalbench.labelling.review_rows import read_back
+from evalbench.labelling.review import AddedLabels, add_labels, write_workbook
 from evalbench.models.model import Model
 from evalbench.scorers.judges.judge import State
 from evalbench.scorers.judges.pairwise import DEFAULT_CRITERIA, PairwiseJudge
 from evalbench.store.documents import same_results
-from evalbench.store.draws import save_draws
-from evalbench.store.experiments import Experiments, SavedExperiment
-from evalbench.store.importing import take_in
-from evalbench.store.labels import save_labels
-from evalbench.store.objects import objects_in, with_objects
+from evalbench.store.objects import objects_in
 from evalbench.store.opening import open_store
 from evalbench.withholding.shareable import shareable
 
 
-class Experiment(Viewable):
+class Experiment(StoredResults, Viewable):
     """The trials of one `run`. Leave it as the last line of a cell to see the verdict and every case.
 
     Get one from `run`, `last`, `load_experiment` or `read_parquet`.
     """
 
-    def __init__(self, results: Results, store: Path | None = None, data: Cases | None = None) -> None:
-        self._results, self._store = results, store
-        self._data = data  # All the cases, where it ran on one side of a split.
-        self._analysis = Analysis(results)
-        self._shown: Display | None = None
-        self._passed_a_gate = False
+    _shown: Display | None = None
+    _passed_a_gate = False
 
     @property
     def id(self) -> str:
@@ -207,7 +192,7 @@ class Experiment(Viewable):
         try:
             return make_diagnosis(self._analysis, score, None, model, settings, self._store, threshold)
         finally:
-            if model is not None and self._store is not None:
+            if model is not None and self._store is not None:  # The themes' cost is part of what it has spent.
                 self._take(replace(self._results, payments=self._saved().payments()))
 
     def rank(self, score: str | None = None) -> pd.DataFrame:
@@ -256,10 +241,7 @@ class Experiment(Viewable):
             predicted: A score whose labels to use in place of the outputs, or a metric, for the labels that it read.
             field: A dotted path into a structured output, or `"output.name"` for a logged value.
         """
-        matrix = confusion_matrix(self._analysis, predicted, field)
-        cases = self._results.cases
-        quoted = cases.columns if field or cases.expected is None else [cases.expected]  # A field may be logged.
-        return Confusion(matrix, class_scores(matrix), quoted)
+        return Confusion(self._analysis, predicted, field)
 
     def coverage(self, tools: Collection[str] | None = None) -> Coverage:
         """Which tasks ran, which tools and paths were exercised, and what the scorers check at all.
@@ -298,16 +280,8 @@ class Experiment(Viewable):
             allow_gaps: Do not fail just because trials did not run, met an outage or could not be scored, or because
                 only the baseline has some cases. Gaps still count against the minimums and maximums.
         """
-        if not isinstance(baseline, str | Experiment | None):
-            raise UsageError(
-                f"baseline is a variant's name or an experiment. For a file: eb.read_parquet({baseline!r})."
-            )
-        if not all(isinstance(bounds, Mapping | None) for bounds in (min_scores, max_scores)):
-            raise UsageError("A limit needs the name of its score, as in gate(exact=0.9).")
-        limits = Limits({**(min_scores or {}), **minimums}, max_scores or {}, max_cost, max_latency)
-        earlier = baseline._analysis if isinstance(baseline, Experiment) else None
-        reference = self._analysis.variant(baseline) if isinstance(baseline, str) else earlier
-        passed = gate(self._analysis, variant, Rules(limits, reference, max_drop, allow_gaps), self.__repr__)
+        limits = Limits.of(min_scores, minimums, max_scores, max_cost, max_latency)
+        passed = gate(self._analysis, variant, limits, baseline, max_drop, allow_gaps, describe=self.__repr__)
         self._passed_a_gate |= bool(limits.min_scores or limits.max_scores or baseline is not None)
         return passed
 
@@ -361,7 +335,7 @@ class Experiment(Viewable):
         """
         if self._analysis.variant(variant) == self._analysis.variant(baseline):
             raise UsageError("pairwise needs two different variants.")
-        self._reload(self._saved())
+        self._reload()
         judge = PairwiseJudge(self._results, (variant, baseline), criteria, Model.of(model), state, params)
         name = f"{variant} vs {baseline}"
         self._score([(name, judge)], Settings(concurrency=concurrency, progress=progress))
@@ -413,7 +387,8 @@ class Experiment(Viewable):
         """
         from evalbench.sharing import parquet
 
-        parquet.write(shareable(self._results, code=code), target := Path(path).expanduser())
+        target = Path(path).expanduser()
+        parquet.write(shareable(self._results, code=code), target)
         return target
 
     def to_excel(
@@ -444,12 +419,10 @@ class Experiment(Viewable):
             name: The score that will hold the labels. Each question needs its own.
             columns: The data columns to include, as for `to_html`.
         """
-        results, target = self._results, Path(path).expanduser()
-        asked, rows = label_question(results, name, question), choose_rows(results, sample, trials, blind)
-        shown, is_random = self._shared_display(columns), rows.chances is not None
-        Workbook(results, shown, asked, label_choices(labels), rows.positions, rows.is_blind, is_random).write(target)
-        if trials is None:
-            self._save_draw(name, rows.chances, is_blind=rows.is_blind)
+        shown, target = self._shared_display(columns), Path(path).expanduser()
+        write_workbook(
+            self, shown, target, question, sample=sample, trials=trials, blind=blind, labels=labels, name=name
+        )
         return target
 
     def add_labels(
@@ -467,16 +440,7 @@ class Experiment(Viewable):
             labels: The labels that are allowed. By default the workbook's, or else pass and fail.
             **options: For `load`, such as `encoding="cp1252"`.
         """
-        rows, saved = load_rows(source, **options), self._saved()
-        self._reload(saved)
-        returned = read_back(self._results, rows, as_written, labels and [*map(str, labels)])
-        question = label_question(self._results, name or returned.name or "human", returned.question)
-        added = AddedLabels(returned, question.name)
-        save_labels(
-            saved.database, saved.key, self._results, question, [merged(one, question.name) for one in returned.answers]
-        )
-        self._reload(saved)
-        return added
+        return add_labels(self, source, name, labels, options)
 
     def save(self) -> "Experiment":
         """Add an experiment from `read_parquet` to your own store, where `history()` lists it, and return it.
@@ -484,7 +448,7 @@ class Experiment(Viewable):
         If the store has this experiment already, it gains the file's new trials, scores and labels. If the two have
         changed in ways that conflict, the file's is saved beside it, with " (imported)" after its name.
         """
-        self._reload(self._saved())
+        self._reload()
         return self
 
     def to_langsmith(
@@ -518,9 +482,8 @@ class Experiment(Viewable):
 
         shared = self._shared_display(columns, code=code).analysis.results
         service, database = LangSmith(api_key, api_url), open_store(self._store)
-        return Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention).send(
-            project, dataset
-        )
+        upload = Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention)
+        return upload.send(project, dataset)
 
     def _score(self, scorers: NamedScorers, settings: Settings) -> None:
         require_sync_context()
@@ -541,31 +504,6 @@ class Experiment(Viewable):
         if scorers := with_saved_estimates(self._analysis):
             with self._saved().writing() as writer:
                 writer.save_scorers(scorers)
-
-    def _save_draw(self, name: str, chances: Mapping[int, float] | None, *, is_blind: bool) -> None:
-        """Records which trials people are asked to label. A store that cannot be written takes no labels either."""
-        if draws := draws_to_save(self._results, name, chances, is_blind):
-            with suppress(StoreError):
-                saved = self._saved()
-                save_draws(saved.database, saved.key, draws)
-                self._take(replace(self._results, draws=[*self._results.draws, *draws]))
-
-    def _saved(self) -> SavedExperiment:
-        """The experiment in its store. One that came from a file enters the store now."""
-        experiments, is_from_file = Experiments(open_store(self._store)), self._store is None
-        self._store = experiments.database.path
-        if not is_from_file and experiments.find(self.id) == self.id:
-            return experiments.open(self.id)
-        saved = take_in(experiments, self._results)
-        self._take(replace(self._results, id=saved.id))
-        return saved
-
-    def _reload(self, saved: SavedExperiment) -> None:
-        """Goes on with what the store has by now."""
-        self._take(with_objects(saved.load(), objects_in(self._results)))
-
-    def _take(self, results: Results) -> None:
-        self._results, self._analysis = results, Analysis(results)
 
     def __eq__(self, other: object) -> bool:
         """Whether both would be exported alike."""

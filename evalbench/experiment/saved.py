@@ -31,7 +31,8 @@ def read_parquet(path: str | os.PathLike[str]) -> Experiment:
     """The experiment that `to_parquet` wrote. It enters your store when you `.save()`, score or label it."""
     from evalbench.sharing import parquet
 
-    refuse_lfs_pointer(file := Path(path).expanduser())
+    file = Path(path).expanduser()
+    refuse_lfs_pointer(file)
     return Experiment(parquet.read(file))
 
 

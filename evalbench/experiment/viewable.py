@@ -82,7 +82,8 @@ class Viewable(Printable, ABC):
         """
         from evalbench.sharing.report import report_html
 
-        require_replaceable(target := Path(path).expanduser())
+        target = Path(path).expanduser()
+        require_replaceable(target)
         return write_text(target, report_html(self._shared_display(columns, code=code)))
 
     def _shared_display(self, columns: Sequence[str] | None, *, code: bool = False) -> Display:

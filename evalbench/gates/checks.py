@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,10 +32,18 @@ class Limits:
     max_cost: float | None = None
     max_latency: float | None = None
 
-    def __post_init__(self) -> None:
-        for name, limit in (*self.min_scores.items(), *self.max_scores.items()):
+    @classmethod
+    def of(
+        cls, min_scores: Any, minimums: Mapping[str, float], max_scores: Any, cost: float | None, latency: float | None
+    ) -> "Limits":
+        """From the arguments of `Experiment.gate`."""
+        if not all(isinstance(bounds, Mapping | None) for bounds in (min_scores, max_scores)):
+            raise UsageError("A limit needs the name of its score, as in gate(exact=0.9).")
+        limits = cls({**(min_scores or {}), **minimums}, max_scores or {}, cost, latency)
+        for name, limit in (*limits.min_scores.items(), *limits.max_scores.items()):
             if not isinstance(limit, Real):
                 raise UsageError(f"The limit for {name!r} must be a number, not {limit!r}.")
+        return limits
 
 
 def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) -> Iterator[Check]:
@@ -65,14 +73,14 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
 def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[NumericScore]) -> Iterator[Check]:
     """Yields a failure for each kind of gap that the gate would have to look past."""
     results = analysis.results
-    own, had_an_outage = results.positions_of(results.variant_names[variant]), analysis.has_status("unavailable")
+    own = results.positions_of(results.variant_names[variant])
     kinds: dict[Status, str] = {"not_run": "did not run", "unavailable": "met a provider's outage"}
     for kind, what in kinds.items():
         if trials := int(results.table.has_status(kind)[own].sum()):
             yield Check(False, f"{name}: {count(trials, 'trial')} {what}")
     for score in scores:
         gaps = analysis.error_gaps(score) | analysis.unknown_failures(score)
-        if trials := int((gaps & ~had_an_outage)[:, variant].sum()):
+        if trials := int((gaps & ~analysis.has_status("unavailable"))[:, variant].sum()):
             yield Check(False, f"{name}: errors left {count(trials, 'trial')} without a value for {score.name}")
 
 
@@ -115,7 +123,9 @@ def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: b
     for loss in macro_f1_losses(analysis, baselines):
         change = f"from {number(loss.before)} to {number(loss.after)} ({p_value(loss.p_value)})"
         yield Check(False, f"{names[loss.variant]}: macro F1 got worse against {names[loss.baseline]}: {change}")
-    for one in compare(analysis, baselines) if analysis.left_out and not allow_gaps else ():
+    if allow_gaps or not analysis.left_out:
+        return
+    for one in compare(analysis, baselines):
         if one.may_hide_a_regression and one.verdict != "worse":
             yield Check(
                 False,

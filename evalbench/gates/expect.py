@@ -82,7 +82,8 @@ class expect:
 
     def _answer(self) -> Any:
         __tracebackhide__ = True
-        reasoning, answer = split_reasoning(value) if type(value := plain(self.value)) is str else (None, value)
+        value = plain(self.value)
+        reasoning, answer = split_reasoning(value) if type(value) is str else (None, value)
         if reasoning is not None and not answer:
             raise AssertionError("There is no answer: the output is all reasoning.")
         return answer
@@ -100,7 +101,8 @@ class expect:
 
     def _assert(self, name: str, score: Score, least: float | None, most: float | None) -> None:
         __tracebackhide__ = True
-        if isinstance(value := score.value, str) or (isinstance(value, float) and least is None and most is None):
+        value = score.value
+        if isinstance(value, str) or (isinstance(value, float) and least is None and most is None):
             raise UsageError(f"{name} gives {value!r}, which is no pass or fail. Bound a number with min= or max=.")
         if problem := shortfall(score, least, most):
             reason = f"\n  reason: {score.reason}" if score.reason else ""

@@ -10,6 +10,8 @@ from evalbench._util.reportable import Reportable, ReportOptions, text_html
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines
 from evalbench.analysis.pairing import Paired, pair
+from evalbench.analysis.stored import StoredResults
+from evalbench.core.cases import Cases
 from evalbench.errors import GateFailed, UsageError
 from evalbench.gates import step_summary
 from evalbench.gates.checks import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
@@ -44,70 +46,75 @@ class Gate(Printable, Reportable):
         return "\n".join([f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:", *lines, *notes])
 
 
-@dataclass(frozen=True)
-class Rules:
-    limits: Limits
-    baseline: int | Analysis | None
-    max_drop: float | None
-    allow_gaps: bool
-
-
-def gate(analysis: Analysis, variant: str | None, rules: Rules, describe: Callable[[], str]) -> Gate:
+def gate(
+    analysis: Analysis,
+    variant: str | None,
+    limits: Limits,
+    baseline: str | StoredResults | None,
+    max_drop: float | None,
+    allow_gaps: bool,
+    *,
+    describe: Callable[[], str],
+) -> Gate:
     """`describe` gives the experiment as text, for GitHub Actions."""
-    if rules.limits == Limits() and rules.baseline is None:
+    if not isinstance(baseline, str | StoredResults | None):
+        raise UsageError(f"baseline is a variant's name or an experiment. For a file: eb.read_parquet({baseline!r}).")
+    if limits == Limits() and baseline is None:
         raise UsageError("A gate needs something to check: a minimum score, a maximum, or a baseline.")
-    if rules.max_drop is not None and rules.baseline is None:
+    if max_drop is not None and baseline is None:
         raise UsageError("max_drop needs a baseline.")
-    everyone = [position for position in range(len(analysis.results.variants)) if position != rules.baseline]
-    gated = everyone if variant is None else [analysis.variant(variant)]
-    if not gated or rules.baseline in gated:
+    names = analysis.results.variant_names
+    own_baseline = analysis.variant(baseline) if isinstance(baseline, str) else None
+    others = [position for position in range(len(names)) if position != own_baseline]
+    gated = others if variant is None else [analysis.variant(variant)]
+    if not gated or own_baseline in gated:
         raise UsageError("A variant cannot be its own baseline. Name another, or pass an earlier experiment.")
-    if isinstance(rules.baseline, Analysis):
-        paired = pair([rules.baseline, analysis], None)
-        checks, notes = _checks_across(rules.baseline, analysis, paired, gated, rules), paired.notes
-    else:
-        checks, notes = _checks_within(analysis, rules.baseline, gated, rules), []
-    result = Gate(analysis.results.name, list(dict.fromkeys(checks)), notes, analysis.results.cases.columns)
+
+    against_baseline: list[Check] = []
+    notes: Sequence[str] = ()
+    if own_baseline is not None:
+        against_baseline += _baseline_checks(analysis, dict.fromkeys(gated, own_baseline), max_drop, allow_gaps)
+    elif isinstance(baseline, StoredResults):
+        paired, offset = pair([baseline._analysis, analysis], None), len(baseline._results.variants)
+        names = paired.analysis.results.variant_names[offset:]  # Every line calls a variant what `compare` does.
+        notes = paired.notes
+        if not allow_gaps:
+            against_baseline += _unmatched(baseline._results.cases, analysis.results.cases, paired)
+        baselines = {offset + position: paired.baselines[offset + position] for position in gated}
+        against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
+
+    needed = [analysis.score(name) for name in (*limits.min_scores, *limits.max_scores)]
+    if baseline is not None:
+        needed += analysis.directed
+    checks: list[Check] = []
+    for position in gated:
+        checks += check_limits(analysis, position, names[position], limits)
+        if not allow_gaps:
+            checks += check_gaps(analysis, position, names[position], needed)
+    checks = list(dict.fromkeys(checks + against_baseline))
+
+    result = Gate(analysis.results.name, checks, notes, analysis.results.cases.columns)
     if step_summary.is_wanted():
         step_summary.summarise_text("evalbench gate", f"{result!r}\n\n{describe()}")
-    if not all(check.passed for check in result.checks):
+    if not all(check.passed for check in checks):
         raise GateFailed(repr(result))
     return result
 
 
-def _checks_within(analysis: Analysis, baseline: int | None, gated: Sequence[int], rules: Rules) -> Iterator[Check]:
-    yield from _own_checks(analysis, gated, analysis.results.variant_names, rules)
-    if baseline is not None:
-        yield from _baseline_checks(analysis, dict.fromkeys(gated, baseline), rules)
-
-
-def _checks_across(
-    earlier: Analysis, analysis: Analysis, paired: Paired, gated: Sequence[int], rules: Rules
-) -> Iterator[Check]:
-    """Every line calls a variant what `compare` does."""
-    offset = len(earlier.results.variants)
-    yield from _own_checks(analysis, gated, paired.analysis.results.variant_names[offset:], rules)
-    if (unmatched := len(earlier.results.cases) - len(paired.analysis.results.cases)) and not rules.allow_gaps:
-        if earlier.results.cases.id_column and analysis.results.cases.id_column:
+def _unmatched(earlier: Cases, cases: Cases, paired: Paired) -> Iterator[Check]:
+    if unmatched := len(earlier) - len(paired.analysis.results.cases):
+        if earlier.id_column and cases.id_column:
             advice = "Run them too, or pass allow_gaps=True"
         else:
             advice = "If their inputs were edited, give both runs an id= column. Or pass allow_gaps=True"
         yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
-    baselines = {offset + variant: paired.baselines[offset + variant] for variant in gated}
-    yield from _baseline_checks(paired.analysis, baselines, rules)
 
 
-def _own_checks(analysis: Analysis, gated: Sequence[int], names: Sequence[str], rules: Rules) -> Iterator[Check]:
-    limited = [analysis.score(name) for name in (*rules.limits.min_scores, *rules.limits.max_scores)]
-    needed = limited if rules.baseline is None else limited + analysis.directed
-    for variant in gated:
-        yield from check_limits(analysis, variant, names[variant], rules.limits)
-        if not rules.allow_gaps:
-            yield from check_gaps(analysis, variant, names[variant], needed)
-
-
-def _baseline_checks(analysis: Analysis, baselines: Baselines, rules: Rules) -> Iterator[Check]:
-    yield from check_regressions(analysis, baselines, rules.max_drop)
-    yield from check_blind_spots(analysis, baselines, allow_gaps=rules.allow_gaps)
-    for baseline in () if rules.allow_gaps else set(baselines.values()):
-        yield from check_gaps(analysis, baseline, analysis.results.variant_names[baseline], analysis.directed)
+def _baseline_checks(
+    analysis: Analysis, baselines: Baselines, max_drop: float | None, allow_gaps: bool
+) -> Iterator[Check]:
+    yield from check_regressions(analysis, baselines, max_drop)
+    yield from check_blind_spots(analysis, baselines, allow_gaps=allow_gaps)
+    if not allow_gaps:
+        for baseline in set(baselines.values()):
+            yield from check_gaps(analysis, baseline, analysis.results.variant_names[baseline], analysis.directed)

@@ -108,8 +108,13 @@ class Calibration(Sheet):
                 return "too few labels" if math.isnan(low) else f"{write(mean)} ({write(low)} to {write(high)})"
 
             rows = [
-                (write(judge), estimate(*rest[:3]), estimate(*rest[4:]), rest[3])
-                for _, judge, *rest in self.df.itertuples(index=False)
+                (
+                    write(row["judge"]),
+                    estimate(row["mean"], row["low"], row["high"]),
+                    estimate(row["labels_mean"], row["labels_low"], row["labels_high"]),
+                    row["labels"],
+                )
+                for row in self.df.to_dict("records")
             ]
             columns = ["Judge", "People, from judge and labels", "People, from labels alone", "Labels"]
             assumed = "" if self._labelled.saved_name else ", if the labelled ones were drawn at random"

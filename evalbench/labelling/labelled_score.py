@@ -147,9 +147,8 @@ class Labelled:
         share = len(worst) / max(int((~np.isnan(numbers)).sum()), 1)
 
         def overall(*means: float) -> list[float]:
-            return [
-                float(np.clip(mean, lowest, highest)) * (1 - share) + (share and worst.mean * share) for mean in means
-            ]
+            from_failures = worst.mean * share if share else 0.0
+            return [float(np.clip(mean, lowest, highest)) * (1 - share) + from_failures for mean in means]
 
         labels_alone = overall(alone.mean, *self._widened(mean_interval(alone, self.column.bounds), variant))
         labels = len(set(self.sources[own]))

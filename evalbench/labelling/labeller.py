@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import traitlets
@@ -16,8 +16,11 @@ from evalbench.display.assets import script
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json, Pool
 from evalbench.errors import EvalbenchError, StoreError, UsageError
-from evalbench.experiment.experiment import Experiment
+from evalbench.labelling.questions import tool_calls_text
 from evalbench.labelling.sample import LabelSample
+
+if TYPE_CHECKING:
+    from evalbench.experiment.experiment import Experiment
 
 _MOST_LABELS = 9
 _SAMPLE_SIZE = 50
@@ -37,7 +40,8 @@ class Labeller(Panel):
     """The labelling panel. Get one from `label`."""
 
     def __init__(self, sample: LabelSample, labels: dict[str, Any], columns: list[str]) -> None:
-        self._sample, self._labels, self._columns, self._controls = sample, labels, columns, _LabellerControls()
+        self._sample, self._labels, self._columns = sample, labels, columns
+        self._controls = _LabellerControls()
         self._problems: dict[int, str] = {}
         self._page: int | None = None
         super().__init__("labelling panel", self._controls)
@@ -72,9 +76,8 @@ class Labeller(Panel):
         trial = self._sample.trials[index]
         row = self._sample.results.cases.rows[trial.case]
         fields = [(column, as_text(row[column])) for column in self._columns]
-        if calls := trial.tool_calls:
-            lines = (f"{call['name']} {as_text(call['arguments'])} → {as_text(call['result'])}" for call in calls)
-            fields.append(("tool calls", "\n".join(lines)))
+        if calls := tool_calls_text(trial):
+            fields.append(("tool calls", calls))
         pool.add_media([trial.output, *(row[column] for column in self._columns)])
         return {"fields": fields, "output": as_text(trial.output)}
 
@@ -92,7 +95,7 @@ class Labeller(Panel):
 
 
 def label(
-    experiment: Experiment,
+    experiment: "Experiment",
     question: str | None = None,
     *,
     name: str = "human",

@@ -1,13 +1,22 @@
-"""The question that people's labels answer, and the trials that someone picked to label."""
+"""What people are asked: the question, the trials that someone picked or that were drawn, and how to show them."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from evalbench._util.names import count
+from evalbench._util.values import as_text
+from evalbench.analysis.draws import draws_to_save
+from evalbench.analysis.stored import StoredResults
 from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.trial import TRIAL_COLUMNS
-from evalbench.errors import UsageError
+from evalbench.core.scores import CORRECTION, OWN_NAME, Score
+from evalbench.core.trial import TRIAL_COLUMNS, Trial
+from evalbench.errors import StoreError, UsageError
+from evalbench.store.draws import save_draws
+from evalbench.store.labels import Label
 
 _KEY = ["case", "variant", "repeat"]
 
@@ -36,3 +45,25 @@ def positions_of(results: Results, rows: Any) -> set[int]:
             f"of the variant {strays[0][1]!r}."
         )
     return {known[key] for key in keys}
+
+
+def save_draw(experiment: StoredResults, name: str, chances: Mapping[int, float] | None, *, is_blind: bool) -> None:
+    """Records which trials people are asked to label. A store that cannot be written takes no labels either."""
+    if draws := draws_to_save(experiment._results, name, chances, is_blind):
+        with suppress(StoreError):
+            saved = experiment._saved()
+            save_draws(saved.database, saved.key, draws)
+            experiment._take(replace(experiment._results, draws=[*experiment._results.draws, *draws]))
+
+
+def saved_label(trial: Trial, name: str, *, is_random: bool) -> Label:
+    """Its parts are `None` where nobody has given them."""
+    score = trial.scored[name].scores[OWN_NAME] if name in trial.scored else Score(None)
+    return Label(trial, score.value, score.reason, (score.metadata or {}).get(CORRECTION), is_random)
+
+
+def tool_calls_text(trial: Trial) -> str:
+    calls = trial.tool_calls
+    return "\n".join(
+        f"{one['name']} {as_text(one['arguments'])} → {as_text(one['error'] or one['result'])}" for one in calls
+    )

@@ -3,47 +3,77 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from evalbench._util.names import count, loosely, require_count
-from evalbench._util.values import as_text
 from evalbench.analysis.draws import chances_of_first, random_order
 from evalbench.analysis.frames import data_names
+from evalbench.analysis.stored import StoredResults
 from evalbench.analysis.summary import summary
 from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.scores import CORRECTION, OWN_NAME, Score
 from evalbench.core.trial import Trial
 from evalbench.data.loading import load
-from evalbench.display.conversations import as_conversation, texts_of
 from evalbench.display.display import Display
 from evalbench.display.tables import Sheet
 from evalbench.display.text import sentences
 from evalbench.errors import DataError, UsageError
 from evalbench.labelling import review_rows as review
 from evalbench.labelling import workbook
-from evalbench.labelling.questions import positions_of
-from evalbench.labelling.review_rows import Returned, ReviewedRow, Unmatched
+from evalbench.labelling.questions import label_question, positions_of, save_draw, saved_label, tool_calls_text
+from evalbench.labelling.review_rows import Returned, Unmatched, readable
 from evalbench.labelling.workbook import SheetColumn, Summary, Value
-from evalbench.store.labels import Label
+from evalbench.store.labels import Label, save_labels
 
 _WIDEST = 60
 
 
-class ChosenRows(NamedTuple):
-    """The trials in a workbook, by position. A blind one has each output once, in a random order."""
+def write_workbook(
+    experiment: StoredResults,
+    display: Display,
+    path: Path,
+    question: str | None,
+    *,
+    sample: int | None,
+    trials: pd.DataFrame | None,
+    blind: bool | None,
+    labels: Sequence[str] | None,
+    name: str,
+) -> None:
+    """`display` shows what may leave the machine. A blind workbook has each output once, in a random order."""
+    results = experiment._results
+    asked = label_question(results, name, question)
+    if sample is not None:
+        require_count("sample", sample)
+    is_blind = sample is not None if blind is None else blind
+    ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
+    chosen = set(ran) if trials is None else positions_of(results, trials)
+    positions, chances = sorted(chosen), None
+    if sample is not None or is_blind:
+        order = random_order(results)
+        positions = [min(own) for own in map(chosen.intersection, order) if own][:sample]
+        chances = chances_of_first(order, sample) if trials is None else None
+    _Workbook(results, display, asked, _choices(labels), positions, is_blind, chances is not None).write(path)
+    if trials is None:
+        save_draw(experiment, name, chances, is_blind=is_blind)
 
-    positions: list[int]
-    is_blind: bool
-    chances: dict[int, float] | None
-    """For a random sample."""
+
+def _choices(labels: Sequence[str] | None) -> Sequence[str]:
+    if labels is None:
+        return review.PASS_OR_FAIL
+    choices = [*map(str, labels)]
+    if isinstance(labels, str) or len(set(choices)) < 2:
+        raise UsageError("labels is a list of two or more labels.")
+    if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in choices):
+        raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
+    return choices
 
 
 @dataclass
-class Workbook:
+class _Workbook:
     """`whole` is the experiment, and `display` shows the part of it that may leave the machine."""
 
     whole: Results
@@ -82,10 +112,15 @@ class Workbook:
     def _columns(self) -> dict[str, list[Value]]:
         results, size = self.display.analysis.results, len(self.positions)
         trials = [results.trials[position] for position in self.positions]
-        ours: dict[str, list[Value]] = {} if self.is_blind else dict(self._identity(trials))
-        ours[review.OUTPUT] = [_text(trial.output) for trial in trials]
-        if any(tools := [_tools_text(trial) for trial in trials]):
-            ours["tool calls"] = [*tools]
+        ours: dict[str, list[Value]] = {}
+        if not self.is_blind and len(results.variants) > 1:
+            ours["variant"] = [trial.variant for trial in trials]
+        if not self.is_blind and results.repeats > 1:
+            ours["repeat"] = [trial.repeat for trial in trials]
+        ours[review.OUTPUT] = [readable(trial.output) for trial in trials]
+        tools: list[Value] = [tool_calls_text(trial) for trial in trials]
+        if any(tools):
+            ours["tool calls"] = tools
         ours |= {name: [None] * size for name in (review.LABEL, review.NOTE, review.CORRECTION)}
         last: dict[str, list[Value]] = {
             review.QUESTION: [self.question.source] * size,
@@ -93,25 +128,19 @@ class Workbook:
             review.ROW_ID: [self._row_id(self.whole.trials[position]) for position in self.positions],
         }
         taken = {loosely(name) for name in (*ours, *last, "case", "variant", "repeat")}
-        for name, values in () if self.is_blind else self._results_of(trials):
-            ours[f"score.{name}" if loosely(name) in taken else name] = values
+        if not self.is_blind:
+            for name, values in self._results_of(trials):
+                ours[f"score.{name}" if loosely(name) in taken else name] = values
         cases = results.cases
         shown = [*cases.inputs, *filter(None, [cases.expected])] if self.is_blind else cases.columns
         names = data_names(results, [*ours, *last], ignore_case=True)
         data: dict[str, list[Value]] = {
             f"data.{name}" if loosely(names[name]) in taken else names[name]: [
-                _text(cases.values[name][trial.case]) for trial in trials
+                readable(cases.values[name][trial.case]) for trial in trials
             ]
             for name in shown
         }
         return data | ours | last
-
-    def _identity(self, trials: list[Trial]) -> Iterator[tuple[str, list[Value]]]:
-        results = self.display.analysis.results
-        if len(results.variants) > 1:
-            yield "variant", [trial.variant for trial in trials]
-        if results.repeats > 1:
-            yield "repeat", [trial.repeat for trial in trials]
 
     def _results_of(self, trials: list[Trial]) -> Iterator[tuple[str, list[Value]]]:
         if any(errors := [trial.error for trial in trials]):
@@ -151,8 +180,7 @@ class AddedLabels(Sheet):
         self.noted = len(returned.answers) - self.added
         self.blank, self._name = returned.blank, name
         self._repeated = returned.repeated
-        values = ((one.value, _saved_label(one.trial, name).value) for one in returned.answers)
-        self._changed = sum(None not in pair and pair[0] != pair[1] for pair in values)
+        self._changed = sum(_replaces(one, name) for one in returned.answers)
         self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)
 
     def _quotes(self) -> Sequence[str]:
@@ -178,65 +206,39 @@ class AddedLabels(Sheet):
         return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
 
 
-def choose_rows(results: Results, sample: int | None, trials: pd.DataFrame | None, blind: bool | None) -> ChosenRows:
-    if sample is not None:
-        require_count("sample", sample)
-    is_blind = sample is not None if blind is None else blind
-    ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
-    chosen = set(ran) if trials is None else positions_of(results, trials)
-    if sample is None and not is_blind:
-        return ChosenRows(sorted(chosen), is_blind, None)
-    order = random_order(results)
-    positions = [min(own) for output in order if (own := chosen.intersection(output))][:sample]
-    return ChosenRows(positions, is_blind, chances_of_first(order, sample) if trials is None else None)
+def add_labels(
+    experiment: StoredResults, source: Any, name: str | None, labels: Sequence[str] | None, options: dict[str, Any]
+) -> AddedLabels:
+    rows = _load_rows(source, options)
+    saved = experiment._reload()
+    returned = review.read_back(experiment._results, rows, labels and [*map(str, labels)])
+    question = label_question(experiment._results, name or returned.name or "human", returned.question)
+    added = AddedLabels(returned, question.name)
+    merged = [_merged(answer, question.name) for answer in returned.answers]
+    save_labels(saved.database, saved.key, experiment._results, question, merged)
+    experiment._reload()
+    return added
 
 
-def label_choices(labels: Sequence[str] | None) -> Sequence[str]:
-    if labels is None:
-        return review.PASS_OR_FAIL
-    choices = [*map(str, labels)]
-    if isinstance(labels, str) or len(set(choices)) < 2:
-        raise UsageError("labels is a list of two or more labels.")
-    if any(review.BETWEEN_CHOICES in choice or not choice.strip() for choice in choices):
-        raise UsageError(f"A label cannot be blank, or hold {review.BETWEEN_CHOICES!r}.")
-    return choices
-
-
-def merged(answer: ReviewedRow, name: str) -> Label:
+def _merged(answer: Label, name: str) -> Label:
     """A blank cell leaves that part of an earlier label as it is."""
-    earlier = _saved_label(answer.trial, name)
-    if None not in (answer.value, earlier.value) and answer.value != earlier.value:
-        earlier = replace(earlier, reason=None)  # The note argues for the other label.
+    earlier = saved_label(answer.trial, name, is_random=answer.is_random)
+    earlier_note = None if _replaces(answer, name) else earlier.note  # It would argue for the other label.
     value = earlier.value if answer.value is None else answer.value
-    correction = answer.correction or (earlier.metadata or {}).get(CORRECTION)
-    return Label(answer.trial, value, answer.note or earlier.reason, correction, answer.is_random)
+    return answer._replace(
+        value=value, note=answer.note or earlier_note, correction=answer.correction or earlier.correction
+    )
 
 
-def _saved_label(trial: Trial, name: str) -> Score:
-    return trial.scored[name].scores[OWN_NAME] if name in trial.scored else Score(None)
+def _replaces(answer: Label, name: str) -> bool:
+    """Whether the output has a different label so far."""
+    earlier = saved_label(answer.trial, name, is_random=answer.is_random).value
+    return earlier is not None and answer.value is not None and earlier != answer.value
 
 
-def load_rows(source: Any, **options: Any) -> pd.DataFrame:
+def _load_rows(source: Any, options: dict[str, Any]) -> pd.DataFrame:
     """From our sheet of a workbook or, if that was renamed, from its only table."""
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".xlsx" and "sheet" not in options:
         with suppress(DataError):
             return load(source, sheet=workbook.CASES, **options)
     return load(source, **options)
-
-
-def as_written(value: Any) -> str:
-    return workbook.cell_text(_text(value))
-
-
-def _text(value: Any) -> str:
-    if messages := as_conversation(value):
-        said = ((one.role, " ".join(text for part in one.parts for text in texts_of(part))) for one in messages)
-        return "\n".join(f"{role}: {text}" for role, text in said)
-    return as_text(value)
-
-
-def _tools_text(trial: Trial) -> str:
-    calls = trial.tool_calls
-    return "\n".join(
-        f"{one['name']} {as_text(one['arguments'])} → {as_text(one['error'] or one['result'])}" for one in calls
-    )

@@ -6,7 +6,7 @@ Each row says in plain cells all that is needed to read it back, since a CSV fil
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Context, Decimal, DecimalException
@@ -17,12 +17,15 @@ import pandas as pd
 from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import one_line
 from evalbench._util.names import find_column, listing, loosely
-from evalbench._util.values import plain, tidy
+from evalbench._util.values import as_text, plain, tidy
 from evalbench.core.results import Results
 from evalbench.core.scores import ScoreValue
 from evalbench.core.trial import Trial
+from evalbench.display.conversations import as_conversation, texts_of
 from evalbench.errors import UsageError
+from evalbench.labelling.workbook import cell_text
 from evalbench.metrics.labels import label_key
+from evalbench.store.labels import Label
 
 LABEL, NOTE, CORRECTION, OUTPUT = "label", "note", "right answer", "output"
 QUESTION, CHOICES, ROW_ID = "label question", "label choices", "row id"
@@ -39,15 +42,12 @@ def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str
     return f"{'r' if is_random else 't'}{_digest(results, trial)}-{name}"
 
 
-class ReviewedRow(NamedTuple):
-    """What the reviewer wrote in one row. The header is row 1."""
-
-    row: int
-    trial: Trial
-    value: ScoreValue
-    note: str | None
-    correction: str | None
-    is_random: bool
+def readable(value: Any) -> str:
+    """An input or an output, with a line for each message if it is a conversation."""
+    if messages := as_conversation(value):
+        said = ((one.role, " ".join(text for part in one.parts for text in texts_of(part))) for one in messages)
+        return "\n".join(f"{role}: {text}" for role, text in said)
+    return as_text(value)
 
 
 class Unmatched(NamedTuple):
@@ -68,7 +68,7 @@ class Returned:
 
     name: str | None = None
     question: str | None = None
-    answers: list[ReviewedRow] = field(default_factory=list)
+    answers: list[Label] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
     blank: int = 0
     repeated: int = 0
@@ -78,51 +78,48 @@ class _NoMatch(Exception):
     pass
 
 
-def read_back(
-    results: Results, table: pd.DataFrame, shown: Callable[[Any], str], labels: Sequence[str] | None
-) -> Returned:
-    """`shown` gives an output or an input as the workbook had it."""
+def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None) -> Returned:
+    """Rows are numbered as in the sheet, whose header is row 1."""
     rows, returned = _rows(table), Returned()
     returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
     choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
-    find, by_output = _Finder(results).find, defaultdict(list)
-    check = _RowCheck(results, table, shown).check
+    finder, checker = _Finder(results), _RowCheck(results, table)
+    by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
     for number, row in enumerate(rows, 2):
         if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
             returned.blank += 1
             continue
         try:
-            trial = find(row)
-            check(number - 2, trial)
+            trial = finder.find(row)
+            checker.check(number - 2, trial)
             value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
-            answer = ReviewedRow(number, trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
-            by_output[trial.case, trial.output_hash].append(answer)
+            answer = Label(trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
+            by_output[trial.case, trial.output_hash][number] = answer
         except _NoMatch as problem:
             returned.unmatched.append(Unmatched.of(number, row, str(problem)))
     for answers in by_output.values():
-        if (agreed := _agreed(answers)) is not None:
+        if (agreed := _agreed(list(answers.values()))) is not None:
             returned.answers.append(agreed)
             returned.repeated += len(answers) - 1
         else:
-            conflict = f"rows {listing([one.row for one in answers])} have the same output, and different answers"
-            returned.unmatched += [Unmatched.of(one.row, rows[one.row - 2], conflict) for one in answers]
+            conflict = f"rows {listing(list(answers))} have the same output, and different answers"
+            returned.unmatched += [Unmatched.of(number, rows[number - 2], conflict) for number in answers]
     returned.unmatched.sort()
     return returned
 
 
 class _Finder:
     def __init__(self, results: Results) -> None:
-        self._results, self._answered = results, [trial for trial in results.trials if trial.status == "ok"]
-        self._by_digest: dict[str, Trial] = {}
+        answered = [trial for trial in results.trials if trial.status == "ok"]
+        self._by_digest = {_digest(results, trial): trial for trial in answered}
         self._by_case: dict[str, list[Trial]] = defaultdict(list)
-        for trial in self._answered:
+        for trial in answered:
             self._by_case[tidy(results.cases.ids[trial.case])].append(trial)
 
     def find(self, row: Mapping[str, str]) -> Trial:
         if found := _ROW_ID.fullmatch(row[ROW_ID]):
-            self._by_digest = self._by_digest or {_digest(self._results, trial): trial for trial in self._answered}
             if (trial := self._by_digest.get(found["key"][1:])) is None:
                 raise _NoMatch("no trial of this experiment gave that output for that case")
             return trial
@@ -143,8 +140,8 @@ class _Finder:
 class _RowCheck:
     """Whether a row still shows its trial. Two cases may have the same output, so its inputs are compared too."""
 
-    def __init__(self, results: Results, table: pd.DataFrame, shown: Callable[[Any], str]) -> None:
-        self._cases, self._shown = results.cases, shown
+    def __init__(self, results: Results, table: pd.DataFrame) -> None:
+        self._cases = results.cases
         self._outputs = _column(table, OUTPUT)
         self._inputs: dict[str, list[str]] = {}
         self._known: dict[str, set[str]] = {}
@@ -152,15 +149,19 @@ class _RowCheck:
             cells = _column(table, f"data.{name}") or (None if loosely(name) in _OWN_NAMES else _column(table, name))
             if cells:
                 self._inputs[name] = cells
-                self._known[name] = {_plain_cell(shown(value)) for value in results.cases.column(name)}
+                self._known[name] = {_plain_cell(_as_written(value)) for value in results.cases.column(name)}
 
     def check(self, row: int, trial: Trial) -> None:
-        if self._outputs and not _is_same_text(self._outputs[row], self._shown(trial.output)):
+        if self._outputs and not _is_same_text(self._outputs[row], _as_written(trial.output)):
             raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
         for name, cells in self._inputs.items():
-            own = self._shown(self._cases.rows[trial.case][name])
+            own = _as_written(self._cases.rows[trial.case][name])
             if _plain_cell(cells[row]) in self._known[name] and not _is_same_text(cells[row], own):
                 raise _NoMatch(f"its {name} is another case's: only some columns were sorted")
+
+
+def _as_written(value: Any) -> str:
+    return cell_text(readable(value))
 
 
 def _column(table: pd.DataFrame, name: str) -> list[str] | None:
@@ -182,7 +183,8 @@ def _rows(table: pd.DataFrame) -> list[dict[str, str]]:
 
 
 def _only_one(kind: str, values: list[str]) -> str | None:
-    if len(distinct := list(dict.fromkeys(filter(None, values)))) > 1:
+    distinct = list(dict.fromkeys(filter(None, values)))
+    if len(distinct) > 1:
         raise UsageError(f"These rows have different {kind}: {listing(distinct)}. Add each workbook by itself.")
     return next(iter(distinct), None)
 
@@ -195,9 +197,10 @@ def _value(text: str, choices: Sequence[str]) -> ScoreValue:
     return value
 
 
-def _agreed(answers: list[ReviewedRow]) -> ReviewedRow | None:
+def _agreed(answers: list[Label]) -> Label | None:
     """Two variants may have given one output, which has a single label."""
-    values, corrections = {one.value for one in answers} - {None}, {one.correction for one in answers} - {None}
+    values = {one.value for one in answers} - {None}
+    corrections = {one.correction for one in answers} - {None}
     if len(values) > 1 or len(corrections) > 1:
         return None
     note = "\n".join(dict.fromkeys(filter(None, (one.note for one in answers)))) or None

@@ -6,10 +6,9 @@ import pandas as pd
 
 from evalbench._util.digests import digest
 from evalbench.analysis.draws import chances_of_first, random_order
-from evalbench.core.scores import CORRECTION, OWN_NAME, Score
+from evalbench.analysis.stored import StoredResults
 from evalbench.errors import UsageError
-from evalbench.experiment.experiment import Experiment
-from evalbench.labelling.questions import label_question, positions_of
+from evalbench.labelling.questions import label_question, positions_of, save_draw, saved_label
 from evalbench.store.labels import Label, save_labels, with_labels
 from evalbench.store.widgets import WidgetStates
 
@@ -18,10 +17,11 @@ class LabelSample:
     """The first `size` outputs in the random order, of all or of a `subset`. Each is known by its index."""
 
     def __init__(
-        self, experiment: Experiment, name: str, question: str | None, size: int | None, subset: pd.DataFrame | None
+        self, experiment: StoredResults, name: str, question: str | None, size: int | None, subset: pd.DataFrame | None
     ) -> None:
-        self._experiment, self._saved, self._is_random = experiment, experiment._saved(), subset is None
-        experiment._reload(self._saved)
+        self._experiment = experiment
+        self._saved = experiment._reload()
+        self._is_random = subset is None
         results = experiment._results
         self.question = label_question(results, name, question)
         outputs = random_order(results)
@@ -31,7 +31,7 @@ class LabelSample:
         if not outputs:
             raise UsageError("No trial has an output to label.")
         if subset is None:
-            experiment._save_draw(name, chances_of_first(outputs, size), is_blind=True)
+            save_draw(experiment, name, chances_of_first(outputs, size), is_blind=True)
         self.results = results = experiment._results
         same = ([results.trials[at] for at in output] for output in outputs[:size])
         self.trials = [max(trials, key=lambda trial: name in trial.scored) for trials in same]
@@ -43,7 +43,8 @@ class LabelSample:
     def place(self) -> int:
         """Where the person left this very sample, or else its first output that has no label."""
         unlabelled = (index for index in range(len(self.trials)) if self.get(index).value is None)
-        return next(unlabelled, 0) if (saved := self._places.get(self._key)) is None else int(saved)
+        saved = self._places.get(self._key)
+        return next(unlabelled, 0) if saved is None else int(saved)
 
     @place.setter
     def place(self, index: int) -> None:
@@ -52,8 +53,7 @@ class LabelSample:
     def get(self, index: int) -> Label:
         shown = self.trials[index]
         trial = self.results.trials[self.results.position(shown.case, shown.variant, shown.repeat)]
-        score = result.scores[OWN_NAME] if (result := trial.scored.get(self.question.name)) else Score(None)
-        return Label(trial, score.value, score.reason, (score.metadata or {}).get(CORRECTION), self._is_random)
+        return saved_label(trial, self.question.name, is_random=self._is_random)
 
     def change(self, index: int, **parts: Any) -> None:
         """Sets the `value`, `note` or `correction`, and keeps the other parts as the store has them now."""

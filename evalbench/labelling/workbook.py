@@ -93,9 +93,8 @@ def _write_summary(sheet: Any, formats: _Formats, summary: Summary) -> None:
     sheet.set_column(1, 20, width)
     formats.write_row(sheet, 0, [summary.title], formats.title)
     for row, sentence in enumerate(summary.sentences, 2):
-        sheet.set_row(
-            row, 15 * math.ceil(len(sentence) / (width * last)) + 6
-        )  # Merged cells do not grow by themselves.
+        lines = math.ceil(len(sentence) / (width * last))
+        sheet.set_row(row, 15 * lines + 6)  # Merged cells do not grow by themselves.
         sheet.merge_range(row, 0, row, last - 1, "", formats.text)
         formats.write_row(sheet, row, [sentence], formats.text)
     first = len(summary.sentences) + 3
@@ -117,8 +116,9 @@ def _write_cases(
     formats.write_row(sheet, 0, [column.name for column in columns], formats.header)
     for row, values in enumerate(rows, 1):
         formats.write_row(sheet, row, values, formats.text)
-        for position in (position for position, column in enumerate(columns) if column.is_filled_in):
-            sheet.write_blank(row, position, None, formats.to_fill_in)
+        for position, column in enumerate(columns):
+            if column.is_filled_in:
+                sheet.write_blank(row, position, None, formats.to_fill_in)
 
 
 def _fit_a_list(choices: Sequence[str]) -> bool:
@@ -128,7 +128,8 @@ def _fit_a_list(choices: Sequence[str]) -> bool:
 
 def cell_text(text: str) -> str:
     """The text as a cell holds it."""
-    units = (text := fit_for_xml(redact(text))).encode("utf-16-le")
+    text = fit_for_xml(redact(text))
+    units = text.encode("utf-16-le")
     if len(units) > 2 * _LONGEST_CELL:
         return units[: 2 * (_LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
-    return text + " " * text.endswith("</r>")  # XlsxWriter would take <r>…</r> for markup of its own.
+    return f"{text} " if text.endswith("</r>") else text  # XlsxWriter would take <r>…</r> for markup of its own.

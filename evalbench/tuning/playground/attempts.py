@@ -224,7 +224,7 @@ class Attempts:
             return None
         if handle is None or handle.id != id:
             return Experiment(self._experiments.load(id), self._experiments.database.path, self._data)
-        handle._reload(self._experiments.open(id))
+        handle._reload()
         return handle
 
     def _runner(self, cases: Cases, prompts: dict[str, Prompt], press: Press, **settings: Any) -> TrialRunner:
