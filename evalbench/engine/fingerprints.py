@@ -1,23 +1,15 @@
 """Hashes of a task's code and of the values that it names, so that a resume never mixes two versions."""
 
-import dis
 import hashlib
 import inspect
 import json
-import os
 import re
-import sys
-import sysconfig
 from argparse import Namespace
-from bisect import bisect_left
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, resolve_name
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from string import Template
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -25,20 +17,19 @@ import pandas as pd
 
 from evalbench._util.codec import encode
 from evalbench._util.media import Media
-from evalbench._util.secrets import is_secret_name, redact_code, without_key_literals
+from evalbench._util.secrets import is_secret_name, redact_code
 from evalbench._util.values import plain
+from evalbench.engine.users_code import closure, instructions, is_users, is_users_class, members, names_in
 from evalbench.errors import SetupError
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
 from evalbench.tasks.base import Task
 
-_NOT_THE_USERS = (sysconfig.get_path("stdlib"), f"{PurePath(__file__).parents[1]}{os.sep}", "<frozen")
 _MOST_ITEMS_TOLD_APART = 50
 _MOST_ITEMS_COPIED = 50_000
 _LONGEST_TEXT_WITH_KEYS = 1_000_000  # Longer ones are data, and slow to search.
 _LONGEST_TEXT_SAVED = 100_000
 _DEEPEST = 40
-_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _SETTINGS = (
     *("model", "model_name", "deployment_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
     *("instructions", "system_prompt", "prompt", "template"),
@@ -122,13 +113,13 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
             ]
         case MethodType():
             return "method", [(name, value.__func__), (type(value.__self__).__name__, value.__self__)]
-        case FunctionType() if _is_users(value.__code__.co_filename):
-            return _instructions(value.__code__), list(_names_in(value))
+        case FunctionType() if is_users(value.__code__.co_filename):
+            return instructions(value.__code__), list(names_in(value))
         case ModuleType():
             return value.__name__, []
         case type():
-            members = _members(value) if _is_users_class(value) else []
-            return value.__qualname__, [(f"{value.__name__}.{key}", member) for key, member in members]
+            own = members(value) if is_users_class(value) else []
+            return value.__qualname__, [(f"{value.__name__}.{key}", member) for key, member in own]
         case dict() if len(value) <= _MOST_ITEMS_TOLD_APART:
             return len(value), [(f"{name}[{redact_code(str(key))!r}]", item) for key, item in value.items()]
         case list() | tuple() if len(value) <= _MOST_ITEMS_TOLD_APART:
@@ -136,8 +127,8 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
         case _ if callable(value) and inspect.getattr_static(value, "__wrapped__", None):
             return "decorated", [(name, value.__wrapped__)]
         case FunctionType():
-            return value.__qualname__, _library_settings(name, dict(_closure(value)))
-        case _ if isinstance(value, SimpleNamespace | Namespace | Template) or _is_users_class(type(value)):
+            return value.__qualname__, _library_settings(name, dict(closure(value)))
+        case _ if isinstance(value, SimpleNamespace | Namespace | Template) or is_users_class(type(value)):
             attributes = [(f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items()]
             return "object", [(type(value).__name__, type(value)), *attributes]
     return _plain_form(value), _library_settings(name, getattr(value, "__dict__", {})) + _client_route(name, value)
@@ -202,112 +193,5 @@ def _client_route(name: str, client: Any) -> list[tuple[str, Any]]:
 def _library_settings(name: str, attributes: Any) -> list[tuple[str, Any]]:
     """The few attributes of a library's object that say which model it asks, and what."""
     if compiled := attributes.get("root_render_func"):  # A Jinja template does not keep its text.
-        return [(f"{name}.template", ascii(_instructions(compiled.__code__)))]
+        return [(f"{name}.template", ascii(instructions(compiled.__code__)))]
     return [(f"{name}.{key}", attributes[key]) for key in _SETTINGS if attributes.get(key) is not None]
-
-
-def _instructions(code: CodeType) -> list[Any]:
-    """What the code does, without its comments, layout or place in a file."""
-    # PUSH_NULL and LOAD_METHOD come and go with whether a name was imported in the same cell.
-    steps = [step for step in dis.get_instructions(code) if step.opname not in ("PUSH_NULL", "NOP", "EXTENDED_ARG")]
-    offsets = [step.offset for step in steps]
-
-    def argument(step: dis.Instruction) -> Any:
-        if step.opcode in dis.hasjrel:
-            return bisect_left(offsets, step.argval)
-        if step.opname == "KW_NAMES" and step.arg is not None:
-            return code.co_consts[step.arg]
-        if isinstance(step.argval, CodeType):
-            return _instructions(step.argval)
-        if isinstance(step.argval, frozenset):
-            return sorted(map(repr, step.argval))
-        is_text = step.opname == "LOAD_CONST" and isinstance(step.argval, str)
-        return without_key_literals(step.argval) if is_text else step.argval
-
-    return [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]
-
-
-def _names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    code = function.__code__
-    steps = list(_steps(code))
-    outside = {
-        step.argval: function.__globals__[step.argval]
-        for step in steps
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__
-    }
-    outside.update(_closure(function))
-    attributes = dict.fromkeys(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD"))
-    for name, value in outside.items():
-        yield name, value
-        if "__doc__" in attributes and isinstance(value, FunctionType):
-            yield f"{name}.__doc__", value.__doc__
-        if isinstance(value, ModuleType) and _is_users(getattr(value, "__file__", None)):
-            yield from ((f"{name}.{key}", vars(value)[key]) for key in attributes if key in vars(value))
-    yield from _imported_code(steps, function.__globals__.get("__package__"), set())
-    if {"environ", "getenv"} & {*attributes, *outside}:
-        texts = [step.argval for step in steps if step.opname == "LOAD_CONST"] + list(outside.values())
-        for text in texts:
-            if isinstance(text, str) and _VARIABLE.fullmatch(text) and not is_secret_name(text):
-                yield f"the environment variable {text}", os.environ.get(text)
-    for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
-        if parameter.default is not parameter.empty:
-            yield f"the default of {name}", parameter.default
-
-
-def _imported_code(steps: list[dis.Instruction], package: str | None, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """The user's modules that these steps import. They are not run, since the import may be late on purpose."""
-    for at, step in enumerate(steps):
-        if step.opname != "IMPORT_NAME":
-            continue
-        module, members = "." * steps[at - 2].argval + step.argval, steps[at - 1].argval or ()
-        for name in (module, *(f"{module.removesuffix('.')}.{member}" for member in members)):
-            if (path := _users_file(name, package)) and path not in seen:
-                seen.add(path)
-                with suppress(OSError, SyntaxError):
-                    code = compile(Path(path).read_bytes(), path, "exec")
-                    yield f"the module {name}", ascii(_instructions(code))
-                    inner = resolve_name(name, package)
-                    own = inner if path.endswith("__init__.py") else inner.rpartition(".")[0]
-                    yield from _imported_code(list(_steps(code)), own, seen)
-
-
-def _users_file(module: str, package: str | None) -> str | None:
-    with suppress(ImportError, ValueError):
-        top, *rest = resolve_name(module, package).split(".")
-        spec = find_spec(top)
-        for name in rest:
-            spec = spec and PathFinder.find_spec(name, spec.submodule_search_locations or [])
-        if spec and spec.origin and spec.origin.endswith(".py") and _is_users(spec.origin):
-            return spec.origin
-    return None
-
-
-def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # Not assigned yet.
-            yield name, cell.cell_contents
-
-
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    for step in dis.get_instructions(code):
-        yield step
-        if isinstance(step.argval, CodeType):
-            yield from _steps(step.argval)
-
-
-def _members(kind: type) -> list[tuple[str, Any]]:
-    return [
-        (name, getattr(member, "fget", None) or getattr(member, "__func__", member))
-        for ancestor in kind.__mro__
-        if _is_users_class(ancestor)
-        for name, member in vars(ancestor).items()
-        if not name.startswith("__") or name in ("__call__", "__init__")
-    ]
-
-
-def _is_users(filename: str | None) -> bool:
-    return filename is not None and not filename.startswith(_NOT_THE_USERS) and "site-packages" not in filename
-
-
-def _is_users_class(kind: type) -> bool:
-    return kind.__module__ == "__main__" or _is_users(getattr(sys.modules.get(kind.__module__), "__file__", None))
