@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
@@ -19,7 +20,8 @@ from evalbench._util.codec import encode
 from evalbench._util.media import Media
 from evalbench._util.secrets import is_secret_name, redact_code
 from evalbench._util.values import plain
-from evalbench.engine.users_code import closure, instructions, is_users, is_users_class, members, names_in
+from evalbench.engine.library_objects import is_prose, reachable_from, settings_of
+from evalbench.engine.users_code import instructions, is_users, is_users_class, members, names_in
 from evalbench.errors import SetupError
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model
@@ -28,68 +30,48 @@ from evalbench.tasks.base import Task
 _MOST_ITEMS_TOLD_APART = 50
 _MOST_ITEMS_COPIED = 50_000
 _LONGEST_TEXT_WITH_KEYS = 1_000_000  # Longer ones are data, and slow to search.
-_LONGEST_TEXT_SAVED = 100_000
 _DEEPEST = 40
-_SETTINGS = (
-    *("model", "model_name", "deployment_name", "temperature", "top_p", "max_tokens", "reasoning_effort"),
-    *("instructions", "system_prompt", "prompt", "template"),
-    *("messages", "content", "first", "middle", "last", "bound", "steps__"),  # LangChain's chains.
-    *("partial_variables", "examples", "example_prompt", "prefix", "suffix"),  # Its prompts.
-    *("loader", "mapping"),  # Jinja's environments.
-)
+_LIBRARIES_OF_VALUES = ("builtins", "collections", "datetime", "decimal", "numpy", "pandas")
 
 
 def fingerprint(task: Any) -> dict[str, str]:
     """A hash for each part, under a name that an error can show."""
-    walk = _Walk()
-    walk.visit("the task", task, 0)
-    return {name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in walk.parts.items()}
+    parts: dict[str, Any] = {}
+    for name, _, description in _walk("the task", task, {}):
+        parts[name] = [parts[name], description] if name in parts else description
+    return {name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in parts.items()}
 
 
-class _Walk:
-    def __init__(self) -> None:
-        self.parts: dict[str, Any] = {}
-        self._seen: dict[int, Any] = {}
-
-    def visit(self, name: str, value: Any, depth: int) -> None:
-        if depth > _DEEPEST or id(value) in self._seen:
-            return
-        if not isinstance(value, str | bytes | int | float | tuple | None):
-            self._seen[id(value)] = value
-        description, children = _describe(name, value)
-        self.parts[name] = [self.parts[name], description] if name in self.parts else description
-        for child_name, child in children:
-            self.visit(child_name, child, depth + 1)
+def changed_parts(then: dict[str, str], now: dict[str, str]) -> list[str]:
+    """A private attribute that is not set yet is no change: libraries fill those in on first use."""
+    changed = [name for name, part in then.items() if now.get(name) != part]
+    return [name for name in changed if name in now or not name.rpartition(".")[2].startswith("_")]
 
 
 def named_texts(task: Any) -> dict[str, str]:
     """The prose that a function reads from outside itself, such as its prompt, by the names that errors use."""
-    walk = _TextWalk()
-    walk.visit("the task", task, 0)
-    return walk.texts
-
-
-class _TextWalk(_Walk):
-    def __init__(self) -> None:
-        super().__init__()
-        self.texts: dict[str, str] = {}
-
-    def visit(self, name: str, value: Any, depth: int) -> None:
-        while isinstance(value, partial):  # Preset arguments can be keys or data.
-            value = value.func
+    texts: dict[str, str] = {}
+    for name, value, _ in _walk("the task", task, {}, with_presets=False):  # Presets can be keys or data.
         text = value.source if isinstance(value, Task) else value
-        if isinstance(text, str) and _is_prose(text) and not is_secret_name(name.rstrip("']")):
-            self.texts.setdefault(name, redact_code(text))
-        super().visit(name, value, depth)
+        if isinstance(text, str) and is_prose(text) and not is_secret_name(name.rstrip("']")):
+            texts.setdefault(name, redact_code(text))
+    return texts
 
 
-def _is_prose(text: str) -> bool:
-    """A key, an address or a connection string has few plain words, and is not to be saved."""
-    if len(text) > _LONGEST_TEXT_SAVED or (text.isascii() and " " not in text.strip()):
-        return False
-    return (
-        sum(len(word) for word in text.split() if word.rstrip(".,:!?").isalpha() or not word.isascii()) > len(text) / 4
-    )
+def _walk(
+    name: str, value: Any, seen: dict[int, Any], depth: int = 0, with_presets: bool = True
+) -> Iterator[tuple[str, Any, Any]]:
+    """The name, the value and the description of `value` and of each value that it leads to."""
+    while isinstance(value, partial) and not with_presets:
+        value = value.func
+    if depth > _DEEPEST or id(value) in seen:
+        return
+    if not isinstance(value, str | bytes | int | float | tuple | None):
+        seen[id(value)] = value
+    description, children = _describe(name, value)
+    yield name, value, description
+    for child_name, child in children:
+        yield from _walk(child_name, child, seen, depth + 1, with_presets)
 
 
 def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
@@ -127,23 +109,16 @@ def _describe(name: str, value: Any) -> tuple[Any, list[tuple[str, Any]]]:
         case _ if callable(value) and inspect.getattr_static(value, "__wrapped__", None):
             return "decorated", [(name, value.__wrapped__)]
         case FunctionType():
-            return value.__qualname__, _library_settings(name, dict(closure(value)))
+            return value.__qualname__, _library_parts(name, value)
         case _ if isinstance(value, SimpleNamespace | Namespace | Template) or is_users_class(type(value)):
             attributes = [(f"{name}.{key}", item) for key, item in getattr(value, "__dict__", {}).items()]
             return "object", [(type(value).__name__, type(value)), *attributes]
-    return _plain_form(value), _library_settings(name, getattr(value, "__dict__", {})) + _client_route(name, value)
+    return _plain_form(value), _library_parts(name, value)
 
 
 def _plain_form(value: Any) -> str:
-    """A library's object has no state that can be trusted to stay the same, so only its type counts."""
-    if type(value).__module__.partition(".")[0] in (
-        "builtins",
-        "collections",
-        "datetime",
-        "decimal",
-        "numpy",
-        "pandas",
-    ):
+    """All of a value, or the type of any other object."""
+    if type(value).__module__.partition(".")[0] in _LIBRARIES_OF_VALUES:
         with suppress(ValueError, TypeError):
             return _large_form(value) if _size(value) > _MOST_ITEMS_COPIED else encode(plain(value))
     return type(value).__qualname__
@@ -183,15 +158,21 @@ def _model_route(model: Model) -> str | None:
     return None
 
 
-def _client_route(name: str, client: Any) -> list[tuple[str, Any]]:
-    if type(client).__module__.partition(".")[0] not in ("openai", "anthropic") or not hasattr(client, "base_url"):
+def _library_parts(name: str, value: Any) -> list[tuple[str, Any]]:
+    library = type(value).__module__.partition(".")[0]
+    attributes = getattr(value, "__dict__", {})
+    if library in _LIBRARIES_OF_VALUES and not isinstance(value, FunctionType):
         return []
-    headers = {header: value for header, value in client.default_headers.items() if isinstance(value, str)}
-    return _route(f"{name}'s", endpoint_identity(str(client.base_url), headers))
-
-
-def _library_settings(name: str, attributes: Any) -> list[tuple[str, Any]]:
-    """The few attributes of a library's object that say which model it asks, and what."""
+    if library == "evalbench":  # The rest of a scorer is in its source.
+        return [(f"{name}.model", attributes["model"])] if attributes.get("model") is not None else []
+    if library in ("openai", "anthropic") and hasattr(value, "base_url"):
+        headers = {header: text for header, text in value.default_headers.items() if isinstance(text, str)}
+        return _route(f"{name}'s", endpoint_identity(str(value.base_url), headers))
     if compiled := attributes.get("root_render_func"):  # A Jinja template does not keep its text.
         return [(f"{name}.template", ascii(instructions(compiled.__code__)))]
-    return [(f"{name}.{key}", attributes[key]) for key in _SETTINGS if attributes.get(key) is not None]
+
+    parts = [(f"{name}.{key}", setting) for key, setting in settings_of(value).items()]
+    texts, functions = reachable_from(value)
+    if texts or functions:
+        parts.append((f"the text in {name}", ascii(texts).encode()))  # As bytes, it is not saved with the source.
+    return parts + [(function.__name__, function) for function in functions]

@@ -7,7 +7,7 @@ from evalbench._util.names import listing, unique
 from evalbench.core.cases import Cases
 from evalbench.core.identity import key_columns, match_cases
 from evalbench.core.results import WHOLE_TASK, Results, VariantInfo
-from evalbench.engine.fingerprints import fingerprint
+from evalbench.engine.fingerprints import changed_parts, fingerprint
 from evalbench.engine.plan import Plan
 from evalbench.errors import ResumeError
 from evalbench.store.experiments import SavedExperiment
@@ -41,11 +41,12 @@ def _variants(saved: Results, plan: Plan) -> list[VariantInfo]:
     """Those that the plan leaves out stay as they are."""
     if plan.settings.repeats < saved.repeats:
         raise _refusal(saved, f"it was run with repeats={saved.repeats}")
-    before, today = ({info.name: info for info in group} for group in (saved.variants, [v.info for v in plan.variants]))
+    before = {info.name: info for info in saved.variants}
+    today = {variant.name: variant.info for variant in plan.variants}
     for name in before.keys() & today.keys():
         now = today[name].fingerprint | today[name].folded_fingerprint
         then = before[name].fingerprint or before[name].folded_fingerprint
-        if changed := [part for part, value in then.items() if now.get(part) != value]:
+        if changed := changed_parts(then, now):
             names = {digest(part): part for part in fingerprint(plan.tasks[name])}
             part = names.get(changed[0], "a dict that it names") if changed[0].startswith("#") else changed[0]
             raise _refusal(saved, f"in the variant {name!r}, {part} has changed", "Give the variant a new name")

@@ -121,7 +121,9 @@ def members(kind: type) -> list[tuple[str, Any]]:
 
 
 def is_users(filename: str | None) -> bool:
-    return filename is not None and not filename.startswith(_NOT_THE_USERS) and "site-packages" not in filename
+    if filename is None or filename.startswith(_NOT_THE_USERS):
+        return False
+    return "site-packages" not in filename and "dist-packages" not in filename
 
 
 def is_users_class(kind: type) -> bool:

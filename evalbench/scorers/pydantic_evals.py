@@ -34,7 +34,7 @@ def _is(given: Any, name: str) -> bool:
 
 @dataclass(repr=False)
 class PydanticEvaluator(Scorer):
-    """`settings` is there for the fingerprint, which does not look into a library's objects."""
+    """`settings` is there for the fingerprint, which does not look into an evaluator."""
 
     evaluator: Any
     settings: list[Any] = field(init=False)

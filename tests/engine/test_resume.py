@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import openai
 import pandas as pd
@@ -200,3 +202,75 @@ def test_a_large_array_is_fingerprinted_by_its_bytes(holder, monkeypatch):
     values[500, 500] = 1
     with pytest.raises(ResumeError, match="index has changed"):
         eb.run(questions(1), task_with(values), resume=True)
+
+
+AGENTS = {
+    "pydantic-ai": """
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+agent = Agent(TestModel(), instructions="Be terse", model_settings={"temperature": 0.1}, retries=1)
+@agent.tool_plain
+def weather(city: str):
+    "Gives the weather"
+    return "sunny"
+async def task():
+    return (await agent.run("x")).output
+""",
+    "openai-agents": """
+from agents import Agent, ModelSettings, function_tool
+@function_tool
+def weather(city: str):
+    "Gives the weather"
+    return "sunny"
+agent = Agent(name="a", instructions="Be terse", tools=[weather], model_settings=ModelSettings(temperature=0.1))
+def task():
+    return agent.name
+""",
+    "langgraph": """
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+def weather(city: str):
+    "Gives the weather"
+    return "sunny"
+model = ChatOpenAI(model="m", api_key="k", temperature=0.1, max_retries=1)
+agent = create_agent(model, [weather], system_prompt="Be terse")
+def task():
+    return agent.name
+""",
+}
+
+
+@pytest.mark.parametrize("library", AGENTS)
+def test_resume_refuses_an_edit_anywhere_in_a_librarys_agent(library):
+    source = AGENTS[library]
+    tried = define(source)
+    eb.run(questions(1), tried, name="a try before the run")
+    first = eb.run(questions(1), tried)
+    for old, new in [("terse", "kind"), ("Gives the", "Finds the"), ('"sunny"', '"wet"'), ("0.1", "0.9")]:
+        with pytest.raises(ResumeError, match="has changed"):
+            eb.run(questions(2), define(source.replace(old, new)), resume=True)
+    assert eb.run(questions(2), define(source.replace("retries=1", "retries=9")), resume=True).id == first.id
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])
+def test_a_librarys_clocks_and_ids_are_no_change(folder, tmp_path):
+    (path := tmp_path / folder / "clocked.py").parent.mkdir()
+    path.write_text("""
+import time, uuid
+class Client:
+    def __init__(self, model, session=None):
+        self.model, self.session, self.made, self.when = model, session or uuid.uuid4().hex, time.time(), time.ctime()
+""")
+    source = f"""
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("clocked", {str(path)!r})
+sys.modules["clocked"] = clocked = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(clocked)
+client = clocked.Client("small")
+def task(): return client.model
+"""
+    first = eb.run(questions(1), define(source))
+    time.sleep(1)
+    assert eb.run(questions(2), define(source), resume=True).id == first.id
+    with pytest.raises(ResumeError, match="client.model has changed"):
+        eb.run(questions(2), define(source.replace("small", "large")), resume=True)
