@@ -1,6 +1,6 @@
 """What is said to a model and by it, in no provider's format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -43,12 +43,17 @@ P = TypeVar("P", bound=Part)
 class Message:
     """One turn of a conversation.
 
-    `original` is the JSON that it was read from. That goes back to the provider unchanged, and is not saved.
+    `native` has the JSON that a provider or a user wrote for it, by the path of its protocol. A request in that
+    protocol sends it unchanged, with what parts cannot hold, such as signed reasoning. It is not saved.
     """
 
     role: str
     parts: tuple[Part, ...] = ()
-    original: Any = field(default=None, compare=False, repr=False)
+    native: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, role: str, *content: str | Media) -> "Message":
+        return cls(role, tuple(Text(item) if isinstance(item, str) else item for item in content if item))
 
     def only(self, kind: type[P]) -> list[P]:
         return [part for part in self.parts if isinstance(part, kind)]
@@ -81,16 +86,17 @@ class Usage:
 
     @property
     def tokens(self) -> int | None:
-        given, written = self.input_tokens, self.output_tokens
-        return None if given is None or written is None else given + written
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
 
     @property
     def is_cached(self) -> bool:
         return self.cached_calls == self.calls > 0
 
     def __add__(self, other: "Usage") -> "Usage":
-        ours, theirs = ([getattr(usage, name) for name in self.__slots__] for usage in (self, other))
-        sums: list[Any] = [None if a is None or b is None else a + b for a, b in zip(ours, theirs, strict=True)]
+        pairs = [(getattr(self, name), getattr(other, name)) for name in self.__slots__]
+        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
         return Usage(*sums)
 
 

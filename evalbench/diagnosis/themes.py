@@ -6,10 +6,10 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,21 +29,16 @@ from evalbench.display.progress import progress_listener
 from evalbench.engine.model_calls import ModelCalls
 from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError, StoreError
-from evalbench.models.backend import Answer
 from evalbench.models.chat import Chat
-from evalbench.models.content import InlineMedia
-from evalbench.models.gateway import fetch
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.models.providers import LOCAL
-from evalbench.scorers.judges.chat import ChatJudge, fenced
+from evalbench.scorers.judges.chat import ChatJudge, evidence_message
 from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.questions import choice, yes_no
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.opening import open_store
-
-T = TypeVar("T")
 
 _OTHER = "other"
 _CASES_COMPARED = 60
@@ -148,9 +143,7 @@ class Themes:
         return {position: value for position, (value, error) in outcomes if not error}
 
     def _note(self, chat: Chat, position: int) -> str:
-        media = InlineMedia()
-        content = media.content(fenced(self._evidence(position), media))
-        return _reply(chat, [{"role": "user", "content": content}], _NOTE, self._read_note)
+        return chat.ask(evidence_message(self._evidence(position)), _NOTE, self._read_note)
 
     def _read_note(self, reply: str) -> str:
         if not (note := one_line(as_text(reply), 400)):
@@ -167,7 +160,9 @@ class Themes:
         many = {"minItems": 1, "maxItems": room.themes} if room.tokens else {}
         schema = _object(themes={"type": "array", "items": _object(**parts)} | many)
         chat = Chat(self.model, schema, {"max_tokens": room.tokens and 3 * room.tokens * room.themes})
-        return _reply(chat, fenced({"notes": "\n".join(notes)}), _GROUP.format(most=room.themes), self._read_themes)
+        return chat.ask(
+            evidence_message({"notes": "\n".join(notes)}), _GROUP.format(most=room.themes), self._read_themes
+        )
 
     def _read_themes(self, reply: Any) -> dict[str, Theme]:
         found = [Theme(*(one_line(one[part], 300) for part in Theme._fields)) for one in reply["themes"]]
@@ -247,15 +242,6 @@ class Themes:
 
 def _object(**properties: Mapping[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-def _reply(chat: Chat, messages: Any, system: str, read: Callable[[Any], T]) -> T:
-    """One that `read` raises on is not cached, so the next call asks again."""
-
-    def check(answer: Answer) -> T:
-        return read(chat.read(answer.completion))
-
-    return check(fetch(replace(chat.call(messages, system), check=check)))
 
 
 def _payments(database: Database, results: Results) -> Callable[[Payer, Usage], None]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalbench.core.messages import Completion, Message
@@ -24,8 +24,11 @@ class Backend(ABC):
         """Slow first-time work, kept out of the call's latency and skipped on a cache hit."""
 
     @abstractmethod
-    async def post(self, path: str, body: Body) -> Body:
-        """The reply, or a `ModelError`."""
+    async def post(self, call: "Call") -> Body:
+        """The reply as JSON that `call.read` reads, or a `ModelError`.
+
+        A backend sends either `call.body`, or `call.messages` and `call.options` in a form of its own.
+        """
 
 
 class Answer(NamedTuple):
@@ -39,7 +42,9 @@ class Answer(NamedTuple):
 
 @dataclass
 class Call:
-    """One request. `messages` are those in its body, and `read` is its protocol's reader of replies.
+    """One request. `path` and `body` are its key in the cache, and `read` is its protocol's reader of replies.
+
+    A chat request's body was written from `messages` and `options`, which are spelt as in Chat Completions.
 
     A reply that `check` raises on is not cached. `is_wrapped` marks a call by the user's own client, and an agent's
     endpoint is not `is_billed`.
@@ -50,6 +55,7 @@ class Call:
     path: str
     body: Body
     messages: Sequence[Message] = ()
+    options: Body = field(default_factory=dict)
     read: Callable[[Body], Completion] = read_usage_only
     check: Callable[[Answer], object] | None = None
     is_wrapped: bool = False

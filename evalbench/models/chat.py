@@ -1,23 +1,23 @@
 """`chat` and `achat`, and the chat request that prompts and judges share with them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from evalbench._util.media import Media
 from evalbench._util.secrets import remember_request, without_values
-from evalbench._util.values import as_text, jsonable, plain, require_text, shorten
-from evalbench.core.messages import Completion, ToolCall
+from evalbench._util.values import as_text, jsonable, plain, shorten
+from evalbench.core.messages import Completion, Message, ToolCall
 from evalbench.errors import ModelError, SetupError, UsageError
-from evalbench.models.backend import Backend, Call
+from evalbench.models.backend import Answer, Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
-from evalbench.models.protocols import PROTOCOLS, read_messages
-from evalbench.models.protocols import chat as chat_protocol
+from evalbench.models.protocols import PROTOCOLS, messages_to_send
 from evalbench.models.protocols.base import Body, get
+from evalbench.models.protocols.chat import as_dicts
 from evalbench.models.protocols.messages import import_sdk
 from evalbench.models.providers import CUSTOM, LOCAL, TYPESAFE, Api
 from evalbench.models.schemas import Schema
@@ -27,6 +27,7 @@ _ONLY_RESPONSES = re.compile(r"-pro\b|codex|deep-research")
 _EXTRAS = ("extra_headers", "extra_query", "extra_body")
 
 Messages = str | Sequence[Mapping[str, Any]]
+T = TypeVar("T")
 
 
 class Reply(str):
@@ -79,38 +80,36 @@ class Chat:
         if self._api == "messages":
             import_sdk()
 
-    def call(self, messages: Messages, system: str | None = None, *, may_answer: bool = False) -> Call:
+    def call(self, messages: Sequence[Message], system: str | None = None, *, may_answer: bool = False) -> Call:
         """`may_answer` lifts a `tool_choice` that forces a call."""
-        turns, protocol = _turns(messages), PROTOCOLS[self._api]
         options = {name: value for name, value in self._options.items() if name != "tool_choice" or not may_answer}
         if self.schema is not None and not self._enforces(self._options.get("response_format")):
             system = "\n\n".join(filter(None, [system, self.schema.instruction()]))
-        if system:
-            turns.insert(0, {"role": "system", "content": system})
-        given = read_messages(turns)
-        if self.model.provider is LOCAL and any(message.only(Media) for message in given):
+        messages = [Message.of("system", system), *messages] if system else list(messages)
+        if self.model.provider is LOCAL and any(message.only(Media) for message in messages):
             raise SetupError("Local models read text only. For images, use a server such as Ollama.")
-        body = protocol.write_request(self.model.id, given, options)
-        return Call(
-            self._endpoint, self._backend(), protocol.PATH, body, given, partial(protocol.read_reply, request=body)
-        )
-
-    def reply(self, completion: Completion) -> Reply:
-        require_answer(completion, self.model.name)
-        message, reply = completion.message, Reply(completion.message.text)
-        turn = (
-            message.original if self._api == "chat" else chat_protocol.write_reply(message, PROTOCOLS[self._api].PATH)
-        )
-        reply.message, reply.reasoning = plain(turn), message.reasoning or None
-        reply.tool_calls, reply.finish_reason = message.only(ToolCall), completion.finish_reason
-        return reply
+        protocol = PROTOCOLS[self._api]
+        body = protocol.write_request(self.model.id, messages, options)
+        read = partial(protocol.read_reply, request=body)
+        return Call(self._endpoint, self._backend(), protocol.PATH, body, messages, options, read)
 
     def read(self, completion: Completion) -> Any:
-        """The reply or, with a schema, the value in it."""
-        reply = self.reply(completion)
-        if reply.finish_reason == "length" and self.schema is not None:
-            raise ModelError(f"The reply of {self.model.name} was cut off at the token limit: {shorten(reply, 500)!r}")
-        return reply if self.schema is None else self.schema.parse(reply)
+        """The `Reply` or, with a schema, the value in it."""
+        require_answer(completion, self.model.name)
+        text = completion.message.text
+        if self.schema is None:
+            return _as_reply(completion)
+        if completion.finish_reason == "length":
+            raise ModelError(f"The reply of {self.model.name} was cut off at the token limit: {shorten(text, 500)!r}")
+        return self.schema.parse(text)
+
+    def ask(self, message: Message, system: str, parse: Callable[[Any], T]) -> T:
+        """What `parse` makes of the result of `read`. A reply that it raises on is not cached."""
+
+        def parsed(answer: Answer) -> T:
+            return parse(self.read(answer.completion))
+
+        return parsed(fetch(replace(self.call([message], system), check=parsed)))
 
     def _enforces(self, shape: Body | None) -> bool:
         """Whether the server holds the reply to this `response_format`, so that the prompt need not spell it out."""
@@ -130,11 +129,10 @@ class Chat:
     def _wire_options(self) -> Body:
         options = {name: value for name, value in self.parameters.items() if name not in _EXTRAS}
         options |= self.parameters.get("extra_body", {})
+        length = self.model.provider.length_parameter if self._api == "chat" else "max_tokens"
         for spelling in ("max_tokens", "max_completion_tokens"):
             if spelling in options:
-                options[self.model.provider.length_parameter if self._api == "chat" else "max_tokens"] = options.pop(
-                    spelling
-                )
+                options[length] = options.pop(spelling)
         if self.schema is not None:
             options["response_format"] = self.schema.response_format()
         shape = get(options.get("response_format"), "json_schema")
@@ -149,6 +147,16 @@ class Chat:
         return options
 
 
+def _as_reply(completion: Completion) -> Reply:
+    message = completion.message
+    reply = Reply(message.text)
+    [reply.message] = plain(as_dicts([message]))
+    reply.reasoning = message.reasoning or None
+    reply.tool_calls = message.only(ToolCall)
+    reply.finish_reason = completion.finish_reason
+    return reply
+
+
 def _choose_api(model: Model, parameters: Body) -> Api:
     """OpenAI's reasoning models take tools on Chat Completions only with their reasoning turned off."""
     if model.api is not None or model.provider.name not in ("openai", "azure"):
@@ -160,7 +168,8 @@ def _choose_api(model: Model, parameters: Body) -> Api:
 
 def require_answer(completion: Completion, name: str) -> None:
     """Raises for a reply that is the model's own failure to answer."""
-    message, reason = completion.message, completion.finish_reason or "none given"
+    message = completion.message
+    reason = completion.finish_reason or "none given"
     if completion.refusal:
         raise ModelError(f"{name} refused: {completion.refusal}")
     if reason.startswith("content_filter"):
@@ -169,20 +178,6 @@ def require_answer(completion: Completion, name: str) -> None:
     if not message.text and not message.only(ToolCall) and (has_thought or reason == "length"):
         cause = "it was cut off at the token limit" if reason == "length" else "it only reasoned"
         raise ModelError(f"{name} gave no answer: {cause} (finish reason: {reason}).")
-
-
-def _turns(messages: Messages) -> list[Body]:
-    if isinstance(messages, str):
-        return [{"role": "user", "content": str(messages)}]
-    turns = require_text(plain(messages), "A message")
-    if not isinstance(turns, list | tuple) or not all(isinstance(turn, dict) and "role" in turn for turn in turns):
-        raise UsageError(
-            f"Messages are text, or a list of dicts with a role and content, not {shorten(repr(messages), 200)}."
-        )
-    for turn in turns:
-        if isinstance(content := turn.get("content"), list | tuple | Media):
-            turn["content"] = [*map(chat_protocol.write_part, [content] if isinstance(content, Media) else content)]
-    return list(jsonable(turns))
 
 
 def chat(
@@ -219,7 +214,7 @@ def chat(
         ModelError: The model refused, gave reasoning but no answer, or missed the schema.
     """
     request = Chat(model, schema, params)
-    return request.read(fetch(request.call(messages, system)).completion)
+    return request.read(fetch(request.call(messages_to_send(messages), system)).completion)
 
 
 async def achat(
@@ -232,4 +227,4 @@ async def achat(
 ) -> Any:
     """`chat` for async functions, with the same arguments and result."""
     request = Chat(model, schema, params)
-    return request.read((await afetch(request.call(messages, system))).completion)
+    return request.read((await afetch(request.call(messages_to_send(messages), system))).completion)

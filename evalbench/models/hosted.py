@@ -19,7 +19,7 @@ from evalbench._util.addresses import without_query
 from evalbench._util.background import in_thread
 from evalbench._util.proxies import proxy_for
 from evalbench.errors import CutOff, SetupError, Unreachable
-from evalbench.models.backend import Backend
+from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import read_response
 from evalbench.models.model import Model
 from evalbench.models.protocols import messages
@@ -84,12 +84,14 @@ class Hosted(Backend):
                 _sessions[settings] = _connect(self._url)
         self._session = _sessions[settings]
 
-    async def post(self, path: str, body: Body) -> Body:
+    async def post(self, call: Call) -> Body:
         import aiohttp
 
-        source, url = self._model.name, _without_login(self._address(path))
+        source = self._model.name
+        url = _without_login(self._address(call.path))
+        data = json.dumps(call.body).encode()
         try:
-            async with self._session.post(url, data=json.dumps(body).encode(), middlewares=[self._sign]) as response:
+            async with self._session.post(url, data=data, middlewares=[self._sign]) as response:
                 content = await response.read()
         except aiohttp.ClientError as error:
             broken = (aiohttp.ServerConnectionError, aiohttp.ClientPayloadError, aiohttp.ClientOSError)

@@ -179,7 +179,7 @@ class SharedRequest:
                 raise Stopped
             self._sent_at = perf_counter()
         try:
-            reply = await self.call.backend.post(self.call.path, self.call.body)
+            reply = await self.call.backend.post(self.call)
             self._seconds = self.answering_time()
             completion = _read(self.call, reply)
             self._has_reply = True

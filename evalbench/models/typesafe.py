@@ -4,7 +4,7 @@ from typing import Any
 
 from evalbench._util.background import in_thread
 from evalbench.errors import ModelError, SetupError, Unreachable
-from evalbench.models.backend import Backend
+from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import classify
 from evalbench.models.hosted import endpoint_identity, sendable
 from evalbench.models.model import Model
@@ -44,8 +44,10 @@ class TypeSafe(Backend):
                 )
         self._client = _clients[settings]
 
-    async def post(self, path: str, body: Body) -> Body:
-        sdk, name = import_sdk(), self._model.name
+    async def post(self, call: Call) -> Body:
+        sdk = import_sdk()
+        name = self._model.name
+        body = call.body
         try:
             response = await self._client.system_one(
                 body["state"], body["questions"], model=body["model"], extra_headers=self._headers

@@ -111,8 +111,8 @@ class _Transport:
         model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
         backend = _Relay(name, request, send, self._httpx)
         if protocol := next((one for one in PROTOCOLS.values() if address.endswith(one.PATH)), None):
-            messages, read_reply = protocol.read_request(body), partial(protocol.read_reply, request=body)
-            return Call(model, backend, "", body, messages, read_reply, is_wrapped=True)
+            read_reply = partial(protocol.read_reply, request=body)
+            return Call(model, backend, "", body, protocol.read_request(body), read=read_reply, is_wrapped=True)
         read = read_embeddings if address.endswith("/embeddings") else read_usage_only
         return Call(model, backend, "", body, read=read, is_wrapped=True)
 
@@ -140,7 +140,7 @@ class _Relay(Backend):
         self._request = request
         self.identity = endpoint_identity(str(request.url), request.headers)
 
-    async def post(self, path: str, body: Body) -> Body:
+    async def post(self, call: Call) -> Body:
         try:
             response = await self._send_and_follow()
         except self._httpx.LocalProtocolError:
@@ -157,7 +157,7 @@ class _Relay(Backend):
                 vars(fault).update(timeout=error, retry_after=math.inf)
             raise fault from None
         try:
-            if body.get("stream") and response.is_success:
+            if call.body.get("stream") and response.is_success:
                 return read_stream(self._name, response.text)
             return read_response(self._name, response.status_code, response.text, response.headers)
         except ModelError as error:

@@ -14,13 +14,14 @@ from evalbench._util.names import find_column, listing, name_of, require_count
 from evalbench._util.reportable import FixedOutput, text_html
 from evalbench._util.values import as_text, plain, require_text, shorten
 from evalbench.core.cases import Cases
-from evalbench.core.messages import Completion
+from evalbench.core.messages import Completion, Message
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.chat import Chat
 from evalbench.models.content import InlineMedia
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.model import Model
+from evalbench.models.protocols import messages_to_send
 from evalbench.tasks.base import Task
 from evalbench.tasks.tools import Tool, check_names, run_tools
 
@@ -179,16 +180,19 @@ class Prompt(Task):
                     suspects = [column for name, column in columns.items() if name in kinds]
                     raise UsageError(f"{error} See the column {listing(suspects)}." if suspects else error) from None
 
+    def messages(self, /, **values: Any) -> list[Message]:
+        return messages_to_send(self.render(**values))
+
     def call(self, /, **values: Any) -> Call:
-        return self._chat.call(self.render(**values))
+        return self._chat.call(self.messages(**values))
 
     def read(self, completion: Completion) -> Any:
         return self._chat.read(completion)
 
     async def run(self, /, **values: Any) -> Any:
-        return await self.answer(self.render(**values))
+        return await self.answer(self.messages(**values))
 
-    async def answer(self, messages: list[dict[str, Any]]) -> Any:
+    async def answer(self, messages: list[Message]) -> Any:
         """With tools, their calls, their results and the reply are appended to `messages`."""
         if self._tools:
             return await run_tools(self._chat, messages, self._tools, self.max_steps)

@@ -13,11 +13,11 @@ from evalbench._util.background import in_thread
 from evalbench._util.names import listing, name_of, suggest
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, plain, require_text, shorten
-from evalbench.core.messages import ToolCall
+from evalbench.core.messages import Media, Message, ToolCall, ToolResult
 from evalbench.core.spans import Span
 from evalbench.errors import ModelError, Stopped, UsageError
-from evalbench.models.chat import Chat
-from evalbench.models.content import InlineMedia
+from evalbench.models.chat import Chat, require_answer
+from evalbench.models.content import InlineMedia, user_message
 from evalbench.models.faults import provider_fault
 from evalbench.models.gateway import afetch
 from evalbench.models.protocols.base import Body
@@ -82,22 +82,22 @@ def check_names(tools: Sequence[Tool]) -> None:
 
 
 async def run_tools(
-    chat: Chat, messages: list[Body], tools: Sequence[Tool], max_steps: int, system: str | None = None
+    chat: Chat, messages: list[Message], tools: Sequence[Tool], max_steps: int, system: str | None = None
 ) -> Any:
     """Ask, run the tools that the model calls, and ask again until it answers. `messages` grows as it goes."""
     for step in range(1, max_steps + 1):
         completion = (await afetch(chat.call(messages, system, may_answer=step > 1))).completion
-        reply = chat.reply(completion)
-        messages.append(reply.message)
-        if not reply.tool_calls:
+        require_answer(completion, chat.model.name)
+        messages.append(completion.message)
+        calls = completion.message.only(ToolCall)
+        if not calls:
             return chat.read(completion)
         if step < max_steps:
-            spans = _requested(reply.tool_calls)
-            results = await asyncio.gather(*map(partial(_run_tool, tools), reply.tool_calls, spans))
+            results = await asyncio.gather(*map(partial(_run_tool, tools), calls, _requested(calls)))
+            messages += [Message("tool", (result,)) for result, _ in results]
             # Not every protocol takes media in a tool's result, and all take it from the user.
-            messages += [result for result, _ in results]
             if media := [part for _, parts in results for part in parts]:
-                messages.append({"role": "user", "content": ["The tools returned these:", *media]})
+                messages.append(user_message("The tools returned these:", *media))
     raise ModelError(f"The model was still calling tools at the limit of {max_steps} steps. See max_steps=.")
 
 
@@ -107,21 +107,19 @@ def _requested(calls: Sequence[ToolCall]) -> list[Span]:
     waiting = [] if place is None else [span for span in place.trace.spans if is_unanswered(span)]
     spans = []
     for call in calls:
-        same = (
-            at
-            for at, one in enumerate(waiting)
-            if (one.name, one.call_id, one.input) == (call.name, call.id, call.arguments)
-        )
-        spans.append(Span("tool", call.name) if (at := next(same, None)) is None else waiting.pop(at))
-        spans[-1].start = time.time()
+        asked = (call.name, call.id, call.arguments)
+        same = [at for at, span in enumerate(waiting) if (span.name, span.call_id, span.input) == asked]
+        span = waiting.pop(same[0]) if same else Span("tool", call.name)
+        span.start = time.time()
+        spans.append(span)
     return spans
 
 
-async def _run_tool(tools: Sequence[Tool], call: ToolCall, span: Span) -> tuple[Body, list[Any]]:
-    """The message for the model, and any media in the result. A tool's own error is for the model to deal with."""
+async def _run_tool(tools: Sequence[Tool], call: ToolCall, span: Span) -> tuple[ToolResult, list[Media]]:
+    """The result, and any media in it. A tool's own error is for the model to deal with."""
     if (place := current.get()) is not None:
         current.set(Place(place.trace, span.id))
-    media, answer = InlineMedia(), {"role": "tool", "tool_call_id": call.id}
+    media = InlineMedia()
     try:
         by_name = {tool.name: tool for tool in tools}
         if call.name not in by_name:
@@ -130,13 +128,12 @@ async def _run_tool(tools: Sequence[Tool], call: ToolCall, span: Span) -> tuple[
             raise ValueError(f"The arguments are not a JSON object: {shorten(as_text(call.arguments), 200)}")
         result = await in_thread(partial(copy_context().run, by_name[call.name].call, plain(call.arguments)))
         span.output = plain(await result if inspect.isawaitable(result) else result)
-        content = media.content(as_text(media.marked(require_text(span.output, f"The result of {call.name}"))))
+        parts = media.parts(as_text(media.marked(require_text(span.output, f"The result of {call.name}"))))
     except Exception as error:
         span.error = describe(error)
         if isinstance(error, Stopped | UsageError) or provider_fault(error) is not None:
             raise
-        return answer | {"content": span.error, "is_error": True}, []
+        return ToolResult(call.id, span.error, is_error=True), []
     finally:
         span.end = time.time()
-    parts = [content] if isinstance(content, str) else content
-    return answer | {"content": "".join(map(str, parts))}, [part for part in parts if not isinstance(part, str)]
+    return ToolResult(call.id, "".join(map(str, parts))), [part for part in parts if isinstance(part, Media)]

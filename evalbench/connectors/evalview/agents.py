@@ -131,7 +131,7 @@ class _PythonAgent(turns):
     """A function of the query, and of `context` and `messages` if it has those parameters."""
 
     def job(self, conversation: Conversation) -> Callable[[], Any]:
-        offered = {"context": conversation.context, "messages": conversation.messages[:-1]}
+        offered = {"context": conversation.context, "messages": conversation.as_dicts()[:-1]}
         taken = {
             name: plain(value) for name, value in offered.items() if name in inspect.signature(self.agent).parameters
         }

@@ -68,7 +68,7 @@ class http(RemoteAgent):
         return self._request, self._answer, self._tool_calls
 
     async def reply(self, conversation: Conversation) -> Any:
-        history = {"session_id": conversation.id, "messages": conversation.messages[:-1]}
+        history = {"session_id": conversation.id, "messages": conversation.as_dicts()[:-1]}
         context = conversation.context | history if conversation.has_several_turns else conversation.context
         text = await self.post(self.url, self._request(conversation.query, context))
         return _read_lines(text, conversation.report) if self._stream else self._read(parse(text), conversation)

@@ -1,22 +1,18 @@
 """Messages as LangSmith's own integrations write them: OpenAI's chat format, with blocks for reasoning."""
 
+from dataclasses import replace
 from typing import Any
 
-from evalbench._util.values import as_text
 from evalbench.core.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
+from evalbench.models.protocols.chat import write_tool_call, write_tool_result
 
 
 def chat_messages(message: Message) -> list[dict[str, Any]]:
     """Each tool result is a message of its own."""
     results = [
-        {"role": "tool", "tool_call_id": result.id, "content": as_text(result.content)}
-        | ({"status": "error"} if result.is_error else {})
-        for result in message.only(ToolResult)
+        write_tool_result(one) | ({"status": "error"} if one.is_error else {}) for one in message.only(ToolResult)
     ]
-    calls = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": as_text(call.arguments or {})}}
-        for call in message.only(ToolCall)
-    ]
+    calls = [write_tool_call(replace(call, arguments=call.arguments or {})) for call in message.only(ToolCall)]
     blocks = [_block(part) for part in message.parts if isinstance(part, Text | Reasoning | Media)]
     if results and not blocks and not calls:
         return results

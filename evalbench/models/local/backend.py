@@ -8,7 +8,7 @@ from functools import cache
 
 from evalbench._util.background import in_thread
 from evalbench.errors import ModelError, SetupError
-from evalbench.models.backend import Backend
+from evalbench.models.backend import Backend, Call
 from evalbench.models.downloads import ModelFiles, find_model
 from evalbench.models.local.engine import Engine, Generated
 from evalbench.models.local.llama_config import LlamaConfig, read_llama_config
@@ -41,9 +41,9 @@ class Local(Backend):
         if self._engine is None:
             await in_thread(self._loaded)
 
-    async def post(self, path: str, body: Body) -> Body:
+    async def post(self, call: Call) -> Body:
         cancelled = threading.Event()
-        generating = asyncio.ensure_future(in_thread(lambda: self._generate(body, cancelled)))
+        generating = asyncio.ensure_future(in_thread(lambda: self._generate(call, cancelled)))
         try:
             reply = await asyncio.shield(generating)
         finally:
@@ -65,16 +65,16 @@ class Local(Backend):
                 raise SetupError(f"Cannot load {self._name!r}: {_first_line(error)}") from None
             return self._engine
 
-    def _generate(self, body: Body, cancelled: threading.Event) -> Generated:
+    def _generate(self, call: Call, cancelled: threading.Event) -> Generated:
         def check_cancelled() -> None:
             if cancelled.is_set() or _exiting.is_set():
                 raise ModelError("The call was cancelled.")
 
-        settings = read_settings({name: value for name, value in body.items() if name not in ("model", "messages")})
+        settings = read_settings(call.options)
         engine = self._loaded()
         try:
             with _generating:
-                return engine.generate(body["messages"], settings, check_cancelled)
+                return engine.generate(call.body["messages"], settings, check_cancelled)
         except Exception as error:
             raise ModelError(f"{self._name}: {_first_line(error)}") from None
 

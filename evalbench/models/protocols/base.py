@@ -11,10 +11,6 @@ from evalbench.errors import Unavailable
 Body = dict[str, Any]
 
 
-NATIVE = "native"
-"""The key under which an assistant's message keeps its protocol's own form, with any signed reasoning."""
-
-
 class WireProtocol(Protocol):
     """What each protocol's module has. Options come spelt as in Chat Completions, and unknown ones pass through."""
 
@@ -25,11 +21,6 @@ class WireProtocol(Protocol):
     def read_request(self, body: Body) -> list[Message]: ...
 
     def read_reply(self, body: Body, request: Body | None = None) -> Completion: ...
-
-
-def native_form(message: Message, path: str) -> Any:
-    """What this protocol sent as the message, if it did."""
-    return get(get(message.original, NATIVE), path)
 
 
 def get(source: Any, *names: str) -> Any:
@@ -46,10 +37,12 @@ def get(source: Any, *names: str) -> Any:
 
 def read_usage(usage: Any) -> Usage:
     """One call's tokens, as any provider or framework spells them. Its cost is left to `prices`."""
-    given, written = get(usage, "prompt_tokens", "input_tokens"), get(usage, "completion_tokens", "output_tokens")
+    given = get(usage, "prompt_tokens", "input_tokens")
+    written = get(usage, "completion_tokens", "output_tokens")
     if not isinstance(given or written or given, int):
         return Usage()
-    given, written = given or 0, written or 0
+    given = given or 0
+    written = written or 0
     inputs = get(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
     outputs = get(usage, "completion_tokens_details", "output_tokens_details", "output_token_details")
     read = (
@@ -57,7 +50,8 @@ def read_usage(usage: Any) -> Usage:
     )
     stored = get(inputs, "cache_write_tokens", "cache_creation") or 0
     if get(usage, "prompt_tokens") is None and not inputs:  # Anthropic alone counts its cache apart from the input.
-        read, stored = (get(usage, f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        read = get(usage, "cache_read_input_tokens") or 0
+        stored = get(usage, "cache_creation_input_tokens") or 0
         given += read + stored
     # xAI leaves reasoning out of completion_tokens, but not out of the total or the bill.
     written = max(written, (get(usage, "total_tokens") or 0) - given)
@@ -69,7 +63,12 @@ def read_usage(usage: Any) -> Usage:
 def text_parts(role: str, text: str) -> list[Part]:
     """Many open models write their reasoning into the text, between tags."""
     reasoning, answer = split_reasoning(text) if role == "assistant" else (None, text)
-    return [*([Reasoning(reasoning)] if reasoning else []), *([Text(answer)] if answer else [])]
+    parts: list[Part] = []
+    if reasoning:
+        parts.append(Reasoning(reasoning))
+    if answer:
+        parts.append(Text(answer))
+    return parts
 
 
 def no_answer(reply: Body) -> Unavailable:

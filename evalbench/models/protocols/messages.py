@@ -1,13 +1,15 @@
 """Anthropic's Messages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from evalbench._util.media import media_in
 from evalbench._util.values import as_text
 from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from evalbench.errors import SetupError
-from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.chat import written_parts
 
 PATH = "messages"
 VERSION = "2026-10-21"
@@ -80,15 +82,10 @@ def _write_choice(choice: Any, is_parallel: bool) -> Body:
 
 
 def _write_blocks(message: Message) -> list[Body]:
-    if turn := native_form(message, PATH):
+    if turn := message.native.get(PATH):
         return list(turn["content"])
-    given = get(message.original, "content")
     # A user may have marked where Anthropic's cache is to end.
-    marks = {
-        part.get("text"): part["cache_control"]
-        for part in (given if isinstance(given, list) else ())
-        if "cache_control" in part
-    }
+    marks = {part.get("text"): part["cache_control"] for part in written_parts(message) if "cache_control" in part}
     blocks: list[Body] = []
     for part in message.parts:
         match part:
@@ -119,7 +116,9 @@ def read_request(body: Body) -> list[Message]:
 def read_reply(body: Body, request: Body | None = None) -> Completion:
     if not isinstance(body.get("content"), list):
         raise no_answer(body)
-    message, reason = read_message({"role": "assistant", "content": body.get("content")}), body.get("stop_reason")
+    turn = {"role": "assistant", "content": body["content"]}
+    message = replace(read_message(turn), native={PATH: turn})
+    reason = body.get("stop_reason")
     refusal = (message.text or "no reason was given") if reason == "refusal" else None
     completion = Completion(
         message, _FINISH_REASONS.get(reason or "", reason), read_usage(body.get("usage")), body.get("model"), refusal
@@ -129,11 +128,15 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
 
 def read_message(turn: Body) -> Message:
     role, content = turn.get("role") or "assistant", turn.get("content") or []
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return Message(role, tuple(part for block in blocks for part in _read_block(role, block)), turn)
+    blocks = [content] if isinstance(content, str) else content
+    return Message(role, tuple(part for block in blocks for part in _read_block(role, block)))
 
 
-def _read_block(role: str, block: Body) -> list[Part]:
+def _read_block(role: str, block: Body | Media | str) -> list[Part]:
+    if isinstance(block, Media):
+        return [block]
+    if isinstance(block, str):
+        return text_parts(role, block)
     match block.get("type"):
         case "text":
             return text_parts(role, block["text"])

@@ -7,7 +7,8 @@ from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from evalbench.errors import SetupError
-from evalbench.models.protocols.base import Body, get, native_form, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.chat import written_parts
 
 PATH = "responses"
 _CALLS = ("function_call", "custom_tool_call", "mcp_call")
@@ -44,10 +45,9 @@ def _flat(tool: Body) -> Body:
 
 
 def _write_items(message: Message) -> list[Body]:
-    if items := native_form(message, PATH):
+    if items := message.native.get(PATH):
         return list(items)
-    given = get(message.original, "content")
-    images = [get(part, "image_url") for part in (given if isinstance(given, list) else ())]
+    images = [part.get("image_url") for part in written_parts(message)]
     details = {get(image, "url"): get(image, "detail") for image in images}
     content = [_write_part(part, details) for part in message.parts if isinstance(part, Text | Media)]
     items = [{"role": message.role, "content": content if message.only(Media) else message.text}] if content else []
@@ -64,7 +64,8 @@ def _write_part(part: Text | Media, details: Body) -> Body:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
     if part.kind == "image":
-        return {"type": "input_image", "image_url": (url := part.as_url()), "detail": details.get(url) or "auto"}
+        url = part.as_url()
+        return {"type": "input_image", "image_url": url, "detail": details.get(url) or "auto"}
     if part.kind != "pdf":
         raise SetupError("OpenAI's Responses take no sound. Use Model(..., api='chat').")
     source = {"file_url": part.url} if part.url else {"filename": "document.pdf", "file_data": part.as_url()}
@@ -82,12 +83,13 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
     items, status = body.get("output"), body.get("status")
     if not isinstance(items, list) or status in ("queued", "in_progress", "failed", "cancelled"):
         raise no_answer(body)
-    message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), items)
+    message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), {PATH: items})
     refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
     reason = get(body.get("incomplete_details"), "reason")
     if reason is None and (items or status):
         reason = "tool_calls" if message.only(ToolCall) else "stop"
-    usage, limit = read_usage(body.get("usage")), get(request, "max_output_tokens")
+    usage = read_usage(body.get("usage"))
+    limit = get(request, "max_output_tokens")
     # llama.cpp calls every reply complete.
     is_at_limit = "incomplete_details" not in body and limit and (usage.output_tokens or 0) >= limit
     completion = Completion(
@@ -101,7 +103,8 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
 
 
 def read_message(item: Body) -> Message:
-    kind, role = item.get("type"), item.get("role") or "assistant"
+    kind = item.get("type")
+    role = item.get("role") or "assistant"
     parts: list[Part] = []
     if kind in _CALLS:
         id = get(item, "call_id", "id")
@@ -109,7 +112,8 @@ def read_message(item: Body) -> Message:
         if (result := get(item, "error", "output")) is not None:  # The provider has called an MCP tool itself.
             parts.append(ToolResult(id, result, bool(item.get("error"))))
     elif kind in _RESULTS:
-        role, parts = "tool", [ToolResult(item.get("call_id"), item.get("output") or "")]
+        role = "tool"
+        parts.append(ToolResult(item.get("call_id"), item.get("output") or ""))
     elif kind in _HOSTED_TOOLS:
         parts.append(ToolCall(kind.removesuffix("_call"), get(item, "action", "queries", "code"), item.get("id")))
     elif kind == "reasoning":
@@ -121,4 +125,4 @@ def read_message(item: Body) -> Message:
                 parts.append(media_in(url, None if "image_url" in part else "application/pdf"))
             elif part.get("type") != "refusal":
                 parts += text_parts(role, part["text"]) if "text" in part else [Text(as_text(part))]
-    return Message(role, tuple(parts), item)
+    return Message(role, tuple(parts))

@@ -1,13 +1,11 @@
 """A model that reads the replies which the rules cannot."""
 
-from dataclasses import replace
 from typing import Any
 
 from evalbench._util.values import as_text, shorten
+from evalbench.core.messages import Message
 from evalbench.errors import ModelError
-from evalbench.models.backend import Answer
-from evalbench.models.chat import Chat
-from evalbench.models.gateway import fetch
+from evalbench.models.chat import Chat, Reply
 from evalbench.models.model import Model
 from evalbench.models.schemas import Schema
 from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_answer
@@ -52,7 +50,8 @@ class AnswerReader:
         except Unread:
             if self._chat is None:
                 raise
-        copied = self._ask(self._chat, text, kind)
+        instructions = _INSTRUCTIONS.format(description=kind.description)
+        copied = self._chat.ask(Message.of("user", fenced({"reply": text})), instructions, self._copied_answer)
         if not copied:
             raise NoAnswer(f"a model found no {kind.noun} in the output")
         try:
@@ -60,13 +59,7 @@ class AnswerReader:
         except Unread:
             raise Unread(f"a model read the answer as {shorten(copied, 80)!r}, which is no {kind.noun}") from None
 
-    def _ask(self, chat: Chat, reply: Any, kind: AnswerType) -> str:
-        def copied(answer: Answer) -> str:
-            text = chat.read(answer.completion)
-            if text.finish_reason == "length":
-                raise ModelError("The model that reads answers was cut off at the token limit.")
-            return str(self._schema.parse(text)["answer"]).strip()
-
-        messages = [{"role": "user", "content": fenced({"reply": reply})}]
-        call = chat.call(messages, system=_INSTRUCTIONS.format(description=kind.description))
-        return copied(fetch(replace(call, check=copied)))
+    def _copied_answer(self, reply: Reply) -> str:
+        if reply.finish_reason == "length":
+            raise ModelError("The model that reads answers was cut off at the token limit.")
+        return str(self._schema.parse(reply)["answer"]).strip()

@@ -8,11 +8,12 @@ from typing import Any
 
 from evalbench._util.names import listing
 from evalbench._util.values import as_text, printable, require_text, shorten
+from evalbench.core.messages import Message
 from evalbench.core.scores import Score
 from evalbench.errors import ModelError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
-from evalbench.models.content import InlineMedia
+from evalbench.models.content import InlineMedia, user_message
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
@@ -60,9 +61,7 @@ class ChatJudge(JudgeModel):
         self._chat.prepare()
 
     def call(self, state: Mapping[str, Any]) -> Call:
-        media = InlineMedia()
-        content = media.content(fenced(state, media))
-        return self._chat.call([{"role": "user", "content": content}], system=self._instructions)
+        return self._chat.call([evidence_message(state)], self._instructions)
 
     def read(self, answer: Answer) -> dict[str, Score]:
         text = self._chat.read(answer.completion)
@@ -114,6 +113,12 @@ class ChatJudge(JudgeModel):
                 answers.append(answer)
                 is_plain |= position in (0, len(sentences) - 1)  # In between, it may quote the output.
         return answers if is_plain else []
+
+
+def evidence_message(state: Mapping[str, Any]) -> Message:
+    """The state, fenced, with its media attached where they stand."""
+    media = InlineMedia()
+    return user_message(*media.parts(fenced(state, media)))
 
 
 def fenced(state: Mapping[str, Any], media: InlineMedia | None = None) -> str:

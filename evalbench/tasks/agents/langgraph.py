@@ -50,7 +50,7 @@ class langgraph(RemoteAgent):
 
     async def reply(self, conversation: Conversation) -> Any:
         url, seen = f"{self.url.rstrip('/')}/threads/{conversation.id}", conversation.memory or set()
-        given = ({} if conversation.memory else conversation.context) | {"messages": conversation.messages[-1:]}
+        given = ({} if conversation.memory else conversation.context) | {"messages": conversation.as_dicts()[-1:]}
         body = {"assistant_id": self._assistant, "input": given, "if_not_exists": "create", "on_disconnect": "cancel"}
         result = parse(await self.post(f"{url}/runs/wait", body))
         thread = await self._read_thread(url, delete=not conversation.has_several_turns)

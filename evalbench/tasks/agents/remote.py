@@ -111,5 +111,5 @@ class _Post(Backend):
     async def get_ready(self) -> None:
         await in_thread(lambda: import_module("aiohttp"))
 
-    async def post(self, path: str, body: Body) -> Body:
-        return {"text": await self._send("POST", path, body)}
+    async def post(self, call: Call) -> Body:
+        return {"text": await self._send("POST", call.path, call.body)}

@@ -11,13 +11,14 @@ from typing import Any
 from evalbench._util.names import require_count
 from evalbench._util.values import as_text, plain
 from evalbench.core.cases import Cases
-from evalbench.core.messages import Completion, total_usage
+from evalbench.core.messages import Completion, Message, total_usage
 from evalbench.core.results import SIMULATED_USER
 from evalbench.errors import ModelError, SetupError, Unavailable, UsageError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
 from evalbench.models.gateway import afetch
 from evalbench.models.model import Model
+from evalbench.models.protocols.chat import as_dicts
 from evalbench.tasks.agents.turns import Agent, Conversation, turns
 from evalbench.tasks.base import Task
 from evalbench.tasks.prompt import Prompt
@@ -102,12 +103,15 @@ class simulate(Task):
             self._agent.prepare(cases)
 
     async def run(self, /, **values: Any) -> Any:
-        trace, columns = paying_trace(), {name: values[name] for name in self._agents_columns}
+        trace = paying_trace()
+        columns = {name: values[name] for name in self._agents_columns}
         user = Trace(trace.run, Origin("user", SIMULATED_USER, trace.origin.case, trace.origin.repeat))
         agent = self._as_agent(columns)
         context = next(iter(columns.values()), None) if agent is self._agent else None
         conversation = Conversation(context or {}, has_several_turns=True)
-        instructions, answer, ended_by = _INSTRUCTIONS.format(user=self._template.render(values)), None, "max_turns"
+        instructions = _INSTRUCTIONS.format(user=self._template.render(values))
+        answer = None
+        ended_by = "max_turns"
         try:
             for _ in range(self._max_turns):
                 text = await self._next_message(conversation, instructions, trace, user)
@@ -120,7 +124,7 @@ class simulate(Task):
             log_output("ended_by", ended_by)
             return answer
         finally:
-            log_output("conversation", conversation.messages)
+            log_output("conversation", conversation.as_dicts())
             trace.paid += user.paid
             trace.user_usage = total_usage(span.usage for span in user.spans)
 
@@ -142,11 +146,8 @@ class simulate(Task):
     async def _next_message(self, conversation: Conversation, instructions: str, trace: Trace, user: Trace) -> str:
         """To the model that plays the user, the agent is the one who asks."""
         swapped = {"user": "assistant", "assistant": "user"}
-        history = [
-            {"role": swapped[turn["role"]], "content": turn["content"] or "(no reply)"}
-            for turn in conversation.messages
-        ]
-        call = self._chat.call([{"role": "user", "content": _GREETING}, *history], instructions)
+        history = [Message.of(swapped[turn.role], turn.text or "(no reply)") for turn in conversation.messages]
+        call = self._chat.call([Message.of("user", _GREETING), *history], instructions)
         call.check = lambda answer: self._read(answer.completion, is_first=not history)
         try:
             with trace.clock.waiting_for():
@@ -170,16 +171,18 @@ class simulate(Task):
 async def _ask(prompt: Prompt, columns: dict[str, Any], history: list[Any], conversation: list[Any]) -> Any:
     """`history` is the conversation as the prompt knows it, with the tool calls and results of earlier turns."""
     history.append(conversation[-1])
-    sent = len(messages := prompt.render(messages=history, **columns))
+    messages = prompt.messages(messages=history, **columns)
+    sent = len(messages)
     answer = await prompt.answer(messages)
-    history += messages[sent:] or [{"role": "assistant", "content": as_text(plain(answer))}]
+    history += as_dicts(messages[sent:] or [Message.of("assistant", as_text(plain(answer)))])
     return answer
 
 
 async def _fetch_as(user: Trace, call: Call, limit: float | None) -> Answer:
     """Each of the user's replies may take as long as a whole trial, not counting rate limits."""
     user.clock = Clock(limit)
-    (context := copy_context()).run(current.set, Place(user))
+    context = copy_context()
+    context.run(current.set, Place(user))
     answer = asyncio.create_task(afetch(call), context=context)
     try:
         while not (await asyncio.wait([answer], timeout=0.1))[0]:

@@ -12,9 +12,10 @@ from evalbench._util.background import in_thread
 from evalbench._util.names import name_of
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, plain, require_text
-from evalbench.core.messages import Usage
+from evalbench.core.messages import Message, Usage
 from evalbench.errors import UsageError
 from evalbench.models.protocols.base import get
+from evalbench.models.protocols.chat import as_dicts
 from evalbench.tasks.agents.frameworks import read_result, read_transcript
 from evalbench.tasks.agents.reports import Report
 from evalbench.tasks.agents.streams import resolve
@@ -31,14 +32,18 @@ class Conversation:
     context: dict[str, Any]
     has_several_turns: bool
     price: Callable[[Usage], float | None] | None = None
-    messages: list[dict[str, Any]] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
     report: Report = field(default_factory=Report)
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     memory: Any = None
 
     @property
     def query(self) -> str:
-        return str(self.messages[-1]["content"])
+        return self.messages[-1].text
+
+    def as_dicts(self) -> list[dict[str, Any]]:
+        """The messages, for the user's own code."""
+        return as_dicts(self.messages)
 
     def take(self, report: Report) -> Any:
         """Make a framework's result this turn's report, and return its answer."""
@@ -70,17 +75,20 @@ class Agent(Task):
         if not isinstance(context or {}, dict):
             raise UsageError(f"An agent's context must be a dict, not {type(context).__name__}.")
         said = given if isinstance(given, list) else [given]
-        conversation, answer = Conversation(context or {}, len(said) > 1, price), None
+        conversation = Conversation(context or {}, len(said) > 1, price)
+        answer = None
         for turn in said:
             answer = await self.take_turn(conversation, as_text(require_text(turn, "The user's turn")))
         if conversation.has_several_turns:
-            log_output("conversation", conversation.messages)
+            log_output("conversation", conversation.as_dicts())
         return answer
 
     async def take_turn(self, conversation: Conversation, said: str) -> Any:
-        trace, number = paying_trace(), len(conversation.messages) // 2 + 1
-        conversation.messages.append({"role": "user", "content": said})
-        conversation.report, first_span = Report(), len(trace.spans)
+        trace = paying_trace()
+        first_span = len(trace.spans)
+        number = len(conversation.messages) // 2 + 1
+        conversation.messages.append(Message.of("user", said))
+        conversation.report = Report()
         with step(f"turn {number}" if conversation.has_several_turns else self.name, said) as turn:
             try:
                 turn.output = await self.reply(conversation)
@@ -90,7 +98,7 @@ class Agent(Task):
                         span.usage = replace(span.usage, cost=conversation.price(span.usage))
                 conversation.report.record(trace, since=first_span)
         _, answer = split_reasoning(as_text(plain(turn.output)))
-        conversation.messages.append({"role": "assistant", "content": answer})
+        conversation.messages.append(Message.of("assistant", answer))
         return turn.output
 
 
@@ -122,7 +130,7 @@ class turns(Agent):
         return self.agent
 
     def job(self, conversation: Conversation) -> Callable[[], Any]:
-        return partial(self.agent, plain(conversation.messages))
+        return partial(self.agent, conversation.as_dicts())
 
     async def reply(self, conversation: Conversation) -> Any:
         result = await in_thread(partial(copy_context().run, self.job(conversation)))
