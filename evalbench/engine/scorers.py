@@ -4,8 +4,8 @@ import hashlib
 import inspect
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from evalbench._util.digests import without_presets
@@ -16,13 +16,12 @@ from evalbench.core.cases import Cases
 from evalbench.core.results import ScorerInfo, scorer_version
 from evalbench.core.scores import OWN_NAME
 from evalbench.core.trial import TRIAL_COLUMNS, Trial
-from evalbench.engine.binding import Parameters, bind_scorer
+from evalbench.engine.binding import Bound, Parameters, bind_scorer
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Metric
-from evalbench.scorers.base import Declared, Scorer
-from evalbench.scorers.fields import OutputScorer
+from evalbench.scorers.base import Declared, Scorer, ScorerDescription
 from evalbench.scorers.pydantic_evals import PydanticEvaluator, is_evaluator
 
 _LOOKS_AT = {"cost": "cost", "latency": "latency", "expected": "correctness", "reference_outputs": "correctness"}
@@ -31,28 +30,22 @@ NamedScorers = Sequence[tuple[str | None, Any]]
 """Each scorer as it was given, with the name that the user chose for it, if any."""
 
 
+@dataclass(eq=False)
 class BoundScorer:
-    def __init__(
-        self, scorer: Scorer, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo], is_named: bool
-    ) -> None:
-        self.scorer, self.info, self.name, self.is_named = scorer, info, info.name, is_named
-        wanted = (
-            Parameters.of(scorer.function)
-            if scorer.fields is None
-            else Parameters(list(scorer.fields), list(scorer.optional_fields))
-        )
-        self.bound = bind_scorer(scorer.function, wanted, cases, f"The scorer {info.name!r}", earlier)
-        self.only_computes = not (scorer.blocks or self.bound.is_async)
-        asks = [*wanted.required, *(["expected"] if wanted.takes_rest and "expected" in wanted.optional else [])]
-        guess = next((dimension for name, dimension in _LOOKS_AT.items() if name in asks), "output")
-        info.checks = dict(scorer.dimensions) or {OWN_NAME: guess}
-        info.tools = scorer.expected_tools if isinstance(scorer.expected_tools, str) else list(scorer.expected_tools)
-        row: dict[str, Any] = defaultdict(str)  # Filling the parameters from an empty row shows what they read.
-        self.bound.for_trial(row, Trial(0, "", 0))
-        info.columns = sorted(row)
-        if "scores" in self.bound.sources:
-            info.scorers = scorer.scorers_read([one for one in earlier if one.name != info.name])
-        info.variants = list(scorer.variants_read)
+    """A scorer with its column in an experiment, and with its parameters matched to the data."""
+
+    scorer: ScorerDescription
+    info: ScorerInfo
+    bound: Bound
+    is_named: bool
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def only_computes(self) -> bool:
+        return not (self.scorer.blocks or self.bound.is_async)
 
 
 def name_scorers(given: Any) -> NamedScorers:
@@ -77,52 +70,99 @@ def bind_scorers(
         raise UsageError(f"A score cannot be called {listing(clash)}: every experiment has a column of that name.")
     if labels := [info.name for info in existing if info.is_labels and info.name in used]:
         raise UsageError(f"{labels[0]!r} holds people's labels, which a scorer cannot replace. Choose another name.")
-    bound: list[BoundScorer] = []
-    described = [(name, scorer, *_describe(scorer)) for name, given in scorers for scorer in [_as_scorer(given)]]
-    unnamed = {identity: scorer.name for name, scorer, _, identity in described if not name}
+    described = [_as_scorer(given).describe(cases) for _, given in scorers]
+    infos = [_record(scorer) for scorer in described]
+    chosen = [name for name, _ in scorers]
+    unnamed = {info.identity: info.name for name, info in zip(chosen, infos, strict=True) if not name}
     kept = {
         info.identity: info.name
         for info in resumed
         if info.name not in used and unnamed.get(info.identity) in (info.name, info.name.rpartition("_")[0])
     }
     used |= set(kept.values())
-    for name, scorer, source, identity in described:
-        is_named = bool(name) or scorer.is_named
-        if not (name := name or kept.pop(identity, None)):
-            others = {info.name for info in existing if info.identity != identity}
-            free = [info for info in existing if info.name not in used and info.identity not in unnamed]
-            versions = [info.name for info in free if _is_version_of(scorer, info)]
-            if len(versions) == 1 and all(info.identity != identity for info in existing):
-                name = versions[0]
-            used.add(name := name or unique(scorer.name, {*TRIAL_COLUMNS, *used, *others}))
-        info = ScorerInfo(printable(name), source, identity, scorer.scale, dict(scorer.scales))
-        info.subject, inner = _subject(scorer), scorer.unwrapped
-        settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
-        info.version = scorer_version(info, fingerprint([inner, settings]))
-        if isinstance(inner, Metric):
-            info.metric = inner.definition(info.version)
+    bound: list[BoundScorer] = []
+    for chosen_name, scorer, info in zip(chosen, described, infos, strict=True):
+        name = chosen_name or kept.pop(info.identity, None)
+        if not name:
+            name = _column_for(scorer, info.identity, existing, used, unnamed)
+            used.add(name)
+        info.name = printable(name)
         earlier = {one.name: one for one in (*existing, *(one.info for one in bound)) if not one.metric}
-        bound.append(BoundScorer(scorer.for_cases(cases), info, cases, list(earlier.values()), is_named))
+        function = _bind(scorer, info, cases, list(earlier.values()))
+        bound.append(BoundScorer(scorer, info, function, bool(chosen_name) or scorer.is_named))
     return bound
 
 
-def _is_version_of(scorer: Scorer, earlier: ScorerInfo) -> bool:
+def _column_for(
+    scorer: ScorerDescription, identity: str, existing: Sequence[ScorerInfo], used: set[str], unnamed: Collection[str]
+) -> str:
+    """For a scorer that was given no name. `unnamed` has the identities of all such scorers."""
+    free = [info for info in existing if info.name not in used and info.identity not in unnamed]
+    versions = [info.name for info in free if _is_version_of(scorer, info)]
+    if len(versions) == 1 and all(info.identity != identity for info in existing):
+        return versions[0]
+    others = {info.name for info in existing if info.identity != identity}
+    return unique(scorer.name, {*TRIAL_COLUMNS, *used, *others})
+
+
+def _is_version_of(scorer: ScorerDescription, earlier: ScorerInfo) -> bool:
     if not re.fullmatch(rf"{re.escape(scorer.name)}(_\d+)?", earlier.name):
         return False  # The user named it.
-    subjects = {_subject(scorer)}
-    # The expected value is the whole output or a field of it, so choosing the field corrects the scorer.
-    inner = scorer.unwrapped
-    if isinstance(inner, OutputScorer) and inner.needs_expected and not (inner.field or "").startswith("output."):
-        subjects.add(_subject(scorer, without="field"))
-    return (earlier.subject or earlier.identity) in subjects - {""}
+    return (earlier.subject or earlier.identity) in _subjects(scorer)
 
 
-def _subject(scorer: Scorer, without: str = "") -> str:
-    """The identity that the scorer would have with its options at their defaults."""
+def _subjects(scorer: ScorerDescription) -> list[str]:
+    """The identities that the scorer would have with its options at their defaults."""
+    return [_digest(redact_code(subject)) for subject in scorer.subjects]
+
+
+def _record(scorer: ScorerDescription) -> ScorerInfo:
+    """What is saved of a scorer, apart from what `_bind` adds."""
     inner = scorer.unwrapped
-    if not isinstance(inner, Scorer) or inner.subject is None:
-        return ""
-    return _digest(redact_code(inner.spelt(only=set(inner.subject) - {without})))
+    source, identity = _source_and_identity(inner)
+    info = ScorerInfo(scorer.name, source, identity, scorer.scale, dict(scorer.scales))
+    info.subject = next(iter(_subjects(scorer)), "")
+    info.tools = scorer.tools if isinstance(scorer.tools, str) else list(scorer.tools)
+    info.variants = list(scorer.variants)
+    settings = [getattr(inner, field.name) for field in fields(inner)] if is_dataclass(inner) else None
+    info.version = scorer_version(info, fingerprint([inner, settings]))
+    if isinstance(inner, Metric):
+        info.metric = inner.definition(info.version)
+    return info
+
+
+def _bind(scorer: ScorerDescription, info: ScorerInfo, cases: Cases, earlier: Sequence[ScorerInfo]) -> Bound:
+    """Also records in `info` what the scorer turns out to read."""
+    if scorer.required is None:
+        wanted = Parameters.of(scorer.function)
+    else:
+        wanted = Parameters(list(scorer.required), list(scorer.optional))
+    bound = bind_scorer(scorer.function, wanted, cases, f"The scorer {info.name!r}", earlier)
+    checks = scorer.checks or _looks_at(wanted)
+    info.checks = {OWN_NAME: checks} if isinstance(checks, str) else dict(checks)
+    row: dict[str, Any] = defaultdict(str)  # Filling the parameters from an empty row shows what they read.
+    bound.for_trial(row, Trial(0, "", 0))
+    info.columns = sorted(row)
+    if "scores" in bound.sources:
+        info.scorers = _scorers_read(scorer.scores, [one for one in earlier if one.name != info.name])
+    return bound
+
+
+def _looks_at(wanted: Parameters) -> str:
+    names = set(wanted.required)
+    if wanted.takes_rest and "expected" in wanted.optional:
+        names.add("expected")
+    return next((dimension for name, dimension in _LOOKS_AT.items() if name in names), "output")
+
+
+def _scorers_read(scores: Collection[str] | None, earlier: Sequence[ScorerInfo]) -> list[str]:
+    if scores is None:
+        return [one.name for one in earlier]
+    named = [one.name for one in earlier if one.name in scores]
+    if len(named) == len(scores):
+        return named
+    # A name may be that of one of a scorer's several scores, and any scorer may turn out to have that one.
+    return [one.name for one in earlier if one.name in named or not one.is_labels]
 
 
 def _digest(essence: str) -> str:
@@ -142,14 +182,14 @@ def _as_scorer(given: Any) -> Scorer:
     return given if isinstance(given, Scorer) else Declared(given)
 
 
-def _describe(scorer: Scorer) -> tuple[str, str]:
-    """The scorer's source, and its identity: a `def` is known by its name, anything else by what it does."""
-    inner = scorer.unwrapped
+def _source_and_identity(inner: Any) -> tuple[str, str]:
+    """A `def` is known by its name, and anything else by what it does."""
     if isinstance(inner, Scorer):
         essence = redact_code(repr(inner))
         source = without_presets(essence) + ("" if inner.version == 1 else f"  # version {inner.version}")
     else:
-        source, qualified = source_of(inner), getattr(inner, "__qualname__", "<object>")
+        source = source_of(inner)
+        qualified = getattr(inner, "__qualname__", "<object>")
         made_to_order = qualified.endswith(">") or getattr(inner, "__closure__", None)
         essence = source + str(fingerprint(inner)) if made_to_order else qualified
     return source, _digest(essence)

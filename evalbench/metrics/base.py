@@ -2,7 +2,8 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,7 +16,7 @@ from evalbench.core.results import ScorerInfo
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import read_answer
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription
 from evalbench.scorers.fields import NoAnswer, Unread, expected_field
 from evalbench.scorers.matching import exact
 from evalbench.scorers.numbers import NUMBERS
@@ -71,13 +72,16 @@ class Estimator(ABC):
 class Metric(Scorer, ABC):
     """The base of the metrics. As a scorer it only records answers, so a verdict never has to read the outputs."""
 
-    scale, checks = UNIT, "correctness"
+    scale = UNIT
     per_trial_name: ClassVar[str | None] = None
     """What `Estimator.per_trial` gives. Its column in `exp.df` is `<metric>.<this>`."""
     _kinds: ClassVar[dict[str, type["Metric"]]] = {}
 
     def __init_subclass__(cls) -> None:
         Metric._kinds[cls.__name__] = cls
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=False, checks="correctness")
 
     @abstractmethod
     def estimator(self, recorded: Recorded) -> Estimator:
@@ -103,15 +107,15 @@ class OutputMetric(Metric):
     extract: Extract | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._reader, self.blocks = exact(field=self.field, extract=self.extract), callable(self.extract)
+        self._reader = exact(field=self.field, extract=self.extract)
 
     @abstractmethod
     def read(self, answer: Any, expected: Any) -> Any:
         """The little that the figure needs of one answer, as plain data."""
 
-    @property
-    def fields(self) -> Collection[str]:
-        return ["output"] if self.field is None else ["output", "logged"]
+    def describe(self, cases: Cases) -> ScorerDescription:
+        required = ["output"] if self.field is None else ["output", "logged"]
+        return replace(super().describe(cases), required=required, blocks=callable(self.extract))
 
     def __call__(self, output: Any = None, expected: Any = None, logged: Mapping[str, Any] | None = None) -> Score:
         try:
@@ -136,11 +140,8 @@ def read_number(answer: Any, *, percent: float = 1) -> float:
             found = read_answer(answer, NUMBERS)
         except Unread as reason:
             raise Unread(f"{reason}{field_hint(answer) or '. To pick the number, pass extract='}") from None
-        number = (
-            found.value * Fraction(str(percent))
-            if found.after.lstrip(" \\").startswith(("%", "％", "percent"))
-            else found.value
-        )
+        is_percent = found.after.lstrip(" \\").startswith(("%", "％", "percent"))
+        number = found.value * Fraction(str(percent)) if is_percent else found.value
     if not abs(number) < _LARGEST:
         raise NoAnswer("the output holds no number")
     return float(number)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal, Self, get_args
 
@@ -19,6 +19,7 @@ from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.labels import ClassReader, are_indicators, class_key, label_key, label_set, positive_class
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
+from evalbench.scorers.base import ScorerDescription
 from evalbench.stats.bootstrap import ANSWERED, HIGHEST, LOWEST, UNDEFINED, Bootstrapped, Sample, ratio, unseen
 
 Average = Literal["macro", "micro", "weighted", "binary"]
@@ -53,12 +54,17 @@ class Classification(OutputMetric):
         self.labels = None if self.labels is None else list(self.labels)
         self._answers = AnswerReader(self.model)
         self._classes: ClassReader | None = None
-        self.blocks = self.blocks or self.model is not None
 
-    def prepare(self) -> None:
-        self._answers.prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(
+            super().describe(cases),
+            function=self._fitted_to(cases).__call__,
+            blocks=callable(self.extract) or self.model is not None,
+            prepare=self._answers.prepare,
+        )
 
-    def for_cases(self, cases: Cases) -> Self:
+    def _fitted_to(self, cases: Cases) -> Self:
+        """A copy that knows the data's classes."""
         expected = [as_structure(value) for value in self.expected_in(cases)]
         fitted = copy.copy(self)
         if not self.is_multilabel(expected):

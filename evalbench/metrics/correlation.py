@@ -36,7 +36,8 @@ class correlation(OutputMetric):
     """
 
     method: Method = "pearson"
-    scale, per_trial_name = Scale(range=(-1.0, 1.0)), "agreement"
+    scale = Scale(range=(-1.0, 1.0))
+    per_trial_name = "agreement"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,17 +4,19 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, overload
 
 import pandas as pd
 
 from evalbench._util.names import name_of
+from evalbench.core.cases import Cases
 from evalbench.core.results import ScorerInfo
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
 from evalbench.metrics.labels import label_key
 from evalbench.metrics.resampling import Columns, Resampler
-from evalbench.scorers.base import Declared, Scorer, scorer
+from evalbench.scorers.base import Declared, Scorer, ScorerDescription, scorer
 from evalbench.scorers.fields import NoAnswer
 
 Function = Callable[..., Any]
@@ -89,7 +91,7 @@ class Custom(OutputMetric):
     of_version: str = ""
     estimates: dict[str, list[Any]] = dataclasses.field(default_factory=dict, repr=False)
 
-    scale, checks = Scorer.scale, "output"
+    scale = Scorer.scale
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,6 +100,9 @@ class Custom(OutputMetric):
     @property
     def name(self) -> str:
         return name_of(self.compute, "metric")
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), checks="output")
 
     def read(self, answer: Any, expected: Any) -> Any:
         # pandas would skip a NaN, and so leave the hard cases out.
@@ -124,14 +129,12 @@ def _alike(answers: list[Any], expected: list[Any]) -> tuple[list[Any], list[Any
 
     The few outputs that are no number are then no answer.
     """
-    given, wanted = ([*map(_as_number, values)] for values in (answers, expected))
+    given = [_as_number(value) for value in answers]
+    wanted = [_as_number(value) for value in expected]
     has_numbers = any(isinstance(value, int | float) for value in (*answers, *expected))
-    is_mostly_read = 2 * _known(given) >= _known(answers)
-    return (
-        (given, wanted)
-        if has_numbers and is_mostly_read and _known(wanted) == _known(expected)
-        else (answers, expected)
-    )
+    if has_numbers and 2 * _known(given) >= _known(answers) and _known(wanted) == _known(expected):
+        return given, wanted
+    return answers, expected
 
 
 def _as_number(value: Any) -> float | None:

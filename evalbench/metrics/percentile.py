@@ -1,15 +1,17 @@
 """A percentile of latency, cost or tokens."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
 
 from evalbench._util.arrays import Floats
 from evalbench._util.names import require
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Scale, Score
 from evalbench.errors import UsageError
 from evalbench.metrics.base import USAGE_COLUMNS, Estimator, Metric, Recorded
+from evalbench.scorers.base import ScorerDescription
 from evalbench.stats.bootstrap import ANSWERED, LOWEST, Bootstrapped, Sample, unseen
 
 _BINS = 400
@@ -30,12 +32,14 @@ class percentile(Metric):
     column: str
     q: float
     scale = Scale(higher_is_better=False, range=(0.0, np.inf))
-    blocks = False
 
     def __post_init__(self) -> None:
-        self.checks = require(str(self.column), USAGE_COLUMNS, "column for percentile")
+        require(str(self.column), USAGE_COLUMNS, "column for percentile")
         if not (isinstance(self.q, Real) and 0 < float(self.q) < 100):
             raise UsageError(f"q lies between 0 and 100, as in percentile({self.column!r}, 95), not {self.q!r}.")
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), checks=str(self.column))
 
     def __call__(self) -> Score:
         """There is nothing to record, as every trial has its usage."""

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -14,9 +13,11 @@ import regex
 from evalbench._util.arrays import Floats
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Scale
 from evalbench.errors import SetupError, UsageError
 from evalbench.metrics.base import Estimator, OutputMetric, Recorded
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.text import alternatives
 from evalbench.stats.bootstrap import ANSWERED, HIGHEST, Bootstrapped, Sample, ratio, unseen
 
@@ -29,7 +30,8 @@ class Translation(OutputMetric):
     """A trial's answer is recorded as its counts of n-grams, which add up over a corpus."""
 
     lowercase: bool = False
-    scale, per_trial_name = Scale(range=(0.0, 100.0)), "sentence"
+    scale = Scale(range=(0.0, 100.0))
+    per_trial_name = "sentence"
 
     @abstractmethod
     def counter(self, reference: str) -> Any:
@@ -45,12 +47,10 @@ class Translation(OutputMetric):
     @abstractmethod
     def all_right(self, counts: Floats) -> Floats: ...
 
-    @property
-    def fields(self) -> Collection[str]:
-        return [*super().fields, "expected"]
-
-    def prepare(self) -> None:
-        self.counter("")
+    def describe(self, cases: Cases) -> ScorerDescription:
+        described = super().describe(cases)
+        required = [*(described.required or ()), "expected"]
+        return replace(described, required=required, prepare=partial(self.counter, ""))
 
     def read(self, answer: Any, expected: Any) -> list[int] | None:
         if not (references := _references(expected)):

@@ -1,45 +1,67 @@
-"""What the engine needs to know about a scorer, and `@scorer` to say it about a function."""
+"""A scorer is a call and a description. `@scorer` makes one from a function."""
 
-import copy
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import update_wrapper
-from typing import Any, ClassVar, overload
+from typing import Any, overload
 
 from evalbench._util.names import name_of
 from evalbench.core.cases import Cases
-from evalbench.core.results import ScorerInfo
-from evalbench.core.scores import OWN_NAME, Scale
+from evalbench.core.scores import Scale
 from evalbench.errors import UsageError
 
 UNIT = Scale(range=(0.0, 1.0))
 
 
+@dataclass(frozen=True)
+class ScorerDescription:
+    """All that a run needs to know about a scorer, for one data set.
+
+    Attributes:
+        unwrapped: The built-in scorer or the user's function behind any `@scorer`. It decides the saved identity.
+        function: What is called for each trial. Its parameters are filled by name.
+        scales: The scale of each of its several scores, where they differ.
+        is_named: Whether the user chose its name.
+        required, optional: The names to fill, if the function's signature cannot list them.
+        blocks: Whether a sync function may take long or call a model, and so needs a thread and a trace.
+        prepare: Called before a run starts, to meet a missing key or a download early.
+        checks: What its scores look at, for coverage: one word for all, or one for each. By default its parameters
+            tell.
+        tools: The tools that it expects, or the column that lists them.
+        variants: The variants whose trials it looks at, beside the one that it scores.
+        scores: The earlier scores that it looks at, if it asks for `scores`. By default, all.
+        subjects: What it checks, spelt without the settings that only say how. It replaces the column of a scorer
+            whose first subject is among these. With none, any change makes another scorer.
+    """
+
+    name: str
+    unwrapped: Any
+    function: Callable[..., Any]
+    scale: Scale
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    is_named: bool = False
+    required: Sequence[str] | None = None
+    optional: Sequence[str] = ()
+    blocks: bool = True
+    prepare: Callable[[], object] = lambda: None
+    checks: str | Mapping[str, str] | None = None
+    tools: str | Sequence[str] = ()
+    variants: Sequence[str] = ()
+    scores: Collection[str] | None = None
+    subjects: Sequence[str] = ()
+
+
 class Scorer:
-    """The base of the built-in scorers, each a small dataclass whose `__call__` scores one trial."""
+    """The base of the built-in scorers, each a small dataclass whose `__call__` scores one trial.
+
+    Attributes:
+        scale: The direction and range of its scores.
+        version: Raised when the same settings start to give other scores, so that a comparison across that says so.
+    """
 
     scale = Scale()
-    blocks = True
-    """Whether a sync `__call__` may take long or call a model, and so needs a thread and a trace."""
-
-    checks: str | None = None
-    """What it looks at, for coverage. By default its parameters tell."""
-
-    expected_tools: str | Sequence[str] = ()
-    """The tools that it expects, or the column that lists them."""
-
-    variants_read: Sequence[str] = ()
-    """The variants whose trials it looks at, beside the one that it scores."""
-
-    is_named = False
-    """Whether the user chose its name."""
-
-    subject: ClassVar[tuple[str, ...] | None] = None
-    """The settings that say what it checks, where the others only say how. Scoring again with only the others changed
-    replaces its column. By default, any change makes another scorer."""
-
     version = 1
-    """Raised when the same settings start to give other scores, so that a comparison across that says so."""
 
     __call__: Callable[..., Any]
 
@@ -47,60 +69,25 @@ class Scorer:
     def name(self) -> str:
         return type(self).__name__
 
-    @property
-    def function(self) -> Callable[..., Any]:
-        """What is called. Its parameters are filled by name."""
-        return self.__call__
-
-    @property
-    def unwrapped(self) -> Any:
-        """The built-in scorer or the user's function that is behind any `@scorer`."""
-        return self
-
-    @property
-    def fields(self) -> Collection[str] | None:
-        """The names to fill, for a scorer whose signature cannot list them."""
-        return None
-
-    @property
-    def optional_fields(self) -> Collection[str]:
-        """More names to fill beside `fields`, where the data has them."""
-        return ()
-
-    @property
-    def scales(self) -> Mapping[str, Scale]:
-        """The scale of each of its several scores, where they differ."""
-        return {}
-
-    @property
-    def dimensions(self) -> Mapping[str, str]:
-        """`checks` for each of its several scores."""
-        return {} if self.checks is None else {OWN_NAME: self.checks}
-
-    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
-        """If it asks for `scores`: those of the earlier scorers that it may look at."""
-        return [scorer.name for scorer in earlier]
-
-    def for_cases(self, cases: Cases) -> "Scorer":
-        """The scorer to use on this data: a copy, if it must first see how the data is laid out."""
-        return self
-
-    def prepare(self) -> None:
-        """Called before a run starts, to meet a missing key or a download early."""
+    def describe(self, cases: Cases) -> ScorerDescription:
+        """How to run it on this data. Raises `UsageError` if the data does not suit it."""
+        return ScorerDescription(self.name, self, self.__call__, self.scale)
 
     def __repr__(self) -> str:
-        return self.spelt()
+        return spelt(self)
 
-    def spelt(self, only: Collection[str] | None = None) -> str:
-        """The call that makes it, with all of its settings or only some."""
-        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        given = [(field.name, getattr(self, field.name), field.default) for field in fields if field.repr]
-        settings = (
-            f"{name}={getattr(value, '__name__', None) or repr(value)}"
-            for name, value, default in given
-            if value is not default and value != default and (only is None or name in only)
-        )
-        return f"{type(self).__name__}({', '.join(settings)})"
+
+def spelt(scorer: Scorer, only: Collection[str] | None = None) -> str:
+    """The call that makes a scorer, with all of its settings or only some."""
+    settings = []
+    fields: tuple[Any, ...] = dataclasses.fields(scorer) if dataclasses.is_dataclass(scorer) else ()
+    for setting in fields:
+        if not setting.repr or (only is not None and setting.name not in only):
+            continue
+        value = getattr(scorer, setting.name)
+        if value is not setting.default and value != setting.default:
+            settings.append(f"{setting.name}={getattr(value, '__name__', None) or repr(value)}")
+    return f"{type(scorer).__name__}({', '.join(settings)})"
 
 
 class Declared(Scorer):
@@ -108,54 +95,30 @@ class Declared(Scorer):
 
     def __init__(self, wrapped: Callable[..., Any], name: str | None = None, scale: Scale | None = None) -> None:
         update_wrapper(self, wrapped, updated=())
-        self.wrapped, self.is_named = wrapped, name is not None
-        self._inner = wrapped if isinstance(wrapped, Scorer) else Scorer()
-        self._name = name or (wrapped.name if isinstance(wrapped, Scorer) else name_of(wrapped, "score"))
-        self.scale, self.blocks = scale or self._inner.scale, self._inner.blocks
-        self.checks, self.expected_tools = self._inner.checks, self._inner.expected_tools
+        self.wrapped = wrapped
+        self.scale = scale or _scale_of(wrapped)
+        self._chosen_name = name
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.wrapped(*args, **kwargs)
 
     @property
     def name(self) -> str:
-        return self._name
+        wrapped = self.wrapped
+        return self._chosen_name or (wrapped.name if isinstance(wrapped, Scorer) else name_of(wrapped, "score"))
 
-    @property
-    def function(self) -> Callable[..., Any]:
-        return self.wrapped.function if isinstance(self.wrapped, Scorer) else self.wrapped
-
-    @property
-    def unwrapped(self) -> Any:
-        return self.wrapped.unwrapped if isinstance(self.wrapped, Scorer) else self.wrapped
-
-    @property
-    def fields(self) -> Collection[str] | None:
-        return self._inner.fields
-
-    @property
-    def optional_fields(self) -> Collection[str]:
-        return self._inner.optional_fields
-
-    @property
-    def scales(self) -> Mapping[str, Scale]:
-        return self._inner.scales
-
-    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
-        return self._inner.scorers_read(earlier)
-
-    def for_cases(self, cases: Cases) -> Scorer:
-        if (inner := self._inner.for_cases(cases)) is self._inner:
-            return self
-        fitted = copy.copy(self)
-        fitted.wrapped = fitted._inner = inner
-        return fitted
-
-    def prepare(self) -> None:
-        self._inner.prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        is_named = self._chosen_name is not None
+        if isinstance(self.wrapped, Scorer):
+            return replace(self.wrapped.describe(cases), name=self.name, scale=self.scale, is_named=is_named)
+        return ScorerDescription(self.name, self.wrapped, self.wrapped, self.scale, is_named=is_named)
 
     def __repr__(self) -> str:
         return f"scorer({self.wrapped!r}, name={self.name!r})"
+
+
+def _scale_of(given: Callable[..., Any]) -> Scale:
+    return given.scale if isinstance(given, Scorer) else Scale()
 
 
 @overload
@@ -197,7 +160,7 @@ def scorer(
     def declare(wrapped: Callable[..., Any]) -> Scorer:
         if not callable(wrapped):
             raise UsageError(f"scorer takes a function. To name one, write @scorer(name={wrapped!r}).")
-        before = wrapped.scale if isinstance(wrapped, Scorer) else Scale()
+        before = _scale_of(wrapped)
         scale = Scale(
             before.higher_is_better if higher_is_better is None else higher_is_better,
             before.range if range is None else (float(range[0]), float(range[1])),

@@ -1,14 +1,14 @@
 """One score from several."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalbench._util.names import suggest
-from evalbench.core.results import ScorerInfo
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription, spelt
 
 
 @dataclass(repr=False)
@@ -26,20 +26,14 @@ class weighted(Scorer):
     """
 
     weights: Mapping[str, float]
-    scale, blocks, subject = UNIT, False, ()
+    scale = UNIT
 
     def __post_init__(self) -> None:
         if not self.weights or min(self.weights.values()) < 0 or not sum(self.weights.values()):
             raise UsageError(f"Weights must be 0 or more, and not all 0: {self.weights!r}.")
 
-    def scorers_read(self, earlier: Sequence[ScorerInfo]) -> list[str]:
-        """A weight may name one of a scorer's several scores, and any scorer may turn out to have that one."""
-        named = [scorer.name for scorer in earlier if scorer.name in self.weights]
-        return (
-            named
-            if len(named) == len(self.weights)
-            else [one.name for one in earlier if one.name in named or not one.is_labels]
-        )
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=False, scores=self.weights, subjects=[spelt(self, only=())])
 
     def __call__(self, scores: Mapping[str, Any]) -> Score | None:
         shares = {}
@@ -55,7 +49,6 @@ class weighted(Scorer):
                 shares[name] = score["share"]
         if not shares:
             return None
-        mean = sum(self.weights[name] * share for name, share in shares.items()) / sum(
-            map(self.weights.__getitem__, shares)
-        )
+        weights = [self.weights[name] for name in shares]
+        mean = sum(weight * share for weight, share in zip(weights, shares.values(), strict=True)) / sum(weights)
         return Score(mean, ", ".join(f"{name} {share:.2g}" for name, share in shares.items() if share < 1) or None)

@@ -2,8 +2,9 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from evalbench._util.literals import as_structure
@@ -14,7 +15,7 @@ from evalbench._util.values import as_text, shorten
 from evalbench.core.cases import Cases
 from evalbench.core.scores import Score, ScoreValue
 from evalbench.errors import UsageError
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription, spelt
 
 Scores = Score | dict[str, Score] | None
 
@@ -99,21 +100,26 @@ class OutputScorer(Scorer, ABC):
     """Scores the output, or the part of it that `field` names."""
 
     field: str | None = dataclasses.field(default=None, kw_only=True)
-    scale, blocks, needs_expected = UNIT, False, False
-    subject: ClassVar[tuple[str, ...]] = ("field", "text", "pattern", "schema", "kinds", "only")
+    scale = UNIT
+    needs_expected = False
+    subject: ClassVar[set[str]] = {"field", "text", "pattern", "schema", "kinds", "only"}
+    """The settings that say what it checks, where the others only say how."""
 
     def __post_init__(self) -> None:
         if self.field is not None and not (isinstance(self.field, str) and self.field):
             raise UsageError(f"field is a name or a dotted path, such as 'address.city', not {self.field!r}.")
 
-    @property
-    def fields(self) -> Collection[str]:
-        names = ["output"]
+    def describe(self, cases: Cases) -> ScorerDescription:
+        required = ["output"]
         if self.needs_expected:
-            names.append("expected")
+            required.append("expected")
         if self.field is not None:
-            names.append("logged")
-        return names
+            required.append("logged")
+        subjects = [spelt(self, only=self.subject)]
+        # The expected value is the whole output or a field of it, so choosing the field corrects the scorer.
+        if self.needs_expected and not (self.field or "").startswith("output."):
+            subjects.append(spelt(self, only=self.subject - {"field"}))
+        return replace(super().describe(cases), required=required, blocks=False, subjects=subjects)
 
     @abstractmethod
     def check(self, answer: Any, expected: Any) -> Scores: ...

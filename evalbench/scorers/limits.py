@@ -1,13 +1,14 @@
 """Limits on an output's length and on a trial's cost and latency."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from evalbench._util.formats import dollars, duration
 from evalbench._util.values import as_text
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription, spelt
 from evalbench.scorers.fields import OutputScorer
 
 
@@ -43,29 +44,31 @@ class length(OutputScorer):
         return Score(True)
 
 
+class _UsageLimit(Scorer):
+    scale = UNIT
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=False, subjects=[spelt(self, only=())])
+
+
 @dataclass(repr=False)
-class max_cost(Scorer):
+class max_cost(_UsageLimit):
     """Whether the trial cost at most this many dollars. An unknown cost is a scorer error, never a pass."""
 
     dollars: float
-    scale, blocks, subject = UNIT, False, ()
 
     def __call__(self, cost: float | None) -> Score:
         if cost is None:
             return Score(None, error="The trial's cost is unknown, so the limit cannot be checked.")
-        return (
-            Score(True)
-            if cost <= self.dollars
-            else Score(False, f"cost {dollars(cost)}, above {dollars(self.dollars)}")
-        )
+        passed = cost <= self.dollars
+        return Score(passed, None if passed else f"cost {dollars(cost)}, above {dollars(self.dollars)}")
 
 
 @dataclass(repr=False)
-class max_latency(Scorer):
+class max_latency(_UsageLimit):
     """Whether the trial took at most this many seconds. A cached reply counts as long as it first took."""
 
     seconds: float
-    scale, blocks, subject = UNIT, False, ()
 
     def __call__(self, latency: float | None) -> Score:
         if latency is None:

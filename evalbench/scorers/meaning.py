@@ -1,15 +1,17 @@
 """Nearness in meaning, by embeddings."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import tidy
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.models.embedders import Embeddings, embedder_for
 from evalbench.models.embedding import similarities
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.fields import OutputScorer
 from evalbench.scorers.similarity import at_least, check_fraction
 from evalbench.scorers.text import TextScorer, alternatives, quoted
@@ -38,10 +40,10 @@ class semantic(TextScorer):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fraction("min_similarity", self.min_similarity)
-        self._embedder, self.blocks = embedder_for(self.model), True
+        self._embedder = embedder_for(self.model)
 
-    def prepare(self) -> None:
-        self._embedder.identify()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=True, prepare=self._embedder.identify)
 
     def compare(self, answer: Any, accepted: list[Any]) -> Score | None:
         options = [text for text in map(tidy, accepted) if text]
@@ -71,8 +73,8 @@ class more_similar(OutputScorer):
     _: KW_ONLY
     column: str | None = None
     model: Embeddings = "local"
-    blocks = needs_expected = True
-    subject = ("field", "than", "column")
+    needs_expected = True
+    subject: ClassVar[set[str]] = {"field", "than", "column"}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,12 +82,10 @@ class more_similar(OutputScorer):
             raise UsageError("more_similar needs alternatives: a list of texts, or column=.")
         self._embedder = embedder_for(self.model)
 
-    @property
-    def fields(self) -> Collection[str]:
-        return [*super().fields, *filter(None, [self.column])]
-
-    def prepare(self) -> None:
-        self._embedder.identify()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        described = super().describe(cases)
+        required = [*(described.required or ()), *filter(None, [self.column])]
+        return replace(described, required=required, blocks=True, prepare=self._embedder.identify)
 
     def __call__(self, output: Any, expected: Any = None, logged: Any = None, **columns: Any) -> Any:
         others = [*alternatives(self.than), *alternatives(as_structure(columns.get(self.column or "")))]
@@ -97,7 +97,8 @@ class more_similar(OutputScorer):
         if not right or not wrong:
             return None
         nearness = similarities(self._embedder, tidy(answer), right + wrong)
-        ours, (theirs, rival) = max(nearness[: len(right)]), max(zip(nearness[len(right) :], wrong, strict=True))
+        ours = max(nearness[: len(right)])
+        theirs, rival = max(zip(nearness[len(right) :], wrong, strict=True))
         if ours > theirs:
             return Score(True)
         return Score(False, f"similarity {theirs:.2f} to {quoted(rival)}, and only {ours:.2f} to the expected text")

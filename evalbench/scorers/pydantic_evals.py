@@ -11,11 +11,12 @@ from typing import Any
 from evalbench._util.names import listing
 from evalbench._util.secrets import is_secret_name
 from evalbench._util.values import jsonable, plain, snapshot
+from evalbench.core.cases import Cases
 from evalbench.core.messages import total_usage
 from evalbench.core.scores import Scale, Score
 from evalbench.core.spans import Span
 from evalbench.errors import UsageError
-from evalbench.scorers.base import Scorer
+from evalbench.scorers.base import Scorer, ScorerDescription
 
 _CONVENTIONS = ("gen_ai.", "llm.", "logfire.", "openinference.", "pydantic_ai.")
 _KEPT = (
@@ -57,21 +58,22 @@ class PydanticEvaluator(Scorer):
     def name(self) -> str:
         return str(self.evaluator.get_default_evaluation_name())
 
-    @property
-    def fields(self) -> list[str]:
-        compares = _is(self.evaluator, "EqualsExpected") or getattr(self.evaluator, "include_expected_output", False)
-        return ["output", *["expected"] * bool(compares), *["latency"] * _is(self.evaluator, "MaxDuration")]
-
-    @property
-    def optional_fields(self) -> list[str]:
-        return ["case", "inputs", "input", "metadata", "expected", "latency", "logged", "trace"]
+    def describe(self, cases: Cases) -> ScorerDescription:
+        required = ["output"]
+        if _is(self.evaluator, "EqualsExpected") or getattr(self.evaluator, "include_expected_output", False):
+            required.append("expected")
+        if _is(self.evaluator, "MaxDuration"):
+            required.append("latency")
+        optional = ["case", "inputs", "input", "metadata", "expected", "latency", "logged", "trace"]
+        return replace(super().describe(cases), required=required, optional=optional)
 
     def __call__(self, **given: Any) -> Any:
         from pydantic_evals.evaluators import EvaluatorContext
 
-        if given["latency"] is None and "latency" in self.fields:
+        if given["latency"] is None and _is(self.evaluator, "MaxDuration"):
             return None
-        inputs, trace = given["inputs"], given["trace"]
+        inputs = given["inputs"]
+        trace = given["trace"]
         is_lone = "input" in given and isinstance(inputs, dict) and len(inputs.keys() - {"metadata"}) == 1
         if not isinstance(trace, list) or not all(isinstance(span, Span) for span in trace):
             raise UsageError("The column 'trace' hides the trial's own trace from this evaluator. Rename the column.")
@@ -111,9 +113,8 @@ def _attributes_in(query: Any) -> Iterator[str]:
         if name in ("has_attributes", "has_attribute_keys"):
             yield from value
         elif isinstance(value, Mapping | list):
-            yield from (
-                key for inner in (value if isinstance(value, list) else [value]) for key in _attributes_in(inner)
-            )
+            for inner in value if isinstance(value, list) else [value]:
+                yield from _attributes_in(inner)
 
 
 def _metrics(trace: list[Span]) -> dict[str, float]:
@@ -129,10 +130,12 @@ def _span_tree(trace: list[Span]) -> Any:
 
     if any(span.kind != "step" for span in trace) and not any(span.name.startswith("invoke_agent") for span in trace):
         trace = [*trace, Span("step", "invoke_agent")]  # Without one, its evaluators take the agent to be untraced.
-    nodes, start = [], 0.0
+    nodes = []
+    start = 0.0
     for span in trace:
         name, attributes = _as_genai(span)
-        began = datetime.fromtimestamp(start := span.start or start, UTC)  # A span with no time keeps its place.
+        start = span.start or start  # A span with no time keeps its place.
+        began = datetime.fromtimestamp(start, UTC)
         nodes.append(
             SpanNode(
                 name=name,

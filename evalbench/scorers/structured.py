@@ -3,16 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from evalbench._util.literals import as_structure
 from evalbench._util.names import listing
 from evalbench._util.parsing import as_list, read_json
 from evalbench._util.values import shorten, tidy
-from evalbench.core.scores import OWN_NAME, Scale, Score
+from evalbench.core.cases import Cases
+from evalbench.core.scores import OWN_NAME, Score
 from evalbench.models.schemas import Schema
-from evalbench.scorers.base import UNIT
+from evalbench.scorers.base import UNIT, ScorerDescription
 from evalbench.scorers.equality import equal, json_data
 from evalbench.scorers.fields import NoAnswer, OutputScorer
 
@@ -55,11 +56,14 @@ class json_schema(OutputScorer):
     schema: Mapping[str, Any] | type
     _: KW_ONLY
     allow_fence: bool = False
-    blocks, version = True, 2
+    version = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._schema = Schema(self.schema)
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=True)
 
     def check(self, answer: Any, expected: Any) -> Score:
         try:
@@ -87,7 +91,8 @@ class json_match(OutputScorer):
     only: Sequence[str] | None = None
     per_field: bool = False
     ignore_case: bool = False
-    needs_expected, version = True, 2
+    needs_expected = True
+    version = 2
 
     def check(self, answer: Any, expected: Any) -> dict[str, Score] | Score | None:
         if expected in (None, ""):
@@ -150,11 +155,11 @@ class precision_recall(OutputScorer):
     """
 
     ignore_case: bool = True
-    needs_expected, version = True, 2
+    needs_expected = True
+    version = 2
 
-    @property
-    def scales(self) -> Mapping[str, Scale]:
-        return dict.fromkeys(["f1", "precision", "recall"], UNIT)
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), scales=dict.fromkeys(["f1", "precision", "recall"], UNIT))
 
     def check(self, answer: Any, expected: Any) -> dict[str, Score] | None:
         if expected is None:

@@ -4,8 +4,8 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
@@ -14,6 +14,7 @@ from evalbench._util.values import as_text, shorten, tidy
 from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, field_of, final_reply, refuse_expected
 
 Extract = str | re.Pattern[str] | Callable[[Any], Any]
@@ -36,7 +37,7 @@ class TextScorer(OutputScorer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.blocks, self.needs_expected = callable(self.extract), self.own_target is None
+        self.needs_expected = self.own_target is None
         self._pattern = None if self.extract is None or callable(self.extract) else compiled(self.extract)
 
     @property
@@ -44,10 +45,10 @@ class TextScorer(OutputScorer):
         """What the scorer was given to look for, in place of the expected column."""
         return None
 
-    def for_cases(self, cases: Cases) -> Self:
+    def describe(self, cases: Cases) -> ScorerDescription:
         if self.needs_expected:
             self.check_expected([one for value in expected_values(cases, self.field) for one in alternatives(value)])
-        return self
+        return replace(super().describe(cases), blocks=callable(self.extract))
 
     def check_expected(self, values: list[Any]) -> None:
         """Raises `UsageError` if some accepted answers cannot be read whole."""

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from evalbench.core.cases import Cases
 from evalbench.core.messages import ToolCall
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription, spelt
 from evalbench.scorers.equality import equal
 
 Calls = Sequence[str | Mapping[str, Any]]
@@ -64,11 +64,8 @@ class _AgainstExpectedCalls(Scorer, ABC):
     tools: Calls | None = None
     _: KW_ONLY
     column: str = "expected_tools"
-    scale, blocks, subject = UNIT, False, ("tools", "column")
-
-    @property
-    def fields(self) -> Collection[str]:
-        return ["tool_calls", self.column] if self.tools is None else ["tool_calls"]
+    scale = UNIT
+    checks: ClassVar[str]
 
     def __post_init__(self) -> None:
         if self.tools is not None:
@@ -76,14 +73,24 @@ class _AgainstExpectedCalls(Scorer, ABC):
         if self.checks != "safety":
             self.expected_tools = self.column if self.tools is None else [call.name for call in read_calls(self.tools)]
 
-    def for_cases(self, cases: Cases) -> Self:
+    def describe(self, cases: Cases) -> ScorerDescription:
+        self._check_column(cases)
+        return replace(
+            super().describe(cases),
+            required=["tool_calls", self.column] if self.tools is None else ["tool_calls"],
+            blocks=False,
+            checks=self.checks,
+            tools=() if self.checks == "safety" else self.expected_tools,
+            subjects=[spelt(self, only=("tools", "column"))],
+        )
+
+    def _check_column(self, cases: Cases) -> None:
         column = find_column(self.column, cases.columns)
         if column is None and self.column == "expected_tools":
             column = cases.expected
         if self.tools is None and column is not None:
             for expected in filter(None, cases.column(column)):
                 _require_known_form(expected)
-        return self
 
     def __call__(self, /, tool_calls: Calls, **columns: Any) -> Score | None:
         expected = columns.get(self.column) if self.tools is None else self.tools
@@ -147,7 +154,8 @@ class tool_arguments(_AgainstExpectedCalls):
 
     _: KW_ONLY
     exact: bool = False
-    checks, version = "tools", 3
+    checks = "tools"
+    version = 3
 
     def compare(self, made: list[ToolCall], wanted: list[ToolCall]) -> Score | None:
         from scipy.optimize import linear_sum_assignment
@@ -194,14 +202,14 @@ class max_steps(Scorer):
     """Whether the agent made at most this many tool calls."""
 
     steps: int
-    scale, blocks, checks = UNIT, False, "steps"
+    scale = UNIT
+
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=False, checks="steps")
 
     def __call__(self, tool_calls: Calls) -> Score:
-        return (
-            Score(True)
-            if len(tool_calls) <= self.steps
-            else Score(False, f"{len(tool_calls)} steps, above {self.steps}")
-        )
+        passed = len(tool_calls) <= self.steps
+        return Score(passed, None if passed else f"{len(tool_calls)} steps, above {self.steps}")
 
 
 def _path(calls: list[ToolCall]) -> str:

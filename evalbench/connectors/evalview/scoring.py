@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalbench import scorers
@@ -12,9 +12,10 @@ from evalbench._util.parsing import read_json
 from evalbench._util.values import as_text, tidy
 from evalbench.connectors.evalview.judging import judged_checks, required_checks
 from evalbench.connectors.evalview.reading import DEFAULT_WEIGHTS
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Scale, Score
 from evalbench.models.model import Model
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription
 from evalbench.scorers.judges.judge import judge
 
 Fields = Mapping[str, Any]
@@ -41,19 +42,19 @@ class suite_checks(Scorer):
     """Tools, quality and sequence make up the score. Every other declared check must pass by itself."""
 
     model: Model | None = None
-    scale, expected_tools, version = UNIT, "expected_tools", 2
+    scale = UNIT
+    version = 2
 
-    @property
-    def scales(self) -> Mapping[str, Scale]:
-        return {"passed": UNIT, "score": Scale(range=(0.0, 100.0))}
-
-    @property
-    def dimensions(self) -> Mapping[str, str]:
-        return {score: dimension for dimension, scores in _DIMENSIONS.items() for score in scores}
-
-    def prepare(self) -> None:
-        if self.model is not None:
-            judge("Is it ready?", model=self.model).prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        described = replace(
+            super().describe(cases),
+            scales={"passed": UNIT, "score": Scale(range=(0.0, 100.0))},
+            checks={score: dimension for dimension, scores in _DIMENSIONS.items() for score in scores},
+            tools="expected_tools",
+        )
+        if self.model is None:
+            return described
+        return replace(described, prepare=judge("Is it ready?", model=self.model).describe(cases).prepare)
 
     def __call__(
         self, row: Fields, output: Any, tool_calls: Any, logged: Fields, cost: float | None, latency: float | None

@@ -1,9 +1,11 @@
 """What `number` and `math` share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from evalbench.core.cases import Cases
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.text import TextScorer
 
 
@@ -17,10 +19,10 @@ class StatedAnswerScorer(TextScorer):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.reader = AnswerReader(self.model)
-        self.blocks = self.blocks or self.model is not None
 
-    def prepare(self) -> None:
-        self.reader.prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        blocks = callable(self.extract) or self.model is not None
+        return replace(super().describe(cases), blocks=blocks, prepare=self.reader.prepare)
 
 
 def is_spreadsheet_error(text: str) -> bool:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, get_args
 
 from evalbench._util.literals import as_structure
@@ -15,6 +15,7 @@ from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.scorers.answers.model import AnswerReader
 from evalbench.scorers.answers.reader import read_answer
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.choices.mentions import Choices
 from evalbench.scorers.choices.options import LETTERS, NUMBERS, ExpectedAs, Options, option_columns, options_in
 from evalbench.scorers.fields import NoAnswer, OutputScorer, expected_values, refuse_expected
@@ -66,17 +67,22 @@ class multiple_choice(OutputScorer):
         self._allows_several = False
         self._other_letters: list[str] = []
         self._reader = AnswerReader(self.model)
-        self.blocks = self.model is not None
 
-    def prepare(self) -> None:
-        self._reader.prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        described = super().describe(cases)
+        fitted = self._fitted_to(cases)
+        return replace(
+            described,
+            function=fitted.__call__,
+            required=[*(described.required or ()), *fitted._columns],
+            blocks=self.model is not None,
+            prepare=self._reader.prepare,
+        )
 
-    @property
-    def fields(self) -> Collection[str]:
-        return [*super().fields, *self._columns]
-
-    def for_cases(self, cases: Cases) -> Self:
-        fitted, others = copy.copy(self), [name for name in cases.columns if name != cases.expected]
+    def _fitted_to(self, cases: Cases) -> Self:
+        """A copy that knows where the data has its options, and how its expected values name them."""
+        fitted = copy.copy(self)
+        others = [name for name in cases.columns if name != cases.expected]
         fitted._columns = [*self._option_columns(others), *_question_columns(cases.inputs)]
         values = expected_values(cases, self.field)
         fitted._other_letters = _other_letters(values)
@@ -100,7 +106,8 @@ class multiple_choice(OutputScorer):
         if not right:
             return Score(None, error=f"The expected answer {quoted(*accepted)} is {_NO_OPTION}")
         choices = Choices(options, self._allows_several or any(len(chosen) > 1 for chosen in right))
-        wanted, reading = " or ".join(map(choices.spell, right)), readings[_is_number(accepted[0])]
+        wanted = " or ".join(map(choices.spell, right))
+        reading = readings[_is_number(accepted[0])]
         metadata = {"answer": None, "expected": wanted}
         is_index = reading.endswith("based") and _is_number(answer) and not any(map(_is_number, options.texts))
         if is_index and isinstance(answer, str) and reading == "0-based" and "1" in options.aliases:
@@ -186,7 +193,8 @@ def _other_letters(expected: Iterable[Any]) -> list[str]:
 
 
 def _accepted(expected: Any) -> list[Any]:
-    spelt = as_structure(expected := plain(expected))
+    expected = plain(expected)
+    spelt = as_structure(expected)
     is_list = isinstance(spelt, list) and spelt and all(isinstance(one, str) for one in spelt)
     return alternatives(spelt if is_list else expected)
 

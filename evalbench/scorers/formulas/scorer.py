@@ -1,7 +1,7 @@
 """`math`, and marking the formula in a text so that math-verify reads all of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -10,10 +10,12 @@ from unicodedata import normalize
 import regex
 
 from evalbench._util.values import as_text
+from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
+from evalbench.scorers.base import ScorerDescription
 from evalbench.scorers.fields import NoAnswer, Unread, refuse_expected
 from evalbench.scorers.formulas.meanings import (
     PRODUCT,
@@ -136,11 +138,13 @@ class math(StatedAnswerScorer):
         super().__post_init__()
         if not 0 < self.timeout < 1e6:
             raise UsageError(f"timeout is a number of seconds above 0, not {self.timeout!r}.")
-        self.blocks = True
 
-    def prepare(self) -> None:
+    def describe(self, cases: Cases) -> ScorerDescription:
+        return replace(super().describe(cases), blocks=True, prepare=self._prepare)
+
+    def _prepare(self) -> None:
         require_math_verify()
-        super().prepare()
+        self.reader.prepare()
 
     def check_expected(self, values: list[Any]) -> None:
         refuse_records(self.name, values)

@@ -1,17 +1,18 @@
 """`judge`: a scorer made of state and questions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from evalbench.core.scores import Scale, Score
+from evalbench.core.cases import Cases
+from evalbench.core.scores import Score
 from evalbench.core.spans import Spans
 from evalbench.errors import UsageError
 from evalbench.models.backend import Call
 from evalbench.models.model import Model
 from evalbench.models.providers import TYPESAFE
-from evalbench.scorers.base import Scorer
+from evalbench.scorers.base import Scorer, ScorerDescription
 from evalbench.scorers.fields import NoAnswer, field_of
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.chat import ChatJudge
@@ -76,28 +77,31 @@ class judge(Scorer):
         if not given or not all(isinstance(question, str | Question) for question in given.values()):
             raise UsageError("A judge's questions are text, or made with yes_no, choice or level.")
         self.questions = {name: yes_no(text) if isinstance(text, str) else text for name, text in given.items()}
-        self.model, self.state, self.field, self.params = Model.of(model), named_state(state), field, params
+        self.model = Model.of(model)
+        self.state = named_state(state)
+        self.field = field
+        self.params = params
         self.scale = next(iter(self.questions.values())).scale
         self._judge = judge_model(self.model, self.questions, params)
 
-    @property
-    def fields(self) -> Collection[str]:
-        return list(dict.fromkeys(name for name in self.state.values() if not self._is_optional(name)))
+    def describe(self, cases: Cases) -> ScorerDescription:
+        optional = [name for name in self.state.values() if self._is_optional(name)]
+        if optional or self.field:
+            optional += ["output", "logged"]
+        return replace(
+            super().describe(cases),
+            scales={} if self._is_single else {name: question.scale for name, question in self.questions.items()},
+            required=self._required,
+            optional=optional,
+            prepare=self._judge.prepare,
+        )
 
     @property
-    def optional_fields(self) -> Collection[str]:
-        names = [name for name in self.state.values() if self._is_optional(name)]
-        return [*names, "output", "logged"] if names or self.field else ()
+    def _required(self) -> list[str]:
+        return list(dict.fromkeys(name for name in self.state.values() if not self._is_optional(name)))
 
     def _is_optional(self, name: str) -> bool:
         return name == self._logged_first or name.startswith("output.")
-
-    @property
-    def scales(self) -> Mapping[str, Scale]:
-        return {} if self._is_single else {name: question.scale for name, question in self.questions.items()}
-
-    def prepare(self) -> None:
-        self._judge.prepare()
 
     def call(self, /, **values: Any) -> Call | None:
         """The request that these values would make, if any."""
@@ -114,19 +118,22 @@ class judge(Scorer):
             scores = {name: reason.score(question.worst) for name, question in self.questions.items()}
         else:
             scores = self._judge.ask(state)
-            for name, score in scores.items() if note else ():
-                scores[name] = replace(score, reason=f"{note} {score.reason or ''}".strip())
+            if note:
+                for name, score in scores.items():
+                    scores[name] = replace(score, reason=f"{note} {score.reason or ''}".strip())
         return scores[self.name] if self._is_single else scores
 
     def _applies(self, values: Mapping[str, Any]) -> bool:
         """Not to a case that lacks the expected answer that the judge needs."""
-        if missing := [name for name in self.fields if name not in values]:
+        if missing := [name for name in self._required if name not in values]:
             raise UsageError(f"The judge needs a value for {', '.join(missing)}.")
-        return "expected" not in self.fields or values["expected"] not in (None, "", [])
+        return "expected" not in self._required or values["expected"] not in (None, "", [])
 
     def _state(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         """What the judge sees, and a note on where its context came from."""
-        state, note, logged = {}, "", values.get("logged") or {}
+        logged = values.get("logged") or {}
+        state = {}
+        note = ""
         for shown, name in self.state.items():
             if name == "output" and self.field:
                 state[shown] = field_of(values[name], logged, self.field)
@@ -138,7 +145,7 @@ class judge(Scorer):
             elif name.startswith("output.") and name not in values:
                 state[shown] = field_of(values.get("output"), logged, name)
             else:
-                state[shown] = _outline(value) if isinstance(value := values[name], Spans) else value
+                state[shown] = _outline(values[name]) if isinstance(values[name], Spans) else values[name]
         return state, note
 
     def __repr__(self) -> str:

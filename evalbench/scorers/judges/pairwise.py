@@ -2,14 +2,16 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from evalbench.core.cases import Cases
 from evalbench.core.results import Results
 from evalbench.core.scores import Score
 from evalbench.core.trial import Trial
 from evalbench.models.model import Model
-from evalbench.scorers.base import UNIT, Scorer
+from evalbench.scorers.base import UNIT, Scorer, ScorerDescription
 from evalbench.scorers.judges.judge import State, judge_model, named_state
 from evalbench.scorers.judges.questions import choice
 
@@ -42,17 +44,14 @@ class PairwiseJudge(Scorer):
             {"A": "output_A is better.", "B": "output_B is better.", "tie": "Neither is better."},
         )
         self._judge = judge_model(model, {"winner": question}, params)
-        self.model, self.variants_read = model, variants
+        self.model = model
         self._positions = {id: position for position, id in enumerate(results.cases.ids)}
         self._locks: dict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
         self._verdicts: dict[tuple[str, int], Score] = {}
 
-    @property
-    def fields(self) -> Collection[str]:
-        return ["case", "variant", "repeat", *self._state.values()]
-
-    def prepare(self) -> None:
-        self._judge.prepare()
+    def describe(self, cases: Cases) -> ScorerDescription:
+        required = ["case", "variant", "repeat", *self._state.values()]
+        return replace(super().describe(cases), required=required, variants=self._variants, prepare=self._judge.prepare)
 
     def __call__(self, /, case: str, variant: str, repeat: int, **values: Any) -> Score | None:
         if variant not in self._variants:
