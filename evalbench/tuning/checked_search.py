@@ -14,9 +14,9 @@ from evalbench.models.model import Model
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.examples import LONGEST_EXAMPLE
 from evalbench.tuning.final_check import FinalCheck, run_final_check
-from evalbench.tuning.rewriter import NO_MONEY, Rewriter
+from evalbench.tuning.prompts.examples import LONGEST_EXAMPLE
+from evalbench.tuning.prompts.rewriter import NO_MONEY, Rewriter
 from evalbench.tuning.runs import Runs
 from evalbench.tuning.search import NO_IDEAS, Search
 from evalbench.tuning.sizes import Sizes, fewest_held_out

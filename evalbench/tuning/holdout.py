@@ -13,7 +13,7 @@ from evalbench.core.identity import digests
 from evalbench.errors import UsageError
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.tuning.edits import messages_of, user_text
+from evalbench.tuning.prompts.edits import messages_of, user_text
 
 _SHORTEST_QUOTE = 10
 

@@ -35,8 +35,8 @@ from evalbench.stats.intervals import ALPHA
 from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
 from evalbench.tuning.checked_search import CheckedSearch, search_and_check
-from evalbench.tuning.code import prompt_code
 from evalbench.tuning.final_check import FinalCheck
+from evalbench.tuning.prompts.code import prompt_code
 from evalbench.withholding.shareable import shareable, shared_analysis
 from evalbench.withholding.withheld import Withheld
 

@@ -13,9 +13,9 @@ from evalbench.core.trial import Trial
 from evalbench.diagnosis.diagnosed import diagnose
 from evalbench.diagnosis.findings.finding import Finding
 from evalbench.tasks.templates import Template
-from evalbench.tuning.candidates import Candidate
-from evalbench.tuning.edits import user_text
 from evalbench.tuning.holdout import values_for
+from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.edits import user_text
 
 
 class Performance:

@@ -19,14 +19,14 @@ from evalbench.engine.variants import Variant
 from evalbench.errors import SetupError, Unavailable, UsageError
 from evalbench.stats.paired import TIE
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.candidates import Candidate
 from evalbench.tuning.gaps import StrictAnalysis
-from evalbench.tuning.instructions import still_more_tokens
 from evalbench.tuning.performance import Performance
-from evalbench.tuning.rewriter import Rewriter
+from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.instructions import still_more_tokens
+from evalbench.tuning.prompts.proposer import next_candidate
+from evalbench.tuning.prompts.rewriter import Rewriter
 from evalbench.tuning.runs import Runs, cost_of, trials_on
 from evalbench.tuning.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
-from evalbench.tuning.suggestions import next_candidate
 
 NO_IDEAS = "there was nothing left to try"
 _NO_MONEY = "the budget had no room for another candidate beside the final check"

@@ -19,13 +19,13 @@ from evalbench.models.model import Model
 from evalbench.store.experiments import TRIALS, Experiments
 from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.candidates import Candidate, Example
 from evalbench.tuning.holdout import Split, input_keys, split
 from evalbench.tuning.looks import HELD_OUT, looks
 from evalbench.tuning.playground.press import Press
 from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts
 from evalbench.tuning.playground.state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
-from evalbench.tuning.suggestions import suggest
+from evalbench.tuning.prompts.candidates import Candidate, Example
+from evalbench.tuning.prompts.proposer import suggest
 
 _FEWEST_TO_HOLD_OUT = 5
 

@@ -26,11 +26,11 @@ from evalbench.experiment.experiment import Experiment
 from evalbench.experiment.run import Scorers
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.code import prompt_code
 from evalbench.tuning.playground.attempts import Attempts
 from evalbench.tuning.playground.press import Press
 from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts, preview
 from evalbench.tuning.playground.summary import outcome
+from evalbench.tuning.prompts.code import prompt_code
 
 _PLAIN_VIEW_BYTES = 200_000
 _STARTING = "Starting…"

@@ -16,7 +16,7 @@ from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.models.providers import PROVIDERS
 from evalbench.tasks.prompt import Prompt, PromptTemplate
-from evalbench.tuning.edits import messages_of, system_text
+from evalbench.tuning.prompts.edits import messages_of, system_text
 
 _MOST_CHARACTERS_SHOWN = 20_000
 _SET_ELSEWHERE = {

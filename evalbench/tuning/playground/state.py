@@ -16,9 +16,9 @@ from evalbench.labelling.corrections import corrected_cases
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.widgets import WidgetStates
-from evalbench.tuning.candidates import Example
-from evalbench.tuning.edits import escaped
 from evalbench.tuning.playground.prompt_editor import Texts
+from evalbench.tuning.prompts.candidates import Example
+from evalbench.tuning.prompts.edits import escaped
 
 _ROWS_REMEMBERED = 20
 _MOST_ANSWERS_CHANGED = 0.1  # Mending a few answers in the data is no reason to lose the attempts.

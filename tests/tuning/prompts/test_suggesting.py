@@ -4,7 +4,7 @@ import evalbench as eb
 from evalbench.engine.plan import Settings
 from evalbench.errors import ModelError
 from evalbench.store.opening import open_store
-from evalbench.tuning.suggestions import suggest
+from evalbench.tuning.prompts.proposer import suggest
 
 DATA = [{"question": f"q{n}", "expected": f"a{n}"} for n in range(12)]
 

@@ -11,11 +11,11 @@ from evalbench.errors import ModelError
 from evalbench.models.model import Model
 from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.candidates import Candidate
-from evalbench.tuning.examples import example_sets
-from evalbench.tuning.instructions import fixes
 from evalbench.tuning.performance import Performance
-from evalbench.tuning.rewriter import Rewriter
+from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.examples import example_sets
+from evalbench.tuning.prompts.instructions import fixes
+from evalbench.tuning.prompts.rewriter import Rewriter
 from evalbench.tuning.runs import Runs
 
 _MOST_TRIES_OF_A_FIX = 2

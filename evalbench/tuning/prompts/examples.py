@@ -9,9 +9,9 @@ from evalbench._util.names import count
 from evalbench._util.values import as_text, jsonable
 from evalbench.core.identity import occurrences
 from evalbench.models.schemas import Schema
-from evalbench.tuning.candidates import Example
 from evalbench.tuning.holdout import input_keys
 from evalbench.tuning.performance import Performance
+from evalbench.tuning.prompts.candidates import Example
 
 LONGEST_EXAMPLE = 6000
 _FEWEST, _MOST = 3, 8

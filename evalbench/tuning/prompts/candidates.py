@@ -8,8 +8,8 @@ from evalbench._util.values import as_text
 from evalbench.core.cases import Cases
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.tuning.edits import added_to_system, escaped, messages_of, paragraphs, system_text, user_text
 from evalbench.tuning.holdout import input_keys, quoted_in
+from evalbench.tuning.prompts.edits import added_to_system, escaped, messages_of, paragraphs, system_text, user_text
 
 _LONGEST_TO_REPEAT = 300
 

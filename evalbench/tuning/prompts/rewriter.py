@@ -13,8 +13,9 @@ from evalbench.models.prices import estimate_usage, require_price
 from evalbench.scorers.judges.chat import fenced
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.tuning.candidates import Candidate
-from evalbench.tuning.edits import (
+from evalbench.tuning.performance import Performance
+from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.edits import (
     added_to_system,
     escaped,
     paragraphs,
@@ -23,7 +24,6 @@ from evalbench.tuning.edits import (
     with_system_text,
     with_user_text,
 )
-from evalbench.tuning.performance import Performance
 from evalbench.tuning.runs import Runs
 
 NO_MONEY = "the budget had too little left for a rewrite"

@@ -8,9 +8,9 @@ from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
 from evalbench.metrics.labels import classes_among
 from evalbench.scorers.words import has_words
-from evalbench.tuning.candidates import Candidate
-from evalbench.tuning.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
 from evalbench.tuning.performance import Performance
+from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
 
 _TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
 _MOST_LABELS = 30

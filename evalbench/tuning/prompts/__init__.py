@@ -1,0 +1,1 @@
+"""Tuning a `Prompt`: its candidates, and the changes that make them."""
