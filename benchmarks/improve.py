@@ -19,6 +19,7 @@ import pandas as pd
 
 import evalbench as eb
 from evalbench.data.cases import make_cases
+from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.sizes import Sizes
 
 CASES, MAX_TRIALS, NULL_RUNS = 200, 200, 300
@@ -93,7 +94,8 @@ def dspy() -> None:
 
     for name, (template, data) in TASKS.items():
         dspy.configure(lm=(model := dspy.BaseLM("local", engine=Engine(), num_retries=0)), max_errors=10_000)
-        sizes = Sizes.of(make_cases(pd.DataFrame(data)), eb.Prompt(template, model="local"), 0.4, MAX_TRIALS, 1)
+        original = PromptCandidate(eb.Prompt(template, model="local"))
+        sizes = Sizes.of(make_cases(pd.DataFrame(data)), original, 0.4, MAX_TRIALS, 1)
         training, held_out = (
             [
                 dspy.Example(question=template.replace("{{ text }}", row["text"]), answer=row["expected"]).with_inputs(

@@ -14,6 +14,8 @@ from .experiment.comparison import Comparison as Comparison
 from .experiment.dry_run import dry_run as dry_run
 from .experiment.experiment import Experiment as Experiment
 from .experiment.experiment import compare as compare
+from .experiment.improve import improve as improve
+from .experiment.playground import playground as playground
 from .experiment.run import arun as arun
 from .experiment.run import run as run
 from .experiment.saved import clear_cache as clear_cache
@@ -38,5 +40,3 @@ from .tracing.logs import log_output as log_output
 from .tracing.logs import log_score as log_score
 from .tracing.steps import step as step
 from .tuning.improvement import Improvement as Improvement
-from .tuning.improvement import improve as improve
-from .tuning.playground.playground import playground as playground

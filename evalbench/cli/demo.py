@@ -74,9 +74,8 @@ def _causes(diagnosis: eb.Diagnosis) -> str:
 
 
 def _outcome(better: eb.Improvement) -> str:
-    """The verdict in `improve`'s own words, less its advice on an option that the demo lacks, and what it changed."""
-    summary = str(better).partition("\n\n")[0]
-    lines = [line for line in summary.splitlines() if "raise max_trials" not in line]
+    """The verdict in `improve`'s own words, less its advice on options that the demo lacks, and what it changed."""
+    lines = [*better._headlines(), *better._sentences(with_notes=False)]
     if better.verdict == "better":
         changes = better.df.query("outcome == 'took the lead'")["change"]
         lines += ["The changes that helped, in order:", *(f"- {change}" for change in changes)]

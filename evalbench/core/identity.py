@@ -2,14 +2,15 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from evalbench._util.codec import encode, is_lossless
 from evalbench._util.media import Media
 from evalbench._util.names import find_column, require_column
-from evalbench._util.values import Unsaved, as_text
+from evalbench._util.values import Unsaved, as_text, tidy
 from evalbench.core.cases import Case, Cases
 
 
@@ -56,6 +57,26 @@ def digests(rows: Iterable[Case], columns: Collection[str]) -> list[str]:
     names = sorted(columns)
     texts = (ascii([(name, canonical(row[name], _pickled)) for name in names]) for row in rows)
     return [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
+
+
+def input_keys(cases: Cases, reads: Collection[str]) -> list[str]:
+    """Equal for the cases that give the same inputs, up to letter case and spacing, to a task that `reads` those."""
+    return digests([{"inputs": inputs} for inputs in folded_inputs(cases, reads)], ["inputs"])
+
+
+def folded_inputs(cases: Cases, reads: Collection[str]) -> Iterator[list[Any]]:
+    """A task that names no column is taken to read all the inputs."""
+    columns = sorted(filter(None, (find_column(name, cases.columns) for name in reads))) or cases.inputs
+    return ([folded(row[name]) for name in columns] for row in cases.rows)
+
+
+def folded(value: Any) -> Any:
+    """As text without letter case or spaces."""
+    if isinstance(value, dict):
+        return {key: folded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [folded(item) for item in value]
+    return "".join(tidy(unicodedata.normalize("NFKC", as_text(value)), ignore_case=True).split())
 
 
 def occurrences(values: Iterable[Hashable]) -> list[int]:

@@ -2,10 +2,8 @@
 
 import random
 import re
-import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,7 +17,7 @@ from evalbench._util.names import count
 from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text
 from evalbench.core.messages import Usage, total_usage
-from evalbench.core.results import Payer, Payment, Results
+from evalbench.core.results import Results
 from evalbench.core.scores import Score
 from evalbench.diagnosis.diagnosed import Diagnosed
 from evalbench.diagnosis.findings.finding import Finding, agree, quote
@@ -28,7 +26,7 @@ from evalbench.diagnosis.shared_text import SharedText
 from evalbench.display.progress import progress_listener
 from evalbench.engine.model_calls import ModelCalls
 from evalbench.engine.plan import Settings
-from evalbench.errors import ModelError, StoreError
+from evalbench.errors import ModelError
 from evalbench.models.chat import Chat
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
@@ -36,8 +34,6 @@ from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import ChatJudge, evidence_message
 from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.questions import choice, yes_no
-from evalbench.store.database import Database
-from evalbench.store.experiments import Experiments
 from evalbench.store.opening import open_store
 
 _OTHER = "other"
@@ -93,8 +89,7 @@ class Themes:
         if not failures:
             return self.notes.append("No failure is left for the model to read, so it was not called.")
         random.Random(0).shuffle(failures)  # So that the first are a fair sample, also if the budget ends early.
-        database = open_store(store)
-        self._calls = ModelCalls("themes", database, settings, _payments(database, self._results))
+        self._calls = ModelCalls("themes", open_store(store), settings, self._results.id)
         self._shows_progress = settings.progress
         notes = self._ask("Noting what went wrong", partial(self._note, noting), failures[: self._room.notes])
         grouped = self._ask("Grouping the notes", self._group, [list(notes.values())] if notes else [])
@@ -242,17 +237,3 @@ class Themes:
 
 def _object(**properties: Mapping[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-def _payments(database: Database, results: Results) -> Callable[[Payer, Usage], None]:
-    """Adds to what the experiment has spent. A comparison of two experiments is neither, so it keeps no account."""
-    experiments = Experiments(database)
-    saved = experiments.open(results.id) if results.id and experiments.find(results.id) == results.id else None
-    run = secrets.token_hex(6)
-
-    def pay(payer: Payer, usage: Usage) -> None:
-        if saved is not None:
-            with suppress(StoreError), saved.writing() as writer:  # Caching the reply meets that error, and reports it.
-                writer.add_payment(Payment(payer, usage, run))
-
-    return pay

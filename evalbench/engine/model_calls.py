@@ -1,20 +1,24 @@
 """Model calls that belong to no trial, made as a run makes them: cached, budgeted, counted and safe to interrupt."""
 
 import asyncio
+import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from evalbench._util.tracebacks import describe
 from evalbench.core.messages import Usage, total_usage
 from evalbench.core.progress import Progress, ProgressListener
-from evalbench.core.results import Payer
+from evalbench.core.results import Payer, Payment, Role
 from evalbench.engine.caller import Caller, CallOutcome
 from evalbench.engine.plan import Settings
 from evalbench.engine.runner import Runner, require_sync_context
 from evalbench.engine.trial_steps import stops_run
-from evalbench.errors import Stopped
+from evalbench.errors import Stopped, StoreError
 from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
 from evalbench.tracing.context import RunContext
@@ -22,18 +26,25 @@ from evalbench.tracing.trace import Origin, Trace
 
 
 class ModelCalls:
-    """Groups of functions that call models, one group after another under one budget. A scorer called `name` pays."""
+    """Groups of functions that call models, one group after another under one budget.
+
+    What they pay is added under `name` to the spending of the `experiment` with that id, if the store has it. The
+    `role` is part of each reply's key in the cache. Without the cache, replies are reused only within the experiment.
+    """
 
     def __init__(
-        self, name: str, database: Database, settings: Settings, on_payment: Callable[[Payer, Usage], None]
+        self, name: str, database: Database, settings: Settings, experiment: str | None = None, role: Role = "scorer"
     ) -> None:
         require_sync_context()
         self.name, self.settings = name, settings
         self.paid: list[Usage] = []
         self.cached_calls = 0
-        self._on_payment = on_payment
+        self.origin = partial(Origin, role, name, name if settings.cache else experiment)
+        experiments = Experiments(database)
+        self._account = experiments.open(experiment) if experiment and experiments.find(experiment) else None
+        self._run_id = secrets.token_hex(6)
         self.context = RunContext(
-            cache=Replies(database, [name]),
+            cache=Replies(database, [name] if settings.cache else None),
             on_payment=self._pay,
             budget=None if settings.budget is None else Budget(settings.budget),
         )
@@ -52,7 +63,10 @@ class ModelCalls:
 
     def _pay(self, payer: Payer, usage: Usage) -> None:
         self.paid.append(usage)
-        self._on_payment(payer, usage)
+        if self._account is not None:
+            # Caching the reply meets the same error, and reports it.
+            with suppress(StoreError), self._account.writing() as writer:
+                writer.add_payment(Payment(payer, usage, self._run_id))
 
 
 class _CallRunner(Runner):
@@ -75,7 +89,7 @@ class _CallRunner(Runner):
             for position, function in waiting:
                 if self._context.stopping:
                     return
-                trace = Trace(self._context, Origin("scorer", calls.name, calls.name), calls.settings.timeout)
+                trace = Trace(self._context, calls.origin(), calls.settings.timeout)
                 outcome = await caller.call(function, trace, is_async=False)
                 calls.cached_calls += sum(span.usage.cached_calls for span in trace.spans if span.usage)
                 if fault := stops_run(outcome.error):

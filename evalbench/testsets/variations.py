@@ -74,7 +74,7 @@ def expand(
         partial(_variations, original, copy, count, focus, Model.of(model), params)
         for original, copy in zip(originals, occurrences(originals), strict=True)
     ]
-    calls = ModelCalls("expand", open_store(), Settings(), on_payment=lambda payer, usage: None)
+    calls = ModelCalls("expand", open_store(), Settings())
     written = calls.run("expand", jobs, progress_listener(progress))
     seen, rows = set(map(_essence, originals)), []
     for position, (row, original) in enumerate(zip(cases.rows, originals, strict=True)):

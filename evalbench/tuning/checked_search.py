@@ -1,111 +1,97 @@
-"""The whole of `improve`: split the cases, search on one side, and check the winner on the other."""
+"""Tuning by a search: split the cases, search on one side, and check the winner on the other."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Generic
 
-from evalbench._util.formats import dollars, one_line
-from evalbench._util.names import count
-from evalbench.core.progress import ProgressListener
+from evalbench._util.formats import dollars
+from evalbench.core.cases import Cases
 from evalbench.engine.plan import Plan
 from evalbench.errors import EvalbenchError, Unavailable, UsageError
-from evalbench.models.model import Model
-from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
-from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.final_check import FinalCheck, run_final_check
-from evalbench.tuning.prompts.examples import LONGEST_EXAMPLE
-from evalbench.tuning.prompts.rewriter import NO_MONEY, Rewriter
-from evalbench.tuning.runs import Runs
-from evalbench.tuning.search import NO_IDEAS, Search
-from evalbench.tuning.sizes import Sizes, fewest_held_out
+from evalbench.tuning.candidates import C
+from evalbench.tuning.final_check import HELD_OUT, FinalCheck, count_looks, plan_final_check
+from evalbench.tuning.runs import Runs, require_replies
+from evalbench.tuning.search import Proposer, Search
+from evalbench.tuning.sizes import FEWEST, Sizes, fewest_held_out
 
 _WAY_ON = "What was done is saved. To go on, call improve again with resume=True."
+_ROUNDING = 1e-9
 
 
-class CheckedSearch(NamedTuple):
-    search: Search
-    check: FinalCheck | None
-    runs: Runs
-    notes: list[str]
+class CheckedSearch(Generic[C]):
+    """The `plan` has the cases, the scorers and the settings. There is no `check` unless a candidate won the search."""
 
+    def __init__(self, plan: Plan, original: C, proposer: Proposer[C], holdout: float, runs: Runs) -> None:
+        """Raises `UsageError` if no gain could be shown."""
+        if not plan.scorers:
+            raise UsageError("improve needs a scorer, which says what better means.")
+        self.plan = replace(plan, bound_scorers=plan.scorers)
+        self.runs, self._proposer = runs, proposer
+        self._experiments = Experiments(runs.database)
+        self._fewest = fewest_held_out(plan.scorers[0].info)
+        self._sizes = Sizes.of(plan.cases, original, holdout, runs.max_trials, plan.settings.repeats, self._fewest)
+        self.search = Search(self.plan, original, proposer, self._sizes, runs)
+        self.check: FinalCheck | None = None
 
-def search_and_check(
-    plan: Plan,
-    prompt: Prompt,
-    model: str | Model | None,
-    max_trials: int,
-    holdout: float,
-    database: Database,
-    listener: ProgressListener,
-) -> CheckedSearch:
-    if not plan.scorers:
-        raise UsageError("improve needs a scorer, which says what better means.")
-    plan.check()
-    if not prompt.variables:
-        raise UsageError("The prompt reads no column, so every case is the same. Add one, as in {{ question }}.")
-    plan = replace(plan, bound_scorers=plan.scorers)
-    fewest = fewest_held_out(plan.scorers[0].info)
-    sizes = Sizes.of(plan.cases, prompt, holdout, max_trials, plan.settings.repeats, fewest)
-    runs = Runs(plan.settings, database, listener, max_trials)
-    rewriter = None if model is None else Rewriter(model, runs)
-    search = Search(plan, prompt, sizes, runs, max_trials)
-    if plan.settings.resume and Experiments(database).find(plan.name) is None:
-        listener.notice(f"No search is named {plan.name!r}, so there is nothing to resume. Starting it.")
-    try:
-        search.run(rewriter)
-        check = run_final_check(search, plan, sizes.held_out, runs, max_trials)
-    except KeyboardInterrupt:
-        runs.finish("interrupted")
-        listener.notice(f"Interrupted. {_WAY_ON}")
-        raise
-    except Exception as error:
-        runs.finish("stopped")
-        if isinstance(error, Unavailable):
-            error.args, error.__notes__ = (f"{error}\n{_WAY_ON}",), []
-        elif runs.trials and isinstance(error, EvalbenchError):
-            error.__notes__ = [] if isinstance(error, UsageError) else [_WAY_ON]  # In place of one step's advice.
-        raise
-    runs.finish("finished")
-    notes = [*_budget_notes(search, check, runs, rewriter, max_trials), *_notes(search, rewriter)]
-    return CheckedSearch(search, check, runs, notes)
+    def run(self) -> None:
+        plan, runs = self.plan, self.runs
+        if plan.settings.resume and self._experiments.find(plan.name) is None:
+            runs.listener.notice(f"No search is named {plan.name!r}, so there is nothing to resume. Starting it.")
+        try:
+            self.search.run()
+            if self.search.best is not self.search.original:
+                self.check = self._final_check(self._sizes.held_out)
+        except KeyboardInterrupt:
+            runs.finish("interrupted")
+            runs.listener.notice(f"Interrupted. {_WAY_ON}")
+            raise
+        except Exception as error:
+            runs.finish("stopped")
+            if isinstance(error, Unavailable):
+                error.args = (f"{error}\n{_WAY_ON}",)
+                error.__notes__ = []
+            elif runs.trials and isinstance(error, EvalbenchError):
+                error.__notes__ = [] if isinstance(error, UsageError) else [_WAY_ON]  # In place of one step's advice.
+            raise
+        runs.finish("finished")
 
-
-def _budget_notes(
-    search: Search, check: FinalCheck | None, runs: Runs, rewriter: Rewriter | None, max_trials: int
-) -> Iterator[str]:
-    if (budget := runs.settings.budget) is None:
-        return
-    if round(runs.progress.spent or 0.0, 12) > budget:
-        yield f"That is over the budget of {dollars(budget)}, because a call cost more than any before it."
-    if rewriter is not None and NO_MONEY in rewriter.problems:
-        yield f"The budget had too little left for {'another' if rewriter.cost else 'a'} rewrite."
-    case_cost = max(entry.case_cost for entry in search.entries)
-    if check is None and case_cost and (search.lacks_money or search.best is not search.original):
-        rewrites = rewriter.cost if rewriter else 0.0
-        needed = dollars(max_trials // runs.settings.repeats * case_cost + rewrites)
-        yield f"At the highest cost seen so far, a budget of about {needed} would cover all {max_trials:,} trials."
-        if rewrites:
-            yield f"Rewrites took {dollars(rewrites)} of the budget. Without model=, that goes to other candidates."
-
-
-def _notes(search: Search, rewriter: Rewriter | None) -> Iterator[str]:
-    """What limited the search."""
-    problems = Counter(one for one in (rewriter.problems if rewriter else ()) if one != NO_MONEY)
-    for problem, times in problems.most_common():
-        yield f"{count(times, 'rewrite')} could not be used: {one_line(problem, 300).rstrip('.')}."
-    if search.lacks_cases:
-        yield "Other training cases may still fail. To search on more of them, raise max_trials and any budget."
-    if search.best is not search.original:
-        return
-    yield from (f"Of the original's training cases: {finding.text}" for finding in search.findings[:1])
-    if search.ending != NO_IDEAS or search.lacks_money:
-        return
-    if not any(entry.candidate.examples for entry in search.entries):
-        yield (
-            "No case could be an example. That takes an expected answer that can be the reply, or a reply that scored "
-            f"well. Cases with media, or of over {LONGEST_EXAMPLE:,} characters, are not used."
+    def _final_check(self, held_out: Cases) -> FinalCheck | None:
+        """It takes the trials and the money that are left. Its size is fixed before any of it is seen."""
+        runs, original, best = self.runs, self.search.original, self.search.best
+        case_cost = original.case_cost + best.case_cost
+        affordable = runs.dollars_left / case_cost + _ROUNDING if case_cost else math.inf
+        size = int(min(len(held_out), (runs.max_trials - runs.trials) // (2 * runs.settings.repeats), affordable))
+        if size < self._fewest:
+            return None
+        begun = self._experiments.find(self.plan.name + HELD_OUT, since=self.search.results.created)
+        plan = plan_final_check(
+            replace(self.plan, cases=held_out.take(range(size))),
+            {"original": original.candidate, "candidate": best.candidate},
+            self._experiments.load(begun) if begun else None,
         )
-    if rewriter is None and not any(finding.cause == "token_limit" for finding in search.findings[:1]):
-        yield "With model=, a second model also rewrites the prompt."
+        cases = list(plan.settings.only_cases or ())
+        # In two steps, since the engine stops a run whose first 20 cases fail alike, as the original's may.
+        for step in (cases[:FEWEST], cases[FEWEST:]):
+            results = runs.run(plan, step, runs.dollars_left, "final check")
+            require_replies([trial for trial in results.trials if trial.status != "not_run"])
+            plan = replace(plan, settings=replace(plan.settings, experiment=results.id))
+        return FinalCheck(results, count_looks(self._experiments, results, original.candidate.reads))
+
+    def notes(self) -> Iterator[str]:
+        """What limited the search."""
+        search, runs, budget = self.search, self.runs, self.runs.settings.budget
+        has_winner = search.best is not search.original
+        if budget is not None and round(runs.progress.spent or 0.0, 12) > budget:
+            yield f"That is over the budget of {dollars(budget)}, because a call cost more than any before it."
+        case_cost = max(entry.case_cost for entry in search.entries)
+        if budget is not None and self.check is None and case_cost and (search.lacks_money or has_winner):
+            needed = dollars(runs.max_trials // runs.settings.repeats * case_cost + self._proposer.cost)
+            trials = f"all {runs.max_trials:,} trials"
+            yield f"At the highest cost seen so far, a budget of about {needed} would cover {trials}."
+        if search.lacks_cases:
+            yield "Other training cases may still fail. To search on more of them, raise max_trials and any budget."
+        if search.findings and not has_winner:
+            yield f"Of the original's training cases: {search.findings[0].text}"
+        yield from self._proposer.notes(search)

@@ -1,44 +1,44 @@
-"""`improve`, and the `Improvement` that it returns."""
+"""Improving a prompt, and the `Improvement` that tells how it went."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
 from evalbench._util.addresses import without_addresses
-from evalbench._util.formats import aligned, dollars, number, one_line, p_value
+from evalbench._util.formats import aligned, dollars, number, one_line
 from evalbench._util.names import count
 from evalbench._util.printing import Printable
 from evalbench._util.reportable import ReportOptions
 from evalbench._util.secrets import redact
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import usage_change
-from evalbench.core.cases import Cases
 from evalbench.core.results import Results
-from evalbench.data.loading import load
 from evalbench.display.listings import code_html, diff, diff_html, for_terminal
 from evalbench.display.notes import scorer_errors, warnings
 from evalbench.display.origins import AnalysisOutput
 from evalbench.display.progress import progress_listener
 from evalbench.display.tables import rows_html
 from evalbench.display.verdicts import evidence
-from evalbench.engine.plan import Plan, Settings
-from evalbench.engine.runner import require_sync_context
+from evalbench.engine.plan import Plan
 from evalbench.errors import UsageError
-from evalbench.experiment.experiment import Experiment
-from evalbench.experiment.run import Scorers
 from evalbench.models.model import Model
-from evalbench.stats.intervals import ALPHA
 from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.checked_search import CheckedSearch, search_and_check
+from evalbench.tuning.checked_search import CheckedSearch
 from evalbench.tuning.final_check import FinalCheck
+from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.prompts.code import prompt_code
+from evalbench.tuning.prompts.proposer import PromptProposer
+from evalbench.tuning.prompts.rewriter import Rewriter
+from evalbench.tuning.runs import Runs
 from evalbench.withholding.shareable import shareable, shared_analysis
 from evalbench.withholding.withheld import Withheld
+
+if TYPE_CHECKING:
+    from evalbench.experiment.experiment import Experiment
 
 _ROLE = re.compile(r"(?:\A|\n\n)(\[[a-z]+\])\n")
 _USAGE: dict[str, Callable[[float], str]] = {
@@ -62,17 +62,21 @@ class Improvement(Printable, AnalysisOutput):
         spent: The dollars that this call paid for prompts, judges and rewrites, or `None` if a price is unknown.
     """
 
-    def __init__(self, outcome: CheckedSearch, data: Cases) -> None:
-        search, check, runs, self._notes = outcome
+    def __init__(self, checked: CheckedSearch[PromptCandidate], experiment_type: type["Experiment"]) -> None:
+        search, check, runs = checked.search, checked.check, checked.runs
         self._search, self._check = search, check
-        original, best = search.original.candidate.prompt, search.best.candidate.prompt
+        self._notes = list(checked.notes())
+        original, best = search.original.candidate.task, search.best.candidate.task
         self.verdict: Literal["better", "unclear"] = "better" if check and check.is_better else "unclear"
         self.prompt = best if self.verdict == "better" else original
         self.candidate = None if best is original else best
-        self.experiment = Experiment(search.results, runs.database.path, data)
-        self.final_check = None if check is None else Experiment(check.analysis.results, runs.database.path, data)
+        store, data = runs.database.path, checked.plan.cases
+        self.experiment = experiment_type(search.results, store, data)
+        self.experiment._reload()  # A proposal may have been paid for since the last trial.
+        self.final_check = None if check is None else experiment_type(check.analysis.results, store, data)
         self.looks = check.looks if check else 0
-        self.trials, self.spent = runs.trials_run, runs.progress.spent and round(runs.progress.spent, 12)
+        self.trials = runs.trials_run
+        self.spent = None if runs.progress.spent is None else round(runs.progress.spent, 12)
 
     @property
     def code(self) -> str:
@@ -82,27 +86,33 @@ class Improvement(Printable, AnalysisOutput):
     @property
     def df(self) -> pd.DataFrame:
         """A row for each prompt tried: its `score` on the training `cases`, and that of its predecessor, `rival`."""
-        rows = [
-            (
-                *(one.variant, one.candidate.reason, one.compared, one.score),
-                *(one.rival and one.rival.variant, one.rival_score, one.outcome),
-            )
+        return pd.DataFrame(
+            {
+                "variant": one.variant,
+                "change": one.candidate.reason,
+                "cases": one.compared,
+                "score": one.score,
+                "rival": one.rival.variant if one.rival else None,
+                "rival_score": one.rival_score,
+                "outcome": one.outcome,
+            }
             for one in self._search.entries
-        ]
-        return pd.DataFrame(rows, columns=["variant", "change", "cases", "score", "rival", "rival_score", "outcome"])
+        )
 
     def _headlines(self) -> Iterator[str]:
         """The verdict, and any damage to another score."""
         if (check := self._check) is not None:
             primary, *others = check.differences
+            change = f"{check.change} that the search never saw"
             if self.verdict == "better":
-                yield f"The new prompt is better: {_change(check)}."
+                yield f"The new prompt is better: {change}."
             elif primary.verdict == "worse":
-                yield f"The candidate won the search, but is worse than the original: {_change(check)}."
+                yield f"The candidate won the search, but is worse than the original: {change}."
             else:
-                yield f"It is unclear whether the candidate is better: {_change(check)}."
-            for other in (other for other in others if other.verdict == "worse"):
-                yield f"The candidate is worse on {other.score.name}: {evidence(check.analysis, other)}"
+                yield f"It is unclear whether the candidate is better: {change}."
+            for other in others:
+                if other.verdict == "worse":
+                    yield f"The candidate is worse on {other.score.name}: {evidence(check.analysis, other)}"
         elif self.candidate is not None:
             yield "It is unclear whether the candidate is better, so .prompt is the original."
         elif self._search.lacks_money and not self._tested:
@@ -114,7 +124,7 @@ class Improvement(Printable, AnalysisOutput):
     def _tested(self) -> int:
         return sum(entry.compared > 0 for entry in self._search.entries[1:])
 
-    def _sentences(self, options: ReportOptions | None = None) -> Iterator[str]:
+    def _sentences(self, options: ReportOptions | None = None, *, with_notes: bool = True) -> Iterator[str]:
         """With `options`, they quote only what may leave the machine."""
 
         def shown(whole: Analysis) -> Analysis:
@@ -125,41 +135,21 @@ class Improvement(Printable, AnalysisOutput):
         elif self.candidate is not None:
             yield "The budget had too little left for a final check. The search's winner is in .candidate."
         elif self._tested:
-            within = " within the budget" * self._search.lacks_money
+            within = " within the budget" if self._search.lacks_money else ""
             yield f"No candidate beat it on the training cases{within}, so the held-out cases were not run."
         tried, ending = count(self._tested, "candidate"), self._search.ending
         cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
         yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
         analysis = shown(self.experiment._analysis)
-        if not analysis.hidden_columns:
+        if with_notes and not analysis.hidden_columns:
             yield from self._notes
         yield from (f"In the search, {problem}" for problem in scorer_errors(analysis))
         if analysis.primary is not None and analysis.primary.broken.any():
             yield "The search counts a missing score as the worst score for a candidate, and as the best for its rival."
 
     def _final_sentences(self, check: FinalCheck, analysis: Analysis) -> Iterator[str]:
-        primary = check.differences[0]
-        if not primary.gaps:
-            yield f"On {primary.score.name}: " * (len(check.differences) > 1) + evidence(analysis, primary)
-        elif check.has_open_gaps:
-            yield (
-                f"{count(primary.gaps, 'trial')} got no score, and {primary.score.name} has no range, so they could "
-                "undo any gain. The figures count them as the best and the worst scores seen."
-            )
-        else:
-            p = p_value(max(primary.p_adjusted, primary.p_if_gaps_go_against))
-            yield (
-                f"{count(primary.gaps, 'trial')} got no score. The figures count each as the best "
-                "score for the original, or as the worst for the candidate."
-                + f" The gain holds even so ({p})."
-                * (self.verdict == "better")
-            )
+        yield from check.evidence()
         yield from (f"In the final check, {warning}" for warning in warnings(analysis))
-        if self.looks > 1:
-            yield (
-                f"These held-out cases have now had {self.looks} different final checks, and each is another chance "
-                f"of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
-            )
         if self.verdict != "better":
             yield "So .prompt is still the original. The search's winner is in .candidate."
         changes = {name: usage_change(analysis, name, 1, 0) for name in _USAGE if analysis.has(name)}
@@ -182,7 +172,7 @@ class Improvement(Printable, AnalysisOutput):
         for one in self._search.entries:
             rival = f"{number(one.rival_score, is_rate=is_rate)} for {one.rival.variant}" if one.rival else ""
             cells = one.variant, one.candidate.reason, f"{one.compared:,}", number(one.score, is_rate=is_rate)
-            rows.append([one_line(cell, 120) for cell in (*cells, rival * bool(one.compared), one.outcome)])
+            rows.append([one_line(cell, 120) for cell in (*cells, rival if one.compared else "", one.outcome)])
         return rows
 
     def _reported(self) -> Analysis:
@@ -224,67 +214,14 @@ class Improvement(Printable, AnalysisOutput):
         return for_terminal(redact("\n\n".join(parts)))
 
 
-def _change(check: FinalCheck) -> str:
-    primary, clusters = check.differences[0], check.analysis.clusters
-    old, new = (number(value, is_rate=primary.score.is_rate) for value in check.means)
-    if primary.gaps and not check.has_open_gaps:
-        old, new = f"{old} at best", f"{new} at worst"
-    cases = count(len(check.cases), "held-out case")
-    if clusters is not None:
-        cases += f" in {count(len(set(clusters[check.cases])), 'cluster')}"
-    return f"{primary.score.name} goes from {old} to {new} on {cases} that the search never saw"
-
-
-def improve(
-    data: Any,
-    prompt: Prompt,
-    scorers: Scorers,
-    *,
-    model: str | Model | None = None,
-    max_trials: int = 200,
-    holdout: float = 0.4,
-    expected: str | None = "expected",
-    name: str | None = None,
-    id: str | None = None,
-    repeats: int = 1,
-    concurrency: int = Settings.concurrency,
-    timeout: float | None = Settings.timeout,
-    cache: bool = True,
-    resume: bool = False,
-    cluster_by: str | None = None,
-    budget: float | None = None,
-    executor: Any = None,
-    progress: bool = True,
-    metadata: Mapping[str, Any] | None = None,
-) -> Improvement:
-    """Search for a better prompt, and check the winner on cases that the search never saw.
-
-        better = eb.improve("sums.csv", eb.Prompt("{{ question }}", model="local"), [eb.scorers.exact()])
-        better.verdict, better.prompt
-
-    It tries examples from the training cases, and changes that the failures suggest, such as more tokens or an
-    instruction about the format. Each candidate is compared with the best prompt so far, and is dropped as soon as it
-    is not ahead. Only the winner and the original then run on the held-out cases, and the verdict comes from those
-    alone.
-
-    Args:
-        data, expected, id, repeats, concurrency, timeout, cache, executor, progress, metadata: As for `run`.
-        prompt: The `Prompt` to start from.
-        scorers: As for `run`. The first is the score to improve.
-        model: A model that also rewrites the prompt, from its failures and the scorers' reasons.
-        max_trials: The most trials for the search and the final check together.
-        holdout: About what share of the cases to keep from the search.
-        name: The search is saved under it, and the final check as "<name>, held out". By default "improve".
-        resume: Continue the latest search of this name, and run only what it lacks.
-        cluster_by: A column whose equal values mark cases that are not independent. They are held out together.
-        budget: The most dollars to spend on prompts, judges and rewrites. A part is kept for the final check.
-    """
-    require_sync_context()
-    if not isinstance(prompt, Prompt):
-        raise UsageError("improve starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
-    about = Settings(expected=expected, name=name or "improve", id=id, cluster_by=cluster_by, metadata=metadata)
-    limits = replace(about, repeats=repeats, concurrency=concurrency, timeout=timeout, budget=budget)
-    settings = replace(limits, cache=cache, resume=resume, executor=executor, progress=progress)
-    plan = Plan.of(load(data), {"original": prompt}, scorers, settings)
-    listener = progress_listener(progress)
-    return Improvement(search_and_check(plan, prompt, model, max_trials, holdout, open_store(), listener), plan.cases)
+def improve_prompt(
+    plan: Plan, prompt: Prompt, model: str | Model | None, max_trials: int, holdout: float
+) -> CheckedSearch[PromptCandidate]:
+    plan.check()
+    if not prompt.variables:
+        raise UsageError("The prompt reads no column, so every case is the same. Add one, as in {{ question }}.")
+    runs = Runs(plan.settings, open_store(), progress_listener(plan.settings.progress), max_trials)
+    rewriter = None if model is None else Rewriter(model, runs.database, plan.settings, runs)
+    checked = CheckedSearch(plan, PromptCandidate(prompt), PromptProposer(rewriter), holdout, runs)
+    checked.run()
+    return checked

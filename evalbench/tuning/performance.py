@@ -1,35 +1,36 @@
-"""How one prompt did on the training cases. It is all that a new candidate is made from."""
+"""How one candidate did on the training cases. It is all that a new candidate is made from."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
+from evalbench._util.names import find_column
 from evalbench.analysis.analysis import Analysis
-from evalbench.core.cases import Cases
+from evalbench.core.cases import Case, Cases
 from evalbench.core.results import Results
 from evalbench.core.trial import Trial
 from evalbench.diagnosis.diagnosed import diagnose
 from evalbench.diagnosis.findings.finding import Finding
-from evalbench.tasks.templates import Template
-from evalbench.tuning.holdout import values_for
-from evalbench.tuning.prompts.candidates import Candidate
-from evalbench.tuning.prompts.edits import user_text
+from evalbench.tuning.candidates import C
 
 
-class Performance:
+class Performance(Generic[C]):
     """`cases` are all the training cases, of which `results` has the first. Cases are named by their positions.
 
     Attributes:
+        experiment: The id of the one that has the trials.
         ranked: The cases that the candidate has a score for, the worst first.
         failures: Those that could have scored better, the worst first.
         successes: Those in the better half of the score's range, the best first.
         unscored: The cases where a scorer's error left a reply without a score.
     """
 
-    def __init__(self, candidate: Candidate, results: Results, variant: str, cases: Cases) -> None:
+    def __init__(self, candidate: C, results: Results, variant: str, cases: Cases) -> None:
         self.candidate, self.cases = candidate, cases
+        self.experiment = results.id
         shown = candidate.shows(results.cases)
         positions = results.positions[:, results.variant_names.index(variant)]
         positions[list(shown)] = -1
@@ -62,21 +63,12 @@ class Performance:
         return results.trials[case * results.repeats + int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
     def values(self, case: int) -> dict[str, Any]:
-        return values_for(self.candidate.base, self.cases.rows[case])
+        return values_for(self.candidate.reads, self.cases.rows[case])
 
     def expected(self, case: int) -> Any:
         return self.cases.values[self.cases.expected][case] if self.cases.expected else None
 
-    def is_text(self, case: int) -> bool:
-        """Whether the prompt ends with one text from the user on this case, and not with media or a conversation."""
-        prompt, values = self.candidate.base, self.values(case)
-        try:
-            text = user_text(prompt)
-            return text is not None and prompt.render(**values)[-1]["content"] == Template(text).render(values)
-        except Exception:  # A template can raise anything on a case that does not suit it.
-            return False
 
-    @cached_property
-    def ends_with_text(self) -> bool:
-        answered = [trial.case for trial in self.trials if trial.spans]
-        return bool(answered) and all(map(self.is_text, answered))
+def values_for(reads: Collection[str], row: Case) -> dict[str, Any]:
+    """What a task reads of a case."""
+    return {name: row[find_column(name, row) or name] for name in reads}

@@ -1,10 +1,11 @@
-"""The search: each candidate races the best prompt so far, and is dropped as soon as it is not ahead."""
+"""The search: each candidate races the best one so far, and is dropped as soon as it is not ahead."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from itertools import count as counting
+from typing import Generic, Protocol
 
 import numpy as np
 
@@ -12,20 +13,15 @@ from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.summary import cautious_mean
 from evalbench.core.results import Results
-from evalbench.core.trial import Trial
 from evalbench.diagnosis.findings.finding import Finding
 from evalbench.engine.plan import Plan
 from evalbench.engine.variants import Variant
-from evalbench.errors import SetupError, Unavailable, UsageError
+from evalbench.errors import SetupError, UsageError
 from evalbench.stats.paired import TIE
-from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.gaps import StrictAnalysis
+from evalbench.tuning.candidates import C
+from evalbench.tuning.final_check import StrictAnalysis
 from evalbench.tuning.performance import Performance
-from evalbench.tuning.prompts.candidates import Candidate
-from evalbench.tuning.prompts.instructions import still_more_tokens
-from evalbench.tuning.prompts.proposer import next_candidate
-from evalbench.tuning.prompts.rewriter import Rewriter
-from evalbench.tuning.runs import Runs, cost_of, trials_on
+from evalbench.tuning.runs import Runs, cost_of, require_replies, trials_on
 from evalbench.tuning.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
 
 NO_IDEAS = "there was nothing left to try"
@@ -39,41 +35,61 @@ _NOTE = (
 )
 
 
+class Proposer(Protocol[C]):
+    """Where a search gets its candidates. It sees only training cases."""
+
+    @property
+    def cost(self) -> float:
+        """The dollars that its own model calls have cost so far, with cached ones at their first price."""
+
+    def propose(self, best: Performance[C], earlier: Sequence[C], dollars: float) -> C | None:
+        """One change to the best so far that gives none of the `earlier` ones, if there is any for `dollars`."""
+
+    def follow_up(self, dropped: Performance[C]) -> C | None:
+        """More of the same change, if the last candidate was dropped only because it did not go far enough."""
+
+    def notes(self, search: "Search[C]") -> Iterator[str]:
+        """What limited it, once the search has ended."""
+
+
 @dataclass
-class Entry:
+class Entry(Generic[C]):
     """A candidate in the race. `score` and its `rival`'s `rival_score` are over the same `compared` cases."""
 
-    candidate: Candidate
+    candidate: C
     variant: str
-    rival: "Entry | None" = None
+    rival: "Entry[C] | None" = None
     compared: int = 0
     score: float = math.nan
     rival_score: float = math.nan
     outcome: str = ""
+    is_refused: bool = False
     case_cost: float = 0.0
     """The most that one case has cost, with its repeats and judges."""
 
 
-class Search:
+class Search(Generic[C]):
     """Never sees a held-out case. Its choices follow from the results alone, so a resume retraces them for free.
 
     Attributes:
         entries: The original, then each candidate in the order of trying.
         ending: Why the search ended.
-        findings: The latest diagnosis of a prompt that was in the lead.
+        findings: The latest diagnosis of a candidate that was in the lead.
         lacks_cases: Whether it ran out of failures while training cases outside the race were left.
     """
 
     results: Results
 
-    def __init__(self, plan: Plan, prompt: Prompt, sizes: Sizes, runs: Runs, max_trials: int) -> None:
-        self._training, self._final, self._runs = sizes.training, sizes.final, runs
-        self._most_trials = max_trials - 2 * sizes.final * plan.settings.repeats
+    def __init__(self, plan: Plan, original: C, proposer: Proposer[C], sizes: Sizes, runs: Runs) -> None:
+        self._proposer, self._runs = proposer, runs
+        self._training, self._final = sizes.training, sizes.final
+        self._most_trials = runs.max_trials - 2 * sizes.final * plan.settings.repeats
         cases = sizes.training.take(range(sizes.race))
         self._plan = replace(plan, cases=cases, settings=replace(plan.settings, notes=[_NOTE]))
         self._first_step = min(max(FEWEST, sizes.race // 4), _LARGEST_FIRST_STEP)
-        self.best = self.original = Entry(Candidate(prompt), "original")
-        self.entries, self.ending = [self.original], ""
+        self.best = self.original = Entry(original, "original")
+        self.entries = [self.original]
+        self.ending = ""
         self.findings: list[Finding] = []
         self.lacks_cases = False
 
@@ -81,18 +97,19 @@ class Search:
     def lacks_money(self) -> bool:
         return self.ending == _NO_MONEY or any(entry.outcome == _TOO_COSTLY for entry in self.entries)
 
-    def run(self, rewriter: Rewriter | None) -> None:
-        self.ending = self._search(rewriter)
+    def run(self) -> None:
+        self.ending = self._search()
 
-    def _search(self, rewriter: Rewriter | None) -> str:
+    def _search(self) -> str:
         if not self._measure_original():
             return _NO_MONEY
         size = len(self._plan.cases)
         while self._runs.trials + size * self.results.repeats <= self._most_trials:
-            if (spare := self._spare_dollars(self.best) - size * self.best.case_cost) < 0:
+            spare = self._spare_dollars(self.best) - size * self.best.case_cost
+            if spare < 0:
                 return _NO_MONEY
-            performance = Performance(self.best.candidate, self.results, self.best.variant, self._training)
-            self.findings, earlier = performance.findings, [entry.candidate for entry in self.entries]
+            performance = self._performance(self.best)
+            self.findings = performance.findings
             if not performance.failures:
                 scored = count(len(performance.ranked), "training case")
                 if unscored := len(performance.unscored):
@@ -102,37 +119,47 @@ class Search:
                     )
                 self.lacks_cases = size < len(self._training)
                 return f"the best prompt had no failure in the {scored} that it was tried on"
-            if (candidate := self._follow_up() or next_candidate(performance, earlier, rewriter, spare)) is None:
+            candidate = self._follow_up() or self._propose(performance, spare)
+            if candidate is None:
                 return NO_IDEAS
-            self.entries.append(entry := Entry(candidate, self._name(candidate), self.best))
+            entry = Entry(candidate, self._name(candidate), self.best)
+            self.entries.append(entry)
             try:
                 entry.outcome = self._race(entry, performance)
             except SetupError as refusal:  # One candidate may ask for too many tokens. Two refusals are no accident.
-                if self.entries[-2].outcome.startswith("refused"):
+                if self.entries[-2].is_refused:
                     raise
+                entry.is_refused = True
                 entry.outcome = f"refused: {refusal}"
         return "it had used its share of max_trials"
 
-    def _follow_up(self) -> Candidate | None:
-        """A higher token limit that was still too low has not been shown to be useless."""
-        last = self.entries[-1]
-        if (last.candidate.name, last.outcome) != ("more tokens", _DROPPED):
-            return None
-        # A model that rambles is cut off at any limit, so two other ideas always keep their turn.
+    def _performance(self, entry: Entry[C]) -> Performance[C]:
+        return Performance(entry.candidate, self.results, entry.variant, self._training)
+
+    def _follow_up(self) -> C | None:
+        """A change may be taken further without end, so two other ideas always keep their turn."""
         needed = (self._first_step + 2 * len(self._plan.cases)) * self.results.repeats
-        if self._runs.trials + needed > self._most_trials:
+        if self.entries[-1].outcome != _DROPPED or self._runs.trials + needed > self._most_trials:
             return None
-        return still_more_tokens(Performance(last.candidate, self.results, last.variant, self._training))
+        return self._proposer.follow_up(self._performance(self.entries[-1]))
+
+    def _propose(self, best: Performance[C], dollars: float) -> C | None:
+        cost_before = self._proposer.cost
+        candidate = self._proposer.propose(best, [entry.candidate for entry in self.entries], dollars)
+        self._runs.cost += self._proposer.cost - cost_before
+        return candidate
 
     def _measure_original(self) -> bool:
         """The first few cases tell what a case costs, and so how long a race the budget allows."""
         entry, cases = self.original, self._plan.cases
         shown = entry.candidate.shows(cases)
         unseen = [case for case in range(len(cases)) if case not in shown] or [0]
-        is_whole = self._run(entry, first := unseen[: self._first_step])
+        first = unseen[: self._first_step]
+        is_whole = self._run(entry, first)
         if is_whole and math.isnan(self._original_score(first)) and self._no_score_because():
             unseen = first
-        if is_whole and entry.case_cost and (budget := self._runs.settings.budget) is not None:
+        budget = self._runs.settings.budget
+        if is_whole and entry.case_cost and budget is not None:
             size = min(len(cases), max(first[-1] + 1, int(budget * (1 - FINAL_SHARE) / RACES / entry.case_cost)))
             self._plan = replace(self._plan, cases=cases.take(range(size)))
             unseen = [case for case in unseen if case < size]
@@ -161,12 +188,12 @@ class Search:
             return "A scorer must give a pass, a fail or a number."
         return next((score.error for score in analysis.scores[analysis.primary.name].scores if score.error), "")
 
-    def _race(self, entry: Entry, performance: Performance) -> str:
+    def _race(self, entry: Entry[C], performance: Performance[C]) -> str:
         """Each step doubles the cases. Returns the outcome."""
         cases = self._plan.cases
         shown, ranked = entry.candidate.shows(cases), performance.ranked
         # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
-        last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.name == "examples" else -1
+        last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.picks_cases else -1
         shared = [case for case in _race_order(performance) if case > last_example and case not in shown]
         if len(shared) < _FEWEST_TO_COMPARE:
             return "not run: too few cases are left to try it on"
@@ -184,7 +211,7 @@ class Search:
         self.best = entry
         return "took the lead"
 
-    def _is_ahead(self, entry: Entry, cases: Sequence[int], sign: int) -> bool:
+    def _is_ahead(self, entry: Entry[C], cases: Sequence[int], sign: int) -> bool:
         entry.compared = len(cases)
         entry.score, entry.rival_score = self._scores([entry, self.best], cases)
         return (entry.score - entry.rival_score) * sign > TIE
@@ -196,7 +223,7 @@ class Search:
             end *= 2
         yield cases
 
-    def _run(self, entry: Entry, cases: Sequence[int], then: int = 0) -> bool:
+    def _run(self, entry: Entry[C], cases: Sequence[int], then: int = 0) -> bool:
         """False if the budget has no room for these cases and `then` more. One case runs first, to tell the cost."""
         if self._runs.settings.budget is not None and not entry.case_cost and len(cases) > 1:
             if not self._run_step(entry, cases[:1]):
@@ -206,19 +233,18 @@ class Search:
             return False
         return not cases or self._run_step(entry, cases)
 
-    def _run_step(self, entry: Entry, cases: Sequence[int]) -> bool:
-        plan = replace(self._plan, tasks={entry.variant: entry.candidate.prompt})
+    def _run_step(self, entry: Entry[C], cases: Sequence[int]) -> bool:
+        plan = replace(self._plan, tasks={entry.variant: entry.candidate.task})
         dollars = min(self._spare_dollars(entry), self._spare_dollars(self.best))
         self.results = results = self._runs.run(plan, cases, dollars, entry.variant)
         self._plan = replace(self._plan, settings=replace(plan.settings, experiment=results.id))
-        self._runs.since = results.created
         entry.case_cost = max(entry.case_cost, *(cost_of(trials_on(results, entry.variant, [at])) for at in cases))
         if len(cases) > 1:
             require_replies(trials_on(results, entry.variant, cases))
         return results.state != "out of budget"
 
-    def _scores(self, entries: list[Entry], cases: Sequence[int]) -> list[float]:
-        """A scorer's error counts as the best score for the prompt in the lead, and as the worst for another.
+    def _scores(self, entries: list[Entry[C]], cases: Sequence[int]) -> list[float]:
+        """A scorer's error counts as the best score for the candidate in the lead, and as the worst for another.
 
         A case that one of them lost to an outage is left out, since that says nothing of the reply.
         """
@@ -233,23 +259,25 @@ class Search:
             for variant, sign in zip(variants, signs, strict=True)
         ]
 
-    def _spare_dollars(self, winner: Entry) -> float:
+    def _spare_dollars(self, winner: Entry[C]) -> float:
         """What the search may still spend, if the final check is to be of `winner`."""
         if (budget := self._runs.settings.budget) is None:
             return math.inf
-        pair, share = self.original.case_cost + (winner.case_cost or self.original.case_cost), budget * FINAL_SHARE
-        return self._runs.dollars_left - (min(self._final * pair, max(share, FEWEST * pair)) if pair else share)
+        pair = self.original.case_cost + (winner.case_cost or self.original.case_cost)
+        share = budget * FINAL_SHARE
+        reserved = min(self._final * pair, max(share, FEWEST * pair)) if pair else share
+        return self._runs.dollars_left - reserved
 
-    def _name(self, candidate: Candidate) -> str:
-        """On a resume, the name that this prompt already has."""
+    def _name(self, candidate: C) -> str:
+        """On a resume, the name that this candidate already has."""
         saved = {info.name: info.description for info in self.results.variants}
         saved |= {entry.variant: "" for entry in self.entries}
-        description = Variant(candidate.name, candidate.prompt, self._plan.cases).info.description
+        description = Variant(candidate.name, candidate.task, self._plan.cases).info.description
         names = chain([candidate.name], (f"{candidate.name} {number}" for number in counting(2)))
         return next(name for name in names if saved.get(name, description) == description)
 
 
-def _race_order(performance: Performance) -> list[int]:
+def _race_order(performance: Performance[C]) -> list[int]:
     """The rival's weak cases are at least half of any first few, so that a better prompt has room to show it."""
     good = set(performance.successes)
     weak = [case for case in performance.ranked if case not in good]
@@ -257,15 +285,3 @@ def _race_order(performance: Performance) -> list[int]:
     places = {case: (at + 1) / weight for at, case in enumerate(weak)}
     places |= {case: (at + 1) / len(good) for at, case in enumerate(performance.successes)}
     return sorted(places, key=places.__getitem__)
-
-
-def require_replies(trials: Sequence[Trial]) -> None:
-    """An outage must not pass for a weak prompt."""
-    errors = [
-        trial.error
-        if trial.status == "unavailable"
-        else next((one.error for one in trial.scored.values() if one.is_unavailable), None)
-        for trial in trials
-    ]
-    if all(errors):
-        raise Unavailable(f"A model is not answering, so the search stopped. {errors[0]}")

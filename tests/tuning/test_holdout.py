@@ -1,14 +1,11 @@
 import pandas as pd
 
-import evalbench as eb
 from evalbench.data.cases import make_cases
 from evalbench.tuning.holdout import split
 
-PROMPT = eb.Prompt("{{ question }}", model="local")
-
 
 def sides(rows, column="question", **options):
-    return [side.column(column) for side in split(make_cases(pd.DataFrame(rows), **options), PROMPT, 0.3)]
+    return [side.column(column) for side in split(make_cases(pd.DataFrame(rows), **options), ["question"], 0.3)]
 
 
 def test_a_case_keeps_its_side_when_rows_and_columns_are_added_and_labels_change():

@@ -236,7 +236,7 @@ def test_an_interrupt_and_a_resume_pay_for_nothing_twice_without_the_cache(impro
         improve(**options)
     assert "call improve again with resume=True" in capsys.readouterr().err
     found = improve(**options, resume=True)
-    assert (found.verdict, found.looks, len(eb.history())) == ("better", 1, 3)
+    assert (found.verdict, found.looks, len(eb.history())) == ("better", 1, 2)
     assert max(sent(server).values()) == 1
     assert sum(not is_rewriter(request) for request in server.seen) == found.trials <= 60
     with pytest.raises(ResumeError, match="has changed"):

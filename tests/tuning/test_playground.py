@@ -366,3 +366,23 @@ def test_corrected_data_is_all_the_data_and_goes_on_with_the_same_playground(ope
     assert (list(entries(again)), again._display.overview.scores) == (["attempt 1"], ["human"])
     press(again, "sample")
     assert again._display.overview.rows[0].cells[0].value == "100.0%"
+
+
+def test_the_final_check_asks_for_more_after_each_look_as_improve_does(open_panel, server):
+    press(panel := open_panel(), "sample")
+    mended = panel._attempts.held_out.column("question")[:6]
+    server.respond = lambda request: request.prompt[1:] if request.prompt[1:] in mended else "no"
+    verdicts = []
+    for user in ("!{{ question }}", "?{{ question }}"):
+        assert press(panel, "check", user=user) is None
+        assert panel.final_check.compare().df["p_value"].tolist() == pytest.approx([1 / 32])
+        verdicts.append(panel._display.overview.contrast.headlines["exact"].verdict)
+    assert verdicts == ["better", "unclear"]
+    assert "needs p under 0.025" in panel._plain_output()._repr_html_()
+
+
+def test_rewrites_count_in_what_the_experiment_has_spent(open_panel, server):
+    server.respond = lambda request: "<prompt>Do {{ question }}</prompt>" if request.body["model"] == "big" else "no"
+    panel = open_panel(model=server.model(price=(1000, 0)), rewriter=server.model("big", price=(1, 4000)))
+    assert press(panel, "suggest") is None
+    assert panel.experiment.usage().set_index("name")["spent"]["rewrites"] == pytest.approx(0.02001)

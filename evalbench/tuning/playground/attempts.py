@@ -1,41 +1,65 @@
 """The playground without its panel: attempts at a prompt, and a part of the data that is kept from them."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Difference, decide, difference
 from evalbench.core.cases import Cases
-from evalbench.core.results import Results, timestamp
+from evalbench.core.identity import input_keys
+from evalbench.core.results import Results
+from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.scorers import bind_scorers, name_scorers
 from evalbench.engine.trial_runner import TrialRunner
 from evalbench.engine.variants import Variant
-from evalbench.errors import UsageError
-from evalbench.experiment.experiment import Experiment
+from evalbench.errors import ModelError, UsageError
 from evalbench.models.model import Model
 from evalbench.store.experiments import TRIALS, Experiments
 from evalbench.store.opening import open_store
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.holdout import Split, input_keys, split
-from evalbench.tuning.looks import HELD_OUT, looks
+from evalbench.tuning.final_check import count_looks, plan_final_check
+from evalbench.tuning.holdout import Split, split
+from evalbench.tuning.performance import Performance
 from evalbench.tuning.playground.press import Press
 from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts
 from evalbench.tuning.playground.state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
-from evalbench.tuning.prompts.candidates import Candidate, Example
-from evalbench.tuning.prompts.proposer import suggest
+from evalbench.tuning.prompts.candidates import Example, PromptCandidate
+from evalbench.tuning.prompts.proposer import PromptProposer
+from evalbench.tuning.prompts.rewriter import Rewriter
+
+if TYPE_CHECKING:
+    from evalbench.experiment.experiment import Experiment
 
 _FEWEST_TO_HOLD_OUT = 5
+
+
+class _Attempt(PromptCandidate):
+    """Its examples are in the prompt's text already."""
+
+    @cached_property
+    def task(self) -> Prompt:
+        return self.base
 
 
 class Attempts:
     """Each attempt is a variant of one saved experiment, on the training `cases`."""
 
-    def __init__(self, data: Cases, editor: PromptEditor, scorers: Any, holdout: float, settings: Settings) -> None:
-        self.editor, self.scorers, self._settings = editor, name_scorers(scorers), settings
-        self._data = data
+    def __init__(
+        self,
+        data: Cases,
+        editor: PromptEditor,
+        scorers: Any,
+        holdout: float,
+        settings: Settings,
+        experiment_type: type["Experiment"],
+    ) -> None:
+        self.editor, self.scorers = editor, name_scorers(scorers)
+        self._data, self._settings, self._experiment_type = data, settings, experiment_type
         self._versions = {(one.name, one.info.version) for one in bind_scorers(self.scorers, data)}
         self._experiments = Experiments(open_store())
         self.saved = SavedPlayground(
@@ -44,7 +68,7 @@ class Attempts:
         self.experiment, self.final_check = self._open(self.state.experiment), self._open(self.state.final_check)
         saved = [one._results for one in (self.experiment, self.final_check) if one is not None]
         self._with_old_answers = {one.id for one in saved if changed_answers(one.cases, data)}
-        self._first = editor.wording(self.state.first)
+        self._reads = editor.wording(self.state.first).variables
         self.cases, self.held_out = self._split(data, holdout)
         self.looks = self._count_looks()
 
@@ -63,7 +87,7 @@ class Attempts:
         assert self.experiment is not None
         return self.experiment._results
 
-    def current(self, experiment: Experiment) -> Analysis:
+    def current(self, experiment: "Experiment") -> Analysis:
         """With people's labels, and only the scores that the cell's scorers gave against the cell's answers."""
         results = experiment._results
         versions = set() if results.id in self._with_old_answers else self._versions
@@ -82,7 +106,8 @@ class Attempts:
         prompt, state = self.editor.prompt(texts), self.reload()
         name = self._name_of(prompt) or f"attempt {len(state.sizes) + 1}"
         only = set(range(size)) - self.examples_in(texts, self.cases)
-        runner = self._runner(self.cases, {name: prompt}, press, experiment=state.experiment, only_cases=only)
+        settings = replace(self._settings, experiment=state.experiment, only_cases=only)
+        runner = self._runner(Plan(self.cases, {name: prompt}, self.scorers, settings), press)
         with self.saved.changing() as state:
             state.attempts[name], state.sizes[name] = texts, max(size, state.sizes.get(name, 0))
             state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
@@ -99,49 +124,51 @@ class Attempts:
         """The baseline against this prompt, which becomes an attempt if it is none yet. A repeat fills the gaps."""
         self.reload()
         baseline = self.final_baseline()
-        prompts = {baseline: self.editor.prompt(self.state.attempts[baseline])}
-        if self._name_of(prompts[baseline]) != baseline:
+        if self._name_of(self.editor.prompt(self.state.attempts[baseline])) != baseline:
             raise UsageError(
                 f"The cell has changed the model's settings, the schema or the tools since {baseline} was run. "
                 "Choose a newer attempt under Compare with."
             )
-        prompt = self.editor.prompt(texts)
-        name = self._name_of(prompt) or self.run(texts, 0, press)
-        prompts[name], last = prompt, self.final_check
-        is_repeat = last and (last._results.variant_names, last._results.cases.ids) == ([*prompts], self.held_out.ids)
-        again = self.state.final_check if is_repeat else None
-        only = set(range(len(self.held_out))) - self.quoted_by(prompts, self.held_out)
-        runner = self._runner(
-            self.held_out, prompts, press, name=self.state.name + HELD_OUT, experiment=again, only_cases=only
-        )
+        name = self._name_of(self.editor.prompt(texts)) or self.run(texts, 0, press)
+        candidates = {
+            one: _Attempt(self.editor.prompt(own), examples=self._quoted_examples(own))
+            for one, own in {baseline: self.state.attempts[baseline], name: texts}.items()
+        }
+        earlier = self.final_check._results if self.final_check else None
+        plan = plan_final_check(Plan(self.held_out, {}, self.scorers, self._settings), candidates, earlier)
+        runner = self._runner(plan, press)
         with self.saved.changing() as state:
             state.final_check, state.shown, state.shows_final_check = runner.before.id, name, True
         try:
             press.complete(runner, "final check")
         finally:
-            self.final_check = Experiment(runner.results, runner.store, self._data)
+            self.final_check = self._experiment_type(runner.results, runner.store, self._data)
             self.looks = self._count_looks()
 
-    def suggest(self, name: str, rewriter: Model | None, press: Press) -> Texts:
+    def suggest(self, name: str, model: Model | None, press: Press) -> Texts:
         """One change to an attempt. It is made from the attempts' experiment, which has no held-out case."""
-        database, began = self._experiments.database, timestamp()
         earlier = []
         for one in self.state.suggestions:
             with suppress(UsageError):  # The cell no longer offers its model.
-                examples = tuple(Example(**example) for example in one.examples)
-                earlier.append(Candidate(self.editor.prompt(one.base), one.name, one.reason, examples, bool(one.turns)))
-        prompt, settings = self.editor.prompt(self.state.attempts[name]), replace(self._settings, budget=press.dollars)
-        found = suggest(
-            prompt, self.results, name, earlier=earlier, model=rewriter, settings=settings, database=database
-        )
-        if press.dollars is not None and (rewrites := self._experiments.find(f"{self.state.name}, rewrites", began)):
-            press.dollars -= sum(paid.usage.cost or 0.0 for paid in self._experiments.open(rewrites).payments())
+                base, examples = self.editor.prompt(one.base), tuple(Example(**example) for example in one.examples)
+                earlier.append(PromptCandidate(base, one.name, one.reason, examples, bool(one.turns)))
+        prompt = self.editor.prompt(self.state.attempts[name])
+        current = next((one for one in earlier if one.is_same_as(prompt)), PromptCandidate(prompt))
+        performance = Performance(current, self.results, name, self.results.cases)
+        rewriter = None
+        if model is not None:
+            rewriter = Rewriter(model, self._experiments.database, self._settings, progress_listener(False))
+        dollars = math.inf if press.dollars is None else press.dollars
+        found = PromptProposer(rewriter).propose(performance, earlier, dollars)
+        press.spend(rewriter.spent if rewriter else 0.0)
+        if found is None and rewriter and rewriter.problems:
+            raise ModelError(f"The rewriting model gave no prompt to try: {rewriter.problems[-1]}")
         if found is None:
             raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
-        texts, base = Texts.of(found.prompt, self.editor.given), Texts.of(found.base, self.editor.given)
+        texts, base_texts = Texts.of(found.task, self.editor.given), Texts.of(found.base, self.editor.given)
         shown = [example._asdict() for example in found.examples]
         with self.saved.changing() as state:
-            state.suggestions.append(Suggestion(texts, base, found.name, found.reason, shown))
+            state.suggestions.append(Suggestion(texts, base_texts, found.name, found.reason, shown))
         return texts
 
     def remove(self, name: str) -> None:
@@ -161,8 +188,10 @@ class Attempts:
 
     def examples_in(self, texts: Texts, cases: Cases) -> set[int]:
         """The cases that the prompt quotes, also after an edit to a suggestion. Its scores there prove nothing."""
-        quoted = tuple(example for one in self.state.suggestions for example in one.quoted_by(texts))
-        return Candidate(self.editor.wording(texts), examples=quoted).shows(cases)
+        return _Attempt(self.editor.wording(texts), examples=self._quoted_examples(texts)).shows(cases)
+
+    def _quoted_examples(self, texts: Texts) -> tuple[Example, ...]:
+        return tuple(example for one in self.state.suggestions for example in one.quoted_by(texts))
 
     def quoted_by(self, names: Iterable[str], cases: Cases) -> set[int]:
         """The cases that any of these attempts quotes. A prompt may come with examples that are held out here."""
@@ -190,46 +219,43 @@ class Attempts:
         for challenger in others[1:]:
             if difference(analysis, score, challenger, best).difference * score.sign > 0:
                 best = challenger
-        decide([found := difference(analysis, score, analysis.variant(name), best)])
+        found = difference(analysis, score, analysis.variant(name), best)
+        decide([found])
         return found
 
     def _name_of(self, prompt: Prompt) -> str | None:
         now = Variant("prompt", prompt, self.cases).info
-        saved = self.results.variants if self.experiment else []
-        return next(
-            (
-                one.name
-                for one in saved
-                if one.name in self.state.attempts and one.fingerprint.items() <= now.fingerprint.items()
-            ),
-            None,
-        )
+        for one in self.results.variants if self.experiment else ():
+            if one.name in self.state.attempts and one.fingerprint.items() <= now.fingerprint.items():
+                return one.name
+        return None
 
     def _split(self, data: Cases, holdout: float) -> Split:
         """A case that the attempts have had is never held out, whatever has become of the data or the share."""
-        held_out, everything = split(data, self._first, holdout).held_out, split(data, self._first, 0).training
-        held = set(input_keys(held_out, self._first))
+        held = set(input_keys(split(data, self._reads, holdout).held_out, self._reads))
         if self.experiment is not None:
             old = self._experiments.open(self.experiment.id).all_cases()
             values = {name: old.values.get(name, [None] * len(old)) for name in data.columns}
-            held -= set(input_keys(replace(data, ids=old.ids, values=values), self._first))
-        sides = [key in held for key in input_keys(everything, self._first)]
-        if all(sides) or (sum(sides) < _FEWEST_TO_HOLD_OUT and self.experiment is None):
-            sides = [False] * len(sides)
-        return Split(*(everything.take([at for at, one in enumerate(sides) if one == side]) for side in (False, True)))
+            held -= set(input_keys(replace(data, ids=old.ids, values=values), self._reads))
+        shuffled = split(data, self._reads, 0).training
+        keys = input_keys(shuffled, self._reads)
+        training = [at for at, key in enumerate(keys) if key not in held]
+        held_out = [at for at, key in enumerate(keys) if key in held]
+        if not training or (len(held_out) < _FEWEST_TO_HOLD_OUT and self.experiment is None):
+            return Split(shuffled, shuffled.take([]))
+        return Split(shuffled.take(training), shuffled.take(held_out))
 
-    def _open(self, id: str | None, handle: Experiment | None = None) -> Experiment | None:
+    def _open(self, id: str | None, handle: "Experiment | None" = None) -> "Experiment | None":
         """A handle that the user may hold is kept, and brought up to date."""
         if id is None or self._experiments.find(id) is None:
             return None
         if handle is None or handle.id != id:
-            return Experiment(self._experiments.load(id), self._experiments.database.path, self._data)
+            return self._experiment_type(self._experiments.load(id), self._experiments.database.path, self._data)
         handle._reload()
         return handle
 
-    def _runner(self, cases: Cases, prompts: dict[str, Prompt], press: Press, **settings: Any) -> TrialRunner:
-        budget = press.dollars and max(press.dollars, 0.0)
-        plan = Plan(cases, prompts, self.scorers, replace(self._settings, budget=budget, **settings))
+    def _runner(self, plan: Plan, press: Press) -> TrialRunner:
+        plan = replace(plan, settings=replace(plan.settings, budget=press.dollars))
         runner = TrialRunner(plan, press, self._experiments.database.path)
         self._versions |= {(one.name, one.info.version) for one in runner.plan.scorers}
         self._with_old_answers.discard(runner.before.id)
@@ -237,4 +263,4 @@ class Attempts:
 
     def _count_looks(self) -> int:
         check = self.final_check
-        return 0 if check is None else looks(self._experiments.database, check._results, self._first)
+        return 0 if check is None else count_looks(self._experiments, check._results, self._reads)

@@ -1,36 +1,34 @@
-"""`playground`: edit a prompt, run it, look, and again."""
+"""`Playground`: edit a prompt, run it, look, and again."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import ipywidgets
 import pandas as pd
 import traitlets
 
-from evalbench._util.names import loosely, require_count
+from evalbench._util.names import loosely
 from evalbench._util.reportable import FixedOutput
-from evalbench.data.cases import make_cases
-from evalbench.data.loading import load
 from evalbench.display.assets import script
 from evalbench.display.display import Display, TableOutput
 from evalbench.display.explorer import Explorer
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json
-from evalbench.engine.plan import Settings
 from evalbench.errors import EvalbenchError, Stopped, UsageError
-from evalbench.experiment.experiment import Experiment
-from evalbench.experiment.run import Scorers
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
 from evalbench.tuning.playground.attempts import Attempts
 from evalbench.tuning.playground.press import Press
-from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts, preview
+from evalbench.tuning.playground.prompt_editor import Texts, preview
 from evalbench.tuning.playground.summary import outcome
 from evalbench.tuning.prompts.code import prompt_code
+
+if TYPE_CHECKING:
+    from evalbench.experiment.experiment import Experiment
 
 _PLAIN_VIEW_BYTES = 200_000
 _STARTING = "Starting…"
@@ -76,14 +74,14 @@ class Playground(Panel):
         return self._attempts.editor.prompt(self._attempts.state.editor)
 
     @property
-    def experiment(self) -> Experiment:
+    def experiment(self) -> "Experiment":
         """Every attempt so far, as the variants of one saved experiment."""
         if self._attempts.experiment is None:
             raise UsageError("Nothing has been run in the playground yet.")
         return self._attempts.experiment
 
     @property
-    def final_check(self) -> Experiment | None:
+    def final_check(self) -> "Experiment | None":
         """The latest run on the held-out cases."""
         return self._attempts.final_check
 
@@ -109,7 +107,8 @@ class Playground(Panel):
             "check": lambda press: attempts.run_final_check(texts, press),
             "suggest": lambda press: self._suggest(texts, press),
         }
-        if action in ("stop", "drop") and (press := self._press) is not None:
+        press = self._press  # Its thread may clear this at any time.
+        if action in ("stop", "drop") and press is not None:
             press.stop(drop_calls=action == "drop")
         with self._lock:
             try:
@@ -209,7 +208,8 @@ class Playground(Panel):
 
     def _show_outcome(self) -> None:
         self._sentences, self._display = outcome(self._attempts)
-        earlier, self._table.children = self._table.children, [Explorer(self._display)] if self._display else []
+        earlier = self._table.children
+        self._table.children = [Explorer(self._display)] if self._display else []
         for table in earlier:
             table.close()
         self._show_history()
@@ -217,45 +217,3 @@ class Playground(Panel):
 
     def _plain_output(self) -> TableOutput | FixedOutput:
         return TableOutput(self._display, _PLAIN_VIEW_BYTES) if self._display else FixedOutput("")
-
-
-def playground(
-    data: Any,
-    prompt: Prompt,
-    scorers: Scorers = (),
-    *,
-    expected: str | None = "expected",
-    name: str = "playground",
-    models: Sequence[str | Model] = (),
-    rewriter: str | Model | None = None,
-    sample: int = 20,
-    holdout: float = 0.3,
-    concurrency: int = Settings.concurrency,
-    budget: float | None = None,
-) -> Playground:
-    """A panel in which to edit a prompt, run it without blocking the notebook, and compare it with earlier tries.
-
-        panel = eb.playground(data, eb.Prompt("{{ question }}", model="local"), [eb.scorers.contains()])
-        panel
-        panel.experiment, panel.prompt    # in a later cell
-
-    Each attempt is saved as a variant. The best of many attempts tends to look better than it is, so some cases are
-    held out for a final check against the first attempt. Running the cell again carries on where you were, also after a
-    restart. To start afresh, choose another `name`.
-
-    Args:
-        data, scorers, expected, name, concurrency: As for `run`.
-        prompt: The first attempt.
-        models: Further models to offer. Any other name can be typed in.
-        rewriter: A model with which Suggest also rewrites the prompt, as `improve` does with its `model`.
-        sample: How many cases a quick run takes. It is the same ones each time.
-        holdout: The share of the cases to keep back. None are if that would be under five.
-        budget: The most dollars that each press of a button may spend.
-    """
-    if not isinstance(prompt, Prompt):
-        raise UsageError("The playground starts from a Prompt, as in eb.Prompt('{{ question }}', model='local').")
-    require_count("sample", sample)
-    settings = Settings(name=name, concurrency=concurrency, budget=budget)
-    cases = make_cases(load(data), expected=expected)
-    attempts = Attempts(cases, PromptEditor(prompt, models), scorers, holdout, settings)
-    return Playground(attempts, sample, budget, None if rewriter is None else Model.of(rewriter))

@@ -30,8 +30,11 @@ class Press:
         runner.complete()
         if runner.state == "out of budget":
             raise UsageError("The budget for one press is used up.")
+        self.spend(self._latest.spent or 0.0)
+
+    def spend(self, dollars: float) -> None:
         if self.dollars is not None:
-            self.dollars -= self._latest.spent or 0.0
+            self.dollars = max(self.dollars - dollars, 0.0)
 
     def stop(self, *, drop_calls: bool = False) -> None:
         """From any thread."""
@@ -41,12 +44,14 @@ class Press:
             runner.stop(Stopped())
 
     def update(self, progress: Progress) -> None:
-        self._latest, is_running = progress, progress.state == "running"
+        self._latest = progress
+        is_running = progress.state == "running"
         if not is_running or _counts(progress) != _counts(self._last_reply):
             self._last_reply = progress
         if is_running and progress.seconds < self._due:
             return
-        self._due, silence = progress.seconds + _REPORT_SECONDS, progress.seconds - self._last_reply.seconds
+        self._due = progress.seconds + _REPORT_SECONDS
+        silence = progress.seconds - self._last_reply.seconds
         is_silent = is_running and silence > _SILENT_SECONDS and not progress.retrying
         # The estimate is as of the last reply, so that it does not grow while nothing happens.
         line = status_line(replace(self._last_reply, name=self._title, retrying=progress.retrying))

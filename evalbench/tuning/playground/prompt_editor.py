@@ -80,7 +80,8 @@ class PromptEditor:
         for number, (message, reply) in enumerate(texts.examples, 1):
             if bool(message.strip()) != bool(reply.strip()):
                 raise UsageError(f"Example {number} needs both a message and a reply.")
-        model = self.models.get(name := texts.model.strip(), name)
+        name = texts.model.strip()
+        model = self.models.get(name, name)
         if isinstance(model, str) and given.model.base_url and name.partition("/")[0] not in PROVIDERS:
             model = replace(given.model, name=name, price=None)  # Another model on the same server.
         fixed: dict[str, Any] = {"schema": given.schema, "tools": given.tools, "max_steps": given.max_steps}

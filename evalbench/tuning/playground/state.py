@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, field
 from itertools import chain, zip_longest
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.core.cases import Cases
@@ -26,7 +28,7 @@ _MOST_ANSWERS_CHANGED = 0.1  # Mending a few answers in the data is no reason to
 
 @dataclass
 class Suggestion:
-    """A `Candidate` as it is saved. `base` is its prompt without the examples, and `texts` with them."""
+    """A `PromptCandidate` as it is saved. `base` is its prompt without the examples, and `texts` with them."""
 
     texts: Texts
     base: Texts
@@ -41,10 +43,8 @@ class Suggestion:
 
     def quoted_by(self, texts: Texts) -> Iterator[Example]:
         """Those of its examples that are still in `texts`, which may have been edited."""
-        messages, everything = (
-            [message for message, _ in texts.examples],
-            "\n".join(chain([texts.system], *texts.examples)),
-        )
+        messages = [message for message, _ in texts.examples]
+        everything = "\n".join(chain([texts.system], *texts.examples))
         for example, turn in zip_longest((Example(**one) for one in self.examples), self.turns):
             parts = (escaped(as_text(part)) for part in (*example.values.values(), example.answer))
             if (turn and turn[0] in messages) or all(part in everything for part in parts):
@@ -90,6 +90,9 @@ class PlaygroundState:
         self.editor = texts
 
 
+_STATE = TypeAdapter(PlaygroundState)
+
+
 class SavedPlayground:
     """A playground is known by its name and its data, answers included, so two with the default name do not mix."""
 
@@ -112,19 +115,14 @@ class SavedPlayground:
     def changing(self) -> Iterator[PlaygroundState]:
         """Starts from what the store has, so that two panels cannot undo each other."""
         with self._database.transaction():
-            yield (state := self._load(self.key) or self.state)
+            state = self._load(self.key) or self.state
+            yield state
             self._states.put(self.key, asdict(state))
             self.state = state
 
     def _load(self, key: str) -> PlaygroundState | None:
-        if (saved := self._states.get(key)) is None:
-            return None
-        parts: dict[str, Any] = {name: Texts(**saved[name]) for name in ("first", "given", "editor")}
-        parts |= {kind: {name: Texts(**one) for name, one in saved[kind].items()} for kind in ("attempts", "drafts")}
-        parts["suggestions"] = [
-            Suggestion(**one | {name: Texts(**one[name]) for name in ("texts", "base")}) for one in saved["suggestions"]
-        ]
-        return PlaygroundState(**saved | parts)
+        saved = self._states.get(key)
+        return None if saved is None else _STATE.validate_python(saved)
 
     def _distance(self, state: PlaygroundState | None, name: str, cases: Cases) -> float:
         """The share of the cases in common that have another answer now, other than by a correction in labelling."""
@@ -134,7 +132,8 @@ class SavedPlayground:
             if not set(state.inputs) <= set(cases.inputs):
                 return math.inf
             return _share_changed(state.rows, state.answers, digests(cases.rows, state.inputs), _answers(cases))
-        if (experiments := Experiments(self._database)).find(state.experiment) is None:
+        experiments = Experiments(self._database)
+        if experiments.find(state.experiment) is None:
             return math.inf
         old = experiments.load(state.experiment)
         return changed_answers(old.cases, cases, corrected_cases(Analysis(old)))

@@ -1,7 +1,7 @@
 """What the playground shows of an attempt or of the final check: a few sentences and the usual display."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evalbench._util.formats import one_line
@@ -13,8 +13,9 @@ from evalbench.diagnosis.diagnosed import Diagnosed
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display import notes
 from evalbench.display.display import Display
-from evalbench.display.overview import Overview
+from evalbench.display.overview import Overview, VerdictLine
 from evalbench.display.verdicts import claim, evidence
+from evalbench.tuning.final_check import FinalCheck
 from evalbench.tuning.playground.attempts import Attempts
 
 
@@ -39,17 +40,35 @@ class _Display(DiagnosedDisplay):
         return super().explained(None) if variant is None else [variant]
 
 
+@dataclass(kw_only=True)
+class _CheckDisplay(_Display):
+    """It claims a gain only where `improve` would."""
+
+    check: FinalCheck
+
+    @cached_property
+    def overview(self) -> Overview:
+        view, primary = super().overview, next(iter(self.check.differences), None)
+        if primary is not None and primary.verdict == "better" and not self.check.is_better:
+            text, name = claim(self.analysis, replace(primary, verdict="unclear")), primary.score.name
+            view.contrast.headlines[name] = VerdictLine("unclear", text, " ".join(self.check.evidence()))
+            view.contrast.changes[primary.variant][name].verdict = "unclear"
+        return view
+
+
 def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
     state = attempts.reload()
-    if state.shows_final_check and (check := attempts.final_check) is not None:
+    check, name = attempts.final_check, state.shown
+    if state.shows_final_check and check is not None:
         quoted = attempts.quoted_by(check._results.variant_names, check._results.cases)
         gaps = _gaps("The final check", [one for one in check._results.trials if one.case not in quoted], "Final check")
         sentences = ["Final check, on cases that no attempt has seen."]
-        sentences += [f"It leaves out the {count(len(quoted), 'case')} that a prompt quotes."] if quoted else []
-        analysis = attempts.current(check)
-        sentences += _unscored(attempts, analysis, "Final check")
-        return sentences, _Display(analysis, against(analysis, 0), gaps)
-    if attempts.experiment is None or (name := state.shown) is None:
+        if quoted:
+            sentences.append(f"It leaves out the {count(len(quoted), 'case')} that a prompt quotes.")
+        checked = FinalCheck(attempts.current(check).results, attempts.looks)
+        sentences += _unscored(attempts, checked.analysis, "Final check")
+        return sentences, _CheckDisplay(checked.analysis, against(checked.analysis, 0), gaps, check=checked)
+    if attempts.experiment is None or name is None:
         return [], None
     analysis, baseline = attempts.current(attempts.experiment), attempts.baseline_of(name)
     examples = attempts.examples_in(state.attempts[name], analysis.results.cases)
@@ -68,7 +87,8 @@ def _sentences(attempts: Attempts, analysis: Analysis, name: str, examples: int,
     yield from (f"{name} is a suggestion: {one.reason}" for one in attempts.state.suggestions if one.texts == texts)
     if examples:
         yield f"It is not scored on the {count(examples, 'case')} that it quotes."
-    if (found := attempts.against_best(analysis, name)) is not None and found.baseline != baseline and found.cases:
+    found = attempts.against_best(analysis, name)
+    if found is not None and found.baseline != baseline and found.cases:
         yield f"Against the best of the others: {claim(analysis, found)} {evidence(analysis, found)}"
 
 

@@ -7,18 +7,16 @@ from evalbench._util.literals import as_structure
 from evalbench._util.media import Media, map_media
 from evalbench._util.names import count
 from evalbench._util.values import as_text, jsonable
-from evalbench.core.identity import occurrences
+from evalbench.core.identity import input_keys, occurrences
 from evalbench.models.schemas import Schema
-from evalbench.tuning.holdout import input_keys
-from evalbench.tuning.performance import Performance
-from evalbench.tuning.prompts.candidates import Example
+from evalbench.tuning.prompts.candidates import Example, PromptPerformance, ends_with_text, is_text
 
 LONGEST_EXAMPLE = 6000
 _FEWEST, _MOST = 3, 8
 _MOST_CONSIDERED, _MOST_SETS = 300, 6
 
 
-def example_sets(performance: Performance) -> Iterator[tuple[str, tuple[Example, ...]]]:
+def example_sets(performance: PromptPerformance) -> Iterator[tuple[str, tuple[Example, ...]]]:
     """Sets of examples with a description of each, the most promising first.
 
     Cases that have not been run come first, so that every case which has can still be scored. Of those that have,
@@ -26,17 +24,18 @@ def example_sets(performance: Performance) -> Iterator[tuple[str, tuple[Example,
     of them would not leave.
     """
     cases, current = performance.cases, performance.candidate.examples
-    keys, ran = input_keys(cases, performance.candidate.base), sorted(performance.ranked)
+    keys, ran = input_keys(cases, performance.candidate.reads), sorted(performance.ranked)
     front = ran[: len(ran) // 2]
     unscored_first = [*range(len(cases) - 1, max(ran, default=-1), -1), *front]
     most = min(2 * _MOST, len(cases) // 2)
+    needs_text = ends_with_text(performance)
 
     def usable(positions: list[int], answer: Callable[[int], Any]) -> list[Example]:
         """Each answer comes once before any comes twice, so that the examples cover the classes."""
         found = {
             keys[case]: Example(keys[case], performance.values(case), as_text(answer(case)))
             for case in positions[:_MOST_CONSIDERED]
-            if _can_show(performance, case, answer(case))
+            if _can_show(performance.values(case), answer(case)) and (not needs_text or is_text(performance, case))
         }
         turns = dict(zip(found, occurrences(example.answer for example in found.values()), strict=True))
         return sorted(found.values(), key=lambda example: turns[example.key])
@@ -70,7 +69,7 @@ def _size(examples: list[Example]) -> int:
     return max(answers, _FEWEST + 1) if answers <= min(_MOST, len(examples) / 2) else _FEWEST
 
 
-def _answer_forms(performance: Performance) -> list[Callable[[int], Any]]:
+def _answer_forms(performance: PromptPerformance) -> list[Callable[[int], Any]]:
     """Ways to write a case's expected answer as a reply. A list may be the answer, or the answers that are accepted."""
 
     def one_item(case: int) -> Any:
@@ -94,10 +93,9 @@ def _fitted(schema: Schema, expected: Any) -> Any:
     return next(fits, None)
 
 
-def _can_show(performance: Performance, case: int, answer: Any) -> bool:
+def _can_show(values: dict[str, Any], answer: Any) -> bool:
     """Media is left out, since a prompt that holds it could not be given as code."""
-    content = [performance.values(case), answer]
+    content = [values, answer]
     media: list[Media] = []
     map_media(content, media.append)
-    fits = as_text(answer).strip() and not media and len(as_text(content)) <= LONGEST_EXAMPLE
-    return bool(fits) and (not performance.ends_with_text or performance.is_text(case))
+    return bool(as_text(answer).strip()) and not media and len(as_text(content)) <= LONGEST_EXAMPLE

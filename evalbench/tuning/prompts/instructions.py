@@ -8,8 +8,7 @@ from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
 from evalbench.metrics.labels import classes_among
 from evalbench.scorers.words import has_words
-from evalbench.tuning.performance import Performance
-from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.candidates import PromptCandidate, PromptPerformance, ends_with_text
 from evalbench.tuning.prompts.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
 
 _TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
@@ -18,7 +17,7 @@ _NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
 _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
 
 
-def fixes(performance: Performance) -> Iterator[Candidate]:
+def fixes(performance: PromptPerformance) -> Iterator[PromptCandidate]:
     """In the order of the findings, which is by how many failures each accounts for."""
     for finding in performance.findings:
         if finding.cause == "fallback":  # The same reply to every case says nothing of its form.
@@ -39,10 +38,11 @@ def fixes(performance: Performance) -> Iterator[Candidate]:
 
 
 def _mentions(output: object, expected: object) -> bool:
-    return isinstance(output, str) and bool(answer := as_text(expected)) and has_words(output, answer, ignore_case=True)
+    answer = as_text(expected)
+    return isinstance(output, str) and bool(answer) and has_words(output, answer, ignore_case=True)
 
 
-def still_more_tokens(performance: Performance) -> Candidate | None:
+def still_more_tokens(performance: PromptPerformance) -> PromptCandidate | None:
     """If cut-off replies are the first thing to fix. A model that never stops is followed only so far."""
     fix = next(fixes(performance), None)
     if fix is None or fix.name != "more tokens":
@@ -50,35 +50,38 @@ def still_more_tokens(performance: Performance) -> Candidate | None:
     return fix if fix.base.params[_limit_name(fix)] <= _MOST_TOKENS else None
 
 
-def _limit_name(candidate: Candidate) -> str:
+def _limit_name(candidate: PromptCandidate) -> str:
     return "max_completion_tokens" if candidate.base.params.get("max_completion_tokens") else "max_tokens"
 
 
-def _more_tokens(performance: Performance) -> Iterator[Candidate]:
+def _more_tokens(performance: PromptPerformance) -> Iterator[PromptCandidate]:
     candidate, params = performance.candidate, performance.candidate.base.params
     name = _limit_name(candidate)
     reached = [trial.output_tokens or 0 for trial in performance.trials if trial.is_cut_off]
-    if reached and (limit := _TOKEN_FACTOR * (params.get(name) or max(reached))):
+    limit = _TOKEN_FACTOR * (params.get(name) or max(reached, default=0))
+    if reached and limit:
         base = candidate.base.replace(**{name: limit})
         yield replace(candidate, base=base, name="more tokens", reason=f"{name}={limit}, since replies were cut off")
 
 
-def _instructed(performance: Performance, instruction: str) -> Iterator[Candidate]:
-    candidate, base, text = performance.candidate, performance.candidate.base, escaped(instruction)
+def _instructed(performance: PromptPerformance, instruction: str) -> Iterator[PromptCandidate]:
+    candidate, text = performance.candidate, escaped(instruction)
+    base = candidate.base
     if base.schema is not None or text in base.source:
         return
-    if performance.ends_with_text:
+    if ends_with_text(performance):
         base = with_user_text(base, paragraphs((user_text(base) or "").rstrip("\n"), text))
     else:
         base = added_to_system(base, text)
     yield replace(candidate, base=base, name="instruction", reason=f"Adds “{instruction}”")
 
 
-def _form(performance: Performance) -> str:
+def _form(performance: PromptPerformance) -> str:
     answers = [*map(as_structure, _answers(performance))]
     if answers and all(isinstance(answer, dict) for answer in answers):
         keys = [key for key in answers[0] if all(key in answer for answer in answers)]
-        return f"Reply with one JSON object only, with no code fence.{f' Its keys are {as_text(keys)}.' * bool(keys)}"
+        instruction = "Reply with one JSON object only, with no code fence."
+        return f"{instruction} Its keys are {as_text(keys)}." if keys else instruction
     if answers and all(_NUMBER.fullmatch(as_text(answer)) for answer in answers):
         return "Reply with the number only."
     if labels := _labels(performance):
@@ -86,11 +89,11 @@ def _form(performance: Performance) -> str:
     return "Reply with the answer only, with no other words or formatting."
 
 
-def _labels(performance: Performance) -> list[str]:
+def _labels(performance: PromptPerformance) -> list[str]:
     """The expected answers, if they are a few short classes that recur."""
     labels = sorted(classes_among(_answers(performance)).values())
     return labels if len(labels) <= _MOST_LABELS else []
 
 
-def _answers(performance: Performance) -> list[object]:
-    return [answer for case in range(len(performance.cases)) if as_text(answer := performance.expected(case))]
+def _answers(performance: PromptPerformance) -> list[object]:
+    return [answer for answer in map(performance.expected, range(len(performance.cases))) if as_text(answer)]

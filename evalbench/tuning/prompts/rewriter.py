@@ -1,20 +1,30 @@
 """Having a model rewrite a prompt's instructions from its failures and the scorers' reasons, as GEPA does."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from evalbench._util.secrets import redact
+from evalbench._util.tracebacks import describe
 from evalbench._util.values import as_text, shorten
-from evalbench.core.cases import Cases
+from evalbench.core.messages import Message
+from evalbench.core.progress import ProgressListener
 from evalbench.diagnosis.findings.signs import refuses
+from evalbench.engine.model_calls import ModelCalls
+from evalbench.engine.plan import Settings
+from evalbench.errors import ModelError
+from evalbench.models.backend import Call
+from evalbench.models.chat import Chat
+from evalbench.models.gateway import fetch
 from evalbench.models.model import Model
 from evalbench.models.prices import estimate_usage, require_price
 from evalbench.scorers.judges.chat import fenced
+from evalbench.store.database import Database
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.tuning.performance import Performance
-from evalbench.tuning.prompts.candidates import Candidate
+from evalbench.tuning.prompts.candidates import PromptCandidate, PromptPerformance, ends_with_text
 from evalbench.tuning.prompts.edits import (
     added_to_system,
     escaped,
@@ -24,7 +34,6 @@ from evalbench.tuning.prompts.edits import (
     with_system_text,
     with_user_text,
 )
-from evalbench.tuning.runs import Runs
 
 NO_MONEY = "the budget had too little left for a rewrite"
 _FAILURES_SHOWN, _SUCCESSES_SHOWN, _REWRITES_SHOWN = 5, 2, 2
@@ -47,34 +56,37 @@ class UnusableRewrite(Exception):
 
 
 class Rewriter:
-    """Its requests are the cases of an experiment of their own, so they are cached, paid for and resumed as any are."""
+    """`cost` counts replies from the cache at their first price, and `spent` is what was really paid."""
 
-    def __init__(self, model: str | Model, runs: Runs) -> None:
+    def __init__(self, model: str | Model, database: Database, settings: Settings, listener: ProgressListener) -> None:
         self.problems: list[str] = []
-        self.cost = 0.0
-        self._runs, self._task = runs, Prompt("{{ request }}", system=_INSTRUCTIONS, model=model)
-        self._requests: list[str] = []
-        self._experiment: str | None = None
+        self.cost = self.spent = 0.0
+        self._chat = Chat(model, None, {})
+        self._database, self._settings, self._listener = database, settings, listener
         self._highest_cost: float | None = None
         self._misses = 0
-        if runs.settings.budget is not None:
-            require_price(self._task.model)
-        self._task.prepare(self._cases())
+        if settings.budget is not None:
+            require_price(self._chat.model)
+        self._chat.prepare()
 
-    def rewrite(self, performance: Performance, earlier: Sequence[Candidate], dollars: float) -> Candidate | None:
+    def rewrite(
+        self, performance: PromptPerformance, earlier: Sequence[PromptCandidate], dollars: float
+    ) -> PromptCandidate | None:
         """`None` once it has given nothing usable several times in a row, or would cost more than `dollars`."""
-        candidate, (text, put) = performance.candidate, _text_to_rewrite(performance)
-        spent_before = self._runs.cost
+        candidate, most_cost = performance.candidate, self.cost + dollars
+        text, put = _text_to_rewrite(performance)
         while self._misses < _MOST_MISSES:
             request = _request(performance, text, [one for one in earlier if one.name == "rewrite"], self._misses)
-            if self._estimate(request) > (left := dollars - (self._runs.cost - spent_before)):
+            call = self._chat.call([Message.of("user", request)], _INSTRUCTIONS)
+            if self.cost + self._estimate(call) > most_cost:
                 self.problems.append(NO_MONEY)
                 self._misses = _MOST_MISSES
                 break
             try:
-                base = put(candidate.base, as_template(self._ask(request, left), text, request))
-                new = replace(candidate, base=base, name="rewrite", reason=f"Rewritten by {self._task.model.name}")
-                if any(one.is_same_as(new.prompt) for one in (candidate, *earlier)):
+                reply = self._ask(call, most_cost - self.cost, performance.experiment)
+                base = put(candidate.base, as_template(reply, text, request))
+                new = replace(candidate, base=base, name="rewrite", reason=f"Rewritten by {call.model.name}")
+                if any(one.is_same_as(new.task) for one in (candidate, *earlier)):
                     raise UnusableRewrite("the reply was a prompt that had been tried")
                 self._misses = 0
                 return new
@@ -83,28 +95,31 @@ class Rewriter:
                 self._misses += 1
         return None
 
-    def _estimate(self, request: str) -> float:
-        if self._highest_cost is not None or self._runs.settings.budget is None:
+    def _estimate(self, call: Call) -> float:
+        if self._highest_cost is not None or self._settings.budget is None:
             return self._highest_cost or 0.0
-        return estimate_usage(self._task.model, self._task.call(request=request).body).cost or 0.0
+        return estimate_usage(call.model, call.body).cost or 0.0
 
-    def _ask(self, request: str, dollars: float) -> str:
-        self._requests.append(request)
-        last, before = len(self._requests) - 1, self._runs.cost
-        results = self._runs.run_aside(
-            "rewrites", self._cases(), {"rewrite": self._task}, last, dollars, self._experiment
-        )
-        self._experiment, trial = results.id, results.trials[last]
-        self._highest_cost = max(self._highest_cost or 0.0, self._runs.cost - before)
-        self.cost += self._runs.cost - before
-        if trial.status != "ok" or trial.is_cut_off:
-            raise UnusableRewrite("the reply was cut off" if trial.is_cut_off else trial.error or NO_MONEY)
-        return as_text(trial.output)
-
-    def _cases(self) -> Cases:
-        ids = [str(number + 1) for number in range(len(self._requests))]
-        values = {"number": ids, "request": list(self._requests)}
-        return Cases(ids, values, ["number", "request"], ["request"], id_column="number")
+    def _ask(self, call: Call, dollars: float, experiment: str) -> str:
+        settings = replace(self._settings, budget=None if math.isinf(dollars) else dollars)
+        calls = ModelCalls("rewrites", self._database, settings, experiment, role="task")
+        outcome = calls.run("rewrites", [partial(fetch, call)], self._listener).get(0)
+        if outcome is None:
+            raise UnusableRewrite(NO_MONEY)
+        answer, error = outcome
+        paid = sum(usage.cost or 0.0 for usage in calls.paid)
+        cost = paid if error else max(paid, answer.cost or 0.0)
+        self.spent += paid
+        self.cost += cost
+        self._highest_cost = max(self._highest_cost or 0.0, cost)
+        if error:
+            raise UnusableRewrite(describe(error))
+        if answer.completion.finish_reason == "length":
+            raise UnusableRewrite("the reply was cut off")
+        try:
+            return str(self._chat.read(answer.completion))
+        except ModelError as refusal:
+            raise UnusableRewrite(describe(refusal)) from None
 
 
 def as_template(reply: str, original: str, request: str) -> str:
@@ -148,19 +163,19 @@ def _unspaced(text: str) -> str:
     return "".join(text.split())
 
 
-def _text_to_rewrite(performance: Performance) -> tuple[str, Callable[[Prompt, str], Prompt]]:
+def _text_to_rewrite(performance: PromptPerformance) -> tuple[str, Callable[[Prompt, str], Prompt]]:
     """The longer of the user's and the system's text, and how to put a new one in its place.
 
     A text with loops or conditions is left alone, since they would not survive.
     """
     base = performance.candidate.base
-    texts = [(user_text(base) or "", with_user_text)] if performance.ends_with_text else []
+    texts = [(user_text(base) or "", with_user_text)] if ends_with_text(performance) else []
     texts.append((system_text(base), with_system_text))
     simple = [(text, put) for text, put in texts if not re.search(r"\{[%#]", _TAG.sub("", text))]
     return max(simple, key=lambda one: len(_TAG.sub("", one[0])), default=("", added_to_system))
 
 
-def _request(performance: Performance, text: str, rewrites: Sequence[Candidate], misses: int) -> str:
+def _request(performance: PromptPerformance, text: str, rewrites: Sequence[PromptCandidate], misses: int) -> str:
     """Each request shows other failures than the one before, as far as there are any."""
     base, failures = performance.candidate.base, performance.failures
     start = (len(rewrites) + misses) * _FAILURES_SHOWN % len(failures)
@@ -179,7 +194,7 @@ def _request(performance: Performance, text: str, rewrites: Sequence[Candidate],
     return redact(fenced({name: part for name, part in parts.items() if part}))
 
 
-def _case(performance: Performance, case: int, *, best: bool) -> str:
+def _case(performance: PromptPerformance, case: int, *, best: bool) -> str:
     trial = performance.trial(case, best=best)
     lines = [*performance.values(case).items(), ("Reply", trial.output), ("Error", trial.error)]
     lines += [("Tools called", [call["name"] for call in trial.tool_calls] or None)]
