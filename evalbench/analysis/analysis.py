@@ -116,7 +116,7 @@ class Analysis:
         other = Analysis(results)
         other.picked, other.left_out, other._whole = self.picked, self.left_out, self
         other.clusters, other.launch_positions = self.clusters, self.launch_positions
-        other.label_samples = self.label_samples
+        other.label_samples, other.is_interim = self.label_samples, self.is_interim
         return other
 
     @property
@@ -167,7 +167,33 @@ class Analysis:
     def stopping(self) -> StopEarly:
         """The early stop that the tests must allow for. An earlier run's counts until every trial has run."""
         results = self.results
-        return results.stops_early or (results.stopped_early if self.has_status("not_run").any() else False)
+        earlier = results.stopped_early if self.has_status("not_run").any() else False
+        return results.stops_early or earlier or self.is_interim
+
+    @cached_property
+    def is_interim(self) -> bool:
+        """Whether this is one look among any number: at a run in progress, or at a job that was cut short."""
+        results = self.results
+        is_whole = results.state == "finished" and not self.has_status("not_run").any()
+        return results.state == "running" or (results.is_watched and not is_whole)
+
+    def overtaken(self, score: NumericScore, variants: Sequence[int]) -> Flags:
+        """The trials of these variants that have no result yet, though a case that was launched later has.
+
+        They are not a random few: wrong answers may take longer than right ones.
+        """
+        found = np.zeros(self.results.shape, dtype=bool)
+        if not self.is_interim or score.sample is not None:
+            return found
+        is_paired = score.known[:, variants].sum(axis=2).all(axis=1)
+        is_due = self.launch_positions <= self.launch_positions[is_paired].max(initial=-1)
+        is_waiting = self.has_status("not_run")
+        column = self.scores.get(score.name)
+        if column is not None and column.scorer in self.results.scorers:
+            has_result = self.results.table.results_of(column.scorer.name).flags(bool).reshape(found.shape)
+            is_waiting = is_waiting | (self.has_status("ok") & ~has_result)
+        found[:, variants] = is_waiting[:, variants] & is_due[:, None, None]
+        return found
 
     @cached_property
     def lost(self) -> Flags:

@@ -88,7 +88,7 @@ def _recorded_scores(results: Results) -> Iterator[tuple[ScorerInfo, str, Column
     table = results.table
     for scorer in results.scorers:
         given = table.results_of(scorer.name)
-        if not scorer.is_labels:
+        if not scorer.is_labels and results.state != "running":
             given = given.where(table.has_status("ok") & ~given.flags(bool), ScorerResult({}, NOT_SCORED))
         keys = dict.fromkeys(key for result in given.distinct() if result for key in result.scores)
         for key in keys or scorer.scales or [OWN_NAME]:

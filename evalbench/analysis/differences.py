@@ -46,6 +46,8 @@ class Difference:
     """Whether a side has cases that the other lacks, so that this is not the difference of their means."""
     decisive_unread: int = 0
     """The outputs whose answer could not be read, if reading them could change the verdict."""
+    unfinished: int = 0
+    """In a look at a job: the trials that later ones have overtaken. A verdict must stand however they turn out."""
     p_adjusted: float = math.nan
     verdict: Verdict = "unclear"
 
@@ -104,8 +106,11 @@ class Sides:
         analysis, score, everyone = self.analysis, self.score, [*self.ours, *self.theirs]
         test = cautious = worst_case = self._test()
         gaps, went_up = analysis.error_gaps(score), test.difference > 0
-        if gap_count := int(gaps[self.cases][:, everyone].sum()):
-            cautious = self._test(gaps, -1 if went_up else 1)
+        gap_count = int(gaps[self.cases][:, everyone].sum())
+        overtaken = analysis.overtaken(score, everyone)
+        unfinished = int(overtaken[self.cases].sum())
+        if gap_count or unfinished:
+            cautious = self._test(gaps | overtaken, -1 if went_up else 1)
         stale = analysis.out_of_date(score)
         left_out = int(stale[self.cases][:, everyone].any(axis=1).sum())
         if left_out or gap_count:
@@ -129,6 +134,7 @@ class Sides:
             is_picked=not analysis.picked.isdisjoint(everyone),
             is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
             decisive_unread=self._decisive_unread(test),
+            unfinished=unfinished,
         )
 
     def _baseline_mean(self, per_case: Floats, paired: Flags) -> float:

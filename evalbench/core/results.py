@@ -147,6 +147,8 @@ class Results:
     draws: list[Draw] = field(default_factory=list)
     stopped_early: StopEarly = False
     """The `stops_early` of a run before the latest."""
+    is_watched: bool = False
+    """Whether a run of it was a job, whose verdict could be seen, and acted on, at any moment."""
     table: TrialTable = _NO_TRIALS
 
     def __post_init__(self) -> None:

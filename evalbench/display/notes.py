@@ -81,8 +81,12 @@ def scorer_errors(analysis: Analysis) -> Iterator[str]:
 def gaps(results: Results) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
     if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
-        yield f"{count(len(errors), 'trial')} met an outage; resume=True tries again. {_commonest(errors)}"
-    if waiting := sum(map(results.waiting, results.variants)):
+        way_on = "" if results.state == "running" else "; resume=True tries again"
+        yield f"{count(len(errors), 'trial')} met an outage{way_on}. {_commonest(errors)}"
+    waiting = sum(map(results.waiting, results.variants))
+    if results.state == "running":
+        yield f"It is still running, with {count(waiting, 'trial')} to go. These are the results so far."
+    elif waiting:
         way_on = "" if results.state == "finished" else "; resume=True runs the rest"
         way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
         cause = {

@@ -51,6 +51,8 @@ def evidence(analysis: Analysis, one: Difference) -> str:
         variant = analysis.results.variant_names[one.variant]
         whose = "the baseline's results" if one.baseline in analysis.picked else f"the results of {variant}"
         return f"{text} These cases were picked by {whose}, so chance alone would change them. Run all the cases."
+    if one.is_undone_by_gaps and one.unfinished:
+        return f"{text} {count(one.unfinished, 'unfinished trial')} could still overturn that."
     if one.is_undone_by_gaps and one.gaps:
         return f"{text} Errors left {count(one.gaps, 'trial')} without a score, enough to overturn that."
     if one.gaps and one.verdict == "unclear":

@@ -99,6 +99,7 @@ def dump_header(results: Results) -> Document:
         "cases": {name: getattr(results.cases, name) for name in roles},
         "draws": dump_draws(results.draws),
         "stopped_early": results.stopped_early,
+        "is_watched": results.is_watched,
     }
 
 
