@@ -15,9 +15,11 @@ from .experiment.dry_run import dry_run as dry_run
 from .experiment.experiment import Experiment as Experiment
 from .experiment.experiment import compare as compare
 from .experiment.improve import improve as improve
+from .experiment.job import Job as Job
 from .experiment.playground import playground as playground
 from .experiment.run import arun as arun
 from .experiment.run import run as run
+from .experiment.run import start as start
 from .experiment.saved import clear_cache as clear_cache
 from .experiment.saved import delete_experiment as delete_experiment
 from .experiment.saved import history as history

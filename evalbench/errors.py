@@ -60,6 +60,10 @@ class RepeatedFailure(EvalbenchError):
     """The first trials of a variant all raised from the same line, so the run stopped."""
 
 
+class Redefined(_Mistake):
+    """Something that a job's task or scorer uses was redefined while it ran, so the job stopped."""
+
+
 class GateFailed(_Mistake, AssertionError):
     """An experiment did not meet the limits of `gate`."""
 
@@ -112,6 +116,10 @@ class Stopped(BaseException):
 
     Like `KeyboardInterrupt`, it passes through a task's `except Exception`.
     """
+
+
+class StopRequested(Exception):
+    """Why a job ended, when the user stopped it. It is never raised."""
 
 
 class StoppedInThread(Stopped, Exception):

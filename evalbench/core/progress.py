@@ -1,9 +1,19 @@
 """What the engine reports while it runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from evalbench.core.cases import Cases
 from evalbench.core.results import State
+from evalbench.core.trial import Trial
+
+
+class FailedTrial(NamedTuple):
+    """A trial that ended in an error, or did badly on the primary score."""
+
+    trial: Trial
+    cases: Cases
 
 
 @dataclass(frozen=True)
@@ -17,6 +27,8 @@ class Progress:
     seconds: float
     errors: int = 0
     last_error: str | None = None
+    failures: Sequence[FailedTrial] = ()
+    """The latest few, newest first."""
     new_calls: int = 0
     cached_calls: int = 0
     spent: float | None = 0.0

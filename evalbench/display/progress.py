@@ -11,21 +11,29 @@ from evalbench._util.formats import aligned, dollars, duration, number, one_line
 from evalbench._util.names import count
 from evalbench._util.notebook import in_notebook
 from evalbench._util.reportable import FixedOutput, text_html
+from evalbench._util.secrets import redact
 from evalbench.core.progress import Progress, ProgressListener
+from evalbench.display.failed_trials import failure_text
 
 _MOST_SCORES_SHOWN = 4
 _MOST_VARIANTS_SHOWN = 12
+_MOST_FAILURES_SHOWN = 3
 
 
-def progress_listener(shown: bool) -> ProgressListener:
-    if not shown:
+def progress_listener(shown: bool, *, in_background: bool = False) -> ProgressListener:
+    """Beside other work, a terminal cannot be redrawn in place, and a notebook has a `JobView`."""
+    if not shown or (in_background and in_notebook()):
         return _Quiet()
     if in_notebook():
         return _Notebook()
-    return _Terminal() if sys.stderr.isatty() else _Log()
+    return _Terminal() if sys.stderr.isatty() and not in_background else _Log()
 
 
 def status_line(progress: Progress) -> str:
+    return f"{one_line(progress.name)}: {status(progress)}"
+
+
+def status(progress: Progress) -> str:
     parts = [f"{progress.done:,}/{progress.total:,} {progress.unit}"]
     if progress.errors:
         parts.append(count(progress.errors, "error"))
@@ -41,21 +49,29 @@ def status_line(progress: Progress) -> str:
         parts.append(f"trying again after: {one_line(progress.retrying)}")
     elif progress.seconds_left is not None:
         parts.append(f"{duration(max(progress.seconds_left, 1))} left")
-    return f"{one_line(progress.name)}: " + " · ".join(parts)
+    return " · ".join(parts)
+
+
+def mean_rows(progress: Progress) -> list[list[str]]:
+    """A header, then each variant's running means. There are no rows before the first score."""
+    scores = list(dict.fromkeys(score for means in progress.means.values() for score in means))[:_MOST_SCORES_SHOWN]
+    if not scores:
+        return []
+    rows = [["mean so far", *(one_line(score, 30) for score in scores)]]
+    for variant, means in list(progress.means.items())[:_MOST_VARIANTS_SHOWN]:
+        rows.append([one_line(variant, 40), *(number(means[score]) if score in means else "" for score in scores)])
+    return rows
 
 
 def _details(progress: Progress) -> str:
-    """The running means and the latest error."""
-    scores = list(dict.fromkeys(score for means in progress.means.values() for score in means))[:_MOST_SCORES_SHOWN]
-    rows = [
-        [
-            one_line(variant, 40),
-            *(f"{one_line(s, 30)} {number(means[s])}" if s in means else "" for s in scores),
-        ]
-        for variant, means in list(progress.means.items())[:_MOST_VARIANTS_SHOWN]
-    ]
-    error = f"Latest error: {one_line(progress.last_error)}" if progress.last_error else ""
-    return "\n".join(filter(None, [aligned(rows) if scores else "", error]))
+    """The running means, the latest failures and, unless it is among them, the latest error."""
+    failures = [failure_text(failure) for failure in progress.failures[:_MOST_FAILURES_SHOWN]]
+    lines = [aligned(mean_rows(progress))]
+    if failures:
+        lines += ["Latest failures:", *(f"  {one.variant}: {one.question} → {one.outcome}" for one in failures)]
+    if progress.last_error and not any(one.is_error for one in failures):
+        lines.append(f"Latest error: {one_line(progress.last_error)}")
+    return redact("\n".join(filter(None, lines)))
 
 
 class _Quiet:
@@ -126,7 +142,7 @@ class _Notebook(_Log):
 
     def draw(self, progress: Progress) -> None:
         bar = f'<progress value="{progress.done}" max="{progress.total}" style="margin-right:.6em"></progress>'
-        details = f'<pre style="margin:.3em 0 0">{escape(_details(progress))}</pre>'
+        details = f'<pre style="margin:.3em 0 0;white-space:pre-wrap">{escape(_details(progress))}</pre>'
         self._show(progress, bar + escape(status_line(progress)) + details)
 
     def finish(self, progress: Progress) -> None:

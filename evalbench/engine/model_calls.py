@@ -87,9 +87,9 @@ class _CallRunner(Runner):
 
         async def worker() -> None:
             for position, function in waiting:
-                if self._context.stopping:
+                if self.context.stopping:
                     return
-                trace = Trace(self._context, calls.origin(), calls.settings.timeout)
+                trace = Trace(self.context, calls.origin(), calls.settings.timeout)
                 outcome = await caller.call(function, trace, is_async=False)
                 calls.cached_calls += sum(span.usage.cached_calls for span in trace.spans if span.usage)
                 if fault := stops_run(outcome.error):

@@ -56,6 +56,8 @@ class Settings:
     """Run tasks only on the cases at these positions."""
     fresh_tasks: bool = False
     """Only scorers use the cache."""
+    is_job: bool = False
+    """The user goes on working meanwhile, and so may look at the results, or edit what the tasks use."""
     notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:

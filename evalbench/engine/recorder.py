@@ -204,6 +204,7 @@ def _new_results(plan: Plan, commit: str | None) -> Results:
         variants=[variant.info for variant in plan.variants],
         repeats=plan.settings.repeats,
         stops_early=plan.settings.stop_early,
+        is_watched=plan.settings.is_job,
         notes=list(plan.settings.notes),
         metadata=plan.metadata,
         commit=commit,

@@ -26,6 +26,7 @@ def grow(saved: SavedExperiment, plan: Plan, commit: str | None) -> Cases:
         repeats=plan.settings.repeats,
         stops_early=stop_early if stop_early == "best" or old.state not in ("settled", "finished") else False,
         stopped_early=old.stops_early or old.stopped_early,
+        is_watched=old.is_watched or plan.settings.is_job,
         state="unfinished",
         notes=list(plan.settings.notes),
         metadata=old.metadata | plan.metadata,

@@ -11,7 +11,7 @@ from evalbench._util.background import BackgroundLoop, BackgroundTask
 from evalbench.core.progress import Progress, ProgressListener
 from evalbench.core.results import State
 from evalbench.engine.caller import Caller
-from evalbench.errors import UsageError, without_traceback
+from evalbench.errors import StopRequested, UsageError, without_traceback
 from evalbench.tracing.context import RunContext
 from evalbench.tracing.trace import active_runs
 
@@ -33,15 +33,19 @@ class Runner(ABC):
 
     Attributes:
         state: `running` until it has ended, and then how it did.
+        progress: The latest report, for other threads to read.
+        context: What its model calls have in common.
         drops_calls: Whether a stop also cuts off the model calls under way, whose replies would otherwise be cached.
     """
+
+    progress: Progress
 
     def __init__(self, context: RunContext, listener: ProgressListener) -> None:
         self.listener = listener
         self.state: State = "running"
         self.reason_to_stop: BaseException | None = None
         self.drops_calls = False
-        self._context = context
+        self.context = context
         self._give_up_at = math.inf
         self._task = BackgroundTask(run_loop)
 
@@ -63,7 +67,13 @@ class Runner(ABC):
         """Called once, however the work ended."""
         if self.reason_to_stop is not None:
             return "stopped" if isinstance(self.reason_to_stop, Exception) else "interrupted"
-        return "out of budget" if self._context.stopping else "finished"
+        return "out of budget" if self.context.stopping else "finished"
+
+    @property
+    def problem(self) -> Exception | None:
+        """The error that stopped it."""
+        reason = self.reason_to_stop
+        return reason if isinstance(reason, Exception) and not isinstance(reason, StopRequested) else None
 
     def start(self) -> None:
         """Does nothing the second time."""
@@ -102,19 +112,22 @@ class Runner(ABC):
         if self.reason_to_stop is None and self.state == "running":
             self.reason_to_stop = reason
             self._give_up_at = monotonic() + GRACE_SECONDS
-            self._context.is_stopped = True
+            self.context.is_stopped = True
 
     def raise_if_stopped(self) -> None:
         reason = self.reason_to_stop
         if isinstance(reason, Exception):
-            reason.add_note(self.advice())
+            advice = self.advice()
+            if advice not in getattr(reason, "__notes__", ()):  # A job can be waited for twice.
+                reason.add_note(advice)
             raise reason
         if reason is not None:
             self.listener.notice(f"Interrupted. {self.advice()}")
             raise without_traceback(reason)
 
     async def _run(self) -> None:
-        caller, context = Caller(), self._context
+        caller = Caller()
+        context = self.context
         context.on_stop = self.stop
         active_runs.append(context)
         work = asyncio.create_task(self._work(caller))
@@ -132,14 +145,20 @@ class Runner(ABC):
             active_runs.remove(context)
             self.state = self._finish()
             context.on_stop = None  # Late replies keep the context alive, but need not keep this.
-            self.listener.update(replace(self._progress(), state=self.state, estimated_calls=context.estimated_calls))
+            self._report()
 
     async def _supervise(self, work: asyncio.Task[None]) -> None:
-        context = self._context
         while not work.done() and monotonic() < self._give_up_at:
             self._tick()
-            retrying = next(iter(context.retrying.copy().values()), None)
-            self.listener.update(replace(self._progress(), retrying=retrying, estimated_calls=context.estimated_calls))
+            self._report()
             await asyncio.wait([work], timeout=_TICK_SECONDS)
         if work.done():
             work.result()
+
+    def _report(self) -> None:
+        context = self.context
+        retrying = next(iter(context.retrying.copy().values()), None) if self.state == "running" else None
+        self.progress = replace(
+            self._progress(), state=self.state, retrying=retrying, estimated_calls=context.estimated_calls
+        )
+        self.listener.update(self.progress)

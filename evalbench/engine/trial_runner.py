@@ -20,6 +20,7 @@ from evalbench.core.scores import ScorerResult
 from evalbench.core.trial import Trial
 from evalbench.engine.caller import Caller
 from evalbench.engine.cluster import Cluster
+from evalbench.engine.edits import EditWatch
 from evalbench.engine.fingerprints import fingerprint
 from evalbench.engine.plan import Plan
 from evalbench.engine.recorder import Recorder
@@ -29,6 +30,8 @@ from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.tally import Tally
 from evalbench.engine.trial_steps import TrialSteps, stops_run, unsavable
 from evalbench.errors import NotFound, Stopped, StoreError
+from evalbench.stats.anytime import launch_order
+from evalbench.stats.units import cluster_codes
 from evalbench.store.opening import own_connection
 from evalbench.store.replies import Replies
 from evalbench.tracing.budget import Budget
@@ -47,6 +50,7 @@ class TrialRunner(Runner):
         plan.check()
         database = own_connection(store)
         self._cluster = None if plan.settings.executor is None else Cluster(plan)
+        self._edits = EditWatch(_users_code(plan) if plan.settings.is_job else {})
         self._recorder = Recorder(plan, database, listener.notice)
         self.plan = plan = self._recorder.plan
         self.before = results = self._recorder.before
@@ -61,6 +65,7 @@ class TrialRunner(Runner):
             on_payment=partial(_pay, self._tally, self._recorder),
             transaction=database.transaction,
             budget=None if plan.settings.budget is None else Budget(plan.settings.budget),
+            is_awaited=not plan.settings.is_job,
         )
         super().__init__(context, listener)
 
@@ -75,8 +80,9 @@ class TrialRunner(Runner):
         self._tally.total = int(self._to_run.sum()) + len(self._to_score)
         # Failures that a user has chosen to resume past are not a reason to stop again.
         has_record = results.table.finished.reshape(results.shape).any(axis=(0, 2), keepdims=True)
-        is_watched = self._to_run.reshape(results.shape) & ~has_record
-        self._guard = RepeatGuard(map(results.place, self._in_launch_order(is_watched.ravel())))
+        is_guarded = self._to_run.reshape(results.shape) & ~has_record
+        self._guard = RepeatGuard(map(results.place, self._in_launch_order(is_guarded.ravel())))
+        self.progress = self._progress()
 
     @cached_property
     def results(self) -> Results:
@@ -95,6 +101,8 @@ class TrialRunner(Runner):
     def advice(self) -> str:
         results = self.results
         way_on = "run it again with resume=True" if self.plan.tasks else "call score() again"
+        if self._edits.find() is not None:
+            way_on = f"undo the change or give the new version another name, and {way_on}"
         return (
             f"{results.table.finished.sum():,} of {len(results.table):,} trials of {results.name!r} are saved. "
             f"eb.last() opens them. To go on, {way_on}."
@@ -107,6 +115,7 @@ class TrialRunner(Runner):
 
     def _tick(self) -> None:
         self._recorder.flush()
+        self._stop_if_edited()
 
     def _progress(self) -> Progress:
         return self._tally.snapshot()
@@ -118,11 +127,12 @@ class TrialRunner(Runner):
         if state == "finished" and self._early_stop is not None and self._tally.done < self._tally.total:
             state = "settled"
         has_given_up = self._early_stop is not None and not self._early_stop.can_stop
+        variants = [self._as_it_ended(info) for info in self.before.variants]
         try:
             self._recorder.finish(
                 state=state,
-                notes=[*self.before.notes, *self._unseen_costs()],
-                variants=[self._as_it_ended(info) for info in self.before.variants],
+                notes=[*self.before.notes, *self._unseen_costs(), *self._unexplained_changes(variants)],
+                variants=variants,
                 stops_early=False if has_given_up else self.before.stops_early,
             )
         except StoreError as error:
@@ -132,18 +142,33 @@ class TrialRunner(Runner):
 
     def _as_it_ended(self, info: VariantInfo) -> VariantInfo:
         """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
-        if info.name not in self._variants:
+        if info.name not in self._variants or self._edits.find() is not None:
             return info
         now = without_dict_keys(fingerprint(self._variants[info.name].task))
         return replace(
             info, fingerprint={name: part for name, part in info.fingerprint.items() if now.get(name) == part}
         )
 
+    def _unexplained_changes(self, variants: list[VariantInfo]) -> list[str]:
+        """Where a list or a library's object was changed in place, nothing tells whether a cell or the task did it."""
+        if not self.plan.settings.is_job:
+            return []
+        notes = []
+        for before, after in zip(self.before.variants, variants, strict=True):
+            changed = [part for part in before.fingerprint if part not in after.fingerprint]
+            names = dict.fromkeys("a dict that it names" if part.startswith("#") else part for part in changed)
+            if names:
+                notes.append(
+                    f"While {before.name!r} ran, {listing(names)} changed. Unless the task did that itself, "
+                    "its results mix two versions."
+                )
+        return notes
+
     def _unseen_costs(self) -> list[str]:
         unseen = [
             name for name in self._tally.without_usage if name in self._variants and self._variants[name].is_timed
         ]
-        if self._context.budget is None or not unseen:
+        if self.context.budget is None or not unseen:
             return []
         note = (
             f"The budget saw nothing of what {listing(unseen)} cost, so it could not limit that. It sees calls "
@@ -153,9 +178,14 @@ class TrialRunner(Runner):
         return [note]
 
     def _in_launch_order(self, chosen: Flags) -> Iterator[int]:
-        if self._early_stop is None:
+        """A job takes the cases in a random order, so that what it has at any moment is a fair sample."""
+        if self._early_stop is not None:
+            return (position for position in self._early_stop.positions() if chosen[position])
+        if not self.plan.settings.is_job:
             return map(int, np.flatnonzero(chosen))
-        return (position for position in self._early_stop.positions() if chosen[position])
+        cases = self.before.cases
+        positions = self.before.positions[launch_order(cases.ids, cluster_codes(cases))].ravel()
+        return map(int, positions[chosen[positions]])
 
     def _planned(self, position: int) -> Trial:
         table = self.before.table
@@ -171,16 +201,16 @@ class TrialRunner(Runner):
             yield results.trials[position]._replace(source=details)
 
     async def _work(self, caller: Caller) -> None:
-        self._steps = TrialSteps(self.plan.cases, caller, self._context, self.plan.settings.timeout, self._cluster)
+        self._steps = TrialSteps(self.plan.cases, caller, self.context, self.plan.settings.timeout, self._cluster)
         if self._cluster is not None:
-            self._cluster.open(self._context)
+            self._cluster.open(self.context)
         workers = range(min(self.plan.settings.concurrency, self._tally.total))
         to_run = map(self._planned, self._in_launch_order(self._to_run))
         to_score = self._saved_outputs()
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
-                if (budget := self._context.budget) is not None:
+                if (budget := self.context.budget) is not None:
                     trials, turn = chain(to_score, to_run), asyncio.Lock()
                     for _ in workers:
                         group.create_task(self._work_within(budget, trials, turn))
@@ -200,7 +230,7 @@ class TrialRunner(Runner):
     async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
         """Judges have workers of their own, so that tasks go on meanwhile. A quick score is not worth handing over."""
         pass_on = self._score if all(scorer.only_computes for scorer in self.plan.scorers) else outputs.put
-        while not self._context.stopping and (planned := next(to_run, None)) is not None:
+        while not self.context.stopping and (planned := next(to_run, None)) is not None:
             trial, _ = await self._run_task(planned)
             if trial.status == "ok":
                 await pass_on(trial)
@@ -214,12 +244,12 @@ class TrialRunner(Runner):
         while True:
             async with AsyncExitStack() as reservation:
                 async with turn:  # So that trials start in their order.
-                    if self._context.stopping or (trial := next(trials, None)) is None:
+                    if self.context.stopping or (trial := next(trials, None)) is None:
                         return
                     kind = "" if trial.finished else trial.variant
                     with suppress(Stopped):
                         await reservation.enter_async_context(budget.reserve(kind, is_call=False))
-                if self._context.stopping:
+                if self.context.stopping:
                     return
                 usages, paid = list[Usage | None](), 0.0
                 if not trial.finished:
@@ -234,6 +264,8 @@ class TrialRunner(Runner):
 
     async def _run_task(self, planned: Trial) -> tuple[Trial, float]:
         trial, error, paid = await self._steps.run_task(self._variants[planned.variant], planned)
+        if self._stop_if_edited():
+            return planned, paid
         try:
             await self._recorder.add_trial(trial)
         except StoreError:
@@ -261,6 +293,8 @@ class TrialRunner(Runner):
             given = trial._replace(scored={**trial.scored, **new}) if scorer.info.scorers else trial
             result, error, cost = await self._steps.score(scorer, given, sent)
             paid += cost
+            if self._stop_if_edited():
+                break
             if result is None:
                 self._stop_if_fatal(error)
                 continue
@@ -291,9 +325,20 @@ class TrialRunner(Runner):
         if self._early_stop is not None:
             self._early_stop.count(trial)
 
+    def _stop_if_edited(self) -> bool:
+        """From then on no result counts, since any call under way may have used the new version."""
+        edit = self._edits.find()
+        if edit is not None:
+            self.stop(edit)
+        return edit is not None
+
     def _stop_if_fatal(self, error: BaseException | None) -> None:
         if (reason := stops_run(error)) is not None:
             self.stop(reason)
+
+
+def _users_code(plan: Plan) -> dict[str, object]:
+    return {**plan.tasks, **{f"the scorer {one.name}": one.scorer.unwrapped for one in plan.scorers}}
 
 
 def _pay(tally: Tally, recorder: Recorder, payer: Payer, usage: Usage) -> None:

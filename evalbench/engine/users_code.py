@@ -44,7 +44,7 @@ def instructions(code: CodeType) -> list[Any]:
 
 def names_in(function: FunctionType) -> Iterator[tuple[str, Any]]:
     code = function.__code__
-    steps = list(_steps(code))
+    steps = list(steps_of(code))
     outside = {
         step.argval: function.__globals__[step.argval]
         for step in steps
@@ -83,7 +83,7 @@ def _imported_code(steps: list[dis.Instruction], package: str | None, seen: set[
                     yield f"the module {name}", ascii(instructions(code))
                     inner = resolve_name(name, package)
                     own = inner if path.endswith("__init__.py") else inner.rpartition(".")[0]
-                    yield from _imported_code(list(_steps(code)), own, seen)
+                    yield from _imported_code(list(steps_of(code)), own, seen)
 
 
 def _users_file(module: str, package: str | None) -> str | None:
@@ -103,11 +103,11 @@ def closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield name, cell.cell_contents
 
 
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+def steps_of(code: CodeType) -> Iterator[dis.Instruction]:
     for step in dis.get_instructions(code):
         yield step
         if isinstance(step.argval, CodeType):
-            yield from _steps(step.argval)
+            yield from steps_of(step.argval)
 
 
 def members(kind: type) -> list[tuple[str, Any]]:

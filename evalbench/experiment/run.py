@@ -1,4 +1,4 @@
-"""`run` and `arun`."""
+"""`run`, `arun` and `start`."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,11 +9,10 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 from evalbench.analysis.early_stop import stop_rule
 from evalbench.data.loading import load
-from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.runner import require_sync_context
-from evalbench.engine.trial_runner import TrialRunner
 from evalbench.experiment.experiment import Experiment
+from evalbench.experiment.job import Job
 from evalbench.tasks.base import Task
 
 P = ParamSpec("P")
@@ -123,9 +122,7 @@ def run(
         progress=progress,
         metadata=metadata,
     )
-    with _running(data, task_or_variants, scorers, settings) as (runner, experiment):
-        runner.complete()
-    return experiment
+    return Job(_plan(data, task_or_variants, scorers, settings), _on_finish()).wait()
 
 
 def with_parameters_of(source: Callable[P, Any]) -> Callable[[Callable[..., T]], Callable[P, T]]:
@@ -146,21 +143,30 @@ async def arun(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **opti
     Async tasks and scorers run on the caller's event loop, so they can use clients and locks that belong to
     it. Cancelling it stops the run as an interrupt does.
     """
-    with _running(data, task_or_variants, scorers, Settings(**options)) as (runner, experiment):
-        await runner.acomplete()
-    return experiment
+    return await Job(_plan(data, task_or_variants, scorers, Settings(**options)), _on_finish())._run_here()
 
 
-@contextmanager
-def _running(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Iterator[tuple[TrialRunner, Experiment]]:
-    imposed = dict(_imposed.get({}))
-    on_finish = imposed.pop("on_finish", lambda experiment: None)
-    plan = Plan.of(load(data), tasks, scorers, replace(settings, **imposed))
-    runner = TrialRunner(replace(plan, stop_rule=stop_rule), progress_listener(settings.progress))
-    experiment = Experiment(runner.before, runner.store)
-    try:
-        yield runner, experiment
-    finally:
-        experiment._take(runner.results)
-        on_finish(experiment)
-    experiment._save_estimates()
+@with_parameters_of(run)
+def start(data: Any, task_or_variants: Tasks, scorers: Scorers = (), **options: Any) -> Job:
+    """Begin a run in the background, and return its `Job` at once. It takes the arguments of `run`.
+
+        job = eb.start(data, {"old": old, "new": new}, [judge])
+        job.experiment.diagnose()   # in another cell, while it runs
+        exp = job.wait()
+
+    In a notebook, its output fills in by itself, and has a Stop button. The cases run in a random order, and until all
+    have run the verdict allows for being looked at any number of times. If you redefine something that a task or a
+    scorer uses, the job stops rather than mix two versions.
+    """
+    job = Job(_plan(data, task_or_variants, scorers, Settings(**options, is_job=True)), _on_finish())
+    job._start_in_background()
+    return job
+
+
+def _plan(data: Any, tasks: Tasks, scorers: Scorers, settings: Settings) -> Plan:
+    imposed = {name: value for name, value in _imposed.get({}).items() if name != "on_finish"}
+    return replace(Plan.of(load(data), tasks, scorers, replace(settings, **imposed)), stop_rule=stop_rule)
+
+
+def _on_finish() -> Callable[[Experiment], None] | None:
+    return _imposed.get({}).get("on_finish")

@@ -40,6 +40,8 @@ class RunContext:
     on_stop: Callable[[BaseException], None] | None = None
     budget: Budget | None = None
     is_stopped: bool = False
+    is_awaited: bool = True
+    """False for a job while the user's code goes on beside it."""
     shared: dict[Any, Any] = field(default_factory=dict)
     retrying: dict[object, str] = field(default_factory=dict)
     """For each request that is being tried again, the reason."""

@@ -144,11 +144,12 @@ def current_trace() -> Trace | None:
 def paying_trace() -> Trace:
     """The trace that a model call belongs to. Outside a trial it is one that nobody reads.
 
-    A thread that was started before the trial, such as a queue's worker, cannot be traced to it. The run that is under
-    way pays for its calls all the same.
+    A thread that was started before the trial, such as a queue's worker, cannot be traced to it. The run that the user
+    is waiting for pays for its calls all the same. A job in the background does not, since they may be any cell's.
     """
     trace = current_trace()
     if trace is not None and trace.state != "ended":
         return trace
-    runs = [] if threading.current_thread() is threading.main_thread() else active_runs[-1:]
-    return Trace(runs[0] if runs else RunContext(), Origin("task", OUTSIDE_TRIALS))
+    awaited = [run for run in active_runs.copy() if run.is_awaited]
+    is_main = threading.current_thread() is threading.main_thread()
+    return Trace(awaited[-1] if awaited and not is_main else RunContext(), Origin("task", OUTSIDE_TRIALS))

@@ -1,0 +1,107 @@
+"""A job's output, in a real JupyterLab."""
+
+import asyncio
+import json
+import re
+import threading
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+import evalbench as eb
+from tests.support.cases import wait_until
+
+SETUP = """
+import pathlib, time, warnings
+from concurrent.futures import ThreadPoolExecutor
+import evalbench as eb
+
+data = [{"question": f"<b>q{n}</b> for $5 or $6", "expected": f"q{n}"} for n in range(100)]
+model = eb.Model("m", base_url="URL", api_key="my-own-key", price=(1, 2))
+
+def new(question):
+    answer = eb.chat(f"Only {question}", model=model)
+    if pathlib.Path("speak").exists():
+        print("a task's print")
+        warnings.warn("a task's warning")
+        ThreadPoolExecutor().submit(print, "a thread's print").result()
+    return answer
+
+variants = {"old": eb.Prompt("Say {{ question }}", model=model), "new": new}
+"""
+START = "job = eb.start(data, variants, [eb.scorers.exact()], name='support', concurrency=4)"
+BLOCK = "pathlib.Path('speak').touch()\nwhile not pathlib.Path('go on').exists(): time.sleep(0.01)\nprint('mine')"
+
+
+def test_start_work_meanwhile_stop_restart_and_resume(page, lab, server):
+    allowed = threading.Semaphore(60)
+
+    async def respond(request):
+        while not allowed.acquire(blocking=False):
+            await asyncio.sleep(0.01)
+        answer = re.search(r"q\d+", request.prompt)[0]
+        return answer if request.prompt.startswith("Only") else f"The answer is {answer}."
+
+    def output(index):
+        return page.locator(".jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    server.respond = respond
+    resume = START.replace("concurrency=4", "resume=True") + "\njob.wait().df['exact'].sum()"
+    lab.open(SETUP.replace("URL", server.url), START, "len(job.experiment.df.query('status == \"ok\"'))", BLOCK, resume)
+    lab.run_cell(0)
+    lab.run_cell(1)
+    panel = output(1).locator(".job")
+    expect(panel.get_by_role("status")).to_contain_text(re.compile(r"60/200 trials · 60 new model calls · .* spent"))
+    expect(panel.locator(".finding")).to_contain_text("So far: new is better than old on exact.")
+    expect(panel.locator(".causes")).to_contain_text("Why trials fail")
+    expect(output(1).get_by_text("as it was last seen")).to_be_hidden()
+    lab.run_cell(2)
+    expect(output(2)).to_contain_text("60")
+
+    failure = panel.locator("details").first
+    failure.locator("summary").click()
+    expect(failure.locator("dl")).to_contain_text(re.compile(r"<b>q\d+</b> for \$5 or \$6.*The answer is q\d+"))
+    opened = failure.inner_text()
+    lab.run_cell(3)
+    wait_until(Path("speak").exists)
+    allowed.release(20)
+    expect(panel.get_by_role("status")).to_contain_text("80/200")
+    assert failure.inner_text() == opened
+
+    panel.get_by_role("button", name="Stop").click()
+    expect(panel).to_contain_text("To go on, run it again with resume=True")
+    allowed.release(1000)
+    wait_until(lambda: sum(usage.calls for usage in eb.last()._results.spent.values()) == len(server.seen))
+    Path("go on").touch()
+    expect(output(3)).to_have_text("mine\n")
+    for text in ("a task's print", "a task's warning", "a thread's print"):
+        expect(output(1)).to_contain_text(text)
+
+    lab.restart_kernel()
+    lab.command("docmanager:save")
+    for is_reopened in (False, True):
+        if is_reopened:
+            lab.open()
+        for text in ("80/200 trials", "new is better than old", "resume=True", eb.last().id):
+            expect(output(1).get_by_text(text).locator("visible=true")).to_have_count(1)
+        expect(output(1).get_by_role("button", name="Stop")).to_be_hidden()
+
+    Path("speak").unlink()
+    lab.run_cell(0)
+    lab.run_cell(4)
+    expect(output(4).locator(".job")).to_contain_text("120/120 trials")
+    expect(output(4).locator(".jp-OutputArea-executeResult")).to_contain_text("100")
+    expect(output(4).locator(".job .finding")).not_to_contain_text("So far")
+    bodies = [json.dumps(request.body) for request in server.seen]
+    assert len(bodies) == len(set(bodies)) == 200
+
+
+def test_running_the_cell_again_keeps_the_earlier_job_in_sight_and_a_restart_says_how_to_go_on(page, lab):
+    lab.open("import evalbench as eb, time\neb.start([{'n': 0}, {'n': 600}], lambda n: time.sleep(n))")
+    for jobs in (1, 2):
+        lab.run_cell(0)
+        expect(page.locator(".job").get_by_text("1/2 trials")).to_have_count(jobs)
+    page.get_by_role("button", name="Stop", exact=True).last.click()
+    expect(page.locator(".job").last).to_contain_text("stopped after")
+    lab.restart_kernel()
+    expect(page.get_by_text("A job ends with its kernel").locator("visible=true")).to_have_count(1)
