@@ -33,7 +33,7 @@ from evalbench.store import documents
 from evalbench.store.database import Database
 from evalbench.store.experiments import Experiments
 from evalbench.store.format_1 import results_from_format_1
-from evalbench.store.format_2 import complete_reads
+from evalbench.store.format_2 import complete_reads, from_format_2
 from evalbench.store.importing import add_experiment
 
 FORMAT = 3
@@ -206,7 +206,9 @@ def read(path: Path) -> Results:
     if not all(starmap(eq, keys)):
         raise _altered(path)
     own = ("status", "output", "error", "latency")
-    records = (decode(text) | dict(zip(own, values, strict=True)) for text, *values in rows_of(_RECORD, *own))
+    records: Iterator[documents.Document] = (
+        decode(text) | dict(zip(own, values, strict=True)) for text, *values in rows_of(_RECORD, *own)
+    )
     store = Experiments(Database.temporary())
     if metadata["format"] == 1:
         results = results_from_format_1(header, ids, cases, metadata["scorers"], dict(enumerate(records)))
@@ -219,6 +221,7 @@ def read(path: Path) -> Results:
     )
     if metadata["format"] == 2:
         complete_reads(results)
+        records = map(from_format_2, records)
     trials = (
         documents.load_record(*results.place(row), record["output"], record, files)
         for row, record in enumerate(records)

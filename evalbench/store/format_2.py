@@ -1,5 +1,6 @@
 """Reading what format 2 saved. It removed what a change outdated, so all that it has holds for its cases."""
 
+import json
 import sqlite3
 from contextlib import suppress
 from itertools import permutations
@@ -11,6 +12,7 @@ from evalbench.core.given import Reads, case_hashes, label_reads, scorer_reads, 
 from evalbench.core.results import Results, default_name
 from evalbench.errors import StoreError
 from evalbench.store.database import DAMAGE, Database
+from evalbench.store.documents import Document
 from evalbench.store.experiments import Experiments, SavedExperiment
 from evalbench.store.reads import save_reads
 
@@ -19,6 +21,7 @@ _SUMMARY = """iif(
     json_set(coalesce(summary, '{}'), '$.calls_tools', json('true')),
     summary
 )"""
+_ABSENT = "no answer"
 _UNCHANGED = ("cases", "scorers", "contents", "content_uses", "replies", "exports", "widgets")
 
 
@@ -34,7 +37,10 @@ def copy_store(database: Database, connection: sqlite3.Connection) -> None:
         f"INSERT INTO trials SELECT id, experiment, variant, case_id, repeat, {nothing}, 0, status, started, ended, "
         f"latency, error, {_SUMMARY}, output, details FROM old_trials",
         f"INSERT INTO scores SELECT experiment, scorer, version, trial, {nothing}, 0, result FROM old_scores",
+        "UPDATE scores SET result = with_absent_answers(result) "
+        f"WHERE json_valid(result) AND result LIKE '%{_ABSENT}%'",
     ]
+    connection.create_function("with_absent_answers", 1, _encoded_with_absent_answers)
     for statement in statements:
         connection.execute(statement)
     for (id,) in connection.execute("SELECT id FROM experiments ORDER BY key").fetchall():
@@ -51,6 +57,23 @@ def complete_reads(results: Results) -> None:
         scorer.variants = pairs.get(scorer.name, [])
         scorer.scorers = list(earlier) if scorer.columns is None else []
         earlier.append(scorer.name)
+
+
+def from_format_2(record: Document) -> Document:
+    """A trial of a Parquet file."""
+    return record | {"scored": {name: _with_absent_answers(result) for name, result in record["scored"].items()}}
+
+
+def _with_absent_answers(result: Document) -> Document:
+    """Format 2 marked a score whose output lacked an answer by how its reason began."""
+    for score in result["scores"].values():
+        if score.get("reason", "").startswith(_ABSENT):
+            score["no_answer"] = "absent"
+    return result
+
+
+def _encoded_with_absent_answers(result: str) -> str:
+    return json.dumps(_with_absent_answers(json.loads(result)))
 
 
 def _record_what_was_given(connection: sqlite3.Connection, saved: SavedExperiment) -> None:

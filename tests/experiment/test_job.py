@@ -51,7 +51,7 @@ def test_a_job_can_be_read_and_labelled_while_it_runs():
     assert "resume" not in repr(early)
     assert "anytime-valid" in repr(early)
     assert "fail" in repr(early.diagnose())
-    early.add_labels(early.df.query("status == 'ok'").head(3).assign(human=True), "human")
+    early.add_labels(early.df.query("status == 'ok'").head(3).assign(label="pass"))
     with pytest.raises(TimeoutError, match="still running"):
         job.wait(timeout=0.01)
 
