@@ -185,16 +185,16 @@ def test_a_run_whose_data_holds_a_key_resumes(server, monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
-        'OpenAI(api_key="hunter2hunter2")',
-        "os.environ['MY_API_KEY'] = 'hunter2hunter2'",
-        "Incorrect key: sk-proj-hunter2hunter2hunter2",
-        "https://user:hunter2hunter2@example.test/v1",
-        "https://example.test/v1?key=hunter2hunter2&x=1",
-        '{"Authorization": "Bearer hunter2hunter2"}',
+        'OpenAI(api_key="unknown7unknown7")',
+        "os.environ['MY_API_KEY'] = 'unknown7unknown7'",
+        "Incorrect key: sk-proj-unknown7unknown7unknown7",
+        "https://user:unknown7unknown7@example.test/v1",
+        "https://example.test/v1?key=unknown7unknown7&x=1",
+        '{"Authorization": "Bearer unknown7unknown7"}',
     ],
 )
 def test_an_error_loses_what_is_written_like_a_key(text):
-    assert "hunter2" not in saved_error(text)
+    assert "unknown7" not in saved_error(text)
 
 
 def test_an_error_loses_a_key_that_a_library_cut_short(monkeypatch):
