@@ -57,7 +57,7 @@ def mean_rows(progress: Progress) -> list[list[str]]:
     scores = list(dict.fromkeys(score for means in progress.means.values() for score in means))[:_MOST_SCORES_SHOWN]
     if not scores:
         return []
-    rows = [["mean so far", *(one_line(score, 30) for score in scores)]]
+    rows = [["mean" if progress.state == "finished" else "mean so far", *(one_line(score, 30) for score in scores)]]
     for variant, means in list(progress.means.items())[:_MOST_VARIANTS_SHOWN]:
         rows.append([one_line(variant, 40), *(number(means[score]) if score in means else "" for score in scores)])
     return rows
