@@ -55,7 +55,16 @@ def take_a_suggestion(output: Locator) -> None:
     expect(output.get_by_role("button", name="Stop")).to_be_disabled()
 
 
-ACTIONS = {"trace.png": open_a_case, "diagnosis.png": open_a_finding, "playground.png": take_a_suggestion}
+def wait_for_the_job(output: Locator) -> None:
+    expect(output.get_by_role("status")).to_contain_text("finished")
+
+
+ACTIONS = {
+    "job.png": wait_for_the_job,
+    "trace.png": open_a_case,
+    "diagnosis.png": open_a_finding,
+    "playground.png": take_a_suggestion,
+}
 
 
 def save(output: Locator, name: str) -> None:
