@@ -17,6 +17,8 @@ from evalbench.core.scores import Score, ScoreValue
 from evalbench.errors import UsageError
 from evalbench.scorers.base import UNIT, Scorer, ScorerDescription, spelt
 
+_ROLES = ("system", "user", "assistant", "tool")
+
 Scores = Score | dict[str, Score] | None
 
 
@@ -67,6 +69,8 @@ def field_of(output: Any, logged: Mapping[str, Any] | None, field: str) -> Any:
 def final_reply(output: Any) -> Any:
     """Of a conversation, the last thing that the assistant said. Of a text, what follows its reasoning."""
     messages = output if isinstance(output, list) else [output]
+    if all(isinstance(one, tuple | list) and len(one) == 2 and one[0] in _ROLES for one in messages):
+        messages = [{"role": role, "content": content} for role, content in messages]
     if messages and all(isinstance(one, dict) and "role" in one for one in messages) and "content" in messages[0]:
         said = [one["content"] for one in messages if one["role"] == "assistant" and one.get("content")]
         output = said[-1] if said else ""

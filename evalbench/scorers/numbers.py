@@ -171,9 +171,11 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
 
 
 def expected_number(value: Any) -> Fraction | None:
-    """`(4)` may be negative, and `<5` or `5+` is no one number."""
+    """`(4)` may be negative, `4!` may be 24, and `<5` or `5+` is no one number."""
     found = None if is_spreadsheet_error(as_text(value)) else read_whole(value, NUMBERS)
-    if found is None or any(mark in found.before for mark in "(<>≤≥±~") or found.after.startswith(("+", "-", " or ")):
+    if found is None or any(mark in found.before for mark in "(<>≤≥±~"):
+        return None
+    if found.after.startswith(("+", "-", " or ")) or (found.after == "!" and not found.before):
         return None
     return cast("Fraction", found.value)
 

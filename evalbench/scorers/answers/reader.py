@@ -28,6 +28,7 @@ _HASHES = re.compile(r"####(?!#) *+(?!\d+[.)] |[^\W\d]{2})(.*?)(?=<\||####| \w++
 _NAMED = re.compile(r"(?:nswer|NSWER)(?: is\b|[*\"']{0,2} ?[:：])[\s:*]*+")
 _NEXT_QUESTION = re.compile(r"\nQ(?:uestion)?:")
 _COLON = re.compile(r"(?<!\d)[:：]|[:：](?!\d)")
+_DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _BREAK = r"\n|(?<=[.!?؟।]\*{0,2}) |(?<=[。！？])"
 _SENTENCE_BREAK, _LAST_BREAK = regex.compile(_BREAK), regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
@@ -163,6 +164,8 @@ def _calculated(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     sentences = _sentences(text)
     closing = _closing(text)
     steps = [sentence for sentence in sentences if sentence.strip() != closing.strip()]
+    if stated := _stated_without_working(text, closing, kind):
+        return stated
     marked = _gather(_labelled, steps, kind)
     if last := _labelled(closing, kind):
         label = _COLON.split(closing)[0].strip()
@@ -174,6 +177,16 @@ def _calculated(text: str, kind: AnswerType) -> list[PossibleAnswer]:
         return _candidates(closing, kind)
     later = (_labelled(sentence, kind) or _candidates(sentence, kind) for sentence in reversed(sentences))
     return marked + next(filter(None, later), [])
+
+
+def _stated_without_working(text: str, closing: str, kind: AnswerType) -> list[PossibleAnswer]:
+    """A calculation takes two numbers. So after only one, a last paragraph may be an aside, and both count."""
+    before, _, paragraph = text.rpartition("\n\n")
+    if len(text) > _LONGEST_SENTENCE or any(len(_DIGITS.findall(part)) != 1 for part in (before, paragraph)):
+        return []
+    first = _gather(_candidates, _sentences(before), kind)
+    last = _labelled(closing, kind) or _sole(closing, kind)
+    return first + last if first and last else []
 
 
 def _chosen(text: str, kind: AnswerType) -> list[PossibleAnswer]:
@@ -247,7 +260,8 @@ def _candidates(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
         denial = _DENIED.search(one.before[-70:])
         if denial and _WORD.search(denial["gap"]):
             return []  # There is no telling what the "not" is about.
-        if not denial and not _CALLED_WRONG.match(one.after):
+        is_heading = kind.is_calculated and one.after.startswith(": ") and len(one.before.split()) == 1  # "Step 2: "
+        if not denial and not is_heading and not _CALLED_WRONG.match(one.after):
             found.append(one)
     if kind.is_calculated and len(found) > 1:
         bold = {one.value for part in _BOLD.findall(sentence) for one in _bare(part, kind)}
