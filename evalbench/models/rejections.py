@@ -27,8 +27,8 @@ class Rejections:
         self._started = 0
         self._last_accepted = 0
         self._under_way = 0
-        self._rejected: dict[str, set[str]] = defaultdict(set)
-        self._checks: dict[str, asyncio.Future[object]] = {}
+        self._rejected: dict[str | int, set[str]] = defaultdict(set)
+        self._checks: dict[int, asyncio.Future[object]] = {}
 
     @classmethod
     def of(cls, call: Call, run: RunContext) -> "Rejections":
@@ -58,11 +58,12 @@ class Rejections:
     async def _is_repeated(self, call: Call, number: int, rejection: str) -> bool:
         """Whether different requests have got this rejection, and none has been accepted since."""
         request = repr([call.body.get(name) for name in _CASE_FIELDS])
-        alike = self._rejected[rejection]
+        # A message may differ by a request's id. With an accepted request to try again, any two are worth a check.
+        alike = self._rejected[rejection if self.accepted is None else self._last_accepted]
         alike.add(request)
         patience = monotonic() + _PATIENCE_SECONDS
         while self._last_accepted < number:
-            may_be_early = self.accepted is None and len(alike) > 1 and monotonic() < patience
+            may_be_early = self.accepted is None and monotonic() < patience
             if not self._under_way and not may_be_early:
                 return len(alike) > 1
             await asyncio.sleep(_POLL_SECONDS)
@@ -74,9 +75,9 @@ class Rejections:
         fault = SetupError(f"{rejection} (It says so of different requests, and accepts none.)")
         if self.accepted is None:
             raise fault from None
-        if rejection not in self._checks:
-            self._checks[rejection] = asyncio.ensure_future(send(self.accepted))
+        if self._last_accepted not in self._checks:
+            self._checks[self._last_accepted] = asyncio.ensure_future(send(self.accepted))
         try:
-            await asyncio.shield(self._checks[rejection])
+            await asyncio.shield(self._checks[self._last_accepted])
         except Rejected:
             raise fault from None
