@@ -6,6 +6,7 @@ from typing import Any
 
 from evalbench._util.digests import without_dict_keys
 from evalbench._util.names import name_of, unique
+from evalbench._util.secrets import redact
 from evalbench._util.values import printable, shorten
 from evalbench.core.cases import Cases
 from evalbench.core.results import VariantInfo
@@ -27,7 +28,9 @@ def name_tasks(given: Any) -> dict[str, Any]:
             tasks[unique(task.name if isinstance(task, Task) else name_of(task, "task"), tasks)] = task
     if not tasks:
         raise UsageError("There is no task to run.")
-    for task in tasks.values():
+    for name, task in tasks.items():
+        if redact(name) != name:
+            raise UsageError(f"The variant {name!r} has a key in its name, which would be saved. Give it another name.")
         if not (isinstance(task, Task) or callable(task)):
             hint = " For a prompt, use Prompt(text, model=...); for a column, recorded(name)."
             raise UsageError(f"{shorten(repr(task), 80)} is not a task.{hint if isinstance(task, str) else ''}")
