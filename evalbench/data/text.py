@@ -73,4 +73,6 @@ def read_text(path: Path, encoding: str | None) -> str:
         raise DataError(f"Cannot read {path.name}: {error}") from None
     if text.lstrip().startswith("```"):
         raise DataError(f"{path.name} starts with a Markdown code fence (```). Delete the fence's two lines.")
+    if text.lstrip()[:14].lower() == "<!doctype html":
+        raise DataError(f"{path.name} is a web page, not data. A download may have saved a sign-in page in its place.")
     return text

@@ -24,11 +24,16 @@ def messages_to_send(given: Any) -> list[Message]:
     if isinstance(given, str):
         return [Message.of("user", str(given))]
     turns = require_text(plain(given), "A message")
-    if not isinstance(turns, list | tuple) or not all(isinstance(turn, dict) and "role" in turn for turn in turns):
+    if not isinstance(turns, list | tuple) or not all(map(_is_message, turns)):
         raise UsageError(
             f"Messages are text, or a list of dicts with a role and content, not {shorten(repr(given), 200)}."
         )
     return [_message_to_send(turn) for turn in turns]
+
+
+def _is_message(turn: Any) -> bool:
+    """Gemini's turns have a role too, but their text is in `parts`, where a server would not look."""
+    return isinstance(turn, dict) and "role" in turn and ("content" in turn or "parts" not in turn)
 
 
 def _message_to_send(given: Body) -> Message:

@@ -98,6 +98,8 @@ def _joined(pieces: list[Any]) -> Any:
     given = [piece for piece in pieces if piece is not None]  # A chunk with no text has None for it.
     if all(isinstance(piece, str) for piece in given):
         return "".join(given)
+    if all(isinstance(piece, bytes) for piece in given):
+        return b"".join(given)
     if all("langchain_core.AIMessageChunk" in classes_of(piece) for piece in given):
         return reduce(operator.add, given)
     kind = getattr(given[0], "type", None)
