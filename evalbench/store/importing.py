@@ -111,8 +111,12 @@ def _merge(saved: SavedExperiment, ours: Results, other: Results) -> None:
             if scorer.is_labels:
                 _keep_disputed_labels(saved, ours, scorer, twins)
         save_draws(saved.database, saved.key, other.draws)
-        if ours.state != "running" and other.state in ("finished", "settled") and other.shape == ours.shape:
-            writer.save_header(replace(ours, state=other.state, stops_early=ours.stops_early or other.stops_early))
+        if ours.state == "running":
+            return
+        ours = replace(ours, metadata=other.metadata | ours.metadata, is_watched=ours.is_watched or other.is_watched)
+        if other.state in ("finished", "settled") and other.shape == ours.shape:
+            ours = replace(ours, state=other.state, stops_early=ours.stops_early or other.stops_early)
+        writer.save_header(ours)
 
 
 def _pairs(ours: Results, other: Results) -> Iterator[tuple[Trial, Trial]]:
