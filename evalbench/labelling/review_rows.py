@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Context, Decimal, DecimalException
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -141,6 +142,7 @@ class _RowCheck:
     """Whether a row still shows its trial. Two cases may have the same output, so its inputs are compared too."""
 
     def __init__(self, results: Results, table: pd.DataFrame) -> None:
+        self._results = results
         self._cases = results.cases
         self._outputs = _column(table, OUTPUT)
         self._inputs: dict[str, list[str]] = {}
@@ -152,12 +154,20 @@ class _RowCheck:
                 self._known[name] = {_plain_cell(_as_written(value)) for value in results.cases.column(name)}
 
     def check(self, row: int, trial: Trial) -> None:
-        if self._outputs and not _is_same_text(self._outputs[row], _as_written(trial.output)):
+        if self._outputs and not self._is_own_output(self._outputs[row], _as_written(trial.output)):
             raise _NoMatch("its output is not this trial's: it was edited, or only some columns were sorted")
         for name, cells in self._inputs.items():
             own = _as_written(self._cases.rows[trial.case][name])
             if _plain_cell(cells[row]) in self._known[name] and not _is_same_text(cells[row], own):
                 raise _NoMatch(f"its {name} is another case's: only some columns were sorted")
+
+    def _is_own_output(self, cell: str, written: str) -> bool:
+        """A spreadsheet turns 007 into 7. But if another trial's output is 7, the cell may be that one."""
+        return cell == tidy(written) or (_is_same_text(cell, written) and cell not in self._all_outputs)
+
+    @cached_property
+    def _all_outputs(self) -> set[str]:
+        return {tidy(_as_written(details.output)) for details in self._results.table.details()}
 
 
 def _as_written(value: Any) -> str:
