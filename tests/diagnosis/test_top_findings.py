@@ -1,13 +1,10 @@
 """The top findings of the diagnosis, under the verdict."""
 
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
-from evalbench.cli.report import report
-from tests.support.browser import write_outputs
 from tests.support.cases import echo, questions
 
 REFUSAL = "I'm sorry, but I can't help with that."
@@ -70,13 +67,7 @@ def test_findings_in_a_report_quote_nothing_that_is_withheld(private):
     assert ("SECRET" in html, "for “secret" in html, "crash with" in html) == (False, False, True)
 
 
-def test_findings_in_a_notebooks_report_quote_nothing_that_is_withheld(private, page):
-    write_outputs("a.ipynb", private._repr_html_())
-    report("a.ipynb")
-    assert "SECRET_team" not in Path("a.html").read_text("utf-8")
-    page.goto(Path("a.html").resolve().as_uri())
+def test_a_finding_in_a_report_opens_its_cases(private, page):
+    page.goto(private.to_html("a.html").resolve().as_uri())
     page.get_by_role("button", name="Show 3 cases").click()
     expect(page.locator("table.cases td.position")).to_have_text(["41", "42", "43"])
-    report("a.ipynb", column=["question"])
-    html = Path("a.html").read_text("utf-8")
-    assert ("SECRET" in html, "for “secret" in html) == (False, False)

@@ -143,7 +143,7 @@ def test_the_page_and_python_answer_queries_alike(page):
     exp = scored(**variants, columns={"topic": list("xyz") * 10}, options={"repeats": 2})
     show(page, exp)
     data = "JSON.parse(document.querySelector('[type*=json]').text)"
-    page.add_script_tag(content=f"{{{script('cases/query.js')}\nwindow.ask = inlineSource({data})}}")
+    page.add_script_tag(content=f"{{{script('display/table/cases/query.js')}\nwindow.ask = inlineSource({data})}}")
     explorer, filters = exp.explore(), ["all", "regressed", "improved", "wrong", "errors"]
     facets = [{}, {"Slice": explorer.table["facets"][-1]["name"]}]
     options = itertools.product([None, 2], filters, facets, ["", "0.9"], ["data", "drop", "gain", "lowest"])
@@ -155,24 +155,20 @@ def test_the_page_and_python_answer_queries_alike(page):
         assert answer == explorer.selection["n"].unique().tolist(), explorer.query
 
 
-def test_a_notebooks_report_withholds_slices_tools_and_what_a_search_could_find(page):
-    write_outputs("a.ipynb", agent_run()._repr_html_(), hidden_damage()._repr_html_())
-    report("a.ipynb", column=["question", "n"])
-    assert "billing" not in Path("a.html").read_text("utf-8")
-    page.goto(Path("a.html").resolve().as_uri())
-    first = page.locator(".jp-OutputArea-output").first
-    first.get_by_label("Search").fill("no such city")  # It is part of the output.
-    expect(numbers(first)).to_have_text(["3"])
+def test_a_report_withholds_slices_tools_and_what_a_search_could_find(page):
+    assert "billing" not in hidden_damage().to_html("a.html", columns=["n"]).read_text("utf-8")
+    page.goto(agent_run().to_html("a.html", columns=["question"]).resolve().as_uri())
+    page.get_by_label("Search").fill("no such city")  # It is part of the output.
+    expect(numbers(page)).to_have_text(["3"])
     expect(page.get_by_label("Tool", exact=True).or_(page.get_by_label("Slice"))).to_have_count(0)
 
 
-def test_a_notebook_saved_by_the_first_release_still_gives_a_report(page):
+def test_a_table_saved_by_the_first_release_is_left_out_of_a_report():
     html = gzip.decompress((Path(__file__).parents[1] / "fixtures/released-table.html.gz").read_bytes()).decode()
     write_outputs("a.ipynb", html)
     report("a.ipynb", column=["question"])
-    assert ("PRIVATE" in html, "PRIVATE" in Path("a.html").read_text("utf-8")) == (True, False)
-    page.goto(Path("a.html").resolve().as_uri())
-    expect(numbers(page)).to_have_count(10)
+    reported = Path("a.html").read_text("utf-8")
+    assert ("PRIVATE" in html, "PRIVATE" in reported, "An output was left out" in reported) == (True, False, True)
 
 
 def test_the_explorer_remembers_by_name_and_selects_the_variants_on_show():
