@@ -15,7 +15,7 @@ from evalbench.core.trial import Details, Reader, Source, Status, Trial
 
 _BLANK = Trial(0, "", 0)
 _ARRAYS = {"started": float, "ended": float, "latency": float, "row": np.intp}
-_READ_TOGETHER = 64
+_READ_TOGETHER = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from evalbench.store.database import DAMAGE, Database
 BYTES_REMEMBERED = 2**25
 """Of each experiment's details, as they are encoded. Most experiments fit, and so are read only once."""
 _BYTES_OF_AN_ENTRY = 200
+_BYTES_READ_TOGETHER = 2**20
 
 _readers: "weakref.WeakSet[DetailsReader]" = weakref.WeakSet()
 
@@ -28,10 +29,14 @@ class DetailsReader:
         _readers.add(self)
 
     def __call__(self, rows: Sequence[int]) -> Iterator[Details]:
-        known = {row: details for row in rows if (details := self._recent.get(row)) is not None}
-        encoded = self._fetch([row for row in rows if row not in known])
-        for row in rows:
-            yield known[row] if row in known else self._decode(row, *encoded[row])
+        encoded: dict[int, tuple[str, str | None]] = {}
+        for at, row in enumerate(rows):
+            details = self._recent.get(row)
+            if details is None:
+                if row not in encoded:
+                    encoded = self._fetch(rows[at:])
+                details = self._decode(row, *encoded[row])
+            yield details
 
     def content(self, reference: str) -> Any:
         if (value := self._recent.get(reference)) is None:
@@ -40,12 +45,18 @@ class DetailsReader:
             self._remember(reference, value, len(encoded))
         return value
 
-    def _fetch(self, rows: list[int]) -> dict[int, list[Any]]:
-        if not rows:
-            return {}
+    def _fetch(self, rows: Sequence[int]) -> dict[int, tuple[str, str | None]]:
+        """The first of the rows, and as many more as are small enough to hold together."""
+        found = {}
+        size = 0
         sql = "SELECT trials.id, output, details FROM json_each(?) CROSS JOIN trials ON trials.id = value"
-        found = {row: parts for row, *parts in self.database.execute(sql, [json.dumps(rows)])}
-        if not found.keys() >= set(rows):
+        with self.database.cursor(sql, [json.dumps(rows)]) as cursor:
+            for row, output, rest in cursor:
+                found[row] = output, rest
+                size += len(output) + len(rest or "")
+                if size > _BYTES_READ_TOGETHER:
+                    break
+        if rows[0] not in found:
             raise NotFound(f"Experiment {self.id} has been deleted from {self.database.path.parent}.")
         return found
 

@@ -38,6 +38,7 @@ def varied(question):
 def test_no_step_holds_the_outputs(monkeypatch):
     monkeypatch.setattr(details, "BYTES_REMEMBERED", 2**20)
     monkeypatch.setattr(parquet, "_BYTES_PER_GROUP", 2**20)
+    monkeypatch.setattr("evalbench.store.importing._BYTES_SAVED_TOGETHER", 2**20)
 
     def job(size):
         tasks = {name: lambda question: f"{question} " * (size // 5) for name in "ab"}
