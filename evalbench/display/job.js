@@ -35,7 +35,8 @@ function render({ model, el }) {
     fill(status, page.status);
     stop.hidden = bar.hidden = !page.isRunning;
     stop.disabled = hasAsked || page.isStopping;
-    stop.textContent = stop.disabled ? "Stopping…" : "Stop";
+    // A kernel hears of a click only between cells.
+    stop.textContent = page.isStopping ? "Stopping…" : hasAsked ? "Stops after the running cell…" : "Stop";
     Object.assign(bar, { max: page.total || 1, value: page.done });
     setHtml(summary, page.summary);
     // A failure must not move away while it is being read, or about to be clicked.

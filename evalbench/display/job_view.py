@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic, thread_time
 from typing import Any
 
+import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
 
@@ -56,7 +57,8 @@ class JobView:
         self._shown_by: int | None = None
         self._widget = _JobWidget()
         self._widget.on_msg(lambda widget, message, buffers: runner.stop(StopRequested()))
-        self._plain_view = PlainView(self._widget, "This is the job as it was last seen.")
+        # JupyterLab marks a box whose kernel has gone, but not an anywidget.
+        self._plain_view = PlainView(ipywidgets.VBox([self._widget]), "This is the job as it was last seen.")
         _running.append(self)
 
     def show(self) -> None:

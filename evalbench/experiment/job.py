@@ -100,10 +100,12 @@ class Job:
     def _follow(self) -> None:
         """Draws the job until it ends. This has a thread of its own, so that trials never wait for a verdict."""
         runner = self._runner
-        with self._concluding():
-            while not runner.wait(_DRAW_SECONDS):
-                if self._view is not None:
-                    self._view.draw()
+        try:
+            while self._view is not None and not runner.wait(_DRAW_SECONDS):
+                self._view.draw()
+        finally:
+            with self._concluding():
+                runner.wait()
         if self._view is not None:
             self._view.finish()
         elif runner.problem is not None and not runner.context.is_awaited:

@@ -1,6 +1,5 @@
 """The top findings of the diagnosis, under the verdict."""
 
-
 import pytest
 from playwright.sync_api import expect
 

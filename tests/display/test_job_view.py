@@ -62,17 +62,18 @@ def test_start_work_meanwhile_stop_restart_and_resume(page, lab, server):
     failure.locator("summary").click()
     expect(failure.locator("dl")).to_contain_text(re.compile(r"<b>q\d+</b> for \$5 or \$6.*The answer is q\d+"))
     opened = failure.inner_text()
-    lab.run_cell(3)
+    lab.start_cell(3)
     wait_until(Path("speak").exists)
     allowed.release(20)
     expect(panel.get_by_role("status")).to_contain_text("80/200")
     assert failure.inner_text() == opened
 
     panel.get_by_role("button", name="Stop").click()
+    expect(panel).to_contain_text("Stops after the running cell")
+    Path("go on").touch()
     expect(panel).to_contain_text("To go on, run it again with resume=True")
     allowed.release(1000)
     wait_until(lambda: sum(usage.calls for usage in eb.last()._results.spent.values()) == len(server.seen))
-    Path("go on").touch()
     expect(output(3)).to_have_text("mine\n")
     for text in ("a task's print", "a task's warning", "a thread's print"):
         expect(output(1)).to_contain_text(text)
@@ -105,3 +106,43 @@ def test_running_the_cell_again_keeps_the_earlier_job_in_sight_and_a_restart_say
     expect(page.locator(".job").last).to_contain_text("stopped after")
     lab.restart_kernel()
     expect(page.get_by_text("A job ends with its kernel").locator("visible=true")).to_have_count(1)
+    expect(page.locator(".job:visible")).to_have_count(0)
+
+
+SHAPES = """
+import threading
+import evalbench as eb
+
+errors = []
+threading.excepthook = errors.append
+data = [{"n": n, "expected": "ab"[n % 2], "topic": n % 3} for n in range(30)]
+go = threading.Event()
+
+def task(n):
+    n % 2 or go.wait()
+    return "ab"[n % 3 > 0]
+
+def crash(n):
+    return task(n) if n % 5 else 1 / 0
+
+exact = [eb.scorers.exact()]
+shapes = [
+    (task, []),
+    (task, exact),
+    ({"a": task, "b": crash}, []),
+    ({"a": task, "b": crash}, [eb.metrics.f1()]),
+    ({"a": task, "b": crash}, {"label": lambda output: output}),
+    ({"a": task, "b": crash}, {"broken": lambda output: 1 / 0}),
+    ({"a": task, "b": crash}, {"unbounded": lambda n: n * 100}),
+    ({name: task for name in "abcde"}, exact),
+]
+jobs = [eb.start(data, *shape, concurrency=100) for shape in shapes]
+threading.Timer(3, go.set).start()
+[job.wait() for job in jobs]
+assert not errors, [error.exc_value for error in errors]
+print(sum("finished" in job._view._widget.page["status"] for job in jobs), "drawn")
+"""
+
+
+def test_a_job_of_any_shape_is_drawn(kernel):
+    assert "8 drawn" in kernel.run(SHAPES).text

@@ -95,6 +95,11 @@ class Lab:
         self.page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
         self.command("notebook:run-cell")
 
+    def start_cell(self, index):
+        """Does not wait for it to end."""
+        self.page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+        self.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+
     def restart_kernel(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         self.wait_for_kernel()
