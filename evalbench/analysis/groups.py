@@ -1,6 +1,6 @@
 """The data's category-like columns, and the groups of cases that they make."""
 
-from collections import defaultdict
+from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,19 +24,22 @@ class Group(NamedTuple):
 def find_groups(cases: Cases, columns: Sequence[str] | None = None) -> list[Group]:
     """Unless `columns` are named, those with short values that repeat. A list of tags puts a case in several."""
     candidates = columns or [name for name in cases.columns if name in cases.inputs or name == cases.expected]
-    groups: dict[tuple[int, ...], Group] = {}  # Two columns may say the same, and a group is tested once.
+    groups: dict[bytes, Group] = {}  # Two columns may say the same, and a group is tested once.
     for column in candidates:
         for value, members in sorted(_members(cases.column(column), is_named=bool(columns)).items()):
             if columns or SMALLEST_GROUP <= len(members) < len(cases):
-                groups.setdefault(tuple(members), Group(column, printable(value), np.array(members)))
+                groups.setdefault(members.tobytes(), Group(column, printable(value), np.array(members)))
     return list(groups.values())
 
 
-def _members(cells: list[Any], *, is_named: bool) -> dict[str, list[int]]:
-    members: dict[str, list[int]] = defaultdict(list)
+def _members(cells: list[Any], *, is_named: bool) -> dict[str, "array[int]"]:
+    members: dict[str, array[int]] = {}
     for case, cell in enumerate(cells):
+        if type(cell) is str and cell in members:  # Nearly all of a large column.
+            members[cell].append(case)
+            continue
         for value in dict.fromkeys(map(as_text, cell if isinstance(cell, list) else [cell])):
-            members[value or "(blank)"].append(case)
+            members.setdefault(value or "(blank)", array("q")).append(case)
             if not is_named and (len(members) > MOST_VALUES or len(value) > LONGEST_VALUE):
                 return {}
     return members

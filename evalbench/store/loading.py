@@ -38,9 +38,15 @@ def load_cases(reader: DetailsReader, roles: documents.Document, *, with_removed
             for name in set().union(*rows) - values.keys():
                 values[name] = [None] * len(ids)
             for name, cells in values.items():
-                cells += [row.get(name) for row in rows]
+                cells += _shared([row.get(name) for row in rows])
             ids += some_ids
     return Cases(ids, values, **roles)
+
+
+def _shared(cells: list[Any]) -> list[Any]:
+    """Equal texts become one object, so that a column of categories takes little memory."""
+    texts: dict[str, str] = {}
+    return [texts.setdefault(cell, cell) if type(cell) is str else cell for cell in cells]
 
 
 def with_trials(reader: DetailsReader, results: Results) -> Results:

@@ -17,6 +17,7 @@ CREATE TABLE cases (
     data       TEXT NOT NULL,
     PRIMARY KEY (experiment, id)
 );
+CREATE INDEX cases_in_order ON cases (experiment, position);
 
 -- The names of what a trial, a score or a label was given. Its `given` is a hash of their values.
 CREATE TABLE reads (
