@@ -14,7 +14,7 @@ from evalbench.core.trial import Details
 from evalbench.withholding.withheld import Withheld
 
 NO_CODE = "# The code was left out."
-NO_PROMPT = "The prompt was left out, because it quotes a hidden column."
+NO_PROMPT = "The prompt was left out, because it could quote a hidden column."
 _ROUTE = ("model", "base_url")
 
 
@@ -59,10 +59,11 @@ class _Rules:
 
     def variant(self, one: VariantInfo) -> VariantInfo:
         route = {name: self.hide(one.parameters[name]) for name in _ROUTE if name in one.parameters}
+        may_quote = self.withheld.hides_template(one.columns)
         if one.is_code:
-            source = one.source if self._code and not self.withheld.is_quoted_in(one.source) else NO_CODE
+            source = one.source if self._code and not may_quote else NO_CODE
         elif "model" in route:
-            source = NO_PROMPT if self.withheld.is_quoted_in(one.source) else one.source
+            source = NO_PROMPT if may_quote else one.source
         else:
             source = self.hide(one.source)
         return replace(

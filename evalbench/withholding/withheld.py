@@ -1,10 +1,8 @@
 """What `columns=` hides: the other data columns, and whatever can quote them."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from evalbench._util.names import find_column, require_column
 from evalbench._util.values import as_text
@@ -18,7 +16,6 @@ QUOTING = ("prompt", "reason", "error", "tool_calls", "logged")
 
 _SPANS_NAMED = {"model": "prompt", "tool": "tool_calls", "step": "logged"}
 _ERROR_TYPE = re.compile(r"\w*(Error|Exception)(?=:|$)")
-_SHORTEST_QUOTE = 6
 
 
 def require_columns(columns: Sequence[str] | None, known: Sequence[str], scores: Collection[str], option: str) -> None:
@@ -94,19 +91,10 @@ class Withheld:
             kept.append(one if parent == one.parent else replace(one, parent=parent))
         return kept
 
-    def is_quoted_in(self, template: str) -> bool:
-        """As it is where `improve` or the playground has made examples of cases."""
-        return self.hides("prompt") and any(line in template for line in self._own_lines)
-
-    @cached_property
-    def _own_lines(self) -> list[str]:
-        """The hidden lines that only one case has. The name of a class belongs to no case."""
-        counts = Counter(
-            line
-            for row in self._cases.rows
-            for line in {line.strip() for name in self.columns for line in as_text(row[name]).splitlines()}
-        )
-        return [line for line, cases in counts.items() if cases == 1 and len(line) >= _SHORTEST_QUOTE]
+    def hides_template(self, reads: Collection[str] | None) -> bool:
+        """Its examples can quote the columns that it reads and the expected answers, also of cases from elsewhere."""
+        quotable = self._cases.columns if reads is None else [*reads, self._cases.expected]
+        return self.hides("prompt") and any(name in self.columns for name in quotable)
 
 
 def without_names(note: str, columns: Collection[str]) -> str:

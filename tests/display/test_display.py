@@ -101,13 +101,15 @@ def test_a_warning_about_a_hidden_column_stays_without_its_name():
     assert (alert["text"], "arithmetic" in shown["text"], "arithmetic" in html) == (hidden, True, False)
 
 
-def test_a_prompt_is_hidden_only_if_it_quotes_a_hidden_case(server):
-    data = [{"question": f"PRIVATE question {n}", "expected": "billing"} for n in range(3)]
+def test_a_prompt_is_hidden_only_if_it_could_quote_a_hidden_column(server):
+    data = [{"question": f"PRIVATE question {n}", "expected": "billing", "team": "a"} for n in range(3)]
     templates = {"plain": "Is it billing? {{ question }}", "examples": "PRIVATE question 1: yes\n{{ question }}"}
     server.respond = lambda request: "billing"
     exp = eb.run(data, {name: eb.Prompt(text, model=server.model()) for name, text in templates.items()})
-    html = exp.to_html("a.html", columns=[]).read_text("utf-8")
-    assert ("Is it billing?" in html, "quotes a hidden column" in html, "PRIVATE" in html) == (True, True, False)
+    assert "Is it billing?" in exp.to_html("a.html", columns=["question", "expected"]).read_text("utf-8")
+    assert "Is it billing?" not in exp.to_html("a.html", columns=["question"]).read_text("utf-8")
+    html = exp.to_html("a.html", columns=["expected"]).read_text("utf-8")
+    assert ("could quote a hidden column" in html, "PRIVATE" in html) == (True, False)
 
 
 def test_code_is_left_out_if_it_quotes_a_hidden_case():
