@@ -40,6 +40,8 @@ class Difference:
     """Cases that the two sides scored against different labels, or with different scorers."""
     worst_case: PairedTest
     """The test if every one of those, and every one of the `gaps`, had gone against the variant."""
+    worst_reading: PairedTest
+    """The same, if the baseline had also been right wherever only its answer could not be read."""
     is_picked: bool
     """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
     is_of_fewer_cases: bool
@@ -61,8 +63,8 @@ class Difference:
 
     @property
     def possible_drop(self) -> float:
-        """The most that the variant could lose, by the far end of the worst case's interval."""
-        return float(np.max([0.0, *(-end * self.score.sign for end in self.worst_case.interval)]))
+        """The most that the variant could lose, by the far end of the worst reading's interval."""
+        return float(np.max([0.0, *(-end * self.score.sign for end in self.worst_reading.interval)]))
 
     @property
     def may_hide_a_regression(self) -> bool:
@@ -115,6 +117,11 @@ class Sides:
         left_out = int(stale[self.cases][:, everyone].any(axis=1).sum())
         if left_out or gap_count:
             worst_case = self._test(gaps | stale[:, :, None], -score.sign)
+        unread = analysis.unread(score)
+        only_theirs = unread & ~unread[:, self.ours].all(axis=1, keepdims=True)
+        worst_reading = worst_case
+        if only_theirs[self.cases][:, self.theirs].any():
+            worst_reading = self._test(gaps | stale[:, :, None] | only_theirs, -score.sign)
         tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
         before, paired = self._per_case(self.theirs), self._paired(score.counted.known)
         gains = (self._per_case(self.ours) - before) * score.sign
@@ -131,6 +138,7 @@ class Sides:
             p_if_gaps_go_against=max(one.p_value if (one.difference > 0) == went_up else 1.0 for one in tests),
             left_out=left_out,
             worst_case=worst_case,
+            worst_reading=worst_reading,
             is_picked=not analysis.picked.isdisjoint(everyone),
             is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
             decisive_unread=self._decisive_unread(test),

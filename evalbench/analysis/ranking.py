@@ -111,7 +111,7 @@ def _max_drop(one: Difference, others: int) -> float:
     """Widened to hold for all the `others` at once, since a reader picks the one that looks best."""
     from scipy.special import ndtri
 
-    seen = -one.worst_case.difference * one.score.sign
+    seen = -one.worst_reading.difference * one.score.sign
     widening = max(float(ndtri(1 - ALPHA / others)) / Z, 1.0)
     lowest, highest = one.score.bounds or (-math.inf, math.inf)
     return float(np.clip(seen + (one.possible_drop - seen) * widening, 0, highest - lowest))

@@ -91,6 +91,10 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
         regressed = "" if score.is_custom_metric else f", {one.regressed} regressed"
         evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"
+        if one.decisive_unread:
+            evidence += (
+                f"; {count(one.decisive_unread, 'unread answer')} could change that, so give the scorer a model="
+            )
         looks_worse = one.is_undone_by_gaps and one.difference * score.sign < 0
         if one.verdict == "worse" or looks_worse:
             yield Check(False, f"{who} got worse: {evidence}")

@@ -268,3 +268,14 @@ def test_chance_agreement_casts_no_doubt_on_labels():
     assert "suspect_label" not in set(
         eb.run(d, {v: eb.recorded(v) for v in "xyz"}, [scorers.exact()]).diagnose().df.kind
     )
+
+
+def test_a_baselines_unread_replies_do_not_let_a_drop_through_a_gate():
+    rows = [{"n": n, "old": "After 3 days she has $18." if n < 20 else "18", "new": 17 + (n >= 12)} for n in range(60)]
+    rows = [row | {"expected": 18} for row in rows]
+    exp = eb.run(rows, {name: eb.recorded(name) for name in ("old", "new")}, [scorers.number()])
+    assert exp.compare().df["max_drop"][0] > 0.2
+    with pytest.raises(AssertionError, match="20 unread answers"):
+        exp.gate(baseline="old", max_drop=0.02)
+    same = eb.run(rows, {name: eb.recorded("old") for name in "ab"}, [scorers.number()])
+    assert same.compare().df["max_drop"][0] < 0.1
