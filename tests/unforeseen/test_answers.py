@@ -179,3 +179,16 @@ def test_a_judges_broken_json_is_not_misread(server, reply, want):
 def test_an_iterator_is_read_whole(make):
     r = eb.run([{"q": "x", "expected": "Lima"}], lambda q: make(), [scorers.exact()]).df.iloc[0]
     assert r["output"] in ("Lima", b"Lima")
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "expected"),
+    [
+        (scorers.number(), "I cannot determine this from the 18 items given.", 18),
+        (scorers.multiple_choice(CITIES), "Anything except B.", "B"),
+        (scorers.multiple_choice(["spam", "ham"]), "It shows no signs of spam.", "spam"),
+        (scorers.math(), r"\boxed{101_2}", "101_3"),
+    ],
+)
+def test_what_only_mentions_the_expected_answer_does_not_pass(scorer, output, expected):
+    assert scorer(output, expected).value is False

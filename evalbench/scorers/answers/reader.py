@@ -33,7 +33,9 @@ _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _BREAK = r"\n|(?<=[.!?؟।]\*{0,2}) |(?<=[。！？])"
 _SENTENCE_BREAK, _LAST_BREAK = regex.compile(_BREAK), regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
 _WORD = re.compile(r"[^\W_]+")
-_DENIED = re.compile(r"(?i:\bnot|n't|\bneither|\bnor)\b(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z")
+_DENIED = re.compile(
+    r"(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w))\b(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z"
+)
 _CALLED_WRONG = re.compile(r"\W{1,5}(?:is |are )?(?:wrong|incorrect)\b| is(?: not|n't)\b")
 
 

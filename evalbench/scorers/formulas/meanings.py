@@ -1,4 +1,4 @@
-"""What math-verify overlooks: it drops scales and units, and reads a word as a product and a time as a ratio."""
+"""What math-verify overlooks: it drops scales, bases and units, and reads a word as a product and a time as a ratio."""
 
 from decimal import Decimal
 
@@ -26,6 +26,7 @@ _UNIT = regex.compile(
     regex.I,
 )
 _TIME = regex.compile(r"(?<![\d:])0?(\d\d?(?::[0-5]\d){1,2})\D{0,80}\Z")
+_BASE = regex.compile(r"[\dA-F]+_\{?(\d+)\}?")
 WORD = regex.compile(r"(?:\\text\w*\{)?\s*(\p{L}{2,})\s*\}?")
 PRODUCT = "(?:[abc]{2}|[mn]{2}|[pqr]{2}|[uvw]{2}|[xyz]{2,3})"
 
@@ -48,6 +49,11 @@ def have_other_units(one: str, other: str) -> bool:
 
 def are_other_times(one: str, other: str) -> bool:
     first, second = (_TIME.search(text[-200:]) for text in (one, other))
+    return bool(first and second and first[1] != second[1])
+
+
+def have_other_bases(one: str, other: str) -> bool:
+    first, second = (_BASE.fullmatch(formula) for formula in (one, other))
     return bool(first and second and first[1] != second[1])
 
 

@@ -22,6 +22,7 @@ from evalbench.scorers.formulas.meanings import (
     WORD,
     are_other_times,
     are_other_words,
+    have_other_bases,
     have_other_units,
     with_scales_applied,
 )
@@ -176,6 +177,8 @@ class math(StatedAnswerScorer):
         reason = f"got {quoted(given)}, expected {quoted(*formulas)}"
         for one, formula, is_equal in zip(accepted, reply["wanted"], reply["equal"], strict=True):
             if not is_equal or are_other_words(given, formula) or are_other_times(as_text(answer), as_text(one)):
+                continue
+            if have_other_bases(stated, _expected_formula(one) or ""):
                 continue
             if not have_other_units(as_text(answer), as_text(one)):
                 return Score(True, None, {"answer": given})
