@@ -1,10 +1,10 @@
 """Telling a request that a provider rejects for its case from one that it would reject for every case."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from time import monotonic
+from typing import NamedTuple
 
 from evalbench.errors import Rejected, ServerError, SetupError
 from evalbench.models.backend import Call
@@ -15,11 +15,16 @@ _PATIENCE_SECONDS = 0.5  # A fast server can reject the first requests before th
 _CASE_FIELDS = ("messages", "input", "state", "system")
 
 
+class _Rejection(NamedTuple):
+    message: str
+    requests_started: int
+
+
 class Rejections:
     """What one run knows about one model with one set of parameters, for rejections that no code explains.
 
-    A rejection is about its case if a later request is accepted. The same rejection of different requests stops the
-    run, unless the provider still takes a request that it took before.
+    A rejection is about its case if a request that starts after it is accepted. The rejection of different requests
+    stops the run, unless the provider still takes a request that it took before.
     """
 
     def __init__(self) -> None:
@@ -27,7 +32,7 @@ class Rejections:
         self._started = 0
         self._last_accepted = 0
         self._under_way = 0
-        self._rejected: dict[str | int, set[str]] = defaultdict(set)
+        self._unexplained: dict[str, _Rejection] = {}
         self._checks: dict[int, asyncio.Future[object]] = {}
 
     @classmethod
@@ -49,25 +54,27 @@ class Rejections:
                 self._under_way -= 1
         except (Rejected, ServerError) as error:
             is_outage = isinstance(error, ServerError) and self.accepted is not None
-            if not is_outage and await self._is_repeated(call, number, str(error)):
+            if not is_outage and await self._is_repeated(call, str(error)):
                 await self._check(str(error), send)
             raise
         self.accepted = call
         self._last_accepted = max(self._last_accepted, number)
+        self._unexplained = {
+            request: one for request, one in self._unexplained.items() if one.requests_started >= number
+        }
 
-    async def _is_repeated(self, call: Call, number: int, rejection: str) -> bool:
-        """Whether different requests have got this rejection, and none has been accepted since."""
+    async def _is_repeated(self, call: Call, message: str) -> bool:
+        """Whether different requests have been rejected, and none has been accepted since."""
         request = repr([call.body.get(name) for name in _CASE_FIELDS])
-        # A message may differ by a request's id. With an accepted request to try again, any two are worth a check.
-        alike = self._rejected[rejection if self.accepted is None else self._last_accepted]
-        alike.add(request)
+        self._unexplained[request] = _Rejection(message, self._started)
         patience = monotonic() + _PATIENCE_SECONDS
-        while self._last_accepted < number:
+        while request in self._unexplained:
             may_be_early = self.accepted is None and monotonic() < patience
             if not self._under_way and not may_be_early:
+                # A message may differ by a request's id. With an accepted request to try again, any two will do.
+                alike = [one for one in self._unexplained.values() if self.accepted or one.message == message]
                 return len(alike) > 1
             await asyncio.sleep(_POLL_SECONDS)
-        alike.discard(request)
         return False
 
     async def _check(self, rejection: str, send: Callable[[Call], Awaitable[object]]) -> None:
