@@ -86,8 +86,10 @@ def answering(variant: str, size: int) -> Callable[[str], str]:
 def take_steps(trials: int, size: int, steps: list[str]) -> Figures:
     """For each step: its seconds, the megabytes that it wrote, and the process's peak memory so far."""
     job, figures, process = Job(trials, size), {}, psutil.Process()
-    for module in ("scipy.stats", "pyarrow.parquet", "evalbench.experiment.run", "evalbench.experiment.saved"):
+    for module in ("scipy.stats", "pyarrow.parquet"):
         __import__(module)
+    job.eb.run, job.eb.last  # noqa: B018  They load on first use.
+    figures["imports"] = {"seconds": 0.0, "written": 0.0, "peak": process.memory_info().rss / 1e6}
     for step in steps:
         began, written = perf_counter(), process.io_counters().write_chars
         getattr(job, step)()

@@ -21,7 +21,10 @@ def format_number(value: float, code: str) -> str | None:
     section = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
     if _CONDITION.search(code):
         section = next((at for at, part in enumerate(sections) if _applies(part, value)), 0)
-    sign, number = "-" * (value < 0 and section == 0), abs(Decimal(f"{value:.15g}"))
+    # A format may show that a number is negative by its colour alone.
+    shows_sign = section > 0 and any(mark in sections[section].rpartition("]")[2] for mark in "-−(")
+    sign = "-" if value < 0 and not shows_sign else ""
+    number = abs(Decimal(f"{value:.15g}"))
     if fraction := _FRACTION.fullmatch(sections[section]):
         whole, part = divmod(Fraction(number).limit_denominator(10 ** len(fraction[1]) - 1), 1)
         return sign * bool(whole or part) + (" ".join(str(one) for one in (whole, part) if one) or "0")

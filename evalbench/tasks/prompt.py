@@ -9,6 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
+from evalbench._util.literals import as_structure
 from evalbench._util.media import map_media
 from evalbench._util.names import find_column, listing, name_of, require_count
 from evalbench._util.reportable import FixedOutput, text_html
@@ -137,14 +138,14 @@ class Prompt(Task):
             turn | {"content": media.content(turn["content"])} if "content" in (turn or ()) else turn
             for turn in self._template.render(media.marked(values))
         ]
-        conversation: Any = _from_sharegpt(values[self._lone_variable]) if self._lone_variable else None
+        conversation: Any = _from_sharegpt(as_structure(values[self._lone_variable])) if self._lone_variable else None
         if _is_conversation(conversation):
             return [*turns[:-1], *conversation]
         messages = []
         for turn, rendered in zip(self._turns, turns, strict=True):
             if not isinstance(turn, str):
                 messages.append(rendered)
-            elif isinstance(history := values[turn] or [], list):
+            elif isinstance(history := as_structure(values[turn]) or [], list):
                 messages += _from_sharegpt(history)
             else:
                 raise UsageError(f"{turn!r} must hold a list of messages, not {shorten(repr(history), 80)}.")

@@ -1,10 +1,13 @@
 """Errors, keys and files in forms that the rules were not written for."""
 
+import asyncio
 import contextlib
 import os
 import pathlib
 import zipfile
 
+import openpyxl
+import pandas as pd
 import pytest
 from aiohttp import web
 
@@ -298,3 +301,42 @@ def test_a_conversation_is_sent_rightly_or_refused(server, h):
     assert e.df.status[0] != "ok" or [m.get("content") for m in server.seen[0].body["messages"]] == list("sabc"), (
         server.seen[0].body
     )
+
+
+def test_examples_from_other_cases_do_not_leak_a_hidden_column(server):
+    server.respond = lambda request: "yes" if len(request.body["messages"]) > 1 else "no"
+    data = [{"q": f"Is customer {n} eligible?", "mail": f"ann{n}@private.test", "expected": "yes"} for n in range(60)]
+    better = eb.improve(data, eb.Prompt("{{ q }} {{ mail }}", model=server.model()), [scorers.exact()])
+    assert "private.test" in repr(better.prompt)
+    for exp in (better.final_check, better.experiment):
+        assert "private.test" not in blob(exp.to_html("r.html", columns=["q", "expected"]))
+
+
+def test_a_rejection_is_not_blamed_on_its_case_for_an_earlier_request_that_was_accepted(server):
+    async def respond(request):
+        if request.prompt == "q0" or int(request.prompt[1:]) > 3:
+            return refusal(400, "No credit")
+        await asyncio.sleep(0.2)
+        server.respond = lambda request: refusal(400, "No credit")
+        return request.prompt
+
+    server.respond = respond
+    with pytest.raises(eb.errors.SetupError):
+        run(server, 20, concurrency=4)
+    assert eb.last().df["status"].value_counts().to_dict() == {"not_run": 17, "ok": 3}
+
+
+def test_a_conversation_from_a_csv_file_is_sent_as_messages(server):
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}]
+    pd.DataFrame({"history": [turns], "n": 1}).to_csv("a.csv", index=False)
+    eb.run("a.csv", eb.Prompt("{{ history }}", model=server.model()))
+    assert server.seen[0].body["messages"] == turns
+
+
+def test_a_number_that_is_negative_only_by_its_colour_keeps_its_sign():
+    book = openpyxl.Workbook()
+    for row in (["q", "expected"], ["a", -5]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0;[Red]0"
+    book.save("a.xlsx")
+    assert str(eb.load("a.xlsx")["expected"][0]) == "-5"
