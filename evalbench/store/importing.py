@@ -51,9 +51,12 @@ def take_in(experiments: Experiments, results: Results) -> SavedExperiment:
         while experiments.find(results.id) == results.id:
             saved = experiments.open(results.id)
             ours = saved.load()
+            versions = {one.name: one.version for one in ours.scorers}
+            scorers = [one for one in results.scorers if versions.get(one.name, one.version) == one.version]
             if _fits_into(results, ours):
-                _merge(saved, ours, results)
-                return saved
+                _merge(saved, ours, replace(results, scorers=scorers))
+                if scorers == results.scorers:
+                    return saved
             # Under another name, so that it never takes the place of the store's own as the latest.
             results = replace(
                 results,
@@ -173,9 +176,8 @@ def _merge_payments(writer: Writer, ours: Sequence[Payment], theirs: Sequence[Pa
 
 
 def _fits_into(other: Results, ours: Results) -> bool:
-    """Whether `ours` has a place for all of `other`, and nothing else in that place."""
+    """Whether `ours` has a place for all the trials of `other`, and nothing else in that place."""
     cases, variants = {id: at for at, id in enumerate(ours.cases.ids)}, {one.name: one for one in ours.variants}
-    versions = {one.name: one.version for one in ours.scorers}
 
     def has_case(id: str, row: Case) -> bool:
         if id not in cases:
@@ -192,7 +194,6 @@ def _fits_into(other: Results, ours: Results) -> bool:
             one.name in variants and variants[one.name].folded_fingerprint == one.folded_fingerprint
             for one in other.variants
         )
-        and all(versions.get(one.name, one.version) == one.version for one in other.scorers)
         and all(map(has_case, other.cases.ids, other.cases.rows))
         and all(has_place(own, theirs) for own, theirs in _pairs(ours, other))
     )

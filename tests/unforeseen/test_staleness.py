@@ -286,3 +286,8 @@ def test_untouched_rows_all_match():
     wb.save("r.xlsx")
     res = e.add_labels("r.xlsx")
     assert len(res.unmatched) == 0, res
+
+
+def test_labels_reach_the_original_though_its_scorer_has_changed(home):
+    experiments = trip(home, lambda e: label_all(e, "ok?"), lambda e: e.score(exact=scorers.exact(ignore_case=True)))
+    assert {one.name: one.df["human"].count() for one in experiments} == {"x": 6, "x (imported)": 6}
