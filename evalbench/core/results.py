@@ -87,6 +87,8 @@ class VariantInfo:
     """Where it is in a grid: a label for each setting that varies."""
     sample_size: int | None = None
     """How many cases it was asked to run on, where the others were left out on purpose."""
+    changed_in_a_job: list[str] = field(default_factory=list)
+    """What it uses and changed while a job ran it, where nothing tells whether the task or a cell did that."""
 
     @property
     def folded_fingerprint(self) -> dict[str, str]:

@@ -19,6 +19,7 @@ _MOST_ITEMS = 50  # A larger collection is data, and too slow to check after eve
 _ASSIGNING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"})
 _CHANGING_AN_ITEM = frozenset({"STORE_SUBSCR", "DELETE_SUBSCR"})
 _CHANGING_METHODS = frozenset({"append", "extend", "add", "update", "setdefault", "pop", "popitem", "remove", "clear"})
+_WRITING_BY_VARIABLE = frozenset({"setattr", "vars", "__dict__", "update"})
 _DELETED = object()
 
 
@@ -73,6 +74,7 @@ class _Reach:
     def __init__(self, functions: Mapping[str, object]) -> None:
         self._assigned: set[str] = set()
         self._changed_in_place: set[str] = set()
+        self._writes_by_variable = False
         # Twice, since a function that writes a name may be met after one that reads it.
         for _ in range(2):
             self.bindings: list[_Binding] = []
@@ -126,7 +128,7 @@ class _Reach:
         self.bindings.append(_Binding(self._user, function.__name__, lambda: function.__code__, function.__code__))
         attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
         for name in {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} & function.__globals__.keys():
-            self._watch(name, function.__globals__, name)
+            self._watch(name, function.__globals__, name, is_global=True)
             module = function.__globals__[name]
             if isinstance(module, ModuleType) and is_users(getattr(module, "__file__", None)):
                 for attribute in attributes & vars(module).keys():
@@ -147,6 +149,8 @@ class _Reach:
             sets_an_item = any(step.opname in _CHANGING_AN_ITEM for step in line)
             if sets_an_item:
                 self._assigned |= texts
+            if (sets_an_item and not texts) or names & _WRITING_BY_VARIABLE:
+                self._writes_by_variable = True
             if sets_an_item or names & _CHANGING_METHODS:
                 self._changed_in_place |= names
 
@@ -159,8 +163,11 @@ class _Reach:
             if not key.startswith("__") or key in ("__call__", "__init__"):
                 self._watch(f"{name}.{key}", attributes, key)
 
-    def _watch(self, name: str, holder: Mapping[Any, Any], key: Any) -> None:
+    def _watch(self, name: str, holder: Mapping[Any, Any], key: Any, *, is_global: bool = False) -> None:
         read = partial(holder.get, key, _DELETED)
-        if key not in self._assigned:
+        if key in self._assigned:
+            return
+        # Code such as `counts[name] += 1` does not say what it writes. That is seldom a prompt or a function.
+        if not self._writes_by_variable or is_global or isinstance(read(), str) or callable(read()):
             self.bindings.append(_Binding(self._user, name, read, read()))
-            self._visit(name, read())
+        self._visit(name, read())

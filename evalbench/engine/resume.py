@@ -53,6 +53,7 @@ def _variants(saved: Results, plan: Plan) -> list[VariantInfo]:
             raise _refusal(saved, f"in the variant {name!r}, {part} has changed", "Give the variant a new name")
         if then and WHOLE_TASK not in then:  # What an earlier run was seen to change stays out.
             today[name] = replace(today[name], fingerprint=then)
+        today[name] = replace(today[name], changed_in_a_job=before[name].changed_in_a_job)
     return list((today if today.keys() >= before.keys() else before | today).values())
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from evalbench._util.arrays import Flags
-from evalbench._util.digests import without_dict_keys
+from evalbench._util.digests import digest, without_dict_keys
 from evalbench._util.names import listing
 from evalbench.core.messages import Usage
 from evalbench.core.progress import Progress, ProgressListener
@@ -103,9 +103,10 @@ class TrialRunner(Runner):
         way_on = "run it again with resume=True" if self.plan.tasks else "call score() again"
         if self._edits.find() is not None:
             way_on = f"undo the change or give the new version another name, and {way_on}"
+        opener = f"eb.load_experiment({results.id!r})" if self.plan.settings.is_job else "eb.last()"
         return (
             f"{results.table.finished.sum():,} of {len(results.table):,} trials of {results.name!r} are saved. "
-            f"eb.last() opens them. To go on, {way_on}."
+            f"{opener} opens them. To go on, {way_on}."
         )
 
     def raise_if_stopped(self) -> None:
@@ -131,7 +132,7 @@ class TrialRunner(Runner):
         try:
             self._recorder.finish(
                 state=state,
-                notes=[*self.before.notes, *self._unseen_costs(), *self._unexplained_changes(variants)],
+                notes=[*self.before.notes, *self._unseen_costs(), *_unexplained_changes(variants)],
                 variants=variants,
                 stops_early=False if has_given_up else self.before.stops_early,
             )
@@ -144,25 +145,15 @@ class TrialRunner(Runner):
         """A global that the run itself changed, such as a counter, is no reason to refuse a resume."""
         if info.name not in self._variants or self._edits.find() is not None:
             return info
-        now = without_dict_keys(fingerprint(self._variants[info.name].task))
-        return replace(
-            info, fingerprint={name: part for name, part in info.fingerprint.items() if now.get(name) == part}
-        )
-
-    def _unexplained_changes(self, variants: list[VariantInfo]) -> list[str]:
-        """Where a list or a library's object was changed in place, nothing tells whether a cell or the task did it."""
-        if not self.plan.settings.is_job:
-            return []
-        notes = []
-        for before, after in zip(self.before.variants, variants, strict=True):
-            changed = [part for part in before.fingerprint if part not in after.fingerprint]
-            names = dict.fromkeys("a dict that it names" if part.startswith("#") else part for part in changed)
-            if names:
-                notes.append(
-                    f"While {before.name!r} ran, {listing(names)} changed. Unless the task did that itself, "
-                    "its results mix two versions."
-                )
-        return notes
+        parts = fingerprint(self._variants[info.name].task)
+        now = without_dict_keys(parts)
+        kept = {name: part for name, part in info.fingerprint.items() if now.get(name) == part}
+        changed = list(info.changed_in_a_job)
+        if self.plan.settings.is_job:
+            # A dict's keys may be data, so only its own name is given.
+            dicts = {digest(name): name.partition("[")[0] for name in parts}
+            changed += [dicts.get(name, name) for name in info.fingerprint if name not in kept]
+        return replace(info, fingerprint=kept, changed_in_a_job=list(dict.fromkeys(changed)))
 
     def _unseen_costs(self) -> list[str]:
         unseen = [
@@ -335,6 +326,15 @@ class TrialRunner(Runner):
     def _stop_if_fatal(self, error: BaseException | None) -> None:
         if (reason := stops_run(error)) is not None:
             self.stop(reason)
+
+
+def _unexplained_changes(variants: list[VariantInfo]) -> list[str]:
+    return [
+        f"While {one.name!r} ran, {listing(one.changed_in_a_job)} changed. Unless the task did that itself, its "
+        "results mix two versions."
+        for one in variants
+        if one.changed_in_a_job
+    ]
 
 
 def _users_code(plan: Plan) -> dict[str, object]:

@@ -18,14 +18,15 @@ def helper():
     return "one"
 
 def bump(tally):
-    tally["n"] += 1
+    for name in tally:
+        tally[name] += 1
 
 class Agent:
     def __init__(self):
         self.style, self.turns = "one", 0
 
     def answer(self):
-        self.turns += 1
+        setattr(self, 'turns', self.turns + 1)
         return self.style
 
 agent = Agent()
@@ -107,6 +108,10 @@ def test_what_changes_nothing_and_what_the_task_writes_itself_is_no_edit(cell):
 
 
 def test_a_change_that_the_task_could_have_made_is_noted():
-    [note] = Notebook().run_beside_a_job("EXAMPLES.append('two')").wait().notes
+    notebook = Notebook()
+    notebook.run("Agent.answer = lambda self: self.style")
+    [note] = notebook.run_beside_a_job("EXAMPLES.append('two')").wait().notes
     assert "EXAMPLES" in note
     assert "mix two versions" in note
+    notebook.run("EXAMPLES.pop()")
+    assert eb.run(questions(21), notebook.names["task"], resume=True).notes == [note]
