@@ -10,8 +10,9 @@ import ipywidgets
 import traitlets
 from IPython.core.getipython import get_ipython
 
+from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import one_line
-from evalbench._util.reportable import FixedOutput, text_html
+from evalbench._util.reportable import FixedOutput, ReportOptions, text_html
 from evalbench._util.secrets import redact
 from evalbench._util.tracebacks import describe
 from evalbench.core.results import Results
@@ -25,6 +26,8 @@ from evalbench.display.plain_view import PlainView
 from evalbench.display.progress import mean_rows, status, status_line
 from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import NotFound, StopRequested, StoreError
+from evalbench.withholding.shareable import hosts_of
+from evalbench.withholding.withheld import QUOTING
 
 _TEMPLATE = "display/templates/job.html"
 _SHARE_OF_TIME = 0.05
@@ -131,17 +134,24 @@ class JobView:
             }
         )
         html = render(_TEMPLATE, parts=["saved", "summary", "failures"], **values)
-        return _SavedJob(html, line=status_line(replace(progress, retrying=None)))
+        summary = render(_TEMPLATE, parts=["saved", "summary"], **values)
+        return _SavedJob(
+            html,
+            quotes=[*runner.before.cases.columns, *QUOTING],
+            summary=without_addresses(summary, hosts_of(runner.before)),
+            line=status_line(replace(progress, retrying=None)),
+        )
 
 
 @dataclass(frozen=True)
 class _SavedJob(FixedOutput):
-    """A report gets only the line of counts, since failures quote the data."""
+    """A report never gets the failures, which can quote code. If it hides a column, it gets only the line of counts."""
 
+    summary: str = ""
     line: str = ""
 
-    def _report_html(self, options: object) -> str:
-        return text_html(self.line)
+    def _report_html(self, options: ReportOptions) -> str:
+        return text_html(self.line) if options.hides(self.quotes) else self.summary
 
 
 def _current_cell() -> str | None:

@@ -6,9 +6,14 @@ import re
 import threading
 from pathlib import Path
 
+import nbclient
+import nbformat
+import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
+from evalbench.cli.report import report
+from tests.support.browser import write_notebook
 from tests.support.cases import wait_until
 
 SETUP = """
@@ -146,3 +151,17 @@ print(sum("finished" in job._view._widget.page["status"] for job in jobs), "draw
 
 def test_a_job_of_any_shape_is_drawn(kernel):
     assert "8 drawn" in kernel.run(SHAPES).text
+
+
+@pytest.mark.slow
+def test_a_report_has_a_jobs_verdict_unless_it_hides_a_column():
+    data = "[{'n': n, 'expected': 'PRIVATE'} for n in range(20)]"
+    tasks = "{'old': lambda: 'It is PRIVATE.', 'new': lambda: 'PRIVATE'}"
+    write_notebook("a.ipynb", f"import evalbench as eb\nexp = eb.start({data}, {tasks}, [eb.scorers.exact()]).wait()")
+    notebook = nbformat.read("a.ipynb", 4)
+    nbformat.write(nbclient.execute(notebook), "a.ipynb")
+    report("a.ipynb")
+    assert "new is better than old" in Path("a.html").read_text("utf-8")
+    report("a.ipynb", column=["n"])
+    html = Path("a.html").read_text("utf-8")
+    assert ("40/40 trials" in html, "PRIVATE" in html) == (True, False)
