@@ -1,5 +1,7 @@
 """`Job`: a run that is under way."""
 
+import atexit
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
     from evalbench.display.job_view import JobView
 
 _DRAW_SECONDS = 0.5
+# A trial needs Python dozens of times. Beside a busy cell, each would wait 5 ms, and that would count as latency.
+_SWITCH_SECONDS = 0.0002
+_USUAL_SWITCH_SECONDS = sys.getswitchinterval()
+
+_in_background: set["Job"] = set()
 
 
 class Job:
@@ -94,6 +101,8 @@ class Job:
         self._follower = threading.Thread(
             target=copy_context().run, args=[self._follow], name="evalbench-job", daemon=True
         )
+        _in_background.add(self)
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._runner.start()
         self._follower.start()
 
@@ -106,6 +115,9 @@ class Job:
         finally:
             with self._concluding():
                 runner.wait()
+            _in_background.discard(self)
+            if not _in_background:
+                sys.setswitchinterval(_USUAL_SWITCH_SECONDS)
         if self._view is not None:
             self._view.finish()
         elif runner.problem is not None and not runner.context.is_awaited:
@@ -132,3 +144,10 @@ class Job:
 
     def __repr__(self) -> str:
         return redact(status_line(self._runner.progress))
+
+
+@atexit.register
+def _stop_unfinished_jobs() -> None:
+    for job in [job for job in _in_background.copy() if job.state == "running"]:
+        job.stop()
+        job._runner.listener.notice(f"Python is exiting before job.wait(). {job._runner.advice()}")

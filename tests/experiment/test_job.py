@@ -160,6 +160,7 @@ def test_two_jobs_keep_separate_bills_and_pay_for_no_other_cell(server):
     assert (paid, len(server.seen)) == ([3, 5], 9)
 
 
+@pytest.mark.slow
 def test_another_process_sees_a_run_in_progress_until_its_process_dies():
     code = "import evalbench as eb, time; eb.start([{'n': 0}, {'n': 600}], lambda n: time.sleep(n)).wait()"
     with subprocess.Popen([sys.executable, "-c", code]) as process:
@@ -172,3 +173,9 @@ def test_another_process_sees_a_run_in_progress_until_its_process_dies():
             process.kill()
     assert "resume=True runs the rest" in repr(eb.last())
     assert "still running" not in repr(eb.last())
+
+
+@pytest.mark.slow
+def test_a_script_that_does_not_wait_is_told_so():
+    code = "import evalbench as eb, time; eb.start([{'n': 600}], lambda n: time.sleep(n), progress=False)"
+    assert "before job.wait()" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

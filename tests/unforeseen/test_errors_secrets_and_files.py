@@ -45,7 +45,7 @@ def test_an_outages_words_do_not_prevent_a_retry(server, status, msg):
 
 def test_credit_that_runs_out_stops_the_run_though_the_messages_differ(server):
     server.respond = lambda r: (
-        r.prompt if int(r.prompt[1:]) < 3 else refusal(400, f"No credit (request {len(server.seen)})")
+        r.prompt if len(server.seen) <= 3 else refusal(400, f"No credit (request {len(server.seen)})")
     )
     with pytest.raises(eb.errors.SetupError):
         run(server, 40, concurrency=4)
