@@ -33,12 +33,11 @@ def is_flaky(score: NumericScore) -> Flags:
 def changed_cases(analysis: Analysis, score: NumericScore, baselines: Baselines, direction: int) -> pd.DataFrame:
     """Improvements for a `direction` of 1, regressions for −1; the largest first."""
     results = analysis.results
-    found = sorted(
-        (-abs(gain[case]), int(case), variant, baseline)
-        for variant, baseline in baselines.items()
-        for gain in [gains(score, variant, baseline)]
-        for case in np.flatnonzero(gain * direction > 0)
-    )
+    found = []
+    for variant, baseline in baselines.items():
+        gain = gains(score, variant, baseline)
+        found += [(-abs(gain[case]), int(case), variant, baseline) for case in np.flatnonzero(gain * direction > 0)]
+    found.sort()
     rows = [_row(analysis, score, case, variant, baseline, direction) for _, case, variant, baseline in found]
     data = {
         shown: [results.cases.values[column][case] for _, case, _, _ in found]

@@ -117,22 +117,21 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     variants = [
         replace(
             variant,
-            name=side.label + (f": {variant.name}" if own.variants[1:] else ""),
-            repeats=own.repeats,
-            sample_size=variant.sample_size if len(side.rows) == len(own.cases) else None,
+            name=side.label + (f": {variant.name}" if side.analysis.results.variants[1:] else ""),
+            repeats=side.analysis.results.repeats,
+            sample_size=variant.sample_size if len(side.rows) == len(side.analysis.results.cases) else None,
         )
         for side in sides
-        for own in [side.analysis.results]
-        for variant in own.variants
+        for variant in side.analysis.results.variants
     ]
     cases = first.cases.take(sides[0].rows)
     if cases.expected is not None and latest.expected in rescorings[0].changed_columns:
         answers = latest.take(newest.rows).column(latest.expected)
         cases = replace(cases, values={**cases.values, cases.expected: answers})
+    latest_scores = [newest.analysis.scores[name] for name in scores]
     scorers = [
-        ScorerInfo(name, scale=column.scale, is_labels=column.scorer.is_labels, columns=column.scorer.columns)
-        for name in scores
-        for column in [newest.analysis.scores[name]]
+        ScorerInfo(one.name, scale=one.scale, is_labels=one.scorer.is_labels, columns=one.scorer.columns)
+        for one in latest_scores
     ]
     for scorer in scorers:
         scorer.metric = with_estimates_of(

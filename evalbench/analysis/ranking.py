@@ -128,28 +128,24 @@ class Effect:
 
 
 def effects(analysis: Analysis, score: NumericScore) -> list[Effect]:
-    found = [
-        Effect(axis, value, first, Sides(analysis, score, variants, by_value[first]).difference())
-        for axis, by_value in _axes(analysis.results.variants)
-        for first in [next(iter(by_value))]
-        for value, variants in by_value.items()
-        if value != first
-    ]
+    found = []
+    for axis, by_value in _axes(analysis.results.variants):
+        first, *others = by_value
+        for value in others:
+            change = Sides(analysis, score, by_value[value], by_value[first]).difference()
+            found.append(Effect(axis, value, first, change))
     decide([one.change for one in found])
     return found
 
 
 def effects_table(found: Sequence[Effect]) -> pd.DataFrame:
     columns = ["axis", "value", "mean", "baseline", "baseline_mean", "difference", "low", "high", "p_adjusted"]
-    rows = [
-        (
-            *(one.axis, one.value, change.baseline_mean + change.difference, one.first, change.baseline_mean),
-            *(change.difference, *change.test.interval, change.p_adjusted, change.verdict, change.cases),
-            change.possible_drop,
-        )
-        for one in found
-        for change in [one.change]
-    ]
+    rows = []
+    for one in found:
+        change = one.change
+        means = one.axis, one.value, change.baseline_mean + change.difference, one.first, change.baseline_mean
+        test = change.difference, *change.test.interval, change.p_adjusted
+        rows.append((*means, *test, change.verdict, change.cases, change.possible_drop))
     return pd.DataFrame(rows, columns=[*columns, "verdict", "cases", "max_drop"])
 
 

@@ -49,10 +49,10 @@ class Diagnosis(Printable, AnalysisOutput):
         names = self._analysis.results.variant_names
         dtypes = {"variant": TEXT, "kind": TEXT, "finding": TEXT, "failures": "int64", "of": "int64"}
         dtypes |= {"p_adjusted": "float64", "next_step": TEXT}
+        variants: dict[int | None, str] = dict(enumerate(map(printable, names)))
         rows = [
-            (variant, one.kind, one.text, one.failures, one.of, one.p_adjusted, one.next_step)
+            (variants.get(one.variant), one.kind, one.text, one.failures, one.of, one.p_adjusted, one.next_step)
             for one in self._diagnosed.findings
-            for variant in [None if one.variant is None else printable(names[one.variant])]
         ]
         return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes)
 

@@ -200,11 +200,11 @@ class Display:
 
     def _totals(self) -> list[Any]:
         """The counts among all the cases, for a page that holds only some of them."""
-        return [
-            [at, query.score, query.variant, next(iter(query.facets.values()), None), [*counts.values()]]
-            for at, query in self._counted_queries()
-            for counts in [self.selector.counts(query)]
-        ]
+        rows = []
+        for at, query in self._counted_queries():
+            facet = next(iter(query.facets.values()), None)
+            rows.append([at, query.score, query.variant, facet, list(self.selector.counts(query).values())])
+        return rows
 
     def _counted_queries(self) -> Iterator[tuple[int, Query]]:
         """Each baseline, score and variant; each facet in the first view; and where alerts and findings lead."""

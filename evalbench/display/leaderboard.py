@@ -98,5 +98,5 @@ def _axes(analysis: Analysis, score: NumericScore) -> Iterator[str]:
         if len(changes) > _MOST_VALUES + 1:
             changes[_MOST_VALUES:] = [f"and {len(changes) - _MOST_VALUES} more"]
         cases = found[0].change.cases
-        where = f" over the {count(cases, 'case')} that all have," * (cases < len(analysis.results.cases))
+        where = f" over the {count(cases, 'case')} that all have," if cases < len(analysis.results.cases) else ""
         yield f"By {axis}, on average{where} against {found[0].first} at {start}: {'; '.join(changes)}."

@@ -28,7 +28,8 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     for name in results.variant_names:
         own = results.positions_of(name)
         if retried := [results.trials[at] for at in own[table.earlier_errors.flags(bool)[own]].tolist()]:
-            whose, tries = f" of {name}" * (len(results.variants) > 1), max(len(one.earlier_errors) for one in retried)
+            whose = f" of {name}" if len(results.variants) > 1 else ""
+            tries = max(len(one.earlier_errors) for one in retried)
             again = "a second try" if tries == 1 else f"up to {tries + 1} tries"
             yield (
                 f"{count(len(retried), 'trial')}{whose} failed at first and got {again}; "
@@ -88,7 +89,8 @@ def gaps(results: Results) -> Iterator[str]:
         yield f"It is still running, with {count(waiting, 'trial')} to go. These are the results so far."
     elif waiting:
         way_on = "" if results.state == "finished" else "; resume=True runs the rest"
-        way_on += " if you leave out stop_early" * (results.state == "settled" and results.stops_early == "best")
+        if results.state == "settled" and results.stops_early == "best":
+            way_on += " if you leave out stop_early"
         cause = {
             "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
             "out of budget": " because the budget was used up",
@@ -110,7 +112,7 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
         if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:
             # A reply that landed after a stop was paid for then, and a resume takes it from the cache.
-            landed = ", or whose reply came after a stop" * bool(cached)
+            landed = ", or whose reply came after a stop" if cached else ""
             extra = count(others, "call" if cached else "more call")
             money += (
                 f". That includes {extra} that gave no result{landed}. The cost of a call that was cut off is estimated"

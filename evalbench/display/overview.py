@@ -130,7 +130,8 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)
-        text += f" on {count(one.cases, 'case')}" * bool(one.is_of_fewer_cases and one.cases)
+        if one.is_of_fewer_cases and one.cases:
+            text += f" on {count(one.cases, 'case')}"
         changes[one.variant][one.score.name] = VerdictLine(one.verdict, text, verdicts.evidence(analysis, one))
     losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis.whole, baselines)]
     used = set(baselines.values())
@@ -155,7 +156,8 @@ def _label_cells(analysis: Analysis, name: str) -> list[Cell]:
         means = {label: mean_of(analysis, share, variant) for label, share in analysis.label_shares(name).items()}
         given = sorted((label for label in means if means[label].mean > 0), key=lambda label: -means[label].mean)
         shares = [f"{one_line(label, 24)} {percent(means[label].mean)}" for label in given[:_MOST_LABELS]]
-        shares += [f"{len(given) - _MOST_LABELS} more"] * (len(given) > _MOST_LABELS)
+        if len(given) > _MOST_LABELS:
+            shares.append(f"{len(given) - _MOST_LABELS} more")
         return Cell(" · ".join(shares) or MISSING, "", next(map(_counts, means.values()), ""), None)
 
     return [cell(variant) for variant in range(len(analysis.results.variants))]

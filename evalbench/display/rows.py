@@ -76,7 +76,9 @@ def searched_texts(analysis: Analysis, case: int) -> list[str]:
         yield from _traced_texts(analysis.results.trials[position])
 
     variants = ([text for one in positions for text in of_trial(one)] for positions in _positions(analysis, case))
-    return ["\n".join(texts).lower() for texts in (own + [cases.ids[case]] * bool(cases.id_column), *variants)]
+    if cases.id_column:
+        own.append(cases.ids[case])
+    return ["\n".join(texts).lower() for texts in (own, *variants)]
 
 
 def _positions(analysis: Analysis, case: int) -> list[range]:

@@ -14,7 +14,8 @@ def thumbnail(media: Media, pixels: int) -> dict[str, Any]:
         return {"media": str(media), "name": media.url.partition("?")[0][:200]}
     data = media.data
     entry = {"media": str(media), "name": f"{media.mime_type}, {max(len(data) / 1000, 1):,.0f} kB"}
-    return entry | ({"picture": picture} if media.kind == "image" and (picture := _shrink(data, pixels)) else {})
+    picture = _shrink(data, pixels) if media.kind == "image" else None
+    return entry | {"picture": picture} if picture else entry
 
 
 def _shrink(data: bytes, pixels: int) -> str | None:

@@ -40,7 +40,7 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     rate = one.score.is_rate
     change, low, high = (signed(value, is_rate=rate) for value in (one.difference, *one.test.interval))
     corrected = " after correction" if one.p_adjusted != one.test.p_value else ""
-    shared = f" on the {count(one.cases, 'case')} that both have" * one.is_of_fewer_cases
+    shared = f" on the {count(one.cases, 'case')} that both have" if one.is_of_fewer_cases else ""
     counts = f"; {count(one.improved, 'case')} improved and {one.regressed:,} regressed"
     moved = "" if one.score.is_custom_metric else counts
     text = (

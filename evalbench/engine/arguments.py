@@ -85,7 +85,8 @@ def main_input(cases: Cases) -> str | None:
 
 def _answer(trial: Trial) -> Any:
     """Outputs that were saved or checked outside a run may still hold reasoning."""
-    return split_reasoning(output)[1] if type(output := trial.output) is str else output
+    output = trial.output
+    return split_reasoning(output)[1] if type(output) is str else output
 
 
 def _as_dict(key: str, value: Any) -> dict[str, Any]:

@@ -70,12 +70,13 @@ async def score_trial(trial: Trial, plan: Plan, trace: Trace) -> tuple[Trial, Ba
 
 def scores_by_name(trial: Trial, plan: Plan) -> dict[str, Score]:
     """Each with its direction."""
-    return {
-        key or one.name: replace(score, higher_is_better=one.info.scales.get(key, one.info.scale).higher_is_better)
-        for one in plan.scorers
-        for result in [trial.scored[one.name]]
-        for key, score in (result.scores or {OWN_NAME: Score(None, error=result.error)}).items()
-    }
+    scores = {}
+    for scorer in plan.scorers:
+        result = trial.scored[scorer.name]
+        for key, score in (result.scores or {OWN_NAME: Score(None, error=result.error)}).items():
+            scale = scorer.info.scales.get(key, scorer.info.scale)
+            scores[key or scorer.name] = replace(score, higher_is_better=scale.higher_is_better)
+    return scores
 
 
 def score_once(scorer: Any, output: Any, values: Mapping[str, Any]) -> dict[str, Score]:

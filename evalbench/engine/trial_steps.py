@@ -126,7 +126,8 @@ def stops_run(error: BaseException | None) -> BaseException | None:
     """The error to end the run with, if this is no fault of one case."""
     if error is None or isinstance(error, KeyboardInterrupt | StoreError | ClusterError):
         return error
-    return fault if isinstance(fault := provider_fault(error), SetupError) else None
+    fault = provider_fault(error)
+    return fault if isinstance(fault, SetupError) else None
 
 
 def _without_reasoning(output: Any) -> tuple[str | None, Any]:

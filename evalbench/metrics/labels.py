@@ -28,7 +28,8 @@ _SAME = {"true": "1", "false": "0"}
 def label_key(label: Any) -> str:
     """Letter case and a final full stop do not count, and `True` and 1.0 are 1."""
     key = tidy(label, ignore_case=True).removesuffix(".").removesuffix("。")
-    return _SAME.get(key) or (whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key)
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return _SAME.get(key) or (whole[1] if whole else key)
 
 
 def classes_among(expected: Sequence[Any]) -> dict[str, str]:

@@ -183,7 +183,7 @@ class Bootstrap(PairedTest):
     @cached_property
     def interval(self) -> Interval:
         low, high = bootstrap_interval(self._change.lows, self._change.highs)
-        reaches = [self.difference, *[0.0] * (self._least_p >= ALPHA)]
+        reaches = [self.difference, 0.0] if self._least_p >= ALPHA else [self.difference]
         return float(np.min([low, *reaches])), float(np.max([high, *reaches]))
 
 

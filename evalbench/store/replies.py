@@ -54,7 +54,8 @@ class Replies:
 
     def get(self, key: str) -> Any | None:
         rows = self._database.execute("SELECT entry FROM replies WHERE key = ?", [key])
-        return json.loads(entry) if rows and (entry := unseal(rows[0][0])) else None
+        entry = unseal(rows[0][0]) if rows else None
+        return json.loads(entry) if entry else None
 
     def put(self, key: str, entry: Any, case: str | None = None) -> None:
         self._database.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", [key, seal(json.dumps(entry)), case])

@@ -138,7 +138,8 @@ def here() -> Place | None:
 
 
 def current_trace() -> Trace | None:
-    return None if (place := here()) is None else place.trace
+    place = here()
+    return None if place is None else place.trace
 
 
 def paying_trace() -> Trace:

@@ -138,9 +138,8 @@ def _add_usage(reply: Any, steps: Any, report: Report) -> None:
     stated = next((cost for cost in (get(reply, "cost"), get(meta, "cost")) if cost is not None), None)
     of_steps = [cost for step in steps if (cost := get(step, "cost")) is not None]
     cost = sum(map(float, of_steps)) if stated is None and of_steps else stated
-    usage = (
-        _tokens(tokens) if (tokens := get(reply, "tokens") or get(meta, "tokens")) else read_usage(get(reply, "usage"))
-    )
+    tokens = get(reply, "tokens") or get(meta, "tokens")
+    usage = _tokens(tokens) if tokens else read_usage(get(reply, "usage"))
     report.add_usage(
         replace(usage, cost=None if cost is None else float(cost)), get(reply, "model") or get(meta, "model")
     )

@@ -171,7 +171,7 @@ class Upload:
 
     def _column(self, name: str) -> list[str] | None:
         cases = self.whole.cases
-        return values if name in cases.columns and all(values := cases.column(name)) else None
+        return cases.column(name) if name in cases.columns and all(cases.column(name)) else None
 
     def _report(self, state: State) -> None:
         self.listener.update(Progress("To LangSmith", state, self._done, self._total, monotonic() - self._began))

@@ -60,7 +60,8 @@ def _genai_part(role: str, part: Any) -> list[Part]:
             return [Reasoning(as_text(content))] if content else []
         case "blob" | "binary":
             return [media_in(f"data:{get(part, 'mime_type', 'media_type')};base64,{content}")] if content else []
-    return [media_in(str(url))] if (url := get(part, "uri", "url")) else text_parts(role, as_text(content))
+    url = get(part, "uri", "url")
+    return [media_in(str(url))] if url else text_parts(role, as_text(content))
 
 
 def _numbered(given: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:

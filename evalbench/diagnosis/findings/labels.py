@@ -144,12 +144,12 @@ def conflicting(failures: Failures) -> Iterator[Finding]:
     columns = [name for name in cases.inputs if name in read]
     if not failures.expected or not columns or analysis.hidden_columns:
         return
-    conflicts = [
-        (members, labels)
-        for members in _equal_inputs(cases, columns)
-        for given in [(cases.rows[case][failures.expected] for case in members)]
-        if len(labels := {bare(label): label for label in given if label not in (None, "")}) > 1
-    ]
+    conflicts = []
+    for members in _equal_inputs(cases, columns):
+        given = (cases.rows[case][failures.expected] for case in members)
+        labels = {bare(label): label for label in given if label not in (None, "")}
+        if len(labels) > 1:
+            conflicts.append((members, labels))
     in_conflict = np.zeros((len(cases), 1, 1), dtype=bool)
     in_conflict[[case for members, _ in conflicts for case in members]] = True
     # Where most cases conflict, the columns are not the real input, as with recorded outputs and a category.
@@ -170,7 +170,8 @@ def _equal_inputs(cases: Cases, columns: Sequence[str]) -> list[list[int]]:
     for name in columns:
         parts: dict[tuple[int, str], list[int]] = defaultdict(list)
         for number, group in enumerate(groups):
-            cells = [cell if type(cell := cases.rows[case][name]) is str else repr(cell) for case in group]
+            values = (cases.column(name)[case] for case in group)
+            cells = [value if type(value) is str else repr(value) for value in values]
             times = Counter(cells)
             for case, cell in zip(group, cells, strict=True):
                 if times[cell] > 1:

@@ -63,11 +63,10 @@ def _histograms(analysis: Analysis, variants: Variants, title: str, values: Floa
     if not len(seen := Units.of(values.ravel()).values):
         raise UsageError(f"There is nothing to draw: no trial has a value of {title}.")
     edges = np.linspace(seen.min(), seen.max() if seen.max() > seen.min() else seen.min() + 1, _BINS + 1)
-    tables = [
-        pd.DataFrame({"variant": variant, "start": edges[:-1], "end": edges[1:], "trials": np.histogram(own, edges)[0]})
-        for position, variant in enumerate(analysis.results.variant_names)
-        for own in [Units.of(values[:, position].ravel()).values]
-    ]
+    tables = []
+    for position, variant in enumerate(analysis.results.variant_names):
+        counts, _ = np.histogram(Units.of(values[:, position].ravel()).values, edges)
+        tables.append(pd.DataFrame({"variant": variant, "start": edges[:-1], "end": edges[1:], "trials": counts}))
     is_tall = len(tables) <= _MOST_TALL_ROWS
     size: dict[str, Any] = {"width": variants.room - 45, "height": 60 if is_tall else 20}
     row = alt.Row("label:N", spacing=12 if is_tall else 4).sort(variants.order).title(None)

@@ -76,7 +76,8 @@ def confusion(analysis: Analysis, score: str | None = None, field: str | None = 
             tooltip=["expected:N", "predicted:N", "trials:Q"],
         )
         layers = [base.mark_rect(color=BLUE).encode(_shade("share"))]
-        layers += [base.mark_text().encode(text="trials:Q")] * (step >= _SMALLEST_CELL_WITH_TEXT)
+        if step >= _SMALLEST_CELL_WITH_TEXT:
+            layers.append(base.mark_text().encode(text="trials:Q"))
         size = {"width": alt.Step(step), "height": alt.Step(min(step, 32))}
         return alt.layer(*layers, title=variants.short[variant]).properties(**size)
 

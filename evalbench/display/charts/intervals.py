@@ -191,7 +191,7 @@ def _usage_axis(amounts: "pd.Series[float]", unit: str) -> Any:
     decades = 10.0 ** np.arange(np.floor(np.log10(least)), np.ceil(np.log10(amounts.max())) + 1)
     is_free = bool(amounts.min() == 0)
     kind = {"type": "symlog", "constant": decades[0] / 2} if is_free else {"type": "log"}
-    ticks = [0.0] * is_free + decades.tolist()
+    ticks = [0.0, *decades.tolist()] if is_free else decades.tolist()
     x = x.title(f"{unit} per trial (log scale)").scale(**kind, domain=[ticks[0], ticks[-1]], nice=False)
     return x.axis(values=ticks, labelExpr="format(datum.value, '~r')", labelOverlap=True, labelFlush=False)
 

@@ -59,7 +59,9 @@ def _without_shared_words(column: tuple[str, ...]) -> tuple[str, ...]:
     end = _shared([own[start:][::-1] for own in words])
     if len("".join(words[0][:start] + words[0][len(words[0]) - end :])) < 8:
         return column
-    return tuple("…" * (start > 0) + "".join(own[start : len(own) - end]) + "…" * (end > 0) for own in words)
+    before = "…" if start else ""
+    after = "…" if end else ""
+    return tuple(before + "".join(own[start : len(own) - end]) + after for own in words)
 
 
 def _shared(lists: list[list[str]]) -> int:

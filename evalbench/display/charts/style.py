@@ -67,7 +67,8 @@ def numbers(*fields: str) -> list[Any]:
 
 
 def titled(text: str, *remarks: str) -> Any:
-    return alt.Title(text, subtitle=shown) if (shown := [*filter(None, remarks)]) else text
+    shown = [remark for remark in remarks if remark]
+    return alt.Title(text, subtitle=shown) if shown else text
 
 
 def part_of(shown: Sequence[str], whole: Sequence[str], which: str, noun: str) -> str:

@@ -83,4 +83,5 @@ def _error(result: Body, thread: Body) -> AgentError | None:
         causes = [f"{task['error']} in {task['name']!r}" for task in get(thread, "tasks") or () if task.get("error")]
         return reported("; ".join(causes) or f"{get(error, 'error')}: {get(error, 'message') or as_text(error)}")
     waiting = [{"value": f"its next node is {node!r}"} for node in get(thread, "next") or ()]
-    return interrupted(interrupts) if (interrupts := get(result, "__interrupt__") or waiting) else None
+    interrupts = get(result, "__interrupt__") or waiting
+    return interrupted(interrupts) if interrupts else None
