@@ -124,7 +124,8 @@ def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
 
 def _complete(span: Span, answer: Answer, *, is_paid: bool) -> None:
     completion, span.end = answer.completion, time.time()
-    span.output, span.finish_reason = completion.message, completion.finish_reason
+    span.output = completion.message
+    span.finish_reason = "refusal" if completion.refusal else completion.finish_reason
     span.usage = replace(completion.usage, cost=answer.cost, cached_calls=int(not is_paid))
     span.wait = max(span.end - (span.start or 0) - answer.seconds, 0.0)
     span.duration = None if is_paid else answer.seconds

@@ -66,10 +66,10 @@ def class_labels(failures: Failures) -> dict[str, str]:
 
 def cause_of_crash(trial: Trial) -> Cause | None:
     """Some errors only report that the model gave no whole answer."""
-    endings = [span.finish_reason for span in trial.spans if span.kind == "model"] if trial.is_cut_off else []
+    endings = [span.finish_reason for span in trial.spans if span.kind == "model"]
     if endings[-1:] == ["length"]:
         return "token_limit"
-    return "refusal" if (error := trial.error or "").startswith("ModelError") and " refused: " in error else None
+    return "refusal" if endings[-1:] == ["refusal"] else None
 
 
 @dataclass(eq=False)
