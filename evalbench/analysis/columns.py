@@ -50,7 +50,8 @@ class ScoreColumn:
         """What its values are called beside a trial. A metric may have none to show."""
         if self.metric is None:
             return self.name
-        return (part := self.metric.metric.per_trial_name) and f"{self.name}.{part}"
+        part = self.metric.metric.per_trial_name
+        return f"{self.name}.{part}" if part else None
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:

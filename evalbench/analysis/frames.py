@@ -76,7 +76,7 @@ def detail_values(details: Details) -> dict[Part, Any]:
         optional = {
             _TOOL_CALLS: details.tool_calls,
             _REASONING: details.thinking,
-            _FINISH_REASON: (reply := details.last_reply) and reply.finish_reason,
+            _FINISH_REASON: details.finish_reason,
             _WAIT: sum(span.wait for span in details.spans) if details.usage else None,
             TRACEBACK: details.traceback,
         }

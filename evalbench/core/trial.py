@@ -57,6 +57,11 @@ class Details(NamedTuple):
         return next((span for span in reversed(self.spans) if span.kind == "model" and span.output is not None), None)
 
     @property
+    def finish_reason(self) -> str | None:
+        reply = self.last_reply
+        return reply.finish_reason if reply else None
+
+    @property
     def output_hash(self) -> str:
         """Stands for what a person who labels the trial sees: its output, and the tools that it called."""
         seen = [self.output, [[call["name"], call["arguments"]] for call in self.tool_calls]]

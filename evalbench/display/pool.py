@@ -55,7 +55,10 @@ class Pool:
         return sorted({self._positions[text] for text in texts if text in self._positions})
 
     def cut(self, text: str) -> str:
-        if len(text) > self._longest and (excess := len(text := redact(text)) - self._longest) > 0:
+        if len(text) > self._longest:
+            text = redact(text)  # A cut could leave half of a key.
+        excess = len(text) - self._longest
+        if excess > 0:
             half = self._longest // 2
             text = f"{text[:half]}\n[… {excess:,} characters left out …]\n{text[-half:]}"
         return printable(text)

@@ -56,7 +56,7 @@ class Rows:
             "status": trial.status,
             "conversation": self.pool.add_conversation(as_conversation(trial.output)),
             "reasoning": self.pool.add(trial.reasoning),
-            "finish": (reply := trial.last_reply) and reply.finish_reason,
+            "finish": trial.details.finish_reason,
             "traceback": self.pool.cut(trial.details.traceback or ""),
             "usage": " · ".join(_usage(trial)),
             "timeline": timeline(trial.spans, self.pool, self._most) if trial.spans else None,

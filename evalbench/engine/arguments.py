@@ -108,7 +108,8 @@ def _scores_so_far(trial: Trial, scorers: Sequence[ScorerInfo]) -> dict[str, Rec
 def _described(score: Score, scale: Scale) -> Record:
     """`share` is the value on 0..1 with 1 as the good end, where the scale allows that."""
     share = None
-    if isinstance(value := score.value, bool | float) and (bounds := bounds_of(scale, value, value)):
+    value = score.value
+    if isinstance(value, bool | float) and (bounds := bounds_of(scale, value, value)):
         span = bounds[1] - bounds[0]
         share = abs(value - bounds[not scale.higher_is_better]) / span if math.isfinite(span) else None
     return Record(value=value, reason=score.reason, error=score.error, share=share)

@@ -216,7 +216,8 @@ def paired_test(
     if len(units) == 0:
         return Untestable(units)
     changes = np.abs(units.values[units.values != 0])
-    if ((is_whole := (changes == span).all()) or is_pass_fail) and (units.weights == 1).all():
+    is_whole = (changes == span).all()
+    if (is_whole or is_pass_fail) and (units.weights == 1).all():
         return Dirichlet(units, span or 1.0, 1.0 if is_whole else _UNSEEN_WITH_REPEATS)
     # t has far more power on a small steady gain, but it cannot be trusted when few units changed.
     suits_t = len(changes) >= min(_CHANGES_FOR_T, len(units)) and units.stderr > TIE

@@ -131,12 +131,13 @@ def _behaviour_checks(
 
 
 def _metrics(wanted: Fields, measured: Fields) -> Score:
-    misses = [
-        f"{name} is {as_text(value) or 'not reported'}, expected {goal['value']:g} ± {goal['tolerance']:g}"
-        for name, goal in wanted.items()
-        if not isinstance(value := measured.get(name), int | float)
-        or not abs(value - goal["value"]) <= goal["tolerance"] + 1e-9  # NaN misses too.
-    ]
+    misses = []
+    for name, goal in wanted.items():
+        value = measured.get(name)
+        is_close = isinstance(value, int | float) and abs(value - goal["value"]) <= goal["tolerance"] + 1e-9
+        if not is_close:
+            shown = as_text(value) or "not reported"
+            misses.append(f"{name} is {shown}, expected {goal['value']:g} ± {goal['tolerance']:g}")
     return Score(not misses, "; ".join(misses) or None)
 
 

@@ -114,7 +114,7 @@ class Outputs:
         return closing_phrase([(reply.text, as_text(reply.expected)) for reply in self.passing])
 
     def answer(self, reply: ReadOutput) -> str:
-        return self.side.whole.answer_read(reply.position) or after(self.phrase, text := reply.text) or text
+        return self.side.whole.answer_read(reply.position) or after(self.phrase, reply.text) or reply.text
 
     def _fallback(self, replies: list[ReadOutput]) -> list[ReadOutput]:
         """Those with the commonest output, if it is right for no case and stands in for many different answers."""
@@ -205,7 +205,7 @@ class Outputs:
         if self.phrase is None:
             return unread
         lacking, lacking_passes = self._lacking_phrase(self.failing), len(self._lacking_phrase(self.passing))
-        broken = [reply for reply in lacking if self.breaks_off(text := reply.text) or repeated_ending(text)]
+        broken = [reply for reply in lacking if self.breaks_off(reply.text) or repeated_ending(reply.text)]
         total = len(self.failing) + len(self.passing)
         is_clear = fisher(len(lacking), len(lacking) + lacking_passes, len(self.failing), total) < _CLEAR
         # A scorer that gives another reason has found an answer, but maybe only a step on the way to one.

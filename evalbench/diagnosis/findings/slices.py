@@ -67,7 +67,12 @@ def weak_halves(tester: Tester, columns: Mapping[str, Floats]) -> Iterator[Assoc
 
 def _as_last_resort(tried: Association) -> Association:
     """A number may only count the rows, and then goes with whatever the data is sorted by."""
-    return Association(tried.p_value, lambda p: (found := tried.describe(p)) and replace(found, is_last_resort=True))
+
+    def describe(p: float) -> Finding | None:
+        found = tried.describe(p)
+        return found and replace(found, is_last_resort=True)
+
+    return Association(tried.p_value, describe)
 
 
 def confusions(outputs: Outputs) -> Iterator[Association]:
@@ -78,7 +83,9 @@ def confusions(outputs: Outputs) -> Iterator[Association]:
     guessed: dict[str, Flags] = defaultdict(lambda: np.zeros_like(side.failed))
     mistakes: dict[str, Counter[str]] = defaultdict(Counter)
     for reply in outputs.wrong:
-        if (guess := bare(outputs.answer(reply))) in labels and guess != (right := bare(reply.expected)):
+        guess = bare(outputs.answer(reply))
+        right = bare(reply.expected)
+        if guess in labels and guess != right:
             guessed[guess][reply.trial.case, reply.trial.repeat] = True
             mistakes[right][guess] += 1
     if not mistakes:

@@ -73,7 +73,9 @@ class Options:
     def worded(self, text: str) -> int | None:
         """Letter case counts only where it tells two options apart, as in `Aa` and `aa`."""
         for form in (str, lambda text: text.strip("\"'.。 ").casefold()):
-            if (wanted := form(text)) and wanted in (forms := list(map(form, self.texts))):
+            wanted = form(text)
+            forms = list(map(form, self.texts))
+            if wanted and wanted in forms:
                 return forms.index(wanted)
         return None
 
