@@ -26,7 +26,7 @@ _CREDENTIAL_ENDINGS = (
     *("_password", "_passwd", "_passphrase", "_connection_string"),
 )
 # In a header or a query string these name a credential too. In data, they are ordinary words.
-_REQUEST_NAMES = {"key", "x_key", "sig", "signature"}
+_REQUEST_NAMES = {"key", "x_key", "code", "sig", "signature"}
 _REQUEST_ENDINGS = ("_auth", "_authorization", "_token", "_secret")
 _AUTH_SCHEMES = ("bearer", "basic", "token", "key", "apikey", "api-key")
 
@@ -94,9 +94,10 @@ def remember_request(url: str, *settings: Mapping[str, Any] | None, body: Mappin
     remember(unquote(parts.password or ""))
     for name, value in (*parse_qsl(parts.query), *(entry for group in settings for entry in _entries(group))):
         scheme, _, rest = value.strip().partition(" ")
+        words = _words(name)
         if scheme.lower() in _AUTH_SCHEMES and " " not in rest:
             remember(rest)
-        elif _is_request_credential(name, value):
+        elif words[1:] in _REQUEST_NAMES or words.endswith(_REQUEST_ENDINGS) or _is_credential(name, value):
             remember(value)
     for name, value in _entries(body):
         if _is_credential(name, value):
@@ -209,13 +210,6 @@ def _is_credential(name: Any, value: Any) -> bool:
         return True
     is_named = words.endswith(("_key", "_token", "_secret")) and words not in ("_key", "_idempotency_key")
     return is_named and isinstance(value, str) and _looks_generated(value)
-
-
-def _is_request_credential(name: str, value: str) -> bool:
-    words = _words(name)
-    if words == "_code":  # The key of an Azure function, or the code of a language.
-        return _looks_generated(value)
-    return words[1:] in _REQUEST_NAMES or words.endswith(_REQUEST_ENDINGS) or _is_credential(name, value)
 
 
 def _holds_key(variable: str, value: str) -> bool:

@@ -142,7 +142,6 @@ def test_a_setting_in_the_environment_is_no_secret(monkeypatch, env, val):
         ({"extra_headers": {"X-Session-Key": "checkout-flow"}}, "checkout-flow"),
         ({"extra_body": {"prompt_cache_key": "support-bot-v2"}}, "support-bot-v2"),
         ({"extra_body": {"stop_token": "END_OF_ANSWER"}}, "END_OF_ANSWER"),
-        ({"extra_query": {"code": "en-GB-2024"}}, "en-GB-2024"),
     ],
 )
 def test_a_setting_in_a_request_is_no_secret(server, kw, val):
