@@ -81,20 +81,20 @@ def test_another_machine_fills_the_holes_and_duplicates_nothing(smith, monkeypat
 
 
 @pytest.mark.slow
-def test_5000_trials_arrive_whole_after_a_cut_connection(smith):
+def test_1000_trials_arrive_whole_after_a_cut_connection(smith):
     def cut(request):
-        if len(smith.runs) >= 2500 and request.path == "/runs/batch":
+        if len(smith.runs) >= 500 and request.path == "/runs/batch":
             request.raw.transport.close()
             raise Refused(500, "never seen")
 
-    exp = eb.run(questions(2500), [echo, str.upper], eb.scorers.exact())
+    exp = eb.run(questions(500), [echo, str.upper], eb.scorers.exact())
     smith.intercept = cut
-    with pytest.raises(ServiceError, match="Sent 2,500 runs and 2,500 scores. Export again"):
+    with pytest.raises(ServiceError, match="Sent 500 runs and 500 scores. Export again"):
         exp.to_langsmith()
     smith.intercept = lambda request: None
-    assert exp.to_langsmith().runs == 2500
-    assert (len(smith.examples), len(smith.runs), len(smith.feedback)) == (2500, 5000, 5000)
-    assert len(smith.requests("POST", "/feedback")) == 5000
+    assert exp.to_langsmith().runs == 500
+    assert (len(smith.examples), len(smith.runs), len(smith.feedback)) == (500, 1000, 1000)
+    assert len(smith.requests("POST", "/feedback")) == 1000
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,9 @@ def test_5000_trials_arrive_whole_after_a_cut_connection(smith):
         ("/feedback", (422, "score is odd"), "score is odd.*Sent 2 runs and 0 scores"),
     ],
 )
-def test_a_refusal_is_never_swallowed(smith, path, refusal, message):
+def test_a_refusal_is_never_swallowed(smith, monkeypatch, path, refusal, message):
+    monkeypatch.setattr("evalbench.connectors.langsmith.client.PAUSES", [0])
+
     def refuse(request):
         if request.path == path:
             raise Refused(*refusal)

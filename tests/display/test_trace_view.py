@@ -108,7 +108,8 @@ def test_500_deeply_nested_spans_by_keyboard_on_a_phone(browser, theme):
     page = offline_page(browser, color_scheme=theme)
     page.set_viewport_size({"width": 390, "height": 800})
     open_case(page, eb.run(questions(2), lambda: descend()))
-    span(page, "level 0").locator("summary").focus()
+    page.locator(".span > summary").first.focus()
+    focused = page.locator("summary:focus")  # Finding a span by its name takes Playwright seconds at this depth.
     for keys, name, visible in [
         (["End"], "leaf 99.3", 500),
         (["ArrowLeft", "ArrowLeft"], "level 99", 496),
@@ -117,10 +118,10 @@ def test_500_deeply_nested_spans_by_keyboard_on_a_phone(browser, theme):
     ]:
         for key in keys:
             page.keyboard.press(key)
-        expect(span(page, name).locator("summary")).to_be_focused()
+        expect(focused.locator("strong")).to_have_text(name)
         expect(page.locator(".span:visible")).to_have_count(visible)
-    expect(span(page, "level 99").locator("pre")).to_have_text("at 99")
-    name = span(page, "level 99").locator("strong")
+    expect(focused.locator("..").locator("pre")).to_have_text("at 99")
+    name = focused.locator("strong")
     assert extent(name)[1] < 390 == page.evaluate("document.documentElement.scrollWidth")
     expect(name).to_have_css("color", "rgb(255, 255, 255)" if theme == "dark" else "rgb(0, 0, 0)")
     page.keyboard.press("Tab")

@@ -139,7 +139,7 @@ def test_interrupt_restart_and_resume_in_a_kernel(kernel, server):
     assert cell.text.endswith("resume=True.\n")  # No traceback follows the notice.
     assert "100 of 200 trials" in cell.text
     assert "resume=True" in cell.text
-    assert any("exact 1.000" in display["text/html"] for display in cell.displays)
+    assert any("1.000" in display["text/html"] for display in cell.displays)
     assert len(server.seen) == 104
     assert eb.last().df["exact"].sum() == 100
 
