@@ -97,7 +97,8 @@ class Threads:
         self._loop = asyncio.get_running_loop()
         self._jobs: deque[tuple[Callable[[], Any], asyncio.Future[Any]]] = deque()
         self._done: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
-        self._lock, self._wake_ups = threading.Lock(), SimpleQueue[bool]()
+        self._lock = threading.Lock()
+        self._wake_ups = SimpleQueue[bool]()
         self._idle = 0
         self._spare_called = self._dispatch_due = self._delivery_due = self._closed = False
 
@@ -123,7 +124,8 @@ class Threads:
         with self._lock:
             if self._spare_called or self._closed:
                 return
-            self._spare_called, is_waiting = True, self._idle > 0
+            self._spare_called = True
+            is_waiting = self._idle > 0
             self._idle -= is_waiting
         if is_waiting:
             self._wake_ups.put(True)

@@ -58,18 +58,24 @@ class Media:
         elif isinstance(source, dict) and source.keys() == {"bytes", "path"}:  # A Hugging Face cell, undecoded.
             source = source["bytes"] or source["path"]
         if isinstance(source, str) and source.startswith(("http://", "https://")):
-            self.url, self.digest = source, _digest(source)
+            self.url = source
+            self.digest = _digest(source)
             self.mime_type = mime_type or mimetypes.guess_type(urlsplit(source).path)[0] or "image/*"
             return
         self._source = data = _encode_image(source) if self.is_pil else _read(source)
-        self.mime_type, self.digest = _mime_type(data, source), _digest(data)
+        self.mime_type = _mime_type(data, source)
+        self.digest = _digest(data)
         _in_memory[self.digest] = self
 
     @classmethod
     def restore(cls, digest: str, mime_type: str, url: str | None, is_pil: bool, source: Any) -> "Media":
         """One that was saved. `source` is its bytes, or a function that reads them when they are needed."""
         media = cls.__new__(cls)
-        media.digest, media.mime_type, media.url, media.is_pil, media._source = digest, mime_type, url, is_pil, source
+        media.digest = digest
+        media.mime_type = mime_type
+        media.url = url
+        media.is_pil = is_pil
+        media._source = source
         return media
 
     def reading(self, source: "bytes | Callable[[], bytes]") -> "Media":
@@ -134,7 +140,8 @@ def with_8_bits(image: Any) -> Any:
         from PIL import Image
 
         pixels = np.nan_to_num(np.asarray(image, float))
-        low, high = min(pixels.min(), 0), max(pixels.max(), 1)
+        low = min(pixels.min(), 0)
+        high = max(pixels.max(), 1)
         return Image.fromarray(((pixels - low) * 255 / (high - low)).astype(np.uint8))
     return image if image.mode in _PNG_MODES else image.convert("RGB")
 

@@ -17,7 +17,9 @@ def proxy_for(url: str, *, or_all_proxy: bool = False) -> str | None:
     """`HTTP_PROXY` or `HTTPS_PROXY`, unless the address is on this machine or in `NO_PROXY`."""
     parts, proxies = urlsplit(url), getproxies()
     kind = "all" if or_all_proxy and parts.scheme not in proxies else parts.scheme
-    host, address, proxy = parts.hostname or "", parts.netloc.rpartition("@")[2], proxies.get(kind)
+    host = parts.hostname or ""
+    address = parts.netloc.rpartition("@")[2]
+    proxy = proxies.get(kind)
     if not proxy or _is_on_this_machine(host) or proxy_bypass(address):
         return None
     for entry in map(str.strip, proxies.get("no", "").lower().split(",")):  # urllib knows no ranges or patterns.

@@ -49,7 +49,9 @@ def split_reasoning(text: str) -> tuple[str | None, str]:
         return "".join(channels.groups("")).strip(), text[channels.end() :].strip()
     if not ("<" in text or "[" in text or "◁" in text):  # Many times faster than the search for a tag.
         return None, text
-    thoughts, position, before = [], 0, ""
+    thoughts = []
+    position = 0
+    before = ""
     while opening := _OPENING.match(text, position):
         closing = re.compile(_any_of(_TAGS[opening[1].lower()])).search(text, opening.end())
         end, position = closing.span() if closing else (len(text), len(text))
@@ -57,7 +59,9 @@ def split_reasoning(text: str) -> tuple[str | None, str]:
     marks = _LONE_CLOSING.finditer(text) if not thoughts and _CLOSING_TOKEN.search(text) else ()
     if lone := next((mark for mark in marks if mark["end"]), None):
         *lead, thought = _OPENING_TOKEN.split(text[: lone.start()], maxsplit=1)
-        thoughts, position, before = [thought.strip()], lone.end(), "".join(lead)
+        thoughts = [thought.strip()]
+        position = lone.end()
+        before = "".join(lead)
     if not thoughts:
         return None, text
     return "\n\n".join(filter(None, thoughts)), _AROUND_ANSWER.sub("", before + text[position:]).strip()

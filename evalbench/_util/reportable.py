@@ -86,7 +86,8 @@ class Reportable(ABC):
 
     def _report_metadata(self) -> dict[str, str]:
         options = ReportOptions(**json.loads(os.environ.get(OPTIONS_VARIABLE, "{}")))
-        quotes, recipe = self._quotes(), self._recipe()
+        quotes = self._quotes()
+        recipe = self._recipe()
         html = self._report_html(options)
         without_data = self._report_html(ReportOptions([])) if quotes and recipe is None else None
         copy = ReportCopy(

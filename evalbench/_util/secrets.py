@@ -214,7 +214,8 @@ def _is_credential(name: Any, value: Any) -> bool:
 
 def _holds_key(variable: str, value: str) -> bool:
     """`PRIMARY_KEY` and `STOP_TOKEN` are settings, so the vaguer the name, the more it takes."""
-    name, value = variable.upper(), value.strip()
+    name = variable.upper()
+    value = value.strip()
     if not is_secret_name(f"_{name}"):
         return False
     if name.endswith(("SECRET", "PASSWORD", "PASSWD")) or _is_credential(name, value) or _looks_generated(value):

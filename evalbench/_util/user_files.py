@@ -15,7 +15,8 @@ def run_file(path: Path, name: str | None = None) -> dict[str, Any]:
         _forget(other)
     _folders_used.add(folder)
     sys.path[:] = dict.fromkeys([str(folder), *sys.path, str(Path.cwd())])
-    arguments, sys.argv = sys.argv, [str(path)]
+    arguments = sys.argv
+    sys.argv = [str(path)]
     try:
         return runpy.run_path(str(path), run_name=name)
     finally:
@@ -25,7 +26,8 @@ def run_file(path: Path, name: str | None = None) -> dict[str, Any]:
 def _forget(folder: Path) -> None:
     """Two suites may each have an `agent.py`, and Python would give the second one the first's."""
     for name, module in list(sys.modules.items()):
-        top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
+        top = name.partition(".")[0]
+        file = getattr(module, "__dict__", {}).get("__file__")
         is_from_there = file and (Path(file) == folder / f"{top}.py" or Path(file).is_relative_to(folder / top))
         if is_from_there and top != "evalbench":
             del sys.modules[name]

@@ -114,9 +114,13 @@ class Analysis:
     def with_results(self, results: Results) -> "Analysis":
         """For the same trials with some data withheld, which must not change any verdict."""
         other = Analysis(results)
-        other.picked, other.left_out, other._whole = self.picked, self.left_out, self
-        other.clusters, other.launch_positions = self.clusters, self.launch_positions
-        other.label_samples, other.is_interim = self.label_samples, self.is_interim
+        other.picked = self.picked
+        other.left_out = self.left_out
+        other._whole = self
+        other.clusters = self.clusters
+        other.launch_positions = self.launch_positions
+        other.label_samples = self.label_samples
+        other.is_interim = self.is_interim
         return other
 
     @property
@@ -333,7 +337,8 @@ class Analysis:
 
 def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:
     if column.kind != "label":
-        is_rate, direction = column.kind == "boolean" and not column.metric, column.scale.higher_is_better
+        is_rate = column.kind == "boolean" and not column.metric
+        direction = column.scale.higher_is_better
         return [
             NumericScore(column.name, column.numbers, column.broken, column.bounds, direction, is_rate, column.metric)
         ]

@@ -53,7 +53,8 @@ def _row(
     analysis: Analysis, score: NumericScore, case: int, variant: int, baseline: int, direction: int
 ) -> tuple[Any, ...]:
     """Of the repeats, it shows the two that are furthest apart."""
-    results, names = analysis.results, analysis.results.variant_names
+    results = analysis.results
+    names = analysis.results.variant_names
     before, after = (score.numbers[case, column] * score.sign * direction for column in (baseline, variant))
     old = results.trials[results.position(case, names[baseline], int(np.nanargmin(before)))]
     position = results.position(case, names[variant], int(np.nanargmax(after)))

@@ -54,7 +54,8 @@ class F1Loss(NamedTuple):
 
 def confusion_matrix(analysis: Analysis, predicted: str | None = None, field: str | None = None) -> pd.DataFrame:
     """Counts of trials, with a row for each variant and expected label. A failed trial is a wrong answer."""
-    results, cases = analysis.results, analysis.results.cases
+    results = analysis.results
+    cases = analysis.results.cases
     if cases.expected is None:
         raise UsageError("A confusion matrix needs the right labels. Name their column with expected= in run.")
     if predicted is not None and predicted not in analysis.scores and predicted.startswith("output."):
@@ -107,8 +108,11 @@ def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
     """A row for each variant and label, and their plain average. A label never predicted has precision 0."""
     tables = []
     for variant, rows in matrix.groupby(level="variant", sort=False):
-        counts, labels = rows.to_numpy(), list(rows.index.get_level_values("expected"))
-        right, support, guessed = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)[: len(labels)]
+        counts = rows.to_numpy()
+        labels = list(rows.index.get_level_values("expected"))
+        right = counts.diagonal()
+        support = counts.sum(axis=1)
+        guessed = counts.sum(axis=0)[: len(labels)]
         shares = {
             "precision": right / np.maximum(guessed, 1),
             "recall": right / np.maximum(support, 1),
@@ -147,7 +151,8 @@ def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: in
     paired = (weights[:, variant].sum(axis=1) > 0) & (weights[:, baseline].sum(axis=1) > 0)
     if (guesses[paired, baseline] >= 0).sum() * 2 <= (weights[paired, baseline] > 0).sum():
         return None  # Most of the baseline's outputs are no labels.
-    random, classes = np.random.default_rng(0), int(truth.max()) + 1
+    random = np.random.default_rng(0)
+    classes = int(truth.max()) + 1
     units = np.arange(len(truth)) if clusters is None else clusters
     # Swapping random blocks of units is as valid, and takes the same time however many cases there are.
     blocks = (random.permutation(units.max() + 1) % _MOST_BLOCKS)[units]
@@ -157,17 +162,20 @@ def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: in
         """Blocks × (right, predicted) × classes."""
         table = np.zeros((blocks.max() + 1, 2, classes))
         case, repeat = np.nonzero(paired[:, None] & (guesses[:, side] >= 0))
-        guess, weight = guesses[case, side, repeat], weights[case, side, repeat]
+        guess = guesses[case, side, repeat]
+        weight = weights[case, side, repeat]
         np.add.at(table, (blocks[case], 0, guess), weight * (guess == truth[case]))
         np.add.at(table, (blocks[case], 1, guess), weight)
         return table
 
     def macro_f1(totals: Floats) -> Floats:
-        right, predicted = totals[..., 0, support > 0], totals[..., 1, support > 0]
+        right = totals[..., 0, support > 0]
+        predicted = totals[..., 1, support > 0]
         return np.asarray((2 * right / (predicted + support[support > 0])).mean(axis=-1))
 
     old, new = counts(baseline), counts(variant)
-    before, after = float(macro_f1(old.sum(axis=0))), float(macro_f1(new.sum(axis=0)))
+    before = float(macro_f1(old.sum(axis=0)))
+    after = float(macro_f1(new.sum(axis=0)))
     if after >= before:
         return F1Loss(variant, baseline, before, after, 1.0)
     moved = np.tensordot(random.integers(2, size=(_PERMUTATIONS, len(old))), new - old, axes=1)
@@ -178,14 +186,16 @@ def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: in
 
 def _predictions(analysis: Analysis) -> Predictions | None:
     """Reads no output unless the expected answers are few, short and repeated."""
-    results, cases = analysis.results, analysis.results.cases
+    results = analysis.results
+    cases = analysis.results.cases
     expected = [] if cases.expected is None else cases.column(cases.expected)
     classes = {key: code for code, key in enumerate(classes_among(expected))}
     if not classes:
         return None
     reader = ClassReader(classes)
     truth = np.array([classes.get(label_key(value), -1) for value in expected])
-    guesses, answered = np.full(results.shape, -1), np.flatnonzero(results.table.has_status("ok"))
+    guesses = np.full(results.shape, -1)
+    answered = np.flatnonzero(results.table.has_status("ok"))
     guesses.flat[answered] = [classes.get(reader.get(one.output) or "", -1) for one in results.table.details(answered)]
     is_flattered = np.zeros(len(results.variants), dtype=bool)
     if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:

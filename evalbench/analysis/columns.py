@@ -123,8 +123,10 @@ def _column(name: str, scorer: ScorerInfo, scale: Scale, scores: Column[Score], 
     if kind == "label":
         labels: Column[ScoreValue] = values.map(lambda value: None if value is None else str(value))
         return ScoreColumn(name, kind, scale, scorer, None, labels, scores, results.shape)
-    lowest, highest = min(map(float, seen), default=0.0), max(map(float, seen), default=0.0)
-    bounds, worst = bounds_of(scale, lowest, highest), worst_value(scale, lowest, highest)
+    lowest = min(map(float, seen), default=0.0)
+    highest = max(map(float, seen), default=0.0)
+    bounds = bounds_of(scale, lowest, highest)
+    worst = worst_value(scale, lowest, highest)
     failed = np.flatnonzero(results.table.has_status("failed"))
     if scorer.is_labels and len(failed):
         failed = np.fromiter(_share_of(failed.tolist(), values, results), np.intp)

@@ -105,9 +105,12 @@ class Sides:
     cases: Codes | slice = field(default_factory=lambda: slice(None))
 
     def difference(self) -> Difference:
-        analysis, score, everyone = self.analysis, self.score, [*self.ours, *self.theirs]
+        analysis = self.analysis
+        score = self.score
+        everyone = [*self.ours, *self.theirs]
         test = cautious = worst_case = self._test()
-        gaps, went_up = analysis.error_gaps(score), test.difference > 0
+        gaps = analysis.error_gaps(score)
+        went_up = test.difference > 0
         gap_count = int(gaps[self.cases][:, everyone].sum())
         overtaken = analysis.overtaken(score, everyone)
         unfinished = int(overtaken[self.cases].sum())
@@ -123,7 +126,8 @@ class Sides:
         if only_theirs[self.cases][:, self.theirs].any():
             worst_reading = self._test(gaps | stale[:, :, None] | only_theirs, -score.sign)
         tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
-        before, paired = self._per_case(self.theirs), self._paired(score.counted.known)
+        before = self._per_case(self.theirs)
+        paired = self._paired(score.counted.known)
         gains = (self._per_case(self.ours) - before) * score.sign
         return Difference(
             score,
@@ -166,7 +170,8 @@ class Sides:
             ours, units = self._estimate(self.ours, unknown, fill)
             return Bootstrap(ours, self._estimate(self.theirs, unknown, -fill)[0], units)
         differences = self._per_case(self.ours, unknown, fill) - self._per_case(self.theirs, unknown, -fill)
-        span, is_bounded = score.extremes[1] - score.extremes[0], score.bounds == score.extremes
+        span = score.extremes[1] - score.extremes[0]
+        is_bounded = score.bounds == score.extremes
         if analysis.stopping and len(in_order := analysis.in_launch_order(differences, self.cases)):
             return Anytime(in_order, span or 1.0)
         clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
@@ -194,7 +199,8 @@ class Sides:
         return None if is_same[self._paired(self.analysis.has_status("ok", "failed"))].all() else is_same
 
     def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
-        score, cases = self.score.counted, self.cases
+        score = self.score.counted
+        cases = self.cases
         if unknown is None:
             return np.asarray(score.per_case[cases][:, variants].mean(axis=1))
         filled = np.where(unknown[cases][:, variants], score.extremes[fill > 0], score.numbers[cases][:, variants])

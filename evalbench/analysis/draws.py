@@ -56,7 +56,8 @@ def _draws_of(
     drawn: dict[str, list[DrawnTrial]] = {variant: [] for variant in results.variant_names}
     for position, chance in sorted((chances or {}).items()):
         trial = results.trials[position]
-        case, may_be_picked = results.cases.ids[trial.case], _has_label(trial, name) or not is_blind
+        case = results.cases.ids[trial.case]
+        may_be_picked = _has_label(trial, name) or not is_blind
         drawn[trial.variant].append(DrawnTrial(case, trial.repeat, chance, trial.output_hash, may_be_picked))
     for variant, trials in drawn.items():
         yield Draw(name, variant, results.population(variant), None if chances is None else tuple(trials))
@@ -113,7 +114,8 @@ class DrawnSample:
 
 
 def with_unknown_share(interval: Interval, share: float, extremes: tuple[float, float]) -> Interval:
-    (low, high), (lowest, highest) = interval, extremes
+    (low, high) = interval
+    (lowest, highest) = extremes
     return low + (lowest - low) * share, high + (highest - high) * share
 
 
@@ -134,7 +136,8 @@ class _Option(NamedTuple):
 def drawn_sample(results: Results, name: str) -> DrawnSample:
     """For each variant, the sample with the most labels among those that have enough."""
     labelled = {at: is_random is not False for at, is_random in _marks(results, name).items()}
-    chances, unexplained = np.zeros(len(results.trials)), np.zeros(len(results.trials), dtype=bool)
+    chances = np.zeros(len(results.trials))
+    unexplained = np.zeros(len(results.trials), dtype=bool)
     draws = _draws_for(results, name)
     for variant in results.variant_names:
         options = _options(results, variant, [draw for draw in draws if draw.variant == variant], labelled)
@@ -157,8 +160,10 @@ def _options(results: Results, variant: str, draws: Sequence[Draw], labelled: Ma
     answered = (trial for trial in results.trials_of(variant) if trial.status == "ok")
     everything = {results.position(trial.case, variant, trial.repeat): 1.0 for trial in answered}
     options = [_Option(everything, _NEARLY_ALL)]
-    population, cases = results.population(variant), {id: at for at, id in enumerate(results.cases.ids)}
-    samples, impartial = [], set[int]()
+    population = results.population(variant)
+    cases = {id: at for at, id in enumerate(results.cases.ids)}
+    samples = []
+    impartial = set[int]()
     for draw in (draw for draw in draws if draw.population == population):
         if draw.trials is None:
             options.append(_Option(everything, _MOST_OF_A_DRAW))

@@ -22,7 +22,9 @@ class EarlyStop(ABC):
     """Reads the evidence in launch order, since the trials that finish first are not a random few."""
 
     def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
-        self._results, self._notice, self._scorer = results, notice, results.scorers[0]
+        self._results = results
+        self._notice = notice
+        self._scorer = results.scorers[0]
         clusters = cluster_codes(results.cases)
         order = launch_order(results.cases.ids, clusters).tolist()
         self._units = [
@@ -124,7 +126,8 @@ class AgainstBaseline(EarlyStop):
         least = most = 0.0
         for case in cases:
             if (ours := self._mean(case, variant)) and (theirs := self._mean(case, self._baseline)):
-                least, most = least + ours[0] - theirs[1], most + ours[1] - theirs[0]
+                least = least + ours[0] - theirs[1]
+                most = most + ours[1] - theirs[0]
         return least / self._largest, most / self._largest
 
 
@@ -133,7 +136,8 @@ class Race(EarlyStop):
 
     def __init__(self, results: Results, notice: Callable[[str], None]) -> None:
         super().__init__(results, notice)
-        self._open, self._read = results.variant_names, 0
+        self._open = results.variant_names
+        self._read = 0
         self._e_values = {pair: EValue() for pair in permutations(self._open, 2)}
         self._leads = dict.fromkeys(self._e_values, 0.0)
 
@@ -169,7 +173,8 @@ class _SequentialTest:
 
     def __init__(self) -> None:
         self.read = 0
-        self._e_values, self._totals = (EValue(), EValue()), [0.0, 0.0]
+        self._e_values = (EValue(), EValue())
+        self._totals = [0.0, 0.0]
 
     def add(self, difference: Bounds) -> float:
         """The log of the evidence for a lead that no gap could explain."""

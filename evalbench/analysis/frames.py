@@ -24,7 +24,8 @@ class Part(NamedTuple):
     origin: Literal["trial", "score", "about a score", "logged", "data"] = "trial"
 
 
-_OUTPUT, _TOOL_CALLS = Part("output"), Part("tool_calls")
+_OUTPUT = Part("output")
+_TOOL_CALLS = Part("tool_calls")
 _FIRST = [*map(Part, ("case", "variant", "repeat", "status", "output", "error"))]
 _USAGE = [*map(Part, ("latency", "input_tokens", "output_tokens", "cost", "cached"))]
 _REASONING, _FINISH_REASON, _WAIT, _EARLIER_ERRORS, TRACEBACK = _LAST = [
@@ -88,7 +89,8 @@ def part_values(
     results: Results, scores: Mapping[str, ScoreColumn], rows: slice, details: Iterable[dict[Part, Any]]
 ) -> dict[Part, list[Any]]:
     """For these trials, given the `detail_values` of each. An optional part is there only if one of them has it."""
-    table, positions = results.table, np.arange(*rows.indices(len(results.table)))
+    table = results.table
+    positions = np.arange(*rows.indices(len(results.table)))
     cases, variants, repeats = np.unravel_index(positions, results.shape)
     usage = table.usage[rows]
     columns: dict[Part, Iterable[Any]] = {

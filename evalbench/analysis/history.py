@@ -51,7 +51,8 @@ def shared_history(ids: Sequence[str], load: Callable[[str], Analysis], score: s
                 shared.intersection_update(found)
     means = []
     for id, found in matches.items():
-        analysis, cases = load(id), np.array(sorted(found[case] for case in shared))
+        analysis = load(id)
+        cases = np.array(sorted(found[case] for case in shared))
         results = analysis.results
         for variant in range(len(results.variants)):
             mean = if_comparable(analysis, mean_of(analysis, analysis.score(score), variant, cases))

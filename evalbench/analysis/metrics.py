@@ -27,7 +27,8 @@ class MetricTrials:
         failed = table.has_status("failed")
         has_output = table.has_status("ok") & scores.flags(lambda score: score.error is None)
         answers = [(score.metadata or {}).get(ANSWER) for score in scores]
-        self.scorer, self.metric = scorer, Metric.restore(scorer)
+        self.scorer = scorer
+        self.metric = Metric.restore(scorer)
         self._recorded = Recorded(results.cases, answers, has_output, table.numbers)
         self.estimator = self.metric.estimator(self._recorded)
         self._applies = self.estimator.applies.reshape(shape)
@@ -38,7 +39,8 @@ class MetricTrials:
 
     def per_trial(self) -> Floats:
         """How well each trial did, with NaN for those that do not count."""
-        values, cases = np.full(self.counted.size, np.nan), np.arange(len(self.counted))
+        values = np.full(self.counted.size, np.nan)
+        cases = np.arange(len(self.counted))
         for variant in range(self.counted.shape[1]):
             if len((sample := self.sample(variant, cases, cases)).trials):
                 values[sample.trials] = self.estimator.per_trial(sample)
@@ -60,7 +62,8 @@ class MetricTrials:
         assert isinstance(self.metric, Classification)
         other = copy(self)
         other.metric = replace(self.metric, positive=label, labels=None)
-        other.estimator, other._kept = other.metric.estimator(self._recorded), OrderedDict()
+        other.estimator = other.metric.estimator(self._recorded)
+        other._kept = OrderedDict()
         return other
 
     def can_count(self, unknown: Flags | None = None) -> Flags:
@@ -68,7 +71,8 @@ class MetricTrials:
 
     def sample(self, variant: int, cases: Codes, ranks: Codes, unknown: Flags | None = None, fill: int = 0) -> Sample:
         """`ranks` orders these cases' units. The `unknown` trials count too, with that `fill`."""
-        counted, fills = self.can_count(unknown)[cases, variant], self._fill[cases, variant]
+        counted = self.can_count(unknown)[cases, variant]
+        fills = self._fill[cases, variant]
         if unknown is not None:
             fills = np.where(unknown[cases, variant] & (fills == ANSWERED), fill, fills)
         row, repeat = np.nonzero(counted)

@@ -112,8 +112,10 @@ def _notes(rescorings: Sequence[Rescoring], scores: list[str], merged: Analysis)
 
 def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     """The cases are the baseline's, with the newest expected answers."""
-    sides, newest = [one.old for one in rescorings], rescorings[0].new
-    first, latest = sides[0].analysis.results, newest.analysis.results.cases
+    sides = [one.old for one in rescorings]
+    newest = rescorings[0].new
+    first = sides[0].analysis.results
+    latest = newest.analysis.results.cases
     variants = [
         replace(
             variant,
@@ -137,9 +139,11 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
         scorer.metric = with_estimates_of(
             newest.analysis.scores[scorer.name].scorer, [side.analysis.scores[scorer.name].scorer for side in sides]
         )
-    repeats, title = max(side.analysis.results.repeats for side in sides), " vs ".join(side.label for side in sides)
+    repeats = max(side.analysis.results.repeats for side in sides)
+    title = " vs ".join(side.label for side in sides)
     updated = [{score: one.scores(score) for score in scores} for one in rescorings]
-    tables, positions = list[TrialTable](), []
+    tables: list[TrialTable] = []
+    positions = []
     for side, columns in zip(sides, updated, strict=True):
         own = side.analysis.results
         scored = {name: column.map(_as_result) for name, (column, _) in columns.items()}
@@ -173,7 +177,8 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
     if stopping := [side for side in sides if side.analysis.stopping]:
         soonest = max(stopping, key=lambda side: side.analysis.has_status("not_run")[side.rows].mean())
         merged.launch_positions = soonest.analysis.launch_positions[soonest.rows]
-    offset, latest = 0, max(side.analysis.results.created for side in sides)
+    offset = 0
+    latest = max(side.analysis.results.created for side in sides)
     for side in sides:
         results = side.analysis.results
         if side is sides[0] or results.created < latest:  # A later run that adds hard cases picked nothing.
@@ -183,14 +188,18 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
 
 
 def _joined_sample(merged: Analysis, sides: Sequence[Side], name: str) -> DrawnSample:
-    chances, unexplained, first = np.zeros(merged.results.shape), np.zeros(merged.results.shape, dtype=bool), 0
+    chances = np.zeros(merged.results.shape)
+    unexplained = np.zeros(merged.results.shape, dtype=bool)
+    first = 0
     for side in sides:
         _, variants, repeats = side.analysis.results.shape
-        own, sample = np.s_[:, first : first + variants, :repeats], side.analysis.label_samples.get(name)
+        own = np.s_[:, first : first + variants, :repeats]
+        sample = side.analysis.label_samples.get(name)
         if sample is None:  # There, a scorer gave this score.
             chances[own] = side.analysis.has_status("ok")[side.rows]
         else:
-            chances[own], unexplained[own] = sample.chances[side.rows], sample.unexplained[side.rows]
+            chances[own] = sample.chances[side.rows]
+            unexplained[own] = sample.unexplained[side.rows]
         first += variants
     return DrawnSample(chances, unexplained)
 

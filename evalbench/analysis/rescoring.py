@@ -46,7 +46,8 @@ class Rescoring:
     @cached_property
     def changed_columns(self) -> dict[str, Flags]:
         """For the inputs and the expected answer, by their newer names: the shared cases in which they differ."""
-        old, new = self.old.analysis.results.cases, self.new.analysis.results.cases
+        old = self.old.analysis.results.cases
+        new = self.new.analysis.results.cases
         if old is new:
             return {}
         partners = {name: find_column(name, old.inputs) for name in new.inputs} | {new.expected or "": old.expected}
@@ -58,7 +59,8 @@ class Rescoring:
         return {name: flags for name, flags in changed.items() if flags.any()}
 
     def scorer_changed(self, score: str) -> bool:
-        old, new = self.old.analysis.scores[score], self.new.analysis.scores[score]
+        old = self.old.analysis.scores[score]
+        new = self.new.analysis.scores[score]
         if new.scorer.is_labels or not (old.scorer.identity or new.scorer.identity):
             return False
         if old.scale != new.scale or len({digest(one.scorer.source) for one in (old, new) if one.scorer.source}) > 1:
@@ -73,7 +75,8 @@ class Rescoring:
     def scores(self, score: str) -> tuple[Column[Score], Flags]:
         """The old trials' scores, and the shared cases × variants for which no newer score is known."""
         column = self.old.analysis.scores[score]
-        codes, values = column.scores.codes.copy(), list(column.scores.values)
+        codes = column.scores.codes.copy()
+        values = list(column.scores.values)
         left_out = np.zeros_like(self._same_question)
         for case, variant in np.argwhere(self._out_of_date(score)).tolist():
             for position, newer in self._newer_scores(score, case, variant).items():
@@ -87,7 +90,8 @@ class Rescoring:
     @cached_property
     def _same_question(self) -> Flags:
         """Shared cases × old variants: whether the task's input is unchanged. Otherwise no score carries over."""
-        old, new = self.old.analysis.results, self.new.analysis.results
+        old = self.old.analysis.results
+        new = self.new.analysis.results
         answers = {scorer.tools for scorer in new.scorers if isinstance(scorer.tools, str)}
         unchanged = []
         for variant in old.variant_names:
@@ -111,7 +115,8 @@ class Rescoring:
 
     def _relabelled(self, score: str) -> Flags:
         """Where the task was asked the same, and a column that the scorer reads is different."""
-        scorer, cases = self.new.analysis.scores[score].scorer, self.new.analysis.results.cases
+        scorer = self.new.analysis.scores[score].scorer
+        cases = self.new.analysis.results.cases
         read = () if scorer.is_labels else scorer_reads(scorer, cases).columns
         return self._changed(read)[:, None] & self._same_question
 

@@ -57,7 +57,8 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
 
 
 def _summarise(analysis: Analysis) -> dict[str, Any]:
-    results, primary = analysis.results, analysis.primary
+    results = analysis.results
+    primary = analysis.primary
     all_means = [if_comparable(analysis, mean) for mean in means(analysis)]
     errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]

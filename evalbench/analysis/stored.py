@@ -29,7 +29,8 @@ class StoredResults:
 
     def _saved(self) -> SavedExperiment:
         """The experiment in its store. One that came from a file enters the store now."""
-        experiments, id = Experiments(open_store(self._store)), self._results.id
+        experiments = Experiments(open_store(self._store))
+        id = self._results.id
         is_from_file = self._store is None
         self._store = experiments.database.path
         if not is_from_file and experiments.find(id) == id:

@@ -209,11 +209,13 @@ def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
     """The unbiased estimators of Chen et al. (2021) and Yao et al. (2024), over cases with at least k tries."""
     if not score.is_pass_fail:
         raise UsageError(f"pass@k needs a pass/fail score, and {score.name!r} has values in between.")
-    best, worst = score.extremes[score.sign > 0], score.extremes[score.sign < 0]
+    best = score.extremes[score.sign > 0]
+    worst = score.extremes[score.sign < 0]
     rows = []
     for variant, name in enumerate(analysis.results.variant_names):
         numbers = np.where(analysis.error_gaps(score)[:, variant], worst, score.counted.numbers[:, variant])
-        tries, passes = (~np.isnan(numbers)).sum(axis=1), (numbers == best).sum(axis=1)
+        tries = (~np.isnan(numbers)).sum(axis=1)
+        passes = (numbers == best).sum(axis=1)
         if analysis.results.repeats == 1 and analysis.clusters is not None:
             tries, passes = (np.bincount(analysis.clusters, counts).astype(int) for counts in (tries, passes))
         records = Counter(zip(tries.tolist(), passes.tolist(), strict=True))

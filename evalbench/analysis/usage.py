@@ -36,7 +36,8 @@ def usages(results: Results) -> list[UsageRow]:
     for payer, usage in results.spent.items():
         paid[payer.role, payer.name].append(usage)
     rows = []
-    table, finished = results.table, results.table.finished
+    table = results.table
+    finished = results.table.finished
     for variant in results.variant_names:
         own = results.positions_of(variant)
         latencies = table.latency[own][~np.isnan(table.latency[own])]

@@ -45,5 +45,6 @@ def check_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experime
             suite.baselines[experiment.id] = baseline = unused.pop(matches[0])
             experiment.gate(baseline=baseline)
         except (GateFailed, UsageError) as failure:
-            outcome.status, outcome.cause = "failed" if isinstance(failure, GateFailed) else "error", str(failure)
+            outcome.status = "failed" if isinstance(failure, GateFailed) else "error"
+            outcome.cause = str(failure)
         suite.outcomes.append(outcome)

@@ -101,7 +101,8 @@ def _run_script(script: Path, options: CheckOptions) -> SuiteResult:
 def _run_script_once(script: Path, options: CheckOptions) -> SuiteResult:
     """It passes if it raises nothing (so its gates pass), its experiments are whole, and no trial has an error."""
     returned: list[Experiment] = []
-    outcome, began = Outcome(script.name, "passed"), perf_counter()
+    outcome = Outcome(script.name, "passed")
+    began = perf_counter()
     defined = {}
     try:
         with imposing(
@@ -113,13 +114,16 @@ def _run_script_once(script: Path, options: CheckOptions) -> SuiteResult:
         ):
             defined = run_file(script, "__main__")
     except AssertionError as failure:
-        outcome.status, outcome.cause = "failed", str(failure) or describe(failure)
+        outcome.status = "failed"
+        outcome.cause = str(failure) or describe(failure)
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
-            outcome.status, outcome.cause = "error", f"{describe(error)}\n{_place(error, script)}"
+            outcome.status = "error"
+            outcome.cause = f"{describe(error)}\n{_place(error, script)}"
     experiments = list({experiment.id: experiment for experiment in returned}.values())  # A resume replaces its start.
     if outcome.is_good and (problems := [problem for experiment in experiments for problem in _problems(experiment)]):
-        outcome.status, outcome.cause = "error", "\n".join(problems)
+        outcome.status = "error"
+        outcome.cause = "\n".join(problems)
     outcome.latency = perf_counter() - began
     return SuiteResult(script.name, [outcome], experiments, defined.get("LANGSMITH_PROJECT"))
 

@@ -40,7 +40,8 @@ class SuiteResult:
 
 def unfinished(experiment: Experiment) -> str | None:
     """Why it is not a whole result, if it is not. An early stop that settled its comparison is one."""
-    state, status = experiment._results.state, experiment.df["status"]
+    state = experiment._results.state
+    status = experiment.df["status"]
     waiting = int((status == "not_run").sum())
     if state == "settled" or (state == "finished" and not waiting):
         return None
@@ -49,7 +50,8 @@ def unfinished(experiment: Experiment) -> str | None:
 
 def outcomes_of(experiment: Experiment) -> list[Outcome]:
     """For an experiment with a trial for each test, and the score `passed`."""
-    results, scores = experiment._results, experiment._analysis.scores
+    results = experiment._results
+    scores = experiment._analysis.scores
     outcomes = []
     for position, trial in enumerate(results.trials):
         values = {name: value for name, column in scores.items() if (value := column.values[position]) is not None}

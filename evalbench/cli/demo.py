@@ -15,7 +15,9 @@ from evalbench._util.names import count
 DELIVERIES = Path(__file__).with_name("deliveries.csv")  # Model-written.
 QUESTION = "Message: {{ message }}\nWhat is the date in ISO format?"
 STRICTLY = "Reply with the date only."
-COMPARED_CASES, FEWEST_TO_IMPROVE, MAX_TRIALS = 20, 30, 100
+COMPARED_CASES = 20
+FEWEST_TO_IMPROVE = 30
+MAX_TRIALS = 100
 
 
 def demo(
@@ -24,7 +26,8 @@ def demo(
     limit: Annotated[int | None, typer.Option(min=1, help="Use only this many of the 100 cases.")] = None,
 ) -> None:
     """Compare two prompts, see why they fail, and find a better one, on a small model that runs on this machine."""
-    data, scorers = eb.load(DELIVERIES, limit=limit), [eb.scorers.exact()]
+    data = eb.load(DELIVERIES, limit=limit)
+    scorers = [eb.scorers.exact()]
     prompts = eb.grid({"plain": QUESTION, "strict": f"{QUESTION} {STRICTLY}"}, model=model)
     if model == "local":
         _say("Using SmolLM2-360M on this machine. It is downloaded once (0.7 GB).\n")
@@ -62,7 +65,8 @@ def demo(
 
 def _causes(diagnosis: eb.Diagnosis) -> str:
     """The largest findings, and a failure that none of the findings covers."""
-    findings, rest = diagnosis.df.head(3).fillna({"variant": "both"}), diagnosis.unexplained
+    findings = diagnosis.df.head(3).fillna({"variant": "both"})
+    rest = diagnosis.unexplained
     lines = [f"- {row.variant}: {row.finding}" for row in findings.itertuples()]
     if len(rest):
         first = rest.iloc[0]

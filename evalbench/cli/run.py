@@ -55,7 +55,8 @@ def run(
         _watch(path)
     earlier = [experiment for given in baseline or () for experiment in find_baselines(given)]
     judge = _judge(judge_model, judge_provider)
-    workers, notes = 1 if sequential else max_workers, [CHECKED_NOTE] if earlier else []
+    workers = 1 if sequential else max_workers
+    notes = [CHECKED_NOTE] if earlier else []
     with step_summary.paused():
         suites = check(path, CheckOptions(pattern, test or (), workers, max_retries, judge, config, notes))
         if earlier:

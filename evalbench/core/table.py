@@ -90,7 +90,8 @@ class TrialTable:
 
     def details(self, positions: Codes | slice = slice(None)) -> Iterator[Details]:
         """Faster than asking each trial, since those on disk are read several at a time."""
-        codes, rows = self.source.codes[positions].tolist(), self.row[positions].tolist()
+        codes = self.source.codes[positions].tolist()
+        rows = self.row[positions].tolist()
         for start in range(0, len(rows), _READ_TOGETHER):
             some = list(zip(codes[start : start + _READ_TOGETHER], rows[start : start + _READ_TOGETHER], strict=True))
             wanted = defaultdict(list)
@@ -149,7 +150,9 @@ class Trials(Sequence[Trial]):
     """A table's rows, each made when it is asked for. They are ordered by case, then variant, then repeat."""
 
     def __init__(self, table: TrialTable, variants: Sequence[str], repeats: int) -> None:
-        self._table, self._variants, self._repeats = table, variants, repeats
+        self._table = table
+        self._variants = variants
+        self._repeats = repeats
 
     def __len__(self) -> int:
         return len(self._table)

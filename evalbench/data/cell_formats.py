@@ -43,7 +43,8 @@ def format_number(value: float, code: str) -> str | None:
         if token[:2].upper() in ("E+", "E-"):
             exponent = Context(len(after) + 1, ROUND_HALF_UP).plus(number).adjusted() if number else 0
             exponent -= exponent % max(len(before), 1)
-            number, shown[at] = number.scaleb(-exponent), f"E{exponent:+0{len(token) - 1}}"
+            number = number.scaleb(-exponent)
+            shown[at] = f"E{exponent:+0{len(token) - 1}}"
     number = number.quantize(Decimal(1).scaleb(-len(after)), context=_ROUNDING)
     units, _, decimals = f"{number:f}".partition(".")
     units = units.lstrip("0").zfill(sum(tokens[at] == "0" for at in before))

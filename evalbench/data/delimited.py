@@ -80,7 +80,8 @@ def _is_even(rows: list[Line]) -> bool:
 def _rows(lines: list[str], sep: str, source: str) -> list[Line]:
     """The rows that are not blank."""
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    rows, start = [], 0
+    rows = []
+    start = 0
     for fields in reader:
         written = "".join(lines[start : reader.line_num])
         try:

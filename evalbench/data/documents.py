@@ -50,8 +50,10 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 def _json_documents(path: Path, encoding: str | None) -> list[Any]:
     """Every top-level value, so that either ending may hold either layout."""
-    text, decoder = read_text(path, encoding), json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
-    documents, position = [], 0
+    text = read_text(path, encoding)
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
+    documents = []
+    position = 0
     while start := _VALUE_START.search(text, position):
         try:
             document, position = decoder.raw_decode(text, start.start())

@@ -84,7 +84,8 @@ def _sheets(path: Path) -> dict[str, list[Line]]:
 
 def _rows(workbook: Any, name: str, path: Path) -> list[Line]:
     is_ods = path.suffix.lower() == ".ods"  # calamine does not read its merged cells.
-    sheet, codes = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods), {}
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=not is_ods)
+    codes = {}
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         with ZipFile(path) as archive:
             codes = _format_codes(archive, name)

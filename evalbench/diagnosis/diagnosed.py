@@ -58,7 +58,8 @@ class Diagnosed:
     @property
     def notes(self) -> list[str]:
         """What a reader must know about the counts."""
-        failures, score = self.failures, self.failures.score
+        failures = self.failures
+        score = self.failures.score
         notes = []
         if failures.baselines is not None and any(finding.subject for finding in self.findings):
             notes.append(
@@ -110,7 +111,8 @@ def diagnose(
 
 
 def _findings(failures: Failures) -> Iterator[Finding]:
-    labels, lengths = class_labels(failures), input_lengths(failures.analysis)
+    labels = class_labels(failures)
+    lengths = input_lengths(failures.analysis)
     numbers = numeric_columns(failures.analysis)
     every = [Outputs(side, labels) for side in failures.variants]
     tried: list[Association] = []

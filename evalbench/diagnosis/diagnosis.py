@@ -35,7 +35,9 @@ class Diagnosis(Printable, AnalysisOutput):
 
     def __init__(self, diagnosed: Diagnosed, themes: Themes | None = None, threshold: float | None = None) -> None:
         self._threshold = threshold
-        self._diagnosed, self._themes, self._analysis = diagnosed, themes, diagnosed.failures.analysis
+        self._diagnosed = diagnosed
+        self._themes = themes
+        self._analysis = diagnosed.failures.analysis
         self.notes = [*diagnosed.notes, *(themes.notes if themes else ())]
         """What counts as a failure, what was left out, and what the themes cost."""
 

@@ -61,7 +61,8 @@ class Room(NamedTuple):
     tokens: int | None
 
 
-_HOSTED, _SMALL = Room(100, 6, 6000, None), Room(24, 4, 800, 60)
+_HOSTED = Room(100, 6, 6000, None)
+_SMALL = Room(24, 4, 800, 60)
 
 
 class Theme(NamedTuple):
@@ -105,7 +106,8 @@ class Themes:
         )
 
     def judge(self, finding: Finding, model: str | Model | None) -> judge:
-        theme, failures = self.findings[finding], self.diagnosed.failures
+        theme = self.findings[finding]
+        failures = self.diagnosed.failures
         inputs = self._results.inputs_of(self._results.trials[finding.trials[0]].variant)
         state = [*inputs, *(["expected"] if failures.expected else []), "output"]
         state += ["tool_calls"] if any(self._results.trials[at].tool_calls for at in finding.trials) else []
@@ -214,7 +216,8 @@ class Themes:
         return defaultdict(lambda: SharedText([]), {name: SharedText(own) for name, own in texts.items()})
 
     def _own_evidence(self, position: int) -> dict[str, Any]:
-        results, failures = self._results, self.diagnosed.failures
+        results = self._results
+        failures = self.diagnosed.failures
         trial = results.trials[position]
         row = results.cases.rows[trial.case]
         evidence = {f"input {name}": row[name] for name in results.inputs_of(trial.variant)} | {
@@ -226,7 +229,8 @@ class Themes:
         return {name: value for name, value in evidence.items() if value is not None}
 
     def _better_output(self, position: int) -> Any:
-        results, failures = self._results, self.diagnosed.failures
+        results = self._results
+        failures = self.diagnosed.failures
         if failures.baselines is None:
             return None
         trial = results.trials[position]

@@ -11,7 +11,10 @@ from evalbench.diagnosis.findings.finding import Finding
 from evalbench.display.assets import render
 from evalbench.display.conversations import preview
 
-_MOST_FINDINGS, _MOST_EXAMPLES, _MOST_VARIANTS, _WIDTH = 20, 3, 6, 100
+_MOST_FINDINGS = 20
+_MOST_EXAMPLES = 3
+_MOST_VARIANTS = 6
+_WIDTH = 100
 
 
 def diagnosis_html(diagnosed: Diagnosed, notes: Sequence[str]) -> str:
@@ -53,7 +56,8 @@ def _label(diagnosed: Diagnosed, finding: Finding) -> str:
 
 
 def _remarks(diagnosed: Diagnosed) -> Iterator[str]:
-    findings, names = diagnosed.findings, diagnosed.failures.analysis.results.variant_names
+    findings = diagnosed.findings
+    names = diagnosed.failures.analysis.results.variant_names
     if len(findings) > _MOST_FINDINGS:
         yield f".df has {count(len(findings) - _MOST_FINDINGS, 'more finding')}."
     rest = diagnosed.unexplained
@@ -70,7 +74,8 @@ def _remarks(diagnosed: Diagnosed) -> Iterator[str]:
 def _examples(diagnosed: Diagnosed, finding: Finding) -> list[dict[str, str]]:
     """From different cases. Of a long text it shows both ends, since the end is where replies go wrong."""
     failures = diagnosed.failures
-    results, cases = failures.analysis.results, failures.analysis.results.cases
+    results = failures.analysis.results
+    cases = failures.analysis.results.cases
     trials = {results.trials[at].case: results.trials[at] for at in finding.trials[:100][::-1]}
     examples = []
     for case in sorted(trials)[:_MOST_EXAMPLES]:

@@ -103,7 +103,9 @@ class Display:
     @cached_property
     def layout(self) -> Json:
         """All that the table needs apart from its rows. `table/types.d.ts` describes it."""
-        analysis, cases, view = self.analysis, self.analysis.results.cases, asdict(self.overview)
+        analysis = self.analysis
+        cases = self.analysis.results.cases
+        view = asdict(self.overview)
         for row in view["rows"]:
             row["source"] = shorten(row["source"], _LONGEST_SOURCE)
         del view["contrast"]
@@ -208,7 +210,8 @@ class Display:
 
     def _counted_queries(self) -> Iterator[tuple[int, Query]]:
         """Each baseline, score and variant; each facet in the first view; and where alerts and findings lead."""
-        first, named = self.first_query, {facet.label: facet.name for facet in self.traits.facets if facet.column}
+        first = self.first_query
+        named = {facet.label: facet.name for facet in self.traits.facets if facet.column}
         for at, one in enumerate(self.contrasts):
             for score in dict.fromkeys([first.score, *(score.name for score in self.analysis.directed)]):
                 yield from ((at, Query(one.baselines, score, variant)) for variant in self._variant_choices)
@@ -235,11 +238,13 @@ class Display:
         traits = self.traits.of_cases(telling[: max(room, 0) // (_LEAST_BYTES_OF_A_TRIAL * variants * repeats)])
         limits = [(max(room, 2), sys.maxsize), (2_000, sys.maxsize), (200, sys.maxsize)]
         for attempt, (longest, most) in enumerate([*limits, (200, _MOST_SPANS_WHEN_SHORT_OF_ROOM)]):
-            rows, left = self.rows(longest, most), room
+            rows = self.rows(longest, most)
+            left = room
             cases: list[Json] = []
             pool: list[Any] = []
             for position, own in zip(telling, traits, strict=False):
-                case, added = rows.case(position, own), rows.pool.entries[len(pool) :]
+                case = rows.case(position, own)
+                added = rows.pool.entries[len(pool) :]
                 if (left := left - _stored_size(inline_json([case, added]))) < 0:
                     break
                 cases.append(case)
@@ -252,7 +257,8 @@ class Display:
         """A header and a few rows, for where scripts do not run."""
         results = self.analysis.results
         columns = [*_telling_inputs(self.analysis)[:1], *filter(None, [results.cases.expected])]
-        focus, variants = self.first_query.variant, results.variant_names
+        focus = self.first_query.variant
+        variants = results.variant_names
         if focus is not None and focus in self.baselines:
             variants = [variants[self.baselines[focus]], variants[focus]]
         table = [[*columns, *variants]]

@@ -49,7 +49,8 @@ class Explorer(anywidget.AnyWidget):
 
         If any of these cases are ticked, it has only those. If a variant is chosen, it has that and its baseline.
         """
-        query, analysis = Query(**self.query), self._display.analysis
+        query = Query(**self.query)
+        analysis = self._display.analysis
         cases = self._display.selector.select(query, self._found(query))
         if (is_ticked := np.isin(cases, self.picked)).any():
             cases = cases[is_ticked]
@@ -68,9 +69,12 @@ class Explorer(anywidget.AnyWidget):
         return [searched_texts(analysis, case) for case in range(len(analysis.results.cases))]
 
     def _answer(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
-        display, query = self._display, Query(**message["query"])
-        found, rows = self._found(query), display.rows(_LONGEST_TEXT)
-        cases, counts = display.selector.select(query, found), display.selector.counts(query, found)
+        display = self._display
+        query = Query(**message["query"])
+        found = self._found(query)
+        rows = display.rows(_LONGEST_TEXT)
+        cases = display.selector.select(query, found)
+        counts = display.selector.counts(query, found)
         shown = cases[message["offset"] :][: message["limit"]].tolist()
         page = {
             "counts": counts,

@@ -17,14 +17,17 @@ class SavedExplorer:
 
     def __init__(self, display: Display, store: Path, run_ids: Sequence[str]) -> None:
         results = display.analysis.results
-        self._display, self._ids, self._variants = display, results.cases.ids, results.variant_names
+        self._display = display
+        self._ids = results.cases.ids
+        self._variants = results.variant_names
         self._states = WidgetStates(open_store(store), "explorer")
         compared = f" against {display.contrasts[0].label}" * display.explains_regressions
         self._name = " ".join(run_ids) + compared
 
     def load(self) -> tuple[Query, list[int]]:
         """The query and the ticked cases. What is no longer there goes back to its default."""
-        display, first = self._display, self._display.first_query
+        display = self._display
+        first = self._display.first_query
         if (state := self._states.get(self._name)) is None:
             return first, []
         query = replace(

@@ -42,7 +42,8 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     leader, *others = ranked
     tied = [one for one in others if one.tied_with_best]
     is_clear = leader.tied_with_best and bool(others) and not tied
-    name, figure = leader.mean.variant, number_range(leader.mean.mean, leader.mean.mean_at_best, is_rate=score.is_rate)
+    name = leader.mean.variant
+    figure = number_range(leader.mean.mean, leader.mean.mean_at_best, is_rate=score.is_rate)
     if is_clear and not any(analysis.error_gaps(score)[:, one.variant].any() for one in others):
         text = f"{name} is the best of {len(ranked)} variants on {score.name}, at {figure}."
         evidence = ["All the others are clearly worse."]

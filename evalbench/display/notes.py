@@ -16,7 +16,8 @@ from evalbench.core.results import Results
 
 def warnings(analysis: Analysis) -> Iterator[str]:
     results = analysis.results
-    table, failed = results.table, np.flatnonzero(results.table.has_status("failed"))
+    table = results.table
+    failed = np.flatnonzero(results.table.has_status("failed"))
     if len(failed):
         variants = np.flatnonzero(analysis.has_status("failed").any(axis=(0, 2)))
         where = f" of {results.variant_names[variants[0]]}" if len(variants) == 1 < len(results.variants) else ""
@@ -99,7 +100,8 @@ def gaps(results: Results) -> Iterator[str]:
 
 
 def spending(results: Results, usages: list[UsageRow]) -> str | None:
-    calls, cached = sum(usage.calls for usage in usages), sum(usage.cached_calls for usage in usages)
+    calls = sum(usage.calls for usage in usages)
+    cached = sum(usage.cached_calls for usage in usages)
     if not calls:
         return None
     split = f": {calls - cached:,} new, {cached:,} from the cache" if cached else ""

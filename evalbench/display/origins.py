@@ -48,7 +48,8 @@ def reopen(origin: dict[str, Any], store: Path) -> Analysis:
     """Without the scores that were added since. Raises `NotFound` if the store no longer has what was shown."""
     if not store.is_file():
         raise NotFound("its experiment is not in the store")
-    experiments, analyses = Experiments(open_store(store)), []
+    experiments = Experiments(open_store(store))
+    analyses = []
     for run in origin["runs"]:
         if experiments.find(run["id"]) is None:
             raise NotFound("its experiment is not in the store")

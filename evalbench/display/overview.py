@@ -122,7 +122,8 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
 
 
 def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
-    names, differences = analysis.results.variant_names, compare(analysis, baselines)
+    names = analysis.results.variant_names
+    differences = compare(analysis, baselines)
     headlines = {}
     for score in analysis.directed if baselines else ():
         lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score is score])
@@ -170,7 +171,8 @@ def _counts(mean: Mean) -> str:
 
 def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
     low, high = (number(end, is_rate=score.is_rate) for end in (mean.low, mean.high))
-    value, counts = number_range(mean.mean, mean.mean_at_best, is_rate=score.is_rate), _counts(mean)
+    value = number_range(mean.mean, mean.mean_at_best, is_rate=score.is_rate)
+    counts = _counts(mean)
     if math.isnan(mean.low):
         return Cell(value, "", counts, None)
     parts = (mean.low, mean.mean, mean.high)

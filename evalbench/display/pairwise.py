@@ -49,7 +49,8 @@ class Pairwise(Sheet):
         return self._summary(".")
 
     def _summary(self, error: str) -> list[str]:
-        (variant, baseline), lead = self._names, self._lead
+        (variant, baseline) = self._names
+        lead = self._lead
         claim = {"better": f"prefers {variant} to {baseline}", "worse": f"prefers {baseline} to {variant}"}
         sentences = [
             f"The judge {claim.get(self.verdict, f'has no clear preference between {variant} and {baseline}')}.",
@@ -64,8 +65,10 @@ class Pairwise(Sheet):
 
 
 def _pairs(analysis: Analysis, score: str, variant: str, baseline: str) -> pd.DataFrame:
-    results, column = analysis.results, analysis.scores[score]
-    ours, theirs = results.trials_of(variant), results.trials_of(baseline)
+    results = analysis.results
+    column = analysis.scores[score]
+    ours = results.trials_of(variant)
+    theirs = results.trials_of(baseline)
     positions = [results.position(trial.case, variant, trial.repeat) for trial in ours]
     scores = [column.scores[position] for position in positions]
     winners = [

@@ -19,8 +19,11 @@ class PlainView:
     """`replaces` goes on from a selector for the widget to the parts of it that give way. By default all do."""
 
     def __init__(self, widget: Any, message: str, replaces: str = "") -> None:
-        self._widget, self._message, self._replaces = widget, message, replaces
-        self._token, self.is_shown = f"evalbench-{secrets.token_hex(4)}", False
+        self._widget = widget
+        self._message = message
+        self._replaces = replaces
+        self._token = f"evalbench-{secrets.token_hex(4)}"
+        self.is_shown = False
         widget.add_class(self._token)
 
     def show(self, output: TableOutput | FixedOutput, text: str) -> None:
@@ -34,7 +37,8 @@ class PlainView:
         DisplayHandle(self._token).update(self._bundle(output), metadata=output._report_metadata(), raw=True)
 
     def _bundle(self, output: TableOutput | FixedOutput) -> dict[str, str]:
-        widget, plain = f".{self._token}", f"{self._token}-plain"
+        widget = f".{self._token}"
+        plain = f"{self._token}-plain"
         hidden = [
             f"body:has({widget}:not(.jupyter-widgets-disconnected)) .{plain}",
             f"{widget}.jupyter-widgets-disconnected{self._replaces}",

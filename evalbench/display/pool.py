@@ -23,7 +23,8 @@ class Pool:
 
     def __init__(self, longest: int, most: int) -> None:
         self.entries: list[Any] = []
-        self._longest, self._most = longest, most
+        self._longest = longest
+        self._most = most
         self._positions: dict[Hashable, int] = {}
 
     def add(self, value: Any) -> int | None:
@@ -42,7 +43,8 @@ class Pool:
 
     def add_conversation(self, messages: list[Message]) -> int | None:
         if (excess := len(messages) - self._most) > 0:
-            gap, half = Message("…", (Text(f"[… {excess:,} messages left out …]"),)), self._most // 2
+            gap = Message("…", (Text(f"[… {excess:,} messages left out …]"),))
+            half = self._most // 2
             messages = [*messages[:half], gap, *messages[-half:]]
         last = None
         for message in messages:

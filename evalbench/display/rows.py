@@ -24,7 +24,9 @@ class Rows:
     """
 
     def __init__(self, analysis: Analysis, preamble: tuple[str, str], longest: int, most: int = sys.maxsize) -> None:
-        self._analysis, self._most, self.pool = analysis, most, Pool(longest, most)
+        self._analysis = analysis
+        self._most = most
+        self.pool = Pool(longest, most)
         self._skipped = {preamble[0]: len(preamble[1])}
 
     def case(self, case: int, traits: dict[int, float]) -> Json:
@@ -89,7 +91,8 @@ def _positions(analysis: Analysis, case: int) -> list[range]:
 
 
 def _searched_parts(analysis: Analysis, position: int) -> Json:
-    trial, columns = analysis.results.trials[position], analysis.scores.values()
+    trial = analysis.results.trials[position]
+    columns = analysis.scores.values()
     scores = {column.name: column.scores[position] for column in columns}
     parts = (
         _text(trial.output, "assistant"),

@@ -26,7 +26,8 @@ class Sheet(Printable, Reportable):
 
     def _report_html(self, options: ReportOptions) -> str | None:
         if not options.hides(self._quotes()):
-            sentences, tables = list(self._sentences()), self._tables()
+            sentences = list(self._sentences())
+            tables = self._tables()
         elif sentences := list(self._sentences_without_data()):
             tables = {}
         else:

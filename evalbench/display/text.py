@@ -14,7 +14,8 @@ _MOST_OTHER_SCORES = 4
 
 def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
-    findings, board = sentences(view), view.leaderboard
+    findings = sentences(view)
+    board = view.leaderboard
     remarks = [*view.warnings, *filter(None, [view.spending])]
     parts = [
         one_line(f"{view.title}: {view.size}"),
@@ -46,7 +47,8 @@ def _table(view: Overview) -> Iterator[list[str]]:
     yield ["", "variant", "mean", "95% interval", "cases", "change" if compared else ""]
     for position, score in enumerate(view.scores):
         for variant, row in enumerate(view.rows):
-            cell, change = row.cells[position], view.contrast.changes[variant].get(score)
+            cell = row.cells[position]
+            change = view.contrast.changes[variant].get(score)
             verdict = f"{change.text}, {change.verdict}" if change else ""
             yield ["" if variant else score, row.variant, cell.value, cell.interval, cell.counts, verdict]
     for name in view.rows[0].usage:
@@ -63,7 +65,8 @@ def _ranked_table(view: Overview) -> Iterator[list[str]]:
     yield ["", "variant", view.scores[primary], "95% interval", "cases", *names, *view.rows[0].usage, ""]
     for place in view.places:
         row = view.rows[place.variant]
-        cell, rest = row.cells[primary], [row.cells[position].value for position in others]
+        cell = row.cells[primary]
+        rest = [row.cells[position].value for position in others]
         figures = [cell.value, cell.interval, cell.counts, *rest, *row.usage.values()]
         yield [str(place.rank or ""), row.variant, *figures, ", ".join(place.tags)]
 
@@ -72,7 +75,8 @@ def source_diff(results: Results, baselines: Baselines) -> str:
     """A unified diff of each variant's prompt or code, and its settings, against its baseline's."""
     lines: list[str] = []
     for variant, baseline in baselines.items():
-        old, new = results.variants[baseline], results.variants[variant]
+        old = results.variants[baseline]
+        new = results.variants[variant]
         lines += difflib.unified_diff(
             old.description.splitlines(), new.description.splitlines(), old.name, new.name, lineterm=""
         )

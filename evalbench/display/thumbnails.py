@@ -22,7 +22,8 @@ def _shrink(data: bytes, pixels: int) -> str | None:
     from PIL import Image, ImageOps
 
     with suppress(OSError, ValueError, Image.DecompressionBombError):
-        image, small = Image.open(io.BytesIO(data)), io.BytesIO()
+        image = Image.open(io.BytesIO(data))
+        small = io.BytesIO()
         image.draft(None, (pixels, pixels))
         (upright := with_8_bits(ImageOps.exif_transpose(image))).thumbnail((pixels, pixels))
         upright.convert("RGBA").save(small, "WEBP", quality=70)

@@ -19,7 +19,8 @@ def timeline(spans: Sequence[Span], pool: Pool, most: int) -> Json:
         if depth and span.parent is not None:
             totals[span.parent] = total_usage([totals[span.parent], totals[span.id]])
     times = [time for span in spans for time in (span.start, span.end) if time is not None]
-    first, last = min(times, default=0.0), max(times, default=0.0)
+    first = min(times, default=0.0)
+    last = max(times, default=0.0)
     return {
         "spans": [_row(span, totals[span.id], first, pool) | {"depth": depth} for span, depth in nested[:most]],
         "seconds": round(last - first, 6),
@@ -31,7 +32,8 @@ def timeline(spans: Sequence[Span], pool: Pool, most: int) -> Json:
 def usage_figures(usage: Usage | None) -> list[str]:
     if usage is None:
         return []
-    given, written = usage.input_tokens, usage.output_tokens
+    given = usage.input_tokens
+    written = usage.output_tokens
     tokens = [] if given is None or written is None else [f"{given + written:,.0f} tokens"]
     return [*tokens, *([dollars(usage.cost)] if usage.cost else [])]
 
@@ -41,10 +43,12 @@ def waiting(seconds: float) -> list[str]:
 
 
 def _depth_first(spans: Sequence[Span]) -> list[tuple[Span, int]]:
-    known, children = {span.id for span in spans}, defaultdict(list)
+    known = {span.id for span in spans}
+    children = defaultdict(list)
     for span in reversed(spans):
         children[span.parent if span.parent in known else None].append(span)
-    nested, stack = [], [(span, 0) for span in children[None]]
+    nested = []
+    stack = [(span, 0) for span in children[None]]
     while stack:
         span, depth = stack.pop()
         nested.append((span, depth))
@@ -53,7 +57,8 @@ def _depth_first(spans: Sequence[Span]) -> list[tuple[Span, int]]:
 
 
 def _row(span: Span, total: Usage | None, first: float, pool: Pool) -> Json:
-    usage, waited = span.usage, waiting(span.wait)
+    usage = span.usage
+    waited = waiting(span.wait)
     has_counts = usage is not None and usage.input_tokens is not None and usage.output_tokens is not None
     row = {
         "kind": "logged" if span.is_logged else span.kind,

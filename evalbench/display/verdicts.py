@@ -25,8 +25,10 @@ def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Dif
 
 
 def claim(analysis: Analysis, one: Difference) -> str:
-    names, score = analysis.results.variant_names, one.score.name
-    variant, baseline = names[one.variant], names[one.baseline]
+    names = analysis.results.variant_names
+    score = one.score.name
+    variant = names[one.variant]
+    baseline = names[one.baseline]
     if one.verdict == "unclear":
         return f"It is unclear whether {variant} is better or worse than {baseline} on {score}."
     return f"{variant} is {one.verdict} than {baseline} on {score}."

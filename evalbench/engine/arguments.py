@@ -47,7 +47,8 @@ def about_the_trial(cases: Cases, scorers: Sequence[ScorerInfo]) -> dict[str, So
 
 def conventional(cases: Cases) -> dict[str, Source]:
     """Names that scorers use by convention. A data column of the same name wins over these."""
-    inputs, expected = columns(cases.inputs), cases.expected
+    inputs = columns(cases.inputs)
+    expected = cases.expected
 
     def reference(row: Case, trial: Trial) -> dict[str, Any]:
         return {} if expected is None else _as_dict(expected, row[expected])

@@ -115,7 +115,8 @@ def bind_scorer(
     function: Callable[..., Any], wanted: Parameters, cases: Cases, who: str, scorers: Sequence[ScorerInfo]
 ) -> Bound:
     """`scorers` are those whose scores this one may ask for."""
-    ours, fallbacks = arguments.about_the_trial(cases, scorers), arguments.conventional(cases)
+    ours = arguments.about_the_trial(cases, scorers)
+    fallbacks = arguments.conventional(cases)
     if _library_of(function) == "openevals":
         ours |= arguments.unwrapped(cases)
     bound = Bound(function, {}, wanted.positional)

@@ -49,7 +49,8 @@ class Cluster:
             ) from None
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise UsageError(f"executor is a dask.distributed.Client that is not asynchronous, not {client!r}.")
-        self._client, self._pickles = client, {}
+        self._client = client
+        self._pickles = {}
         for name, function in functions:
             try:
                 self._pickles[id(function)] = cloudpickle.dumps(function)
@@ -134,7 +135,8 @@ class _CallersRun:
     def __init__(self, channel: str, *, is_cached: bool) -> None:
         from distributed import get_client
 
-        self.location, self._client = channel, get_client()
+        self.location = channel
+        self._client = get_client()
         self.context = RunContext(self if is_cached else None, on_payment=self._pay)
 
     def key_for(self, request: str, case: str) -> str:
@@ -164,7 +166,8 @@ class _CallersRun:
 
 def _work(pickled_function: bytes, pickled_order: bytes) -> bytes:
     """On a worker. The clock and the timeout start here, so waiting for a worker counts for neither."""
-    function, order = _load(pickled_function), pickle.loads(pickled_order)
+    function = _load(pickled_function)
+    order = pickle.loads(pickled_order)
     trace = Trace(_CallersRun(order.channel, is_cached=order.is_cached).context, order.origin, order.timeout)
     value, error = _worker_loop.submit(_call(partial(function, *order.args, **order.keywords), trace)).result()
     try:

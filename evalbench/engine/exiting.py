@@ -39,7 +39,8 @@ def _is_exiting() -> bool:
 
 
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
-    errors, seen = [error], set()
+    errors = [error]
+    seen = set()
     while errors:
         if (error := errors.pop()) is not None and id(error) not in seen:
             seen.add(id(error))

@@ -43,7 +43,8 @@ class Forecast:
 class Forecaster:
     def __init__(self, plan: Plan, database: Database) -> None:
         plan.check()
-        self._plan, self._planned = plan, set[str]()
+        self._plan = plan
+        self._planned = set[str]()
         self._cache = Replies(database, plan.cases.ids, is_dry_run=True) if plan.settings.cache else None
         self._judges = [
             (one.bound, inner, Forecast("scorer", one.name))

@@ -40,7 +40,8 @@ def reachable_from(value: Any) -> tuple[list[str], list[FunctionType]]:
     settings = settings_of(value)
     waiting = deque(item for name, item in _attributes(value).items() if name not in settings)
     seen = {id(one): one for one in (value, *settings.values())}
-    texts, functions = set(), []
+    texts = set()
+    functions = []
     while waiting and len(seen) < _MOST_VALUES_SEARCHED:
         one = waiting.popleft()
         if id(one) in seen:

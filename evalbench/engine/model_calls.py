@@ -36,7 +36,8 @@ class ModelCalls:
         self, name: str, database: Database, settings: Settings, experiment: str | None = None, role: Role = "scorer"
     ) -> None:
         require_sync_context()
-        self.name, self.settings = name, settings
+        self.name = name
+        self.settings = settings
         self.paid: list[Usage] = []
         self.cached_calls = 0
         self.origin = partial(Origin, role, name, name if settings.cache else experiment)
@@ -75,15 +76,19 @@ class _CallRunner(Runner):
     ) -> None:
         super().__init__(calls.context, listener)
         self.outcomes: dict[int, CallOutcome] = {}
-        self._calls, self._title, self._functions = calls, title, functions
+        self._calls = calls
+        self._title = title
+        self._functions = functions
         self._began = monotonic()
-        self._earlier_payments, self._earlier_hits = len(calls.paid), calls.cached_calls
+        self._earlier_payments = len(calls.paid)
+        self._earlier_hits = calls.cached_calls
 
     def advice(self) -> str:
         return "The replies so far are in the cache, so going on does not pay for them again."
 
     async def _work(self, caller: Caller) -> None:
-        calls, waiting = self._calls, enumerate(self._functions)
+        calls = self._calls
+        waiting = enumerate(self._functions)
 
         async def worker() -> None:
             for position, function in waiting:

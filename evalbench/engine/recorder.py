@@ -38,7 +38,8 @@ class Recorder:
     """
 
     def __init__(self, plan: Plan, database: Database, notice: Callable[[str], None]) -> None:
-        self._notice, self._run = notice, secrets.token_hex(6)
+        self._notice = notice
+        self._run = secrets.token_hex(6)
         self._uncommitted: list[EncodedTrial] = []
         self._unsaved: dict[str, list[Trial]] = defaultdict(list)
         self._objects = dict(plan.objects)
@@ -129,7 +130,8 @@ class Recorder:
             self.saved.database.sync()
 
     def _open(self, plan: Plan, experiments: Experiments) -> tuple[Plan, SavedExperiment, Results]:
-        settings, commit = plan.settings, current_commit() if plan.tasks else None
+        settings = plan.settings
+        commit = current_commit() if plan.tasks else None
         # In one transaction, so that of two processes that resume the same name only one starts it.
         with experiments.database.transaction():
             found = settings.experiment
@@ -166,7 +168,8 @@ class Recorder:
             writer.save_header(self.before)
 
     def _replace_scorers(self) -> None:
-        old_table, new_table = self.saved.load().table, self.saved.load(self._being_replaced).table
+        old_table = self.saved.load().table
+        new_table = self.saved.load(self._being_replaced).table
         for scorer in self._being_replaced:
             had_a_score = np.flatnonzero(old_table.results_of(scorer.name).flags(_is_complete))
             new = new_table.results_of(scorer.name).take(had_a_score)

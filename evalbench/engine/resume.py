@@ -71,7 +71,8 @@ def _as_saved(saved: Results, earlier: Cases, cases: Cases) -> Cases:
     matches = match_cases(cases, earlier, key)
     if all(match is None for match in matches):
         raise _refusal(saved, "the data has none of its cases")
-    taken, ids = set(earlier.ids), []
+    taken = set(earlier.ids)
+    ids = []
     for match, own in zip(matches, cases.ids, strict=True):
         ids.append(unique(own, taken) if match is None else earlier.ids[match])
         taken.add(ids[-1])

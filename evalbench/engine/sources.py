@@ -44,7 +44,8 @@ def _lambda_source(code: CodeType) -> str:
     )
     for node in on_that_line:
         body = node.body
-        first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+        first = (body.lineno, body.col_offset)
+        last = (body.end_lineno or 0, body.end_col_offset or 0)
         if any(first <= start <= last for start in starts):
             return ast.get_source_segment(text, node) or ast.unparse(node)
     raise ValueError("the file has changed since the lambda was made")

@@ -202,7 +202,8 @@ class TrialRunner(Runner):
         try:
             async with asyncio.TaskGroup() as group:
                 if (budget := self.context.budget) is not None:
-                    trials, turn = chain(to_score, to_run), asyncio.Lock()
+                    trials = chain(to_score, to_run)
+                    turn = asyncio.Lock()
                     for _ in workers:
                         group.create_task(self._work_within(budget, trials, turn))
                     return
@@ -242,7 +243,8 @@ class TrialRunner(Runner):
                         await reservation.enter_async_context(budget.reserve(kind, is_call=False))
                 if self.context.stopping:
                     return
-                usages, paid = list[Usage | None](), 0.0
+                usages: list[Usage | None] = []
+                paid = 0.0
                 if not trial.finished:
                     trial, paid = await self._run_task(trial)
                     usages += [trial.usage, trial.user_usage]

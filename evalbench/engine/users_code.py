@@ -74,7 +74,8 @@ def _imported_code(steps: list[dis.Instruction], package: str | None, seen: set[
     for at, step in enumerate(steps):
         if step.opname != "IMPORT_NAME":
             continue
-        module, members = "." * steps[at - 2].argval + step.argval, steps[at - 1].argval or ()
+        module = "." * steps[at - 2].argval + step.argval
+        members = steps[at - 1].argval or ()
         for name in (module, *(f"{module.removesuffix('.')}.{member}" for member in members)):
             if (path := _users_file(name, package)) and path not in seen:
                 seen.add(path)

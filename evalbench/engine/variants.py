@@ -43,13 +43,17 @@ def recorded_columns(tasks: Mapping[str, Any]) -> list[str]:
 
 class Variant:
     def __init__(self, name: str, task: Any, cases: Cases) -> None:
-        self.name, self.task, self._axes = str(name), task, dict(name.axes if isinstance(name, GridName) else {})
+        self.name = str(name)
+        self.task = task
+        self._axes = dict(name.axes if isinstance(name, GridName) else {})
         self.is_timed = not (isinstance(task, Task) and task.replays)
         if isinstance(task, Task):
             optional = [RECORDED_ERROR] if task.replays and RECORDED_ERROR in cases.columns else []
-            function, wanted = task.run, Parameters(list(task.variables), optional, finds_input=task.finds_input)
+            function = task.run
+            wanted = Parameters(list(task.variables), optional, finds_input=task.finds_input)
         else:
-            function, wanted = task, Parameters.of(task)
+            function = task
+            wanted = Parameters.of(task)
         self.bound = bind_task(function, wanted, cases, f"The task {name!r}")
 
     @cached_property

@@ -44,7 +44,9 @@ class Comparison(Viewable):
         store: Path | None = None,
         runs: Sequence[Results] = (),
     ) -> None:
-        self._analysis, self._baselines, self._store = analysis, baselines, store
+        self._analysis = analysis
+        self._baselines = baselines
+        self._store = store
         self._compared = runs
         self.notes = list(notes)
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
@@ -118,7 +120,8 @@ class Comparison(Viewable):
             by: The columns to group by. By default, every column of short values that repeat.
             all: Give every group, whatever its verdict.
         """
-        analysis, cases = self._analysis, self._analysis.results.cases
+        analysis = self._analysis
+        cases = self._analysis.results.cases
         named = [require_column(name, cases.columns, "by=") for name in ([by] if isinstance(by, str) else by or ())]
         groups = find_groups(cases, named) if named else analysis.groups
         found = scan(analysis, analysis.score(score), self._baselines, groups)
@@ -134,7 +137,8 @@ class Comparison(Viewable):
         return self._compared or super()._runs
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
-        analysis, baselines = self._analysis, self._baselines
+        analysis = self._analysis
+        baselines = self._baselines
         numeric = analysis.directed_score(score)
         if numeric.is_custom_metric:
             raise UsageError(f"{numeric.name!r} is a figure of all the cases, and says nothing of one. Name a score.")

@@ -419,7 +419,8 @@ class Experiment(StoredResults, Viewable):
             name: The score that will hold the labels. Each question needs its own.
             columns: The data columns to include, as for `to_html`.
         """
-        shown, target = self._shared_display(columns), Path(path).expanduser()
+        shown = self._shared_display(columns)
+        target = Path(path).expanduser()
         write_workbook(
             self, shown, target, question, sample=sample, trials=trials, blind=blind, labels=labels, name=name
         )
@@ -481,7 +482,8 @@ class Experiment(StoredResults, Viewable):
         from evalbench.connectors.langsmith.upload import Upload
 
         shared = self._shared_display(columns, code=code).analysis.results
-        service, database = LangSmith(api_key, api_url), open_store(self._store)
+        service = LangSmith(api_key, api_url)
+        database = open_store(self._store)
         upload = Upload(service, self._analysis, shared, database, progress_listener(progress), extend_retention)
         return upload.send(project, dataset)
 

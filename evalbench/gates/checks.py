@@ -85,9 +85,11 @@ def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[Num
 
 
 def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float | None) -> Iterator[Check]:
-    names, primary = analysis.results.variant_names, analysis.score(None)
+    names = analysis.results.variant_names
+    primary = analysis.score(None)
     for one in compare(analysis, baselines):
-        score, who = one.score, f"{names[one.variant]}: {one.score.name}"
+        score = one.score
+        who = f"{names[one.variant]}: {one.score.name}"
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
         regressed = "" if score.is_custom_metric else f", {one.regressed} regressed"
         evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"

@@ -75,7 +75,8 @@ def gate(
     if own_baseline is not None:
         against_baseline += _baseline_checks(analysis, dict.fromkeys(gated, own_baseline), max_drop, allow_gaps)
     elif isinstance(baseline, StoredResults):
-        paired, offset = pair([baseline._analysis, analysis], None), len(baseline._results.variants)
+        paired = pair([baseline._analysis, analysis], None)
+        offset = len(baseline._results.variants)
         names = paired.analysis.results.variant_names[offset:]  # Every line calls a variant what `compare` does.
         notes = paired.notes
         if not allow_gaps:

@@ -68,5 +68,6 @@ def corrected_mean(
     # One pseudo-observation of a disagreement, since a few labels can miss a judge's mistakes altogether.
     residual_variance = (residuals.average((residuals.values - residuals.mean) ** 2) * size + span**2) / (size - 1)
     stderr = math.sqrt(residual_variance / size + (slope * judged.stderr) ** 2)
-    mean, margin = residuals.mean + slope * judged.mean, float(stdtrit(size - 2, 1 - ALPHA / 2)) * stderr
+    mean = residuals.mean + slope * judged.mean
+    margin = float(stdtrit(size - 2, 1 - ALPHA / 2)) * stderr
     return mean, (mean - margin, mean + margin)

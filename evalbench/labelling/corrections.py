@@ -17,7 +17,8 @@ from evalbench.errors import UsageError
 
 def corrected_data(analysis: Analysis, name: str, data: Cases | None = None) -> pd.DataFrame:
     """`data` is what the experiment's cases were taken from, if they are only a part of it."""
-    corrections, cases = _corrections(analysis, name), analysis.results.cases
+    corrections = _corrections(analysis, name)
+    cases = analysis.results.cases
     if data is not None:
         inputs = set(cases.inputs) & set(data.inputs)
         own = digests(cases.rows, inputs)

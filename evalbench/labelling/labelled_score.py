@@ -42,10 +42,12 @@ class Labelled:
     """
 
     def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
-        labels, saved = align_labels(analysis, source), _saved_labels(analysis, source)
+        labels = align_labels(analysis, source)
+        saved = _saved_labels(analysis, source)
         self.saved_name = saved
         self._sample = None if saved is None else analysis.label_samples[saved]
-        self.analysis, self.column = analysis, analysis.scores[require(score, analysis.scores, "score")]
+        self.analysis = analysis
+        self.column = analysis.scores[require(score, analysis.scores, "score")]
         trials = analysis.results.trials
         self.positions = [
             at for at in sorted(labels) if trials[at].status == "ok" and self.column.values[at] is not None
@@ -68,7 +70,8 @@ class Labelled:
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
     def agreement(self, weights: Floats) -> Agreement:
-        people, judge = self.verdicts["people"].to_numpy(), self.verdicts["judge"].to_numpy()
+        people = self.verdicts["people"].to_numpy()
+        judge = self.verdicts["judge"].to_numpy()
         shares = [pd.Series(weights / weights.sum()).groupby(said).sum() for said in (people, judge)]
         agreed = Units.of(np.where(weights > 0, people == judge, np.nan), self.units, weights)
         return Agreement(agreed.mean, *wilson(agreed.mean, agreed.effective_size), float((shares[0] * shares[1]).sum()))
@@ -133,14 +136,18 @@ class Labelled:
         return float(np.mean([np.var(values, ddof=1) for values in repeated]))
 
     def _estimate(self, variant: int) -> tuple[float, ...]:
-        analysis, (lowest, highest) = self.analysis, self.extremes
-        numbers, failed = self.column.numbers[:, variant], analysis.has_status("failed")[:, variant]
+        analysis = self.analysis
+        (lowest, highest) = self.extremes
+        numbers = self.column.numbers[:, variant]
+        failed = analysis.has_status("failed")[:, variant]
         own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & (self.weights > 0)
         judged = Units.of(average_repeats(np.where(failed, np.nan, numbers)), analysis.clusters)
         units = self._cases if analysis.clusters is None else self.units
         alone = Units.of(self.values[own], units[own], self.weights[own])
         size = alone.effective_size if len(alone) else 0
-        scores, values, weights = self.scores[own], self.values[own], self.weights[own]
+        scores = self.scores[own]
+        values = self.values[own]
+        weights = self.weights[own]
         corrected, interval = corrected_mean(judged, scores, values, weights, size, highest - lowest)
         # A failed trial is the worst by anyone's judgement, so it needs no label.
         worst = Units.of(numbers[failed])
@@ -162,7 +169,8 @@ class Labelled:
         return with_unknown_share(interval, int(self.column.broken[:, variant].sum()) / max(outputs, 1), self.extremes)
 
     def _as_number(self, label: Any) -> float:
-        text, (lowest, highest) = tidy(label, ignore_case=True), self.extremes
+        text = tidy(label, ignore_case=True)
+        (lowest, highest) = self.extremes
         with suppress(ValueError):
             if lowest <= float(text) <= highest:
                 return float(text)

@@ -40,7 +40,9 @@ class Labeller(Panel):
     """The labelling panel. Get one from `label`."""
 
     def __init__(self, sample: LabelSample, labels: dict[str, Any], columns: list[str]) -> None:
-        self._sample, self._labels, self._columns = sample, labels, columns
+        self._sample = sample
+        self._labels = labels
+        self._columns = columns
         self._controls = _LabellerControls()
         self._problems: dict[int, str] = {}
         self._page: int | None = None
@@ -64,9 +66,11 @@ class Labeller(Panel):
         self._update_plain_view()
 
     def _show(self, place: int, answered: str | None) -> None:
-        indexes, page = range(len(self._sample.trials)), place // _PAGE
+        indexes = range(len(self._sample.trials))
+        page = place // _PAGE
         if page != self._page:
-            pool, first = Pool(sys.maxsize, sys.maxsize), max(page - 1, 0) * _PAGE
+            pool = Pool(sys.maxsize, sys.maxsize)
+            first = max(page - 1, 0) * _PAGE
             items = [self._item(index, pool) for index in indexes[first : (page + 2) * _PAGE]]
             self._page = page
             self._controls.show(outputs={"first": first, "items": items, "pool": pool.entries})
@@ -88,7 +92,8 @@ class Labeller(Panel):
         return {name: text for name, text in parts.items() if text}
 
     def _plain_output(self) -> FixedOutput:
-        marks, question = self._controls.saved["marks"], escape(self._sample.question.source)
+        marks = self._controls.saved["marks"]
+        question = escape(self._sample.question.source)
         return FixedOutput(
             f"<p>{question} {sum('label' in mark for mark in marks):,} of {len(marks):,} labels are saved.</p>"
         )

@@ -51,7 +51,8 @@ def write_workbook(
     is_blind = sample is not None if blind is None else blind
     ran = (position for position, trial in enumerate(results.trials) if trial.status != "not_run")
     chosen = set(ran) if trials is None else positions_of(results, trials)
-    positions, chances = sorted(chosen), None
+    positions = sorted(chosen)
+    chances = None
     if sample is not None or is_blind:
         order = random_order(results)
         positions = [min(own) for own in map(chosen.intersection, order) if own][:sample]
@@ -103,14 +104,16 @@ class _Workbook:
         ]
         if self.is_blind:  # An experiment's name often holds its variants'.
             return Summary(f"{count(len(self.positions), 'output')} to review", task)
-        view, table = self.display.overview, summary(self.display.analysis).drop(columns="stderr")
+        view = self.display.overview
+        table = summary(self.display.analysis).drop(columns="stderr")
         table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
         findings = [one.sentence for one in self.display.why[1]]
         said = [*sentences(view), *findings, *view.warnings, *task]
         return Summary(f"{view.title}: {view.size}", said, [list(table.columns), *table.to_numpy().tolist()])
 
     def _columns(self) -> dict[str, list[Value]]:
-        results, size = self.display.analysis.results, len(self.positions)
+        results = self.display.analysis.results
+        size = len(self.positions)
         trials = [results.trials[position] for position in self.positions]
         ours: dict[str, list[Value]] = {}
         if not self.is_blind and len(results.variants) > 1:
@@ -178,7 +181,8 @@ class AddedLabels(Sheet):
     def __init__(self, returned: Returned, name: str) -> None:
         self.added = sum(one.value is not None for one in returned.answers)
         self.noted = len(returned.answers) - self.added
-        self.blank, self._name = returned.blank, name
+        self.blank = returned.blank
+        self._name = name
         self._repeated = returned.repeated
         self._changed = sum(_replaces(one, name) for one in returned.answers)
         self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)

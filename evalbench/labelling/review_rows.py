@@ -28,8 +28,13 @@ from evalbench.labelling.workbook import cell_text
 from evalbench.metrics.labels import label_key
 from evalbench.store.labels import Label
 
-LABEL, NOTE, CORRECTION, OUTPUT = "label", "note", "right answer", "output"
-QUESTION, CHOICES, ROW_ID = "label question", "label choices", "row id"
+LABEL = "label"
+NOTE = "note"
+CORRECTION = "right answer"
+OUTPUT = "output"
+QUESTION = "label question"
+CHOICES = "label choices"
+ROW_ID = "row id"
 BETWEEN_CHOICES = " / "
 PASS_OR_FAIL = ("pass", "fail")
 
@@ -86,7 +91,8 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
     choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
-    finder, checker = _Finder(results), _RowCheck(results, table)
+    finder = _Finder(results)
+    checker = _RowCheck(results, table)
     by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
     for number, row in enumerate(rows, 2):
         if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
@@ -95,7 +101,8 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
         try:
             trial = finder.find(row)
             checker.check(number - 2, trial)
-            value, is_random = _value(row[LABEL], choices), row[ROW_ID].startswith("r")
+            value = _value(row[LABEL], choices)
+            is_random = row[ROW_ID].startswith("r")
             answer = Label(trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
             by_output[trial.case, trial.output_hash][number] = answer
         except _NoMatch as problem:
@@ -219,7 +226,8 @@ def _agreed(answers: list[Label]) -> Label | None:
 
 def _is_same_text(cell: str, written: str) -> bool:
     """Saving as CSV turns each character that the encoding lacks into "?", or two of them."""
-    theirs, ours = _plain_cell(cell), _plain_cell(written)
+    theirs = _plain_cell(cell)
+    ours = _plain_cell(written)
     if theirs == ours or "?" not in theirs:
         return theirs == ours
     doubled = "".join(letter * 2 if ord(letter) > 0xFFFF else letter for letter in ours)

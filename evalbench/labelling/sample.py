@@ -57,7 +57,9 @@ class LabelSample:
 
     def change(self, index: int, **parts: Any) -> None:
         """Sets the `value`, `note` or `correction`, and keeps the other parts as the store has them now."""
-        database, key, experiment = self._saved.database, self._saved.key, self._experiment
+        database = self._saved.database
+        key = self._saved.key
+        experiment = self._experiment
         with database.transaction():
             self.results = with_labels(database, key, self.results)
             save_labels(database, key, self.results, self.question, [self.get(index)._replace(**parts)])

@@ -69,10 +69,12 @@ class _Formats:
     def __init__(self, book: Any) -> None:
         # The quote prefix keeps "=1+1" text even if someone edits the cell.
         text = {"text_wrap": True, "valign": "top", "quote_prefix": True}
-        self.text, self.title = book.add_format(text), book.add_format({"bold": True, "font_size": 14})
+        self.text = book.add_format(text)
+        self.title = book.add_format({"bold": True, "font_size": 14})
         self.header = book.add_format(text | {"bold": True, "bg_color": "#E8ECF2", "bottom": 1})
         place = {"valign": "top", "align": "left"}
-        self.plain, self.decimal = book.add_format(place), book.add_format(place | {"num_format": "0.000"})
+        self.plain = book.add_format(place)
+        self.decimal = book.add_format(place | {"num_format": "0.000"})
         box = {"bg_color": "#FFF9E0", "border": 1, "border_color": "#D9D9D9"}
         self.to_fill_in = book.add_format({"text_wrap": True, "valign": "top", "num_format": "@"} | box)
 

@@ -49,7 +49,9 @@ class auc(OutputMetric):
 
 class _Ranking(Estimator):
     def __init__(self, labels: Any, positive: str, answers: list[float | None]) -> None:
-        self.applies, self._is_positive, self._numbers = labels != "", labels == positive, np.array(answers, float)
+        self.applies = labels != ""
+        self._is_positive = labels == positive
+        self._numbers = np.array(answers, float)
 
     def estimate(self, sample: Sample) -> Bootstrapped:
         is_positive, ranks, counts = self._ranked(sample)
@@ -61,8 +63,10 @@ class _Ranking(Estimator):
             bins = (ratio(counts, counts.sum(axis=1, keepdims=True)).mean(axis=0).cumsum() * _BINS).astype(int)
         size = int(bins[-1]) + 3
         sums = sample.histogram(is_positive * size + bins[ranks] + 1, 2 * size)
-        cases, ends = unseen(2, 0.3) * sample.unit_size, np.eye(2 * size)
-        low, high = cases @ ends[[size - 1, size]], cases @ ends[[0, -1]]
+        cases = unseen(2, 0.3) * sample.unit_size
+        ends = np.eye(2 * size)
+        low = cases @ ends[[size - 1, size]]
+        high = cases @ ends[[0, -1]]
         binned = sample.bootstrap(sums, _area, low, high)
         shift = (value := float(_area(counts.ravel()))) - binned.value
         return Bootstrapped(value, binned.lows + shift, binned.highs + shift)
@@ -75,7 +79,8 @@ class _Ranking(Estimator):
 
     def _ranked(self, sample: Sample) -> tuple[Any, Any, Floats]:
         """Each trial's class and rank, and the weight of (negatives, positives) × ranks."""
-        is_positive, numbers = self._is_positive[sample.trials], self._numbers[sample.trials]
+        is_positive = self._is_positive[sample.trials]
+        numbers = self._numbers[sample.trials]
         fill = np.where((sample.fill == ANSWERED) & np.isnan(numbers), LOWEST, sample.fill)
         numbers = np.where(fill == ANSWERED, numbers, np.where((fill > 0) == is_positive, np.inf, -np.inf))
         distinct, ranks = np.unique(numbers, return_inverse=True)

@@ -126,7 +126,8 @@ class ClassCounts(Estimator):
     def __init__(self, metric: Classification, recorded: Recorded) -> None:
         expected = [as_structure(value) for value in metric.expected_in(recorded.cases)]
         known = [value for value in expected if value is not None]
-        self._metric, self.applies = metric, recorded.per_trial([value is not None for value in expected])
+        self._metric = metric
+        self.applies = recorded.per_trial([value is not None for value in expected])
         self._is_multilabel = metric.is_multilabel(known)
         self._is_indicator = self._is_multilabel and are_indicators(known)
         self._read_text = cache(self._read)
@@ -141,8 +142,11 @@ class ClassCounts(Estimator):
         self._hits = self._truth.multiply(self._guesses).tocsr()
 
     def estimate(self, sample: Sample) -> Bootstrapped:
-        metric, truth, is_answered = self._metric, self._truth[sample.trials], sample.fill == ANSWERED
-        support, ideal = sample.sums(truth), sample.sums(truth, sample.fill == HIGHEST)
+        metric = self._metric
+        truth = self._truth[sample.trials]
+        is_answered = sample.fill == ANSWERED
+        support = sample.sums(truth)
+        ideal = sample.sums(truth, sample.fill == HIGHEST)
         hits, predicted = (
             sample.sums(table[sample.trials], is_answered) + ideal for table in (self._hits, self._guesses)
         )
@@ -164,11 +168,13 @@ class ClassCounts(Estimator):
 
     def mistakes(self) -> tuple[Flags, Flags] | None:
         """The trials that could lower the figure, and those that do. `None` if that is any wrong answer."""
-        metric, weight = self._metric, self._metric.recall_weight
+        metric = self._metric
+        weight = self._metric.recall_weight
         if metric.positive is None and metric.labels is None and metric.average != "binary" and weight < 1:
             return None
         expected, given, found = (table[:, :-1].sum(axis=1) for table in (self._truth, self._guesses, self._hits))
-        can_miss, can_add = (expected > 0) & (weight > 0), (expected < len(self._columns)) & (weight < 1)
+        can_miss = (expected > 0) & (weight > 0)
+        can_add = (expected < len(self._columns)) & (weight < 1)
         return can_miss | can_add, (can_miss & (found < expected)) | (can_add & (found < given))
 
     def _bootstrap(self, sample: Sample, sums: Floats, sizes: Floats) -> Bootstrapped:
@@ -177,7 +183,8 @@ class ClassCounts(Estimator):
         The unseen case is shared among the classes. A class that was never predicted has a precision that one unseen
         hit should not lift to 1.
         """
-        classes, (_, predicted, support) = sums.shape[2], sums.sum(axis=0)
+        classes = sums.shape[2]
+        (_, predicted, support) = sums.sum(axis=0)
         is_pooled = self._metric.average in ("micro", "weighted") and self._metric.positive is None
         # A small class's precision and recall rest on fewer trials than its F1, so they need more of it.
         sharing = 1 if is_pooled else 0.75 if self._metric.recall_weight == 0.5 else 0.5
@@ -189,7 +196,8 @@ class ClassCounts(Estimator):
             return np.asarray(self._terms(hits, predicted, support, floor).sum(axis=-1))
 
         miss = [0, 1, 1] if is_pooled else [0, 1, 0] if self._metric.recall_weight == 0 else [0, 0, 1]
-        low, high = np.hstack([part * cases for part in miss]), np.tile(cases, 3)
+        low = np.hstack([part * cases for part in miss])
+        high = np.tile(cases, 3)
         return sample.bootstrap(sums.reshape(len(sums), -1), figure, low, high, self._captured(support / sizes))
 
     def _captured(self, units: Floats) -> float | None:

@@ -53,7 +53,9 @@ class correlation(OutputMetric):
 
 class _Pairs(Estimator):
     def __init__(self, answers: Floats, expected: Floats, by_rank: bool) -> None:
-        self.applies, self._expected, self._by_rank = ~np.isnan(expected), expected, by_rank
+        self.applies = ~np.isnan(expected)
+        self._expected = expected
+        self._by_rank = by_rank
         self._answers = _ranks(answers) if by_rank else answers
         seen = np.unique(self._answers[~np.isnan(answers)])
         self._extremes = (seen[0], seen[-1]) if len(seen) > 1 else (seen.sum() - 1, seen.sum() + 1)
@@ -74,13 +76,16 @@ class _Pairs(Estimator):
         return np.maximum(1 - (x - y) ** 2 / 2, -1)
 
     def _standardised(self, sample: Sample) -> tuple[Floats, Floats]:
-        x, expected = self._answers[sample.trials], self._expected[sample.trials]
+        x = self._answers[sample.trials]
+        expected = self._expected[sample.trials]
         fill = np.where((sample.fill == ANSWERED) & np.isnan(x), LOWEST, sample.fill)
-        y, (lowest, highest) = self._scaled(expected, sample), self._extremes
+        y = self._scaled(expected, sample)
+        (lowest, highest) = self._extremes
         if (is_ideal := fill == HIGHEST).any():
             x = np.where(is_ideal, np.interp(y, [y.min(), y.max()], self._extremes), x)
         if self._by_rank:  # Past all the others, and among themselves in the wrong order.
-            lowest, highest = lowest - 1 - (y - y.min()), highest + 1 + (y.max() - y)
+            lowest = lowest - 1 - (y - y.min())
+            highest = highest + 1 + (y.max() - y)
         if not (is_failed := fill == LOWEST).any():
             return self._scaled(x, sample), y
         # Failed trials below some expected number get the highest answer, and the others the lowest.

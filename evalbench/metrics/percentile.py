@@ -51,14 +51,16 @@ class percentile(Metric):
 
 class _Quantile(Estimator):
     def __init__(self, recorded: Recorded, column: str, share: float) -> None:
-        self._values, self._share = np.array(recorded.usage(column), float), share
+        self._values = np.array(recorded.usage(column), float)
+        self._share = share
         is_known = ~np.isnan(self._values)
         self.applies = is_known | (~recorded.has_output & is_known.any())
         if recorded.has_output.any() and not is_known.any():
             self.problem = f"the {column} of no trial is known"
 
     def estimate(self, sample: Sample) -> Bootstrapped:
-        values, share = self.per_trial(sample), self._share
+        values = self.per_trial(sample)
+        share = self._share
         edges = np.unique(values)
         if len(edges) > _BINS:  # Most edges go where the draws will fall.
             reach = 5 * np.sqrt(share * (1 - share) / (sample.units.max() + 1))

@@ -35,7 +35,8 @@ class Columns:
     """The function, with a column of all the trials for each of its parameters."""
 
     def __init__(self, function: Callable[..., Any], name: str, recorded: Recorded, expected: list[Any] | None) -> None:
-        self._function, cases = function, recorded.cases
+        self._function = function
+        cases = recorded.cases
         self._columns: dict[str, tuple[Any, int]] = {}
         case_of = recorded.per_trial(np.arange(len(cases)))
         for wanted, parameter in inspect.signature(function).parameters.items():
@@ -84,7 +85,9 @@ class Resampler(Estimator):
         higher_is_better: bool,
         estimates: dict[str, list[Any]],
     ) -> None:
-        self._function, self._answers, self.estimates = function, recorded.answers, dict(estimates)
+        self._function = function
+        self._answers = recorded.answers
+        self.estimates = dict(estimates)
         self._worst = LOWEST if higher_is_better else HIGHEST
         self._expected = recorded.per_trial(series(expected or [""] * len(recorded.cases), "object").to_numpy())
         self._has_answer = np.array([answer is not None for answer in recorded.answers])
@@ -117,7 +120,9 @@ class Resampler(Estimator):
         effects = {one: function.or_nan(np.vstack([pairs, one])) for one in self._unseen_cases(pairs)}
         unseen = sorted(effects, key=lambda one: np.nan_to_num(effects[one], nan=value))
         size = round(sample.unit_size * len(pairs) / sample.weights.sum())
-        random, units, draws = np.random.default_rng(0), int(sample.units.max()) + 1, []
+        random = np.random.default_rng(0)
+        units = int(sample.units.max()) + 1
+        draws = []
         for times in random.poisson(size=_DRAWS) * size:
             drawn = pairs.repeat(np.bincount(random.integers(units, size=units), minlength=units)[sample.units], axis=0)
             low = function.or_nan(np.vstack([drawn, np.tile(unseen[0], (times, 1))]))
@@ -136,7 +141,8 @@ class Resampler(Estimator):
         pairs[fill != ANSWERED, _ANSWER] = answers[0]
         for direction in {LOWEST, HIGHEST} & set(fill.tolist()):
             for trials in _kinds(sample.trials[fill == direction], self._expected):
-                rows, figures = np.isin(sample.trials, trials), []
+                rows = np.isin(sample.trials, trials)
+                figures = []
                 for answer in answers:
                     pairs[rows, _ANSWER] = answer
                     figures.append(np.nan_to_num(function.or_nan(pairs) * direction, nan=-np.inf))
@@ -147,7 +153,8 @@ class Resampler(Estimator):
         """Some that were seen and, where the expected answers are classes, each class with each kind of answer."""
         yield from map(tuple, pairs[:: max(len(pairs) // _MOST_SEEN_CASES, 1)].tolist())
         if len({as_text(value) for value in self._expected[pairs[:, _CASE]]}) <= len(set(pairs[:, _CASE])) / 4:
-            cases, answers = _kinds(pairs[:, _CASE], self._expected), _kinds(pairs[:, _ANSWER], self._answers)
+            cases = _kinds(pairs[:, _CASE], self._expected)
+            answers = _kinds(pairs[:, _ANSWER], self._answers)
             yield from ((case[0], answer[0]) for case in cases for answer in answers)
 
     def _key(self, sample: Sample) -> str:

@@ -85,7 +85,10 @@ class bleu(Translation):
 
     def figure(self, counts: Floats, *, is_sentence: bool = False) -> Floats:
         """The counts are the output's length, the reference's, four of matching n-grams, and four of all n-grams."""
-        length, reference, matches, totals = counts[..., 0], counts[..., 1], counts[..., 2:6], counts[..., 6:]
+        length = counts[..., 0]
+        reference = counts[..., 1]
+        matches = counts[..., 2:6]
+        totals = counts[..., 6:]
         smoothed = np.where(matches > 0, matches, 0.5 ** (matches == 0).cumsum(axis=-1))
         orders = (totals > 0).sum(axis=-1)
         logs = np.log(np.where(totals > 0, ratio(smoothed, totals), 1)).sum(axis=-1)
@@ -135,14 +138,16 @@ class chrf(Translation):
 
 class _Corpus(Estimator):
     def __init__(self, metric: Translation, recorded: Recorded) -> None:
-        self._metric, self._answers = metric, recorded.answers
+        self._metric = metric
+        self._answers = recorded.answers
         self._references = [*map(_references, metric.expected_in(recorded.cases))]
         self._trials_per_case = len(recorded.answers) // len(recorded.cases)
         self.applies = recorded.per_trial([*map(bool, self._references)])
         self._longest = cache(self._longest_counts)
 
     def estimate(self, sample: Sample) -> Bootstrapped:
-        metric, sums = self._metric, sample.sums(self._counts(sample))
+        metric = self._metric
+        sums = sample.sums(self._counts(sample))
         case = unseen(1, 0.5) * sample.unit_size * sums.sum(axis=0) / sample.weights.sum()
         return sample.bootstrap(sums, metric.figure, metric.all_wrong(case), metric.all_right(case))
 

@@ -59,7 +59,9 @@ def _progress_bars(name: str) -> Iterator[Any]:
     from IPython.display import DisplayHandle
     from tqdm import tqdm
 
-    line, most, is_over = DisplayHandle(), 0, False
+    line = DisplayHandle()
+    most = 0
+    is_over = False
 
     class Bar(tqdm):  # type: ignore[misc]
         def __init__(self, *args: Any, name: str | None = None, **options: Any) -> None:

@@ -102,7 +102,8 @@ class _MiniLM(Embedder):
             return self._identity
 
     def split(self, text: str) -> list[str]:
-        pieces, start = [], 0
+        pieces = []
+        start = 0
         while start < len(text):
             piece = text[start : start + _MINILM_CHARACTERS]
             while (tokens := self._model.token_count(piece)) > _MINILM_TOKENS:

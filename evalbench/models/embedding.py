@@ -63,7 +63,8 @@ class _Batcher:
     """Lives on the models' loop for one run. With no `identity` nothing is cached, as for any user code."""
 
     def __init__(self, embedder: Embedder, identity: str | None, run: RunContext) -> None:
-        self._embedder, self._identity = embedder, identity
+        self._embedder = embedder
+        self._identity = identity
         self._cache = run.cache if identity else None
         self._known: dict[str, asyncio.Future[Vector]] = {}
         self._waiting: list[_Request] = []
@@ -89,7 +90,8 @@ class _Batcher:
 
     async def _send(self) -> None:
         await asyncio.sleep(_GATHERING_SECONDS)
-        batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+        batch = self._waiting[:_LARGEST_BATCH]
+        self._waiting = self._waiting[_LARGEST_BATCH:]
         try:
             rows, used = await self._embedder.embed([request.text for request in batch], batch[0].caller)
             vectors = _checked(rows, len(batch))
@@ -118,7 +120,8 @@ def _checked(rows: Sequence[Any], count: int) -> Vector:
 
 def _share_out(call: Span, batch: Sequence[_Request]) -> None:
     """Gives each trial that one call served its share of it, by the length of their texts."""
-    length, whole = sum(len(request.text) for request in batch), call.usage or Usage()
+    length = sum(len(request.text) for request in batch)
+    whole = call.usage or Usage()
     for position, request in enumerate(batch):
         share = len(request.text) / length
         tokens = whole.input_tokens and round(whole.input_tokens * share)

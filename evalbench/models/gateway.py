@@ -82,7 +82,8 @@ def replay(call: Call, entry: Body | None) -> Answer | None:
     if entry is None:
         return None
     try:
-        completion, cost = call.read(entry["reply"]), entry["cost"]
+        completion = call.read(entry["reply"])
+        cost = entry["cost"]
     except Unavailable:
         return None
     if cost is None or call.model.price is not None:
@@ -108,12 +109,14 @@ def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
                 yield source.answer
             answer = source.answer.result()
         else:
-            answer, replayed = source, Future[Answer]()
+            answer = source
+            replayed = Future[Answer]()
             replayed.set_result(answer)
             with trace.clock.waiting_for(PendingCall(lambda: answer.seconds)):
                 yield replayed
     except BaseException as error:
-        span.end, span.error = time.time(), describe(error)
+        span.end = time.time()
+        span.error = describe(error)
         raise
     _complete(span, answer, is_paid=is_paid)
     if call.is_wrapped:
@@ -123,7 +126,8 @@ def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
 
 
 def _complete(span: Span, answer: Answer, *, is_paid: bool) -> None:
-    completion, span.end = answer.completion, time.time()
+    completion = answer.completion
+    span.end = time.time()
     span.output = completion.message
     span.finish_reason = "refusal" if completion.refusal else completion.finish_reason
     span.usage = replace(completion.usage, cost=answer.cost, cached_calls=int(not is_paid))
@@ -188,6 +192,7 @@ def _waiting_for(request: SharedRequest, trace: Trace) -> Iterator[None]:
 
 async def _until_done(answer: Future[Answer]) -> None:
     """Unlike `asyncio.wrap_future`, being cancelled here does not cancel the request."""
-    loop, done = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    done = asyncio.Event()
     answer.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(done.set))
     await done.wait()

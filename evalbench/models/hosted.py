@@ -66,7 +66,8 @@ def sendable(headers: Mapping[str, Any]) -> dict[str, str]:
 
 class Hosted(Backend):
     def __init__(self, model: Model, api: Api = "chat", query: Mapping[str, Any] | None = None) -> None:
-        self._model, self._api = model, api
+        self._model = model
+        self._api = api
         self._url, _, own_query = model.url().partition("?")
         self._query = "&".join(filter(None, [own_query, urlencode(query or {}, doseq=True)]))
         self.identity = endpoint_identity(self._address(), model.headers)
@@ -111,7 +112,8 @@ class Hosted(Backend):
 
     def _own_headers(self, key: str) -> dict[str, str]:
         """What the SDK of the protocol's maker would send. Of two with one name, in any case, the later counts."""
-        maker, provider = "anthropic" if self._api == "messages" else "openai", self._model.provider
+        maker = "anthropic" if self._api == "messages" else "openai"
+        provider = self._model.provider
         groups: list[Mapping[str, str]] = [
             {"Anthropic-Version": messages.VERSION} if maker == "anthropic" else {},
             _headers_from_environment(maker) if provider.name == maker and provider.owns(self._url) else {},

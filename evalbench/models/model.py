@@ -114,7 +114,8 @@ class Model:
 
     def key(self) -> str | None:
         """The key to send. A provider's key from the environment goes to that provider alone."""
-        key, variable = str(self.api_key or "").strip(), self.provider.key_variable
+        key = str(self.api_key or "").strip()
+        variable = self.provider.key_variable
         if not key and variable and self.provider.owns(self.url()):
             key = os.environ.get(variable, "").strip()
             if not key and self.url().startswith("https://"):

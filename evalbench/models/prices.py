@@ -33,10 +33,12 @@ def cost_of(model: Model, usage: Usage, answered_by: str | None = None, reply: o
         return cost_at(model.price, usage)
     if model.provider is LOCAL:
         return 0.0
-    price_list, names = model.provider.price_list, [answered_by, model.id]
+    price_list = model.provider.price_list
+    names = [answered_by, model.id]
     if price_list == "huggingface":
         name, _, backend = model.id.partition(":")
-        price_list, names = f"huggingface_{backend}", [name]
+        price_list = f"huggingface_{backend}"
+        names = [name]
     elif price_list is None and model.provider is not CUSTOM:
         return None
     costs = (_listed_cost(str(name), price_list, model.url(), usage, *_terms(reply)) for name in names if name)

@@ -47,8 +47,11 @@ class SharedRequest:
         *,
         is_check: bool = False,
     ) -> None:
-        self.call, self._payer, self._key = call, payer, key
-        self._callers, self._lock = [payer], threading.Lock()
+        self.call = call
+        self._payer = payer
+        self._key = key
+        self._callers = [payer]
+        self._lock = threading.Lock()
         self._cache = cache
         self._is_check = is_check
         self._budget = payer.run.budget if call.is_billed else None
@@ -84,7 +87,8 @@ class SharedRequest:
             self._callers.remove(caller)
             if self._callers or self.answer.done() or not (abort or self._key is None):
                 return
-            self._is_given_up, was_sent = True, self._is_sent
+            self._is_given_up = True
+            was_sent = self._is_sent
         if self.answer.cancel() and was_sent:
             self._pay_estimate()
 
@@ -118,7 +122,8 @@ class SharedRequest:
     def _pay_estimate(self) -> None:
         """For a call that was cut off before it told its cost. The provider may bill it all the same."""
         if self.call.is_billed:
-            model, budget = self.call.model, self._budget
+            model = self.call.model
+            budget = self._budget
             usage = estimate_usage(model, self.call.body)
             highest = None if budget is None else budget.highest_cost(model.name)
             self._payer.run.estimated_calls += 1
@@ -134,7 +139,8 @@ class SharedRequest:
             self._pay_estimate()
 
     async def _send_with_retries(self) -> Answer:
-        model, limiter = self.call.model, self._limiter
+        model = self.call.model
+        limiter = self._limiter
         failures = 0
         if limiter.closed_because:
             self._report_retry(limiter.closed_because)

@@ -75,7 +75,9 @@ def json_values(text: str) -> Iterator[Any]:
     with suppress(ValueError, RecursionError):
         yield json.loads(text)
         return
-    decoder, opening, position = json.JSONDecoder(), re.compile(r"[{\[]"), 0
+    decoder = json.JSONDecoder()
+    opening = re.compile(r"[{\[]")
+    position = 0
     for _ in range(_MOST_OPENINGS_TRIED):
         if (found := opening.search(text, position)) is None:
             return

@@ -52,7 +52,8 @@ def _strict(node: Any, root: Node, expanding: tuple[str, ...] = ()) -> Node:
     # A reference may have no siblings, so it is inlined. Where that would never end, it loses them.
     if _DEFINITION.fullmatch(reference) and (len(node) == 1 or reference in expanding):
         return {"$ref": reference}
-    expanding, node = (*expanding, reference), _inlined(node, root)
+    expanding = (*expanding, reference)
+    node = _inlined(node, root)
     if "properties" in node:
         node.setdefault("type", "object")
     if "oneOf" in node:
@@ -75,7 +76,8 @@ def _strict(node: Any, root: Node, expanding: tuple[str, ...] = ()) -> Node:
 
 def _closed(node: Node) -> Node:
     """Every property must be required, so null stands for one that is left out."""
-    properties, required = node.get("properties", {}), node.get("required", [])
+    properties = node.get("properties", {})
+    required = node.get("required", [])
     if node.get("additionalProperties", "properties" not in node) is not False or set(required) - set(properties):
         raise _NotStrict
     for name in (optional := [name for name in properties if name not in required]):

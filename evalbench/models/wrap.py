@@ -65,7 +65,8 @@ class _Transport:
     """Speaks both the sync and the async transport protocol of httpx2, and of httpx for openai 2."""
 
     def __init__(self, inner: Any, settings: dict[str, Any]) -> None:
-        self.inner, self._settings = inner, settings
+        self.inner = inner
+        self._settings = settings
         self.http_class = next(kind for kind in type(inner).__mro__ if kind.__module__.startswith("httpx"))
         self._httpx = sys.modules[self.http_class.__module__.partition(".")[0]]
 
@@ -136,7 +137,9 @@ class _Relay(Backend):
     """Sends one request that the SDK has built, through the client that it was built for."""
 
     def __init__(self, name: str, request: Any, send: Callable[[Any], Awaitable[Any]], httpx: Any) -> None:
-        self._name, self._send, self._httpx = name, send, httpx
+        self._name = name
+        self._send = send
+        self._httpx = httpx
         self._request = request
         self.identity = endpoint_identity(str(request.url), request.headers)
 

@@ -158,12 +158,18 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
         if 0 < term < scale and text[end : found.start()] in ("", " "):
             numbers.pop()  # It goes on.
         else:
-            terms, start, sign = [], found.start(), -1 if term < 0 else 1
-        term, end, scale = abs(term), found.end(), 0
+            terms = []
+            start = found.start()
+            sign = -1 if term < 0 else 1
+        term = abs(term)
+        end = found.end()
+        scale = 0
         while (word := _SCALE.match(text, end)) and (times := int(str(word.lastgroup)[len("times") :])) > scale:
             while terms and terms[-1] < times:
                 term += terms.pop()
-            term, end, scale = term * times, word.end(), times
+            term = term * times
+            end = word.end()
+            scale = times
         terms.append(term)
         is_part = _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end)
         numbers.append(PossibleAnswer(None if is_part else sign * sum(terms, Fraction()), text[:start], text[end:]))

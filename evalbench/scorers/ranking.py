@@ -75,7 +75,8 @@ class RankingScorer(OutputScorer):
         relevant = {key: relevance for key, relevance in relevances.items() if self._is_relevant(relevance)}
         if not relevant:
             return Score(0.0, "no id is relevant to this case", {BEST_POSSIBLE: 0.0})
-        top, ideal = ranking[: self.k], sorted(relevant.values(), reverse=True)
+        top = ranking[: self.k]
+        ideal = sorted(relevant.values(), reverse=True)
         value = self.measure([relevant.get(key, 0.0) for key in top], ideal)
         metadata = {BEST_POSSIBLE: self.measure(ideal[: self.k], ideal)}
         if ranking and all(" " in key for key in ranking) and not any(" " in key for key in relevances):

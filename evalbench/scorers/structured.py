@@ -101,9 +101,11 @@ class json_match(OutputScorer):
         if not wanted:
             return None
         try:
-            given, lack = dict(_leaves(self._read(answer))), None
+            given = dict(_leaves(self._read(answer)))
+            lack = None
         except ValueError as error:
-            given, lack = {}, _not_json(error)
+            given = {}
+            lack = _not_json(error)
         if not lack and given.keys().isdisjoint(wanted):
             lack = NoAnswer(f"the output lacks {listing(wanted, 10)}")
         fields = {path: self._field(given.get(path, _ABSENT), value) for path, value in wanted.items()}
@@ -164,8 +166,10 @@ class precision_recall(OutputScorer):
     def check(self, answer: Any, expected: Any) -> dict[str, Score] | None:
         if expected is None:
             return None
-        given, wanted = self._items(answer), self._items(expected)
-        right, either = (given & wanted).total(), given.total() + wanted.total()
+        given = self._items(answer)
+        wanted = self._items(expected)
+        right = (given & wanted).total()
+        either = given.total() + wanted.total()
         extra, missing = (listing(items, 10) for items in (given - wanted, wanted - given))
         return {
             "f1": Score(2 * right / either if either else 1.0),

@@ -173,7 +173,8 @@ class tool_arguments(_AgainstExpectedCalls):
     def _fits(self, call: ToolCall, goal: ToolCall) -> bool:
         if call.name != goal.name or goal.arguments is None:
             return call.name == goal.name
-        given, wanted = call.arguments, goal.arguments
+        given = call.arguments
+        wanted = goal.arguments
         if not self.exact and isinstance(given, dict) and isinstance(wanted, dict):
             given = {name: value for name, value in given.items() if name in wanted}
         return equal(given, wanted)

@@ -102,7 +102,8 @@ def comparable_words(answer: Any, option: Any, normalize: str | None) -> tuple[l
     """The words of both, less articles. An expected `A` or `) ]` would vanish that way, so it keeps what it has."""
     if normalize:  # SQuAD's rule (Rajpurkar et al., 2016).
         texts = [tidy(side).lower().translate(_NO_PUNCTUATION) for side in (answer, option)]
-        every, main = [text.split() for text in texts], [_ARTICLES.sub(" ", text).split() for text in texts]
+        every = [text.split() for text in texts]
+        main = [_ARTICLES.sub(" ", text).split() for text in texts]
     else:
         every = [words(answer), words(option)]
         # No article comes last: that is the A of "vitamin A".

@@ -78,7 +78,8 @@ class _Outputs:
     """Turns a notebook's outputs into a report's."""
 
     def __init__(self, outputs: list[Any], options: ReportOptions, redraw: Callable[[ReportCopy], str]) -> None:
-        self._options, self._redraw = options, redraw
+        self._options = options
+        self._redraw = redraw
         self._copies = {id(output): copy for output in outputs if (copy := _copy_in(output))}
         self._hosts = {host for copy in self._copies.values() for host in copy.hosts}
         self.left_out: list[str] = []

@@ -72,7 +72,8 @@ def write(results: Results, path: Path) -> None:
 
 def _write_if_alike(tables: Iterator[Any], path: Path) -> bool:
     """It goes through them all in any case, so that the second time their schema is known from the start."""
-    first, are_alike = next(tables), True
+    first = next(tables)
+    are_alike = True
     with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
         for table in chain([first], tables):
             if are_alike := are_alike and table.schema.equals(first.schema, check_metadata=True):
@@ -84,13 +85,17 @@ class _RowGroups:
     """The file's rows as Arrow tables. The schema of each also fits all the rows that were given before it."""
 
     def __init__(self, results: Results) -> None:
-        self._results, self._scores = results, score_columns(results)
+        self._results = results
+        self._scores = score_columns(results)
         self._kinds: dict[Part, set[type]] = defaultdict(set)
         self._has_media = False
 
     def __iter__(self) -> Iterator[Any]:
-        results, files = self._results, _MediaFiles()
-        details, records, size = [], [], 0
+        results = self._results
+        files = _MediaFiles()
+        details = []
+        records = []
+        size = 0
         for row, (trial, read) in enumerate(zip(results.trials, results.table.details(), strict=True)):
             details.append(detail_values(read))
             records.append(files.record(row, trial, read))
@@ -99,7 +104,9 @@ class _RowGroups:
             if size > _BYTES_PER_GROUP or len(records) == _ROWS_PER_GROUP or row + 1 == len(results.table):
                 rows = slice(row + 1 - len(records), row + 1)
                 yield self._table(rows, part_values(results, self._scores, rows, details), records, files)
-                details, records, size = [], [], 0
+                details = []
+                records = []
+                size = 0
 
     def _table(self, rows: slice, values: dict[Part, list[Any]], records: list[str], files: "_MediaFiles") -> Any:
         results = self._results
@@ -129,7 +136,8 @@ class _RowGroups:
                 columns[name] = [value and redacted(value) for value in columns[name]]
         self._has_media |= bool(files.by_row)
         if self._has_media:
-            metadata["has_media"], types[_MEDIA] = True, _MEDIA_TYPE
+            metadata["has_media"] = True
+            types[_MEDIA] = _MEDIA_TYPE
             columns[_MEDIA] = [files.by_row.pop(row, None) for row in range(rows.start, rows.stop)]
         fields = [(printable(name), kind or pa.large_string()) for name, kind in types.items()]
         return pa.table([*columns.values()], schema=pa.schema(fields, {_METADATA_KEY: encode_redacted(metadata)}))
@@ -183,7 +191,8 @@ class _MediaFiles:
 def read(path: Path) -> Results:
     """By way of a temporary store, from which the outputs are then read on demand."""
     file, metadata = _open(path)
-    names, header = metadata["data_columns"], metadata["experiment"]
+    names = metadata["data_columns"]
+    header = metadata["experiment"]
     files: dict[str, bytes] = {}
 
     def rows_of(*columns: str) -> Iterator[tuple[Any, ...]]:
@@ -198,7 +207,9 @@ def read(path: Path) -> Results:
 
     if metadata.get("has_media"):
         files.update(pair for (pairs,) in rows_of(_MEDIA) for pair in pairs or ())
-    ids, cases, variants = [], [], [variant["name"] for variant in header["variants"]]
+    ids = []
+    cases = []
+    variants = [variant["name"] for variant in header["variants"]]
     for id, *data in islice(rows_of("case", *names.values()), None, None, len(variants) * header["repeats"]):
         ids.append(id)
         cases.append(dict(zip(names, data, strict=True)))

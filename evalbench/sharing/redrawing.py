@@ -35,7 +35,8 @@ def redraw(copy: ReportCopy, options: ReportOptions, store: Path) -> str:
 
 
 def _follow(recipe: Recipe, options: ReportOptions, store: Path) -> str | None:
-    analysis, arguments = reopen(recipe["origin"], store), recipe["arguments"]
+    analysis = reopen(recipe["origin"], store)
+    arguments = recipe["arguments"]
     baselines = dict(recipe["baselines"])
     if recipe["kind"] == "table":
         return TableOutput(DiagnosedDisplay(analysis, baselines, **arguments), recipe["budget"])._report_html(options)

@@ -26,7 +26,9 @@ def report_html(display: Display) -> str:
 
 
 def _charts(display: Display) -> Iterator[str]:
-    analysis, baselines, primary = display.analysis, display.baselines, display.analysis.primary
+    analysis = display.analysis
+    baselines = display.baselines
+    primary = display.analysis.primary
     drawings: list[Callable[[], Any]] = [
         partial(intervals.scores, analysis),
         partial(intervals.differences, analysis, baselines),

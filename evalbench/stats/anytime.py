@@ -37,7 +37,8 @@ class EValue:
         history = []
         for start in range(0, len(values), _ROWS_AT_ONCE):
             logs = self._logs + np.log1p(np.outer(values[start : start + _ROWS_AT_ONCE], lambdas)).cumsum(axis=0)
-            self._logs, peak = logs[-1], logs.max(axis=1)
+            self._logs = logs[-1]
+            peak = logs.max(axis=1)
             history.append(peak + np.log(np.exp(logs - peak[:, None] + log_weights).sum(axis=1)))
         return np.concatenate(history)
 

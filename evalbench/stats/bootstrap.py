@@ -18,7 +18,9 @@ from evalbench._util.arrays import Codes, Floats
 
 DRAWS = 1999
 MOST_BLOCKS = 1000
-LOWEST, ANSWERED, HIGHEST = -1, 0, 1
+LOWEST = -1
+ANSWERED = 0
+HIGHEST = 1
 
 
 class Bootstrapped(NamedTuple):

@@ -24,7 +24,8 @@ def mean_interval(units: Units, bounds: tuple[float, float] | None) -> Interval:
     if np.isin(shares.values, (0, 1)).all():
         low, high = wilson(shares.mean, shares.effective_size)
     else:
-        low, high = _bounded_low(shares), 1 - _bounded_low(Units(1 - shares.values, shares.weights))
+        low = _bounded_low(shares)
+        high = 1 - _bounded_low(Units(1 - shares.values, shares.weights))
     return lowest + low * span, lowest + high * span
 
 

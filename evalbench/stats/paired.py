@@ -130,7 +130,8 @@ class Widened(MeanTest):
 
     @cached_property
     def interval(self) -> Interval:
-        (low, high), (lowest, highest) = self.test.interval, Dirichlet(self.units, self.span).interval
+        (low, high) = self.test.interval
+        (lowest, highest) = Dirichlet(self.units, self.span).interval
         return low if low > 0 else min(low, lowest), high if high < 0 else max(high, highest)
 
     @property
@@ -250,7 +251,8 @@ def _chance_not_positive(scales: Floats, counts: Floats) -> float:
     from scipy.special import betainc, ndtr
 
     matters = np.abs(scales) > TIE
-    scales, counts = scales[matters], counts[matters]
+    scales = scales[matters]
+    counts = counts[matters]
     if not scales.min(initial=0) < 0 < scales.max(initial=0):
         return float((scales < 0).all())
     least, most = scales.min(), scales.max()

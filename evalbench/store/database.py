@@ -43,7 +43,8 @@ class Database:
     """Get one from `opening`. Given no path, it is a private store that SQLite removes with its last user."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path, self.is_temporary = path or Path(tempfile.gettempdir()), path is None
+        self.path = path or Path(tempfile.gettempdir())
+        self.is_temporary = path is None
         self._lock = threading.RLock()
         self._sync_is_due = False
         try:
@@ -100,7 +101,8 @@ class Database:
                 if write and not (self._sync_is_due or self.is_temporary):
                     self._sync_is_due = True
                     timer = threading.Timer(_SYNC_SECONDS, self.sync)
-                    timer.name, timer.daemon = "evalbench-sync", True
+                    timer.name = "evalbench-sync"
+                    timer.daemon = True
                     timer.start()
         except sqlite3.Error as error:
             raise self._explain(error) from error

@@ -23,7 +23,9 @@ class DetailsReader:
     """For one experiment. It remembers what it has read of late, and threads may share it."""
 
     def __init__(self, database: Database, id: str, key: int) -> None:
-        self.database, self.id, self.key = database, id, key
+        self.database = database
+        self.id = id
+        self.key = key
         self._recent: dict[int | str, Any] = {}
         self._size = 0
         _readers.add(self)

@@ -43,7 +43,8 @@ class Contents(dict[str, str | bytes]):
             if id(value) not in self._known:
                 text = encode_redacted(self._message(value) if kind is Message else value)
                 reference = Reference(hashlib.sha256(text.encode()).hexdigest()[:32])
-                self[reference], self._known[id(value)] = text, (value, reference)
+                self[reference] = text
+                self._known[id(value)] = (value, reference)
             return self._known[id(value)][1]
         if isinstance(value, dict):
             return kind({key: self.shared(item) for key, item in value.items()})

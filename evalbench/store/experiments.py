@@ -93,7 +93,9 @@ class SavedExperiment:
     """One experiment in the store. It holds none of its state, so two of these cannot undo each other."""
 
     def __init__(self, database: Database, id: str, key: int) -> None:
-        self.database, self.id, self.key = database, id, key
+        self.database = database
+        self.id = id
+        self.key = key
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:

@@ -9,7 +9,8 @@ class SentItems:
     """For one remote `target`: each item that it has acknowledged, with a note of what was sent."""
 
     def __init__(self, database: Database, target: str) -> None:
-        self._database, self._target = database, target
+        self._database = database
+        self._target = target
         self.notes: dict[str, str] = dict(database.execute("SELECT item, note FROM exports WHERE target = ?", [target]))
 
     def add(self, items: Mapping[str, str]) -> None:

@@ -161,7 +161,8 @@ def _usage(call: Document) -> Usage:
 
 
 def _model_span(call: Document) -> Span:
-    prompt, reply = call.get("prompt"), call.get("reply")
+    prompt = call.get("prompt")
+    reply = call.get("reply")
     return Span(
         "model",
         call["model"],

@@ -77,7 +77,8 @@ def _encoded_with_absent_answers(result: str) -> str:
 
 
 def _record_what_was_given(connection: sqlite3.Connection, saved: SavedExperiment) -> None:
-    results, cases = saved.load(), saved.all_cases()
+    results = saved.load()
+    cases = saved.all_cases()
     complete_reads(results)
     if results.name == default_name(results.variant_names):
         connection.execute("UPDATE experiments SET label_scope = '' WHERE key = ?", [saved.key])

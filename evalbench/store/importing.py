@@ -29,7 +29,8 @@ def add_experiment(experiments: Experiments, header: Results, trials: Iterable[T
         ours = saved.load()
         # A label goes by its output as that was saved, and a pairwise score by other trials. So those come last.
         last = [scorer for scorer in header.scorers if scorer.is_labels or scorer.variants]
-        rows, waiting = ours.table.row.copy(), []
+        rows = ours.table.row.copy()
+        waiting = []
         with saved.writing() as writer:
             for group in _encoded_groups(trial for trial in trials if trial.started is not None):
                 added = [encoded.trial for encoded in group]
@@ -137,7 +138,8 @@ def _replaces(later: Trial, earlier: Trial) -> bool:
 
 def _lacks(own: Trial, theirs: Trial, scorer: ScorerInfo) -> bool:
     """Whether they have a result where we have none, or a score where we have an error."""
-    ours, given = own.scored.get(scorer.name), theirs.scored.get(scorer.name)
+    ours = own.scored.get(scorer.name)
+    given = theirs.scored.get(scorer.name)
     if given is None or given == OUTDATED:
         return False
     return ours is None or (given.is_complete and not ours.is_complete)
@@ -147,7 +149,8 @@ def _keep_disputed_labels(
     saved: SavedExperiment, ours: Results, question: ScorerInfo, twins: Sequence[tuple[Trial, Trial]]
 ) -> None:
     """Nothing says which of two labels is the later, so one that differs from ours is kept under another name."""
-    name, second_name = question.name, question.name + _IMPORTED
+    name = question.name
+    second_name = question.name + _IMPORTED
 
     def is_disputed(own: Trial, label: ScorerResult) -> bool:
         held = [own.scored[one].scores for one in (name, second_name) if one in own.scored]
@@ -177,7 +180,8 @@ def _merge_payments(writer: Writer, ours: Sequence[Payment], theirs: Sequence[Pa
 
 def _fits_into(other: Results, ours: Results) -> bool:
     """Whether `ours` has a place for all the trials of `other`, and nothing else in that place."""
-    cases, variants = {id: at for at, id in enumerate(ours.cases.ids)}, {one.name: one for one in ours.variants}
+    cases = {id: at for at, id in enumerate(ours.cases.ids)}
+    variants = {one.name: one for one in ours.variants}
 
     def has_case(id: str, row: Case) -> bool:
         if id not in cases:

@@ -92,7 +92,8 @@ def _labels_by_question(
         f"given FROM labels WHERE scope = {_SCOPE.replace('?', '?1')} ORDER BY own_trial NOT NULL, id",
         [key],
     )
-    find_cases, trials_of_a_case = _CaseFinder(database, results), len(results.variants) * results.repeats
+    find_cases = _CaseFinder(database, results)
+    trials_of_a_case = len(results.variants) * results.repeats
 
     @cache
     def outputs(case: int) -> dict[str, list[int]]:
@@ -129,7 +130,8 @@ class _CaseFinder:
     """The positions of the cases whose values are those that a label was given."""
 
     def __init__(self, database: Database, results: Results) -> None:
-        self._database, self._cases = database, results.cases
+        self._database = database
+        self._cases = results.cases
         self._positions: dict[int | None, dict[object, list[int]]] = {}
 
     def __call__(self, case_id: str, reads: int | None, given: int) -> list[int]:

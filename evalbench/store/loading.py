@@ -75,7 +75,8 @@ def _read_trials(reader: DetailsReader, results: Results) -> tuple[Codes, Flags,
     """Every attempt, oldest first: its position in `results`, whether it holds there, and the attempt itself."""
     case_of = defaultdict(lambda: -1, zip(results.cases.ids, count()))
     kind_of: dict[tuple[Any, ...], int] = defaultdict(count().__next__)
-    whole_numbers, times = [np.empty((4, 0), np.int64)], [np.empty((3, 0))]
+    whole_numbers = [np.empty((4, 0), np.int64)]
+    times = [np.empty((3, 0))]
     sql = (
         "SELECT id, case_id, given, started, ended, latency, variant, repeat, reads, status, error, summary "
         "FROM trials WHERE experiment = ? ORDER BY id"
@@ -109,7 +110,8 @@ class _SavedScores:
     """What one version of a scorer made of the trials that count."""
 
     def __init__(self, database: Database, key: int, results: Results, scorer: ScorerInfo) -> None:
-        self.name, self._results = scorer.name, results
+        self.name = scorer.name
+        self._results = results
         code_of: dict[str, int] = defaultdict(count(1).__next__)
         parts = [np.empty((4, 0), np.int64)]
         sql = "SELECT trial, reads, given, result FROM scores WHERE experiment = ? AND scorer = ? AND version = ?"

@@ -27,8 +27,10 @@ def objects_in(results: Results) -> Objects:
 def with_objects(results: Results, objects: Objects) -> Results:
     if not objects:
         return results
-    table, cases = results.table, {id: case for case, id in enumerate(results.cases.ids)}
-    codes, sources = table.source.codes.copy(), list(table.source.values)
+    table = results.table
+    cases = {id: case for case, id in enumerate(results.cases.ids)}
+    codes = table.source.codes.copy()
+    sources = list(table.source.values)
     for (id, variant, repeat, started), details in objects.items():
         if id in cases and variant in results.variant_names:
             position = results.position(cases[id], variant, repeat)

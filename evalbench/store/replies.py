@@ -38,7 +38,8 @@ class Replies:
 
     def __init__(self, database: Database, cases: Collection[str] | None = None, *, is_dry_run: bool = False) -> None:
         self.location = str(database.path)
-        self._database, self._is_dry_run = database, is_dry_run
+        self._database = database
+        self._is_dry_run = is_dry_run
         self._cases = None if cases is None else frozenset(cases)
         self._lock = threading.Lock()
         self._samples: dict[str, _Samples] = {}

@@ -11,7 +11,8 @@ class WidgetStates:
     """The states of one kind of widget, by name. A key that was typed into one is saved only as its digest."""
 
     def __init__(self, database: Database, kind: str) -> None:
-        self._database, self._kind = database, kind
+        self._database = database
+        self._kind = kind
 
     def names(self) -> list[str]:
         """The one that was saved last comes first."""

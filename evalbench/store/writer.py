@@ -28,7 +28,8 @@ class Writer:
     """
 
     def __init__(self, connection: sqlite3.Connection, key: int) -> None:
-        self.connection, self.key = connection, key
+        self.connection = connection
+        self.key = key
 
     @classmethod
     def create(cls, connection: sqlite3.Connection, results: Results) -> "Writer":
@@ -100,7 +101,8 @@ class Writer:
             by_variant[one.trial.variant].append((row, one))
             if one.contents:
                 self._add_contents(one.contents)
-        values, ids = [], results.cases.ids
+        values = []
+        ids = results.cases.ids
         for variant, own in by_variant.items():
             reads = task_reads(results.variant(variant), results.cases)
             reads_key = save_reads(self.connection, reads)
@@ -130,7 +132,8 @@ class Writer:
         self.mark_changed()
 
     def add_payment(self, payment: Payment) -> None:
-        key, usage = [self.key, payment.run, *payment.payer], payment.usage
+        key = [self.key, payment.run, *payment.payer]
+        usage = payment.usage
         sql = "SELECT usage FROM payments WHERE (experiment, run, role, name, model) = (?, ?, ?, ?, ?)"
         for (earlier,) in self.connection.execute(sql, key):
             usage = Usage(**decode(earlier)) + usage

@@ -71,9 +71,13 @@ class Prompt(Task):
     ) -> None:
         from evalbench.tasks.templates import Template
 
-        self.template, self.system, self.schema, self.params = template, system, schema, params
+        self.template = template
+        self.system = system
+        self.schema = schema
+        self.params = params
         require_count("max_steps", max_steps)
-        self.tools, self.max_steps = tools, max_steps
+        self.tools = tools
+        self.max_steps = max_steps
         if callable(tools):
             raise UsageError("tools is a list of functions, as in tools=[search].")
         self._tools = [Tool.of(tool) for tool in tools or () if not isinstance(tool, Mapping)]
@@ -167,7 +171,8 @@ class Prompt(Task):
         columns = {name: column for name in self.variables if (column := find_column(name, cases.columns))}
         kinds: set[object] = set()
         for row in cases.rows if len(columns) == len(self.variables) else ():
-            values, known = {name: row[column] for name, column in columns.items()}, len(kinds)
+            values = {name: row[column] for name, column in columns.items()}
+            known = len(kinds)
             map_media(values, lambda media: kinds.add((media.kind, media.url is None)))
             for name, value in values.items():
                 try:

@@ -76,7 +76,8 @@ def expand(
     ]
     calls = ModelCalls("expand", open_store(), Settings())
     written = calls.run("expand", jobs, progress_listener(progress))
-    seen, rows = set(map(_essence, originals)), []
+    seen = set(map(_essence, originals))
+    rows = []
     for position, (row, original) in enumerate(zip(cases.rows, originals, strict=True)):
         texts, error = written[position]
         if error:

@@ -37,10 +37,12 @@ class Budget:
     """
 
     def __init__(self, dollars: float) -> None:
-        self.dollars, self.spent = dollars, 0.0
+        self.dollars = dollars
+        self.spent = 0.0
         self.is_exhausted = False
         self._lock = threading.Lock()
-        self._calls, self._trials = _Reservations(), _Reservations()
+        self._calls = _Reservations()
+        self._trials = _Reservations()
         self._paid_for_trial: dict[str, float] = {}
 
     def pay(self, model: str, cost: float) -> None:
@@ -71,7 +73,8 @@ class Budget:
 
     def _try_to_reserve(self, reservations: _Reservations, kind: str) -> bool:
         with self._lock:
-            left, highest = self.dollars - self.spent + _ROUNDING, reservations.highest.get(kind)
+            left = self.dollars - self.spent + _ROUNDING
+            highest = reservations.highest.get(kind)
             if highest == 0:
                 fits = True
             elif reservations.under_way.total():

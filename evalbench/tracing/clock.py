@@ -48,7 +48,8 @@ class Clock:
         return self.limit is not None and self.elapsed() > self.limit
 
     def start(self) -> None:
-        self._since, self._stopped = perf_counter(), False
+        self._since = perf_counter()
+        self._stopped = False
 
     def stop(self) -> None:
         with _lock:

@@ -56,4 +56,5 @@ def log_tool_call(name: str, arguments: Any = None, result: Any = None, error: s
     span = span or trace.add(Span("tool", printable(str(name))))
     span.start = span.end = time.time()
     span.input = span.input if arguments is None and span.input is not None else given
-    span.output, span.error = plain(result), str(error) if error else None
+    span.output = plain(result)
+    span.error = str(error) if error else None

@@ -44,7 +44,8 @@ class step:
     def __init__(self, name: str, input: Any = None) -> None:
         if not isinstance(name, str):
             raise UsageError('A step needs a name, as in @eb.step("retrieve").')
-        self.name, self.input = name, input
+        self.name = name
+        self.input = input
         self.output: Any = None
         self._span: Span | None = None
         self._outside: Place | None = None
@@ -104,11 +105,13 @@ class step:
         self._outside = self._inside = current.get()
         if (place := here()) is not None:
             span = Span("step", printable(self.name), start=time.time(), input=_recorded(self.input))
-            self._span, self._inside = span, Place(place.trace, place.trace.add(span).id)
+            self._span = span
+            self._inside = Place(place.trace, place.trace.add(span).id)
 
     def _end(self, error: BaseException | None) -> None:
         if (span := self._span) is not None:
-            span.output, span.end = _recorded(self.output), time.time()
+            span.output = _recorded(self.output)
+            span.end = time.time()
             span.error = None if error is None or isinstance(error, GeneratorExit) else describe(error)
 
     @contextmanager

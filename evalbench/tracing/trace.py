@@ -52,7 +52,9 @@ class Trace:
     )
 
     def __init__(self, run: RunContext, origin: Origin, timeout: float | None = None) -> None:
-        self.run, self.origin, self.clock = run, origin, Clock(timeout)
+        self.run = run
+        self.origin = origin
+        self.clock = Clock(timeout)
         self.spans: list[Span] = []
         self.scores: dict[str, Score] = {}
         self.output: Any = None

@@ -28,7 +28,8 @@ class CheckedSearch(Generic[C]):
         if not plan.scorers:
             raise UsageError("improve needs a scorer, which says what better means.")
         self.plan = replace(plan, bound_scorers=plan.scorers)
-        self.runs, self._proposer = runs, proposer
+        self.runs = runs
+        self._proposer = proposer
         self._experiments = Experiments(runs.database)
         self._fewest = fewest_held_out(plan.scorers[0].info)
         self._sizes = Sizes.of(plan.cases, original, holdout, runs.max_trials, plan.settings.repeats, self._fewest)
@@ -59,7 +60,9 @@ class CheckedSearch(Generic[C]):
 
     def _final_check(self, held_out: Cases) -> FinalCheck | None:
         """It takes the trials and the money that are left. Its size is fixed before any of it is seen."""
-        runs, original, best = self.runs, self.search.original, self.search.best
+        runs = self.runs
+        original = self.search.original
+        best = self.search.best
         case_cost = original.case_cost + best.case_cost
         affordable = runs.dollars_left / case_cost + _ROUNDING if case_cost else math.inf
         size = int(min(len(held_out), (runs.max_trials - runs.trials) // (2 * runs.settings.repeats), affordable))
@@ -81,7 +84,9 @@ class CheckedSearch(Generic[C]):
 
     def notes(self) -> Iterator[str]:
         """What limited the search."""
-        search, runs, budget = self.search, self.runs, self.runs.settings.budget
+        search = self.search
+        runs = self.runs
+        budget = self.runs.settings.budget
         has_winner = search.best is not search.original
         if budget is not None and round(runs.progress.spent or 0.0, 12) > budget:
             yield f"That is over the budget of {dollars(budget)}, because a call cost more than any before it."

@@ -75,7 +75,8 @@ def count_looks(experiments: Experiments, check: Results, reads: Collection[str]
 
 class _Look:
     def __init__(self, results: Results, reads: Collection[str]) -> None:
-        keys, score = input_keys(results.cases, reads), Analysis(results).primary
+        keys = input_keys(results.cases, reads)
+        score = Analysis(results).primary
         tasks = {variant.name: variant.description for variant in results.variants}
         self.design = set(keys), set(tasks.values()), results.repeats, score and score.name
         values = [None] * len(results.trials) if score is None else score.numbers.ravel().tolist()
@@ -121,15 +122,20 @@ class FinalCheck:
     @property
     def change(self) -> str:
         """`exact goes from 20.0% to 80.0% on 40 held-out cases`, with every gap counted against the candidate."""
-        analysis, primary, cases = self.analysis, self.differences[0], self._cases
+        analysis = self.analysis
+        primary = self.differences[0]
+        cases = self._cases
         score = primary.score
-        before, after = primary.baseline_mean, primary.baseline_mean + primary.difference
+        before = primary.baseline_mean
+        after = primary.baseline_mean + primary.difference
         if primary.gaps:
             before = cautious_mean(analysis, score, 0, analysis.error_gaps(score), -score.sign, cases)
             after = cautious_mean(analysis, score, 1, analysis.error_gaps(score), score.sign, cases)
-        old, new = number(before, is_rate=score.is_rate), number(after, is_rate=score.is_rate)
+        old = number(before, is_rate=score.is_rate)
+        new = number(after, is_rate=score.is_rate)
         if primary.gaps and not self._has_open_gaps:
-            old, new = f"{old} at best", f"{new} at worst"
+            old = f"{old} at best"
+            new = f"{new} at worst"
         size = count(len(cases), "held-out case")
         if analysis.clusters is not None:
             size += f" in {count(len(set(analysis.clusters[cases])), 'cluster')}"

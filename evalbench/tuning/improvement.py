@@ -63,14 +63,19 @@ class Improvement(Printable, AnalysisOutput):
     """
 
     def __init__(self, checked: CheckedSearch[PromptCandidate], experiment_type: type["Experiment"]) -> None:
-        search, check, runs = checked.search, checked.check, checked.runs
-        self._search, self._check = search, check
+        search = checked.search
+        check = checked.check
+        runs = checked.runs
+        self._search = search
+        self._check = check
         self._notes = list(checked.notes())
-        original, best = search.original.candidate.task, search.best.candidate.task
+        original = search.original.candidate.task
+        best = search.best.candidate.task
         self.verdict: Literal["better", "unclear"] = "better" if check and check.is_better else "unclear"
         self.prompt = best if self.verdict == "better" else original
         self.candidate = None if best is original else best
-        store, data = runs.database.path, checked.plan.cases
+        store = runs.database.path
+        data = checked.plan.cases
         self.experiment = experiment_type(search.results, store, data)
         self.experiment._reload()  # A proposal may have been paid for since the last trial.
         self.final_check = None if check is None else experiment_type(check.analysis.results, store, data)
@@ -137,7 +142,8 @@ class Improvement(Printable, AnalysisOutput):
         elif self._tested:
             within = " within the budget" if self._search.lacks_money else ""
             yield f"No candidate beat it on the training cases{within}, so the held-out cases were not run."
-        tried, ending = count(self._tested, "candidate"), self._search.ending
+        tried = count(self._tested, "candidate")
+        ending = self._search.ending
         cost = "" if not self.spent else f" This call spent {dollars(self.spent)}."
         yield f"The search tested {tried} and ended because {ending}. It all took {count(self.trials, 'trial')}.{cost}"
         analysis = shown(self.experiment._analysis)

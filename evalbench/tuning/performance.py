@@ -29,7 +29,8 @@ class Performance(Generic[C]):
     """
 
     def __init__(self, candidate: C, results: Results, variant: str, cases: Cases) -> None:
-        self.candidate, self.cases = candidate, cases
+        self.candidate = candidate
+        self.cases = cases
         self.experiment = results.id
         shown = candidate.shows(results.cases)
         positions = results.positions[:, results.variant_names.index(variant)]
@@ -59,7 +60,8 @@ class Performance(Generic[C]):
 
     def trial(self, case: int, *, best: bool) -> Trial:
         """The case's best or worst repeat."""
-        results, merits = self._analysis.results, self._merits[case] * (1 if best else -1)
+        results = self._analysis.results
+        merits = self._merits[case] * (1 if best else -1)
         return results.trials[case * results.repeats + int(np.nan_to_num(merits, nan=-np.inf).argmax())]
 
     def values(self, case: int) -> dict[str, Any]:

@@ -25,7 +25,9 @@ class Runs:
     """
 
     def __init__(self, settings: Settings, database: Database, listener: ProgressListener, max_trials: int) -> None:
-        self.settings, self.database, self.listener = settings, database, listener
+        self.settings = settings
+        self.database = database
+        self.listener = listener
         self.max_trials = max_trials
         self.trials = self.trials_run = 0
         self.cost = 0.0

@@ -26,7 +26,8 @@ from evalbench.tuning.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
 
 NO_IDEAS = "there was nothing left to try"
 _NO_MONEY = "the budget had no room for another candidate beside the final check"
-_DROPPED, _TOO_COSTLY = "dropped", "dropped: too costly for the budget"
+_DROPPED = "dropped"
+_TOO_COSTLY = "dropped: too costly for the budget"
 _LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
 _FEWEST_TO_COMPARE = 3
 _NOTE = (
@@ -81,8 +82,10 @@ class Search(Generic[C]):
     results: Results
 
     def __init__(self, plan: Plan, original: C, proposer: Proposer[C], sizes: Sizes, runs: Runs) -> None:
-        self._proposer, self._runs = proposer, runs
-        self._training, self._final = sizes.training, sizes.final
+        self._proposer = proposer
+        self._runs = runs
+        self._training = sizes.training
+        self._final = sizes.final
         self._most_trials = runs.max_trials - 2 * sizes.final * plan.settings.repeats
         cases = sizes.training.take(range(sizes.race))
         self._plan = replace(plan, cases=cases, settings=replace(plan.settings, notes=[_NOTE]))
@@ -151,7 +154,8 @@ class Search(Generic[C]):
 
     def _measure_original(self) -> bool:
         """The first few cases tell what a case costs, and so how long a race the budget allows."""
-        entry, cases = self.original, self._plan.cases
+        entry = self.original
+        cases = self._plan.cases
         shown = entry.candidate.shows(cases)
         unseen = [case for case in range(len(cases)) if case not in shown] or [0]
         first = unseen[: self._first_step]
@@ -176,7 +180,8 @@ class Search(Generic[C]):
 
     def _original_score(self, cases: Sequence[int]) -> float:
         """NaN if none of them was scored."""
-        analysis, entry = Analysis(self.results), self.original
+        analysis = Analysis(self.results)
+        entry = self.original
         score = analysis.primary
         is_scored = score is not None and score.known[list(cases), analysis.variant(entry.variant)].any()
         return self._scores([entry], cases)[0] if is_scored else math.nan
@@ -191,7 +196,8 @@ class Search(Generic[C]):
     def _race(self, entry: Entry[C], performance: Performance[C]) -> str:
         """Each step doubles the cases. Returns the outcome."""
         cases = self._plan.cases
-        shown, ranked = entry.candidate.shows(cases), performance.ranked
+        shown = entry.candidate.shows(cases)
+        ranked = performance.ranked
         # Examples were picked by the rival's results on the cases up to the last of them, so those would be unfair.
         last_example = max(shown.intersection(ranked), default=-1) if entry.candidate.picks_cases else -1
         shared = [case for case in _race_order(performance) if case > last_example and case not in shown]
@@ -250,8 +256,10 @@ class Search(Generic[C]):
         """
         analysis = StrictAnalysis(self.results)
         score = analysis.score(None)
-        variants, chosen = [analysis.variant(entry.variant) for entry in entries], np.array(cases)
-        gaps, lost = analysis.error_gaps(score), analysis.lost
+        variants = [analysis.variant(entry.variant) for entry in entries]
+        chosen = np.array(cases)
+        gaps = analysis.error_gaps(score)
+        lost = analysis.lost
         chosen = chosen[~(gaps & lost)[chosen][:, variants].all(axis=2).any(axis=1)]
         signs = (-score.sign if entry is self.best else score.sign for entry in entries)
         return [

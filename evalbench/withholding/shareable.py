@@ -47,7 +47,8 @@ def hosts_of(results: Results) -> set[str]:
 
 class _Rules:
     def __init__(self, results: Results, withheld: Withheld, *, code: bool) -> None:
-        self.withheld, self._code = withheld, code
+        self.withheld = withheld
+        self._code = code
         self.names: dict[str, str] = {}
         for name in results.variant_names:  # A grid names them after their models.
             self.names[name] = unique(URL.sub(HIDDEN, name), self.names.values())

@@ -41,7 +41,9 @@ class MarkedTests:
     """A plugin. `send` takes the list of tests, and then each payment, to `Suites`. Trials go with the reports."""
 
     def __init__(self, items: list[pytest.Function], send: Callable[[str], None]) -> None:
-        self._send, self._items, store = send, set(items), default_path()
+        self._send = send
+        self._items = set(items)
+        store = default_path()
         self._replies = functools.cache(lambda: Replies(open_store(store)))
         self._attempts: dict[pytest.Item, _Attempt] = {}
         try:
@@ -74,14 +76,16 @@ class _Attempt:
     """One test from its setup to its teardown. Whatever pytest reports as a failure counts against its trial."""
 
     def __init__(self) -> None:
-        self._trial, self._causes = Trial(0, "test", 0, started=time.time()), list[str]()
+        self._trial = Trial(0, "test", 0, started=time.time())
+        self._causes: list[str] = []
         self._plan: Plan | None = None
         self._raised: BaseException | None = None
         self._is_in_body = False
 
     def call(self, item: pytest.Function, trace: Trace) -> Generator[None]:
         __tracebackhide__ = True
-        marking, body = Marking.of(item), item.obj
+        marking = Marking.of(item)
+        body = item.obj
         self._plan = plan = plan_one_case(item.nodeid, row_of(item, marking), marking.scorers)
         item.obj = self._traced(item, body, trace)
         self._is_in_body = True
@@ -92,7 +96,8 @@ class _Attempt:
             self._raised = error
             raise
         finally:
-            item.obj, self._is_in_body = body, False
+            item.obj = body
+            self._is_in_body = False
             self._trial, unusable = ended_trial(self._trial, started, trace, CallOutcome())
             try:
                 encode_trial(self._trial)
@@ -109,7 +114,8 @@ class _Attempt:
 
     def add_report(self, report: pytest.TestReport, error: BaseException | None) -> None:
         """Leaves the trial on the report, if this is the end of the test's call or a failure of its fixtures."""
-        trial, is_skip = self._trial, isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
+        trial = self._trial
+        is_skip = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
         if has_failed := report.failed or (error is not None and not is_skip):
             self._causes.append(report.longreprtext if error is None else describe(error).removeprefix("Failed: "))
         if self._is_in_body or not (has_failed or (report.when == "call" and (self._causes or not is_skip))):

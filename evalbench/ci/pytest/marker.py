@@ -57,7 +57,8 @@ class Marking:
     def failures(self, scores: Mapping[str, Score]) -> Iterator[str]:
         """Why these scores fail their test. One that is in `min_scores` answers only to the bounds that it is given."""
         for name, score in scores.items():
-            least, most = self.min.get(name), self.max.get(name)
+            least = self.min.get(name)
+            most = self.max.get(name)
             is_bounded = least is not None or most is not None
             if score.error:
                 yield f"{name} could not score: {score.error}"

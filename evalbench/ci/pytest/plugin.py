@@ -61,7 +61,8 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_xdist_node_collection_finished(node: Any) -> None:
     channel = node.workerinput[MARKER]
     with suppress(channel.TimeoutError, EOFError):  # A worker that has marked tests has listed them by now.
-        tests, suites = channel.receive(timeout=0), _suites(node.config)
+        tests = channel.receive(timeout=0)
+        suites = _suites(node.config)
         suites.receive(tests)
         suites.open()
         channel.setcallback(suites.receive)

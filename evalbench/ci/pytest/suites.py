@@ -48,7 +48,8 @@ class Suites:
 
     def open(self) -> None:
         if not self._suite_of:
-            database, suites = open_store(), defaultdict[str, dict[str, Any]](dict)
+            database = open_store()
+            suites = defaultdict[str, dict[str, Any]](dict)
             for id, test in sorted(self._tests.items()):
                 suites[test["suite"]][id] = test
             for name, tests in sorted(suites.items()):
@@ -96,7 +97,8 @@ class _Suite:
         plan = Plan.of(data, {"test": _marked_test}, [], Settings(name=name, id="test"))
         self.recorder = Recorder(plan, database, lambda notice: None)
         self.recorder.add_scorers([ScorerInfo("passed", "the test's own assertions", scale=UNIT)])
-        self._tests, self._positions = tests, {id: position for position, id in enumerate(tests)}
+        self._tests = tests
+        self._positions = {id: position for position, id in enumerate(tests)}
         self._saved_trials: dict[str, Trial] = {}
 
     def add_report(self, report: pytest.TestReport) -> None:
@@ -110,7 +112,8 @@ class _Suite:
             trial = documents.load_record(case, "test", 0, output, document)
         elif _is_crash(report):
             trial = saved._replace(started=saved.started or time.time()).with_result("passed", FAILED)
-            trial, scorers = failed(trial, RuntimeError(report.longreprtext)), []
+            trial = failed(trial, RuntimeError(report.longreprtext))
+            scorers = []
         else:
             if report.when == "teardown" and saved.status == "not_run":  # It was skipped.
                 self._remove(report.nodeid)
@@ -158,7 +161,8 @@ def _is_crash(report: Any) -> bool:
 def _report_failure(session: pytest.Session, suite: str, name: str, cause: str) -> None:
     """As one more test, so that JUnit, the last line and the exit code all have it."""
     session.testscollected += 1
-    id, location = f"{suite}::{name}", (suite, None, name)
+    id = f"{suite}::{name}"
+    location = (suite, None, name)
     for report in (
         pytest.TestReport(id, location, {}, "passed", None, "setup"),
         pytest.TestReport(id, location, {}, "failed", cause, "call"),

@@ -143,7 +143,8 @@ class _ModelAgent(Agent):
 
     def __init__(self, model: Model, connection: Connection) -> None:
         super().__init__("input", None)
-        self._system, self._tools = connection.system_prompt, [*map(_mock_tool, connection.tools or ())]
+        self._system = connection.system_prompt
+        self._tools = [*map(_mock_tool, connection.tools or ())]
         definitions = [tool.definition for tool in self._tools] or None
         self._chat = Chat(model, None, {"tools": definitions, "max_tokens": connection.max_tokens})
 

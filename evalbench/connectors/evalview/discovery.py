@@ -29,7 +29,8 @@ def _identify(url: str) -> dict[str, str] | None:
         raise UsageError(
             f"An agent's address starts with http:// or https://, a host and perhaps a port, unlike {url!r}."
         )
-    root, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
+    root = f"{parts.scheme}://{parts.netloc}"
+    path = parts.path.rstrip("/")
     status, info = _get(root, f"{path}/info")
     if status is None:
         return None
@@ -57,7 +58,8 @@ def _posts(root: str) -> list[str]:
 
 def _get(root: str, path: str) -> tuple[int | None, Any]:
     """Follows no redirect, so nothing but this address is ever asked."""
-    opener, proxy = OpenerDirector(), proxy_for(root)
+    opener = OpenerDirector()
+    proxy = proxy_for(root)
     for handler in (ProxyHandler({urlsplit(root).scheme: proxy} if proxy else {}), HTTPHandler(), HTTPSHandler()):
         opener.add_handler(handler)
     try:

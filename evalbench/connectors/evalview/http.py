@@ -60,7 +60,9 @@ class http(RemoteAgent):
         tool_calls: Picker | None = None,
     ) -> None:
         super().__init__(url, headers, input, context)
-        self._stream, self._answer, self._tool_calls = stream, answer, tool_calls
+        self._stream = stream
+        self._answer = answer
+        self._tool_calls = tool_calls
         self._request = request or (_stream_request if stream else _request)
 
     @property
@@ -161,7 +163,8 @@ def _read_lines(text: str, report: Report) -> str:
         elif kind == "step_narration" and get(data, "toolName"):
             report.add_tool_call(data["toolName"], {}, get(data, "text"))
         elif kind == "tool_result" and (calls := [span for span in report.spans if span.kind == "tool"]):
-            calls[-1].output, calls[-1].error = get(data, "output", "result"), _error_of(data)
+            calls[-1].output = get(data, "output", "result")
+            calls[-1].error = _error_of(data)
         elif kind == "token":
             answer += get(data, "token") or ""
         elif kind in ("final_message", "message_complete"):

@@ -63,7 +63,8 @@ def read_suite(files: Sequence[Path], config: Path | None = None) -> pd.DataFram
 
 def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
     expected = test.expected or Expected()
-    output, limits = expected.output or Output(), test.thresholds
+    output = expected.output or Output()
+    limits = test.thresholds
     if output.json_schema is not None:
         try:
             Schema(output.json_schema)
@@ -99,7 +100,8 @@ def _row(test: Test, file: Path, config: Config) -> dict[str, Any]:
 
 def _judged(file: Path, name: str, test: Test) -> Any:
     """`None` runs the check if there is a judge. Otherwise the settings say whether it must run."""
-    block, switch = getattr(test.expected, name, None), getattr(test.checks, name, None)
+    block = getattr(test.expected, name, None)
+    switch = getattr(test.checks, name, None)
     if block is None:
         return None if switch is None else {"check": switch}
     if switch not in (None, block.check):

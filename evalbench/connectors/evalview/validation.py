@@ -41,7 +41,8 @@ def located(path: Path, keys: Sequence[Any], message: str) -> DataError:
     for key in keys:
         for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
             if name.value == key:
-                line, node = name.start_mark.line + 1, value
+                line = name.start_mark.line + 1
+                node = value
     return DataError(f"{path}, line {line}: {message}")
 
 

@@ -124,10 +124,8 @@ def _grounded_numbers(row: dict[str, Any]) -> list[str]:
 def _write(folder: Path, tests: Iterable[dict[str, Any]]) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     existing = list(files_under(folder))
-    names, stems = (
-        {read_checked(file, Test).name for file in existing if is_test_file(file)},
-        {file.stem for file in existing},
-    )
+    names = {read_checked(file, Test).name for file in existing if is_test_file(file)}
+    stems = {file.stem for file in existing}
     written = []
     for test in map(redacted, tests):
         names.add(name := unique(printable(test["name"]) or "test", names))

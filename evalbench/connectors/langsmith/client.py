@@ -27,7 +27,8 @@ _REFUSED = (
 class LangSmith:
     def __init__(self, api_key: str | None = None, api_url: str | None = None) -> None:
         # The SDK caches these variables for the process, and notebooks set them late.
-        api_key, api_url = api_key or _setting("API_KEY"), api_url or _setting("ENDPOINT")
+        api_key = api_key or _setting("API_KEY")
+        api_url = api_url or _setting("ENDPOINT")
         if not api_key:
             raise ServiceError("LangSmith needs a key. Set LANGSMITH_API_KEY.")
         secrets.remember(api_key)
@@ -61,7 +62,8 @@ class LangSmith:
         """Whether all were new. The SDK returns `None` whatever the server said."""
 
         def send() -> bool:
-            self._seen.swallowed, self._seen.conflict = None, False
+            self._seen.swallowed = None
+            self._seen.conflict = False
             self.client.batch_ingest_runs(create=copy.deepcopy(runs))  # It takes the dicts apart.
             if self._seen.swallowed is not None:
                 raise self._seen.swallowed

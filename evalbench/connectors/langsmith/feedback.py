@@ -46,7 +46,8 @@ class Change:
 
 def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], sent: SentItems) -> Iterable[Change]:
     for name, column in scores.items():
-        id, at = uuid5(run.id, name), run.position
+        id = uuid5(run.id, name)
+        at = run.position
         payload = None if at is None else payloads.feedback(name, column.values[at], column.scores[at])
         if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
             yield Change(run, id, payload, bool(before))
@@ -54,7 +55,8 @@ def changes_for(run: RemoteRun, scores: Mapping[str, ScoreColumn], sent: SentIte
 
 def metric_changes(project: UUID, analysis: Analysis, variant: int, sent: SentItems) -> Iterable[Change]:
     for score in (score for score in analysis.directed if score.metric):
-        id, figure = uuid5(project, score.name), mean_of(analysis, score, variant)
+        id = uuid5(project, score.name)
+        figure = mean_of(analysis, score, variant)
         comment = f"95% interval {number(figure.low)} to {number(figure.high)}, on {figure.scored:,} cases"
         payload = payloads.feedback(score.name, None if math.isnan(figure.mean) else figure.mean, Score(None, comment))
         if payloads.fingerprint(payload) != (before := sent.notes.get(str(id), "")):
@@ -91,7 +93,9 @@ def send_feedback(
 
 def _apply(service: LangSmith, change: Change, extend_retention: bool) -> None:
     """A run that was just accepted may not be found for a moment, so the caller tries again on a 404."""
-    client, about, payload = service.client, change.about, change.payload
+    client = service.client
+    about = change.about
+    payload = change.payload
     if payload is None:
         with suppress(LangSmithNotFoundError):
             client.delete_feedback(change.id)

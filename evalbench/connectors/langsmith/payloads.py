@@ -60,7 +60,8 @@ def acceptable_start(trial: Trial) -> datetime:
 
 def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payload]:
     """The trial's run, then one for each span, after its parent. Usage is on the model calls only."""
-    start, started = acceptable_start(trial), datetime.fromtimestamp(trial.started or 0, UTC)
+    start = acceptable_start(trial)
+    started = datetime.fromtimestamp(trial.started or 0, UTC)
 
     def moment(seconds: float) -> datetime:
         return datetime.fromtimestamp(seconds, UTC) + (start - started)
@@ -70,7 +71,8 @@ def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payloa
     output = {"outputs": _as_object(trial.output, "output")} if trial.status == "ok" else {}
     root = _run(id, None, trial.variant, "chain", start, end) | links | output
     root |= {"inputs": inputs, "error": strict(trial.details.traceback or trial.error), "extra": {"metadata": metadata}}
-    known, children = {span.id for span in trial.spans}, defaultdict(list)
+    known = {span.id for span in trial.spans}
+    children = defaultdict(list)
     for span in trial.spans:
         children[span.parent if span.parent in known else None].append(span)
     tree: list[tuple[int | None, Payload]] = [(None, root)]
@@ -81,7 +83,8 @@ def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payloa
                 begin = latest + _TICK
                 finish = begin + timedelta(seconds=span.duration or 0)
             else:
-                begin, finish = moment(span.start), moment(span.end) if span.end else end
+                begin = moment(span.start)
+                finish = moment(span.end) if span.end else end
             latest = max(latest, begin)
             run = _run(uuid5(id, str(span.id)), parent, span.name, _RUN_TYPES[span.kind], begin, max(begin, finish))
             tree.append((span.id, run | {"session_id": links["session_id"]} | strict(_details(span))))
@@ -126,7 +129,8 @@ def _details(span: Span) -> Payload:
         outputs = {"choices": [{"message": reply, "finish_reason": span.finish_reason} for reply in replies]}
         metadata |= _model_metadata(span)
     else:
-        inputs, outputs = _as_object(span.input, "input"), _as_object(span.output, "output")
+        inputs = _as_object(span.input, "input")
+        outputs = _as_object(span.output, "output")
         metadata |= {"tool_call_id": span.call_id} if span.call_id else {}
     return {"inputs": inputs, "outputs": outputs, "error": span.error, "extra": {"metadata": metadata}}
 

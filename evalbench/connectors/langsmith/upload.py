@@ -39,7 +39,8 @@ class Upload:
     def send(self, project: str | None, dataset: str | None) -> Receipt:
         self.whole, columns = self.analysis.results, score_columns(self.shared, self.analysis.scores)
         self._scores: Mapping[str, ScoreColumn] = {name: one for name, one in columns.items() if not one.metric}
-        self._began, self._done = monotonic(), 0
+        self._began = monotonic()
+        self._done = 0
         self._total = sum(trial.finished for trial in self.shared.trials)
         self.receipt.left_out = len(self.shared.trials) - self._total
         state: State = "stopped"
@@ -55,7 +56,8 @@ class Upload:
         return self.receipt
 
     def _export(self, name: str, dataset_name: str | None) -> None:
-        example_ids, version = self._column(links.EXAMPLE_ID) if dataset_name is None else None, {}
+        example_ids = self._column(links.EXAMPLE_ID) if dataset_name is None else None
+        version = {}
         if example_ids is not None:
             dataset = examples.source_dataset(self.service, example_ids)
         else:
@@ -68,7 +70,8 @@ class Upload:
             project = self._project(name, variant, dataset.id, trials, version)
             project_ids.append(str(project))
             self.receipt.links[variant.name] = f"{dataset.url}/compare?selectedSessions={project}"
-            sent, items = SentItems(self.database, str(project)), {run_item(self.whole, one): one for one in trials}
+            sent = SentItems(self.database, str(project))
+            items = {run_item(self.whole, one): one for one in trials}
             pending = iter(items.items())
             while batch := dict(islice(pending, _TRIALS_PER_BATCH)):
                 self._send_scores(self._send_runs(batch, project, example_ids, sent), sent)
@@ -97,7 +100,8 @@ class Upload:
             "num_examples": len(self.shared.cases),
             "num_repetitions": self.shared.repeats,
         }
-        client, request = self.service.client, {"params": {"upsert": True}, "json": body}
+        client = self.service.client
+        request = {"params": {"upsert": True}, "json": body}
         create = partial(client.request_with_retries, "POST", "/sessions", request_kwargs=request)
         project = self.service.patiently(create).json()
         earlier = (project.get("extra") or {}).get("metadata") or {}
@@ -137,9 +141,11 @@ class Upload:
         return self._column(links.RUN_ID) is not None and sources == ["recorded('output')"]
 
     def _write_back(self) -> None:
-        sent, runs = SentItems(self.database, "traces"), []
+        sent = SentItems(self.database, "traces")
+        runs = []
         for case, row in enumerate(self.whole.cases.rows):
-            position, start = case * self.whole.repeats, datetime.fromisoformat(str(row[links.START_TIME]))
+            position = case * self.whole.repeats
+            start = datetime.fromisoformat(str(row[links.START_TIME]))
             project = UUID(row[links.PROJECT_ID])
             if self.whole.trials[position].status == "ok":  # No scorer has seen a run that ended with an error.
                 runs.append(RemoteRun(position, UUID(row[links.RUN_ID]), project, start))
@@ -151,7 +157,8 @@ class Upload:
 
     def _already_scored(self, runs: Sequence[RemoteRun]) -> set[UUID]:
         """The ids that our feedback would have, for each run and key that has some from anyone."""
-        client, ids = self.service.client, [run.id for run in runs]
+        client = self.service.client
+        ids = [run.id for run in runs]
         found = self.service.patiently(lambda: list(client.list_feedback(run_ids=ids, feedback_key=list(self._scores))))
         return {uuid5(one.run_id, one.key) for one in found if one.run_id}
 

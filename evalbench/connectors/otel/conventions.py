@@ -58,7 +58,9 @@ def read_span(otel: ReadableSpan) -> Reading:
     model = printable(str(get(given, *_MODEL_NAMES) or "agent"))
     usage = _usage(given, model)
     if any(operation in _MODEL_CALLS for operation in operations):
-        span.kind, span.name, span.usage = "model", model, usage or (None if span.error else Usage())
+        span.kind = "model"
+        span.name = model
+        span.usage = usage or (None if span.error else Usage())
         span.input, span.output, reason = read_conversation(given)
         span.finish_reason = reason and _FINISH_REASONS.get(reason.lower(), printable(reason.lower()))
         return Reading(span, source)
@@ -94,7 +96,8 @@ def _usage(given: Attributes, model: str) -> Usage | None:
         return None
     if (cached := counts["cache_read_tokens"] + counts["cache_write_tokens"]) > counts["input_tokens"]:
         counts["input_tokens"] += cached  # It was counted apart from the input, as Anthropic does.
-    usage, cost = Usage(**counts), get(given, "operation.cost", "gen_ai.usage.cost", "llm.cost.total")
+    usage = Usage(**counts)
+    cost = get(given, "operation.cost", "gen_ai.usage.cost", "llm.cost.total")
     if not isinstance(cost, int | float) or not cost >= 0:
         host = re.sub(r"[^\w.-]", "", str(given.get("server.address", ""))) or "unknown.invalid"
         cost = cost_of(Model(f"custom/{model}", base_url=f"https://{host}"), usage, model)

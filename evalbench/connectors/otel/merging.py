@@ -26,7 +26,8 @@ class Started:
 
 class Merger:
     def __init__(self, trace: Trace) -> None:
-        self.trace, self._lock = trace, threading.Lock()
+        self.trace = trace
+        self._lock = threading.Lock()
         self._seen_by: defaultdict[int, set[str]] = defaultdict(set)
         self._last_input: list[Message] = []
         self._started: list[Started] = []
@@ -43,7 +44,8 @@ class Merger:
                 self._seen_by[step.id].add(reading.source)
                 for field in ("input", "output", "usage", "finish_reason", "call_id", "name", "kind"):
                     setattr(step, field, getattr(found, field))
-            step.error, step.end = found.error, found.end
+            step.error = found.error
+            step.end = found.end
             if step.kind == "model":
                 self._add_model_call(step)
             elif step.kind == "tool":
@@ -92,7 +94,8 @@ class Merger:
         """The record that a model asked for a tool gives way to the record that it ran."""
         asked = [one for one in self.trace.spans if _may_ask_for(one, call)]
         if request := min(asked, key=lambda one: (not is_unanswered(one), one.input != call.input), default=None):
-            call.call_id, call.input = call.call_id or request.call_id, request.input
+            call.call_id = call.call_id or request.call_id
+            call.input = request.input
             self.trace.spans.remove(request)
 
     def _add(self, span: Span, parent: int | None) -> Span:
@@ -106,7 +109,8 @@ class Merger:
             self.trace.pay(call.name, call.usage)
 
     def _inside(self, outer: Span, *, past_tools: bool = True) -> list[Span]:
-        parents, found = {outer.id}, []
+        parents = {outer.id}
+        found = []
         for span in self.trace.spans:
             if span.parent in parents:
                 found.append(span)

@@ -21,7 +21,9 @@ from evalbench.scorers.choices.options import Options, without_markup
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.numbers import NUMBERS, UNSPACED, expected_number
 
-_NEARLY_ALL, _LONGEST_PHRASE, _LONGEST_SENTENCE = 0.9, 5, 300
+_NEARLY_ALL = 0.9
+_LONGEST_PHRASE = 5
+_LONGEST_SENTENCE = 300
 _TOKEN = regex.compile(rf"[\w--{UNSPACED}]+|\w|[^\w\s]+", regex.V1)
 _WORD = regex.compile(rf"[\w--{UNSPACED}]+|\w", regex.V1)
 _FENCE = re.compile(r"```[\w+-]*\n(.*?)```", re.DOTALL)

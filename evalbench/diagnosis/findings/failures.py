@@ -29,7 +29,8 @@ class Failures(Passes):
     @cached_property
     def at_risk(self) -> Flags:
         """The trials that could have failed. Nothing regresses from the worst value."""
-        score, scored = self.score, ~np.isnan(self.score.numbers)
+        score = self.score
+        scored = ~np.isnan(self.score.numbers)
         if self.baselines is None:
             return scored
         could = np.zeros(score.per_case.shape, dtype=bool)
@@ -41,7 +42,8 @@ class Failures(Passes):
     def failed(self) -> Flags:
         if self.baselines is None:
             return self.at_risk & ~self.passed
-        score, worse = self.score, np.zeros_like(self.at_risk)
+        score = self.score
+        worse = np.zeros_like(self.at_risk)
         for variant, baseline in self.baselines.items():
             drops = (score.numbers[:, variant] - score.per_case[:, [baseline]]) * score.sign < -TIE
             worse[:, variant] = drops & (gains(score, variant, baseline) < 0)[:, None]
@@ -83,7 +85,8 @@ class Failures(Passes):
     @cached_property
     def expected(self) -> str | None:
         """The column of expected answers, if the score may depend on it."""
-        name, read = self.analysis.results.cases.expected, self.scorer_columns
+        name = self.analysis.results.cases.expected
+        read = self.scorer_columns
         return name if read is None or name in read else None
 
     @cached_property
@@ -91,7 +94,8 @@ class Failures(Passes):
         """For each case, if there are any. `multiple_choice` says which option an index or a text means."""
         if not self.expected:
             return []
-        results, column = self.analysis.results, self.analysis.scores.get(self.score.name)
+        results = self.analysis.results
+        column = self.analysis.scores.get(self.score.name)
         positions = np.flatnonzero(column.scores.flags(lambda score: score.metadata)).tolist() if column else []
         said = ((results.place(position)[0], self.metadata(position)) for position in positions)
         labels = {case: found["expected"] for case, found in said if found.keys() == {"answer", "expected"}}

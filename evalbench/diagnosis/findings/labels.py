@@ -18,7 +18,9 @@ from evalbench.scorers.answers.reader import read_answer
 from evalbench.scorers.fields import NoAnswer
 from evalbench.scorers.numbers import NUMBERS, expected_number
 
-_AGREEING, _MOST_SUSPECT, _LONGEST_ANSWER = 0.8, 0.25, 300
+_AGREEING = 0.8
+_MOST_SUSPECT = 0.25
+_LONGEST_ANSWER = 300
 _CHANCE, _SMALL_SHARE = 0.01, 0.2
 _MOST_REPLACED, _SHORTEST_ECHO = 2, 10
 
@@ -86,7 +88,8 @@ def _agreeing_by_chance(
         for (label, answer), times in Counter((labels[case], answer) for case, answer in given.items()).items():
             if answer is not None:
                 shares[label, answer].append(times / sizes[label])
-    total, fewest = 0.0, int(np.median(needed[cases]))
+    total = 0.0
+    fewest = int(np.median(needed[cases]))
     for (label, _), chances in shares.items():
         votes = np.ones(1)  # The chance of each number of votes for this answer.
         for chance in chances:
@@ -139,7 +142,8 @@ def _label(reply: ReadOutput) -> str:
 
 def conflicting(failures: Failures) -> Iterator[Finding]:
     """Equal inputs with different expected answers, of which no task can get all right."""
-    analysis, cases = failures.analysis, failures.analysis.results.cases
+    analysis = failures.analysis
+    cases = failures.analysis.results.cases
     read = {name for variant in analysis.results.variant_names for name in analysis.results.inputs_of(variant)}
     columns = [name for name in cases.inputs if name in read]
     if not failures.expected or not columns or analysis.hidden_columns:

@@ -20,7 +20,9 @@ _STEP = "Try a long case in smaller parts, or with more room to reason. If that 
 
 def input_lengths(analysis: Analysis) -> dict[str, Floats]:
     """In characters, for the columns of free text, or of lists such as conversations."""
-    cases, lengths, grouped = analysis.results.cases, {}, Counter[str]()
+    cases = analysis.results.cases
+    lengths = {}
+    grouped = Counter[str]()
     for group in analysis.groups:
         grouped[group.column] += len(group.cases)
     for name in cases.inputs:

@@ -20,7 +20,9 @@ from evalbench.scorers.ranking import BEST_POSSIBLE
 
 Cause = Literal["empty", "refusal", "format", "unanswered", "fallback", "loop", "token_limit", "unfinished"]
 
-_FEWEST_PASSES, _CLEAR, _SHORTEST_CUT = 5, 0.001, 200
+_FEWEST_PASSES = 5
+_CLEAR = 0.001
+_SHORTEST_CUT = 200
 _FEWEST_STOOD_FOR, _LEAST_SHARE = 4, 0.1
 
 
@@ -30,7 +32,8 @@ class ReadOutput:
     __slots__ = ("accepted", "is_empty", "position", "refuses", "text_hash", "trial")
 
     def __init__(self, position: int, trial: Trial, expected: Any) -> None:
-        self.position, self.trial = position, trial
+        self.position = position
+        self.trial = trial
         text = _text(output := self.output)
         self.accepted: Sequence[Any] = (
             expected if expected and isinstance(expected, list) and isinstance(output, str) else (expected,)
@@ -124,7 +127,8 @@ class Outputs:
         same = [reply for reply in unread if reply.text_hash == commonest]
         if times < _LEAST_SHARE * len(self.failing) or len({as_text(one.expected) for one in same}) < _FEWEST_STOOD_FOR:
             return []
-        text, right = same[0].text, [*whole.expected_answers, *(reply.text for reply in self.passing)]
+        text = same[0].text
+        right = [*whole.expected_answers, *(reply.text for reply in self.passing)]
         start = bare(text).partition("\n")[0]  # Ruling out plain text by this is far faster than `bare`.
         alike = (one for one in right if not (type(one) is str and one.isascii()) or start in one.lower())
         return [] if bare(text) in map(bare, alike) else same
@@ -143,7 +147,8 @@ class Outputs:
         return len(text) > self._usual_length and not ends_a_sentence(text)
 
     def _replies(self, positions: list[int]) -> list[ReadOutput]:
-        results, answers = self.side.whole.analysis.results, self.side.whole.expected_answers
+        results = self.side.whole.analysis.results
+        answers = self.side.whole.expected_answers
         trials = ((position, results.trials[position]) for position in positions)
         return [ReadOutput(position, trial, answers[trial.case] if answers else None) for position, trial in trials]
 
@@ -154,7 +159,8 @@ class Outputs:
             return "token_limit" if is_cut_off else "empty" if self._empty_fails else None
         if reply.position in self._refusals:
             return "refusal"
-        is_unanswered, text = reply.position in self._unanswered, reply.text
+        is_unanswered = reply.position in self._unanswered
+        text = reply.text
         match = self._match(reply, text, is_finished=not is_unanswered or ends_a_sentence(text))
         if match and match.form in self._rejected_forms:
             self.forms[reply.position] = match
@@ -204,7 +210,8 @@ class Outputs:
         unread = {reply.position for reply in self.failing if recorded(reply.position).no_answer}
         if self.phrase is None:
             return unread
-        lacking, lacking_passes = self._lacking_phrase(self.failing), len(self._lacking_phrase(self.passing))
+        lacking = self._lacking_phrase(self.failing)
+        lacking_passes = len(self._lacking_phrase(self.passing))
         broken = [reply for reply in lacking if self.breaks_off(reply.text) or repeated_ending(reply.text)]
         total = len(self.failing) + len(self.passing)
         is_clear = fisher(len(lacking), len(lacking) + lacking_passes, len(self.failing), total) < _CLEAR

@@ -14,7 +14,8 @@ _MOST, _MOST_NAMED = 0.75, 2
 
 def ranked(findings: Sequence[Finding], failures: Failures) -> list[Finding]:
     """By the failures that each covers, except that a pattern never comes before the cause that it restates."""
-    totals, is_read = failures.failed.sum(axis=(0, 2)), failures.read.ravel()
+    totals = failures.failed.sum(axis=(0, 2))
+    is_read = failures.read.ravel()
     covered = np.zeros(is_read.size, dtype=bool)
     for one in findings:
         covered[one.trials] |= not one.is_last_resort

@@ -12,7 +12,8 @@ from evalbench.diagnosis.findings.finding import Finding, agree
 def flaky(side: VariantFailures) -> Iterator[Finding]:
     whole = side.whole
     if whole.baselines is None:
-        varies, what = whole.passed[:, side.variant].any(axis=1), "that passed in another repeat"
+        varies = whole.passed[:, side.variant].any(axis=1)
+        what = "that passed in another repeat"
         step = "The model can solve these. Try a lower temperature, or a vote among several replies."
     else:
         numbers = whole.score.numbers[:, [side.variant, whole.baselines[side.variant]]] * whole.score.sign

@@ -126,7 +126,8 @@ def chance_of_trend(feature: Floats, outcome: Floats, sizes: Codes) -> float:
     """
     spread = _spread(outcome, sizes)
     weights, residuals = ((part - np.average(part, weights=spread**-2)) / spread for part in (feature, outcome))
-    seen, variance = float((weights * residuals).sum()), float((weights**2).sum() * residuals.var())
+    seen = float((weights * residuals).sum())
+    variance = float((weights**2).sum() * residuals.var())
     if seen <= TIE or variance <= TIE:
         return 1.0
     if (z := seen / math.sqrt(variance)) < 1.5:  # No correction would let it through, so it need not be exact.
@@ -151,8 +152,10 @@ def _saddlepoint(weights: Floats, residuals: Floats, seen: float) -> float:
     from scipy.optimize import brentq
     from scipy.special import logsumexp, ndtr, softmax
 
-    (scales, counts), (values, frequencies) = _levels(weights), _levels(residuals)
-    terms, log_shares = np.outer(scales, values), np.log(frequencies / frequencies.sum())
+    (scales, counts) = _levels(weights)
+    (values, frequencies) = _levels(residuals)
+    terms = np.outer(scales, values)
+    log_shares = np.log(frequencies / frequencies.sum())
 
     def tilted_mean(point: float, power: int = 1) -> Floats:
         return np.asarray((softmax(point * terms + log_shares, axis=1) * terms**power).sum(axis=1))

@@ -3,7 +3,9 @@
 import re
 
 _OPENING = 240
-_SHORTEST_LOOP, _TURNS, _PROBE = 60, 4, 12
+_SHORTEST_LOOP = 60
+_TURNS = 4
+_PROBE = 12
 # Patterns that share one start, or that plain ASCII cannot match, are searched several times faster apart.
 _REFUSAL_IN_WORDS = re.compile(
     r"""\b(?:
@@ -47,11 +49,13 @@ def repeated_ending(text: str) -> str | None:
     """The stretch that the text ends by repeating over and over. It needs no words, so any script will do."""
     if len(text) < _SHORTEST_LOOP:
         return None
-    probe, before = text[-_PROBE:], len(text) - 1
+    probe = text[-_PROBE:]
+    before = len(text) - 1
     for _ in range(8):  # The probe may also occur inside the stretch.
         if (start := text.rfind(probe, 0, before)) < 0:
             break
-        period, before = len(text) - _PROBE - start, start + _PROBE - 1
+        period = len(text) - _PROBE - start
+        before = start + _PROBE - 1
         length = max(period * _TURNS, _SHORTEST_LOOP)
         if length <= len(text) and text[-length:-period] == text[period - length :]:
             first = text.find(text[-period:] * 2)

@@ -46,7 +46,8 @@ def weak_groups(tester: Tester) -> Iterator[Association]:
 
 def numeric_columns(analysis: Analysis) -> dict[str, Floats]:
     """Those with too many values for each to be a group. A CSV's numbers are text."""
-    cases, columns = analysis.results.cases, {}
+    cases = analysis.results.cases
+    columns = {}
     grouped = {group.column for group in analysis.groups}
     for name in cases.inputs:
         if name not in {*grouped, cases.cluster_by} and not _ROW_NUMBER.search(name):
@@ -77,7 +78,9 @@ def _as_last_resort(tried: Association) -> Association:
 
 def confusions(outputs: Outputs) -> Iterator[Association]:
     """Whether a wrong answer is given for one class more than for the others."""
-    side, labels, whole = outputs.side, outputs.labels, outputs.side.whole
+    side = outputs.side
+    labels = outputs.labels
+    whole = outputs.side.whole
     if not whole.expected or not _can_be_confused(outputs):
         return
     guessed: dict[str, Flags] = defaultdict(lambda: np.zeros_like(side.failed))

@@ -29,7 +29,8 @@ _PATTERNS = {
 
 
 def tool_patterns(side: VariantFailures) -> Iterator[Association]:
-    whole, trials = side.whole, side.whole.analysis.results.trials
+    whole = side.whole
+    trials = side.whole.analysis.results.trials
     if not any(_activity(trials[position].spans) for position in (*side.read[:200], *side.some_passes)):
         return
     # A crash ends a trial early, so its missing calls say nothing.

@@ -17,12 +17,14 @@ from evalbench.errors import UsageError
 
 _MOST_SLICES = 40
 _MOST_COLUMNS = 3
-_SMALLEST_CELL, _SMALLEST_CELL_WITH_TEXT = 11, 22
+_SMALLEST_CELL = 11
+_SMALLEST_CELL_WITH_TEXT = 22
 
 
 def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, by: str | None = None) -> Any:
     """A heatmap of each variant's change in each group of cases. ▲ and ▼ mark the clear ones."""
-    numeric, cases = analysis.score(score), analysis.results.cases
+    numeric = analysis.score(score)
+    cases = analysis.results.cases
     groups = find_groups(cases, [require_column(by, cases.columns, "by=")]) if by else analysis.groups
     if not groups:
         raise UsageError("The data has no category-like column to slice by. Name one with by=.")
@@ -59,7 +61,8 @@ def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, b
 
 def confusion(analysis: Analysis, score: str | None = None, field: str | None = None) -> Any:
     """Expected against predicted labels for each variant, shaded by the share of each expected label."""
-    matrix, variants = confusion_matrix(analysis, score, field), Variants(analysis, analysis.primary)
+    matrix = confusion_matrix(analysis, score, field)
+    variants = Variants(analysis, analysis.primary)
     table = matrix.stack().rename("trials").reset_index().query("trials > 0")  # type: ignore[call-overload]
     table = require_data(table, "trials", "no finished trial has an expected label")
     short = short_names([*dict.fromkeys(matrix.columns)], 20)

@@ -104,7 +104,8 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
     table["frontier"] = pareto_front([(True, -rank) for rank in table["rank"]], table[against].tolist())
     named = table[table["frontier"] | (len(table) <= _MOST_POINTS_ALL_LABELLED)].sort_values("mean")
     named["label"] = named["variant"].map(short_names(analysis.results.variant_names))
-    width, height = room_beside(named["label"].tolist()) - 45, max(240, _LINE_HEIGHT * (len(named) + 1))
+    width = room_beside(named["label"].tolist()) - 45
+    height = max(240, _LINE_HEIGHT * (len(named) + 1))
     ends = table[["low", "mean", "high"]].to_numpy(float)
     low, high = np.nanmin(ends), np.nanmax(ends)
     low, high = (low, high) if low < high else (low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2)
@@ -112,7 +113,8 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
 
     x = _usage_axis(table[against], "dollars" if against == "cost" else "seconds")
     y = score_axis(alt.Y, "mean", numeric).scale(domain=[low, high], nice=False, zero=False)
-    base, labels = alt.Chart(table).encode(x), alt.Chart(named)
+    base = alt.Chart(table).encode(x)
+    labels = alt.Chart(named)
     line = base.mark_line(color=BLUE, strokeDash=[4, 3], interpolate="step-after").encode(y)
     layers = [
         base.mark_rule(color=GRAY, opacity=0.4).encode(score_axis(alt.Y, "low", numeric), y2="high:Q"),
@@ -183,7 +185,8 @@ def require_baselines(baselines: Baselines) -> Baselines:
 
 def _usage_axis(amounts: "pd.Series[float]", unit: str) -> Any:
     """Logarithmic where they span more than a decade. A free variant then sits on a short linear stretch."""
-    x, least = alt.X(f"{amounts.name}:Q"), amounts[amounts > 0].min()
+    x = alt.X(f"{amounts.name}:Q")
+    least = amounts[amounts > 0].min()
     if not amounts.max() > 10 * least:
         # An axis that spans nothing would round its only tick to 0.
         scale = alt.Scale(padding=14, zero=bool(amounts.min() == amounts.max()), nice=False)
@@ -199,7 +202,8 @@ def _usage_axis(amounts: "pd.Series[float]", unit: str) -> Any:
 def _spread(levels: Any, gap: float, low: float, high: float) -> Any:
     """Ascending levels, moved at least `gap` apart within the limits."""
     steps = gap * np.arange(len(levels))
-    pushed_up, pushed_down = np.maximum.accumulate(levels - steps), np.minimum.accumulate((levels - steps)[::-1])[::-1]
+    pushed_up = np.maximum.accumulate(levels - steps)
+    pushed_down = np.minimum.accumulate((levels - steps)[::-1])[::-1]
     return np.clip((pushed_up + pushed_down) / 2, low, high - steps[-1]) + steps
 
 

@@ -28,7 +28,8 @@ def as_svg(spec: dict[str, Any]) -> str:
 def themed(chart: Any, **config: Any) -> dict[str, Any]:
     """Its spec. The theme is added only now, because Altair cannot join charts that have one. The user's own wins."""
     spec = chart.to_dict()
-    theme, own = THEME | config, spec.get("config", {})
+    theme = THEME | config
+    own = spec.get("config", {})
     merged = {name: theme[name] | part for name, part in own.items() if isinstance(theme.get(name), dict)}
     return dict(spec, config=theme | own | merged)
 

@@ -42,7 +42,9 @@ class ChartRequest:
         from evalbench.display.charts import distributions, heatmaps, intervals
 
         display = self.display if options is None else self.display.shared(options.columns, code=False)
-        analysis, baselines, score = display.analysis, display.baselines, self.score
+        analysis = display.analysis
+        baselines = display.baselines
+        score = self.score
         drawings = {
             "scores": lambda: intervals.scores(analysis, score),
             "differences": lambda: intervals.differences(analysis, baselines, score),

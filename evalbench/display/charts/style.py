@@ -17,7 +17,8 @@ WIDTH = 430
 """With its labels, so that a chart fits a notebook in half a laptop's screen."""
 BLUE, GREEN, RED, GRAY = "#4c82e6", "#22a05a", "#e5534b", "#8a919e"
 
-_INK, _LINE = "currentColor", "rgba(128,128,128,0.25)"
+_INK = "currentColor"
+_LINE = "rgba(128,128,128,0.25)"
 _GUIDE = {"labelColor": _INK, "titleColor": _INK, "labelFontSize": 11, "titleFontWeight": "normal", "labelLimit": 260}
 THEME: dict[str, Any] = {
     "background": "transparent",

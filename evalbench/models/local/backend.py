@@ -15,7 +15,8 @@ from evalbench.models.local.llama_config import LlamaConfig, read_llama_config
 from evalbench.models.local.settings import DEFAULTS, read_settings
 from evalbench.models.protocols.base import Body
 
-_exiting, _generating = threading.Event(), threading.Lock()
+_exiting = threading.Event()
+_generating = threading.Lock()
 
 
 class Local(Backend):
@@ -33,7 +34,9 @@ class Local(Backend):
         with self._lock:
             files = find_model(self._name, ["*.json", "*.safetensors", "*.jinja"], "*.safetensors")
             if files != self._files:
-                self._files, self._llama, self._engine = files, read_llama_config(files.folder), None
+                self._files = files
+                self._llama = read_llama_config(files.folder)
+                self._engine = None
             arithmetic = "Q8_0" if self._llama is None else "onnxruntime, 8 bits"
             self.identity = json.dumps([self._name, files.revision, arithmetic, DEFAULTS])
 

@@ -38,12 +38,15 @@ def write_graph(folder: Path, config: LlamaConfig, target: Path) -> Path:
 
 class _Builder:
     def __init__(self, folder: Path, config: LlamaConfig, weights: BinaryIO) -> None:
-        self._folder, self._config, self._weights = folder, config, weights
+        self._folder = folder
+        self._config = config
+        self._weights = weights
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
     def build(self) -> onnx.GraphProto:
-        config, state = self._config, "embeddings"
+        config = self._config
+        state = "embeddings"
         frequencies = config.rope_theta ** -(np.arange(0, config.head_size, 2) / config.head_size)
         angles = np.outer(np.arange(config.max_position_embeddings), frequencies)
         rotations = [self._constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
@@ -68,7 +71,8 @@ class _Builder:
         )
 
     def _attention(self, state: str, layer: int, last: str, rotations: list[str]) -> str:
-        name, slots = f"model.layers.{layer}", (2 * layer, 2 * layer + 1)
+        name = f"model.layers.{layer}"
+        slots = (2 * layer, 2 * layer + 1)
         state = self._norm(state, f"{name}.input_layernorm")
         packed = self._linear(state, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
         attention = helper.make_node(
@@ -98,7 +102,8 @@ class _Builder:
     def _linear(self, state: str, *names: str) -> str:
         """One product with the named matrices side by side."""
         matrix = np.concatenate([read_tensor(self._folder, f"{name}.weight") for name in names])
-        (rows, columns), (levels, scales) = matrix.shape, _quantise(matrix)
+        (rows, columns) = matrix.shape
+        (levels, scales) = _quantise(matrix)
         weights = self._constant_in_file(levels), self._constant(scales)
         # Level 4 rounds the inputs to 8 bits as well, which lets the product use integer instructions.
         options = {"N": rows, "K": columns, "bits": 8, "block_size": _BLOCK, "accuracy_level": 4}
@@ -127,7 +132,8 @@ class _Builder:
 def _quantise(matrix: NDArray[Any]) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
     """A byte for each weight, where 128 stands for zero, and a scale for each block."""
     blocks = matrix.reshape(len(matrix), -1, _BLOCK)
-    levels, scales = np.empty(blocks.shape, np.uint8), np.empty(blocks.shape[:2], np.float32)
+    levels = np.empty(blocks.shape, np.uint8)
+    scales = np.empty(blocks.shape[:2], np.float32)
     for start in range(0, len(blocks), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         part = blocks[rows].astype(np.float32)

@@ -31,11 +31,13 @@ class LlamaEngine:
     def generate(
         self, messages: list[Body], settings: SamplingSettings, check_cancelled: Callable[[], None]
     ) -> Generated:
-        prompt, context = self._encode(messages, settings), self._config.max_position_embeddings
+        prompt = self._encode(messages, settings)
+        context = self._config.max_position_embeddings
         if len(prompt) >= context:
             raise ValueError(f"The prompt has {len(prompt)} tokens, and prompt and reply must fit in {context}.")
         most = min(settings.max_tokens or context, context - len(prompt))
-        matcher, random = self._matcher(settings), np.random.default_rng()
+        matcher = self._matcher(settings)
+        random = np.random.default_rng()
         reply: list[int] = []
         while len(reply) < most:
             check_cancelled()
@@ -53,7 +55,8 @@ class LlamaEngine:
         return Generated(text, "length", len(prompt), len(reply))
 
     def _encode(self, messages: list[Body], settings: SamplingSettings) -> list[int]:
-        config, thinks = self._config, settings.enable_thinking is not False
+        config = self._config
+        thinks = settings.enable_thinking is not False
         text = render_chat(config.chat_template, messages, enable_thinking=thinks, **config.special_tokens)
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 

@@ -43,14 +43,18 @@ class Network:
         return len(self._embeddings)
 
     def begin(self, prompt: Sequence[int], check_cancelled: Callable[[], None]) -> Floats:
-        self._length, tokens, used = 0, np.array(prompt, np.int32), list[bytes]()
+        self._length = 0
+        tokens = np.array(prompt, np.int32)
+        used: list[bytes] = []
         self._allocate(len(prompt) + _ROOM_FOR_REPLY)
         most_kept = _MOST_KEPT_BYTES // self._past[..., :_STEP, :].nbytes
         for end in range(_STEP, len(prompt), _STEP):
             check_cancelled()
-            opening, step = tokens[:end].tobytes(), self._past[..., end - _STEP : end, :]
+            opening = tokens[:end].tobytes()
+            step = self._past[..., end - _STEP : end, :]
             if opening in self._kept:
-                step[:], self._length = self._kept[opening], end
+                step[:] = self._kept[opening]
+                self._length = end
             else:
                 self._read(prompt[self._length : end], wanted=[])
             if len(used) < most_kept:

@@ -46,7 +46,8 @@ def write_request(model: str, messages: Sequence[Message], options: Body) -> Bod
         body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
     output = options.pop("output_config", {})
     if (effort := options.pop("reasoning_effort", None)) not in (None, "none"):
-        body["thinking"], output = {"type": "adaptive"}, {"effort": "low" if effort == "minimal" else effort} | output
+        body["thinking"] = {"type": "adaptive"}
+        output = {"effort": "low" if effort == "minimal" else effort} | output
     if get(shape := get(options.pop("response_format", None), "json_schema"), "strict"):
         output = {"format": {"type": "json_schema", "schema": import_sdk().transform_schema(shape["schema"])}} | output
     if "tools" in options:
@@ -127,7 +128,8 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
 
 
 def read_message(turn: Body) -> Message:
-    role, content = turn.get("role") or "assistant", turn.get("content") or []
+    role = turn.get("role") or "assistant"
+    content = turn.get("content") or []
     blocks = [content] if isinstance(content, str) else content
     return Message(role, tuple(part for block in blocks for part in _read_block(role, block)))
 

@@ -80,7 +80,8 @@ def read_request(body: Body) -> list[Message]:
 
 
 def read_reply(body: Body, request: Body | None = None) -> Completion:
-    items, status = body.get("output"), body.get("status")
+    items = body.get("output")
+    status = body.get("status")
     if not isinstance(items, list) or status in ("queued", "in_progress", "failed", "cancelled"):
         raise no_answer(body)
     message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), {PATH: items})

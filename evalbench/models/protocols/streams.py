@@ -69,7 +69,8 @@ def assemble(source: str, chunks: list[Body]) -> Body:
 def _anthropic_message(source: str, events: list[Body]) -> Body:
     if events[-1].get("type") != "message_stop":
         raise CutOff(f"The stream from {source} ended before its reply did.")
-    message, blocks = events[0]["message"], dict[int, Body]()
+    message = events[0]["message"]
+    blocks: dict[int, Body] = {}
     for event in events:
         delta = event.get("delta") or {}
         if event["type"] == "content_block_start":

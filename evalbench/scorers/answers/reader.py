@@ -31,7 +31,8 @@ _COLON = re.compile(r"(?<!\d)[:：]|[:：](?!\d)")
 _DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _BREAK = r"\n|(?<=[.!?؟।]\*{0,2}) |(?<=[。！？])"
-_SENTENCE_BREAK, _LAST_BREAK = regex.compile(_BREAK), regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
+_SENTENCE_BREAK = regex.compile(_BREAK)
+_LAST_BREAK = regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
 _WORD = re.compile(r"[^\W_]+")
 _DENIED = re.compile(
     r"(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w))\b(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z"

@@ -41,7 +41,8 @@ class Choices(AnswerType):
 
     @property
     def description(self) -> str:
-        labels, texts = self.options.labels, self.options.texts
+        labels = self.options.labels
+        texts = self.options.texts
         lines = [f"{label}: {text}" for label, text in zip(labels, texts, strict=False)] or [*labels, *texts]
         wanted = "one or more of these, with commas between them" if self.allows_several else "one of these"
         return "\n".join([f"The answer is {wanted}. Where there are labels, give only the label.", *lines])
@@ -65,7 +66,8 @@ class Choices(AnswerType):
 
     def _labels(self, text: str) -> list[Mention]:
         """A small letter, or a number for a lettered option, counts only at either end of the sentence."""
-        labels, texts = self.options.labels, self.options.texts
+        labels = self.options.labels
+        texts = self.options.texts
         aliases = () if any(option[:1].isdigit() for option in texts) else self.options.aliases
         indexes = {label.casefold(): index for names in (aliases, labels) for index, label in enumerate(names)}
         if not indexes:

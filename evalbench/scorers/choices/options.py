@@ -58,7 +58,8 @@ class Options:
         if labels is None and _is_sequence([marker["label"] if marker else "" for marker in markers]):
             labels = [marker["label"] for marker in markers if marker]
             cleaned = [_MARKER.sub("", text, count=1).strip() for text in cleaned]
-        letters, numbers = list(ascii_uppercase[: len(cleaned)]), [str(n + 1) for n in range(len(cleaned))]
+        letters = list(ascii_uppercase[: len(cleaned)])
+        numbers = [str(n + 1) for n in range(len(cleaned))]
         if labels is None:
             return cls(letters, cleaned, numbers) if len(letters) == len(cleaned) else cls(numbers, cleaned)
         given = [label.upper() if len(label) == 1 else label for label in map(without_markup, labels)]
@@ -103,7 +104,8 @@ class Options:
         return self.texts.index(self.texts[index]) if self.texts and self.texts[index] else index
 
 
-LETTERS, NUMBERS = Options(list(ascii_uppercase)), Options([str(number) for number in range(27)])
+LETTERS = Options(list(ascii_uppercase))
+NUMBERS = Options([str(number) for number in range(27)])
 """What there is to choose from when the data does not say."""
 
 

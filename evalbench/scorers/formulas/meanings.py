@@ -12,7 +12,8 @@ _SCALED = regex.compile(
     rf"|[百千万萬亿億](?![克米分])\d{{0,4}}){{1,6}}",
     regex.I,
 )
-_METRE, _LITRE = "met(?:er|re)s?", "lit(?:er|re)s?"
+_METRE = "met(?:er|re)s?"
+_LITRE = "lit(?:er|re)s?"
 _UNITS = (
     *(f"{short}m|{long}{_METRE}" for short, long in (("", ""), ("m", "milli"), ("c", "centi"), ("k", "kilo"))),
     *(f"{short}g|{long}grams?" for short, long in (("", ""), ("m", "milli"), ("k", "kilo"))),

@@ -26,7 +26,8 @@ def require_math_verify() -> None:
 def compare(output: str, accepted: list[str], seconds: float) -> dict[str, Any] | None:
     """The worker's reply, or `None` if it ran out of time or memory."""
     with _slots:
-        worker, reply = _take(), ""
+        worker = _take()
+        reply = ""
         assert worker.stdin
         assert worker.stdout
         try:

@@ -76,7 +76,8 @@ class Formulas(AnswerType):
         text = with_scales_applied(_DELIMITED.sub(_with_its_scale, plainly_typed(text))).strip("* ").rstrip(".。")
         if self.allows_word and text.isalpha():
             return [PossibleAnswer(text, "", "")]
-        found, position = [], 0
+        found = []
+        position = 0
         for delimited in _DELIMITED.finditer(text):
             found += _undelimited(text, position, delimited.start())
             found.append(PossibleAnswer(delimited[1].strip(), text[: delimited.start()], text[delimited.end() :]))

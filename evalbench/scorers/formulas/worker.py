@@ -74,7 +74,8 @@ def _make_tolerance_relative() -> None:
 
 def _compare(output: str, accepted: list[str]) -> dict[str, Any]:
     """With an item in `equal` and in `wanted` for each accepted answer. What holds no formula is `None`."""
-    given, wanted = _parse(output), [*map(_parse, accepted)]
+    given = _parse(output)
+    wanted = [*map(_parse, accepted)]
     equal = [
         bool(one) and math_verify.verify(one, given, allow_set_relation_comp=True, timeout_seconds=None)
         for one in wanted
@@ -84,7 +85,8 @@ def _compare(output: str, accepted: list[str]) -> dict[str, Any]:
 
 
 def main() -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr
+    replies = sys.stdout
+    sys.stdout = sys.stderr
     if sys.platform == "linux":
         import resource
 

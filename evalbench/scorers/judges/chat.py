@@ -98,10 +98,12 @@ class ChatJudge(JudgeModel):
 
     def _stated(self, name: str, text: str) -> list[str]:
         """The verdicts in prose: each sentence that is only an answer, or a label and an answer."""
-        question, is_alone = self._questions[name], len(self._questions) == 1
+        question = self._questions[name]
+        is_alone = len(self._questions) == 1
         labels = (name.lower(), "verdict", "grade", "rating") if is_alone else (name.lower(),)
         sentences = [bare for part in _SENTENCE_END.split(re.sub("[*`#]", "", text)) if (bare := part.strip(" \r-.!"))]
-        answers, is_plain = [], False
+        answers = []
+        is_plain = False
         for position, sentence in enumerate(sentences):
             label, _, answer = (part.strip() for part in sentence.rpartition(":"))
             label = label.lower().removeprefix("final ")

@@ -19,7 +19,8 @@ class JevJudge(JudgeModel):
     def __init__(self, model: Model, questions: Mapping[str, Question], parameters: Body) -> None:
         if parameters:
             raise UsageError(f"Jev takes no parameters such as {next(iter(parameters))!r}.")
-        self._model, self._questions = model, questions
+        self._model = model
+        self._questions = questions
 
     def prepare(self) -> None:
         import_sdk()

@@ -35,7 +35,9 @@ class PairwiseJudge(Scorer):
         state: State,
         params: dict[str, Any],
     ) -> None:
-        self._results, self._variants, self._state = results, variants, named_state(state)
+        self._results = results
+        self._variants = variants
+        self._state = named_state(state)
         self._description = (
             f"pairwise({variants!r}, {criteria!r}, model={model!r}, state={self._state!r}, **{params!r})"
         )

@@ -56,13 +56,12 @@ class dify(RemoteAgent):
     async def reply(self, conversation: Conversation) -> Any:
         body: Body = {"inputs": conversation.context, "user": "evalbench", "response_mode": "streaming"}
         if self._workflow:
-            path, body["inputs"] = "workflows/run", conversation.context | {self._workflow: conversation.query}
+            path = "workflows/run"
+            body["inputs"] = conversation.context | {self._workflow: conversation.query}
         else:
-            path, body["query"], body["conversation_id"] = (
-                "chat-messages",
-                conversation.query,
-                conversation.memory or "",
-            )
+            path = "chat-messages"
+            body["query"] = conversation.query
+            body["conversation_id"] = conversation.memory or ""
         text = await self.post(f"{self.url.rstrip('/')}/{path}", body)
         events = [parse(event.data) for event in read_events(text)] or [_as_event(parse(text))]
         conversation.memory = next(filter(None, (event.get("conversation_id") for event in events)), None)
@@ -75,7 +74,8 @@ class dify(RemoteAgent):
     def _answer(self, events: list[Body], report: Report) -> Any:
         answer = ""
         for event in events:
-            kind, data = event.get("event"), event.get("data") or {}
+            kind = event.get("event")
+            data = event.get("data") or {}
             if kind == "error" or (kind == "workflow_finished" and data.get("status") in ("failed", "stopped")):
                 error = reported(get(event, "message") or get(data, "error", "status"))
                 if event.get("code") in _SETUP_FAULTS:
@@ -107,7 +107,8 @@ def _add_tool_calls(events: list[Body], report: Report) -> None:
             arguments, result = (_part(thought.get(key), name) for key in ("tool_input", "observation"))
             report.add_tool_call(name, arguments, result)
     for event in events:
-        kind, data = event.get("event"), event.get("data") or {}
+        kind = event.get("event")
+        data = event.get("data") or {}
         if kind == "node_finished" and data.get("node_type") == "tool":
             report.add_tool_call(data.get("title", ""), data.get("inputs"), data.get("outputs"), data.get("error"))
         # An agent node logs each call as it starts and as it ends. Its strategies name the parts differently.
@@ -115,7 +116,8 @@ def _add_tool_calls(events: list[Body], report: Report) -> None:
             call = data.get("data") or {}
             call = call["output"] if get(call.get("output"), "tool_call_name") else call
             arguments = read_arguments(get(call, "tool_call_input", "tool_call_args", "tool_args") or {})
-            result, error = get(call, "tool_response", "output"), get(data, "error") or get(call, "error")
+            result = get(call, "tool_response", "output")
+            error = get(data, "error") or get(call, "error")
             report.add_tool_call(data["label"].removeprefix("CALL "), arguments, result, error)
 
 

@@ -97,7 +97,8 @@ class ModelReply(Report):
 
 def _agents_sdk(result: Any) -> Report:
     """Each request is priced by itself, since rates can rise with a request's size."""
-    report, model = Report(), get(get(result, "last_agent"), "model")
+    report = Report()
+    model = get(get(result, "last_agent"), "model")
     name = get(model, "model") or model
     for response in result.raw_responses:
         completion = responses.read_reply({"output": plain(response.output), "status": "completed"})
@@ -123,9 +124,11 @@ def _graph(value: Any, interrupts: Sequence[Any]) -> Report:
 def _langchain(result: Any) -> Report:
     """One message, a list of them, or a LangGraph state; as objects, or as a LangGraph server's JSON."""
     state = result if isinstance(result, Mapping) and "messages" in result else {}
-    report, conversation = Report(), list[Message]()
+    report = Report()
+    conversation: list[Message] = []
     for given in plain(state.get("messages", result if isinstance(result, list) else [result])):
-        message, about = _langchain_message(given), get(given, "response_metadata")
+        message = _langchain_message(given)
+        about = get(given, "response_metadata")
         if (usage := read_usage(get(given, "usage_metadata"))).input_tokens is None:
             report.add_messages([message])
         else:
@@ -141,7 +144,8 @@ def _langchain_message(given: Any) -> Message:
     if not isinstance(given, dict):
         return Message("user", chat.read_message({"content": as_text(given)}).parts)
     kind = str(get(given, "role", "type"))
-    role, content = _LANGCHAIN_ROLES.get(kind, kind), given.get("content")
+    role = _LANGCHAIN_ROLES.get(kind, kind)
+    content = given.get("content")
     blocks = (
         [block for block in content if isinstance(block, str) or get(block, "text", "thinking", "image_url")]
         if isinstance(content, list)
@@ -161,7 +165,8 @@ def _autogen(result: Any) -> Report:
     report = Report()
     for message in result.messages:
         report.add_usage(read_usage(get(message, "models_usage")))
-        kind, content = str(get(message, "type")), get(message, "content")
+        kind = str(get(message, "type"))
+        content = get(message, "content")
         if kind == "ToolCallRequestEvent":
             calls = (ToolCall(call.name, read_arguments(call.arguments), call.id) for call in content)
             report.add_messages([Message("assistant", tuple(calls))])

@@ -49,7 +49,8 @@ class langgraph(RemoteAgent):
         return status in (404, 422)
 
     async def reply(self, conversation: Conversation) -> Any:
-        url, seen = f"{self.url.rstrip('/')}/threads/{conversation.id}", conversation.memory or set()
+        url = f"{self.url.rstrip('/')}/threads/{conversation.id}"
+        seen = conversation.memory or set()
         given = ({} if conversation.memory else conversation.context) | {"messages": conversation.as_dicts()[-1:]}
         body = {"assistant_id": self._assistant, "input": given, "if_not_exists": "create", "on_disconnect": "cancel"}
         result = parse(await self.post(f"{url}/runs/wait", body))

@@ -14,7 +14,8 @@ _ROLES = {"system-prompt": "system", "user-prompt": "user"}
 
 def read_run(result: Any) -> Report:
     """Messages that it was given as history are an earlier run's calls, so they only show as what a model was told."""
-    report, conversation = Report(), list[Message]()
+    report = Report()
+    conversation: list[Message] = []
     turns = result.all_messages()
     first_new = len(turns) - len(result.new_messages())
     for position, turn in enumerate(turns):
@@ -43,7 +44,8 @@ def read_run(result: Any) -> Report:
 def _usage(usage: Any) -> Usage:
     if not usage.input_tokens and not usage.output_tokens:  # Its counts start at 0, whether or not a server gives any.
         return Usage()
-    cost, reasoning = get(usage, "cost"), get(usage, "output_reasoning_tokens") or 0
+    cost = get(usage, "cost")
+    reasoning = get(usage, "output_reasoning_tokens") or 0
     cached = usage.cache_read_tokens, usage.cache_write_tokens
     return Usage(usage.input_tokens, usage.output_tokens, None if cost is None else float(cost), *cached, reasoning)
 
@@ -54,7 +56,8 @@ def _request(part: Any) -> Message:
 
 
 def _parts(role: str, part: Any) -> list[Part]:
-    kind, content = part.part_kind, getattr(part, "content", None)
+    kind = part.part_kind
+    content = getattr(part, "content", None)
     if kind.endswith("tool-call"):
         return [ToolCall(part.tool_name, read_arguments(part.args or {}), part.tool_call_id)]
     if get(part, "tool_name"):

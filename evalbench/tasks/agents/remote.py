@@ -77,7 +77,8 @@ class RemoteAgent(Agent):
             raise Unreachable(f"{who} cannot be reached{route}. Is it running? {error}") from None
         except aiohttp.ClientError as error:
             raise AgentError(f"{who} broke off its reply: {error}") from None
-        text, status = content.decode("utf-8-sig", "replace"), response.status
+        text = content.decode("utf-8-sig", "replace")
+        status = response.status
         if status < 300:
             return text
         if status < 400:

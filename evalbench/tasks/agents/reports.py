@@ -76,7 +76,8 @@ class Report:
             elif (known := _same_tool_call(span, tool_calls)) is None:
                 trace.add(span)
             elif known.output is None and known.error is None:
-                known.output, known.error = span.output, span.error
+                known.output = span.output
+                known.error = span.error
         own = {span.name for span in trace.spans if span.is_logged and span.start is not None}
         for name, value in self.logged.items():
             if name not in own:
@@ -123,7 +124,9 @@ def log_usage(
         model: Its name, which gives the price if that is public.
         cost: What it cost in dollars, if you know.
     """
-    has_tokens, name, now = input_tokens or output_tokens, model or _UNNAMED_MODEL, time.time()
+    has_tokens = input_tokens or output_tokens
+    name = model or _UNNAMED_MODEL
+    now = time.time()
     if (trace := current_trace()) is not None and (has_tokens or cost is not None):
         usage = priced_by_name(name, Usage(input_tokens, output_tokens, cost) if has_tokens else Usage(cost=cost))
         trace.add(Span("model", name, start=now, end=now, usage=usage))

@@ -67,8 +67,11 @@ class simulate(Task):
             raise UsageError("A prompt needs {{ messages }} for the conversation, as in Prompt('{{ messages }}', ...).")
         if not callable(agent) and not isinstance(agent, Agent):
             raise UsageError(f"simulate takes a function, a Prompt or a remote agent, not {agent!r}.")
-        self._agent, self._user, self._max_turns = agent, user, max_turns
-        self._template, self._chat = Template(user), Chat(model, None, params)
+        self._agent = agent
+        self._user = user
+        self._max_turns = max_turns
+        self._template = Template(user)
+        self._chat = Chat(model, None, params)
         self.model = self._chat.model
 
     @property

@@ -107,9 +107,11 @@ def _joined(pieces: list[Any]) -> Any:
         protocol: Any = messages
         events = [event for event in given if event.type.startswith(("message_", "content_block_"))]
     elif kind == "response.created":
-        protocol, events = responses, given[-1:]
+        protocol = responses
+        events = given[-1:]
     elif kind == "chunk":  # The openai SDK's `stream()` adds events of its own between the chunks.
-        protocol, events = chat, [event.chunk for event in given if event.type == "chunk"]
+        protocol = chat
+        events = [event.chunk for event in given if event.type == "chunk"]
     elif all(hasattr(piece, "choices") for piece in given) and any(map(_has_delta, given)):
         protocol, events = chat, given
     else:

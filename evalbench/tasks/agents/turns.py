@@ -57,7 +57,8 @@ class Agent(Task):
     finds_input = True
 
     def __init__(self, input: str, context: str | None) -> None:
-        self._input, self._context = input, context
+        self._input = input
+        self._context = context
 
     @property
     def variables(self) -> Collection[str]:

@@ -58,8 +58,11 @@ class Attempts:
         settings: Settings,
         experiment_type: type["Experiment"],
     ) -> None:
-        self.editor, self.scorers = editor, name_scorers(scorers)
-        self._data, self._settings, self._experiment_type = data, settings, experiment_type
+        self.editor = editor
+        self.scorers = name_scorers(scorers)
+        self._data = data
+        self._settings = settings
+        self._experiment_type = experiment_type
         self._versions = {(one.name, one.info.version) for one in bind_scorers(self.scorers, data)}
         self._experiments = Experiments(open_store())
         self.saved = SavedPlayground(
@@ -103,15 +106,19 @@ class Attempts:
 
     def run(self, texts: Texts, size: int, press: Press) -> str:
         """On the first `size` cases, which are in a random order. A prompt that was tried is that attempt again."""
-        prompt, state = self.editor.prompt(texts), self.reload()
+        prompt = self.editor.prompt(texts)
+        state = self.reload()
         name = self._name_of(prompt) or f"attempt {len(state.sizes) + 1}"
         only = set(range(size)) - self.examples_in(texts, self.cases)
         settings = replace(self._settings, experiment=state.experiment, only_cases=only)
         runner = self._runner(Plan(self.cases, {name: prompt}, self.scorers, settings), press)
         with self.saved.changing() as state:
-            state.attempts[name], state.sizes[name] = texts, max(size, state.sizes.get(name, 0))
+            state.attempts[name] = texts
+            state.sizes[name] = max(size, state.sizes.get(name, 0))
             state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
-            state.experiment, state.shown, state.shows_final_check = runner.before.id, name, False
+            state.experiment = runner.before.id
+            state.shown = name
+            state.shows_final_check = False
         self.reload()
         try:
             press.complete(runner, name)
@@ -138,7 +145,9 @@ class Attempts:
         plan = plan_final_check(Plan(self.held_out, {}, self.scorers, self._settings), candidates, earlier)
         runner = self._runner(plan, press)
         with self.saved.changing() as state:
-            state.final_check, state.shown, state.shows_final_check = runner.before.id, name, True
+            state.final_check = runner.before.id
+            state.shown = name
+            state.shows_final_check = True
         try:
             press.complete(runner, "final check")
         finally:
@@ -150,7 +159,8 @@ class Attempts:
         earlier = []
         for one in self.state.suggestions:
             with suppress(UsageError):  # The cell no longer offers its model.
-                base, examples = self.editor.prompt(one.base), tuple(Example(**example) for example in one.examples)
+                base = self.editor.prompt(one.base)
+                examples = tuple(Example(**example) for example in one.examples)
                 earlier.append(PromptCandidate(base, one.name, one.reason, examples, bool(one.turns)))
         prompt = self.editor.prompt(self.state.attempts[name])
         current = next((one for one in earlier if one.is_same_as(prompt)), PromptCandidate(prompt))
@@ -165,7 +175,8 @@ class Attempts:
             raise ModelError(f"The rewriting model gave no prompt to try: {rewriter.problems[-1]}")
         if found is None:
             raise UsageError(f"There is nothing to suggest: {name} fails no case, or every idea has been tried.")
-        texts, base_texts = Texts.of(found.task, self.editor.given), Texts.of(found.base, self.editor.given)
+        texts = Texts.of(found.task, self.editor.given)
+        base_texts = Texts.of(found.base, self.editor.given)
         shown = [example._asdict() for example in found.examples]
         with self.saved.changing() as state:
             state.suggestions.append(Suggestion(texts, base_texts, found.name, found.reason, shown))
@@ -200,7 +211,8 @@ class Attempts:
 
     def baseline_of(self, name: str) -> str | None:
         """The chosen one, or else the latest earlier attempt that has results."""
-        names, usable = list(self.state.attempts), self.with_results
+        names = list(self.state.attempts)
+        usable = self.with_results
         if self.state.baseline in usable:
             return None if self.state.baseline == name else self.state.baseline
         return next((other for other in reversed(names[: names.index(name)]) if other in usable), None)

@@ -51,7 +51,9 @@ class Playground(Panel):
     """What `playground` returns. Its properties, such as `prompt` and `experiment`, take its work into Python."""
 
     def __init__(self, attempts: Attempts, sample: int, budget: float | None, rewriter: Model | None) -> None:
-        self._attempts, self._budget, self._rewriter = attempts, budget, rewriter
+        self._attempts = attempts
+        self._budget = budget
+        self._rewriter = rewriter
         self._sample = min(sample, len(attempts.cases))
         self._press: Press | None = None
         self._display: Display | None = None
@@ -60,7 +62,8 @@ class Playground(Panel):
         self._lock = threading.RLock()
         if (earlier := _jobs.get(attempts.saved.key)) is not None:
             earlier.stop()
-        self._controls, self._table = _PlaygroundControls(), ipywidgets.VBox()
+        self._controls = _PlaygroundControls()
+        self._table = ipywidgets.VBox()
         super().__init__("playground", self._controls, self._table)
         sizes = {"sample": self._sample, "all": len(attempts.cases), "heldOut": len(attempts.held_out)}
         names = {"columns": [*map(loosely, attempts.cases.inputs)], "models": list(attempts.editor.models)}
@@ -100,7 +103,9 @@ class Playground(Panel):
         return f"{prompt_code(self.prompt)}\nexp = eb.run(data, prompt, scorers, expected={expected!r})"
 
     def _act(self, message: Json) -> None:
-        attempts, action, texts = self._attempts, message["action"], Texts(**message["texts"])
+        attempts = self._attempts
+        action = message["action"]
+        texts = Texts(**message["texts"])
         work: dict[str, Callable[[Press], object]] = {
             "sample": lambda press: attempts.run(texts, self._sample, press),
             "all": lambda press: attempts.run(texts, len(attempts.cases), press),
@@ -123,7 +128,9 @@ class Playground(Panel):
             self._show_editor(message.get("id"))
 
     def _edit(self, message: Json, texts: Texts) -> None:
-        attempts, action, name = self._attempts, message["action"], message.get("name")
+        attempts = self._attempts
+        action = message["action"]
+        name = message.get("name")
         self._case = message.get("case", self._case)
         with suppress(Exception):  # Reading the prompt makes its keys known, and the store leaves those out.
             attempts.editor.prompt(texts)
@@ -133,14 +140,17 @@ class Playground(Panel):
             if not self._is_stale(message):
                 state.editor = texts
             else:  # It was typed before the page got a suggestion.
-                suggested, state.editor = state.editor, texts
+                suggested = state.editor
+                state.editor = texts
                 state.replace_editor(suggested)
             if action == "open":
                 state.replace_editor(Texts(**message["opened"]))
             if action == "open" and name in state.attempts:
-                state.shown, state.shows_final_check = name, False
+                state.shown = name
+                state.shows_final_check = False
             if action == "baseline":
-                state.baseline, state.shows_final_check = name, False
+                state.baseline = name
+                state.shows_final_check = False
         self._typed = state.editor
         if action == "remove" and self._press is None:
             attempts.remove(str(name))
@@ -157,7 +167,8 @@ class Playground(Panel):
         with self._lock:
             with attempts.saved.changing() as state:
                 state.replace_editor(suggested)
-            self._typed, self._revision = suggested, self._revision + 1
+            self._typed = suggested
+            self._revision = self._revision + 1
             self._show_editor()
         attempts.run(suggested, state.sizes[name], press)
 
@@ -195,7 +206,8 @@ class Playground(Panel):
         self._controls.show(editor=editor | {"answered": answered})
 
     def _show_history(self) -> None:
-        attempts, state = self._attempts, self._attempts.state
+        attempts = self._attempts
+        state = self._attempts.state
         self._controls.show(
             history={
                 "entries": {name: asdict(texts) for name, texts in (state.attempts | state.drafts).items()},

@@ -17,13 +17,16 @@ class Press:
     """`report` gets a line of progress, and whether the model has gone silent. `dollars` is the budget that is left."""
 
     def __init__(self, dollars: float | None, report: Callable[[str, bool], None]) -> None:
-        self.dollars, self.report = dollars, report
+        self.dollars = dollars
+        self.report = report
         self._runner: TrialRunner | None = None
         self._is_stopped = self._drops_calls = False
 
     def complete(self, runner: TrialRunner, title: str) -> None:
         """Raises unless the run went to its end."""
-        self._runner, self._title, self._due = runner, title, 0.0
+        self._runner = runner
+        self._title = title
+        self._due = 0.0
         self._latest = self._last_reply = Progress(title, "running", 0, 0, 0.0)
         if self._is_stopped:
             self.stop(drop_calls=self._drops_calls)
@@ -38,7 +41,9 @@ class Press:
 
     def stop(self, *, drop_calls: bool = False) -> None:
         """From any thread."""
-        self._is_stopped, self._drops_calls, self._due = True, drop_calls, 0.0
+        self._is_stopped = True
+        self._drops_calls = drop_calls
+        self._due = 0.0
         if (runner := self._runner) is not None:
             runner.drops_calls = drop_calls
             runner.stop(Stopped())

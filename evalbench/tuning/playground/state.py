@@ -97,12 +97,14 @@ class SavedPlayground:
     """A playground is known by its name and its data, answers included, so two with the default name do not mix."""
 
     def __init__(self, database: Database, name: str, cases: Cases, given: Texts) -> None:
-        self._database, self._states = database, WidgetStates(database, "playground")
+        self._database = database
+        self._states = WidgetStates(database, "playground")
         distances = {key: self._distance(self._load(key), name, cases) for key in self._states.names()}
         fitting = [key for key, distance in distances.items() if distance <= _MOST_ANSWERS_CHANGED]
         self.key = min(fitting, key=distances.__getitem__, default=None) or secrets.token_hex(6)
         some = cases.take(range(min(len(cases), _ROWS_REMEMBERED)))
-        rows, answers = digests(some.rows, cases.inputs), _answers(some)
+        rows = digests(some.rows, cases.inputs)
+        answers = _answers(some)
         self.state = PlaygroundState(name, cases.inputs, rows, given, given, given, answers=answers)
         with self.changing() as state:
             if state.given != given:
@@ -155,7 +157,8 @@ def _share_changed(
     old_rows: list[str], old_answers: Sequence[str | None], rows: list[str], answers: list[str]
 ) -> float:
     """All are digests. An old answer that is `None`, or that was not remembered, matches any."""
-    known, now = set(rows), set(zip(rows, answers, strict=True))
+    known = set(rows)
+    now = set(zip(rows, answers, strict=True))
     common = [(row, answer) for row, answer in zip_longest(old_rows, old_answers) if row in known]
     changed = sum(answer is not None and (row, answer) not in now for row, answer in common)
     return changed / len(common) if common else math.inf

@@ -24,7 +24,8 @@ class _Display(DiagnosedDisplay):
 
     @cached_property
     def overview(self) -> Overview:
-        usual, gaps = super().overview, set(notes.gaps(self.analysis.results))
+        usual = super().overview
+        gaps = set(notes.gaps(self.analysis.results))
         return replace(usual, warnings=[warning for warning in usual.warnings if warning not in gaps])
 
     @cached_property
@@ -48,9 +49,11 @@ class _CheckDisplay(_Display):
 
     @cached_property
     def overview(self) -> Overview:
-        view, primary = super().overview, next(iter(self.check.differences), None)
+        view = super().overview
+        primary = next(iter(self.check.differences), None)
         if primary is not None and primary.verdict == "better" and not self.check.is_better:
-            text, name = claim(self.analysis, replace(primary, verdict="unclear")), primary.score.name
+            text = claim(self.analysis, replace(primary, verdict="unclear"))
+            name = primary.score.name
             view.contrast.headlines[name] = VerdictLine("unclear", text, " ".join(self.check.evidence()))
             view.contrast.changes[primary.variant][name].verdict = "unclear"
         return view
@@ -58,7 +61,8 @@ class _CheckDisplay(_Display):
 
 def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
     state = attempts.reload()
-    check, name = attempts.final_check, state.shown
+    check = attempts.final_check
+    name = state.shown
     if state.shows_final_check and check is not None:
         quoted = attempts.quoted_by(check._results.variant_names, check._results.cases)
         gaps = _gaps("The final check", [one for one in check._results.trials if one.case not in quoted], "Final check")
@@ -70,7 +74,8 @@ def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
         return sentences, _CheckDisplay(checked.analysis, against(checked.analysis, 0), gaps, check=checked)
     if attempts.experiment is None or name is None:
         return [], None
-    analysis, baseline = attempts.current(attempts.experiment), attempts.baseline_of(name)
+    analysis = attempts.current(attempts.experiment)
+    baseline = attempts.baseline_of(name)
     examples = attempts.examples_in(state.attempts[name], analysis.results.cases)
     asked = [trial for trial in analysis.results.trials_of(name)[: state.sizes[name]] if trial.case not in examples]
     position = analysis.variant(name)

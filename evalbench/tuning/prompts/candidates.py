@@ -42,7 +42,8 @@ class PromptCandidate:
 
     @cached_property
     def task(self) -> Prompt:
-        base, text = self.base, user_text(self.base) or ""
+        base = self.base
+        text = user_text(self.base) or ""
         if not self.examples:
             return base
         template = Template(text)
@@ -79,7 +80,8 @@ PromptPerformance = Performance[PromptCandidate]
 
 def is_text(performance: PromptPerformance, case: int) -> bool:
     """Whether the prompt ends with one text from the user on this case, and not with media or a conversation."""
-    prompt, values = performance.candidate.base, performance.values(case)
+    prompt = performance.candidate.base
+    values = performance.values(case)
     try:
         text = user_text(prompt)
         return text is not None and prompt.render(**values)[-1]["content"] == Template(text).render(values)
@@ -97,7 +99,8 @@ def _quoted_in(prompt: Prompt, cases: Cases) -> set[int]:
 
     A very short input could be there by chance, so it counts only as a whole earlier turn.
     """
-    source, last = folded(prompt.source), Template(user_text(prompt))
+    source = folded(prompt.source)
+    last = Template(user_text(prompt))
     turns = {folded(as_text(one.get("content"))) for one in messages_of(prompt)[:-1] if isinstance(one, dict)}
 
     def is_quoted(row: Case, inputs: list[str]) -> bool:

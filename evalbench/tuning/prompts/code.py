@@ -38,7 +38,8 @@ def _model(model: Model, shows_address: bool) -> str:
     if model.base_url and not shows_address:
         settings["base_url"] = "<your address>"
     elif model.base_url:
-        parts, address = urlsplit(str(model.base_url)), model.describe()["base_url"]
+        parts = urlsplit(str(model.base_url))
+        address = model.describe()["base_url"]
         address = address.replace("://", f"://<your user>:{KEY}@", 1) if parts.password else address
         settings["base_url"] = f"{address}?<your query>" if parts.query else address
     given = [("", model.name), *((f"{name}=", value) for name, value in settings.items())]

@@ -23,8 +23,10 @@ def example_sets(performance: PromptPerformance) -> Iterator[tuple[str, tuple[Ex
     only the first half is used, in order. The rest then make a fair test, which picking the best replies from all
     of them would not leave.
     """
-    cases, current = performance.cases, performance.candidate.examples
-    keys, ran = input_keys(cases, performance.candidate.reads), sorted(performance.ranked)
+    cases = performance.cases
+    current = performance.candidate.examples
+    keys = input_keys(cases, performance.candidate.reads)
+    ran = sorted(performance.ranked)
     front = ran[: len(ran) // 2]
     unscored_first = [*range(len(cases) - 1, max(ran, default=-1), -1), *front]
     most = min(2 * _MOST, len(cases) // 2)

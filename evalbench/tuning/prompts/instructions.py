@@ -55,7 +55,8 @@ def _limit_name(candidate: PromptCandidate) -> str:
 
 
 def _more_tokens(performance: PromptPerformance) -> Iterator[PromptCandidate]:
-    candidate, params = performance.candidate, performance.candidate.base.params
+    candidate = performance.candidate
+    params = performance.candidate.base.params
     name = _limit_name(candidate)
     reached = [trial.output_tokens or 0 for trial in performance.trials if trial.is_cut_off]
     limit = _TOKEN_FACTOR * (params.get(name) or max(reached, default=0))
@@ -65,7 +66,8 @@ def _more_tokens(performance: PromptPerformance) -> Iterator[PromptCandidate]:
 
 
 def _instructed(performance: PromptPerformance, instruction: str) -> Iterator[PromptCandidate]:
-    candidate, text = performance.candidate, escaped(instruction)
+    candidate = performance.candidate
+    text = escaped(instruction)
     base = candidate.base
     if base.schema is not None or text in base.source:
         return

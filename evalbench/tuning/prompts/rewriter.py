@@ -36,7 +36,9 @@ from evalbench.tuning.prompts.edits import (
 )
 
 NO_MONEY = "the budget had too little left for a rewrite"
-_FAILURES_SHOWN, _SUCCESSES_SHOWN, _REWRITES_SHOWN = 5, 2, 2
+_FAILURES_SHOWN = 5
+_SUCCESSES_SHOWN = 2
+_REWRITES_SHOWN = 2
 _LONGEST_VALUE, _MOST_ADDED = 1500, 6000
 _MOST_MISSES = 3
 _INSTRUCTIONS = (
@@ -62,7 +64,9 @@ class Rewriter:
         self.problems: list[str] = []
         self.cost = self.spent = 0.0
         self._chat = Chat(model, None, {})
-        self._database, self._settings, self._listener = database, settings, listener
+        self._database = database
+        self._settings = settings
+        self._listener = listener
         self._highest_cost: float | None = None
         self._misses = 0
         if settings.budget is not None:
@@ -73,7 +77,8 @@ class Rewriter:
         self, performance: PromptPerformance, earlier: Sequence[PromptCandidate], dollars: float
     ) -> PromptCandidate | None:
         """`None` once it has given nothing usable several times in a row, or would cost more than `dollars`."""
-        candidate, most_cost = performance.candidate, self.cost + dollars
+        candidate = performance.candidate
+        most_cost = self.cost + dollars
         text, put = _text_to_rewrite(performance)
         while self._misses < _MOST_MISSES:
             request = _request(performance, text, [one for one in earlier if one.name == "rewrite"], self._misses)
@@ -145,7 +150,8 @@ def as_template(reply: str, original: str, request: str) -> str:
     kept = [spellings[_unspaced(piece)] for piece in pieces[1::2]]
     if not kept and "</prompt>" not in reply and refuses(reply) and not refuses(original):
         raise UnusableRewrite("the model refused")
-    pieces[::2], pieces[1::2] = map(escaped, pieces[::2]), kept
+    pieces[::2] = map(escaped, pieces[::2])
+    pieces[1::2] = kept
     dropped = [tag for tag in tags.values() if tag not in kept and Template(tag).variables]
     return paragraphs("".join(pieces), "\n".join(f"{min(Template(tag).variables)}: {tag}" for tag in dropped))
 
@@ -177,7 +183,8 @@ def _text_to_rewrite(performance: PromptPerformance) -> tuple[str, Callable[[Pro
 
 def _request(performance: PromptPerformance, text: str, rewrites: Sequence[PromptCandidate], misses: int) -> str:
     """Each request shows other failures than the one before, as far as there are any."""
-    base, failures = performance.candidate.base, performance.failures
+    base = performance.candidate.base
+    failures = performance.failures
     start = (len(rewrites) + misses) * _FAILURES_SHOWN % len(failures)
     failed = (failures[start:] + failures[:start])[:_FAILURES_SHOWN]
     passed = [case for case in performance.successes if case not in failed][:_SUCCESSES_SHOWN]
