@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "3a1a4bb"
+LAST_RELEASE = "4527e0e"
 Figures = dict[str, dict[str, float]]
 
 
@@ -121,11 +121,15 @@ def long_outputs() -> Iterator[str]:
 
 def reopening() -> Iterator[str]:
     with TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "evalbench"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", LAST_RELEASE, "evalbench"], cwd=ROOT)
         subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
-        found = [measure(50_000, 20_000, "run", "reopen compare", source=source) for source in (ROOT, Path(old))]
-    now, then = (one["reopen"]["seconds"] + one["compare"]["seconds"] for one in found)
-    yield f"50,000 trials of 20 kB, reopened and compared: {now:.2f} s, against {then:.2f} s at {FIRST_RELEASE}"
+        for name, source in (("now", ROOT), (LAST_RELEASE, Path(old))):
+            found = measure(500_000, 100, "run", "reopen compare", source=source)
+            seconds = found["reopen"]["seconds"] + found["compare"]["seconds"]
+            yield (
+                f"500,000 trials, {name}: run in {found['run']['seconds']:.0f} s; reopened and compared in "
+                f"{seconds:.2f} s and {found['compare']['peak']:.0f} MB, imports {found['imports']['peak']:.0f}"
+            )
 
 
 def many_trials() -> Iterator[str]:
