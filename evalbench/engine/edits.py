@@ -19,7 +19,7 @@ _MOST_ITEMS = 50  # A larger collection is data, and too slow to check after eve
 _ASSIGNING = frozenset({"STORE_GLOBAL", "DELETE_GLOBAL", "STORE_ATTR", "DELETE_ATTR"})
 _CHANGING_AN_ITEM = frozenset({"STORE_SUBSCR", "DELETE_SUBSCR"})
 _CHANGING_METHODS = frozenset({"append", "extend", "add", "update", "setdefault", "pop", "popitem", "remove", "clear"})
-_WRITING_BY_VARIABLE = frozenset({"setattr", "vars", "__dict__", "update"})
+_WRITING_BY_VARIABLE = frozenset({"setattr", "setitem", "vars", "__dict__", "update"})
 _DELETED = object()
 
 
