@@ -19,7 +19,14 @@ def chunk(delta=None, finish_reason=None, **fields):
     return {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": choices, **fields}
 
 
-ANSWER = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "hello"}]}
+def response_event(kind, number, status, **fields):
+    response = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": status, "output": []}
+    settings = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    return {"type": f"response.{kind}", "sequence_number": number, "response": response | settings | fields}
+
+
+TEXT = {"type": "output_text", "text": "hello", "annotations": []}
+ANSWER = {"type": "message", "id": "a", "status": "completed", "role": "assistant", "content": [TEXT]}
 EVENTS = {
     "completions": [
         chunk({"role": "assistant"}),
@@ -28,8 +35,8 @@ EVENTS = {
         chunk(usage={"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5}),
     ],
     "responses": [
-        {"type": "response.created", "response": {"status": "in_progress", "output": []}},
-        {"type": "response.completed", "response": {"status": "completed", "output": [ANSWER], "usage": USAGE}},
+        response_event("created", 0, "in_progress"),
+        response_event("completed", 1, "completed", output=[ANSWER], usage=USAGE),
     ],
     "messages": [
         {"type": "message_start", "message": {"role": "assistant", "content": [], "usage": USAGE}},
