@@ -131,7 +131,7 @@ def test_the_marked_or_closing_number_is_the_answer(output):
         "#### 12 Tom has 6 boxes of 7 #### 42",
         *("12 or 42", "x = 12 or x = 42", "(12,42)", "After 12 days it is 42.", "It is not 42.", "Is it 42?"),
         *("Antwort: 12\nSicherheit: 42", "Antwort: 12\n\nFrage: Und 6 mal 7?\nAntwort: 42", "42pi", "42 + 3i"),
-        *("The answer is 12 because 504 / 12 = 42", {"result": 12, "confidence": 42}, "42 " * 130_000),
+        *("The answer is 12, and 504 / 12 = 42", {"result": 12, "confidence": 42}, "42 " * 130_000),
     ],
     ids=lambda output: str(output)[:40],
 )

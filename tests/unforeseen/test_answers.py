@@ -185,10 +185,17 @@ def test_an_iterator_is_read_whole(make):
     ("scorer", "output", "expected"),
     [
         (scorers.number(), "I cannot determine this from the 18 items given.", 18),
+        (scorers.number(), "The answer is more than $18.", 18),
         (scorers.multiple_choice(CITIES), "Anything except B.", "B"),
+        (scorers.multiple_choice(CITIES), "Anything other than B.", "B"),
         (scorers.multiple_choice(["spam", "ham"]), "It shows no signs of spam.", "spam"),
         (scorers.math(), r"\boxed{101_2}", "101_3"),
     ],
 )
 def test_what_only_mentions_the_expected_answer_does_not_pass(scorer, output, expected):
     assert scorer(output, expected).value is False
+
+
+@pytest.mark.parametrize("reason", ["because it cannot be A", "because Lyon is smaller", "since A is smaller"])
+def test_a_marked_answers_reason_may_name_another_option(reason):
+    assert scorers.multiple_choice(CITIES)(f"The answer is B, {reason}.", "B").value is True

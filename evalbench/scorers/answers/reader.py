@@ -34,8 +34,10 @@ _BREAK = r"\n|(?<=[.!?؟।]\*{0,2}) |(?<=[。！？])"
 _SENTENCE_BREAK = regex.compile(_BREAK)
 _LAST_BREAK = regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
 _WORD = re.compile(r"[^\W_]+")
+_BECAUSE = re.compile(r" (?:because|since) ")
 _DENIED = re.compile(
-    r"(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w))\b(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z"
+    r"(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w)|(?=than\W{1,3}\Z))\b"
+    r"(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z"
 )
 _CALLED_WRONG = re.compile(r"\W{1,5}(?:is |are )?(?:wrong|incorrect)\b| is(?: not|n't)\b")
 
@@ -146,13 +148,14 @@ def _corrected(text: str, kind: AnswerType) -> list[PossibleAnswer]:
 
 
 def _named(text: str, kind: AnswerType) -> list[PossibleAnswer]:
-    """What follows "answer is" or "answer:". Where some of those are "final", only they count."""
+    """What follows "answer is" or "answer:", up to its reason. Where some of those are "final", only they count."""
     marks = [(text[max(mark.start() - 60, 0) : mark.start()], mark.end()) for mark in _NAMED.finditer(text)]
     final = [(before, end) for before, end in marks if before[-7:-2].lower() == "final"]
     ends = [end for before, end in final or marks if not _DENIED.search(before)]
     if not ends:
         return []
-    claims = dict.fromkeys(_opening(text[end : end + _LONGEST_SENTENCE + 1]) for end in ends)
+    sentences = (_opening(text[end : end + _LONGEST_SENTENCE + 1]) for end in ends)
+    claims = dict.fromkeys(_BECAUSE.split(sentence)[0] for sentence in sentences)
     found = _gather(_candidates, claims, kind)
     if not found and not kind.is_calculated:
         raise Unread(f"the answer that the output gives is no {kind.noun}")
