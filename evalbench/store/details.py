@@ -2,7 +2,7 @@
 
 import json
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evalbench._util.codec import decode
@@ -49,15 +49,13 @@ class DetailsReader:
 
     def _fetch(self, rows: Sequence[int]) -> dict[int, tuple[str, str | None]]:
         """The first of the rows, and as many more as are small enough to hold together."""
-        found = {}
-        size = 0
         sql = "SELECT trials.id, output, details FROM json_each(?) CROSS JOIN trials ON trials.id = value"
-        with self.database.cursor(sql, [json.dumps(rows)]) as cursor:
-            for row, output, rest in cursor:
-                found[row] = output, rest
-                size += len(output) + len(rest or "")
-                if size > _BYTES_READ_TOGETHER:
-                    break
+        if len(rows) == 1:  # A cursor's transaction would take longer than the read.
+            one = self.database.execute("SELECT id, output, details FROM trials WHERE id = ?", rows)
+            found = _as_many_as_fit(one)
+        else:
+            with self.database.cursor(sql, [json.dumps(rows)]) as cursor:
+                found = _as_many_as_fit(cursor)
         if rows[0] not in found:
             raise NotFound(f"Experiment {self.id} has been deleted from {self.database.path.parent}.")
         return found
@@ -76,6 +74,17 @@ class DetailsReader:
             self._recent = {}
             self._size = 0
         self._recent[key] = value
+
+
+def _as_many_as_fit(rows: Iterable[tuple[int, str, str | None]]) -> dict[int, tuple[str, str | None]]:
+    found = {}
+    size = 0
+    for row, output, rest in rows:
+        found[row] = output, rest
+        size += len(output) + len(rest or "")
+        if size > _BYTES_READ_TOGETHER:
+            break
+    return found
 
 
 def keep_readable(database: Database, id: str) -> None:
