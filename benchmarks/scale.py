@@ -146,7 +146,10 @@ def many_trials() -> Iterator[str]:
 
 
 def growing() -> Iterator[str]:
-    for step, one in measure(100_000, 1000, "run add_score add_variant").items():
+    steps = "run add_score add_variant"
+    found = measure(100_000, 1000, steps)
+    for step in steps.split():
+        one = found[step]
         yield f"{step} on 100,000 trials of 1 kB: {one['written']:.0f} MB written in {one['seconds']:.1f} s"
 
 
