@@ -15,7 +15,7 @@ from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.scorers.answers.reader import AnswerType, PossibleAnswer, read_answer, read_whole
 from evalbench.scorers.answers.scorer import StatedAnswerScorer, is_spreadsheet_error
-from evalbench.scorers.fields import NoAnswer, refuse_expected
+from evalbench.scorers.fields import NoAnswer, Unread, refuse_expected
 from evalbench.scorers.text import quoted, refuse_records
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -76,7 +76,8 @@ _IN_A_WORD = regex.compile(
 )
 _CITATION = r"(?:\[\^?\d{1,3}(?:[,–-] ?\d{1,3}){0,20}\]|【\d{1,3}(?:[:†][^】]{0,80})?】)"
 
-_SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
+_Replacement = str | Callable[[regex.Match[str]], str]
+_SPELLINGS: dict[str, _Replacement] = {
     rf"(?<=[\w.。%)*°$] ?)(?<!(?:\b(?:is|are|be|equals|sqrt)|[是为]) ?){_CITATION}(?:,? ?{_CITATION})*": " ",
     r"(?i)(?:(?<![\w-])negative|(?<![\w-]|(?:\d|\bor) )minus|(?<![正胜勝])[负負]|零下|マイナス|마이너스)[ *]{0,3}"
     r"(?=\\?\p{Sc}?\.?\d|\\[dt]?frac)": " -",
@@ -176,6 +177,10 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
     return numbers
 
 
+def _with_the_other_mark(number: regex.Match[str]) -> str:
+    return number[0].translate(str.maketrans(".,", ",."))
+
+
 def expected_number(value: Any) -> Fraction | None:
     """`(4)` may be negative, `4!` may be 24, and `<5` or `5+` is no one number."""
     found = None if is_spreadsheet_error(as_text(value)) else read_whole(value, NUMBERS)
@@ -195,9 +200,9 @@ class number(StatedAnswerScorer):
     or a worked solution that marks its answer.
 
     It reads `$1,250.`, `-$5`, `1e3`, `3 x 10^8`, `3/4`, `3 1/2`, `3½`, `2 million`, LaTeX, and digits of any
-    script. `1,250`, `1 250` and `1,25,000` are grouped; `1,25` and `1.250,5` have a decimal comma. Units are
-    ignored, so `60%` equals `60` and not `0.6`. Roots, powers, times of day and multiples of π are not worked
-    out: use `math` for those.
+    script. `1,250`, `1 250` and `1,25,000` are grouped; `1,25` and `1.250,5` have a decimal comma. `1.250` is a
+    decimal, and is unread where 1250 is expected. Units are ignored, so `60%` equals `60` and not `0.6`. Roots,
+    powers, times of day and multiples of π are not worked out: use `math` for those.
 
     A scale is part of the number, so `5 million`, `$5m` and `500万` equal `5000000` and not `5`. With no currency,
     the letter of `373K` or `5M` may be a scale or a unit, so either reading passes. `negative 5` is `-5`. Digits in a
@@ -241,13 +246,20 @@ class number(StatedAnswerScorer):
             found = self.reader.read(answer, NUMBERS)
         except NoAnswer as reason:
             return reason.score(False)
-        if any(self._is_close(found.value, target) for target in wanted) or self._is_right_as_a_unit(answer, wanted):
+        if any(self._is_close(found.value, target) for target in wanted):
             return Score(True)
+        text = as_text(answer)
+        if self._is_right_if_respelt(text, _SCALE_OR_UNIT, r" \g<0>", wanted):
+            return Score(True)
+        if self._is_right_if_respelt(text, _AMBIGUOUS, _with_the_other_mark, wanted):
+            return Unread("the mark in the output's number may be a decimal one or may group thousands").score(False)
         given = NUMBERS.spell(found.value)
         return Score(False, f"got {given}, expected {' or '.join(map(NUMBERS.spell, wanted))}", {"answer": given})
 
-    def _is_right_as_a_unit(self, answer: Any, wanted: list[Fraction]) -> bool:
-        text, changes = _SCALE_OR_UNIT.subn(r" \g<0>", as_text(answer))
+    def _is_right_if_respelt(
+        self, text: str, spelling: regex.Pattern[str], other: _Replacement, wanted: list[Fraction]
+    ) -> bool:
+        text, changes = spelling.subn(other, text)
         with suppress(NoAnswer):
             return bool(changes) and any(self._is_close(read_answer(text, NUMBERS).value, one) for one in wanted)
         return False

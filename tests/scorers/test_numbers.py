@@ -195,3 +195,10 @@ def test_a_capital_letter_without_a_currency_may_be_a_scale_or_a_unit():
     pairs = [("It boils at 373K", 373), ("0.5M NaCl", 0.5), ("5M users", 5_000_000), ("$5M", 5), ("373K", 374)]
     rows = [{"said": said, "expected": expected} for said, expected in pairs]
     assert eb.run(rows, eb.recorded("said"), eb.scorers.number()).df["number"].tolist() == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize(("output", "expected"), [("Das sind 1.234 Euro", 1234), ("Es sind 1,234 m", 1.234)])
+def test_a_number_that_is_right_with_the_other_decimal_mark_is_unread(output, expected):
+    score = number()(output, expected)
+    assert (score.value, score.no_answer) == (False, "unread")
+    assert number()(output, 5).no_answer is None

@@ -120,7 +120,8 @@ class math(StatedAnswerScorer):
     - An expected list means any one of its items. An expected tuple or set is one answer.
     - `2\\sqrt{3}`, `sqrt(12)` and `2√3` are all understood. `xy` and `ab` are products.
     - A scale is part of the number, so `2 million` equals `2000000`.
-    - A unit on only one side is ignored. Units are never converted, so `5 cm` against `5 m` fails.
+    - A unit or a base on only one side is ignored, as in `5 cm` or `101_2`. Neither is ever converted, so `5 cm`
+      against `5 m` fails.
     - Words, orderings such as `BCA`, and times such as `4:20` must be the same on both sides.
     - `5!` and `$5!$` are factorials, but the `!` in `The answer is 5!` is not, unless the expected answer has one too.
     - Small decimals must agree to four significant digits, and other numbers exactly. For a tolerance, use `number`.
