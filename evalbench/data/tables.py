@@ -45,19 +45,24 @@ def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -
     if header != "auto" and header not in numbers:
         raise DataError(f"{source} has nothing on {unit} {header!r}. The first {unit} is number 1.")
     head, *body = rows[_find_header(rows, source, unit) if header == "auto" else numbers.index(header) :]
-    if header == "auto" and (again := next((row for row in body if _repeats(head, row)), None)):
+    if header == "auto":
+        _refuse_doubtful_header(head, body, source, unit)
+    if len(body) > 2:
+        _refuse_units(body, source, unit)
+    return head, body
+
+
+def _refuse_doubtful_header(head: Line, body: Sequence[Line], source: str, unit: str) -> None:
+    if again := next((row for row in body if _repeats(head, row)), None):
         raise DataError(
             f"The header of {source} is repeated on {unit} {again.number}, as when files are joined. Delete that "
             f"{unit}. If it is a case, pass header={head.number}, or header=None if there are no names."
         )
-    if header == "auto" and (value := _value_among_names(head, body[:_ROWS_SEARCHED])):
+    if value := _value_among_names(head, body[:_ROWS_SEARCHED]):
         raise DataError(
             f"The first {unit} of the table in {source} looks like a case, not column names: it has "
             f"{shorten(value, 60)!r}. Pass header=None if there are no names, or header={head.number} if these are."
         )
-    if len(body) > 2:
-        _refuse_units(body, source, unit)
-    return head, body
 
 
 def _repeats(head: Line, row: Line) -> bool:
@@ -101,13 +106,18 @@ def _find_header(rows: Sequence[Line], source: str, unit: str) -> int:
     top = rows[start:][:_ROWS_SEARCHED]
     width = _usual_extent(top)
     full = next((position for position, row in enumerate(top) if _names_every_column(row, top[position:], width)), 0)
-    if full > 0 and not (width > 2 and all(row.filled == 1 for row in top[:full])):
+    if full > 0 and not (width > 2 and all(map(_is_title, top[:full]))):
         raise DataError(
             f"Cannot tell which {unit} of {source} holds the column names: {unit} {top[0].number} names only "
             f"{top[0].filled} of {width} columns. Pass header={top[full].number} if they are on that {unit}, "
             f"header={top[0].number}, or header=None if there are no names."
         )
     return start + full
+
+
+def _is_title(row: Line) -> bool:
+    """One word with empty cells beside it could as well name the first column."""
+    return row.filled == 1 and (len(row.cells) == 1 or not row.cells[0].isidentifier())
 
 
 def _after_preamble(rows: Sequence[Line]) -> int:
