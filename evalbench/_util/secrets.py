@@ -104,6 +104,13 @@ def remember_request(url: str, *settings: Mapping[str, Any] | None, body: Mappin
             remember(value)
 
 
+def remember_literals(code: str) -> None:
+    """Have the keys hidden that are typed into code, wherever else they stand."""
+    for found in _KEY_LITERAL.finditer(code):
+        if not found["scheme"]:
+            remember(found[0].removeprefix(found["lead"] or ""))
+
+
 def redact(text: str) -> str:
     """`text` without any known key. It is the same object if it held none."""
     for key in _keys.spellings():

@@ -21,7 +21,7 @@ from evalbench._util.addresses import without_addresses, without_hosts
 from evalbench._util.formats import one_line
 from evalbench._util.names import listing
 from evalbench._util.reportable import METADATA_KEY, OPTIONS_VARIABLE, ReportCopy, ReportOptions
-from evalbench._util.secrets import redact, redact_error
+from evalbench._util.secrets import redact, redact_error, remember_literals
 from evalbench.errors import DataError, EvalbenchError, UsageError
 from evalbench.withholding.withheld import require_columns
 
@@ -60,6 +60,7 @@ def notebook_page(
     outputs = _Outputs([output for cell in cells for output in cell.outputs], options, redraw)
     notebook.metadata.pop("widgets", None)
     for cell in cells:
+        remember_literals(cell.source)
         cell.source = redact_error(cell.source)
         cell.outputs = list(outputs.shared(cell.outputs))
     exporter = HTMLExporter(

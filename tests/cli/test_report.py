@@ -64,3 +64,12 @@ def test_only_fresh_copies_of_the_tutorials_are_trusted(monkeypatch, tmp_path):
     evalbench("notebooks", "--no-lab")
     notebooks = [nbformat.read(path, 4) for path in sorted(Path("evalbench-notebooks").glob("*.ipynb"))]
     assert [*map(NotebookNotary().check_signature, notebooks)] == [False] + [True] * (len(notebooks) - 1)
+
+
+def test_a_key_that_a_cell_holds_is_hidden_where_a_cell_printed_it():
+    key = "q7Zt2mXw9LpR4vKd"
+    printed = new_output("stream", name="stdout", text=f"Signed in with {key} as admin")
+    cell = new_code_cell(f'client = Client(api_key="{key}")\nprint(client)', outputs=[printed])
+    nbformat.write(new_notebook(cells=[cell]), "a.ipynb")
+    evalbench("report", "a.ipynb")
+    assert "Signed in with [redacted] as admin" in Path("a.html").read_text("utf-8")
