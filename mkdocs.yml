@@ -45,6 +45,7 @@ nav:
       - data.md
       - running.md
       - models.md
+      - local-models.md
       - media.md
   - Score:
       - scorers.md
