@@ -24,6 +24,7 @@ _NO_CREDIT = {
     "project_spend_limit_exceeded",
     "billing_error",
     "enforced_spend_limit_reached",
+    "enforced_spend_limit_reached_error",
     "contract_spend_limit_reached",
 }
 _BAD_KEY = {"invalid_api_key", "permission_error", "API_KEY_INVALID", "PERMISSION_DENIED"}
@@ -58,7 +59,7 @@ def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) ->
     parts = [error, *map(_object, details if isinstance(details, list) else [details])]
     codes = {str(part.get(field)) for part in parts for field in ("code", "type", "status", "error_code", "reason")}
     message = f"{source} answered {status}: {shorten(_message(body), 500)}"
-    if status == 402 or codes & _NO_CREDIT:
+    if status == 402 or codes & _NO_CREDIT or _is_daily_quota(parts):
         return SetupError(f"{message} (The account is out of credit or quota.)")
     if status in (401, 407) or codes & _BAD_KEY:
         return SetupError(f"{message} (Check the API key, and that it may use this model.)")
@@ -83,6 +84,10 @@ def provider_fault(error: BaseException | None) -> SetupError | Unavailable | No
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(provider_fault, error.exceptions)), None)
     ancestors = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(error).__mro__}
+    if "google.APIError" in ancestors:
+        return _google_fault(error)
+    if "botocore.ClientError" in ancestors:
+        return _bedrock_fault(error)
     for sdk in ("openai", "anthropic"):
         if f"{sdk}.APIStatusError" in ancestors:
             return _sdk_fault(sdk, error)
@@ -94,8 +99,30 @@ def provider_fault(error: BaseException | None) -> SetupError | Unavailable | No
 def _sdk_fault(sdk: str, error: Any) -> SetupError | Unavailable | None:
     if error.status_code == 404 and not error.request.url.path.endswith(MODEL_PATHS):
         return None  # A missing file or thread may well be the task's own mistake.
-    fault = classify(error.request.url.host or sdk, error.status_code, error.body, error.response.headers)
+    return _if_providers(classify(error.request.url.host or sdk, error.status_code, error.body, error.response.headers))
+
+
+def _google_fault(error: Any) -> SetupError | Unavailable | None:
+    if error.code in (403, 404):  # It answers so for a missing file too.
+        return None
+    return _if_providers(classify("Google", error.code, error.details, {}))
+
+
+def _bedrock_fault(error: Any) -> SetupError | Unavailable | None:
+    if not error.operation_name.startswith(("Converse", "InvokeModel")):
+        return None
+    status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+    return _if_providers(classify("Bedrock", status, str(error), {}))
+
+
+def _if_providers(fault: ModelError) -> SetupError | Unavailable | None:
     return fault if isinstance(fault, SetupError | Unavailable) else None
+
+
+def _is_daily_quota(details: list[dict[str, Any]]) -> bool:
+    """Gemini has one code for all its quotas. Their ids say which period each is for."""
+    violations = (_object(one) for detail in details for one in detail.get("violations") or ())
+    return any("PerDay" in str(violation.get("quotaId")) for violation in violations)
 
 
 def _object(value: Any) -> dict[str, Any]:
@@ -113,6 +140,8 @@ def _message(body: Any) -> str:
 
 
 def _retry_after(headers: Mapping[str, str], details: list[dict[str, Any]]) -> float | None:
+    if headers.get("x-should-retry") == "false":
+        return math.inf
     waits = [(str(detail.get("retryDelay")).removesuffix("s"), 1.0) for detail in details]  # Where Gemini gives it.
     waits += [(headers.get("retry-after-ms", ""), 0.001), (headers.get("retry-after", ""), 1.0)]
     for text, unit in waits:
