@@ -63,6 +63,12 @@ class Message:
         return "".join(part.text for part in self.only(Text))
 
     @property
+    def open_calls(self) -> list[ToolCall]:
+        """The calls that wait for a result. One that the provider ran itself has its result beside it."""
+        answered = {result.id for result in self.only(ToolResult)}
+        return [call for call in self.only(ToolCall) if call.id not in answered]
+
+    @property
     def reasoning(self) -> str:
         return "\n\n".join(part.text for part in self.only(Reasoning))
 

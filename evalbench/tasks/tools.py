@@ -89,7 +89,7 @@ async def run_tools(
         completion = (await afetch(chat.call(messages, system, may_answer=step > 1))).completion
         require_answer(completion, chat.model.name)
         messages.append(completion.message)
-        calls = completion.message.only(ToolCall)
+        calls = completion.message.open_calls
         if not calls:
             return chat.read(completion)
         if step < max_steps:

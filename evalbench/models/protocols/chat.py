@@ -14,6 +14,7 @@ PATH = "chat/completions"
 NATIVE = "native"
 """The key under which a user's dict keeps the `Message.native` of other protocols."""
 _FAILURES = ("error", "abort", "insufficient_system_resource")
+_FILTERS = ("content_filter", "function_call_filter")
 
 
 def write_request(model: str, messages: Sequence[Message], options: Body) -> Body:
@@ -40,7 +41,7 @@ def _as_dict(message: Message) -> Body:
         turn["content"] = [part.text if isinstance(part, Text) else part for part in parts]
     if message.native:
         turn[NATIVE] = dict(message.native)
-    if calls := message.only(ToolCall):
+    if calls := message.open_calls:
         turn["tool_calls"] = [write_tool_call(call) for call in calls]
     return turn
 
@@ -87,12 +88,16 @@ def read_request(body: Body) -> list[Message]:
 
 def read_reply(body: Body, request: Body | None = None) -> Completion:
     choice: Body = next(iter(body.get("choices") or ()), {})
-    if not isinstance(choice.get("message"), dict) or choice.get("finish_reason") in _FAILURES:
+    reason = choice.get("finish_reason")
+    if str(reason).startswith(_FILTERS):  # Gemini puts the cause behind it, and may send no message.
+        choice = choice | {"message": choice.get("message") or {}}
+        reason = "content_filter"
+    if not isinstance(choice.get("message"), dict) or reason in _FAILURES:
         raise no_answer(body)
     message = {"role": "assistant", **choice["message"]}
     completion = Completion(
         replace(read_message(message), native={PATH: message}),
-        choice.get("finish_reason"),
+        reason,
         read_usage(body.get("usage")),
         body.get("model"),
         message.get("refusal"),

@@ -13,7 +13,7 @@ from evalbench.models.protocols.chat import written_parts
 PATH = "responses"
 _CALLS = ("function_call", "custom_tool_call", "mcp_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
-_HOSTED_TOOLS = ("web_search_call", "file_search_call", "code_interpreter_call")
+_HOSTED_TOOLS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
 
 
 def is_own(item: Body) -> bool:
@@ -51,11 +51,11 @@ def _write_items(message: Message) -> list[Body]:
     details = {get(image, "url"): get(image, "detail") for image in images}
     content = [_write_part(part, details) for part in message.parts if isinstance(part, Text | Media)]
     items = [{"role": message.role, "content": content if message.only(Media) else message.text}] if content else []
-    for call in message.only(ToolCall):
+    for call in message.open_calls:
         items.append(
             {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(call.arguments)}
         )
-    for result in message.only(ToolResult):
+    for result in message.only(ToolResult) if message.role != "assistant" else ():
         items.append({"type": "function_call_output", "call_id": result.id, "output": as_text(result.content)})
     return list(items)
 
@@ -88,7 +88,7 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
     refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
     reason = get(body.get("incomplete_details"), "reason")
     if reason is None and (items or status):
-        reason = "tool_calls" if message.only(ToolCall) else "stop"
+        reason = "tool_calls" if message.open_calls else "stop"
     usage = read_usage(body.get("usage"))
     limit = get(request, "max_output_tokens")
     # llama.cpp calls every reply complete.
@@ -117,8 +117,11 @@ def read_message(item: Body) -> Message:
         parts.append(ToolResult(item.get("call_id"), item.get("output") or ""))
     elif kind in _HOSTED_TOOLS:
         parts.append(ToolCall(kind.removesuffix("_call"), get(item, "action", "queries", "code"), item.get("id")))
+        parts.append(ToolResult(item.get("id"), get(item, "results", "outputs") or "", item.get("status") == "failed"))
     elif kind == "reasoning":
         parts += [Reasoning(part["text"]) for part in get(item, "content", "summary") or ()]
+    elif item.get("phase") == "commentary":
+        parts.append(Reasoning(read_message(item | {"phase": None}).text))
     else:
         content = item.get("content") or []
         for part in [{"text": content}] if isinstance(content, str) else content:
