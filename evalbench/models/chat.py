@@ -23,7 +23,7 @@ from evalbench.models.providers import CUSTOM, LOCAL, TYPESAFE, Api
 from evalbench.models.schemas import Schema
 
 _REASONS = re.compile(r"gpt-([5-9]|\d\d)(?!.*-chat)|o\d")
-_ONLY_RESPONSES = re.compile(r"-pro\b|codex|deep-research")
+_ONLY_RESPONSES = re.compile(r"(gpt-[\d.]+-|o\d-(mini-)?)(pro\b|codex|deep-research)|codex-")
 _EXTRAS = ("extra_headers", "extra_query", "extra_body")
 
 Messages = str | Sequence[Mapping[str, Any]]
@@ -91,6 +91,8 @@ class Chat:
         protocol = PROTOCOLS[self._api]
         body = protocol.write_request(self.model.id, messages, options)
         read = partial(protocol.read_reply, request=body)
+        if self.model.provider.name == "ollama":
+            read = partial(_unless_prompt_was_cut, read, messages)
         return Call(self._endpoint, self._backend(), protocol.PATH, body, messages, options, read)
 
     def read(self, completion: Completion) -> Any:
@@ -117,7 +119,7 @@ class Chat:
             return False  # llama.cpp, for one, ignores it there without a word.
         if self._api == "messages":
             return bool(get(get(shape, "json_schema"), "strict"))
-        return self.model.provider.schemas == "any"
+        return self.model.provider.schemas == "shown"
 
     def _backend(self) -> Backend:
         if self.model.provider is not LOCAL:
@@ -152,17 +154,29 @@ def _as_reply(completion: Completion) -> Reply:
     reply = Reply(message.text)
     [reply.message] = plain(as_dicts([message]))
     reply.reasoning = message.reasoning or None
-    reply.tool_calls = message.only(ToolCall)
+    reply.tool_calls = message.open_calls
     reply.finish_reason = completion.finish_reason
     return reply
+
+
+def _unless_prompt_was_cut(read: Callable[[Body], Completion], messages: Sequence[Message], reply: Body) -> Completion:
+    """Ollama shortens a prompt that does not fit, and only its count tells: each word takes a token or more."""
+    completion = read(reply)
+    tokens = completion.usage.input_tokens
+    words = sum(len(message.text.split()) for message in messages)
+    if tokens and tokens < words:
+        raise ModelError(f"Ollama read only {tokens:,} tokens of {words:,} words. Raise OLLAMA_CONTEXT_LENGTH.")
+    return completion
 
 
 def _choose_api(model: Model, parameters: Body) -> Api:
     """OpenAI's reasoning models take tools on Chat Completions only with their reasoning turned off."""
     if model.api is not None or model.provider.name not in ("openai", "azure"):
         return model.api or model.provider.api
-    reasons = _REASONS.match(model.id) and parameters.get("reasoning_effort") != "none"
-    needs_it = (reasons and parameters.get("tools")) or "reasoning" in parameters or _ONLY_RESPONSES.search(model.id)
+    # An Azure deployment can have any name, so it may be a reasoning model.
+    may_reason = model.provider.name == "azure" or _REASONS.match(model.id)
+    reasons = may_reason and parameters.get("reasoning_effort") != "none"
+    needs_it = (reasons and parameters.get("tools")) or "reasoning" in parameters or _ONLY_RESPONSES.match(model.id)
     return "responses" if needs_it else "chat"
 
 
@@ -172,10 +186,10 @@ def require_answer(completion: Completion, name: str) -> None:
     reason = completion.finish_reason or "none given"
     if completion.refusal:
         raise ModelError(f"{name} refused: {completion.refusal}")
-    if reason.startswith("content_filter"):
+    if reason == "content_filter":
         raise ModelError(f"The content filter of {name} withheld the reply.")
     has_thought = message.reasoning or completion.usage.reasoning_tokens
-    if not message.text and not message.only(ToolCall) and (has_thought or reason == "length"):
+    if not message.text and not message.open_calls and (has_thought or reason == "length"):
         cause = "it was cut off at the token limit" if reason == "length" else "it only reasoned"
         raise ModelError(f"{name} gave no answer: {cause} (finish reason: {reason}).")
 

@@ -38,7 +38,8 @@ _CONNECT_SECONDS = 10
 _READ_SECONDS = 3600
 # aiohttp's own limits are lower than what some gateways put in their headers.
 HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**20, "max_field_size": 2**20, "max_headers": 1024}
-_COMMON_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "evalbench"}
+_COMMON_HEADERS = {"Accept": "application/json", "User-Agent": "evalbench"}
+_CONNECTION_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 # Whole names only: `x-portkey-provider` and `accept-language` do change the reply.
 _NO_BEARING_ON_REPLY = re.compile(
     r"(.+-)?(authorization|api-?key|subscription-key|token|secret|request-id|trace(-?id)?)|x-stainless-.+"
@@ -53,6 +54,11 @@ def endpoint_identity(url: str, headers: Mapping[str, str]) -> str:
     """Headers can route a request or turn on a feature. A new key changes nothing."""
     telling = {name.lower(): value for name, value in headers.items() if not _NO_BEARING_ON_REPLY.fullmatch(name)}
     return json.dumps([url, sorted(telling.items())]) if telling else url
+
+
+def connection_settings() -> tuple[str | None, ...]:
+    """The variables that a connection is made with. After one is corrected, the next call needs a new connection."""
+    return tuple(map(os.environ.get, _CONNECTION_VARIABLES))
 
 
 def sendable(headers: Mapping[str, Any]) -> dict[str, str]:
@@ -76,9 +82,9 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        key = self._model.key()
-        self._headers = sendable(self._own_headers(key or "none"))
-        settings = (self._url, key)  # Each key has its own cookies.
+        self._headers = sendable(self._own_headers(await self._model.current_key() or "none"))
+        key = self._model.api_key or self._model.key()
+        settings = (self._url, key, *connection_settings())  # Each key has its own cookies.
         if settings not in _sessions:
             await in_thread(lambda: [*map(import_module, ("aiohttp", "httpx2"))])
             if settings not in _sessions:
@@ -86,20 +92,25 @@ class Hosted(Backend):
         self._session = _sessions[settings]
 
     async def post(self, call: Call) -> Body:
+        return await self.request("POST", call.path, json=call.body)
+
+    async def request(self, method: str, path: str, **content: Any) -> Body:
+        return read_response(self._model.name, *await self.send(method, path, **content))
+
+    async def send(self, method: str, path: str, **content: Any) -> tuple[int, str, Mapping[str, str]]:
+        """The response's status, text and headers. `content` is as aiohttp takes it."""
         import aiohttp
 
-        source = self._model.name
-        url = _without_login(self._address(call.path))
-        data = json.dumps(call.body).encode()
+        url = without_login(self._address(path))
         try:
-            async with self._session.post(url, data=data, middlewares=[self._sign]) as response:
-                content = await response.read()
+            async with self._session.request(method, url, middlewares=[self._sign], **content) as response:
+                body = await response.read()
         except aiohttp.ClientError as error:
             broken = (aiohttp.ServerConnectionError, aiohttp.ClientPayloadError, aiohttp.ClientOSError)
             unsent = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
             fault = CutOff if isinstance(error, broken) and not isinstance(error, unsent) else Unreachable
-            raise fault(f"Cannot reach {source} at {without_query(self._url)}: {error}") from None
-        return read_response(source, response.status, content.decode("utf-8-sig", "replace"), response.headers)
+            raise fault(f"Cannot reach {self._model.name} at {without_query(self._url)}: {error}") from None
+        return response.status, body.decode("utf-8-sig", "replace"), response.headers
 
     async def _sign(self, request: "ClientRequest", send: "ClientHandlerType") -> "ClientResponse":
         """Keys and the user's headers go to the model's own server, and not to another that it redirects to."""
@@ -138,7 +149,7 @@ def _login_header(url: str) -> dict[str, str]:
     return {"Authorization": f"Basic {b64encode(login.encode()).decode()}"} if login else {}
 
 
-def _without_login(url: str) -> str:
+def without_login(url: str) -> str:
     return re.sub(r"^(\w+://)[^/?#]*@", r"\1", url) if "@" in url else url
 
 

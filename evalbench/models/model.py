@@ -1,14 +1,17 @@
 """A model, and where to reach it."""
 
+import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, get_args
 
 from evalbench._util import secrets
 from evalbench._util.addresses import without_query
+from evalbench._util.background import in_thread
 from evalbench._util.names import require_count, suggest
+from evalbench._util.tracebacks import describe
 from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Api, Provider, provider_at
 
@@ -32,7 +35,8 @@ class Model:
         api: The protocol: `"chat"` (Chat Completions), `"responses"` or `"messages"` (Anthropic's). By default
             Anthropic gets Messages, OpenAI gets Responses where a request needs it, and all else Chat Completions.
         api_key: By default the provider's usual variable, such as `OPENAI_API_KEY`. A key from the
-            environment is never sent to another provider's address.
+            environment is never sent to another provider's address. For a token that expires, pass a function,
+            sync or async, that returns it. It is called before each request.
         headers: Extra HTTP headers.
         price: Dollars per million input tokens and per million output tokens, for a model whose price is
             not known or is not the one that you pay. A third and a fourth figure are for input tokens read from and
@@ -47,7 +51,7 @@ class Model:
     _: KW_ONLY
     base_url: str | None = None
     api: Api | None = None
-    api_key: str | None = None
+    api_key: str | Callable[[], str | Awaitable[str]] | None = None
     headers: Mapping[str, str] = field(default_factory=dict, hash=False)
     price: Price | None = None
     requests_per_minute: float | None = None
@@ -79,7 +83,8 @@ class Model:
             raise UsageError(f"requests_per_minute must be above 0, not {self.requests_per_minute!r}.")
         if self.slots is not None:
             require_count("slots", self.slots)
-        secrets.remember(self.api_key)
+        if not callable(self.api_key):
+            secrets.remember(self.api_key)
         secrets.remember_request(str(self.base_url or ""), self.headers)
 
     @classmethod
@@ -113,7 +118,9 @@ class Model:
         raise SetupError(f"{self.name} has no address. Pass Model(..., base_url=...){variable}.")
 
     def key(self) -> str | None:
-        """The key to send. A provider's key from the environment goes to that provider alone."""
+        """The key to send, unless a function gives it. One from the environment goes to its provider alone."""
+        if callable(self.api_key):
+            return None
         key = str(self.api_key or "").strip()
         variable = self.provider.key_variable
         if not key and variable and self.provider.owns(self.url()):
@@ -123,6 +130,20 @@ class Model:
         secrets.remember(key)
         secrets.remember_request(self.url())
         return key or None
+
+    async def current_key(self) -> str | None:
+        if not callable(self.api_key):
+            return self.key()
+        try:
+            key = await in_thread(self.api_key)
+            if inspect.isawaitable(key):
+                key = await key
+        except Exception as error:
+            raise SetupError(f"The function that gives the key of {self.name} raised {describe(error)}") from None
+        if not isinstance(key, str):
+            raise SetupError(f"The function that gives the key of {self.name} returned a {type(key).__name__}.")
+        secrets.remember(key)
+        return key.strip()
 
     def describe(self) -> dict[str, Any]:
         """What an experiment records about the model: no key, headers or query string."""

@@ -13,8 +13,9 @@ Api = Literal["chat", "responses", "messages"]
 class Provider:
     """How to reach one provider, and where it departs from OpenAI.
 
-    `schemas` says how its Chat Completions take a JSON Schema: any of them, only strict ones beside an instruction in
-    the prompt, or none but a request for JSON. `slots` is how many calls it answers at once, if it queues the rest.
+    `schemas` says what its Chat Completions do with a JSON Schema: show it to the model and enforce it, only enforce
+    it, take only strict ones, or take none but a request for JSON. In all but the first case the prompt spells it out.
+    `slots` is how many calls it answers at once, if it queues the rest.
     """
 
     name: str
@@ -22,7 +23,7 @@ class Provider:
     key_variable: str | None = None
     price_list: str | None = None
     length_parameter: str = "max_tokens"
-    schemas: Literal["any", "strict", "none"] = "any"
+    schemas: Literal["shown", "enforced", "strict", "none"] = "shown"
     api: Api = "chat"
     url_variable: str | None = None
     slots: int | None = None
@@ -92,8 +93,14 @@ PROVIDERS = {
         Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
         Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),
         Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
-        Provider("ollama", "http://localhost:11434/v1", slots=1),
-        Provider("vllm", "http://localhost:8000/v1"),
+        Provider("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "groq", schemas="none"),
+        Provider("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral", schemas="enforced"),
+        Provider("together", "https://api.together.xyz/v1", "TOGETHER_API_KEY", "together", schemas="enforced"),
+        Provider(
+            "fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", "fireworks", schemas="enforced"
+        ),
+        Provider("ollama", "http://localhost:11434/v1", schemas="enforced", slots=1),
+        Provider("vllm", "http://localhost:8000/v1", schemas="enforced"),
         TYPESAFE,
         LOCAL,
         CUSTOM,

@@ -155,6 +155,7 @@ class SharedRequest:
                     raise
                 self._report_retry(str(error))
                 await asyncio.sleep(_backoff(failures) if error.retry_after is None else error.retry_after)
+                await self.call.backend.get_ready()  # A token may have expired meanwhile.
                 # Being turned away by a server that is answering others is only a queue.
                 if not (isinstance(error, Throttled) and limiter.answers > answers_before):
                     failures += 1

@@ -32,13 +32,14 @@ class TypeSafe(Backend):
     async def get_ready(self) -> None:
         model = self._model
         self._headers = sendable(model.headers)
-        settings = (model.url(), model.key())
+        key = await model.current_key()
+        settings = (model.url(), key)
         if settings not in _clients:
             sdk = await in_thread(import_sdk)
             if settings not in _clients:
                 _clients[settings] = sdk.AsyncTypeSafeClient(
                     base_url=model.url(),
-                    api_key=model.key() or "none",  # Left empty, the SDK would send TYPESAFE_API_KEY to any host.
+                    api_key=key or "none",  # Left empty, the SDK would send TYPESAFE_API_KEY to any host.
                     retry=sdk.RetryPolicy(max_retries=0, timeout=None),
                     timeout=_TIMEOUT_SECONDS,
                 )

@@ -142,6 +142,6 @@ def test_a_certificate_is_checked_against_ssl_cert_file(monkeypatch, tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ours.pem")
     with closing(Server(tls=tls)) as server:
         with pytest.raises(ModelError, match="CERTIFICATE_VERIFY_FAILED"):
-            eb.chat("hi", model=server.model(api_key="first", retries=0))
+            eb.chat("hi", model=server.model(retries=0))
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ours.pem"))
-        assert eb.chat("hi", model=server.model(api_key="second")) == "hi"
+        assert eb.chat("hi", model=server.model()) == "hi"

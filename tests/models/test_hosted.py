@@ -41,6 +41,10 @@ def test_a_hosted_model_end_to_end(server, monkeypatch):
         ("azure/m", "https://acme.openai.azure.com/openai/v1", "AZURE_OPENAI_API_KEY"),
         ("anthropic/m", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
         ("gemini/m", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+        ("groq/m", "https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+        ("mistral/m", "https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+        ("together/org/m", "https://api.together.xyz/v1", "TOGETHER_API_KEY"),
+        ("fireworks/accounts/fireworks/models/m", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
         ("xai/m", "https://api.x.ai/v1", "XAI_API_KEY"),
         ("huggingface/org/m", "https://router.huggingface.co/v1", "HF_TOKEN"),
         ("openrouter/openai/m", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
@@ -199,6 +203,7 @@ def test_a_reply_that_misses_the_schema_is_an_error(server, text):
         ("anthropic/m", City, "json_schema"),
         ("anthropic/m", {"type": "object"}, None),
         ("deepseek/m", City, "json_object"),
+        ("vllm/m", City, "json_schema"),
     ],
 )
 def test_a_provider_that_does_not_enforce_a_schema_gets_it_in_the_prompt(server, name, schema, sent):

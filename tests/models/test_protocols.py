@@ -121,6 +121,8 @@ def test_a_conversation_can_move_to_another_protocol(server, first, then):
         ("openai/gpt-6-luna", {"tools": [add], "reasoning_effort": "none"}, "chat/completions"),
         ("openai/gpt-4.1", {"tools": [add]}, "chat/completions"),
         ("openai/gpt-5.5-pro", {}, "responses"),
+        ("azure/prod", {"tools": [add]}, "responses"),
+        ("azure/support-pro", {}, "chat/completions"),
         ("anthropic/claude", {}, "messages"),
         ("vllm/gpt-6-luna", {"tools": [add]}, "chat/completions"),
     ],
