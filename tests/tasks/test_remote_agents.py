@@ -183,6 +183,30 @@ def test_difys_other_errors_end_one_trial(server, reply, status):
     assert (trial(eb.agents.dify(server.url))["status"], len(server.seen)) == (status, 1)
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [("agent_message", "It is "), ("agent_message", "5."), ("message", "It is 5.")],
+        [("agent_message", "It is "), ("agent_message", "5."), ("message", "")],
+        [("message", "It is "), ("message", "5.")],
+    ],
+    ids=["an agent's closing message", "an empty one", "a chat app's pieces"],
+)
+def test_a_dify_answer_is_read_once(server, pieces):
+    events = [{"event": kind, "answer": text} for kind, text in pieces]
+    server.respond = lambda request: sse(*events, {"event": "message_end"})
+    assert trial(eb.agents.dify(server.url))["output"] == "It is 5."
+
+
+@pytest.mark.parametrize("pause", ["human_input_required", "workflow_paused"])
+def test_a_dify_app_that_waits_for_a_person_fails(server, pause):
+    events = [{"event": "message", "answer": "One moment."}, {"event": pause, "data": {}}, {"event": "message_end"}]
+    server.respond = lambda request: sse(*events)
+    row = trial(eb.agents.dify(server.url))
+    assert row["status"] == "failed"
+    assert "wait for a person" in row["error"]
+
+
 def test_a_simulated_user_stays_in_one_dify_conversation(server):
     def respond(request):
         if "query" in request.body:

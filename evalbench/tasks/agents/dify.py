@@ -73,6 +73,7 @@ class dify(RemoteAgent):
 
     def _answer(self, events: list[Body], report: Report) -> Any:
         answer = ""
+        is_agent = any(event.get("event") == "agent_message" for event in events)
         for event in events:
             kind = event.get("event")
             data = event.get("data") or {}
@@ -81,8 +82,15 @@ class dify(RemoteAgent):
                 if event.get("code") in _SETUP_FAULTS:
                     raise SetupError(str(error))
                 raise Unavailable(str(error)) if event.get("status") == 429 else error
-            if kind in ("message", "agent_message", "message_replace"):
-                answer = ("" if kind == "message_replace" else answer) + (event.get("answer") or "")
+            if kind in ("human_input_required", "workflow_paused"):
+                raise AgentError("The Dify app paused to wait for a person.")
+            text = event.get("answer") or ""
+            if kind == "message_replace":
+                answer = text
+            elif kind == "message" and is_agent:  # An agent closes with its whole answer.
+                answer = text or answer
+            elif kind in ("message", "agent_message"):
+                answer += text
             if kind == "workflow_finished" and self._workflow:
                 report.add_usage(Usage(0, data.get("total_tokens")))
                 outputs = data.get("outputs") or {}
