@@ -1,6 +1,7 @@
 """Real agents against a loopback model."""
 
 import json
+import math
 from collections import Counter
 from dataclasses import make_dataclass
 from functools import partial
@@ -245,3 +246,113 @@ def test_an_agents_sdk_run_is_priced_request_by_request(server):
     )
     assert exp.spans["kind"].tolist() == ["model", "tool", "model"]
     assert exp.df["cost"][0] == pytest.approx(2 * (200_000 * 0.10 + 5 * 0.50) / 1e6)
+
+
+# What one reply of `responses_api` costs at each model.
+LARGE, SMALL = "gpt-4o", "gpt-4o-mini"
+COSTS = {LARGE: (10 * 2.5 + 5 * 10) / 1e6, SMALL: (10 * 0.15 + 5 * 0.6) / 1e6}
+
+
+def calling_its_tool(request):
+    """Asks once for the agent's tool or handoff, if it has one, and otherwise answers."""
+    tools = request.body.get("tools")
+    has_result = any(item.get("type") == "function_call_output" for item in request.body["input"])
+    if has_result or not tools:
+        return responses_api(SimpleNamespace(body={"input": [{"type": "function_call_output"}]}))
+    reply = responses_api(request)
+    reply["output"][0] |= {"name": tools[0]["name"], "arguments": '{"input": "Add them."}'}
+    return reply
+
+
+def sdk_agent(server, model, wrap=lambda client: client, **settings):
+    import agents
+
+    client = wrap(openai.AsyncOpenAI(base_url=server.url, api_key="none"))
+    return agents.Agent("adder", model=agents.OpenAIResponsesModel(model, client), **settings)
+
+
+def run_sdk_agent(agent, **settings):
+    import agents
+
+    config = agents.RunConfig(tracing_disabled=True, **settings)
+    return eb.run(SUM, lambda question: agents.Runner.run(agent, question, run_config=config))
+
+
+def test_each_side_of_a_handoff_is_priced_at_its_own_model(server):
+    server.respond = calling_its_tool
+    exp = run_sdk_agent(sdk_agent(server, LARGE, handoffs=[sdk_agent(server, SMALL)]))
+    calls = exp.spans.query("kind == 'model'")
+    assert dict(zip(calls["name"], calls["cost"], strict=True)) == pytest.approx(COSTS)
+    assert exp.df.loc[0, ["output", "cost"]].tolist() == ["The sum is 5.", pytest.approx(sum(COSTS.values()))]
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_call_that_a_handoff_filtered_out_has_a_price_only_if_its_client_is_wrapped(server, is_wrapped):
+    from agents.extensions.handoff_filters import remove_all_tools
+
+    server.respond = lambda request: calling_its_tool(request) | {"model": request.body["model"]}
+    wrap = eb.wrap if is_wrapped else lambda client: client
+    triage = sdk_agent(server, LARGE, wrap, handoffs=[sdk_agent(server, SMALL, wrap)])
+    calls = run_sdk_agent(triage, handoff_input_filter=remove_all_tools).spans.query("kind == 'model'")
+    assert calls["cost"].tolist() == pytest.approx(
+        [COSTS[LARGE] if is_wrapped else math.nan, COSTS[SMALL]], nan_ok=True
+    )
+
+
+def test_a_runs_own_model_is_priced_where_its_replies_name_it(server):
+    import agents
+
+    server.respond = lambda request: "5"
+    chosen = agents.OpenAIChatCompletionsModel(SMALL, openai.AsyncOpenAI(base_url=server.url, api_key="none"))
+    assert run_sdk_agent(sdk_agent(server, LARGE), model=chosen).df["cost"][0] == pytest.approx(COSTS[SMALL])
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_an_agent_that_is_a_tool_counts_and_has_a_price_only_if_its_client_is_wrapped(server, is_wrapped):
+    server.respond = lambda request: calling_its_tool(request) | {"model": request.body["model"]}
+    wrap = eb.wrap if is_wrapped else lambda client: client
+    tool = sdk_agent(server, LARGE, wrap).as_tool("ask", "Ask the adder.")
+    row = run_sdk_agent(sdk_agent(server, SMALL, wrap, tools=[tool])).df.iloc[0]
+    assert (len(server.seen), row["input_tokens"], row["output_tokens"]) == (3, 30, 15)
+    cost = COSTS[LARGE] + 2 * COSTS[SMALL] if is_wrapped else math.nan
+    assert row.get("cost", math.nan) == pytest.approx(cost, nan_ok=True)
+
+
+def test_an_agents_sdk_run_that_waits_for_approval_fails_and_keeps_its_calls(server):
+    import agents
+
+    server.respond = responses_api
+    row = run_sdk_agent(sdk_agent(server, SMALL, tools=[agents.function_tool(add, needs_approval=True)])).df.iloc[0]
+    assert row["status"] == "failed"
+    assert "wait for approval of 'add'" in row["error"]
+    assert ([call["name"] for call in row["tool_calls"]], row["cost"]) == (["add"], pytest.approx(COSTS[SMALL]))
+
+
+def test_an_agents_sdk_run_that_its_provider_paused_fails(server):
+    import agents
+
+    class Pausing(agents.OpenAIResponsesModel):
+        async def get_response(self, *args, **kwargs):
+            response = await super().get_response(*args, **kwargs)
+            response.checkpoint_reason = "reasoning_deadline_exceeded"
+            return response
+
+    server.respond = calling_its_tool
+    model = Pausing(SMALL, openai.AsyncOpenAI(base_url=server.url, api_key="none"))
+    row = run_sdk_agent(agents.Agent("adder", model=model)).df.iloc[0]
+    assert row["status"] == "failed"
+    assert "reasoning_deadline_exceeded" in row["error"]
+
+
+def test_a_streamed_agents_sdk_run_that_nobody_read_fails(server):
+    import agents
+
+    async def task(question):
+        config = agents.RunConfig(tracing_disabled=True)
+        result = agents.Runner.run_streamed(sdk_agent(server, SMALL), question, run_config=config)
+        result.run_loop_task.cancel()  # So that no request outlives the test.
+        return result
+
+    row = eb.run(SUM, task).df.iloc[0]
+    assert row["status"] == "failed"
+    assert "stream_events()" in row["error"]

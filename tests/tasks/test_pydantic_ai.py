@@ -2,7 +2,7 @@
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import BinaryContent, ModelRetry, RunContext
+from pydantic_ai import ApprovalRequired, BinaryContent, CallDeferred, DeferredToolRequests, ModelRetry, RunContext
 
 import evalbench as eb
 from tests.support.pydantic_ai import COST, adder
@@ -56,3 +56,15 @@ def test_a_delegates_usage_counts_once(server, wrap):
     delegate, agent = adder(server, wrap=wrap), adder(server, wrap=wrap, tools=[add])
     _, row = run(lambda question: agent.run(question))
     assert (row["input_tokens"], row["output_tokens"], len(server.seen)) == (40, 20, 4)
+
+
+@pytest.mark.parametrize(("pause", "awaited"), [(ApprovalRequired, "approval"), (CallDeferred, "the result")])
+def test_a_run_that_waits_for_a_tool_call_fails_and_keeps_its_calls(server, pause, awaited):
+    def add(a: int, b: int):
+        raise pause
+
+    agent = adder(server, tools=[add], output_type=[str, DeferredToolRequests])
+    row = eb.run(SUM, lambda question: agent.run(question)).df.iloc[0]
+    assert row["status"] == "failed"
+    assert f"wait for {awaited} of 'add'" in row["error"]
+    assert ([call["name"] for call in row["tool_calls"]], row["cost"]) == (["add"], pytest.approx(COST))

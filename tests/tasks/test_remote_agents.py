@@ -207,6 +207,14 @@ def test_a_dify_app_that_waits_for_a_person_fails(server, pause):
     assert "wait for a person" in row["error"]
 
 
+def test_a_graphs_state_that_comes_over_http_with_an_interrupt_fails(server):
+    state = {"messages": [{"type": "ai", "content": "One moment."}], "__interrupt__": [{"value": "Refund it?"}]}
+    server.respond = lambda request: state
+    row = trial(eb.agents.http(server.url))
+    assert row["status"] == "failed"
+    assert "Refund it?" in row["error"]
+
+
 def test_a_simulated_user_stays_in_one_dify_conversation(server):
     def respond(request):
         if "query" in request.body:

@@ -11,7 +11,7 @@ from evalbench.errors import AgentError
 from evalbench.models.chat import require_answer
 from evalbench.models.protocols import chat, messages, read_messages, responses
 from evalbench.models.protocols.base import get, read_usage
-from evalbench.tasks.agents import pydantic_ai
+from evalbench.tasks.agents import openai_agents, pydantic_ai
 from evalbench.tasks.agents.reports import Report
 from evalbench.tracing.trace import Trace
 
@@ -58,7 +58,10 @@ def read_json_result(reply: Any) -> Report | None:
     """A framework's result that came over HTTP, where only its shape is left to tell it by."""
     listed = reply.get("messages", [reply]) if isinstance(reply, dict) else reply
     if isinstance(listed, list) and any(get(one, "type") == "ai" and "content" in one for one in listed):
-        return _langchain(reply)
+        report = _langchain(reply)
+        interrupts = report.logged.pop("__interrupt__", None)
+        report.error = interrupted(interrupts) if interrupts else None
+        return report
     if isinstance(get(reply, "tasks_output"), list):
         return _crewai(reply)
     kind = get(reply, "object", "type") if get(reply, "id") and get(reply, "choices", "output", "content") else None
@@ -93,22 +96,6 @@ class ModelReply(Report):
         self.add_completion(self.completion, reply=body)
         first = get(next(iter(get(reply, "choices") or ()), None), "message")
         self.answer = get(reply, "output_parsed", "parsed_output") or get(first, "parsed") or self.answer
-
-
-def _agents_sdk(result: Any) -> Report:
-    """Each request is priced by itself, since rates can rise with a request's size."""
-    report = Report()
-    model = get(get(result, "last_agent"), "model")
-    name = get(model, "model") or model
-    for response in result.raw_responses:
-        completion = responses.read_reply({"output": plain(response.output), "status": "completed"})
-        report.add_completion(
-            replace(completion, usage=read_usage(response.usage), model=name if isinstance(name, str) else None)
-        )
-    results = (item.raw_item for item in result.new_items if item.type.endswith("output_item"))
-    report.add_messages(read_messages(plain(list(results))))
-    report.answer = result.final_output
-    return report
 
 
 def _graph(value: Any, interrupts: Sequence[Any]) -> Report:
@@ -194,7 +181,7 @@ _READERS: dict[str, Reader] = {
     "anthropic.BetaMessage": lambda reply: ModelReply(messages, reply),
     "litellm.ModelResponse": lambda reply: ModelReply(chat, reply),
     "groq.ChatCompletion": lambda reply: ModelReply(chat, reply),
-    "agents.RunResultBase": _agents_sdk,
+    "agents.RunResultBase": openai_agents.read_run,
     "langchain_core.AIMessage": _langchain,
     "langgraph.GraphOutput": lambda result: _graph(result.value, result.interrupts),
     "autogen_agentchat.TaskResult": _autogen,

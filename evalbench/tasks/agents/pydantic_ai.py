@@ -3,9 +3,11 @@
 from typing import Any
 
 from evalbench._util.media import media_in
+from evalbench._util.names import listing
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, snapshot
 from evalbench.core.messages import Completion, Message, Part, Reasoning, ToolCall, ToolResult, Usage
+from evalbench.errors import AgentError
 from evalbench.models.protocols.base import get, text_parts
 from evalbench.tasks.agents.reports import Report
 
@@ -30,15 +32,22 @@ def read_run(result: Any) -> Report:
             if turn.instructions and not conversation:
                 said.insert(0, Message("system", tuple(text_parts("system", turn.instructions))))
         conversation = conversation + [message for message in said if message.parts]
-    # Agents that a tool handed `usage=ctx.usage` show only in the run's total.
-    calls = [span.usage for span in report.spans if span.usage]
-    given = result.usage.input_tokens - sum(call.input_tokens or 0 for call in calls)
-    written = result.usage.output_tokens - sum(call.output_tokens or 0 for call in calls)
-    report.add_usage(Usage(max(given, 0), max(written, 0)))
+    report.add_rest_of(result.usage)  # Agents that a tool handed `usage=ctx.usage` show only in the run's total.
     # A structured output arrives as a call of a tool that does not exist.
     report.spans = [span for span in report.spans if span.kind != "tool" or span.name != result._output_tool_name]
     report.answer = result.output
+    report.error = _unfinished(result.output)
     return report
+
+
+def _unfinished(output: Any) -> AgentError | None:
+    from pydantic_ai import DeferredToolRequests
+
+    if not isinstance(output, DeferredToolRequests):
+        return None
+    awaited = "approval" if output.approvals else "the result"
+    tools = listing([call.tool_name for call in output.approvals or output.calls])
+    return AgentError(f"The run stopped to wait for {awaited} of {tools}.")
 
 
 def _usage(usage: Any) -> Usage:

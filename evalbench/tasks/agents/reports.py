@@ -60,6 +60,13 @@ class Report:
         if usage.input_tokens or usage.output_tokens or usage.cost is not None:
             self.spans.append(Span("model", name, usage=priced_by_name(name, usage)))
 
+    def add_rest_of(self, total: Any) -> None:
+        """The tokens in a framework's total that no call so far accounts for. Their model and price are unknown."""
+        calls = [span.usage for span in self.spans if span.usage]
+        given = total.input_tokens - sum(call.input_tokens or 0 for call in calls)
+        written = total.output_tokens - sum(call.output_tokens or 0 for call in calls)
+        self.add_usage(Usage(max(given, 0), max(written, 0)))
+
     def add_tool_call(
         self, name: str, arguments: Any, result: Any = None, error: str | None = None, id: Any = None
     ) -> None:
