@@ -317,6 +317,28 @@ def test_an_open_model_is_priced_by_its_server(span):
     assert (costs[0], costs.isna()[1]) == (pytest.approx(10 * 0.02 / 1e6), True)
 
 
+@pytest.mark.parametrize(("lifetime", "rate"), [("5m", 3.75), ("1h", 6)])
+def test_anthropics_own_spans_count_and_price_cache_writes(server, provider, lifetime, rate):
+    import anthropic
+
+    model = "claude-sonnet-4-5"
+    usage = {
+        "input_tokens": 10,
+        "output_tokens": 5,
+        "cache_read_input_tokens": 100,
+        "cache_creation_input_tokens": 1000,
+        "cache_creation": {f"ephemeral_{lifetime}_input_tokens": 1000},
+        "service_tier": "standard",
+    }
+    reply = {"id": "m", "type": "message", "role": "assistant", "model": model, "usage": usage}
+    server.respond = lambda request: reply | {"content": [{"type": "text", "text": "5"}], "stop_reason": "end_turn"}
+    client = anthropic.Anthropic(base_url=server.root, api_key="none", open_telemetry={"tracer_provider": provider})
+    exp = run(lambda: client.messages.create(model=model, messages=[], max_tokens=9).content[0].text)
+    [call] = exp.spans.query("kind == 'model'").itertuples()
+    assert (call.input_tokens, call.cache_read_tokens, call.cache_write_tokens) == (1110, 100, 1000)
+    assert call.cost == pytest.approx((10 * 3 + 100 * 0.3 + 1000 * rate + 5 * 15) / 1e6)
+
+
 def test_a_scorers_spans_are_its_own(client, span):
     def judge(output):
         return bool(ask(client, "Is it right?"))

@@ -26,7 +26,12 @@ _TOKENS = {  # The names after `gen_ai.usage.`, and then the one after `llm.toke
     "input_tokens": ("input_tokens", "prompt_tokens", "prompt"),
     "output_tokens": ("output_tokens", "completion_tokens", "completion"),
     "cache_read_tokens": ("cache_read.input_tokens", "cache_read_input_tokens", "prompt_details.cache_read"),
-    "cache_write_tokens": ("cache_creation.input_tokens", "cache_creation_input_tokens", "prompt_details.cache_write"),
+    "cache_write_tokens": (
+        "cache_write.input_tokens",
+        "cache_creation.input_tokens",
+        "cache_creation_input_tokens",
+        "prompt_details.cache_write",
+    ),
     "reasoning_tokens": ("reasoning.output_tokens", "details.reasoning_tokens", "completion_details.reasoning"),
 }
 _ADDRESSES = ("url.full", "http.url", "http.target")
@@ -100,8 +105,15 @@ def _usage(given: Attributes, model: str) -> Usage | None:
     cost = get(given, "operation.cost", "gen_ai.usage.cost", "llm.cost.total")
     if not isinstance(cost, int | float) or not cost >= 0:
         host = re.sub(r"[^\w.-]", "", str(given.get("server.address", ""))) or "unknown.invalid"
-        cost = cost_of(Model(f"custom/{model}", base_url=f"https://{host}"), usage, model)
+        cost = cost_of(Model(f"custom/{model}", base_url=f"https://{host}"), usage, model, _price_terms(given))
     return replace(usage, cost=cost)
+
+
+def _price_terms(given: Attributes) -> dict[str, Any]:
+    """What else sets a call's price, in the shape of the reply that the span took it from."""
+    tier = get(given, "anthropic.response.service_tier", "openai.response.service_tier")
+    kept_an_hour = given.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens")
+    return {"service_tier": tier, "usage": {"cache_creation": {"ephemeral_1h_input_tokens": kept_an_hour}}}
 
 
 def _value(given: Attributes, *names: str) -> Any:
