@@ -57,6 +57,23 @@ def test_everything_about_a_trial_arrives(smith, server, monkeypatch):
     assert "from-the-environment" not in str([seen.body for seen in smith.server.seen])
 
 
+def test_no_run_starts_before_its_parent(smith):
+    from opentelemetry.sdk.trace import TracerProvider
+
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(eb.span_processor())
+    tracer = provider.get_tracer("another clock")
+
+    def task():
+        with tracer.start_as_current_span("outer", start_time=time.time_ns() - 10**9):
+            tracer.start_span("inner", start_time=time.time_ns() - 2 * 10**9).end()
+
+    eb.run(questions(1), task).to_langsmith()
+    root, outer, inner = smith.runs.values()
+    assert (outer["parent_run_id"], inner["parent_run_id"]) == (root["id"], outer["id"])
+    assert root["start_time"] == outer["start_time"] == inner["start_time"]
+
+
 def test_exporting_again_sends_only_what_changed(smith):
     exp = eb.run(questions(3), echo, {"kept": lambda: 1, "changed": lambda: eb.Score(0, "old"), "dropped": lambda: 1})
     exp.to_langsmith()

@@ -83,7 +83,8 @@ def runs(trial: Trial, id: UUID, inputs: Payload, links: Payload) -> list[Payloa
                 begin = latest + _TICK
                 finish = begin + timedelta(seconds=span.duration or 0)
             else:
-                begin = moment(span.start)
+                # Its clock may differ from its parent's, and LangSmith's order needs the parent to start first.
+                begin = max(moment(span.start), parent["start_time"])
                 finish = moment(span.end) if span.end else end
             latest = max(latest, begin)
             run = _run(uuid5(id, str(span.id)), parent, span.name, _RUN_TYPES[span.kind], begin, max(begin, finish))
