@@ -1,5 +1,6 @@
 """Hugging Face datasets."""
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from evalbench._util.names import listing, suggest
 from evalbench.data.records import records_frame
 from evalbench.errors import DataError
 
+_FILES = ("Image", "Audio", "Pdf")
+
 
 def is_dataset(source: object) -> bool:
     """Tells without importing `datasets`, which is slow to load."""
@@ -21,17 +24,28 @@ def from_dataset(dataset: Any, limit: int | None, split: str | None = None) -> p
     """Class labels arrive as their names: those are what a model can be asked for."""
     if isinstance(dataset, dict):
         dataset = dataset[_choose_split(list(dataset), split)]
-    from datasets import Audio, Image
-
     features = dataset.features or {}
-    # Undecoded, these columns give the files themselves, which are far smaller than their pixels or samples.
-    encoded = {name: type(kind)(decode=False) for name, kind in features.items() if isinstance(kind, Audio | Image)}
-    for name, kind in encoded.items():
-        dataset = dataset.cast_column(name, kind)
-    rows = list(islice(dataset.with_format(None), limit))
+    dataset = dataset.with_format(None)
+    for name, feature in features.items():
+        undecoded = _undecoded(feature)
+        if undecoded == feature:
+            continue
+        if type(feature).__name__ not in _FILES and hasattr(dataset, "to_iterable_dataset"):
+            dataset = dataset.to_iterable_dataset()  # Casting a nested column would otherwise copy the whole dataset.
+        dataset = dataset.cast_column(name, undecoded)
+    rows = list(islice(dataset, limit))
     for row in rows:
         row |= {name: _cell(row[name], features[name]) for name in features}
     return records_frame(rows, "The dataset")
+
+
+def _undecoded(feature: Any) -> Any:
+    """It gives the files themselves, which need no decoder and are far smaller than their pixels or samples."""
+    if type(feature).__name__ in _FILES:
+        return type(feature)(decode=False)
+    if isinstance(feature, dict):
+        return {name: _undecoded(part) for name, part in feature.items()}
+    return replace(feature, feature=_undecoded(feature.feature)) if hasattr(feature, "feature") else feature
 
 
 def _cell(value: Any, feature: Any) -> Any:
@@ -40,7 +54,7 @@ def _cell(value: Any, feature: Any) -> Any:
         return None
     if kind == "ClassLabel":
         return None if value < 0 else feature.names[value]  # Test splits mark a withheld label with -1.
-    if kind in ("Image", "Audio") and isinstance(value, dict):
+    if kind in _FILES and isinstance(value, dict):
         media = Media(value["bytes"] or _open(value["path"]))
         return media.to_pil() if kind == "Image" else media
     if isinstance(feature, dict) and isinstance(value, dict):

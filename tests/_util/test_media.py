@@ -72,6 +72,28 @@ def test_a_hugging_face_image_column_is_sent_as_its_files(server, look):
     assert [parts(request)[1] for request in server.seen] == [eb.Media(file).as_url() for file in files]
 
 
+def test_a_datasets_pdfs_and_nested_files_need_no_decoder():
+    import datasets
+
+    pdf = b"%PDF-1.4 invoice"
+    sound = b"RIFF\0\0\0\0WAVEfmt "
+    Path("a.pdf").write_bytes(pdf)
+    stored = {"bytes": pdf, "path": None}
+    rows = {
+        "pdf": [stored, {"bytes": None, "path": "a.pdf"}, None],
+        "annexes": [[stored], [], None],
+        "call": [{"sound": {"bytes": sound, "path": None}}] * 3,
+    }
+    features = {"pdf": datasets.Pdf(), "annexes": datasets.List(datasets.Pdf()), "call": {"sound": datasets.Audio()}}
+    dataset = datasets.Dataset.from_dict(rows).cast(datasets.Features(features))
+    for source in (dataset, dataset.to_iterable_dataset()):
+        assert eb.load(source).to_dict("list") == {
+            "pdf": [eb.Media(pdf), eb.Media(pdf), None],
+            "annexes": [[eb.Media(pdf)], [], None],
+            "call": [{"sound": eb.Media(sound)}] * 3,
+        }
+
+
 def test_a_judge_sees_media_between_its_tags(server):
     server.respond = lambda request: json.dumps({"answer": "yes"})
     judge = eb.scorers.judge("Is it a cat?", model=server.model())
