@@ -44,7 +44,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def _remove_abandoned_drafts(path: Path) -> None:
     """A process that is killed cannot remove its own."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.*.part"):
-        if (writer := draft.suffixes[-2][1:]).isdecimal() and not psutil.pid_exists(int(writer)):
+        writer = draft.suffixes[-2][1:]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
             draft.unlink(missing_ok=True)
 
 

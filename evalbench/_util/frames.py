@@ -28,8 +28,9 @@ def series(values: Sequence[Any], dtype: str | None = None) -> "pd.Series[Any]":
     types = set(map(type, values))
     has_gaps = type(None) in types
     types.discard(type(None))
-    if dtype is None and len(types) == 1 and (choices := _DTYPES.get(types.pop())):
-        dtype = choices[has_gaps]
+    if dtype is None and len(types) == 1:
+        choices = _DTYPES.get(types.pop())
+        dtype = choices[has_gaps] if choices else None
     if dtype is not None:
         # Huge integers, lone surrogates and time zones fit no dtype but object.
         with suppress(OverflowError, TypeError, ValueError):

@@ -45,7 +45,8 @@ _AROUND_ANSWER = re.compile(r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESP
 
 def split_reasoning(text: str) -> tuple[str | None, str]:
     """The reasoning, if there is any, and the answer. Reasoning that is never closed leaves no answer."""
-    if ("assistantfinal" in text or text.startswith("analysis")) and (channels := _BARE_CHANNELS.match(text)):
+    channels = _BARE_CHANNELS.match(text) if "assistantfinal" in text or text.startswith("analysis") else None
+    if channels:
         return "".join(channels.groups("")).strip(), text[channels.end() :].strip()
     if not ("<" in text or "[" in text or "◁" in text):  # Many times faster than the search for a tag.
         return None, text

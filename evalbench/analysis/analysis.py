@@ -141,11 +141,9 @@ class Analysis:
         found = {}
         for name, column in self.scores.items():
             for score in _numeric_scores(column):
-                if (sample := self.label_samples.get(name)) is not None:
-                    score.sample, score.weights = (
-                        sample,
-                        sample.weights(score.known, self.has_status("ok"), self.has_status("failed")),
-                    )
+                score.sample = self.label_samples.get(name)
+                if score.sample is not None:
+                    score.weights = score.sample.weights(score.known, self.has_status("ok"), self.has_status("failed"))
                 found[score.name] = score
         return found
 
@@ -291,7 +289,8 @@ class Analysis:
     def require_computed(self, scores: Iterable[NumericScore]) -> None:
         """For a table of slices, which has no place to say why a figure is missing."""
         for score in scores:
-            if score.metric is not None and (problem := score.metric.estimator.problem):
+            problem = None if score.metric is None else score.metric.estimator.problem
+            if problem:
                 raise UsageError(f"{score.name} cannot be computed on groups of cases: {problem}.")
 
     def errors(self, score: NumericScore) -> Flags:

@@ -198,7 +198,8 @@ def _predictions(analysis: Analysis) -> Predictions | None:
     answered = np.flatnonzero(results.table.has_status("ok"))
     guesses.flat[answered] = [classes.get(reader.get(one.output) or "", -1) for one in results.table.details(answered)]
     is_flattered = np.zeros(len(results.variants), dtype=bool)
-    if (score := analysis.primary) and score.is_pass_fail and score.sign > 0:
+    score = analysis.primary
+    if score and score.is_pass_fail and score.sign > 0:
         read = analysis.scores[score.name].scorer.columns
         reworded = (guesses < 0) & (score.numbers == score.extremes[1])
         if (read is None or cases.expected in read) and reworded.any():

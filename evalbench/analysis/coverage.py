@@ -73,7 +73,8 @@ def coverage(analysis: Analysis, tools: Collection[str] | None) -> Coverage:
     for scorer in results.scorers:
         for trial in results.trials:
             for key, score in trial.scored[scorer.name].scores.items() if scorer.name in trial.scored else ():
-                if score.value is not None and (dimension := scorer.checks.get(key) or scorer.checks.get("")):
+                dimension = scorer.checks.get(key) or scorer.checks.get("")
+                if score.value is not None and dimension:
                     hits = scored.setdefault(dimension, {})
                     hits[trial.case] = hits.get(trial.case, False) or score.value is True
     paths = scored.get("paths", {})

@@ -71,7 +71,8 @@ class EarlyStop(ABC):
         )
 
     def _repeats(self, case: int, variant: str) -> range:
-        return range(first := self._results.position(case, variant), first + self._results.repeats)
+        first = self._results.position(case, variant)
+        return range(first, first + self._results.repeats)
 
     def _mean(self, case: int, variant: str) -> Bounds | None:
         spans = [span for position in self._repeats(case, variant) if (span := self._bounds(*self._done[position]))]
@@ -96,7 +97,8 @@ class EarlyStop(ABC):
         if isinstance(score.value, str) or not lowest <= score.value <= highest:
             self._give_up()
             return None
-        return (share := (score.value - lowest) / (highest - lowest)), share
+        share = (score.value - lowest) / (highest - lowest)
+        return share, share
 
     def _give_up(self) -> None:
         if self.can_stop:
@@ -125,7 +127,9 @@ class AgainstBaseline(EarlyStop):
     def _difference(self, cases: list[int], variant: str) -> Bounds:
         least = most = 0.0
         for case in cases:
-            if (ours := self._mean(case, variant)) and (theirs := self._mean(case, self._baseline)):
+            ours = self._mean(case, variant)
+            theirs = self._mean(case, self._baseline) if ours else None
+            if ours and theirs:
                 least = least + ours[0] - theirs[1]
                 most = most + ours[1] - theirs[0]
         return least / self._largest, most / self._largest
@@ -159,7 +163,8 @@ class Race(EarlyStop):
 
     def _merit(self, case: int, variant: str) -> Bounds | None:
         """As `_mean`, but with 1 as the good end."""
-        if (bounds := self._mean(case, variant)) is None or self._scale.higher_is_better:
+        bounds = self._mean(case, variant)
+        if bounds is None or self._scale.higher_is_better:
             return bounds
         return 1 - bounds[1], 1 - bounds[0]
 

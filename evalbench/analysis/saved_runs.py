@@ -76,7 +76,8 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "metadata": results.metadata,
         "means": [asdict(mean) for mean in all_means],
     }
-    if primary and (ranked := [mean for mean in all_means if mean.score == primary.name and pd.notna(mean.mean)]):
+    ranked = [mean for mean in all_means if primary and mean.score == primary.name and pd.notna(mean.mean)]
+    if primary and ranked:
         merit = merits(analysis, primary)
         best = max(ranked, key=lambda mean: merit.get(analysis.variant(mean.variant), -np.inf))
         overview |= {"score": best.score, "best": best.variant, "scored": best.scored}

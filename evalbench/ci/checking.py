@@ -121,7 +121,8 @@ def _run_script_once(script: Path, options: CheckOptions) -> SuiteResult:
             outcome.status = "error"
             outcome.cause = f"{describe(error)}\n{_place(error, script)}"
     experiments = list({experiment.id: experiment for experiment in returned}.values())  # A resume replaces its start.
-    if outcome.is_good and (problems := [problem for experiment in experiments for problem in _problems(experiment)]):
+    problems = [problem for experiment in experiments for problem in _problems(experiment)] if outcome.is_good else []
+    if problems:
         outcome.status = "error"
         outcome.cause = "\n".join(problems)
     outcome.latency = perf_counter() - began

@@ -42,8 +42,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
     names = [name for name in table.column_names if not name.startswith("__index_level_")]
     columns = {name: plain(table[name].to_pylist(maps_as_pydicts="lossy")) for name in names}
     for column in (table.schema.pandas_metadata or {}).get("columns", ()):
+        name = column.get("field_name")
         # To Arrow, a period is a bare number.
-        if (name := column.get("field_name")) in names and column["numpy_type"].startswith(("period", "interval")):
+        if name in names and column["numpy_type"].startswith(("period", "interval")):
             columns[name] = cell_values(pd.read_parquet(path, columns=[name]).reset_index()[name])
     return frame(columns)
 

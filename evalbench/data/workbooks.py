@@ -123,7 +123,8 @@ def _format_codes(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
     }
     codes = {}
     for _, node in iterparse(archive.open(target[1:] if target.startswith("/") else f"xl/{target}")):
-        if node.tag.endswith("}c") and (place := node.get("r")):
+        place = node.get("r")
+        if place and node.tag.endswith("}c"):
             saved = {child.tag.rpartition("}")[2]: child.text for child in node}
             if "f" in saved and not saved.get("v") and node.get("t") != "str":
                 raise DataError(

@@ -77,7 +77,8 @@ class Diagnosis(Printable, AnalysisOutput):
         Args:
             model: By default, the one that found the theme.
         """
-        if (finding := self._finding(i)).kind != "theme" or self._themes is None:
+        finding = self._finding(i)
+        if finding.kind != "theme" or self._themes is None:
             raise UsageError(f"Finding {i} is of the kind {finding.kind!r}. Only a theme, from model=, makes a judge.")
         return self._themes.judge(finding, model)
 

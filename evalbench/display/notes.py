@@ -44,10 +44,10 @@ def warnings(analysis: Analysis) -> Iterator[str]:
     for name in analysis.label_samples:
         yield from label_cautions(analysis, name)
     for name, column in analysis.scores.items():
-        if column.metric and (cause := column.metric.estimator.problem):
+        if column.metric and column.metric.estimator.problem:
             figures = (mean_of(analysis, analysis.score(name), at).mean for at in range(len(results.variants)))
             if any(map(math.isnan, figures)):  # Otherwise it was only about a slice.
-                yield f"{name} could not be computed: {one_line(cause, 300)}."
+                yield f"{name} could not be computed: {one_line(column.metric.estimator.problem, 300)}."
         is_unread = column.scores.flags(lambda score: score.no_answer) if column.metric else column.unread.ravel()
         unread = [score.reason for score in column.scores.take(np.flatnonzero(is_unread))]
         if unread:

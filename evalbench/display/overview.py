@@ -214,7 +214,8 @@ def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> di
 
 def _alerts(analysis: Analysis, baselines: Baselines, differences: Sequence[Difference]) -> list[Alert]:
     """Slices that got worse, unless they only share in a loss that the headline already tells of."""
-    if (primary := analysis.primary) is None or primary.is_custom_metric:
+    primary = analysis.primary
+    if primary is None or primary.is_custom_metric:
         return []
     overall = {one.variant: one for one in differences if one.score is primary}
 

@@ -80,7 +80,8 @@ def source_diff(results: Results, baselines: Baselines) -> str:
         lines += difflib.unified_diff(
             old.description.splitlines(), new.description.splitlines(), old.name, new.name, lineterm=""
         )
-        if old.is_code and new.is_code and (changed := _changed_parts(old, new)):
+        changed = _changed_parts(old, new) if old.is_code and new.is_code else []
+        if changed:
             lines.append(f"Changed from {old.name} to {new.name}: {'; '.join(changed)}")
     return "\n".join(lines)
 

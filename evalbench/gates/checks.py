@@ -115,8 +115,8 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         change = signed(one.difference, is_rate=primary.is_rate)
         where = f"{group.column} = {group.value} ({count(one.cases, 'case')})"
         yield Check(False, f"{names[one.variant]}: {primary.name} got worse on {where}: {change}")
-    if analysis.groups and primary.metric is not None and (problem := primary.metric.estimator.problem):
-        yield Check(False, f"{primary.name} could not be checked in every slice: {problem}")
+    if analysis.groups and primary.metric is not None and primary.metric.estimator.problem:
+        yield Check(False, f"{primary.name} could not be checked in every slice: {primary.metric.estimator.problem}")
 
 
 def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: bool = False) -> Iterator[Check]:

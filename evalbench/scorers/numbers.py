@@ -110,7 +110,8 @@ def value_of(found: regex.Match[str]) -> Fraction:
 
 
 class Numbers(AnswerType):
-    noun, is_calculated = "number", True
+    noun = "number"
+    is_calculated = True
     description = "The answer is a number. Write it in digits, with a decimal point and no unit."
 
     def find(self, text: str) -> list[PossibleAnswer]:
@@ -165,7 +166,10 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
         term = abs(term)
         end = found.end()
         scale = 0
-        while (word := _SCALE.match(text, end)) and (times := int(str(word.lastgroup)[len("times") :])) > scale:
+        while word := _SCALE.match(text, end):
+            times = int(str(word.lastgroup).removeprefix("times"))
+            if times <= scale:
+                break
             while terms and terms[-1] < times:
                 term += terms.pop()
             term = term * times

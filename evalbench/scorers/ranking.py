@@ -167,7 +167,8 @@ class _BinaryScorer(RankingScorer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.k is None and (name := type(self).__name__).endswith("_at"):
+        name = type(self).__name__
+        if self.k is None and name.endswith("_at"):
             raise UsageError(f"{name} needs the number of results to look at, as in {name}(5).")
         if self.min_relevance is not None and self.min_relevance <= 0:
             raise UsageError(f"min_relevance must be above 0, not {self.min_relevance!r}.")

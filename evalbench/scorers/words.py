@@ -80,7 +80,8 @@ def has_words(value: Any, phrase: Any, ignore_case: bool) -> bool:
     if wanted.lower() in ("a", "i"):
         value = _NOT_A_LETTER.sub("", plainly_typed(value))
     text = _folded(value, ignore_case)
-    if (start := text.find(wanted)) < 0 or text == wanted:
+    start = text.find(wanted)
+    if start < 0 or text == wanted:
         return start == 0
     units = _CHINESE_NUMBER if _CHINESE_NUMBER.fullmatch(wanted) else _WORD
     inside = {position for word in units.finditer(text) for position in range(word.start() + 1, word.end())}

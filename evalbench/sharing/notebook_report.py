@@ -155,7 +155,8 @@ def _hide_hosts(output: Any, hosts: Collection[str]) -> None:
 
 def _execute(notebook: Any, path: Path, resources: dict[str, Any], options: ReportOptions) -> None:
     kernels = KernelSpecManager().find_kernel_specs()
-    if (kernel := notebook.metadata.get("kernelspec", {}).get("name")) and kernel.lower() not in kernels:
+    kernel = notebook.metadata.get("kernelspec", {}).get("name")
+    if kernel and kernel.lower() not in kernels:
         raise UsageError(
             f"{path.name} needs the kernel {kernel!r}, which is not installed here. Choose {listing(sorted(kernels))} "
             f"for it in Jupyter, or add this Python with: python -m ipykernel install --user --name {kernel}"

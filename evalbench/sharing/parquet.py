@@ -76,7 +76,8 @@ def _write_if_alike(tables: Iterator[Any], path: Path) -> bool:
     are_alike = True
     with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
         for table in chain([first], tables):
-            if are_alike := are_alike and table.schema.equals(first.schema, check_metadata=True):
+            are_alike = are_alike and table.schema.equals(first.schema, check_metadata=True)
+            if are_alike:
                 writer.write_table(table)
     return are_alike
 

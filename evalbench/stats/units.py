@@ -47,7 +47,8 @@ class Units:
 
     @property
     def stderr(self) -> float:
-        if len(self) < 2 or (size := self.effective_size) <= 1:
+        size = self.effective_size if len(self) > 1 else 0
+        if size <= 1:
             return math.nan
         deviations = (self.values - self.mean) * self.weights / self.weights.sum()
         return math.sqrt((deviations**2).sum() * size / (size - 1))

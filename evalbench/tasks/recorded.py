@@ -34,6 +34,6 @@ class recorded(Task):
         return f"recorded({self.name!r})"
 
     async def run(self, /, **values: Any) -> Any:
-        if self.name == "output" and (error := values.get(RECORDED_ERROR)):
-            raise AgentError(error)
+        if self.name == "output" and values.get(RECORDED_ERROR):
+            raise AgentError(values[RECORDED_ERROR])
         return values[self.name]

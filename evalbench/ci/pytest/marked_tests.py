@@ -116,7 +116,8 @@ class _Attempt:
         """Leaves the trial on the report, if this is the end of the test's call or a failure of its fixtures."""
         trial = self._trial
         is_skip = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
-        if has_failed := report.failed or (error is not None and not is_skip):
+        has_failed = report.failed or (error is not None and not is_skip)
+        if has_failed:
             self._causes.append(report.longreprtext if error is None else describe(error).removeprefix("Failed: "))
         if self._is_in_body or not (has_failed or (report.when == "call" and (self._causes or not is_skip))):
             return  # A report from inside the body is a subtest's.

@@ -67,8 +67,10 @@ class Marking:
             elif not is_bounded and isinstance(score.value, float):
                 bound = f"{'min' if score.higher_is_better else 'max'}={{{name!r}: ...}}"
                 yield f"{name} gives {score.value:.3g}, which is no pass or fail. Add {bound} to the marker."
-            elif score.value is not None and (problem := shortfall(score, least, most)):
-                yield f"{name} {problem}" + (f": {score.reason}" if score.reason else "")
+            elif score.value is not None:
+                problem = shortfall(score, least, most)
+                if problem:
+                    yield f"{name} {problem}" + (f": {score.reason}" if score.reason else "")
         if not any(score.error for score in scores.values()):
             for name in (self.min.keys() | self.max.keys()) - scores.keys():
                 yield f"The marker bounds {name!r}, which none of its scorers gives. {suggest(name, scores)}"

@@ -30,8 +30,10 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> None:
         from evalbench._util.secrets import redact
 
         report.sections = [(title, redact(text)) for title, text in report.sections]
-        if report.failed and (text := redact(report.longreprtext)) != report.longreprtext:
-            report.longrepr = text
+        if report.failed:
+            text = redact(report.longreprtext)
+            if text != report.longreprtext:
+                report.longrepr = text
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -76,7 +76,8 @@ class http(RemoteAgent):
         return _read_lines(text, conversation.report) if self._stream else self._read(parse(text), conversation)
 
     def _read(self, reply: Any, conversation: Conversation) -> Any:
-        if self._answer is None and (known := read_json_result(reply)) is not None:
+        known = read_json_result(reply) if self._answer is None else None
+        if known is not None:
             return conversation.take(known)
         report = conversation.report
         steps = get(reply, *_STEP_KEYS) if self._tool_calls is None else _pick(reply, self._tool_calls)
@@ -157,14 +158,17 @@ def _tokens(given: Any) -> Usage:
 
 def _read_lines(text: str, report: Report) -> str:
     answer = ""
+    last_call = None
     for kind, data in _events(text):
         if kind == "tool_call":
-            report.spans.append(_tool_call(data))
+            last_call = _tool_call(data)
+            report.spans.append(last_call)
         elif kind == "step_narration" and get(data, "toolName"):
             report.add_tool_call(data["toolName"], {}, get(data, "text"))
-        elif kind == "tool_result" and (calls := [span for span in report.spans if span.kind == "tool"]):
-            calls[-1].output = get(data, "output", "result")
-            calls[-1].error = _error_of(data)
+            last_call = report.spans[-1]
+        elif kind == "tool_result" and last_call is not None:
+            last_call.output = get(data, "output", "result")
+            last_call.error = _error_of(data)
         elif kind == "token":
             answer += get(data, "token") or ""
         elif kind in ("final_message", "message_complete"):

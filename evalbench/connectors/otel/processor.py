@@ -33,9 +33,11 @@ class TrialSpanProcessor(SpanProcessor):
         if model_loop.is_current or id(span.context) in self._started:
             return
         place = self._within(span.parent, current.get())
-        if place is None or (trace := place.trace).state == "ended":
+        if place is None or place.trace.state == "ended":
             return
-        if getattr(attributes := getattr(span, "_attributes", None), "maxlen", None) == _SDK_MOST_ATTRIBUTES:
+        trace = place.trace
+        attributes = getattr(span, "_attributes", None)
+        if getattr(attributes, "maxlen", None) == _SDK_MOST_ATTRIBUTES:
             # OpenInference spends several on each message, so a long conversation would push out its token counts.
             attributes.maxlen = sys.maxsize  # type: ignore[union-attr]
         step = Span("step", name_of(span), parent=place.parent, start=(span.start_time or 0) / 1e9)
@@ -44,7 +46,8 @@ class TrialSpanProcessor(SpanProcessor):
             self._started[id(span.context)] = trace.foreign.start(step, span.context)
 
     def on_end(self, span: ReadableSpan) -> None:
-        if (started := self._started.get(id(span.context))) is not None and started.span.end is None:
+        started = self._started.get(id(span.context))
+        if started is not None and started.span.end is None:
             started.merger.finish(started.span, read_span(span))
 
     def locate(self, place: Place | None) -> Place | None:
@@ -64,5 +67,6 @@ class TrialSpanProcessor(SpanProcessor):
 def the_processor() -> TrialSpanProcessor:
     """One for all providers, so that their spans nest, and so that adding it twice records nothing twice."""
     priced_by_name("gpt-4o", Usage(1, 1))  # Loading the price list would count as the first trial's latency.
-    locators.append((processor := TrialSpanProcessor()).locate)
+    processor = TrialSpanProcessor()
+    locators.append(processor.locate)
     return processor

@@ -86,9 +86,10 @@ def _is_one_word(phrase: str) -> bool:
 
 def after(phrase: str | None, text: str) -> str | None:
     """What follows the last use of the phrase, or `None` if the text never gets there."""
-    if phrase is None or (at := _find_last(phrase, text)) < 0:
+    if phrase is None:
         return None
-    return text[at + len(phrase) :].strip()
+    at = _find_last(phrase, text)
+    return None if at < 0 else text[at + len(phrase) :].strip()
 
 
 def _find_last(part: str, text: str) -> int:
@@ -104,7 +105,8 @@ def bare(value: Any) -> str:
 
 def form_of(output: Any, expected: Any, labels: Collection[str], *, is_finished: bool = True) -> Form | None:
     """How the output differs from the expected answer, if only in form. `labels` are all the classes, `bare`."""
-    text, wanted = tidy(output), tidy(expected)
+    text = tidy(output)
+    wanted = tidy(expected)
     if not wanted or text == wanted or text.count("*") % 2 != wanted.count("*") % 2:  # The star of A* is no markup.
         return None
     if "```" in text and any(_is_same(block, wanted) for block in _FENCE.findall(text)):

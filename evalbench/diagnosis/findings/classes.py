@@ -11,7 +11,8 @@ from evalbench.metrics.classification import ClassCounts
 def narrowed(analysis: Analysis, score: NumericScore) -> NumericScore:
     """The score with 0 for the trials that lower it, 1 for those that could have, and no value for the rest."""
     counts = None if score.metric is None else score.metric.estimator
-    if not isinstance(counts, ClassCounts) or (mistakes := counts.mistakes()) is None:
+    mistakes = counts.mistakes() if isinstance(counts, ClassCounts) else None
+    if mistakes is None:
         return score
     could_lower, lowers = (flags.reshape(score.numbers.shape) for flags in mistakes)
     passes = ~lowers & ~analysis.has_status("failed")

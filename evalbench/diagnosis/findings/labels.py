@@ -156,8 +156,9 @@ def conflicting(failures: Failures) -> Iterator[Finding]:
             conflicts.append((members, labels))
     in_conflict = np.zeros((len(cases), 1, 1), dtype=bool)
     in_conflict[[case for members, _ in conflicts for case in members]] = True
+    trials = np.flatnonzero(failures.failed & in_conflict)
     # Where most cases conflict, the columns are not the real input, as with recorded outputs and a category.
-    if (trials := np.flatnonzero(failures.failed & in_conflict)).size and in_conflict.sum() <= max(len(cases) / 2, 2):
+    if trials.size and in_conflict.sum() <= max(len(cases) / 2, 2):
         members, labels = conflicts[0]
         first, second, *_ = labels.values()
         text = (

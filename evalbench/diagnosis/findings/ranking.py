@@ -9,7 +9,8 @@ from evalbench.diagnosis.findings.failures import Failures
 from evalbench.diagnosis.findings.finding import Finding
 from evalbench.diagnosis.findings.significance import is_much_higher
 
-_MOST, _MOST_NAMED = 0.75, 2
+_MOST = 0.75
+_MOST_NAMED = 2
 
 
 def ranked(findings: Sequence[Finding], failures: Failures) -> list[Finding]:
@@ -57,9 +58,10 @@ def _merged(patterns: Sequence[Finding], noun: str) -> list[Finding]:
 
 def _is_part(one: Finding, other: Finding) -> bool:
     """Whether the other has most of its failures, and it makes no difference among the other's trials."""
-    if other.is_last_resort and not one.is_last_resort:
+    if one.variant != other.variant or (other.is_last_resort and not one.is_last_resort):
         return False
-    if one.variant != other.variant or (shared := np.isin(one.trials, other.trials).sum()) < _MOST * one.failures:
+    shared = np.isin(one.trials, other.trials).sum()
+    if shared < _MOST * one.failures:
         return False
     if one.members is None or other.members is None or shared >= _MOST * other.failures:
         return True

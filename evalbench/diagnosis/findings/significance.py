@@ -28,7 +28,8 @@ class Association(NamedTuple):
 
 def significant(tried: Sequence[Association]) -> Iterator[Finding]:
     for one, p in zip(tried, holm([one.p_value for one in tried]), strict=True):
-        if p < ALPHA and (finding := one.describe(p)):
+        finding = one.describe(p) if p < ALPHA else None
+        if finding:
             yield finding
 
 

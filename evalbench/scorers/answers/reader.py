@@ -106,8 +106,9 @@ def read_whole(expected: Any, kind: AnswerType) -> PossibleAnswer | None:
 def _text_of(reply: Any, kind: AnswerType) -> str:
     """Of JSON, only the field that is called the answer, or else those that hold nothing but a candidate."""
     reply = final_reply(reply)
-    if isinstance(reply, str) and reply.rstrip("` \n").endswith("}") and (opening := _JSON_OBJECT.search(reply)):
-        record = as_structure(reply[opening.start() :].rstrip("` \n"))
+    if isinstance(reply, str) and reply.rstrip("` \n").endswith("}"):
+        opening = _JSON_OBJECT.search(reply)
+        record = as_structure(reply[opening.start() :].rstrip("` \n")) if opening else None
         reply = record if isinstance(record, dict) else reply
     if not isinstance(reply, dict):
         return as_text(reply).strip()
@@ -131,7 +132,8 @@ def _delimited(text: str, kind: AnswerType) -> list[PossibleAnswer]:
         content = ", ".join(dict.fromkeys(box[1][1:-1] for box in reversed(listed)))
         after = text[listed[0].end() :][:30].lstrip("$\\)]")
         return [_only(kind.find_in_box(content, after), kind)]
-    if ("<answer>" in text or "[[" in text) and (tags := _TAGGED.findall(text)):
+    tags = _TAGGED.findall(text) if "<answer>" in text or "[[" in text else []
+    if tags:
         return [read_answer("".join(tags[-1]), kind)]
     lines = _HASHES.findall(text) if kind.is_calculated else []
     if not any(_bare(line, kind) for line in dict.fromkeys(lines)):
@@ -159,7 +161,10 @@ def _named(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     found = _gather(_candidates, claims, kind)
     if not found and not kind.is_calculated:
         raise Unread(f"the answer that the output gives is no {kind.noun}")
-    if found and len(text) - len(closing := _closing(text)) > ends[-1]:
+    if not found:
+        return []
+    closing = _closing(text)
+    if len(text) - len(closing) > ends[-1]:
         is_aside = kind.is_calculated and (_labelled(closing, kind) or not _ending(closing, kind))
         found += [] if is_aside else _sole(closing, kind)
     return found
@@ -197,7 +202,8 @@ def _stated_without_working(text: str, closing: str, kind: AnswerType) -> list[P
 
 def _chosen(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """Lines such as `anything: X`, or else bare ones, or else sentences that open the reply or end in a candidate."""
-    if "\n" not in text and (whole := _bare(text, kind)):  # An option's text may be several sentences.
+    whole = _bare(text, kind) if "\n" not in text else []  # An option's text may be several sentences.
+    if whole:
         return whole
     sentences = _sentences(text)
     closing = _closing(text)

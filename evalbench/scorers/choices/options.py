@@ -147,14 +147,16 @@ def options_in(cell: Any, labels: Sequence[Any] | None = None) -> Options | None
 def _written_in(question: str) -> Options | None:
     """The last list, since examples come first. Numbers beside a lettered list are statements, not options."""
     _, gap, last_paragraph = question.rpartition("\n\n")
-    if gap and (options := _written_in(last_paragraph)) and options.labels[0] == "A":
+    options = _written_in(last_paragraph) if gap else None
+    if options and options.labels[0] == "A":
         return options
     text = without_markup(question)
     runs: list[list[re.Match[str]]] = []
     open_runs: dict[tuple[Any, ...], list[re.Match[str]]] = {}
     for marker in _MARKER.finditer(text):
         label = marker["label"]
-        run = open_runs.get(style := (marker["open"], marker["close"], label.isdecimal(), label.islower()))
+        style = (marker["open"], marker["close"], label.isdecimal(), label.islower())
+        run = open_runs.get(style)
         if run and _place(label) == _place(run[-1]["label"]) + 1:
             run.append(marker)
         elif label in ("A", "a", "0", "1"):

@@ -137,7 +137,8 @@ class multiple_choice(OutputScorer):
         cells = [row[name] for name in self._option_columns(row)]
         questions = [row[name] for name in _question_columns(row) if isinstance(row[name], str)]
         for place in (self.options, cells[0] if len(cells) == 1 else cells or None, *questions):
-            if place is not None and (found := options_in(place, self.labels)):
+            found = None if place is None else options_in(place, self.labels)
+            if found:
                 return found
         if self.labels:
             return Options([as_text(label) for label in self.labels])

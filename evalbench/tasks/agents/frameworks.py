@@ -24,7 +24,8 @@ def output_of(returned: Any, trace: Trace) -> Any:
     if returned is None or type(returned) is str:
         return returned
     result = read_result(returned)
-    if (report := result or read_transcript(returned)) is not None:
+    report = result or read_transcript(returned)
+    if report is not None:
         report.record(trace)
     if isinstance(result, ModelReply):
         require_answer(result.completion, result.completion.model or "The model")

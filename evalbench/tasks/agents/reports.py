@@ -100,9 +100,11 @@ def _not_yet_counted(span: Span, usage: Usage, trace: Trace) -> Usage | None:
             return None
     for at, seen in enumerate(trace.unreported):
         # With no time of its own, it is the sum that an agent's span gave for its calls.
-        if seen.start is None and seen.usage and (left := (seen.usage.input_tokens or 0) - (tokens[0] or 0)) >= 0:
-            trace.unreported[at] = replace(seen, usage=replace(seen.usage, input_tokens=left))
-            return None
+        if seen.start is None and seen.usage:
+            left = (seen.usage.input_tokens or 0) - (usage.input_tokens or 0)
+            if left >= 0:
+                trace.unreported[at] = replace(seen, usage=replace(seen.usage, input_tokens=left))
+                return None
     counted = total_usage(seen.usage for seen in trace.unreported) if span.output is None else None
     if counted is None or counted.input_tokens is None or (usage.input_tokens or 0) < counted.input_tokens:
         return usage
@@ -134,7 +136,8 @@ def log_usage(
     has_tokens = input_tokens or output_tokens
     name = model or _UNNAMED_MODEL
     now = time.time()
-    if (trace := current_trace()) is not None and (has_tokens or cost is not None):
+    trace = current_trace()
+    if trace is not None and (has_tokens or cost is not None):
         usage = priced_by_name(name, Usage(input_tokens, output_tokens, cost) if has_tokens else Usage(cost=cost))
         trace.add(Span("model", name, start=now, end=now, usage=usage))
         trace.pay(name, usage)

@@ -225,7 +225,8 @@ class Attempts:
     def against_best(self, analysis: Analysis, name: str) -> Difference | None:
         """The best of the others is found by paired wins, since attempts may have run on different numbers of cases."""
         others = [analysis.variant(other) for other in self.with_results if other != name]
-        if (score := analysis.primary) is None or not others:
+        score = analysis.primary
+        if score is None or not others:
             return None
         best = others[0]
         for challenger in others[1:]:
