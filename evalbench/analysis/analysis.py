@@ -203,6 +203,11 @@ class Analysis:
         return self.has_status("failed", "unavailable")
 
     @cached_property
+    def has_error(self) -> Flags:
+        """Where the task or any scorer met an error."""
+        return np.asarray(np.any([self.lost, *(column.broken for column in self.scores.values())], axis=0))
+
+    @cached_property
     def output_codes(self) -> Codes:
         """Equal for the trials that a person would see as the same. It is −1 where there is no output."""
         answered = np.flatnonzero(self.results.table.has_status("ok"))

@@ -60,7 +60,6 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     results = analysis.results
     primary = analysis.primary
     all_means = [if_comparable(analysis, mean) for mean in means(analysis)]
-    errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
     paying = [usage.spent for usage in usages(results) if usage.calls]
     overview = {
         "version": _OVERVIEW_VERSION,
@@ -70,7 +69,7 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
         "state": results.state,
         "variants": results.variant_names,
         "cases": len(results.cases),
-        "errors": int(errors.sum()),
+        "errors": int(analysis.has_error.sum()),
         "spent": sum(paying) if paying else None,
         "commit": results.commit,
         "metadata": results.metadata,

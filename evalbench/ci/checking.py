@@ -134,8 +134,7 @@ def _problems(experiment: Experiment) -> list[str]:
     if cause := unfinished(experiment):
         return [cause]
     analysis = experiment._analysis
-    has_errors = analysis.lost.any() or any(column.broken.any() for column in analysis.scores.values())
-    return list(warnings(analysis)) if has_errors and not experiment._passed_a_gate else []
+    return list(warnings(analysis)) if analysis.has_error.any() and not experiment._passed_a_gate else []
 
 
 def _place(error: BaseException, script: Path) -> str:

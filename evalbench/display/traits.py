@@ -65,8 +65,7 @@ class Traits:
             self._add_for_variants(self._facet("Label", label), _in_any_repeat(flags))
         for label, flags in _tools(analysis):
             self._add_for_variants(self._facet("Tool", label), flags)
-        errors = np.any([analysis.lost, *(column.broken for column in analysis.scores.values())], axis=0)
-        self._add_for_variants("errors", _in_any_repeat(errors))
+        self._add_for_variants("errors", _in_any_repeat(analysis.has_error))
         pairs = sorted({(at, one) for baselines in contrasts for at, one in enumerate(baselines) if one is not None})
         for score in analysis.directed:
             wrong = ~np.isnan(score.numbers) & ~Passes(analysis, score).passed & ~analysis.errors(score)

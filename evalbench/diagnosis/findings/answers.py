@@ -72,16 +72,8 @@ def _lead_ins(text: str, expected: str) -> set[str]:
     else:
         *earlier, last = _SENTENCE_END.split(text[-_LONGEST_SENTENCE:])
         phrases = {last[: token.end()] for token in list(_TOKEN.finditer(last[:80]))[:_LONGEST_PHRASE] if earlier}
-    return {
-        phrase
-        for phrase in phrases
-        if len(phrase) > 1 and not _is_one_word(phrase) and not _SENTENCE_END.search(phrase)
-    }
-
-
-def _is_one_word(phrase: str) -> bool:
-    """A word such as "is" comes before an answer by chance."""
-    return _WORD.fullmatch(phrase) is not None
+    # A single word, such as "is", comes before an answer by chance.
+    return {one for one in phrases if len(one) > 1 and not _WORD.fullmatch(one) and not _SENTENCE_END.search(one)}
 
 
 def after(phrase: str | None, text: str) -> str | None:

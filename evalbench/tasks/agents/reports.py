@@ -67,10 +67,8 @@ class Report:
         written = total.output_tokens - sum(call.output_tokens or 0 for call in calls)
         self.add_usage(Usage(max(given, 0), max(written, 0)))
 
-    def add_tool_call(
-        self, name: str, arguments: Any, result: Any = None, error: str | None = None, id: Any = None
-    ) -> None:
-        self.spans.append(Span("tool", printable(name), input=arguments, output=result, error=error, call_id=id))
+    def add_tool_call(self, name: str, arguments: Any, result: Any = None, error: str | None = None) -> None:
+        self.spans.append(Span("tool", printable(name), input=arguments, output=result, error=error))
 
     def record(self, trace: Trace, *, since: int = 0) -> None:
         """Add what the trace lacks, so that nothing counts twice. Only its spans from `since` on can be the same."""
