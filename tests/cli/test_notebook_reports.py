@@ -149,12 +149,12 @@ def test_no_hidden_column_reaches_the_page(notebook, seed):
     draw = random.Random(seed)
     kept, code = draw.sample(COLUMNS, seed + 1), ["--code"] * (seed % 2)
     html = report(*(f"--column={name}" for name in kept), *code)
+    assert ("LOCAL_in_comment" in html) == bool(code)
     html = re.sub(r'<div class="highlight.*?</div>', "", html, flags=re.DOTALL)  # The cells' code is as written.
     assert found(r"(QUESTION|MAIL|TEAM|TICKET|EXPECTED)_\d", html) == {name.upper() for name in kept}
     assert found(NEVER, html) == set()
     assert set(left_out(html)) == {"it can show a hidden column or an address"}
     assert ("is worse on a group of cases that a hidden column marks" in html) == ("team" not in kept)
-    assert ("LOCAL_in_comment" in html) == bool(code)
 
 
 def test_code_brings_tracebacks_and_a_misspelt_column_is_refused(notebook):
