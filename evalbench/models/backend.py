@@ -20,6 +20,9 @@ class Backend(ABC):
     def identify(self) -> None:  # noqa: B027
         """May block, to download a model for instance."""
 
+    def check(self, options: Body) -> None:  # noqa: B027
+        """Raises for options that every call would fail on. May block."""
+
     async def get_ready(self) -> None:  # noqa: B027
         """Slow first-time work, kept out of the call's latency and skipped on a cache hit."""
 

@@ -15,11 +15,12 @@ from evalbench.models.backend import Answer, Backend, Call
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
-from evalbench.models.protocols import PROTOCOLS, messages_to_send
+from evalbench.models.protocols import chat as completions
+from evalbench.models.protocols import messages_to_send, pydantic_ai, responses
 from evalbench.models.protocols.base import Body, get
 from evalbench.models.protocols.chat import as_dicts
-from evalbench.models.protocols.messages import import_sdk
-from evalbench.models.providers import CUSTOM, LOCAL, TYPESAFE, Api
+from evalbench.models.providers import CUSTOM, GEMINI, LOCAL, TYPESAFE, VERTEX, Api
+from evalbench.models.pydantic_ai.backend import PydanticAI
 from evalbench.models.schemas import Schema
 
 _REASONS = re.compile(r"gpt-([5-9]|\d\d)(?!.*-chat)|o\d")
@@ -57,6 +58,7 @@ class Chat:
         headers = self.parameters.get("extra_headers")
         self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
         self._api = _choose_api(self.model, self.parameters)
+        self._uses_sdk = self._api not in ("chat", "responses")
         self._options = self._wire_options()
 
     @property
@@ -76,19 +78,22 @@ class Chat:
     def prepare(self) -> None:
         """Meet a missing key or a download now, and not in the middle of a run."""
         self._endpoint.key()
-        self._backend().identify()
-        if self._api == "messages":
-            import_sdk()
+        backend = self._backend()
+        backend.identify()
+        backend.check(self._options)
 
     def call(self, messages: Sequence[Message], system: str | None = None, *, may_answer: bool = False) -> Call:
         """`may_answer` lifts a `tool_choice` that forces a call."""
         options = {name: value for name, value in self._options.items() if name != "tool_choice" or not may_answer}
-        if self.schema is not None and not self._enforces(self._options.get("response_format")):
+        if self.schema is not None and not self._shows_schema:
             system = "\n\n".join(filter(None, [system, self.schema.instruction()]))
         messages = [Message.of("system", system), *messages] if system else list(messages)
         if self.model.provider is LOCAL and any(message.only(Media) for message in messages):
             raise SetupError("Local models read text only. For images, use a server such as Ollama.")
-        protocol = PROTOCOLS[self._api]
+        if self._uses_sdk:  # The body is then only the call's key in the cache.
+            body = completions.write_request(self.model.id, messages, options)
+            return Call(self._endpoint, self._backend(), self._api, body, messages, options, pydantic_ai.read_reply)
+        protocol = responses if self._api == "responses" else completions
         body = protocol.write_request(self.model.id, messages, options)
         read = partial(protocol.read_reply, request=body)
         if self.model.provider.name == "ollama":
@@ -101,6 +106,8 @@ class Chat:
         text = completion.message.text
         if self.schema is None:
             return _as_reply(completion)
+        if completion.finish_reason == pydantic_ai.PAUSED:
+            raise ModelError(f"{self.model.name} paused before it had answered. A Prompt would let it go on.")
         if completion.finish_reason == "length":
             raise ModelError(f"The reply of {self.model.name} was cut off at the token limit: {shorten(text, 500)!r}")
         return self.schema.parse(text)
@@ -113,17 +120,18 @@ class Chat:
 
         return parsed(fetch(replace(self.call([message], system), check=parsed)))
 
-    def _enforces(self, shape: Body | None) -> bool:
-        """Whether the server holds the reply to this `response_format`, so that the prompt need not spell it out."""
+    @property
+    def _shows_schema(self) -> bool:
+        """Whether the model gets to see the `response_format`, so that the prompt need not spell it out."""
         if self._api != "chat" and self.model.provider is CUSTOM:
             return False  # llama.cpp, for one, ignores it there without a word.
-        if self._api == "messages":
-            return bool(get(get(shape, "json_schema"), "strict"))
-        return self.model.provider.schemas == "shown"
+        return self._uses_sdk or self.model.provider.schemas == "shown"
 
     def _backend(self) -> Backend:
+        if self._uses_sdk:
+            return PydanticAI(self._endpoint, self._api, self.parameters.get("extra_query"))
         if self.model.provider is not LOCAL:
-            return Hosted(self._endpoint, self._api, self.parameters.get("extra_query"))
+            return Hosted(self._endpoint, self.parameters.get("extra_query"))
         from evalbench.models.local.backend import local_backend
 
         return local_backend(self.model.id)
@@ -136,9 +144,9 @@ class Chat:
             if spelling in options:
                 options[length] = options.pop(spelling)
         if self.schema is not None:
-            options["response_format"] = self.schema.response_format()
-        shape = get(options.get("response_format"), "json_schema")
-        if shape and self._api == "chat" and self.model.provider.schemas == "none":
+            options["response_format"] = self.schema.response_format(as_given=self._uses_sdk)
+        shape = get(options.get("response_format"), "json_schema") if self._api == "chat" else None
+        if shape and self.model.provider.schemas == "none":
             options["response_format"] = {"type": "json_object"}
         elif shape and self.model.provider.schemas == "strict" and not shape.get("strict"):
             del options["response_format"]
@@ -171,8 +179,14 @@ def _unless_prompt_was_cut(read: Callable[[Body], Completion], messages: Sequenc
 
 def _choose_api(model: Model, parameters: Body) -> Api:
     """OpenAI's reasoning models take tools on Chat Completions only with their reasoning turned off."""
-    if model.api is not None or model.provider.name not in ("openai", "azure"):
-        return model.api or model.provider.api
+    if model.api is not None:
+        return model.api
+    if model.provider is GEMINI and model.base_url is not None:
+        return "chat"
+    if model.provider is VERTEX and model.id.startswith("claude"):
+        return "messages"
+    if model.provider.name not in ("openai", "azure"):
+        return model.provider.api
     # An Azure deployment can have any name, so it may be a reasoning model.
     may_reason = model.provider.name == "azure" or _REASONS.match(model.id)
     reasons = may_reason and parameters.get("reasoning_effort") != "none"
@@ -188,8 +202,11 @@ def require_answer(completion: Completion, name: str) -> None:
         raise ModelError(f"{name} refused: {completion.refusal}")
     if reason == "content_filter":
         raise ModelError(f"The content filter of {name} withheld the reply.")
+    if reason == "error":
+        raise ModelError(f"{name} ended its reply in an error, as when it cannot keep to a schema or a tool.")
     has_thought = message.reasoning or completion.usage.reasoning_tokens
-    if not message.text and not message.open_calls and (has_thought or reason == "length"):
+    goes_on = message.open_calls or reason == pydantic_ai.PAUSED
+    if not message.text and not goes_on and (has_thought or reason == "length"):
         cause = "it was cut off at the token limit" if reason == "length" else "it only reasoned"
         raise ModelError(f"{name} gave no answer: {cause} (finish reason: {reason}).")
 

@@ -22,23 +22,22 @@ from evalbench.errors import CutOff, SetupError, Unreachable
 from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import read_response
 from evalbench.models.model import Model
-from evalbench.models.protocols import messages
 from evalbench.models.protocols.base import Body
-from evalbench.models.providers import Api
 from evalbench.models.requests import model_loop
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
 
-_MOST_CONNECTIONS = 1000
+MOST_CONNECTIONS = 1000
 # Shorter than most servers keep an idle connection, so that a request is not sent down one that is closing.
 _IDLE_SECONDS = 5
-_CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10
 # A run's own timeout is what ends a slow call. Retrying one would pay for it twice.
-_READ_SECONDS = 3600
+READ_SECONDS = 3600
 # aiohttp's own limits are lower than what some gateways put in their headers.
 HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**20, "max_field_size": 2**20, "max_headers": 1024}
 _COMMON_HEADERS = {"Accept": "application/json", "User-Agent": "evalbench"}
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _CONNECTION_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
 # Whole names only: `x-portkey-provider` and `accept-language` do change the reply.
 _NO_BEARING_ON_REPLY = re.compile(
@@ -71,9 +70,8 @@ def sendable(headers: Mapping[str, Any]) -> dict[str, str]:
 
 
 class Hosted(Backend):
-    def __init__(self, model: Model, api: Api = "chat", query: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, model: Model, query: Mapping[str, Any] | None = None) -> None:
         self._model = model
-        self._api = api
         self._url, _, own_query = model.url().partition("?")
         self._query = "&".join(filter(None, [own_query, urlencode(query or {}, doseq=True)]))
         self.identity = endpoint_identity(self._address(), model.headers)
@@ -82,7 +80,8 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        self._headers = sendable(self._own_headers(await self._model.current_key() or "none"))
+        bearer = f"Bearer {await self._model.current_key() or 'none'}"
+        self._headers = sendable(own_headers(self._model, self._url, {"Authorization": bearer}))
         key = self._model.api_key or self._model.key()
         settings = (self._url, key, *connection_settings())  # Each key has its own cookies.
         if settings not in _sessions:
@@ -121,27 +120,22 @@ class Hosted(Backend):
             request.headers.update(self._headers)
         return await send(request)
 
-    def _own_headers(self, key: str) -> dict[str, str]:
-        """What the SDK of the protocol's maker would send. Of two with one name, in any case, the later counts."""
-        maker = "anthropic" if self._api == "messages" else "openai"
-        provider = self._model.provider
-        groups: list[Mapping[str, str]] = [
-            {"Anthropic-Version": messages.VERSION} if maker == "anthropic" else {},
-            _headers_from_environment(maker) if provider.name == maker and provider.owns(self._url) else {},
-            {"Authorization": f"Bearer {key}"} | ({"X-Api-Key": key} if maker == "anthropic" else {}),
-            self._model.headers,
-            _login_header(self._url),
-        ]
-        return dict({name.lower(): (name, value) for group in groups for name, value in group.items()}.values())
+
+def own_headers(model: Model, url: str, key: Mapping[str, str] | None = None) -> dict[str, str]:
+    """What the provider's SDK would add, and then the user's. Of two with one name, in any case, the later counts."""
+    provider = model.provider
+    groups: list[Mapping[str, str]] = []
+    if provider.name == "openai" and provider.owns(url):
+        groups.append({name: os.environ[variable] for name, variable in _ACCOUNT.items() if variable in os.environ})
+    if provider.name in ("openai", "anthropic") and provider.owns(url):
+        groups.append(custom_headers(provider.name))
+    groups += [key or {}, model.headers, _login_header(url)]
+    return dict({name.lower(): (name, value) for group in groups for name, value in group.items()}.values())
 
 
-def _headers_from_environment(maker: str) -> dict[str, str]:
-    account = (
-        {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"} if maker == "openai" else {}
-    )
-    headers = {name: os.environ[variable] for name, variable in account.items() if variable in os.environ}
-    lines = (line.partition(":") for line in os.getenv(f"{maker.upper()}_CUSTOM_HEADERS", "").splitlines())
-    return headers | {name.strip(): value.strip() for name, colon, value in lines if colon}
+def custom_headers(provider: str) -> dict[str, str]:
+    lines = (line.partition(":") for line in os.getenv(f"{provider.upper()}_CUSTOM_HEADERS", "").splitlines())
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}
 
 
 def _login_header(url: str) -> dict[str, str]:
@@ -160,10 +154,10 @@ def _connect(url: str) -> "ClientSession":
     tls = httpx2.create_ssl_context()  # As for the SDKs: SSL_CERT_FILE, SSL_CERT_DIR or else the system's certificates.
     return aiohttp.ClientSession(
         proxy=proxy_for(url, or_all_proxy=True),
-        connector=aiohttp.TCPConnector(ssl=tls, limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS),
+        connector=aiohttp.TCPConnector(ssl=tls, limit=MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS),
         cookie_jar=aiohttp.CookieJar(unsafe=True),  # A load balancer may be known only by its IP address.
         headers=_COMMON_HEADERS,
-        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_READ_SECONDS),
+        timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=READ_SECONDS),
         **HEADER_LIMITS,
     )
 

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from evalbench._util import secrets
 from evalbench._util.addresses import without_query
 from evalbench._util.background import in_thread
-from evalbench._util.names import require_count, suggest
+from evalbench._util.names import listing, require_count, suggest
 from evalbench._util.tracebacks import describe
 from evalbench.errors import SetupError, UsageError
 from evalbench.models.providers import CUSTOM, LOCAL, PROVIDERS, Api, Provider, provider_at
@@ -27,13 +27,14 @@ class Model:
         Model("my-7b", base_url="http://gpu-box:8000/v1", price=(0.10, 0.40))
 
     Args:
-        name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, xai, deepseek,
-            huggingface, openrouter, ollama, vllm, custom and, for judges, typesafe. `"local"` is
-            SmolLM2-360M-Instruct, run in this process with no key; `"local/<hub id or folder>"` is another
-            model run that way. With a `base_url` the provider may be left out.
-        base_url: Any server that speaks one of the three protocols, up to and including any `/v1`.
-        api: The protocol: `"chat"` (Chat Completions), `"responses"` or `"messages"` (Anthropic's). By default
-            Anthropic gets Messages, OpenAI gets Responses where a request needs it, and all else Chat Completions.
+        name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, vertex, bedrock, xai,
+            deepseek, groq, mistral, together, fireworks, huggingface, openrouter, ollama, vllm, custom and, for judges,
+            typesafe. `"local"` is SmolLM2-360M-Instruct, run in this process with no key; `"local/<hub id or path>"`
+            is another model run that way. With a `base_url` the provider may be left out.
+        base_url: Any server that speaks one of the protocols, up to and including any `/v1`.
+        api: The protocol: `"chat"` (Chat Completions), `"responses"`, `"messages"` (Anthropic's), `"gemini"` or
+            `"converse"` (Bedrock's). By default a provider gets its own, OpenAI gets Responses where a request needs
+            it, and all else Chat Completions.
         api_key: By default the provider's usual variable, such as `OPENAI_API_KEY`. A key from the
             environment is never sent to another provider's address. For a token that expires, pass a function,
             sync or async, that returns it. It is called before each request.
@@ -71,9 +72,7 @@ class Model:
         if not self.id:
             raise UsageError(f"Name a model after the provider: '{self.provider.name}/<model>'.")
         if self.api not in (None, *get_args(Api)) or (self.api not in (None, "chat") and self.provider is LOCAL):
-            raise UsageError(
-                f"api is 'chat', 'responses' or 'messages', and 'chat' for local models, not {self.api!r}."
-            )
+            raise UsageError(f"api is {listing(get_args(Api))}, and 'chat' for local models, not {self.api!r}.")
         if self.price is not None and not _is_price(self.price):
             raise UsageError(
                 f"price is (input, output) in dollars per million tokens, not {self.price!r}. Rates for cache reads "
@@ -114,6 +113,8 @@ class Model:
             return "local"
         if url := self.base_url or self.provider.default_url():
             return str(url).rstrip("/")
+        if self.provider.is_cloud:
+            return self.provider.name
         variable = f", or set {self.provider.url_variable}" if self.provider.url_variable else ""
         raise SetupError(f"{self.name} has no address. Pass Model(..., base_url=...){variable}.")
 
@@ -122,10 +123,11 @@ class Model:
         if callable(self.api_key):
             return None
         key = str(self.api_key or "").strip()
-        variable = self.provider.key_variable
-        if not key and variable and self.provider.owns(self.url()):
-            key = os.environ.get(variable, "").strip()
-            if not key and self.url().startswith("https://"):
+        provider = self.provider
+        if not key and (self.url() == provider.name or provider.owns(self.url())):
+            variable = provider.key_variable
+            key = _variable(variable) or _variable(provider.token_variable)
+            if not key and variable and self.url().startswith("https://"):
                 raise SetupError(f"{self.name} needs a key. Set {variable}, or pass Model(..., api_key=...).")
         secrets.remember(key)
         secrets.remember_request(self.url())
@@ -153,6 +155,10 @@ class Model:
     def __repr__(self) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self.describe().items() if name != "model")
         return f"Model({self.name!r}{settings})"
+
+
+def _variable(name: str | None) -> str:
+    return os.environ.get(name or "", "").strip()
 
 
 def _is_price(price: Any) -> bool:

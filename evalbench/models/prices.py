@@ -21,6 +21,8 @@ _CLOSED_WEIGHTS = re.compile(r"gpt-(?!oss|2|j|neo)|o\d|claude-|gemini-|grok-")
 
 
 def cost_of_reply(model: Model, reply: Body, completion: Completion) -> float | None:
+    if model.price is None and completion.usage.cost is not None:
+        return completion.usage.cost
     billed = get(reply.get("usage"), "cost")
     if model.price is None and model.provider.name == "openrouter" and isinstance(billed, int | float):
         return float(billed)

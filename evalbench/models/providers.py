@@ -1,12 +1,12 @@
 """The providers that a model name can start with."""
 
 import os
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-Api = Literal["chat", "responses", "messages"]
+Api = Literal["chat", "responses", "messages", "gemini", "converse"]
+GEMINI_COMPATIBLE_PATH = "/v1beta/openai"
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,8 @@ class Provider:
 
     `schemas` says what its Chat Completions do with a JSON Schema: show it to the model and enforce it, only enforce
     it, take only strict ones, or take none but a request for JSON. In all but the first case the prompt spells it out.
-    `slots` is how many calls it answers at once, if it queues the rest.
+    `slots` is how many calls it answers at once, if it queues the rest. Its other addresses end in `domains`. The
+    SDK of one that `is_cloud` finds the address and the credentials itself.
     """
 
     name: str
@@ -27,21 +28,29 @@ class Provider:
     api: Api = "chat"
     url_variable: str | None = None
     slots: int | None = None
+    token_variable: str | None = None
+    url_ending: str = ""
+    domains: tuple[str, ...] = ()
+    is_cloud: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Providers are told apart by identity, also on a cluster's workers."""
         return _named, (self.name,)
 
     def default_url(self) -> str | None:
+        """The variable is meant for the provider's SDK, so it may lack the ending that the SDK adds."""
         url = os.environ.get(self.url_variable or "") or self.base_url
-        if url and self.name == "anthropic":  # Its SDK, which the variable is meant for, adds the version itself.
-            return re.sub(r"(/v1)?/*$", "", url, count=1) + "/v1"
-        return re.sub(r"(/openai(/v1)?)?/*$", "", url) + "/openai/v1" if url and self.name == "azure" else url
+        if not url:
+            return None
+        url = url.rstrip("/")
+        for part in reversed(self.url_ending.split("/")[1:]):
+            url = url.removesuffix(f"/{part}")
+        return url + self.url_ending
 
     def owns(self, url: str) -> bool:
         """Whether the provider's key from the environment may be sent to `url`."""
         scheme, host = _origin(url)
-        if self.name == "azure" and scheme == "https" and host.endswith(".azure.com"):
+        if scheme == "https" and f".{host}".endswith(self.domains):
             return True
         return any(own and _origin(own) == (scheme, host) for own in (self.default_url(), self.base_url))
 
@@ -59,6 +68,34 @@ LOCAL = Provider("local")
 CUSTOM = Provider("custom")
 TYPESAFE = Provider(
     "typesafe", "https://api.typesafe.ai", "TYPESAFE_API_KEY", "typesafe", url_variable="TYPESAFE_BASE_URL"
+)
+ANTHROPIC = Provider(
+    "anthropic",
+    "https://api.anthropic.com",
+    "ANTHROPIC_API_KEY",
+    "anthropic",
+    schemas="strict",
+    api="messages",
+    url_variable="ANTHROPIC_BASE_URL",
+    token_variable="ANTHROPIC_AUTH_TOKEN",
+    url_ending="/v1",
+)
+GEMINI = Provider(
+    "gemini",
+    "https://generativelanguage.googleapis.com",
+    "GEMINI_API_KEY",
+    "google",
+    api="gemini",
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    url_ending=GEMINI_COMPATIBLE_PATH,
+)
+VERTEX = Provider(
+    "vertex",
+    price_list="google",
+    api="gemini",
+    url_variable="GOOGLE_VERTEX_BASE_URL",
+    domains=(".aiplatform.googleapis.com", "-aiplatform.googleapis.com", ".p.googleapis.com"),
+    is_cloud=True,
 )
 PROVIDERS = {
     provider.name: provider
@@ -78,17 +115,21 @@ PROVIDERS = {
             "azure",
             "max_completion_tokens",
             url_variable="AZURE_OPENAI_ENDPOINT",
+            url_ending="/openai/v1",
+            domains=(".azure.com",),
         ),
+        ANTHROPIC,
+        GEMINI,
+        VERTEX,
         Provider(
-            "anthropic",
-            "https://api.anthropic.com/v1",
-            "ANTHROPIC_API_KEY",
-            "anthropic",
-            schemas="strict",
-            api="messages",
-            url_variable="ANTHROPIC_BASE_URL",
+            "bedrock",
+            token_variable="AWS_BEARER_TOKEN_BEDROCK",
+            price_list="aws",
+            api="converse",
+            url_variable="AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+            domains=(".vpce.amazonaws.com",),
+            is_cloud=True,
         ),
-        Provider("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "google"),
         Provider("deepseek", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY", "deepseek", schemas="none"),
         Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
         Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),

@@ -62,8 +62,10 @@ class Schema:
     def _built(self, value: Any) -> Any:
         return self._pydantic.model_validate_json(json.dumps(value)) if self._pydantic else value
 
-    def response_format(self) -> dict[str, Any]:
-        shape = {"name": "reply", "strict": self._strict is not None, "schema": self._strict or self.json}
+    def response_format(self, *, as_given: bool = False) -> dict[str, Any]:
+        """In OpenAI's strict form, if there is one. Other providers need only an object at the top."""
+        is_kept = self._strict is None or (as_given and self.json.get("type") == "object")
+        shape = {"name": "reply", "strict": self._strict is not None, "schema": self.json if is_kept else self._strict}
         return {"type": "json_schema", "json_schema": shape}
 
     def instruction(self) -> str:

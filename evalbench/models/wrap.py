@@ -111,7 +111,7 @@ class _Transport:
         name = str(body.get("model") or "unnamed")
         model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
         backend = _Relay(name, request, send, self._httpx)
-        if protocol := next((one for one in PROTOCOLS.values() if address.endswith(one.PATH)), None):
+        if protocol := next((one for one in PROTOCOLS if address.endswith(one.PATH)), None):
             read_reply = partial(protocol.read_reply, request=body)
             return Call(model, backend, "", body, protocol.read_request(body), read=read_reply, is_wrapped=True)
         read = read_embeddings if address.endswith("/embeddings") else read_usage_only

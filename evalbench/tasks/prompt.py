@@ -200,12 +200,12 @@ class Prompt(Task):
 
     async def answer(self, messages: list[Message]) -> Any:
         """With tools, their calls, their results and the reply are appended to `messages`."""
-        if self._tools:
+        if self.tools:
             return await run_tools(self._chat, messages, self._tools, self.max_steps)
         return self.read((await afetch(self._chat.call(messages))).completion)
 
     def __call__(self, /, **values: Any) -> Any:
-        if self._tools:
+        if self.tools:
             with ThreadPoolExecutor(1) as pool:  # This thread may have a running loop, as a notebook's does.
                 return pool.submit(copy_context().run, lambda: asyncio.run(self.run(**values))).result()
         return self.read(fetch(self.call(**values)).completion)
@@ -257,8 +257,8 @@ def _turns(template: PromptTemplate, system: str | None) -> list[dict[str, Any] 
     for turn in given:
         if isinstance(turn, dict) and "role" in turn:
             turns.append(turn)
-        elif isinstance(turn, str) and (variable := _LONE_VARIABLE.fullmatch(turn)):
-            turns.append(variable[1])
+        elif isinstance(turn, str) and _LONE_VARIABLE.fullmatch(turn):
+            turns.append(_LONE_VARIABLE.sub(r"\1", turn))
         else:
             raise UsageError(f"A message is a dict with a role and content, not {shorten(repr(turn), 80)}.")
     return turns

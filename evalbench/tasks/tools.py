@@ -21,6 +21,7 @@ from evalbench.models.content import InlineMedia, user_message
 from evalbench.models.faults import provider_fault
 from evalbench.models.gateway import afetch
 from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.pydantic_ai import PAUSED
 from evalbench.tracing.trace import Place, current, is_unanswered
 
 
@@ -84,13 +85,16 @@ def check_names(tools: Sequence[Tool]) -> None:
 async def run_tools(
     chat: Chat, messages: list[Message], tools: Sequence[Tool], max_steps: int, system: str | None = None
 ) -> Any:
-    """Ask, run the tools that the model calls, and ask again until it answers. `messages` grows as it goes."""
+    """Ask, run the tools that the model calls, and ask again until it answers. `messages` grows as it goes.
+
+    A provider may pause while it runs its own tools, and goes on when it is sent its reply.
+    """
     for step in range(1, max_steps + 1):
         completion = (await afetch(chat.call(messages, system, may_answer=step > 1))).completion
         require_answer(completion, chat.model.name)
         messages.append(completion.message)
-        calls = completion.message.open_calls
-        if not calls:
+        calls = completion.message.open_calls if tools else []
+        if not calls and completion.finish_reason != PAUSED:
             return chat.read(completion)
         if step < max_steps:
             results = await asyncio.gather(*map(partial(_run_tool, tools), calls, _requested(calls)))

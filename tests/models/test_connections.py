@@ -13,11 +13,20 @@ from aiohttp import web
 import evalbench as eb
 from evalbench.errors import ModelError, SetupError
 from tests.support.cases import questions
+from tests.support.protocols import claude_reply
 from tests.support.server import Server, completion, refusal
 
 
 def telling(request):
-    ignored = ("x-stainless-", "user-agent", "content-length", "accept-encoding", "connection", "x-api-key")
+    ignored = (
+        "x-stainless-",
+        "anthropic-beta",
+        "user-agent",
+        "content-length",
+        "accept-encoding",
+        "connection",
+        "x-api-key",
+    )
     return sorted(
         (name.lower(), value) for name, value in request.headers.items() if not name.lower().startswith(ignored)
     )
@@ -58,7 +67,7 @@ def chat_with_secrets(server, how):
 
 
 def hello(request):
-    return completion("hello") | {"content": [{"type": "text", "text": "hello"}]}
+    return claude_reply(request, [{"type": "text", "text": "hello"}]) if "max_tokens" in request.body else "hello"
 
 
 @pytest.mark.parametrize("how", ["chat", "messages", "wrapped"])

@@ -1,4 +1,4 @@
-"""One prompt on all three protocols. Each request is checked against the types in its maker's SDK."""
+"""One prompt on every protocol. Each request is checked against the types in its maker's SDK, as boto3 does itself."""
 
 import json
 import sys
@@ -8,17 +8,18 @@ import openai
 import pydantic
 import pytest
 from aiohttp import web
+from google import genai
 
 import evalbench as eb
 from evalbench.errors import SetupError, UsageError
 from tests.support.cases import questions
-from tests.support.protocols import APIS, picture, reply
+from tests.support.protocols import APIS, model_for, picture, reply
 from tests.support.server import completion, refusal
 
 REQUEST_TYPES = {
     "chat": openai.types.chat.completion_create_params.CompletionCreateParamsNonStreaming,
     "responses": openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming,
-    "messages": anthropic.types.message_create_params.MessageCreateParamsNonStreaming,
+    "messages": anthropic.types.beta.message_create_params.MessageCreateParamsNonStreaming,
 }
 PDF = b"%PDF-1.4\n%%EOF"
 WAV = b"RIFF\x24\x00\x00\x00WAVEfmt " + bytes(32)
@@ -39,8 +40,19 @@ def assert_valid(api, body):
             return {key: read_all(item) for key, item in value.items()}
         return [*map(read_all, value)] if hasattr(value, "__iter__") and not isinstance(value, str) else value
 
+    if api == "gemini":
+        for content in body["contents"]:
+            genai.types.Content.model_validate(content)
+        genai.types.GenerateContentConfig.model_validate(body["generationConfig"] | {"tools": body.get("tools")})
+    if api not in REQUEST_TYPES:
+        return
+    body = {name: value for name, value in body.items() if name != "stream"}
     adapter = pydantic.TypeAdapter(REQUEST_TYPES[api])
-    assert read_all(adapter.validate_python(body)) == body
+    checked = read_all(adapter.validate_python(body))
+    for tool, sent in zip(checked.get("tools", ()), body.get("tools", ()), strict=True):
+        if "input_schema" in tool:  # Its type lists only some of JSON Schema's keywords.
+            tool["input_schema"] = sent["input_schema"] | tool["input_schema"]
+    assert checked == body
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -51,7 +63,7 @@ def test_one_prompt_with_everything(server, api):
         return reply(request, '{"total": 10}', reasoning="3 and 7.")
 
     server.respond = respond
-    model = server.model(api=api, price=(10, 100, 1, 20))
+    model = model_for(server, api, price=(10, 100, 1, 10))
     options = {"system": "Be exact.", "schema": Total, "tools": [add], "reasoning_effort": "low", "max_tokens": 50}
     data = [{"scan": eb.Media(picture()), "file": eb.Media(PDF)}]
     for _ in range(2):
@@ -62,53 +74,51 @@ def test_one_prompt_with_everything(server, api):
             "stop",
         )
         assert [call["result"] for call in row["tool_calls"]] == [3, 7]
-        assert row["cost"] == pytest.approx(2 * (30 * 10 + 20 * 100 + 60 + 10 * 20) / 1e6)
+        assert row["cost"] == pytest.approx(2 * (30 * 10 + 20 * 100 + 60 + 10 * 10) / 1e6)
     first, second = (request.body for request in server.seen)
     assert_valid(api, first)
-    for part in (
-        "Be exact.",
-        data[0]["scan"].base64(),
-        data[0]["file"].base64(),
-        '"total"',
-        '"low"',
-        ": 50",
-        "Add two",
-    ):
-        assert part in json.dumps(first)
-    assert ("sealed" in json.dumps(second), "native" in json.dumps(second)) == (api != "chat", False)
+    sent = json.dumps(first).replace("-", "+").replace("_", "/")  # Gemini has its own base 64.
+    for part in ("Be exact.", data[0]["scan"].base64(), data[0]["file"].base64(), "total", ": 50", "Add two"):
+        assert part in sent
+    assert '"low"' in sent or "thinkingConfig" in sent
+    signature = "c2VhbGVk" if api == "gemini" else "sealed"
+    assert (signature in json.dumps(second), "native" in json.dumps(second)) == (api != "chat", False)
     assert first.get("store") is (False if api == "responses" else None)
     if api == "messages":
         assert_valid(api, second)
-        assert [block["content"] for block in second["messages"][2]["content"]] == ["3", "7"]
+        assert [block["content"][0]["text"] for block in second["messages"][2]["content"]] == ["3", "7"]
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_reply_that_is_cut_off_says_so_in_the_same_words(server, api):
     server.respond = lambda request: reply(request, "half", cut_off=True)
-    exp = eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model(api=api)))
+    exp = eb.run(questions(1), eb.Prompt("{{ question }}", model=model_for(server, api)))
     assert exp.df.loc[0, ["output", "output.finish_reason"]].tolist() == ["half", "length"]
-    assert exp.spans.loc[0, ["input_tokens", "cache_read_tokens", "cache_write_tokens"]].tolist() == [100, 60, 10]
+    tokens = exp.spans.loc[0, ["input_tokens", "cache_read_tokens", "cache_write_tokens"]].tolist()
+    assert tokens == [100, 60, 0 if api == "gemini" else 10]
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_200_with_no_answer_is_an_outage(server, api):
     server.respond = lambda request: {"message": "upstream busy"}
     assert (
-        eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model(api=api, retries=0))).df["status"][0]
+        eb.run(questions(1), eb.Prompt("{{ question }}", model=model_for(server, api, retries=0))).df["status"][0]
         == "unavailable"
     )
 
 
-@pytest.mark.parametrize(("first", "then"), [("messages", "chat"), ("responses", "messages"), ("chat", "responses")])
+@pytest.mark.parametrize(
+    ("first", "then"), [("messages", "chat"), ("responses", "messages"), ("chat", "responses"), ("converse", "gemini")]
+)
 def test_a_conversation_can_move_to_another_protocol(server, first, then):
     server.respond = lambda request: reply(request, "Adding.", [("add", {"a": 1})], "Hm.")
-    asking = eb.chat("sum", model=server.model(api=first))
+    asking = eb.chat("sum", model=model_for(server, first))
     turns = [
         {"role": "user", "content": "sum"},
         asking.message,
         {"role": "tool", "tool_call_id": "call_0", "content": "1"},
     ]
-    eb.chat(turns, model=server.model(api=then))
+    eb.chat(turns, model=model_for(server, then))
     assert_valid(then, server.seen[1].body)
     assert json.dumps(server.seen[1].body).count("call_0") == 2
 
@@ -153,9 +163,9 @@ def test_anthropics_key_goes_to_its_own_address_alone(server, monkeypatch):
 def test_what_a_protocol_cannot_do_is_refused_before_any_call(server, monkeypatch):
     listen = [{"role": "user", "content": ["What is this?", eb.Media(WAV)]}]
     for api in ("responses", "messages"):
-        with pytest.raises(SetupError, match="take no sound"):
+        with pytest.raises(SetupError, match="take no sound|audio"):
             eb.chat(listen, model=server.model(api=api))
-    with pytest.raises(UsageError, match="api is 'chat'"):
+    with pytest.raises(UsageError, match="api is 'chat', "):
         server.model(api="completions")
     monkeypatch.setitem(sys.modules, "anthropic", None)
     with pytest.raises(SetupError, match='needs the "anthropic" extra'):
@@ -168,27 +178,6 @@ def test_what_a_protocol_cannot_do_is_refused_before_any_call(server, monkeypatc
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_wrapped_anthropic_client_is_cached_and_counted_once(server, stream):
-    def respond(request):
-        whole = reply(request, "hi", [("add", {"a": 1})]) | {"id": "m", "model": "m"}
-        events = [
-            {
-                "type": "message_start",
-                "message": whole | {"content": [], "usage": whole["usage"] | {"output_tokens": 1}},
-            },
-            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "hi"}},
-            {"type": "content_block_start", "index": 1, "content_block": whole["content"][1] | {"input": {}}},
-            {
-                "type": "content_block_delta",
-                "index": 1,
-                "delta": {"type": "input_json_delta", "partial_json": '{"a": 1}'},
-            },
-            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 20}},
-            {"type": "message_stop"},
-        ]
-        text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        return web.Response(text=text, content_type="text/event-stream") if stream else whole
-
     def task(question):
         request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": question}]}
         if not stream:
@@ -196,7 +185,8 @@ def test_a_wrapped_anthropic_client_is_cached_and_counted_once(server, stream):
         with client.messages.stream(**request) as streamed:
             return streamed.get_final_message()
 
-    server.respond, client = respond, eb.wrap(anthropic.Anthropic(base_url=server.root, api_key="k"))
+    server.respond = lambda request: reply(request, "hi", [("add", {"a": 1})])
+    client = eb.wrap(anthropic.Anthropic(base_url=server.root, api_key="k"))
     for _ in range(2):
         [row] = eb.run(questions(1), task).df.to_dict("records")
         assert (row["output"], row["input_tokens"], row["output_tokens"]) == ("hi", 100, 20), row["error"]
@@ -226,8 +216,8 @@ def test_json_mode_verbosity_and_an_images_detail_are_translated(server):
     options = {"response_format": {"type": "json_object"}, "verbosity": "low"}
     for api in ("responses", "messages"):
         with pytest.raises(eb.errors.ModelError):
-            eb.chat([{"role": "user", "content": content}], model=server.model(api=api), **options)
+            eb.chat([{"role": "user", "content": content}], model=model_for(server, api), **options)
     responses, messages = (request.body for request in server.seen)
     assert responses["text"] == {"format": {"type": "json_object"}, "verbosity": "low"}
     assert responses["input"][0]["content"][0]["detail"] == "low"
-    assert "JSON object" in messages["system"][0]["text"]
+    assert "JSON object" in json.dumps(messages["system"])

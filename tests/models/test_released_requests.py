@@ -10,14 +10,14 @@ from evalbench.models.gateway import cache_key
 from evalbench.store.opening import open_store
 from evalbench.store.replies import Replies
 from evalbench.tracing.trace import Origin
-from tests.support.protocols import APIS, picture
+from tests.support.protocols import THIN_APIS, picture
 from tests.support.requests import digest, respond, runs
 
 RELEASED = json.loads((Path(__file__).parents[1] / "fixtures" / "released_requests.json").read_text())
 """The digests of what commit 4527e0e sends."""
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", THIN_APIS)
 def test_requests_are_those_of_the_released_version(server, api):
     server.respond = respond
     sent = {}
@@ -34,7 +34,7 @@ def test_a_key_is_that_of_the_released_version():
     assert key == "0b882f40aae6d3472960f2cae58331f140a865fd1518cdff1e415dc7d144e5d0:task:0:0:0"
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", THIN_APIS)
 def test_media_is_encoded_once_for_a_request(server, api, monkeypatch):
     photo = eb.Media(picture())
     encoded = []

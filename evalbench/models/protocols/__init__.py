@@ -11,7 +11,7 @@ from evalbench.models.content import sendable_media
 from evalbench.models.protocols import chat, messages, responses
 from evalbench.models.protocols.base import Body, WireProtocol
 
-PROTOCOLS: dict[str, WireProtocol] = {"chat": chat, "responses": responses, "messages": messages}
+PROTOCOLS: list[WireProtocol] = [chat, responses, messages]
 
 
 def read_messages(items: Iterable[Any]) -> list[Message]:

@@ -1,6 +1,6 @@
 """What the protocols share, among it the one reader of token counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from evalbench._util.reasoning import split_reasoning
@@ -12,11 +12,9 @@ Body = dict[str, Any]
 
 
 class WireProtocol(Protocol):
-    """What each protocol's module has. Options come spelt as in Chat Completions, and unknown ones pass through."""
+    """What each protocol's module has."""
 
     PATH: str
-
-    def write_request(self, model: str, messages: Sequence[Message], options: Body) -> Body: ...
 
     def read_request(self, body: Body) -> list[Message]: ...
 
@@ -56,7 +54,7 @@ def read_usage(usage: Any) -> Usage:
     # xAI leaves reasoning out of completion_tokens, but not out of the total or the bill.
     written = max(written, (get(usage, "total_tokens") or 0) - given)
     read = min(read, given)
-    reasoning = get(outputs, "reasoning_tokens", "reasoning") or get(usage, "reasoning_tokens") or 0
+    reasoning = get(outputs, "reasoning_tokens", "reasoning", "thinking_tokens") or get(usage, "reasoning_tokens") or 0
     return Usage(given, written, None, read, min(stored, given - read), min(reasoning, written))
 
 

@@ -1,0 +1,1 @@
+"""Anthropic, Gemini, Vertex and Bedrock, through the model layer of pydantic-ai."""
