@@ -42,6 +42,7 @@ _CONNECTION_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "https_
 # Whole names only: `x-portkey-provider` and `accept-language` do change the reply.
 _NO_BEARING_ON_REPLY = re.compile(
     r"(.+-)?(authorization|api-?key|subscription-key|token|secret|request-id|trace(-?id)?)|x-stainless-.+"
+    r"|x-amz-date|x-amz-content-sha256"
     r"|cookie|traceparent|tracestate|baggage|user-agent|content-length|accept|accept-encoding",
     re.IGNORECASE,
 )

@@ -18,6 +18,7 @@ _TOKENS_PER_IMAGE = 1000
 _INLINE_MEDIA = re.compile(r"[A-Za-z0-9+/]{4000,}")
 # Nobody else can host these, so an unknown address that serves one is a proxy and the list price applies.
 _CLOSED_WEIGHTS = re.compile(r"gpt-(?!oss|2|j|neo)|o\d|claude-|gemini-|grok-")
+_Context = tuple[tuple[str, str], ...]
 
 
 def cost_of_reply(model: Model, reply: Body, completion: Completion) -> float | None:
@@ -78,21 +79,26 @@ def require_price(model: Model) -> None:
         )
 
 
-def _terms(reply: object) -> tuple[str | None, tuple[tuple[str, int], ...]]:
-    """What else sets a reply's price: its service tier, and the tokens that have rates of their own."""
+def _terms(reply: object) -> tuple[_Context, tuple[tuple[str, int], ...]]:
+    """What else sets a reply's price: how it was served, and the tokens that have rates of their own."""
     usage = get(reply, "usage")
     counts = {
         "cache_write_1h_tokens": get(get(usage, "cache_creation"), "ephemeral_1h_input_tokens"),
         "input_audio_tokens": get(get(usage, "prompt_tokens_details"), "audio_tokens"),
         "output_audio_tokens": get(get(usage, "completion_tokens_details"), "audio_tokens"),
     }
-    tier = get(reply, "service_tier") or get(usage, "service_tier")
-    return tier, tuple((kind, tokens) for kind, tokens in counts.items() if tokens)
+    served = {
+        "service_tier": get(reply, "service_tier") or get(usage, "service_tier"),
+        "speed": get(usage, "speed"),
+        "inference_geo": get(usage, "inference_geo"),
+    }
+    context = tuple((name, value) for name, value in served.items() if value)
+    return context, tuple((kind, tokens) for kind, tokens in counts.items() if tokens)
 
 
 @lru_cache(maxsize=4096)
 def _listed_cost(
-    name: str, price_list: str | None, url: str, usage: Usage, tier: str | None, others: tuple[tuple[str, int], ...]
+    name: str, price_list: str | None, url: str, usage: Usage, served: _Context, others: tuple[tuple[str, int], ...]
 ) -> float | None:
     import genai_prices
 
@@ -106,7 +112,7 @@ def _listed_cost(
         output_reasoning_tokens=usage.reasoning_tokens,
         **dict(others),
     )
-    context = {"service_tier": tier} if tier else None
+    context = dict(served) or None
     try:
         if price_list is not None or _CLOSED_WEIGHTS.match(name):
             return float(

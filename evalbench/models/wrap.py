@@ -1,12 +1,15 @@
 """`wrap`: sends a user's own SDK client through the gateway, by standing in as its HTTP transport."""
 
 import asyncio
+import base64
 import json
 import math
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
 from evalbench._util import secrets
 from evalbench._util.background import in_thread
@@ -16,13 +19,19 @@ from evalbench.models.faults import MODEL_PATHS, read_response
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import endpoint_identity
 from evalbench.models.model import Model, Price
-from evalbench.models.protocols import PROTOCOLS
-from evalbench.models.protocols.base import Body, read_embeddings, read_usage_only
-from evalbench.models.protocols.streams import EVENTS, read_stream
+from evalbench.models.protocols import PROTOCOLS, messages
+from evalbench.models.protocols.base import Body, WireProtocol, read_embeddings, read_usage_only
+from evalbench.models.protocols.streams import AWS_FRAMES, EVENTS, read_aws_stream, read_stream
 
 Client = TypeVar("Client")
 
 _MOST_REDIRECTS = 10
+_AWS_STREAM = "application/vnd.amazon.eventstream"
+# These clouds take Anthropic's Messages with the model in the address.
+_CLOUD_ADDRESSES = {
+    "bedrock": re.compile(r"(.+)/model/([^/]+)/invoke(?:-with-response-stream)?"),
+    "vertex": re.compile(r"(.+)/publishers/anthropic/models/(?!count-tokens:)([^/]+):(?:rawP|streamRawP)redict"),
+}
 
 
 def wrap(
@@ -40,9 +49,9 @@ def wrap(
         def answer(question):
             return client.responses.create(model="gpt-6-luna", input=question).output_text
 
-    This covers Chat Completions, Responses, Messages and embeddings, also when a framework makes the call. Replies
-    and errors are the SDK's own. A streamed reply is read to its end first, and then replayed. The client
-    that you pass in is left as it was.
+    This covers Chat Completions, Responses, Messages and embeddings, also when a framework makes the call, and also
+    the SDKs' clients for Azure, Bedrock and Vertex. Replies and errors are the SDK's own. A streamed reply is read to
+    its end first, and then replayed. The client that you pass in is left as it was.
 
     Args:
         price, requests_per_minute, slots, retries: As for `Model`.
@@ -53,12 +62,20 @@ def wrap(
         raise UsageError(f"wrap takes a client of the openai or anthropic SDK, not {type(client).__name__}.")
     if isinstance(earlier := getattr(inner, "_transport", None), _Transport):
         inner = earlier.inner
-    secrets.remember(str(sdk.api_key or getattr(sdk, "auth_token", "")))
+    for name in ("api_key", "auth_token", "access_token", "aws_secret_key", "aws_session_token"):
+        if isinstance(key := getattr(sdk, name, None), str):
+            secrets.remember(key)
     secrets.remember_request(str(sdk.base_url), sdk._custom_headers, sdk.default_query)
     settings = {"price": price, "requests_per_minute": requests_per_minute, "slots": slots, "retries": retries}
     transport = _Transport(inner, settings)
     outer = transport.http_class(transport=transport, headers=transport.inner.headers, trust_env=False)
-    return cast(Client, sdk.copy(http_client=outer))
+    try:
+        wrapped = sdk.copy(http_client=outer)
+    except (AttributeError, TypeError) as error:
+        raise UsageError(f"wrap cannot copy a {type(client).__name__}: {error}") from None
+    if wrapped._client is not outer:
+        raise UsageError(f"A {type(client).__name__} keeps its own connection, so wrap could not count its calls.")
+    return cast(Client, wrapped)
 
 
 class _Transport:
@@ -71,9 +88,8 @@ class _Transport:
         self._httpx = sys.modules[self.http_class.__module__.partition(".")[0]]
 
     def handle_request(self, request: Any) -> Any:
-        if (
-            call := self._call(request, lambda one: in_thread(lambda: self.inner.send(one, follow_redirects=False)))
-        ) is None:
+        call = self._call(request, lambda one: in_thread(lambda: self.inner.send(one, follow_redirects=False)))
+        if call is None:
             return self.inner.send(request, stream=True)
         try:
             return self._success(fetch(call).reply)
@@ -102,22 +118,33 @@ class _Transport:
 
     def _call(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Call | None:
         address = str(request.url).partition("?")[0]
-        if request.method != "POST" or not address.endswith(MODEL_PATHS):
+        in_a_cloud = _cloud_model(address)
+        if request.method != "POST" or not (in_a_cloud or address.endswith(MODEL_PATHS)):
             return None
         body = json.loads(request.content)
         if body.get("background") or body.get("conversation"):
             return None  # The reply depends on state that the server keeps.
-        base_url = address.rpartition("/")[0].removesuffix("/chat")
-        name = str(body.get("model") or "unnamed")
-        model = Model(f"custom/{name}" if "/" in name else name, base_url=base_url, **self._settings)
-        backend = _Relay(name, request, send, self._httpx)
-        if protocol := next((one for one in PROTOCOLS if address.endswith(one.PATH)), None):
+        protocol: WireProtocol | None
+        if in_a_cloud:
+            name, base_url = in_a_cloud
+            protocol = messages
+        else:
+            name = str(body.get("model") or "unnamed")
+            name = f"custom/{name}" if "/" in name else name
+            base_url = address.rpartition("/")[0].removesuffix("/chat")
+            protocol = next((one for one in PROTOCOLS if address.endswith(one.PATH)), None)
+        model = Model(name, base_url=base_url, **self._settings)
+        backend = _Relay(model.id, request, send, self._httpx)
+        if protocol is not None:
             read_reply = partial(protocol.read_reply, request=body)
             return Call(model, backend, "", body, protocol.read_request(body), read=read_reply, is_wrapped=True)
         read = read_embeddings if address.endswith("/embeddings") else read_usage_only
         return Call(model, backend, "", body, read=read, is_wrapped=True)
 
     def _success(self, reply: Body) -> Any:
+        if AWS_FRAMES in reply:
+            frames = base64.b64decode(reply[AWS_FRAMES])
+            return self._httpx.Response(200, content=frames, headers={"content-type": _AWS_STREAM})
         if EVENTS in reply:
             return self._httpx.Response(200, text=reply[EVENTS], headers={"content-type": "text/event-stream"})
         return self._httpx.Response(200, text=json.dumps(reply), headers={"content-type": "application/json"})
@@ -131,6 +158,14 @@ class _Transport:
             raise error
         headers = {"content-type": response.headers.get("content-type", ""), "x-should-retry": "false"}
         return self._httpx.Response(response.status_code, content=response.content, headers=headers)
+
+
+def _cloud_model(address: str) -> tuple[str, str] | None:
+    """The name and the base address of the model that a request to Bedrock or Vertex is for."""
+    for provider, pattern in _CLOUD_ADDRESSES.items():
+        if found := pattern.fullmatch(address):
+            return f"{provider}/{unquote(found[2])}", found[1]
+    return None
 
 
 class _Relay(Backend):
@@ -160,6 +195,8 @@ class _Relay(Backend):
                 vars(fault).update(timeout=error, retry_after=math.inf)
             raise fault from None
         try:
+            if response.headers.get("content-type") == _AWS_STREAM and response.is_success:
+                return read_aws_stream(self._name, response.content)
             if call.body.get("stream") and response.is_success:
                 return read_stream(self._name, response.text)
             return read_response(self._name, response.status_code, response.text, response.headers)

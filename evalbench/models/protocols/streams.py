@@ -1,5 +1,7 @@
 """Server-sent events, and a streamed reply put back together."""
 
+import base64
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +13,8 @@ from evalbench.models.protocols.base import Body, get
 
 EVENTS = "evalbench.events"
 """The key under which an assembled reply keeps the stream that it came from."""
+AWS_FRAMES = "evalbench.frames"
+"""The same for Amazon's binary stream, in base 64."""
 
 
 class Event(NamedTuple):
@@ -39,6 +43,19 @@ def read_stream(source: str, text: str) -> Body:
             raise CutOff(str(error)) from None
         raise
     return assemble(source, chunks) | {EVENTS: text}
+
+
+def read_aws_stream(source: str, content: bytes) -> Body:
+    from botocore.eventstream import EventStreamBuffer, ParserError  # type: ignore[import-untyped]
+
+    frames = EventStreamBuffer()
+    frames.add_data(content)
+    try:
+        payloads = [json.loads(frame.payload) for frame in frames]
+    except (ParserError, ValueError) as error:
+        raise CutOff(f"The stream from {source} cannot be read: {error}") from None
+    chunks = [json.loads(base64.b64decode(payload["bytes"])) for payload in payloads if "bytes" in payload]
+    return assemble(source, chunks) | {AWS_FRAMES: base64.b64encode(content).decode()}
 
 
 def assemble(source: str, chunks: list[Body]) -> Body:
