@@ -154,6 +154,8 @@ def spans_frame(results: Results) -> pd.DataFrame:
             **{name: getattr(span, name) for name in _SPAN_FIELDS},
             **{name: span.usage and getattr(span.usage, name) for name in _USAGE_FIELDS},
             "cached": bool(span.usage and span.usage.cached_calls),
+            "logprobs": span.logprobs,
+            "confidence": span.confidence,
         }
         for trial, details in zip(results.trials, results.table.details(), strict=True)
         for span in details.spans
@@ -165,6 +167,9 @@ def spans_frame(results: Results) -> pd.DataFrame:
     dtypes |= dict.fromkeys(["case", "variant", "kind", "name", "error", "finish_reason"], TEXT)
     dtypes |= dict.fromkeys(["start", "end", "seconds", "wait", "cost"], "float64")
     table = table.astype(dtypes | {"repeat": "int64", "span": "int64", "cached": "bool"})
+    if any(row["logprobs"] for row in rows):
+        table["logprobs"] = pd.Series([row["logprobs"] for row in rows], dtype=object)
+        table["confidence"] = pd.Series([row["confidence"] for row in rows], dtype="float64")
     # With unit="s", pandas 2.2 reads uninitialised memory for each NaN, and sometimes raises.
     moments = {name: (table[name].to_numpy() * 1e6).round().astype("datetime64[us]") for name in ("start", "end")}
     return table.assign(**{name: pd.to_datetime(values, utc=True) for name, values in moments.items()})

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from evalbench._util.media import Media as Media
+from evalbench._util.secrets import redact
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,12 +115,27 @@ def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     return total
 
 
+class Token(NamedTuple):
+    """`text` may be only a part of a character. `others` are the likeliest tokens in its place, with their logprobs."""
+
+    text: bytes
+    logprob: float
+    others: tuple[tuple[str, float], ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Completion:
-    """A model's reply. `model` is the one that the provider says has answered."""
+    """A model's reply. `model` is the one that the provider says has answered. `tokens` come only on request."""
 
     message: Message
     finish_reason: str | None = None
     usage: Usage = Usage()
     model: str | None = None
     refusal: str | None = None
+    tokens: tuple[Token, ...] = ()
+
+    @property
+    def tokens_spell_a_key(self) -> bool:
+        """In pieces, a key would pass redaction."""
+        text = b"".join(token.text for token in self.tokens).decode(errors="replace")
+        return bool(text) and redact(text) != text

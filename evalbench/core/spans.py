@@ -25,6 +25,8 @@ class Span:
         duration: The seconds that it took, where its times do not tell: a reply from the cache has its first call's.
         call_id: The id that a model gave to a tool call.
         is_logged: Whether it holds a value that was kept with `log_output`.
+        logprobs: Each token of a model's reply with its log-probability, if the call asked for them.
+        confidence: The probability of the answer in that reply.
     """
 
     kind: SpanKind
@@ -42,6 +44,8 @@ class Span:
     duration: float | None = None
     call_id: str | None = None
     is_logged: bool = False
+    logprobs: list[list[Any]] | None = None
+    confidence: float | None = None
 
     @property
     def seconds(self) -> float | None:

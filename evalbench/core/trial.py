@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from evalbench._util.codec import encode
+from evalbench._util.literals import as_structure
 from evalbench.core.messages import Usage, total_usage
 from evalbench.core.scores import Score, ScorerResult
 from evalbench.core.spans import Span
@@ -50,7 +51,17 @@ class Details(NamedTuple):
 
     @property
     def logged(self) -> dict[str, Any]:
-        return {span.name: span.output for span in self.spans if span.is_logged}
+        logged = {span.name: span.output for span in self.spans if span.is_logged}
+        confidence = self.confidence
+        return logged if confidence is None else {"confidence": confidence} | logged
+
+    @property
+    def confidence(self) -> float | None:
+        """That of the only reply which has one or, among several, of the one that is the output."""
+        replies = [span for span in self.spans if span.confidence is not None]
+        if len(replies) > 1:
+            replies = [span for span in replies if span.output and _says(span.output.text, self.output)]
+        return replies[-1].confidence if replies and self.output is not None else None
 
     @property
     def last_reply(self) -> Span | None:
@@ -72,6 +83,10 @@ class Details(NamedTuple):
         """What the model thought on its way to the output, whether that came in the output or apart from it."""
         reply = self.last_reply
         return self.reasoning or (reply and reply.output.reasoning) or None
+
+
+def _says(text: str, output: Any) -> bool:
+    return text.strip() == output.strip() if isinstance(output, str) else bool(as_structure(text) == output)
 
 
 Reader = Callable[[Sequence[int]], Iterable[Details]]

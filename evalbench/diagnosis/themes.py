@@ -3,7 +3,7 @@
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -31,6 +31,7 @@ from evalbench.models.chat import Chat
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.models.providers import LOCAL
+from evalbench.models.schemas import closed_object
 from evalbench.scorers.judges.chat import ChatJudge, evidence_message
 from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.questions import choice, yes_no
@@ -155,7 +156,7 @@ class Themes:
         limits = [{"maxLength": most} if room.tokens else {} for most in (40, 140, 140)]  # Small models never stop.
         parts = {name: {"type": "string"} | limit for name, limit in zip(Theme._fields, limits, strict=True)}
         many = {"minItems": 1, "maxItems": room.themes} if room.tokens else {}
-        schema = _object(themes={"type": "array", "items": _object(**parts)} | many)
+        schema = closed_object({"themes": {"type": "array", "items": closed_object(parts)} | many})
         chat = Chat(self.model, schema, {"max_tokens": room.tokens and 3 * room.tokens * room.themes})
         return chat.ask(
             evidence_message({"notes": "\n".join(notes)}), _GROUP.format(most=room.themes), self._read_themes
@@ -237,7 +238,3 @@ class Themes:
         baseline = failures.baselines[results.variant_names.index(trial.variant)]
         best = int(np.nanargmax(failures.score.numbers[trial.case, baseline] * failures.score.sign))
         return results.trials[results.position(trial.case, results.variant_names[baseline], best)].output
-
-
-def _object(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

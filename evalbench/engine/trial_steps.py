@@ -117,7 +117,7 @@ def failed(trial: Trial, error: BaseException) -> Trial:
 
 def unsavable(trial: Trial, cause: Exception) -> tuple[Trial, ValueError]:
     """The trial as a failure that keeps only what it cost, and its error."""
-    spans = [replace(span, input=None, output=None) for span in trial.spans if span.usage]
+    spans = [replace(span, input=None, output=None, logprobs=None) for span in trial.spans if span.usage]
     error = ValueError(f"the output cannot be saved: {cause if type(cause) is ValueError else describe(cause)}")
     return failed(trial.with_details(Details(None, spans)), error), error
 

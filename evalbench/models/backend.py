@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evalbench.core.messages import Completion, Message
 from evalbench.models.model import Model
-from evalbench.models.protocols.base import Body, read_usage_only
+from evalbench.models.protocols.base import Body, get, read_usage_only
 
 
 class Backend(ABC):
@@ -63,3 +63,8 @@ class Call:
     check: Callable[[Answer], object] | None = None
     is_wrapped: bool = False
     is_billed: bool = True
+
+    @property
+    def asks_for_json(self) -> bool:
+        shape = self.body.get("response_format") or get(self.body.get("text"), "format")
+        return get(shape, "type") in ("json_schema", "json_object")

@@ -12,6 +12,7 @@ from evalbench._util.values import as_text, jsonable, plain, shorten
 from evalbench.core.messages import Completion, Message, ToolCall
 from evalbench.errors import ModelError, SetupError, UsageError
 from evalbench.models.backend import Answer, Backend, Call
+from evalbench.models.confidence import confidence_of
 from evalbench.models.gateway import afetch, fetch
 from evalbench.models.hosted import Hosted
 from evalbench.models.model import Model
@@ -38,6 +39,7 @@ class Reply(str):
     reasoning: str | None
     tool_calls: list[ToolCall]
     finish_reason: str | None
+    confidence: float | None
 
 
 class Chat:
@@ -59,6 +61,9 @@ class Chat:
         self._endpoint = replace(self.model, headers={**self.model.headers, **headers}) if headers else self.model
         self._api = _choose_api(self.model, self.parameters)
         self._uses_sdk = self._api not in ("chat", "responses")
+        has_logprobs = self.model.provider.has_logprobs and self._api not in ("messages", "converse")
+        if self.parameters.get("logprobs") and not has_logprobs:
+            raise SetupError(f"{self.model.name} gives no log-probabilities, so leave out logprobs=True.")
         self._options = self._wire_options()
 
     @property
@@ -104,8 +109,11 @@ class Chat:
         """The `Reply` or, with a schema, the value in it."""
         require_answer(completion, self.model.name)
         text = completion.message.text
+        if text and self.parameters.get("logprobs") and not completion.tokens:
+            raise SetupError(f"{self.model.name} sent no log-probabilities, so leave out logprobs=True.")
         if self.schema is None:
-            return _as_reply(completion)
+            is_json = get(self.parameters.get("response_format"), "type") not in (None, "text")
+            return _as_reply(completion, is_json=is_json)
         if completion.finish_reason == pydantic_ai.PAUSED:
             raise ModelError(f"{self.model.name} paused before it had answered. A Prompt would let it go on.")
         if completion.finish_reason == "length":
@@ -157,13 +165,14 @@ class Chat:
         return options
 
 
-def _as_reply(completion: Completion) -> Reply:
+def _as_reply(completion: Completion, *, is_json: bool) -> Reply:
     message = completion.message
     reply = Reply(message.text)
     [reply.message] = plain(as_dicts([message]))
     reply.reasoning = message.reasoning or None
     reply.tool_calls = message.open_calls
     reply.finish_reason = completion.finish_reason
+    reply.confidence = confidence_of(completion, is_json=is_json) if completion.tokens else None
     return reply
 
 
@@ -238,8 +247,8 @@ def chat(
             them as in Chat Completions, whatever the model's protocol.
 
     Returns:
-        The reply as a `str` that also has `.message`, `.reasoning`, `.tool_calls` and `.finish_reason`, or, with a
-        `schema`, the parsed value.
+        The reply as a `str` that also has `.message`, `.reasoning`, `.tool_calls`, `.finish_reason` and, with
+        `logprobs=True`, `.confidence`. With a `schema`, it is the parsed value instead.
 
     Raises:
         ModelError: The model refused, gave reasoning but no answer, or missed the schema.

@@ -13,10 +13,11 @@ from functools import partial
 
 from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
-from evalbench.core.messages import Message
+from evalbench.core.messages import Completion, Message
 from evalbench.core.spans import Span
 from evalbench.errors import Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
+from evalbench.models.confidence import confidence_of
 from evalbench.models.late_replies import LateReplies
 from evalbench.models.prices import cost_of_reply
 from evalbench.models.protocols.base import Body
@@ -119,6 +120,8 @@ def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
         span.error = describe(error)
         raise
     _complete(span, answer, is_paid=is_paid)
+    if answer.completion.tokens:
+        _add_logprobs(span, answer.completion, call)
     if call.is_wrapped:
         trace.unreported.append(span)
     for tool_call in add_tool_calls([], answer.completion.message):
@@ -133,6 +136,12 @@ def _complete(span: Span, answer: Answer, *, is_paid: bool) -> None:
     span.usage = replace(completion.usage, cost=answer.cost, cached_calls=int(not is_paid))
     span.wait = max(span.end - (span.start or 0) - answer.seconds, 0.0)
     span.duration = None if is_paid else answer.seconds
+
+
+def _add_logprobs(span: Span, completion: Completion, call: Call) -> None:
+    span.confidence = confidence_of(completion, is_json=call.asks_for_json)
+    if not completion.tokens_spell_a_key:
+        span.logprobs = [[token.text.decode(errors="replace"), token.logprob] for token in completion.tokens]
 
 
 def _without_copies(call: Call, trace: Trace) -> list[Message]:

@@ -32,6 +32,7 @@ class Provider:
     url_ending: str = ""
     domains: tuple[str, ...] = ()
     is_cloud: bool = False
+    has_logprobs: bool = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Providers are told apart by identity, also on a cluster's workers."""
@@ -79,6 +80,7 @@ ANTHROPIC = Provider(
     url_variable="ANTHROPIC_BASE_URL",
     token_variable="ANTHROPIC_AUTH_TOKEN",
     url_ending="/v1",
+    has_logprobs=False,
 )
 GEMINI = Provider(
     "gemini",
@@ -134,8 +136,10 @@ PROVIDERS = {
         Provider("xai", "https://api.x.ai/v1", "XAI_API_KEY", "x-ai"),
         Provider("huggingface", "https://router.huggingface.co/v1", "HF_TOKEN", "huggingface"),
         Provider("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter"),
-        Provider("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "groq", schemas="none"),
-        Provider("mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral", schemas="enforced"),
+        Provider("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "groq", schemas="none", has_logprobs=False),
+        Provider(
+            "mistral", "https://api.mistral.ai/v1", "MISTRAL_API_KEY", "mistral", schemas="enforced", has_logprobs=False
+        ),
         Provider("together", "https://api.together.xyz/v1", "TOGETHER_API_KEY", "together", schemas="enforced"),
         Provider(
             "fireworks", "https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY", "fireworks", schemas="enforced"

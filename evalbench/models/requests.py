@@ -175,7 +175,7 @@ class SharedRequest:
             async with self._limiter.slot(call.model.requests_per_minute):
                 reply, completion = await self._send()
             answer = Answer(reply, completion, self._seconds, cost_of_reply(call.model, reply, completion))
-            key = self._key if _passes_check(call, answer) else None
+            key = self._key if may_be_cached(call, answer) else None
             await commit(self._payer.run, partial(self._save, answer, key))
         return answer
 
@@ -221,7 +221,9 @@ def _read(call: Call, reply: Body) -> Completion:
         raise no_answer(reply) from None
 
 
-def _passes_check(call: Call, answer: Answer) -> bool:
+def may_be_cached(call: Call, answer: Answer) -> bool:
+    if answer.completion.tokens_spell_a_key:
+        return False
     with suppress(Exception):  # The caller reads the reply again, and gets the error then.
         if call.check is not None:
             call.check(answer)

@@ -72,10 +72,20 @@ class Schema:
         return f"Reply with JSON only, matching this JSON Schema:\n{json.dumps(self.json, ensure_ascii=False)}"
 
 
+def closed_object(properties: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object that has all of these properties and no other."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
 def json_values(text: str) -> Iterator[Any]:
     """The JSON in a reply: all of it, or else each object or array that stands in a code fence or in prose."""
+    return (value for value, _, _ in json_places(text))
+
+
+def json_places(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Each of `json_values`, with its start and its end."""
     with suppress(ValueError, RecursionError):
-        yield json.loads(text)
+        yield json.loads(text), 0, len(text)
         return
     decoder = json.JSONDecoder()
     opening = re.compile(r"[{\[]")
@@ -90,4 +100,4 @@ def json_values(text: str) -> Iterator[Any]:
         except RecursionError:
             return
         else:
-            yield value
+            yield value, found.start(), position

@@ -65,7 +65,8 @@ def _ever_smaller(details: Details) -> Iterator[Details]:
     if spans := details.spans:
         for limit in (2_000_000, 200_000, 20_000, 2_000, 200):
             spans = [
-                replace(one, input=abridged(one.input, limit), output=abridged(one.output, limit)) for one in spans
+                replace(one, input=abridged(one.input, limit), output=abridged(one.output, limit), logprobs=None)
+                for one in spans
             ]
             yield details._replace(spans=spans)
         yield details._replace(spans=[Span("step", f"{len(spans):,} spans, too many to save")])

@@ -55,7 +55,8 @@ class Prompt(Task):
         tools: Functions, sync or async, that the model may call. Their signatures and docstrings describe them to it.
             Calls made together run side by side, and an error goes back to the model. Tools are never cached.
         max_steps: The most model calls in one trial. If the model is still calling tools then, the trial fails.
-        **params: Sent to the provider, as in `max_tokens=200` or `reasoning_effort="low"`.
+        **params: Sent to the provider, as in `max_tokens=200` or `reasoning_effort="low"`. With `logprobs=True`, the
+            probability of the answer is recorded as `output.confidence`.
     """
 
     def __init__(

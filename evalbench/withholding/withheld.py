@@ -87,7 +87,9 @@ class Withheld:
             while parent in left_out:
                 parent = left_out[parent]
             if one.kind in hidden:
-                one = replace(one, name=one.name if one.kind == "model" else "step", input=None, output=None)
+                one = replace(
+                    one, name=one.name if one.kind == "model" else "step", input=None, output=None, logprobs=None
+                )
             kept.append(one if parent == one.parent else replace(one, parent=parent))
         return kept
 

@@ -5,10 +5,11 @@ from typing import Any, Protocol
 
 from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten
-from evalbench.core.messages import Completion, Message, Part, Reasoning, Text, Usage
+from evalbench.core.messages import Completion, Message, Part, Reasoning, Text, Token, Usage
 from evalbench.errors import Unavailable
 
 Body = dict[str, Any]
+_NEVER = -9999.0
 
 
 class WireProtocol(Protocol):
@@ -56,6 +57,23 @@ def read_usage(usage: Any) -> Usage:
     read = min(read, given)
     reasoning = get(outputs, "reasoning_tokens", "reasoning", "thinking_tokens") or get(usage, "reasoning_tokens") or 0
     return Usage(given, written, None, read, min(stored, given - read), min(reasoning, written))
+
+
+def read_tokens(entries: Any) -> tuple[Token, ...]:
+    """Log-probabilities, as both of OpenAI's protocols give them."""
+    return tuple(
+        Token(
+            bytes(entry["bytes"]) if entry.get("bytes") else entry["token"].encode(errors="replace"),
+            _logprob(entry),
+            tuple((other["token"], _logprob(other)) for other in entry.get("top_logprobs") or ()),
+        )
+        for entry in entries or ()
+    )
+
+
+def _logprob(entry: Body) -> float:
+    """JSON has no minus infinity, so a server may write null for it."""
+    return _NEVER if entry["logprob"] is None else float(entry["logprob"])
 
 
 def text_parts(role: str, text: str) -> list[Part]:

@@ -8,7 +8,7 @@ from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
-from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.base import Body, get, no_answer, read_tokens, read_usage, text_parts, unless_blank
 
 PATH = "chat/completions"
 NATIVE = "native"
@@ -101,6 +101,7 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
         read_usage(body.get("usage")),
         body.get("model"),
         message.get("refusal"),
+        read_tokens(get(choice.get("logprobs"), "content")),
     )
     return unless_blank(completion, body)
 

@@ -1,11 +1,12 @@
 """pydantic-ai's messages, as objects or as the JSON that the cache keeps. Reading them does not need the library."""
 
+from itertools import zip_longest
 from typing import Any
 
 from evalbench._util.media import media_in
 from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text, snapshot
-from evalbench.core.messages import Completion, Message, Part, Reasoning, Text, ToolCall, ToolResult, Usage
+from evalbench.core.messages import Completion, Message, Part, Reasoning, Text, Token, ToolCall, ToolResult, Usage
 from evalbench.models.protocols.base import Body, get, text_parts, unless_blank
 
 PATH = "pydantic-ai"
@@ -26,8 +27,18 @@ def read_reply(body: Body) -> Completion:
     refusal = None
     if reason == "content_filter":
         refusal = get(details, "refusal", "refusal_category", "block_reason") or message.text or None
-    completion = Completion(message, reason, read_usage(body["usage"]), body["model_name"], refusal)
-    return unless_blank(completion, body)
+    usage = read_usage(body["usage"])
+    tokens = _gemini_tokens(details.get("logprobs"))
+    return unless_blank(Completion(message, reason, usage, body["model_name"], refusal, tokens), body)
+
+
+def _gemini_tokens(logprobs: Body | None) -> tuple[Token, ...]:
+    """Gemini leaves out a log-probability of 0."""
+    tokens = []
+    for chosen, top in zip_longest(get(logprobs, "chosen_candidates") or (), get(logprobs, "top_candidates") or ()):
+        others = tuple((one["token"] or "", one["log_probability"] or 0.0) for one in get(top, "candidates") or ())
+        tokens.append(Token((chosen["token"] or "").encode(), chosen["log_probability"] or 0.0, others))
+    return tuple(tokens)
 
 
 def _results_to_come(parts: list[Body]) -> list[ToolResult]:

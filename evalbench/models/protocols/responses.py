@@ -7,7 +7,7 @@ from evalbench._util.parsing import read_arguments
 from evalbench._util.values import as_text
 from evalbench.core.messages import Completion, Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
 from evalbench.errors import SetupError
-from evalbench.models.protocols.base import Body, get, no_answer, read_usage, text_parts, unless_blank
+from evalbench.models.protocols.base import Body, get, no_answer, read_tokens, read_usage, text_parts, unless_blank
 from evalbench.models.protocols.chat import written_parts
 
 PATH = "responses"
@@ -35,6 +35,8 @@ def write_request(model: str, messages: Sequence[Message], options: Body) -> Bod
     if tools := options.pop("tools", None):
         body["tools"] = [{"strict": False} | _flat(tool) if "function" in tool else tool for tool in tools]
         body["include"] = ["reasoning.encrypted_content"]
+    if options.pop("logprobs", False):
+        body["include"] = [*options.pop("include", body.get("include", [])), "message.output_text.logprobs"]
     if isinstance(choice := options.get("tool_choice"), dict):
         options["tool_choice"] = _flat(choice)
     return body | options
@@ -85,7 +87,8 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
     if not isinstance(items, list) or status in ("queued", "in_progress", "failed", "cancelled"):
         raise no_answer(body)
     message = Message("assistant", tuple(part for item in items for part in read_message(item).parts), {PATH: items})
-    refusals = (get(part, "refusal") for item in items for part in item.get("content") or ())
+    content = [part for item in items for part in item.get("content") or ()]
+    refusals = (get(part, "refusal") for part in content)
     reason = get(body.get("incomplete_details"), "reason")
     if reason is None and (items or status):
         reason = "tool_calls" if message.open_calls else "stop"
@@ -99,6 +102,7 @@ def read_reply(body: Body, request: Body | None = None) -> Completion:
         usage,
         body.get("model"),
         next(filter(None, refusals), None),
+        read_tokens(token for part in content for token in get(part, "logprobs") or ()),
     )
     return unless_blank(completion, body)
 

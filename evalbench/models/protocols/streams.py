@@ -75,11 +75,12 @@ def assemble(source: str, chunks: list[Body]) -> Body:
         "refusal": "".join(delta.get("refusal") or "" for delta in deltas) or None,
         "tool_calls": _tool_calls(deltas),
     }
+    tokens = [token for choice in choices for token in get(choice.get("logprobs"), "content") or ()]
     return {
         "model": chunks[-1].get("model"),
         "service_tier": chunks[-1].get("service_tier"),
         "usage": next(filter(None, (chunk.get("usage") for chunk in reversed(chunks))), None),
-        "choices": [{"message": message, "finish_reason": finish_reason}],
+        "choices": [{"message": message, "finish_reason": finish_reason, "logprobs": {"content": tokens}}],
     }
 
 

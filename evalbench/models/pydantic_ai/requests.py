@@ -76,6 +76,8 @@ def _write_settings(api: Api, options: Body) -> ModelSettings:
         settings["thinking"] = False if effort == "none" else effort
     if choice := options.pop("tool_choice", None):
         settings["tool_choice"] = _write_choice(choice)
+    for name in options.keys() & {"logprobs", "top_logprobs"} if api == "gemini" else ():
+        settings[f"google_{name}"] = options.pop(name)
     if api != "messages" and "service_tier" in options:
         settings["service_tier"] = options.pop("service_tier")
     if options and api not in _UNCHANGED:

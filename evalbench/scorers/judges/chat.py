@@ -3,21 +3,22 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalbench._util.names import listing
 from evalbench._util.values import as_text, printable, require_text, shorten
-from evalbench.core.messages import Message
+from evalbench.core.messages import Completion, Message
 from evalbench.core.scores import Score
 from evalbench.errors import ModelError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
+from evalbench.models.confidence import answer_values, probabilities_of
 from evalbench.models.content import InlineMedia, user_message
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
-from evalbench.models.schemas import Schema, json_values
+from evalbench.models.schemas import Schema, closed_object, json_values
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question
 
@@ -25,6 +26,8 @@ _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!])\s| [-–—] ")
 _BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
+_FIELDS = {"reason": "a short reason", "answer": "one of its answers"}
+_ALTERNATIVES = 5  # The most that every provider allows.
 _LOCAL_REASON_LENGTH = 160
 _LOCAL_TOKENS_PER_QUESTION = 220
 
@@ -37,7 +40,7 @@ Questions:
 
 {questions}
 
-For each question, give a short reason first and then one of its answers. Reply with JSON only, in this shape:
+For each question, give {order}. Reply with JSON only, in this shape:
 {shape}"""
 
 
@@ -47,14 +50,18 @@ class ChatJudge(JudgeModel):
         # A small model never ends its reason by itself.
         is_local = model.provider is LOCAL
         room = {"max_tokens": _LOCAL_TOKENS_PER_QUESTION * len(questions)} if is_local else {}
-        shape = _schema(questions, {"maxLength": _LOCAL_REASON_LENGTH} if is_local else {})
-        self._chat = Chat(model, None, {"response_format": Schema(shape).response_format()} | room | parameters)
+        self._gives_probabilities = bool(parameters.get("logprobs"))
+        # Once a reason is written, the answer that follows from it is all but certain.
+        fields = ("answer", "reason") if self._gives_probabilities else ("reason", "answer")
+        shape = _schema(questions, fields, {"maxLength": _LOCAL_REASON_LENGTH} if is_local else {})
+        defaults: Body = {"response_format": Schema(shape).response_format()} | room
+        if self._gives_probabilities:
+            defaults["top_logprobs"] = _ALTERNATIVES
+        self._chat = Chat(model, None, defaults | parameters)
         self._instructions = _INSTRUCTIONS.format(
             questions="\n\n".join(_spell_out(name, question) for name, question in questions.items()),
-            shape=json.dumps(
-                {name: {"reason": "...", "answer": " or ".join(q.options)} for name, q in questions.items()},
-                ensure_ascii=False,
-            ),
+            order=" first and then ".join(_FIELDS[field] for field in fields),
+            shape=json.dumps({name: _example(one, fields) for name, one in questions.items()}, ensure_ascii=False),
         )
 
     def prepare(self) -> None:
@@ -67,7 +74,25 @@ class ChatJudge(JudgeModel):
         text = self._chat.read(answer.completion)
         if text.finish_reason == "length":
             raise ModelError(f"The judge's reply was cut off at the token limit: {shorten(text, 1500)!r}")
-        return {name: self._score(name, text) for name in self._questions}
+        scores = {name: self._score(name, text) for name in self._questions}
+        if not self._gives_probabilities:
+            return scores
+        return {name: self._with_probabilities(name, score, answer.completion) for name, score in scores.items()}
+
+    def _with_probabilities(self, name: str, score: Score, completion: Completion) -> Score:
+        if score.error:
+            return score
+        question = self._questions[name]
+        places = [(name, key) for key in _ANSWER_KEYS] + [(name,)]
+        if len(self._questions) == 1:
+            places += [(key,) for key in _ANSWER_KEYS]
+        value = next((one for one in answer_values(completion) if one.keys in places), None)
+        probabilities = value and probabilities_of(completion, value, question.options)
+        if not probabilities:
+            text = shorten(completion.message.text, 1500)
+            return Score(None, error=f"The judge's answer is not written as asked, so it has no probability: {text!r}")
+        metadata = {"probabilities": probabilities, "confidence": max(probabilities.values())}
+        return Score(question.value_from(probabilities), score.reason, metadata)
 
     def _score(self, name: str, text: str) -> Score:
         question = self._questions[name]
@@ -77,7 +102,8 @@ class ChatJudge(JudgeModel):
         found = [entry for document in documents if (entry := self._entry(name, document))]
         found = found or [(answer, text.strip()) for answer in self._stated(name, text)]
         options = {question.option_meant(answer) for answer, _ in found}
-        if len(options) == 1 and (option := options.pop()) is not None:
+        option = options.pop() if len(options) == 1 else None
+        if option is not None:
             return Score(question.value_of(option), found[-1][1])
         if not found:
             problem = "gave no verdict"
@@ -140,14 +166,14 @@ def _spell_out(name: str, question: Question) -> str:
     return "\n".join([f"{name}: {question.text}", *options])
 
 
-def _schema(questions: Mapping[str, Question], reason_limits: Body) -> Body:
-    def closed(**properties: Body) -> Body:
-        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+def _example(question: Question, fields: Sequence[str]) -> dict[str, str]:
+    texts = {"reason": "...", "answer": " or ".join(question.options)}
+    return {field: texts[field] for field in fields}
 
-    reason = {"type": "string"} | reason_limits
-    return closed(
-        **{
-            name: closed(reason=reason, answer={"type": "string", "enum": list(q.options)})
-            for name, q in questions.items()
-        }
-    )
+
+def _schema(questions: Mapping[str, Question], fields: Sequence[str], reason_limits: Body) -> Body:
+    entries = {}
+    for name, question in questions.items():
+        kinds = {"reason": reason_limits, "answer": {"enum": list(question.options)}}
+        entries[name] = closed_object({field: {"type": "string"} | kinds[field] for field in fields})
+    return closed_object(entries)

@@ -55,7 +55,8 @@ class judge(Scorer):
             else the column. A dict gives each the name that the questions call it by.
         field: Show the judge only this field of the output, in place of all of it.
         **params: Sent to a chat model, as in `max_tokens=500`. `response_format=None` is for a server that
-            refuses structured output.
+            refuses structured output. With `logprobs=True`, a yes or no becomes the probability of yes, a level
+            becomes the mean of the levels by their probabilities, and a score's metadata has each option's.
     """
 
     version = 2

@@ -32,6 +32,10 @@ class Question(ABC):
     @abstractmethod
     def value_of(self, option: str) -> ScoreValue: ...
 
+    def value_from(self, probabilities: Mapping[str, float]) -> ScoreValue:
+        """The mean of the options' values, by their probabilities."""
+        return sum(float(self.value_of(option) or 0) * share for option, share in probabilities.items())
+
     @property
     def worst(self) -> ScoreValue:
         """The score of an output that lacks the field to be judged."""
@@ -47,7 +51,7 @@ class Question(ABC):
 
 @dataclass
 class yes_no(Question):
-    """A question for a judge. A chat model's answer is true or false; Jev's is the probability of yes.
+    """A question for a judge. Its answer is true or false. With `logprobs=True` or Jev, it is the probability of yes.
 
     Args:
         text: The question.
@@ -93,6 +97,9 @@ class choice(Question):
 
     def value_of(self, option: str) -> str:
         return option
+
+    def value_from(self, probabilities: Mapping[str, float]) -> str:
+        return max(probabilities, key=probabilities.__getitem__)
 
 
 @dataclass
