@@ -110,7 +110,8 @@ def _described(score: Score, scale: Scale) -> Record:
     """`share` is the value on 0..1 with 1 as the good end, where the scale allows that."""
     share = None
     value = score.value
-    if isinstance(value, bool | float) and (bounds := bounds_of(scale, value, value)):
-        span = bounds[1] - bounds[0]
-        share = abs(value - bounds[not scale.higher_is_better]) / span if math.isfinite(span) else None
+    if isinstance(value, bool | float):
+        low, high = bounds_of(scale, value, value) or (-math.inf, math.inf)
+        if math.isfinite(high - low):
+            share = abs(value - (low if scale.higher_is_better else high)) / (high - low)
     return Record(value=value, reason=score.reason, error=score.error, share=share)

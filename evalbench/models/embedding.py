@@ -78,7 +78,8 @@ class _Batcher:
         if text in self._known:
             return self._known[text]
         vector: asyncio.Future[Vector] = asyncio.get_running_loop().create_future()
-        if self._cache is not None and (entry := self._cache.get(self._key(text))) is not None:
+        entry = None if self._cache is None else self._cache.get(self._key(text))
+        if entry is not None:
             vector.set_result(np.frombuffer(base64.b64decode(entry), "<f4"))
             return vector
         if len(self._waiting) % _LARGEST_BATCH == 0:
