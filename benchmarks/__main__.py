@@ -57,6 +57,8 @@ def calls(url: str) -> Iterator[Line]:
         )
         found = f"{ours:.2f} × ideal; pydantic-evals {pydantic:.2f}, LangSmith {smith:.2f}, bare pool {pool:.2f}"
         yield f"2,000 calls of 200 ms, {at_once} at once", found
+        ratio = measure("claude_calls", url, at_once)["seconds"] / ideal
+        yield "The same through pydantic-ai", f"{ratio:.2f} × ideal"
     ratio = measure("model_calls", "evalbench", url, "echo-200-20", 600, 64)["seconds"] / (600 / 20 * 0.2)
     yield "600 calls, 64 at once, to a server that takes 20", f"{ratio:.2f} × ideal, no row lost"
 

@@ -29,13 +29,24 @@ async def complete(request: web.Request) -> web.Response:
     )
 
 
+async def message(request: web.Request) -> web.Response:
+    body = json.loads(await request.read())
+    await asyncio.sleep(int(body["model"].split("-")[1]) / 1000)
+    answered["calls"] += 1
+    reply = {"id": "1", "type": "message", "role": "assistant", "model": "claude-haiku-4-5", "stop_reason": "end_turn"}
+    usage = {"input_tokens": 10 + answered["calls"] % 10_000, "output_tokens": 5}
+    return web.json_response(reply | {"content": body["messages"][-1]["content"], "usage": usage})
+
+
 async def count(request: web.Request) -> web.Response:
     return web.json_response(answered["calls"])
 
 
 async def serve() -> None:
     app = web.Application(client_max_size=2**24)
-    app.add_routes([web.post("/v1/chat/completions", complete), web.get("/calls", count)])
+    app.add_routes(
+        [web.post("/v1/chat/completions", complete), web.post("/v1/messages", message), web.get("/calls", count)]
+    )
     await (runner := web.AppRunner(app, access_log=None)).setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
     print(f"http://127.0.0.1:{runner.addresses[0][1]}", flush=True)

@@ -60,6 +60,13 @@ def model_calls(runner: str, url: str, model: str, count: int, concurrency: int)
     return timed(runner, url, own_prompt if runner == "evalbench" else sdk_client, count, concurrency)
 
 
+def claude_calls(url: str, concurrency: int) -> dict[str, float]:
+    import evalbench as eb
+
+    prompt = eb.Prompt("{{ question }}", model=eb.Model("anthropic/echo-200", base_url=f"{url}/v1"))
+    return timed("evalbench", url, lambda: prompt, 2000, concurrency)
+
+
 def cached(url: str) -> dict[str, float]:
     model_calls("evalbench", url, "echo-0-9999", 10_000, 64)
     before = json.load(urlopen(f"{url}/calls"))
