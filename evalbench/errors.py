@@ -118,8 +118,16 @@ class Stopped(BaseException):
     """
 
 
+class Deferred(Stopped):
+    """Raised in place of a model call that is to go in a batch. Its trial is run again once the reply is there."""
+
+
 class StopRequested(Exception):
     """Why a job ended, when the user stopped it. It is never raised."""
+
+
+class Exiting(StopRequested):
+    """Why a job ended, when Python did. Its batches go on."""
 
 
 class StoppedInThread(Stopped, Exception):

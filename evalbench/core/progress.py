@@ -35,6 +35,8 @@ class Progress:
     means: dict[str, dict[str, float]] = field(default_factory=dict)
     retrying: str | None = None
     """Why a model call is being tried again."""
+    waiting_for: str | None = None
+    """What is happening to the run's batches."""
     estimated_calls: int = 0
     """The new calls that were cut off, for which `spent` has an estimate."""
     unit: str = "trials"

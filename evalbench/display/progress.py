@@ -47,6 +47,8 @@ def status(progress: Progress) -> str:
         parts.append(f"{progress.state} after {duration(progress.seconds)}")
     elif progress.retrying:
         parts.append(f"trying again after: {one_line(progress.retrying)}")
+    elif progress.waiting_for:
+        parts.append(progress.waiting_for)
     elif progress.seconds_left is not None:
         parts.append(f"{duration(max(progress.seconds_left, 1))} left")
     return " · ".join(parts)

@@ -12,6 +12,7 @@ from evalbench.core.trial import Details, Trial
 from evalbench.engine.plan import Plan
 from evalbench.engine.variants import Variant
 from evalbench.models.backend import Call
+from evalbench.models.batches import PRICE_SHARE
 from evalbench.models.gateway import cache_key, replay
 from evalbench.models.prices import USUAL_REPLY_TOKENS, estimate_usage
 from evalbench.scorers.judges.judge import judge
@@ -28,6 +29,7 @@ class Forecast:
     role: Role
     name: str
     is_known: bool = True
+    price_share: float = 1.0
     cached: int = 0
     new: list[Call] = field(default_factory=list)
     cached_reply_tokens: list[int] = field(default_factory=list)
@@ -37,7 +39,7 @@ class Forecast:
         seen = self.cached_reply_tokens or [USUAL_REPLY_TOKENS]
         usual = sum(seen) / len(seen)
         costs = [estimate_usage(call.model, call.body, usual).cost for call in self.new]
-        return math.nan if not self.is_known or None in costs else sum(filter(None, costs))
+        return math.nan if not self.is_known or None in costs else self.price_share * sum(filter(None, costs))
 
 
 class Forecaster:
@@ -60,7 +62,12 @@ class Forecaster:
                 for repeat in range(plan.settings.repeats):
                     with suppress(Exception):  # The trial would fail, and then no judge is called.
                         self._score(self._run(variant, Trial(case, variant.name, repeat, "ok"), forecast))
-        return tasks + [forecast for _, _, forecast in self._judges]
+        forecasts = tasks + [forecast for _, _, forecast in self._judges]
+        batched = plan.batchable if plan.settings.batch else set()
+        for forecast in forecasts:
+            if (forecast.role, forecast.name) in batched:
+                forecast.price_share = PRICE_SHARE
+        return forecasts
 
     def _run(self, variant: Variant, trial: Trial, forecast: Forecast) -> Trial:
         """Where the output is not known yet, it is a stand-in of the usual length that is like no other."""

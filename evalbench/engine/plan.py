@@ -14,18 +14,21 @@ from evalbench._util.names import require_count
 from evalbench._util.secrets import without_credentials
 from evalbench._util.values import jsonable, plain, printable, shorten
 from evalbench.core.cases import Cases
-from evalbench.core.results import Results, ScorerInfo, StopEarly, default_name
+from evalbench.core.results import Results, Role, ScorerInfo, StopEarly, default_name
 from evalbench.core.trial import Trial
 from evalbench.data.cases import make_cases
 from evalbench.engine.scorers import BoundScorer, NamedScorers, bind_scorers, name_scorers
 from evalbench.engine.variants import Variant, name_tasks, recorded_columns
 from evalbench.errors import UsageError
 from evalbench.metrics.base import Metric, Recorded
+from evalbench.models.batches import has_batch_api
 from evalbench.models.model import Model
 from evalbench.models.prices import require_price
 from evalbench.scorers.base import Scorer
+from evalbench.scorers.judges.judge import judge
 from evalbench.store.objects import Objects
 from evalbench.tasks.base import Task
+from evalbench.tasks.prompt import Prompt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,7 @@ class Settings:
     cluster_by: str | None = None
     budget: float | None = None
     stop_early: StopEarly = False
+    batch: bool = False
     executor: Any = None
     progress: bool = True
     metadata: Mapping[str, Any] | None = None
@@ -75,10 +79,14 @@ class Settings:
             raise UsageError("To run the failed trials of a saved experiment again, pass resume=True, retry='failed'.")
         if self.stop_early not in (True, False, None, "best"):
             raise UsageError(f"stop_early is True, False or 'best', not {shorten(repr(self.stop_early), 80)}.")
-        for name in ("cache", "resume", "progress"):
+        for name in ("cache", "resume", "batch", "progress"):
             if (value := getattr(self, name)) not in (True, False, None):
                 hint = " To give a scorer that name, pass it in a dict." if callable(value) else ""
                 raise UsageError(f"{name} is True or False, not {shorten(repr(value), 80)}.{hint}")
+        if self.batch and (not self.cache or self.fresh_tasks):
+            raise UsageError("A batch's replies are collected into the cache, so batch=True needs the cache to be on.")
+        if self.batch and self.stop_early:
+            raise UsageError("A batch is submitted whole, so batch=True cannot go with stop_early.")
 
 
 class StopRule(Protocol):
@@ -138,6 +146,17 @@ class Plan:
             self.given_scorers, self.cases, self.earlier_scorers, self.resumed_scorers
         )
 
+    @property
+    def batchable(self) -> set[tuple[Role, str]]:
+        """The tasks and judges whose calls can go in a batch. Running them twice changes nothing."""
+        callers: set[tuple[Role, str]] = {("task", one.name) for one in self.variants if _can_batch(one.task)}
+        return callers | {("scorer", one.name) for one in self.scorers if _can_batch(one.scorer.unwrapped)}
+
+    @property
+    def unbatchable_judges(self) -> list[str]:
+        judges = [one for one in self.scorers if isinstance(one.scorer.unwrapped, judge)]
+        return [one.name for one in judges if not _can_batch(one.scorer.unwrapped)]
+
     def to_run(self, results: Results) -> Flags:
         """Which of the experiment's trials are to be run."""
         is_done = results.table.has_status("ok") if self.settings.retry else results.table.finished
@@ -152,6 +171,8 @@ class Plan:
         parts = [*(variant.task for variant in self.variants), *(one.scorer.unwrapped for one in self.scorers)]
         if self.settings.stop_early:
             _check_can_stop(len(self.variants), [scorer.info for scorer in self.scorers])
+        if self.settings.batch:
+            _check_can_batch(self.variants)
         for part in parts if self.settings.budget is not None else ():
             if isinstance(part, Task | Scorer) and isinstance(model := getattr(part, "model", None), str | Model):
                 require_price(Model.of(model))
@@ -162,6 +183,26 @@ class Plan:
             one.scorer.prepare()
             if isinstance(metric := one.scorer.unwrapped, Metric):
                 metric.estimator(Recorded.before_a_run(self.cases))
+
+
+def _can_batch(part: object) -> bool:
+    if isinstance(part, Prompt):
+        return part.code is None and has_batch_api(part.model)
+    return isinstance(part, judge) and has_batch_api(part.model)
+
+
+def _check_can_batch(variants: list[Variant]) -> None:
+    for variant in variants:
+        task = variant.task
+        if _can_batch(task) or not variant.is_timed:
+            continue
+        if not isinstance(task, Prompt):
+            reason = "it is not a Prompt, so its calls are not known before it runs"
+        elif task.code is not None:
+            reason = "it has tools, so each of its calls depends on the one before"
+        else:
+            reason = f"{task.model.name} is not reached through OpenAI's or Anthropic's own API"
+        raise UsageError(f"{variant.name!r} cannot go in a batch, because {reason}.")
 
 
 def _check_can_stop(variants: int, scorers: list[ScorerInfo]) -> None:

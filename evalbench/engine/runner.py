@@ -45,6 +45,7 @@ class Runner(ABC):
         self.state: State = "running"
         self.reason_to_stop: BaseException | None = None
         self.drops_calls = False
+        self.grace_seconds = GRACE_SECONDS
         self.context = context
         self._give_up_at = math.inf
         self._task = BackgroundTask(run_loop)
@@ -111,7 +112,7 @@ class Runner(ABC):
         """Safe to call from any thread."""
         if self.reason_to_stop is None and self.state == "running":
             self.reason_to_stop = reason
-            self._give_up_at = monotonic() + GRACE_SECONDS
+            self._give_up_at = monotonic() + self.grace_seconds
             self.context.is_stopped = True
 
     def raise_if_stopped(self) -> None:
@@ -159,6 +160,10 @@ class Runner(ABC):
         context = self.context
         retrying = next(iter(context.retrying.copy().values()), None) if self.state == "running" else None
         self.progress = replace(
-            self._progress(), state=self.state, retrying=retrying, estimated_calls=context.estimated_calls
+            self._progress(),
+            state=self.state,
+            retrying=retrying,
+            waiting_for=context.waiting_for,
+            estimated_calls=context.estimated_calls,
         )
         self.listener.update(self.progress)

@@ -29,7 +29,7 @@ from evalbench.engine.runner import Runner
 from evalbench.engine.scorers import BoundScorer
 from evalbench.engine.tally import Tally
 from evalbench.engine.trial_steps import TrialSteps, stops_run, unsavable
-from evalbench.errors import NotFound, Stopped, StoreError
+from evalbench.errors import Deferred, NotFound, Stopped, StoreError
 from evalbench.stats.anytime import launch_order
 from evalbench.stats.units import cluster_codes
 from evalbench.store.opening import own_connection
@@ -70,6 +70,7 @@ class TrialRunner(Runner):
         super().__init__(context, listener)
 
         self._to_run = plan.to_run(results)
+        self._deferred: list[Trial] = []  # Those that wait for a batch.
         self._to_score: list[int] = []
         for position in np.flatnonzero(results.table.finished & ~self._to_run).tolist():
             trial = results.trials[position]
@@ -93,6 +94,10 @@ class TrialRunner(Runner):
             if self.reason_to_stop is None:
                 raise
             return self.before
+
+    @property
+    def has_open_batches(self) -> bool:
+        return False
 
     def snapshot(self) -> Results:
         """The results so far. Any thread may ask."""
@@ -132,7 +137,7 @@ class TrialRunner(Runner):
         try:
             self._recorder.finish(
                 state=state,
-                notes=[*self.before.notes, *self._unseen_costs(), *_unexplained_changes(variants)],
+                notes=[*self.before.notes, *self._new_notes(), *_unexplained_changes(variants)],
                 variants=variants,
                 stops_early=False if has_given_up else self.before.stops_early,
             )
@@ -155,7 +160,7 @@ class TrialRunner(Runner):
             changed += [dicts.get(name, name) for name in info.fingerprint if name not in kept]
         return replace(info, fingerprint=kept, changed_in_a_job=list(dict.fromkeys(changed)))
 
-    def _unseen_costs(self) -> list[str]:
+    def _new_notes(self) -> list[str]:
         unseen = [
             name for name in self._tally.without_usage if name in self._variants and self._variants[name].is_timed
         ]
@@ -195,13 +200,15 @@ class TrialRunner(Runner):
         self._steps = TrialSteps(self.plan.cases, caller, self.context, self.plan.settings.timeout, self._cluster)
         if self._cluster is not None:
             self._cluster.open(self.context)
+        await self._pass(map(self._planned, self._in_launch_order(self._to_run)), self._saved_outputs())
+
+    async def _pass(self, to_run: Iterator[Trial], to_score: Iterator[Trial]) -> None:
         workers = range(min(self.plan.settings.concurrency, self._tally.total))
-        to_run = map(self._planned, self._in_launch_order(self._to_run))
-        to_score = self._saved_outputs()
+        budget = self.context.budget
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
-                if (budget := self.context.budget) is not None:
+                if budget is not None and self.context.batches is None:
                     trials = chain(to_score, to_run)
                     turn = asyncio.Lock()
                     for _ in workers:
@@ -222,7 +229,10 @@ class TrialRunner(Runner):
     async def _run_tasks(self, to_run: Iterator[Trial], outputs: asyncio.Queue[Trial | None]) -> None:
         """Judges have workers of their own, so that tasks go on meanwhile. A quick score is not worth handing over."""
         pass_on = self._score if all(scorer.only_computes for scorer in self.plan.scorers) else outputs.put
-        while not self.context.stopping and (planned := next(to_run, None)) is not None:
+        while not self.context.stopping:
+            planned = next(to_run, None)
+            if planned is None:
+                return
             trial, _ = await self._run_task(planned)
             if trial.status == "ok":
                 await pass_on(trial)
@@ -236,7 +246,8 @@ class TrialRunner(Runner):
         while True:
             async with AsyncExitStack() as reservation:
                 async with turn:  # So that trials start in their order.
-                    if self.context.stopping or (trial := next(trials, None)) is None:
+                    trial = None if self.context.stopping else next(trials, None)
+                    if trial is None:
                         return
                     kind = "" if trial.finished else trial.variant
                     with suppress(Stopped):
@@ -258,6 +269,9 @@ class TrialRunner(Runner):
     async def _run_task(self, planned: Trial) -> tuple[Trial, float]:
         trial, error, paid = await self._steps.run_task(self._variants[planned.variant], planned)
         if self._stop_if_edited():
+            return planned, paid
+        if isinstance(error, Deferred):
+            self._deferred.append(planned)
             return planned, paid
         try:
             await self._recorder.add_trial(trial)
@@ -282,12 +296,18 @@ class TrialRunner(Runner):
         sent: list[str] = []
         paid = 0.0
         new: dict[str, ScorerResult] = {}
+        deferred: set[str] = set()
         for scorer in self._scorers_for(trial):
+            if deferred and not deferred.isdisjoint(scorer.info.scorers):
+                deferred.add(scorer.name)
+                continue
             given = trial._replace(scored={**trial.scored, **new}) if scorer.info.scorers else trial
             result, error, cost = await self._steps.score(scorer, given, sent)
             paid += cost
             if self._stop_if_edited():
                 break
+            if isinstance(error, Deferred):
+                deferred.add(scorer.name)
             if result is None:
                 self._stop_if_fatal(error)
                 continue
@@ -299,7 +319,10 @@ class TrialRunner(Runner):
                 new[scorer.name] = earlier if result.scores == earlier.scores else result
         trial = trial._replace(scored={**trial.scored, **new})
         self._recorder.add_results(trial, new)
-        self._count(trial)
+        if deferred:
+            self._deferred.append(trial)
+        else:
+            self._count(trial)
         return trial, paid
 
     def _scorers_for(self, trial: Trial) -> list[BoundScorer]:

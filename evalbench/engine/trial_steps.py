@@ -98,7 +98,7 @@ def ended_trial(
         status="ok" if has_run else "not_run",
         started=started,
         ended=ended,
-        latency=trace.clock.elapsed() if has_run else None,
+        latency=trace.clock.elapsed() if has_run and trace.is_timed else None,
         user_usage=trace.user_usage,
         logged_scores=dict(trace.scores) or None,
         earlier_errors=planned.earlier_errors,

@@ -14,10 +14,11 @@ from evalbench._util.tracebacks import describe
 from evalbench.core.results import Results, State
 from evalbench.display.display import Display
 from evalbench.display.progress import progress_listener, status_line
+from evalbench.engine.batches.runner import BatchRunner
 from evalbench.engine.plan import Plan
 from evalbench.engine.runner import require_sync_context, run_loop
 from evalbench.engine.trial_runner import TrialRunner
-from evalbench.errors import StopRequested
+from evalbench.errors import Exiting, StopRequested
 from evalbench.experiment.experiment import Experiment
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ class Job:
 
     def __init__(self, plan: Plan, on_finish: Callable[[Experiment], None] | None) -> None:
         self._settings = plan.settings
-        self._runner = TrialRunner(plan, progress_listener(plan.settings.progress, in_background=plan.settings.is_job))
+        kind = BatchRunner if plan.settings.batch or plan.settings.resume else TrialRunner
+        self._runner = kind(plan, progress_listener(plan.settings.progress, in_background=plan.settings.is_job))
         self._final = Experiment(self._runner.before, self._runner.store)
         self._on_finish = on_finish
         self._view: JobView | None = None
@@ -80,10 +82,15 @@ class Job:
         return self._final
 
     def stop(self) -> None:
-        """Stop it, with everything saved. Trials in progress get two seconds to finish. `resume=True` runs the rest."""
+        """Stop it, with everything saved. Trials in progress get two seconds to finish. `resume=True` runs the rest.
+
+        Its batches are cancelled, and it waits up to a minute for the replies that they had finished.
+        """
         self._runner.stop(StopRequested())
         if not run_loop.is_current:
             self._runner.wait()
+            if self._runner.has_open_batches:
+                self._runner.listener.notice(self._runner.advice())
 
     async def _run_here(self) -> Experiment:
         """On the caller's event loop."""
@@ -149,5 +156,6 @@ class Job:
 @atexit.register
 def _stop_unfinished_jobs() -> None:
     for job in [job for job in _in_background.copy() if job.state == "running"]:
-        job.stop()
+        job._runner.stop(Exiting())
+        job._runner.wait()
         job._runner.listener.notice(f"Python is exiting before job.wait(). {job._runner.advice()}")

@@ -56,6 +56,7 @@ def run(
     cluster_by: str | None = None,
     budget: float | None = None,
     stop_early: bool | Literal["best"] = False,
+    batch: bool = False,
     executor: Any = None,
     progress: bool = True,
     metadata: Mapping[str, Any] | None = None,
@@ -99,6 +100,8 @@ def run(
         stop_early: Take the cases in a random order, and stop each variant once its comparison with the first
             is settled on the primary score. `resume=True` runs the rest. `"best"` races the variants: it drops each
             one once another clearly beats it.
+        batch: Send the calls of prompts, and then those of judges, through OpenAI's or Anthropic's batch API. It costs
+            half, and each step can take up to a day. After an interrupt or a restart, `resume=True` collects them.
         executor: A `dask.distributed.Client`, to run your own tasks and scorers on its workers.
         progress: Show progress while running.
         metadata: Your own notes, such as `{"ticket": "ML-42"}`. They are saved with the git commit, shown in
@@ -118,6 +121,7 @@ def run(
         cluster_by=cluster_by,
         budget=budget,
         stop_early=stop_early,
+        batch=batch,
         executor=executor,
         progress=progress,
         metadata=metadata,

@@ -35,11 +35,11 @@ class Backend(ABC):
 
 
 class Answer(NamedTuple):
-    """`reply` is as it came over the wire, and `seconds` is how long the attempt that answered took."""
+    """`reply` is as it came over the wire, and `seconds` is how long the attempt that answered took, if known."""
 
     reply: Body
     completion: Completion
-    seconds: float
+    seconds: float | None
     cost: float | None
 
 

@@ -15,7 +15,7 @@ from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
 from evalbench.core.messages import Completion, Message
 from evalbench.core.spans import Span
-from evalbench.errors import Stopped, Unavailable, stopped_here
+from evalbench.errors import Deferred, Stopped, Unavailable, stopped_here
 from evalbench.models.backend import Answer, Call
 from evalbench.models.confidence import confidence_of
 from evalbench.models.late_replies import LateReplies
@@ -41,6 +41,8 @@ def fetch(call: Call) -> Answer:
     try:
         with _recorded(call, trace) as answer:
             return answer.result()
+    except Deferred:
+        raise
     except Stopped:
         raise stopped_here() from None
 
@@ -113,13 +115,14 @@ def _recorded(call: Call, trace: Trace) -> Iterator[Future[Answer]]:
             answer = source
             replayed = Future[Answer]()
             replayed.set_result(answer)
-            with trace.clock.waiting_for(PendingCall(lambda: answer.seconds)):
+            with trace.clock.waiting_for(PendingCall(lambda: answer.seconds or 0.0)):
                 yield replayed
     except BaseException as error:
         span.end = time.time()
         span.error = describe(error)
         raise
     _complete(span, answer, is_paid=is_paid)
+    trace.is_timed &= answer.seconds is not None
     if answer.completion.tokens:
         _add_logprobs(span, answer.completion, call)
     if call.is_wrapped:
@@ -134,8 +137,11 @@ def _complete(span: Span, answer: Answer, *, is_paid: bool) -> None:
     span.output = completion.message
     span.finish_reason = "refusal" if completion.refusal else completion.finish_reason
     span.usage = replace(completion.usage, cost=answer.cost, cached_calls=int(not is_paid))
-    span.wait = max(span.end - (span.start or 0) - answer.seconds, 0.0)
-    span.duration = None if is_paid else answer.seconds
+    if answer.seconds is None:
+        span.end = span.start
+    else:
+        span.wait = max(span.end - (span.start or 0) - answer.seconds, 0.0)
+        span.duration = None if is_paid else answer.seconds
 
 
 def _add_logprobs(span: Span, completion: Completion, call: Call) -> None:
@@ -159,9 +165,14 @@ def _find_or_send(call: Call, trace: Trace) -> tuple[Answer | SharedRequest, boo
         return SharedRequest(call, trace), True
     key = cache_key(call, trace.origin, cache)
     with _lock:
-        if (request := _under_way.get((cache.location, key))) is not None and request.join(trace):
+        request = _under_way.get((cache.location, key))
+        if request is not None and request.join(trace):
             return request, False
-        if (answer := replay(call, cache.get(key))) is None:
+        answer = replay(call, cache.get(key))
+        batched = trace.run.batches and trace.run.batches.answer(call, trace, key, answer)
+        if batched:
+            return batched
+        if answer is None:
             _under_way[cache.location, key] = sent = SharedRequest(call, trace, cache, key)
             sent.answer.add_done_callback(partial(_forget, (cache.location, key)))
             return sent, True

@@ -13,7 +13,7 @@ from evalbench.models.protocols.base import Body, get
 from evalbench.models.providers import CUSTOM, LOCAL
 
 USUAL_REPLY_TOKENS = 200
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_IMAGE = 1000
 _INLINE_MEDIA = re.compile(r"[A-Za-z0-9+/]{4000,}")
 # Nobody else can host these, so an unknown address that serves one is a proxy and the list price applies.
@@ -67,9 +67,13 @@ def priced_by_name(name: str, usage: Usage, reply: object = None) -> Usage:
 def estimate_usage(model: Model, body: Body, usual_reply: float = USUAL_REPLY_TOKENS) -> Usage:
     """Roughly what a request will take, before any reply tells."""
     text, images = _INLINE_MEDIA.subn("", json.dumps(body, ensure_ascii=False))
-    limit = get(body, "max_tokens", "max_completion_tokens", "max_output_tokens") or math.inf
-    usage = Usage(len(text) // _CHARACTERS_PER_TOKEN + images * _TOKENS_PER_IMAGE, round(min(usual_reply, limit)))
+    limit = reply_limit(body)
+    usage = Usage(len(text) // CHARACTERS_PER_TOKEN + images * _TOKENS_PER_IMAGE, round(min(usual_reply, limit)))
     return replace(usage, cost=cost_of(model, usage))
+
+
+def reply_limit(body: Body) -> float:
+    return float(get(body, "max_tokens", "max_completion_tokens", "max_output_tokens") or math.inf)
 
 
 def require_price(model: Model) -> None:

@@ -109,13 +109,7 @@ class SharedRequest:
     def _save(self, answer: Answer, key: str | None) -> None:
         call = self.call
         if key is not None and self._cache is not None:
-            # A price that the user gave is applied anew on each replay, since they may correct it.
-            entry = {
-                "reply": answer.reply,
-                "seconds": answer.seconds,
-                "cost": None if call.model.price else answer.cost,
-            }
-            self._cache.put(key, entry, self._payer.origin.case)
+            self._cache.put(key, cache_entry(call, answer), self._payer.origin.case)
         if call.is_billed:
             self._payer.pay(call.model.name, replace(answer.completion.usage, cost=answer.cost))
 
@@ -188,7 +182,7 @@ class SharedRequest:
         try:
             reply = await self.call.backend.post(self.call)
             self._seconds = self.answering_time()
-            completion = _read(self.call, reply)
+            completion = read_reply(self.call, reply)
             self._has_reply = True
             return reply, completion
         except ModelError as error:
@@ -214,7 +208,12 @@ def _backoff(failures: int) -> float:
     return min(FIRST_BACKOFF * 2.0**failures, _LONGEST_BACKOFF) * random.SystemRandom().uniform(0.75, 1)
 
 
-def _read(call: Call, reply: Body) -> Completion:
+def cache_entry(call: Call, answer: Answer) -> Body:
+    """A price that the user gave is applied anew on each replay, since they may correct it."""
+    return {"reply": answer.reply, "seconds": answer.seconds, "cost": None if call.model.price else answer.cost}
+
+
+def read_reply(call: Call, reply: Body) -> Completion:
     try:
         return call.read(reply)
     except (AttributeError, LookupError, TypeError):  # It does not have the protocol's shape.

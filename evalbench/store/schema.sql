@@ -113,7 +113,7 @@ CREATE TABLE payments (
     PRIMARY KEY (experiment, run, role, name, model)
 ) WITHOUT ROWID;
 
--- A job that a provider's batch API has accepted, and whose replies are not all in `replies` yet.
+-- A batch that is sent to a provider, from before its submission until its replies are in `replies`.
 CREATE TABLE batches (
     id    TEXT PRIMARY KEY,
     state TEXT NOT NULL

@@ -23,6 +23,11 @@ class ReplyCache(Protocol):
     def put(self, key: str, entry: Any, case: str | None = None) -> None: ...
 
 
+class BatchQueue(Protocol):
+    def answer(self, call: Any, trace: Any, key: str, cached: Any) -> tuple[Any, bool] | None:
+        """Raises `Deferred` for a call that is to wait for a batch."""
+
+
 @dataclass(eq=False)
 class RunContext:
     """With `fresh_tasks`, as in a regression gate, only scorers use the cache.
@@ -39,12 +44,15 @@ class RunContext:
     """The replies cached and the payments made inside it share one commit."""
     on_stop: Callable[[BaseException], None] | None = None
     budget: Budget | None = None
+    batches: BatchQueue | None = None
     is_stopped: bool = False
     is_awaited: bool = True
     """False for a job while the user's code goes on beside it."""
     shared: dict[Any, Any] = field(default_factory=dict)
     retrying: dict[object, str] = field(default_factory=dict)
     """For each request that is being tried again, the reason."""
+    waiting_for: str | None = None
+    """What is happening to its batches."""
     estimated_calls: int = 0
     """How many of the payments are estimates, for calls that were cut off."""
 

@@ -39,6 +39,7 @@ class Trace:
         "_ids",
         "clock",
         "foreign",
+        "is_timed",
         "origin",
         "output",
         "paid",
@@ -66,6 +67,8 @@ class Trace:
         self.state: Literal["running", "ended", "abandoned"] = "running"
         # Whether the run was stopping, and refused it a model call.
         self.was_denied = False
+        # A reply from a batch has no time of its own.
+        self.is_timed = True
         # What another tracing library needs to remember for as long as the trace lives.
         self.foreign: Any = None
         self._ids = itertools.count(1)

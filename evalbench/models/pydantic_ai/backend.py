@@ -10,7 +10,7 @@ from evalbench._util.background import in_thread
 from evalbench._util.tracebacks import describe
 from evalbench.errors import CutOff, ModelError, SetupError, Unavailable, Unreachable
 from evalbench.models.backend import Backend, Call
-from evalbench.models.faults import classify
+from evalbench.models.faults import classify, provider_fault
 from evalbench.models.hosted import MOST_CONNECTIONS, Hosted
 from evalbench.models.model import Model
 from evalbench.models.protocols.base import Body
@@ -127,6 +127,7 @@ def _require_extras(model: Model, api: Api) -> None:
 
 
 def _fault(source: str, error: Exception) -> ModelError:
+    import httpx2
     from pydantic_ai import exceptions as sdk
 
     message = f"{source}: {error}"
@@ -144,4 +145,6 @@ def _fault(source: str, error: Exception) -> ModelError:
         return (CutOff if error.in_stream else Unavailable)(message)
     if isinstance(error, sdk.UnexpectedModelBehavior):
         return Unavailable(message)
-    return SetupError(f"{source}: {describe(error)}")
+    if isinstance(error, httpx2.TransportError):
+        return CutOff(f"Cannot reach {source}: {error!r}")
+    return provider_fault(error) or SetupError(f"{source}: {describe(error)}")

@@ -1,0 +1,1 @@
+"""Runs whose model calls go through the providers' batch APIs."""
