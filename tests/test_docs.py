@@ -19,8 +19,10 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
+from tests.support.batches import Batches
 from tests.support.examples import with_outputs
 from tests.support.langsmith import now
+from tests.support.server import completion
 from tests.support.suites import write
 
 ROOT = Path(__file__).parents[1]
@@ -42,9 +44,18 @@ def instance_of(schema):
 
 @pytest.fixture
 def services(server, smith, monkeypatch):
+    batches = Batches(server)
+    batches.answer = lambda prompt: "Verdict: yes" if prompt.startswith("<output") else "Paris, Lima or Tokyo"
+
     def respond(request):
+        if not request.path.endswith("/completions"):
+            return batches.respond(request)
         shape = request.body.get("response_format")
-        return json.dumps(instance_of(shape["json_schema"]["schema"])) if shape else "Paris, Lima or Tokyo"
+        text = json.dumps(instance_of(shape["json_schema"]["schema"])) if shape else "Paris, Lima or Tokyo"
+        answer = completion(text)
+        if request.body.get("logprobs"):
+            answer["choices"][0]["logprobs"] = {"content": [{"token": text, "logprob": -1}]}
+        return answer
 
     server.respond = respond
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)

@@ -1,5 +1,6 @@
 """All three protocols against a real server."""
 
+import math
 import re
 from typing import Literal
 
@@ -78,6 +79,16 @@ def test_a_tool_is_called_and_its_result_sent_back(model):
     assert tools["output"].iloc[0] == "The capital of France is Xanadu."
     assert models["error"].isna().all()
     assert models["input_tokens"].iloc[1] > models["input_tokens"].iloc[0] + 10
+
+
+def test_a_real_models_confidence_and_its_probabilities_as_a_judge(address):
+    model = eb.Model("small", base_url=f"{address}/v1", api_key="llama-key")
+    prompt = eb.Prompt(QUESTION, model=model, logprobs=True, max_tokens=8, temperature=0)
+    exp = eb.run(CASES[:1], prompt, eb.scorers.judge("Is it about France?", model=model, logprobs=True, max_tokens=300))
+    tokens, logprobs = zip(*exp.spans["logprobs"][0], strict=True)
+    written = math.exp(sum(logprob for token, logprob in zip(tokens, logprobs, strict=True) if token))
+    assert ("".join(tokens), exp.df["output.confidence"][0]) == (exp.df["output"][0], pytest.approx(written))
+    assert 0 < exp.df["judge"][0] < 1, exp.df["judge.error"][0]
 
 
 def test_a_prompt_that_is_too_long_fails_only_its_case(model):
