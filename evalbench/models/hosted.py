@@ -81,10 +81,9 @@ class Hosted(Backend):
         return "/".join(filter(None, [self._url.rstrip("/"), path])) + (f"?{self._query}" if self._query else "")
 
     async def get_ready(self) -> None:
-        bearer = f"Bearer {await self._model.current_key() or 'none'}"
-        self._headers = sendable(own_headers(self._model, self._url, {"Authorization": bearer}))
-        key = self._model.api_key or self._model.key()
-        settings = (self._url, key, *connection_settings())  # Each key has its own cookies.
+        key = await self._model.current_key()
+        self._headers = sendable(own_headers(self._model, self._url, {"Authorization": f"Bearer {key or 'none'}"}))
+        settings = (self._url, self._model.api_key or key, connection_settings())  # Each key has its own cookies.
         if settings not in _sessions:
             await in_thread(lambda: [*map(import_module, ("aiohttp", "httpx2"))])
             if settings not in _sessions:
