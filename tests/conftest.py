@@ -17,10 +17,6 @@ pytest_plugins = ["pytester"]
 # A shell's background job starts with SIGINT ignored, and the tests that interrupt would then wait for ever.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-if "PYTEST_XDIST_WORKER" in os.environ:
-    # The threads of mistralrs wait for each other, so it crawls when it shares its cores with another worker.
-    os.environ.update(RAYON_NUM_THREADS="1", CANDLE_NUM_THREADS="1")
-
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -67,6 +63,15 @@ def server():
     server = Server()
     yield server
     server.close()
+
+
+@pytest.fixture
+def own_assets(tmp_path, monkeypatch):
+    """Keeps the models that a test converts out of the developer's cache."""
+    folder = tmp_path / "assets"
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(folder))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,33 +16,60 @@ class ModelFiles(NamedTuple):
     revision: str
 
 
-def find_model(name: str, patterns: Sequence[str], weights: str) -> ModelFiles:
-    """Fetches the files that match `patterns` unless they are on disk. One of them must match `weights`."""
+def find_model(name: str, patterns: Sequence[str], *required: str) -> ModelFiles:
+    """Fetches the files that match `patterns`, unless there is a file on disk for each pattern in `required`."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
-        files = ModelFiles(folder.resolve(), hashlib.sha256(repr(stamps).encode()).hexdigest())
+        files = ModelFiles(folder.resolve(), revision_of(file for pattern in patterns for file in folder.glob(pattern)))
     else:
-        folder = _snapshot(name, list(patterns), weights)
+        folder = downloaded(name, patterns, *required) or _download(name, patterns)
         files = ModelFiles(folder, folder.name)
-    if not any(folder.glob(weights)):
-        raise SetupError(f"The model {name!r} has no {weights} file.")
+    for pattern in required:
+        if not any(folder.glob(pattern)):
+            raise SetupError(f"The model {name!r} has no {pattern} file.")
     return files
 
 
-def _snapshot(name: str, patterns: list[str], weights: str) -> Path:
+def revision_of(files: Iterable[Path]) -> str:
+    """Changes whenever one of the files is written."""
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files)]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()
+
+
+def downloaded(name: str, patterns: Sequence[str], *required: str) -> Path | None:
+    """The repository's folder in the Hugging Face cache, if it has the required files."""
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):
-        folder = Path(str(snapshot_download(name, allow_patterns=patterns, local_files_only=True)))
-        if any(folder.glob(weights)):
+        folder = Path(str(snapshot_download(name, allow_patterns=list(patterns), local_files_only=True)))
+        if all(any(folder.glob(pattern)) for pattern in required):
             return folder
+    return None
+
+
+def list_repository(name: str) -> list[str]:
+    from huggingface_hub import list_repo_files
+
+    with _explaining_failure(name):
+        return list_repo_files(name)
+
+
+def _download(name: str, patterns: Sequence[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    with _explaining_failure(name), _progress_bars(name) as bars:
+        return Path(str(snapshot_download(name, allow_patterns=list(patterns), tqdm_class=bars)))
+
+
+@contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
     try:
-        with _progress_bars(name) as bars:
-            return Path(str(snapshot_download(name, allow_patterns=patterns, tqdm_class=bars)))
+        yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        raise SetupError(f"{name!r} is not a folder, and downloading it from Hugging Face failed: {cause}") from error
+        raise SetupError(
+            f"{name!r} is not a path on this machine, and downloading it from Hugging Face failed: {cause}"
+        ) from error
 
 
 @contextmanager
