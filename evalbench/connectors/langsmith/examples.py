@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID, uuid5
 
+from langsmith.schemas import ExampleCreate
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
 from evalbench.connectors.langsmith import payloads
@@ -15,6 +16,8 @@ from evalbench.errors import ServiceError
 
 _BATCH = 100
 _MOST_DELETIONS = 10
+# The SDK on Colab has the older name, and drops a field that it does not know.
+_OUTPUTS = "reference_outputs" if "reference_outputs" in ExampleCreate.model_fields else "outputs"
 
 
 def source_dataset(service: LangSmith, example_ids: list[str]) -> Any:
@@ -71,7 +74,7 @@ def ensure_examples(service: LangSmith, dataset_id: UUID, cases: Cases) -> list[
 
 
 def _for_upload(example: payloads.Payload, id: str) -> payloads.Payload:
-    return {"id": id, "inputs": example["inputs"], "reference_outputs": example.get("outputs")}
+    return {"id": id, "inputs": example["inputs"], _OUTPUTS: example.get("outputs")}
 
 
 def _listed(service: LangSmith, dataset_id: UUID, ids: list[str] | None) -> set[str]:
