@@ -240,7 +240,7 @@ def test_the_server_is_on_loopback_and_needs_its_key():
             urllib.request.urlopen(f"{server.address}/{path}", body)
 
 
-def test_a_crash_fails_only_the_calls_under_way(own_model):
+def test_a_crash_is_an_outage_for_only_the_calls_under_way(own_model):
     server = server_of(own_model)
 
     def crash():
@@ -248,8 +248,12 @@ def test_a_crash_fails_only_the_calls_under_way(own_model):
         server.process.kill()
 
     threading.Thread(target=crash).start()
-    with pytest.raises(ModelError, match="llama.cpp stopped during the call"):
-        eb.chat("Count.", model=own_model, response_format={"type": "json_schema", "json_schema": ENDLESS})
+    with pytest.raises(eb.errors.Unavailable, match="llama.cpp stopped during the call"):
+        eb.chat(
+            "Count.",
+            model=eb.Model(own_model, retries=0),
+            response_format={"type": "json_schema", "json_schema": ENDLESS},
+        )
     server.process.wait()
     assert eb.chat("What is the capital of France?", model=own_model, max_tokens=2) == "The capital"
 

@@ -15,7 +15,7 @@ from typing import IO
 import aiohttp
 import psutil
 
-from evalbench.errors import ModelError
+from evalbench.errors import ModelError, Unavailable
 from evalbench.models.local.openings import Openings
 from evalbench.models.protocols.base import Body
 
@@ -70,7 +70,7 @@ class Server:
                 return dict(await response.json())
         except aiohttp.ClientError as error:
             cause = self.first_error(log_start) or "It may have run out of memory."
-            raise ModelError(f"llama.cpp stopped during the call. {cause}") from error
+            raise Unavailable(f"llama.cpp stopped during the call. {cause}") from error
 
     def log_size(self) -> int:
         return self._log.seek(0, os.SEEK_END)
