@@ -27,6 +27,8 @@ _PROVIDER_VARIABLES = (
     "AZURE_",
     "ANTHROPIC_",
     "GEMINI_",
+    "GOOGLE_",
+    "AWS_",
     "XAI_",
     "DEEPSEEK_",
     "OPENROUTER_",
@@ -53,6 +55,9 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("EVALBENCH_HOME", str(tmp_path / "store"))
     for name in [name for name in os.environ if name.startswith(_PROVIDER_VARIABLES)]:
         monkeypatch.delenv(name)
+    # The clouds' SDKs would otherwise ask a metadata server for credentials.
+    for name, value in {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "AWS_REGION": "us-east-1"}.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
     monkeypatch.setattr(requests, "FIRST_BACKOFF", 0.002)
     requests._limiter.cache_clear()  # A later test's server may get the same port.

@@ -29,8 +29,8 @@ class Model:
     Args:
         name: `provider/model`, where the provider is one of openai, azure, anthropic, gemini, vertex, bedrock, xai,
             deepseek, groq, mistral, together, fireworks, huggingface, openrouter, ollama, vllm, custom and, for judges,
-            typesafe. `"local"` is SmolLM2-360M-Instruct, run in this process with no key; `"local/<hub id or path>"`
-            is another model run that way. With a `base_url` the provider may be left out.
+            typesafe. `"local"` is SmolLM2-360M-Instruct, run on this machine with no key. `"local/<hub id or path>"` is
+            a GGUF model, or a Llama model in safetensors. With a `base_url` the provider may be left out.
         base_url: Any server that speaks one of the protocols, up to and including any `/v1`.
         api: The protocol: `"chat"` (Chat Completions), `"responses"`, `"messages"` (Anthropic's), `"gemini"` or
             `"converse"` (Bedrock's). By default a provider gets its own, OpenAI gets Responses where a request needs
@@ -44,7 +44,8 @@ class Model:
             written to the provider's cache.
         requests_per_minute: Spaces calls evenly. Without it, the rate adapts to the server's 429s.
         slots: How many calls the server answers at once, for one that makes the others wait. No more are sent at a
-            time, so that the wait is not measured as latency. For `ollama/...` the default is 1.
+            time, so that the wait is not measured as latency. For `ollama/...` the default is 1, and for local
+            models 8.
         retries: How often to try again when the provider is down or throttles.
     """
 

@@ -46,7 +46,7 @@ def read_stream(source: str, text: str) -> Body:
 
 
 def read_aws_stream(source: str, content: bytes) -> Body:
-    from botocore.eventstream import EventStreamBuffer, ParserError  # type: ignore[import-untyped]
+    from botocore.eventstream import EventStreamBuffer, ParserError
 
     frames = EventStreamBuffer()
     frames.add_data(content)

@@ -74,16 +74,16 @@ def _google(endpoint: Endpoint) -> SdkModel:
         vertexai=True,
         project=os.environ.get("GOOGLE_CLOUD_PROJECT"),
         location=_vertex_location(),
-        credentials=Credentials(endpoint.key) if endpoint.key else None,  # type: ignore[no-untyped-call]
+        credentials=Credentials(endpoint.key) if endpoint.key else None,
         http_options=options,
     )
     return GoogleModel(endpoint.model, provider=GoogleCloudProvider(client=client))
 
 
 def _bedrock(endpoint: Endpoint) -> SdkModel:
-    import boto3  # type: ignore[import-untyped]
-    from botocore import UNSIGNED  # type: ignore[import-untyped]
-    from botocore.config import Config  # type: ignore[import-untyped]
+    import boto3
+    from botocore import UNSIGNED
+    from botocore.config import Config
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
