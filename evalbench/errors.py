@@ -83,6 +83,10 @@ class SetupError(ModelError):
     """Every call to this model would fail: a bad key, no credit, an unknown name. It stops the run."""
 
 
+class NotAtProvider(SetupError):
+    """The provider does not know the model, the address or the batch that it was asked for."""
+
+
 class Unavailable(ModelError):
     """A provider is down or throttling. The trial is left as a gap, and `resume=True` runs it again."""
 

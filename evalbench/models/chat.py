@@ -137,7 +137,7 @@ class Chat:
 
     def _backend(self) -> Backend:
         if self._uses_sdk:
-            return PydanticAI(self._endpoint, self._api, self.parameters.get("extra_query"))
+            return PydanticAI(self._endpoint, self._api, self.parameters.get("extra_query"), self._options)
         if self.model.provider is not LOCAL:
             return Hosted(self._endpoint, self.parameters.get("extra_query"))
         from evalbench.models.local.backend import local_backend

@@ -12,7 +12,17 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from evalbench._util.values import shorten
-from evalbench.errors import CutOff, ModelError, Rejected, ServerError, SetupError, Throttled, Unavailable, Unreachable
+from evalbench.errors import (
+    CutOff,
+    ModelError,
+    NotAtProvider,
+    Rejected,
+    ServerError,
+    SetupError,
+    Throttled,
+    Unavailable,
+    Unreachable,
+)
 
 MODEL_PATHS = ("/completions", "/responses", "/embeddings", "/v1/messages")
 
@@ -64,12 +74,14 @@ def classify(source: str, status: int, body: Any, headers: Mapping[str, str]) ->
     if status in (401, 407) or codes & _BAD_KEY:
         return SetupError(f"{message} (Check the API key, and that it may use this model.)")
     if status < 400 or status in (404, 405, 501) or codes & _BAD_SETTING:
-        return SetupError(f"{message} (Check the model's name, address and settings.)")
+        return (NotAtProvider if status == 404 else SetupError)(
+            f"{message} (Check the model's name, address and settings.)"
+        )
     if status == 413 or codes & _BAD_INPUT or "flagged_input" in _object(error.get("metadata")):
         return ModelError(message)
     if status == 429:
         return Throttled(message, _retry_after(headers, parts))
-    if status >= 500 or status in (408, 409):
+    if status >= 500 or status in (408, 409, 424, 499):
         return (ServerError if status == 500 else Unavailable)(message, _retry_after(headers, parts))
     return Rejected(message)
 

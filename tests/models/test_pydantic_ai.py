@@ -12,7 +12,18 @@ from aiohttp import web
 import evalbench as eb
 from evalbench.errors import SetupError
 from tests.support.cases import questions
-from tests.support.protocols import claude_reply, gemini_reply, model_for, reply
+from tests.support.protocols import (
+    aws_stream,
+    claude_events,
+    claude_message,
+    claude_reply,
+    converse_events,
+    converse_reply,
+    event_stream,
+    gemini_reply,
+    model_for,
+    reply,
+)
 from tests.support.server import refusal
 
 SDK_APIS = ["messages", "gemini", "converse"]
@@ -150,6 +161,7 @@ def test_an_effort_is_sent_as_the_model_takes_it(server, name, effort, thinking)
     [
         ("messages", {"seed": 1}, "does not take 'seed'"),
         ("messages", {"temperature": 0.2, "reasoning_effort": "low"}, "does not take 'temperature'"),
+        ("gemini", {"reasoning_effort": "lots"}, "is one of 'none'"),
         ("gemini", {"user": "me"}, "takes no parameter 'user'"),
         ("messages", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "cannot be sent"),
     ],
@@ -197,6 +209,30 @@ def test_no_tool_runs_after_the_schema_could_not_be_enforced(server):
     call = {"type": "tool_use", "id": "1", "name": "look", "input": {"at": "x"}}
     server.respond = lambda request: claude_reply(request, [call], stop_reason="schema_enforcement_failed")
     assert (ask(claude(server), tools=[look]).df["status"][0], ran) == ("failed", [])
+
+
+def test_a_temperature_reaches_the_claude_models_that_have_one(server):
+    ask(claude(server, "claude-haiku-4-5"), temperature=0)
+    assert (server.seen[0].body["temperature"], server.seen[0].headers["anthropic-version"]) == (0, "2023-06-01")
+    with pytest.raises(SetupError, match="does not take 'temperature'"), pytest.warns(UserWarning, match="Sampling"):
+        ask(claude(server), temperature=0)
+
+
+@pytest.mark.parametrize("api", ["messages", "converse"])
+@pytest.mark.parametrize("ends_in_error", [False, True])
+def test_a_stream_that_breaks_off_is_an_outage_that_counts_as_spent(server, api, ends_in_error):
+    def respond(request):
+        if api == "converse":
+            events = list(converse_events(converse_reply("The answer is", [], None, False)))[:2]
+            return aws_stream(events, "modelStreamErrorException" if ends_in_error else None)
+        events = list(claude_events(claude_message("claude-sonnet-4-6", [text("The answer is")])))[:3]
+        if ends_in_error:
+            events.append({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})
+        return event_stream(events)
+
+    server.respond = respond
+    exp = ask(model_for(server, api, retries=1))
+    assert (exp.df["status"][0], len(server.seen), exp.usage()["spent"].sum() > 0) == ("unavailable", 2, True)
 
 
 def test_a_refusal_gives_its_reason(server):

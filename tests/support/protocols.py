@@ -70,7 +70,11 @@ def claude_reply(request, content, **fields):
         return aws_stream(("chunk", {"bytes": chunk}) for chunk in chunks)
     if not request.body.get("stream"):
         return message
-    text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in claude_events(message))
+    return event_stream(claude_events(message))
+
+
+def event_stream(events):
+    text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
     return web.Response(text=text, content_type="text/event-stream")
 
 
@@ -137,11 +141,13 @@ def converse_events(whole):
     yield "metadata", {"usage": whole["usage"], "metrics": whole["metrics"]}
 
 
-def aws_stream(events):
+def aws_stream(events, exception=None):
     """Amazon's binary framing: lengths, headers and a payload, with checksums."""
     frames = b""
-    for kind, data in events:
-        fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    messages = [({":event-type": kind, ":message-type": "event"}, data) for kind, data in events]
+    if exception:
+        messages.append(({":exception-type": exception, ":message-type": "exception"}, {"message": "Try again."}))
+    for fields, data in messages:
         headers = b"".join(
             bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
             for name, value in fields.items()

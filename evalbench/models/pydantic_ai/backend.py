@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib.util import find_spec
+from json import JSONDecodeError
 from typing import TYPE_CHECKING, Any
 
 from evalbench._util.background import in_thread
@@ -13,7 +15,7 @@ from evalbench.models.backend import Backend, Call
 from evalbench.models.faults import classify, provider_fault
 from evalbench.models.hosted import MOST_CONNECTIONS, Hosted
 from evalbench.models.model import Model
-from evalbench.models.protocols.base import Body
+from evalbench.models.protocols.base import Body, get
 from evalbench.models.providers import CUSTOM, VERTEX, Api
 from evalbench.models.pydantic_ai.endpoint import Endpoint
 
@@ -26,6 +28,9 @@ _EXTRAS = {"messages": "anthropic", "gemini": "google", "converse": "bedrock"}
 _SDKS = {"anthropic": "anthropic", "google": "google.genai", "bedrock": "boto3"}
 
 _MOST_KEPT = 64
+# Anthropic's later versions take none of these, even for the models that have them.
+_SAMPLING = {"temperature", "top_p", "top_k"}
+_VERSION_WITH_SAMPLING = "2023-06-01"
 
 _connected: dict[Endpoint, "SdkModel"] = {}
 _lock = threading.Lock()
@@ -36,11 +41,13 @@ class PydanticAI(Backend):
 
     sdk: "SdkModel"
 
-    def __init__(self, model: Model, api: Api, query: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, model: Model, api: Api, query: Mapping[str, Any] | None, options: Body) -> None:
         self._model = model
         self._api = api
         self._query = query or {}
         self.identity = Hosted(model, query).identity
+        if api == "messages" and model.provider is not VERTEX and options.keys() & _SAMPLING:
+            self._model = replace(model, headers={"anthropic-version": _VERSION_WITH_SAMPLING, **model.headers})
 
     def check(self, options: Body) -> None:
         key = "unused" if callable(self._model.api_key) else self._model.key()
@@ -67,6 +74,9 @@ class PydanticAI(Backend):
                 model_request_parameters=request.model_request_parameters,
                 instrument=False,
             )
+        if response.state != "suspended" and not get(response.provider_details, "finish_reason", "block_reason"):
+            fault = CutOff if response.parts or response.usage.input_tokens else Unavailable
+            raise fault(f"The reply from {self._model.name} ended before the model had finished.")
         return as_reply(response)
 
     def request(self, call: Call, id: str = "") -> "BatchRequest":
@@ -135,6 +145,8 @@ def _fault(source: str, error: Exception) -> ModelError:
         return ModelError(message)
     if isinstance(error, sdk.ModelHTTPError):
         fault = classify(source, error.status_code, error.body, error.headers or {})
+        if error.in_stream and isinstance(fault, Unavailable):  # What came before the error may be billed.
+            return CutOff(str(fault))
         is_lasting = isinstance(error, sdk.ModelQuotaExceededError | sdk.ModelAuthenticationError)
         return SetupError(str(fault)) if is_lasting else fault
     if isinstance(error, sdk.UserError | sdk.ModelRequestRejectedError | NotImplementedError):
@@ -147,4 +159,6 @@ def _fault(source: str, error: Exception) -> ModelError:
         return Unavailable(message)
     if isinstance(error, httpx2.TransportError):
         return CutOff(f"Cannot reach {source}: {error!r}")
+    if isinstance(error, AttributeError | LookupError | TypeError | JSONDecodeError):  # The SDKs check no reply.
+        return Unavailable(f"{source} sent a reply that cannot be read. {describe(error)}")
     return provider_fault(error) or SetupError(f"{source}: {describe(error)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_args
 
 from pydantic_ai import messages as sdk
 from pydantic_ai.exceptions import ModelRequestRejectedError
@@ -10,7 +10,7 @@ from pydantic_ai.models import Model as SdkModel
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.native_tools import NATIVE_TOOL_TYPES, AbstractNativeTool
 from pydantic_ai.output import OutputObjectDefinition
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.settings import ModelSettings, ThinkingEffort
 from pydantic_ai.tools import ToolDefinition
 
 from evalbench._util.names import listing
@@ -25,6 +25,7 @@ from evalbench.models.providers import Api
 _SAME_NAME = ("max_tokens", "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 _PREFIXES = {"messages": "anthropic_", "gemini": "google_", "converse": "bedrock_"}
 _UNCHANGED = {"messages": "extra_body", "converse": "bedrock_additional_model_requests_fields"}
+_EFFORTS = ("none", *get_args(ThinkingEffort))
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -73,6 +74,8 @@ def _write_settings(api: Api, options: Body) -> ModelSettings:
     if stop := options.pop("stop", None):
         settings["stop_sequences"] = [stop] if isinstance(stop, str) else stop
     if effort := options.pop("reasoning_effort", None):
+        if effort not in _EFFORTS:
+            raise SetupError(f"reasoning_effort is one of {listing(_EFFORTS)}, not {effort!r}.")
         settings["thinking"] = False if effort == "none" else effort
     if choice := options.pop("tool_choice", None):
         settings["tool_choice"] = _write_choice(choice)
