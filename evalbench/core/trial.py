@@ -57,11 +57,12 @@ class Details(NamedTuple):
 
     @property
     def confidence(self) -> float | None:
-        """That of the only reply which has one or, among several, of the one that is the output."""
+        """That of the only reply which has one or, among several, of the only one that says the output."""
         replies = [span for span in self.spans if span.confidence is not None]
         if len(replies) > 1:
             replies = [span for span in replies if span.output and _says(span.output.text, self.output)]
-        return replies[-1].confidence if replies and self.output is not None else None
+        values = {span.confidence for span in replies}
+        return values.pop() if len(values) == 1 and self.output is not None else None
 
     @property
     def last_reply(self) -> Span | None:

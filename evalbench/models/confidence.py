@@ -48,7 +48,8 @@ def answer_values(completion: Completion) -> list[JsonValue]:
 def probabilities_of(completion: Completion, value: JsonValue, options: Collection[str]) -> dict[str, float] | None:
     """How likely each option was in the place of this value, given that one of them is written there.
 
-    At each token, the likeliest others count for the one option that they would lead to.
+    At each token, the likeliest others count for the option that they would lead to, or in equal parts for several.
+    Without those others, there is no telling.
     """
     text = completion.message.text.strip()
     spellings = {option: option.casefold() + '"' for option in options}
@@ -59,10 +60,14 @@ def probabilities_of(completion: Completion, value: JsonValue, options: Collecti
         if end <= value.start or start > value.end:
             continue
         own = token.text.decode(errors="replace")
+        if not token.others:
+            return None
+        still_open = _fitting(written, spellings)
         for other, logprob in token.others:
             leads_to = _fitting(written + other, spellings)
-            if other != own and len(leads_to) == 1:
-                shares[leads_to[0]] += chance * math.exp(logprob)
+            if other != own and leads_to != still_open:
+                for option in leads_to:
+                    shares[option] += chance * math.exp(logprob) / len(leads_to)
         written += own
         chance *= math.exp(token.logprob)
         leads_to = _fitting(written, spellings)

@@ -161,6 +161,35 @@ def test_labels_that_start_alike_are_told_apart_by_later_tokens(server):
     assert score.metadata["probabilities"] == pytest.approx({"refund": 0.6, "refund request": 0.2, "other": 0.2})
 
 
+def test_a_token_that_could_start_several_labels_is_shared_between_them(server):
+    choice = eb.scorers.choice("Which?", ["other", "billing_refund", "billing_dispute"])
+    score = judged(server, choice, *OPENING, (' "', 1), ("other", 0.6, {"billing": 0.4}), *CLOSING)
+    assert list(score.metadata["probabilities"].values()) == pytest.approx([0.6, 0.2, 0.2])
+    with pytest.raises(eb.errors.UsageError, match="at most 9 levels"):
+        judged(server, eb.scorers.level("How good?", list("abcdefghij")))
+
+
+def test_an_answer_without_its_alternatives_has_no_probability(server):
+    def respond(request):
+        answer = with_tokens(request, *OPENING, (' "yes', 0.55), *CLOSING)
+        for token in answer["choices"][0]["logprobs"]["content"]:
+            token["top_logprobs"] = []
+        return answer
+
+    server.respond = respond
+    assert "no probability" in eb.scorers.judge("Kind?", model=server.model(), logprobs=True)(output="x").error
+
+
+def test_two_replies_that_say_the_same_leave_the_confidence_unknown(server):
+    server.respond = lambda request: with_tokens(request, ("yes", float(request.prompt)))
+
+    def task():
+        first, _ = (eb.chat(chance, model=server.model(), logprobs=True) for chance in ("0.3", "0.9"))
+        return first
+
+    assert "output.confidence" not in eb.run(questions(1), task).df
+
+
 def test_each_of_several_questions_has_its_own_probability(server):
     first, second = ("yes", 0.9, {"no": 0.1}), ("no", 0.7, {"yes": 0.3})
     tokens = [('{"kind": {"answer": "', 1), first, ('"}, "true": {"answer": "', 1), second, ('"}}', 1)]

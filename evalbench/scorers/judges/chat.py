@@ -10,7 +10,7 @@ from evalbench._util.names import listing
 from evalbench._util.values import as_text, printable, require_text, shorten
 from evalbench.core.messages import Completion, Message
 from evalbench.core.scores import Score
-from evalbench.errors import ModelError
+from evalbench.errors import ModelError, UsageError
 from evalbench.models.backend import Answer, Call
 from evalbench.models.chat import Chat
 from evalbench.models.confidence import answer_values, probabilities_of
@@ -20,7 +20,7 @@ from evalbench.models.protocols.base import Body
 from evalbench.models.providers import LOCAL
 from evalbench.models.schemas import Schema, closed_object, json_values
 from evalbench.scorers.judges.base import JudgeModel
-from evalbench.scorers.judges.questions import Question
+from evalbench.scorers.judges.questions import Question, level
 
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
@@ -51,6 +51,10 @@ class ChatJudge(JudgeModel):
         is_local = model.provider is LOCAL
         room = {"max_tokens": _LOCAL_TOKENS_PER_QUESTION * len(questions)} if is_local else {}
         self._gives_probabilities = bool(parameters.get("logprobs"))
+        if self._gives_probabilities and any(
+            isinstance(one, level) and len(one.levels) > 9 for one in questions.values()
+        ):
+            raise UsageError("With logprobs=True a rubric has at most 9 levels, since 1 and 10 start with one token.")
         # Once a reason is written, the answer that follows from it is all but certain.
         fields = ("answer", "reason") if self._gives_probabilities else ("reason", "answer")
         shape = _schema(questions, fields, {"maxLength": _LOCAL_REASON_LENGTH} if is_local else {})
@@ -89,8 +93,8 @@ class ChatJudge(JudgeModel):
         value = next((one for one in answer_values(completion) if one.keys in places), None)
         probabilities = value and probabilities_of(completion, value, question.options)
         if not probabilities:
-            text = shorten(completion.message.text, 1500)
-            return Score(None, error=f"The judge's answer is not written as asked, so it has no probability: {text!r}")
+            problem = "The judge's answer has no probability, since it is not in JSON or came without top_logprobs"
+            return Score(None, error=f"{problem}: {shorten(completion.message.text, 1500)!r}")
         metadata = {"probabilities": probabilities, "confidence": max(probabilities.values())}
         return Score(question.value_from(probabilities), score.reason, metadata)
 
