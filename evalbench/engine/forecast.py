@@ -16,6 +16,7 @@ from evalbench.models.batches import PRICE_SHARE
 from evalbench.models.gateway import cache_key, replay
 from evalbench.models.prices import USUAL_REPLY_TOKENS, estimate_usage
 from evalbench.scorers.judges.judge import judge
+from evalbench.store.batches import SavedBatches
 from evalbench.store.database import Database
 from evalbench.store.replies import Replies
 from evalbench.tasks.prompt import Prompt
@@ -46,7 +47,7 @@ class Forecaster:
     def __init__(self, plan: Plan, database: Database) -> None:
         plan.check()
         self._plan = plan
-        self._planned = set[str]()
+        self._planned = SavedBatches(database).keys()  # Those are paid for already.
         self._cache = Replies(database, plan.cases.ids, is_dry_run=True) if plan.settings.cache else None
         self._judges = [
             (one.bound, inner, Forecast("scorer", one.name))

@@ -95,10 +95,6 @@ class TrialRunner(Runner):
                 raise
             return self.before
 
-    @property
-    def has_open_batches(self) -> bool:
-        return False
-
     def snapshot(self) -> Results:
         """The results so far. Any thread may ask."""
         return self._recorder.snapshot()
@@ -208,7 +204,7 @@ class TrialRunner(Runner):
         outputs: asyncio.Queue[Trial | None] = asyncio.Queue(len(workers))
         try:
             async with asyncio.TaskGroup() as group:
-                if budget is not None and self.context.batches is None:
+                if budget is not None and not self.plan.settings.batch:
                     trials = chain(to_score, to_run)
                     turn = asyncio.Lock()
                     for _ in workers:

@@ -17,7 +17,6 @@ from evalbench.display.progress import progress_listener, status_line
 from evalbench.engine.batches.runner import BatchRunner
 from evalbench.engine.plan import Plan
 from evalbench.engine.runner import require_sync_context, run_loop
-from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import Exiting, StopRequested
 from evalbench.experiment.experiment import Experiment
 
@@ -37,8 +36,7 @@ class Job:
 
     def __init__(self, plan: Plan, on_finish: Callable[[Experiment], None] | None) -> None:
         self._settings = plan.settings
-        kind = BatchRunner if plan.settings.batch or plan.settings.resume else TrialRunner
-        self._runner = kind(plan, progress_listener(plan.settings.progress, in_background=plan.settings.is_job))
+        self._runner = BatchRunner(plan, progress_listener(plan.settings.progress, in_background=plan.settings.is_job))
         self._final = Experiment(self._runner.before, self._runner.store)
         self._on_finish = on_finish
         self._view: JobView | None = None

@@ -39,6 +39,7 @@ class SavedBatch:
     submitted: float = field(default_factory=time.time)
     jobs: list[str] = field(default_factory=list)
     is_confirmed: bool = False
+    was_missing: bool = False
 
 
 class SavedBatches:
@@ -50,6 +51,10 @@ class SavedBatches:
         for batch in batches:
             batch.requests = [BatchedRequest(*request) for request in batch.requests]
         return [batch for batch in batches if time.time() - batch.submitted < _KEPT_SECONDS]
+
+    def keys(self) -> set[str]:
+        """Where in the cache their replies are to go."""
+        return {request.key for batch in self.all() for request in batch.requests}
 
     def add(self, batch: SavedBatch) -> None:
         self._database.write("INSERT INTO batches VALUES (?, ?)", [batch.token, json.dumps(vars(batch))])

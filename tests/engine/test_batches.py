@@ -12,6 +12,7 @@ from collections import Counter
 
 import genai_prices
 import pytest
+from aiohttp import web
 
 import evalbench as eb
 from evalbench.engine.batches import rounds, runner
@@ -213,10 +214,42 @@ def interrupted(model, service, **options):
 @pytest.mark.parametrize("options", [{"resume": True}, {"resume": True, "batch": False}, {}])
 def test_an_interrupt_leaves_the_batch_running_and_the_next_run_collects_it(model, service, capsys, options):
     interrupted(model, service)
-    assert "still running 1 batch of 4 requests" in capsys.readouterr().err
+    assert "still has 1 batch of 4 requests" in capsys.readouterr().err
     exp = run(model, **options)
     assert (exp.df["exact"].all(), service.sizes, service.ordinary) == (True, [4], [])
     assert spent(exp) == pytest.approx(exp.df["cost"].sum())
+
+
+def test_an_ordinary_run_waits_for_requests_that_are_in_a_batch(model, service, capsys):
+    interrupted(model, service)
+    assert run(model, 6, begin=eb.dry_run).new == 2
+    exp = run(model, 6, batch=False, name="other")
+    assert (sorted(service.ordinary), service.sizes, exp.df["cost"].nunique()) == (["q4", "q5"], [4], 1)
+    assert (spent(exp), "waits for it" in capsys.readouterr().err) == (pytest.approx(4 * exp.df["cost"][0]), True)
+
+
+def test_a_batch_that_the_provider_has_lost_is_given_up_the_second_time(model, service, server):
+    interrupted(model, service)
+    server.respond = lambda request: refusal(404) if "batch_0" in request.path else service.respond(request)
+    with pytest.raises(SetupError, match="does not know the batch batch_0"):
+        run(model, resume=True)
+    assert (run(model, resume=True).df["exact"].all(), service.sizes) == (True, [4, 4])
+
+
+@pytest.mark.parametrize(("fault", "gaps"), [("login page", 0), ("cut short", 0), ("damaged", 1)])
+def test_results_that_come_damaged_lose_no_other_reply(model, service, server, fault, gaps):
+    def respond(request):
+        answer = service.respond(request)
+        is_download = request.path.endswith(("content", "results"))
+        is_first = [one.path for one in server.seen].count(request.path) == 1
+        if fault == "login page" and request.method == "GET" and is_first:
+            return web.Response(text="<html>Sign in</html>", content_type="text/html")
+        if fault == "cut short" and is_download and is_first:
+            return web.Response(text=answer.text[: len(answer.text) // 3])
+        return web.Response(text="null\n\n" + answer.text[9:]) if fault == "damaged" and is_download else answer
+
+    server.respond = respond
+    assert (Counter(run(model).df["status"])["ok"], service.sizes) == (4 - gaps, [4])
 
 
 def test_replies_for_cases_that_were_removed_meanwhile_are_paid_and_kept(model, service):
@@ -279,7 +312,7 @@ def test_a_submission_that_is_refused_stops_the_run_and_leaves_nothing_open(mode
     server.respond = lambda request: refusal(400, "Not for this account.")
     with pytest.raises(SetupError, match="was not accepted.*Not for this account") as caught:
         run(model)
-    assert "still running" not in str(caught.value.__notes__)
+    assert "still has" not in str(caught.value.__notes__)
 
 
 SCRIPT = """

@@ -29,7 +29,10 @@ class CallQueue:
         highest_cost: Of the replies so far, for each task and judge.
     """
 
-    def __init__(self, run: RunContext, callers: Collection[tuple[Role, str]], only_keys: set[str] | None) -> None:
+    def __init__(
+        self, run: RunContext, callers: Collection[tuple[Role, str]], only_keys: set[str] | None, *, is_half_price: bool
+    ) -> None:
+        self._is_half_price = is_half_price
         self.only_keys = only_keys
         self.highest_cost: dict[tuple[Role, str], float] = {}
         self._run = run
@@ -54,7 +57,7 @@ class CallQueue:
             is_paid = key in self._paid
             self._paid.discard(key)
             # Also a reply that an ordinary run paid for, or else the variants' costs could not be compared.
-            return _at_batch_price(found), is_paid
+            return _at_batch_price(found) if self._is_half_price else found, is_paid
         if self.only_keys is not None and key not in self.only_keys:
             return None
         self._waiting[key] = Waiting(call, BatchedRequest(key, origin.case, origin.role, origin.name))

@@ -15,7 +15,7 @@ from evalbench._util.background import in_thread
 from evalbench._util.names import count
 from evalbench.engine.batches.queue import CallQueue, Waiting, absent
 from evalbench.engine.batches.spending import affordable
-from evalbench.errors import ModelError, Rejected, SetupError, Stopped, Throttled, Unavailable
+from evalbench.errors import ModelError, NotAtProvider, Rejected, SetupError, Stopped, Throttled, Unavailable
 from evalbench.models.backend import Call
 from evalbench.models.batches import batch_api
 from evalbench.models.batches.base import BatchApi, Line, QueueFull, line_id
@@ -33,6 +33,7 @@ LISTING_DELAY = 30.0
 _CLOCK_SKEW = 3600.0
 _LINE_OVERHEAD = 200
 _MOST_SUBMISSIONS = 4
+_MOST_DOWNLOADS = 3
 _CHECK_SECONDS = 0.05
 
 
@@ -167,14 +168,11 @@ class Rounds:
         self._show_waiting()
         api = self._api(batch)
         waiting = dict(self._lines_of(batch))
-        results: dict[str, Body | ModelError] = {}
-        for job in batch.jobs:
-            await self._until_ended(api, batch, job)
-            results = await self._until_answered(
-                partial(api.results, job, {id: one.call for id, one in waiting.items()})
-            )
-            if results:
-                break
+        try:
+            results = await self._results(api, batch, {id: one.call for id, one in waiting.items()})
+        except NotAtProvider as error:
+            self._give_up(batch, error)
+            return True
         is_too_large = len(waiting) > 1 and any(isinstance(result, QueueFull) for result in results.values())
         if is_too_large or not (results or batch.is_confirmed):
             self._close(batch)
@@ -183,6 +181,30 @@ class Rounds:
         self._show_waiting()
         _stop_if_all_were_rejected(list(results.values()))
         return True
+
+    async def _results(self, api: BatchApi, batch: SavedBatch, calls: dict[str, Call]) -> dict[str, Body | ModelError]:
+        results: dict[str, Body | ModelError] = {}
+        for job in batch.jobs:
+            await self._until_ended(api, batch, job)
+            for _ in range(_MOST_DOWNLOADS):  # A download may have been cut short.
+                results |= await self._until_answered(partial(api.results, job, calls))
+                if len(results) == len(calls):
+                    break
+            if results:
+                break
+        return results
+
+    def _give_up(self, batch: SavedBatch, error: NotAtProvider) -> None:
+        """Only the second time, since the key may merely be of another account."""
+        if batch.was_missing:
+            self._close(batch)
+            return
+        batch.was_missing = True
+        self._saved.update(batch)
+        raise SetupError(
+            f"The provider does not know the batch {batch.jobs[0]}. To collect it, run this again with a key of the "
+            "account that submitted it. If it is missing again, its requests are sent anew."
+        ) from error
 
     def _save(self, batch: SavedBatch, waiting: dict[str, Waiting], results: dict[str, Body | ModelError]) -> None:
         with self._run.transaction():

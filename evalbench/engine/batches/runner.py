@@ -22,16 +22,18 @@ _NOTE = "Its model calls went through a batch API, so their costs are at half pr
 
 
 class BatchRunner(TrialRunner):
-    """Also for a resume without `batch=True`, which must collect the batches that its experiment has left open."""
+    """Without `batch=True` it submits nothing, but waits for the calls that are in an open batch, to not pay twice."""
 
     def __init__(self, plan: Plan, listener: ProgressListener, store: Path | None = None) -> None:
         super().__init__(plan, listener, store)
         self._saved = SavedBatches(self._recorder.saved.database)
-        only_keys = None if plan.settings.batch else self._keys_in_batches()
-        self._queue = CallQueue(self.context, self.plan.batchable, only_keys)
+        settings = plan.settings
+        self._is_batch_run = settings.batch or self.has_open_batches
+        only_keys = None if settings.batch else self._saved.keys()
+        self._queue = CallQueue(self.context, self.plan.batchable, only_keys, is_half_price=self._is_batch_run)
         self._rounds = Rounds(self.context, self._queue, self._saved)
         self._estimate = 0.0
-        if plan.settings.batch or only_keys:
+        if settings.batch or (only_keys and not settings.stop_early):
             self.context.batches = self._queue
         if plan.settings.batch:
             for name in self.plan.unbatchable_judges:
@@ -42,7 +44,7 @@ class BatchRunner(TrialRunner):
 
     def stop(self, reason: BaseException) -> None:
         """Only a user's request cancels the batches. After an interrupt or an error, they go on."""
-        if type(reason) is StopRequested and self._rounds.open and self.reason_to_stop is None:
+        if type(reason) is StopRequested and self._is_batch_run and self._rounds.open and self.reason_to_stop is None:
             self._rounds.is_cancelled = True
             self.grace_seconds = CANCEL_SECONDS
         super().stop(reason)
@@ -61,20 +63,24 @@ class BatchRunner(TrialRunner):
         left = batches_of(len(batches), sum(len(batch.requests) for batch in batches))
         if self._rounds.is_cancelled:
             return f"{advice} The provider has not finished cancelling {left}. A resume collects what was billed."
-        return f"{advice} The provider is still running {left}. A resume collects the replies."
+        return f"{advice} The provider still has {left}. A resume collects the replies."
 
     def _new_notes(self) -> list[str]:
-        is_new = self.context.batches is not None and _NOTE not in self.before.notes
+        is_new = self._is_batch_run and _NOTE not in self.before.notes
         return [*super()._new_notes(), *([_NOTE] if is_new else [])]
 
     async def _pass(self, to_run: Iterator[Trial], to_score: Iterator[Trial]) -> None:
         await super()._pass(to_run, to_score)
+        if self._deferred and not self._is_batch_run:
+            self.listener.notice(
+                "Some of these calls are in a batch, so this waits for it. cache=False makes them now."
+            )
         while self._deferred and not self.context.stopping:
             await asyncio.wrap_future(model_loop.submit(self._rounds.next()))
             trials = self._deferred
             self._deferred = []
             if self._queue.only_keys is not None:
-                self._queue.only_keys = self._keys_in_batches()
+                self._queue.only_keys = self._saved.keys()
             if self._rounds.is_cancelled:
                 await self._keep_what_was_billed(trials)
             else:
@@ -91,6 +97,3 @@ class BatchRunner(TrialRunner):
 
     def _open_batches(self) -> list[SavedBatch]:
         return [batch for batch in self._saved.all() if self.before.id in batch.experiments]
-
-    def _keys_in_batches(self) -> set[str]:
-        return {request.key for batch in self._open_batches() for request in batch.requests}

@@ -1,10 +1,12 @@
 """What both batch APIs can do."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from evalbench.errors import ModelError
+from evalbench.errors import ModelError, Unavailable
 from evalbench.models.backend import Call
 from evalbench.models.protocols.base import Body
 
@@ -52,3 +54,15 @@ class BatchApi(ABC):
 
 def line_id(token: str, position: int) -> str:
     return f"{token}-{position}"
+
+
+def result_lines(job: str, text: str) -> list[Body]:
+    """A damaged line is left out. If all are, this is not the provider's file but, say, a network's login page."""
+    lines = []
+    for row in text.split("\n"):
+        with suppress(ValueError):
+            lines.append(json.loads(row))
+    lines = [line for line in lines if isinstance(line, dict) and isinstance(line.get("custom_id"), str)]
+    if text.strip() and not lines:
+        raise Unavailable(f"The results of batch {job} cannot be read.")
+    return lines

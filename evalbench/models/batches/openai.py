@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from evalbench.errors import ModelError, SetupError, Unavailable
 from evalbench.models.backend import Call
-from evalbench.models.batches.base import BatchApi, Line, QueueFull, line_id
+from evalbench.models.batches.base import BatchApi, Line, QueueFull, line_id, result_lines
 from evalbench.models.faults import read_response
 from evalbench.models.hosted import Hosted
 from evalbench.models.protocols.base import Body, get, no_answer
@@ -52,7 +52,9 @@ class OpenAIBatches(BatchApi):
         query: Body = {"limit": _PAGE}
         while True:
             page = await self._request("GET", "batches", params=query)
-            jobs = page.get("data") or []
+            jobs = page.get("data")
+            if not isinstance(jobs, list):
+                raise no_answer(page)
             if found := [job["id"] for job in jobs if get(job.get("metadata"), _TOKEN) == token]:
                 return found
             if not page.get("has_more") or jobs[-1]["created_at"] < since:  # The newest come first.
@@ -64,20 +66,16 @@ class OpenAIBatches(BatchApi):
 
     async def results(self, job: str, calls: Mapping[str, Call]) -> dict[str, Body | ModelError]:
         state = await self._request("GET", f"batches/{quote(job, '')}")
-        if state["status"] == "failed":
+        if state.get("status") == "failed":
             return dict.fromkeys(calls, self._failure(get(state.get("errors"), "data") or []))
-        results = {}
+        results: dict[str, Body | ModelError] = {}
         for file in filter(None, [state.get("error_file_id"), state.get("output_file_id")]):
             status, text, headers = await self._backend.send("GET", f"files/{quote(file, '')}/content")
             if status >= 300:
                 read_response(self._name, status, text, headers)
-            for row in filter(str.strip, text.split("\n")):
-                try:
-                    line = json.loads(row)
-                except ValueError:
-                    raise Unavailable(f"The results of batch {job} came cut short.") from None
-                if line.get("custom_id") in calls:
-                    results[line["custom_id"]] = self._result(line)
+            results |= {
+                one["custom_id"]: self._result(one) for one in result_lines(job, text) if one["custom_id"] in calls
+            }
         return results
 
     async def cancel(self, job: str) -> None:
@@ -92,7 +90,7 @@ class OpenAIBatches(BatchApi):
         if not response:
             return Unavailable(f"{self._name} did not run it in the batch: {get(line.get('error'), 'message', 'code')}")
         try:
-            return read_response(self._name, response["status_code"], json.dumps(response["body"]), {})
+            return read_response(self._name, response.get("status_code") or 502, json.dumps(response.get("body")), {})
         except ModelError as error:
             return error
 
