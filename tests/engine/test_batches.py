@@ -228,6 +228,16 @@ def test_an_ordinary_run_waits_for_requests_that_are_in_a_batch(model, service, 
     assert (spent(exp), "waits for it" in capsys.readouterr().err) == (pytest.approx(4 * exp.df["cost"][0]), True)
 
 
+def test_an_ordinary_run_never_cancels_a_batch_that_it_waits_for(model, service):
+    interrupted(model, service)
+    service.is_held = True
+    for _ in range(2):
+        job = run(model, begin=eb.start, batch=False, name="other", resume=True)
+        wait_until(lambda job=job: "waiting for" in repr(job))
+        job.stop()
+    assert [job.status for job in service.jobs.values()] == ["in_progress"]
+
+
 def test_a_batch_that_the_provider_has_lost_is_given_up_the_second_time(model, service, server):
     interrupted(model, service)
     server.respond = lambda request: refusal(404) if "batch_0" in request.path else service.respond(request)

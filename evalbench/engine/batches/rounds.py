@@ -85,11 +85,13 @@ class Rounds:
                 continue
             self.open[batch.token] = batch
             if not batch.jobs:
-                await self._find_job(batch, {job for other in batches for job in other.jobs if other.is_confirmed})
+                with suppress(NotAtProvider):  # A server with no batch API has taken none.
+                    await self._find_job(batch, {job for other in batches for job in other.jobs if other.is_confirmed})
             if not batch.jobs:
                 self._close(batch)
                 continue
-            batch.experiments = list(dict.fromkeys([*batch.experiments, self._run.experiment or ""]))
+            if self._queue.only_keys is None:  # An ordinary run only waits, and may not cancel it.
+                batch.experiments = list(dict.fromkeys([*batch.experiments, self._run.experiment or ""]))
             self._saved.update(batch)
 
     async def _find_job(self, batch: SavedBatch, others: set[str]) -> None:

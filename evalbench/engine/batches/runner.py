@@ -35,12 +35,13 @@ class BatchRunner(TrialRunner):
         self._estimate = 0.0
         if settings.batch or (only_keys and not settings.stop_early):
             self.context.batches = self._queue
-        if plan.settings.batch:
+        if settings.batch:
             for name in self.plan.unbatchable_judges:
                 listener.notice(f"The model of {name!r} has no batch API here, so it is called in the usual way.")
-        if plan.settings.batch and plan.settings.budget is not None:
+        if settings.batch and settings.budget is not None:
             self._estimate = sum(one.cost for one in Forecaster(self.plan, open_store(store)).forecast())
-            self._rounds.may_submit = not self._estimate > plan.settings.budget
+            if self._estimate > settings.budget:
+                self._rounds.may_submit = False
 
     def stop(self, reason: BaseException) -> None:
         """Only a user's request cancels the batches. After an interrupt or an error, they go on."""
