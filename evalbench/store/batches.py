@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from evalbench.core.results import Role
 from evalbench.store.database import Database
+from evalbench.store.experiments import Experiments
 
 _KEPT_SECONDS = 31 * 24 * 3600  # By then both providers have deleted the results.
 _POLL_SECONDS = 0.1
@@ -55,6 +56,12 @@ class SavedBatches:
     def keys(self) -> set[str]:
         """Where in the cache their replies are to go."""
         return {request.key for batch in self.all() for request in batch.requests}
+
+    def is_awaited(self, batch: SavedBatch, besides: str | None) -> bool:
+        """Whether another of the experiments that asked for it is running."""
+        experiments = Experiments(self._database)
+        others = (id for one in self.all() if one.token == batch.token for id in one.experiments if id != besides)
+        return any(experiments.open(id).is_running() for id in others if experiments.find(id))
 
     def add(self, batch: SavedBatch) -> None:
         self._database.write("INSERT INTO batches VALUES (?, ?)", [batch.token, json.dumps(vars(batch))])

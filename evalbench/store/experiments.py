@@ -123,7 +123,7 @@ class SavedExperiment:
             cases: From an earlier load, if they cannot have changed.
         """
         reader = DetailsReader(self.database, self.id, self.key)
-        is_running = self._is_running()  # Asked first, since a run saves its last state before it lets go.
+        is_running = self.is_running()  # Asked first, since a run saves its last state before it lets go.
         with self._reading():
             header = self._header()
             rows = self.database.execute(
@@ -159,7 +159,7 @@ class SavedExperiment:
     def _lock_file(self, job: str) -> Path:
         return self.database.path.with_name(f".{self.key}-{hashlib.sha256(job.encode()).hexdigest()[:12]}.lock")
 
-    def _is_running(self) -> bool:
+    def is_running(self) -> bool:
         if self.database.is_temporary or not self._lock_file(TRIALS).exists():
             return False
         try:

@@ -228,6 +228,16 @@ def test_an_ordinary_run_waits_for_requests_that_are_in_a_batch(model, service, 
     assert (spent(exp), "waits for it" in capsys.readouterr().err) == (pytest.approx(4 * exp.df["cost"][0]), True)
 
 
+def test_stop_leaves_a_batch_that_another_job_waits_for(model, service, capsys):
+    service.is_held = True
+    jobs = [run(model, begin=eb.start, name=name) for name in "ab"]
+    wait_until(lambda: all("waiting for" in repr(job) for job in jobs))
+    jobs[1].stop()
+    assert "still has 1 batch" in capsys.readouterr().err
+    service.is_held = False
+    assert jobs[0].wait().df["exact"].all()
+
+
 def test_an_ordinary_run_never_cancels_a_batch_that_it_waits_for(model, service):
     interrupted(model, service)
     service.is_held = True

@@ -43,12 +43,14 @@ class Rounds:
     Attributes:
         open: The batches of this run that the provider may be working on.
         is_cancelled: Set it along with stopping the run, to have them cancelled and collected.
+        left_running: Whether one of them could not be cancelled.
         may_submit: False if the whole run would not fit its budget.
     """
 
     def __init__(self, run: RunContext, queue: CallQueue, saved: SavedBatches) -> None:
         self.open: dict[str, SavedBatch] = {}
         self.is_cancelled = False
+        self.left_running = False
         self.may_submit = True
         self._run = run
         self._queue = queue
@@ -223,9 +225,10 @@ class Rounds:
         wait = FIRST_WAIT
         was_cancelled = False
         while not await self._until_answered(partial(api.has_ended, job)):
-            if self.is_cancelled and not batch.is_confirmed:
-                raise Stopped  # It may be somebody else's.
             if self.is_cancelled and not was_cancelled:
+                if not batch.is_confirmed or self._saved.is_awaited(batch, besides=self._run.experiment):
+                    self.left_running = True  # It may be somebody else's, or another run needs it.
+                    raise Stopped
                 with suppress(Rejected, Unavailable):  # It may have just ended.
                     await api.cancel(job)
                     was_cancelled = True

@@ -62,7 +62,7 @@ class BatchRunner(TrialRunner):
         if not batches:
             return advice
         left = batches_of(len(batches), sum(len(batch.requests) for batch in batches))
-        if self._rounds.is_cancelled:
+        if self._rounds.is_cancelled and not self._rounds.left_running:
             return f"{advice} The provider has not finished cancelling {left}. A resume collects what was billed."
         return f"{advice} The provider still has {left}. A resume collects the replies."
 
