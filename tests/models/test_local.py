@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import evalbench as eb
-from evalbench.errors import ModelError, SetupError
+from evalbench.errors import SetupError
 from evalbench.models.backend import Call
 from evalbench.models.local.backend import Local, local_backend
 from evalbench.models.local.openings import Openings
@@ -209,7 +209,9 @@ def test_mistakes_are_named(monkeypatch):
         PROMPT.replace(top_p=2)
     with pytest.raises(SetupError, match="top_logprobs needs logprobs=True"):
         PROMPT.replace(top_logprobs=2)
-    with pytest.raises(ModelError, match="schema cannot be enforced"):
+    with pytest.raises(SetupError, match="no file 'models/typo.gguf'"):
+        eb.chat("Hello", model="local/models/typo.gguf")
+    with pytest.raises(SetupError, match="schema cannot be enforced"):
         eb.chat("A number?", model=SMALL_MODEL, schema={"type": "integer", "minimum": 2, "maximum": 1})
     monkeypatch.setenv("EVALBENCH_LOCAL_CONTEXT", "8k")
     with pytest.raises(SetupError, match="EVALBENCH_LOCAL_CONTEXT must be a number"):

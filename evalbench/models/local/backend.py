@@ -94,7 +94,7 @@ class Local(Backend):
         log_start = server.log_size()
         reply = await server.ask("completion", trial)
         if not reply.get("content", "").startswith("~"):
-            raise ModelError(f"{self._name}: The schema cannot be enforced. {server.first_error(log_start)}")
+            raise SetupError(f"{self._name}: The schema cannot be enforced. {server.first_error(log_start)}")
         self._enforceable.add(grammar)
 
     def _explain(self, error: Body) -> str:

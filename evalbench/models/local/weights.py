@@ -37,6 +37,8 @@ def find_weights(name: str) -> Weights:
         if path.suffix != ".gguf":
             raise SetupError(f"{name!r} is not a .gguf file. For a model in safetensors format, name its folder.")
         return _gguf_on_disk(path)
+    if path.suffix == ".gguf" and ":" not in path.name and not path.exists():
+        raise SetupError(f"There is no file {name!r}. For one in a repository, write 'local/owner/model:file.gguf'.")
     tagged = None if path.is_dir() else re.fullmatch(r"(.+):([^:/\\]+)", name)
     place, tag = tagged.groups() if tagged else (name, None)
     folder = Path(place).expanduser()
