@@ -99,7 +99,8 @@ def test_a_block_of_rejected_cases_fails_only_those_also_on_a_rerun(server, reje
         exp = ask(server.model(price=(1e4, 0)), 40)
         assert statuses(exp) == ["failed" if case in rejected else "ok" for case in range(40)]
         answered = [seen for seen in server.seen if int(seen.prompt[1:]) not in rejected]
-        assert len(answered) <= 41 - len(rejected)
+        # An answer that arrives in the middle of the block leads to another check.
+        assert len(answered) <= 40 - len(rejected) + 4
         assert exp.usage()["spent"][0] == pytest.approx(0.1 * len(answered))
         server.seen.clear()
 
