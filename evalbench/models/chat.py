@@ -95,6 +95,8 @@ class Chat:
         messages = [Message.of("system", system), *messages] if system else list(messages)
         if self.model.provider is LOCAL and any(message.only(Media) for message in messages):
             raise SetupError("Local models read text only. For images, use a server such as Ollama.")
+        if self._api == "messages" and any(media.kind == "audio" for one in messages for media in one.only(Media)):
+            raise SetupError("Anthropic's Messages take no sound.")
         if self._uses_sdk:  # The body is then only the call's key in the cache.
             body = completions.write_request(self.model.id, messages, options)
             return Call(self._endpoint, self._backend(), self._api, body, messages, options, pydantic_ai.read_reply)
@@ -109,7 +111,8 @@ class Chat:
         """The `Reply` or, with a schema, the value in it."""
         require_answer(completion, self.model.name)
         text = completion.message.text
-        if text and self.parameters.get("logprobs") and not completion.tokens:
+        is_whole = text and completion.finish_reason != "length"  # Half a character may have no token.
+        if is_whole and self.parameters.get("logprobs") and not completion.tokens:
             raise SetupError(f"{self.model.name} sent no log-probabilities, so leave out logprobs=True.")
         if self.schema is None:
             is_json = get(self.parameters.get("response_format"), "type") not in (None, "text")

@@ -126,6 +126,12 @@ def test_a_server_that_ignores_the_request_stops_the_run(server):
     assert len(server.seen) == 1
 
 
+def test_a_reply_that_was_cut_off_before_a_whole_token_only_lacks_a_confidence(server):
+    server.respond = lambda request: reply(request, "\ufffd", cut_off=True)
+    df = eb.run(questions(1), eb.Prompt("{{ question }}", model=server.model(), logprobs=True)).df
+    assert (df["status"][0], "output.confidence" in df) == ("ok", False)
+
+
 def test_a_key_that_a_reply_echoes_is_not_kept_in_pieces(server):
     server.respond = lambda request: with_tokens(request, ("given-to-the", 0.5), ("-model-1234", 0.5))
     model = server.model(api_key="given-to-the-model-1234")

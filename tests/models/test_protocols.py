@@ -163,7 +163,7 @@ def test_anthropics_key_goes_to_its_own_address_alone(server, monkeypatch):
 def test_what_a_protocol_cannot_do_is_refused_before_any_call(server, monkeypatch):
     listen = [{"role": "user", "content": ["What is this?", eb.Media(WAV)]}]
     for api in ("responses", "messages"):
-        with pytest.raises(SetupError, match="take no sound|audio"):
+        with pytest.raises(SetupError, match="take no sound"):
             eb.chat(listen, model=server.model(api=api))
     with pytest.raises(UsageError, match="api is 'chat', "):
         server.model(api="completions")
