@@ -25,6 +25,21 @@ def test_unread_outputs_are_counted_where_they_cannot_change_the_verdict():
     assert "could change this verdict" not in shown
 
 
+@pytest.mark.parametrize(
+    ("reply", "no_answer"),
+    [
+        ({"confidence": 0.9, "text": "The answer is 42."}, "unread"),
+        ({"id": 7, "text": "She makes $42 a day."}, "unread"),
+        ({"reasoning": "So she makes $42 a day.", "result": 42}, None),
+        ({"steps": "First 6 + 1 = 7.", "result": 42}, "unread"),
+        ({"reasoning": "There are 6 boxes.", "answer": 42}, None),
+    ],
+)
+def test_a_bare_json_field_is_not_picked_over_the_answer_in_another(reply, no_answer):
+    score = eb.scorers.number()(json.dumps(reply), 42)
+    assert (score.value, score.no_answer) == (no_answer is None, no_answer)
+
+
 def test_the_wording_of_a_reason_does_not_make_an_output_unanswered():
     def found(score):
         return eb.run([{"n": 1}, {"n": 2}], lambda n: n, lambda output: score).diagnose().df["kind"].tolist()

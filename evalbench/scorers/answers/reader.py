@@ -117,10 +117,21 @@ def _text_of(reply: Any, kind: AnswerType) -> str:
         if key in fields:
             return _text_of(fields[key], kind)
     texts = [_text_of(value, kind) for value in reply.values()]
-    if len(texts) > 1:
-        texts = [text for text in texts if _bare(text, kind)]
-        _only(_gather(_bare, texts, kind), kind)
-    return texts[0] if texts else ""
+    if len(texts) <= 1:
+        return "".join(texts)
+    bare = [text for text in texts if _bare(text, kind)]
+    found = _gather(_bare, bare, kind)
+    _only(found, kind)
+    _only(found + _gather(_beside_bare_field, texts, kind), kind)
+    return bare[0]
+
+
+def _beside_bare_field(text: str, kind: AnswerType) -> list[PossibleAnswer]:
+    """A bare number may be only an id or a confidence, so the answer that another field states counts too."""
+    with suppress(Unread):
+        marked = _delimited(text, kind) or _named(text, kind)
+        return marked or (_sole(_closing(text), kind) if kind.is_calculated else [])
+    return []
 
 
 def _delimited(text: str, kind: AnswerType) -> list[PossibleAnswer]:
