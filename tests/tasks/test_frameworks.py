@@ -103,6 +103,30 @@ def test_autogen(model):
     assert_read(task, priced=False)
 
 
+@pytest.mark.parametrize("answers_first", [True, False])
+def test_autogens_closing_handoff_is_not_the_answer(server, model, answers_first):
+    from autogen_agentchat.agents import AssistantAgent
+    from autogen_agentchat.conditions import HandoffTermination
+    from autogen_agentchat.teams import Swarm
+    from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+    handoff = completion(None, finish_reason="tool_calls", tool_calls=[tool_call("transfer_to_user", {})])
+    replies = iter([completion("The sum is 5."), handoff] if answers_first else [handoff])
+    server.respond = lambda request: next(replies)
+
+    async def task(question):
+        abilities = dict.fromkeys(["vision", "function_calling", "json_output", "structured_output"], True)
+        client = OpenAIChatCompletionClient(**model, model_info=abilities | {"family": "unknown"})
+        agent = AssistantAgent("adder", client, handoffs=["user"])
+        return await Swarm([agent], termination_condition=HandoffTermination("user")).run(task=question)
+
+    [row] = eb.run(SUM, task).df.to_dict("records")
+    if answers_first:
+        assert row["output"] == "The sum is 5."
+    else:
+        assert "stopped at a handoff to user" in row["error"]
+
+
 def responses_api(request):
     has_result = any(
         item.get("type") == "function_call_output" for item in request.body["input"] if isinstance(item, dict)

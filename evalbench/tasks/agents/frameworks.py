@@ -150,7 +150,9 @@ def _langchain_message(given: Any) -> Message:
 
 
 def _autogen(result: Any) -> Report:
+    """A handoff's notice is no answer, but what the same agent said before it is."""
     report = Report()
+    speaker = None
     for message in result.messages:
         report.add_usage(read_usage(get(message, "models_usage")))
         kind = str(get(message, "type"))
@@ -161,8 +163,13 @@ def _autogen(result: Any) -> Report:
         elif kind == "ToolCallExecutionEvent":
             results = (ToolResult(done.call_id, done.content, bool(done.is_error)) for done in content)
             report.add_messages([Message("tool", tuple(results))])
+        elif kind == "HandoffMessage":
+            if message.source != speaker:
+                report.error = AgentError(f"The run stopped at a handoff to {message.target}, with no answer.")
         elif kind.endswith("Message") or kind.startswith("StructuredMessage"):
+            speaker = message.source
             report.answer = content
+            report.error = None
     return report
 
 
