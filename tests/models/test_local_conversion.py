@@ -61,7 +61,7 @@ def test_the_converted_tokenizer_agrees_with_the_tokenizers_library(splitter):
         model=json.loads(file.read_bytes())["model"] | {"ignore_merges": ignore_merges},
     )
     server = Server(gguf_of("local/mine"), context=256, slots=1)
-    original = Tokenizer.from_file(str(file))
+    original = Tokenizer.from_file(str(file)).compile()
     for text in TEXTS:
         reply = asyncio.run(server.ask("tokenize", {"content": text, "add_special": True}))
         assert reply["tokens"] == original.encode(text).ids
