@@ -104,7 +104,15 @@ def test_an_interrupt_is_no_answer(url, assistant, cause):
     assert cause in df["error"][0]
 
 
-def test_a_trial_that_times_out_cancels_its_run(url, tmp_path):
+@pytest.mark.parametrize("server_misses_the_disconnect", [False, True])
+def test_a_trial_that_times_out_cancels_its_run(url, tmp_path, monkeypatch, server_misses_the_disconnect):
+    send = eb.agents.langgraph.send
+
+    def send_ignoring_disconnects(self, method, url, body=None):
+        return send(self, method, url, body and body | {"on_disconnect": "continue"})
+
+    if server_misses_the_disconnect:
+        monkeypatch.setattr(eb.agents.langgraph, "send", send_ignoring_disconnects)
     for seconds in (5, 30):  # On a busy machine, the first may pass before the server has started the run.
         assert "Timeout" in run(url, f"wait {tmp_path / 'cancelled'}", timeout=seconds)["error"][0]
         if (tmp_path / "started").exists():

@@ -13,6 +13,8 @@ from evalbench.tasks.agents.remote import RemoteAgent, parse, reported
 from evalbench.tasks.agents.turns import Conversation
 from evalbench.tracing.trace import paying_trace
 
+_SECONDS_TO_CANCEL = 2
+
 
 class langgraph(RemoteAgent):
     """A task that runs each case on a LangGraph server.
@@ -53,7 +55,11 @@ class langgraph(RemoteAgent):
         seen = conversation.memory or set()
         given = ({} if conversation.memory else conversation.context) | {"messages": conversation.as_dicts()[-1:]}
         body = {"assistant_id": self._assistant, "input": given, "if_not_exists": "create", "on_disconnect": "cancel"}
-        result = parse(await self.post(f"{url}/runs/wait", body))
+        try:
+            result = parse(await self.post(f"{url}/runs/wait", body))
+        except asyncio.CancelledError:
+            await self._cancel_runs(url)
+            raise
         thread = await self._read_thread(url, delete=not conversation.has_several_turns)
         error = _error(result, thread)
         state = (get(thread, "values") or {}) if error else result
@@ -65,6 +71,14 @@ class langgraph(RemoteAgent):
             raise error or AgentError("The graph's final state has no new message from the assistant.")
         report.error = error
         return conversation.take(report)
+
+    async def _cancel_runs(self, url: str) -> None:
+        """`on_disconnect` is not enough: the server misses a disconnect that comes while it sends a heartbeat."""
+        with suppress(EvalbenchError, TimeoutError):  # The run may have ended, or never have been created.
+            async with asyncio.timeout(_SECONDS_TO_CANCEL):
+                for run in parse(await self.send("GET", f"{url}/runs")):
+                    if get(run, "status") in ("pending", "running"):
+                        await self.send("POST", f"{url}/runs/{run['run_id']}/cancel")
 
     async def _read_thread(self, url: str, *, delete: bool) -> Any:
         """The time that this takes is no part of the agent's latency."""
