@@ -29,6 +29,7 @@ def test_unread_outputs_are_counted_where_they_cannot_change_the_verdict():
     ("reply", "no_answer"),
     [
         ({"confidence": 0.9, "text": "The answer is 42."}, "unread"),
+        ({"result": 42, "text": r"\boxed{3} or \boxed{4}"}, "unread"),
         ({"id": 7, "text": "She makes $42 a day."}, "unread"),
         ({"reasoning": "So she makes $42 a day.", "result": 42}, None),
         ({"steps": "First 6 + 1 = 7.", "result": 42}, "unread"),

@@ -128,10 +128,8 @@ def _text_of(reply: Any, kind: AnswerType) -> str:
 
 def _beside_bare_field(text: str, kind: AnswerType) -> list[PossibleAnswer]:
     """A bare number may be only an id or a confidence, so the answer that another field states counts too."""
-    with suppress(Unread):
-        marked = _delimited(text, kind) or _named(text, kind)
-        return marked or (_sole(_closing(text), kind) if kind.is_calculated else [])
-    return []
+    marked = _delimited(text, kind) or _named(text, kind)
+    return marked or (_sole(_closing(text), kind) if kind.is_calculated else [])
 
 
 def _delimited(text: str, kind: AnswerType) -> list[PossibleAnswer]:
