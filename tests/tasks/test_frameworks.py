@@ -127,6 +127,16 @@ def test_autogens_closing_handoff_is_not_the_answer(server, model, answers_first
         assert "stopped at a handoff to user" in row["error"]
 
 
+def test_autogens_task_is_never_its_own_answer():
+    from autogen_agentchat.base import TaskResult
+    from autogen_agentchat.messages import HandoffMessage, TextMessage
+
+    task = TextMessage(source="user", content="What is 2 + 3?")
+    assert eb.agents.final_answer(TaskResult(messages=[task])) is None
+    with pytest.raises(eb.errors.AgentError, match="stopped at a handoff"):
+        eb.agents.final_answer(TaskResult(messages=[task, HandoffMessage(source="a", target="user", content="Done")]))
+
+
 def responses_api(request):
     has_result = any(
         item.get("type") == "function_call_output" for item in request.body["input"] if isinstance(item, dict)

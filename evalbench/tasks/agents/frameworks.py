@@ -17,6 +17,7 @@ from evalbench.tracing.trace import Trace
 
 Reader = Callable[[Any], Report]
 _LANGCHAIN_ROLES = {"ai": "assistant", "AIMessageChunk": "assistant", "human": "user", "ToolMessageChunk": "tool"}
+_AUTOGEN_USER = "user"  # The source that AutoGen gives to the task's own message.
 
 
 def output_of(returned: Any, trace: Trace) -> Any:
@@ -39,7 +40,7 @@ def final_answer(result: Any) -> Any:
     `eb.scorers.contains(extract=eb.agents.final_answer)`.
     """
     report = read_result(result) or read_transcript(result)
-    return result if report is None else report.answer
+    return result if report is None else report.require_answer()
 
 
 def read_result(result: Any) -> Report | None:
@@ -166,7 +167,7 @@ def _autogen(result: Any) -> Report:
         elif kind == "HandoffMessage":
             if message.source != speaker:
                 report.error = AgentError(f"The run stopped at a handoff to {message.target}, with no answer.")
-        elif kind.endswith("Message") or kind.startswith("StructuredMessage"):
+        elif (kind.endswith("Message") or kind.startswith("StructuredMessage")) and message.source != _AUTOGEN_USER:
             speaker = message.source
             report.answer = content
             report.error = None
