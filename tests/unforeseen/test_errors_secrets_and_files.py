@@ -313,6 +313,8 @@ def test_examples_from_other_cases_do_not_leak_a_hidden_column(server):
 
 def test_a_rejection_is_not_blamed_on_its_case_for_an_earlier_request_that_was_accepted(server):
     async def respond(request):
+        while len(server.seen) < 4:  # A busy machine may be slow to send the other first requests.
+            await asyncio.sleep(0.01)
         if request.prompt == "q0" or int(request.prompt[1:]) > 3:
             return refusal(400, "No credit")
         await asyncio.sleep(0.2)
