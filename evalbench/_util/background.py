@@ -45,6 +45,10 @@ class BackgroundLoop:
             return self._loop
 
 
+# One loop for every run, so that an async client made during one still works in the next.
+run_loop = BackgroundLoop("evalbench-runs")
+
+
 class BackgroundTask:
     """Work on a background loop, for a thread that Ctrl-C may interrupt at any point.
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 
-from evalbench._util.background import BackgroundLoop, BackgroundTask
+from evalbench._util.background import BackgroundTask, run_loop
 from evalbench.core.progress import Progress, ProgressListener
 from evalbench.core.results import State
 from evalbench.engine.caller import Caller
@@ -18,9 +18,6 @@ from evalbench.tracing.trace import active_runs
 GRACE_SECONDS = 2.0
 _TICK_SECONDS = 0.05
 _POLL_SECONDS = 0.2  # Windows interrupts no endless wait.
-
-# One loop for every run, so that an async client made during one still works in the next.
-run_loop = BackgroundLoop("evalbench-runs")
 
 
 def require_sync_context() -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TYPE_CHECKING
 
+from evalbench._util.background import run_loop
 from evalbench._util.notebook import in_notebook
 from evalbench._util.secrets import redact
 from evalbench._util.tracebacks import describe
@@ -16,7 +17,7 @@ from evalbench.display.display import Display
 from evalbench.display.progress import progress_listener, status_line
 from evalbench.engine.batches.runner import BatchRunner
 from evalbench.engine.plan import Plan
-from evalbench.engine.runner import require_sync_context, run_loop
+from evalbench.engine.runner import require_sync_context
 from evalbench.errors import Exiting, StopRequested
 from evalbench.experiment.experiment import Experiment
 

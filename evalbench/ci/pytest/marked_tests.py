@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from evalbench._util.background import run_loop
 from evalbench._util.codec import encode, encode_redacted
 from evalbench._util.names import unique
 from evalbench._util.tracebacks import describe
@@ -21,7 +22,6 @@ from evalbench.core.scores import OWN_NAME, Score, ScorerResult
 from evalbench.core.trial import Trial
 from evalbench.engine.caller import CallOutcome
 from evalbench.engine.plan import Plan
-from evalbench.engine.runner import run_loop
 from evalbench.engine.single_trial import plan_one_case, score_trial, scores_by_name, tracing
 from evalbench.engine.trial_steps import ended_trial, failed, unsavable
 from evalbench.errors import EvalbenchError, UsageError
