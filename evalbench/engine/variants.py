@@ -31,7 +31,7 @@ def name_tasks(given: Any) -> dict[str, Any]:
     for name, task in tasks.items():
         if redact(name) != name:
             raise UsageError(f"The variant {name!r} has a key in its name, which would be saved. Give it another name.")
-        if not (isinstance(task, Task) or callable(task)):
+        if not callable(task):
             hint = " For a prompt, use Prompt(text, model=...); for a column, recorded(name)."
             raise UsageError(f"{shorten(repr(task), 80)} is not a task.{hint if isinstance(task, str) else ''}")
     return tasks

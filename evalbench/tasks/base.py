@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Any
 
+from evalbench._util.background import run_loop
 from evalbench.core.cases import Cases
+from evalbench.errors import UsageError
 
 
 class Task(ABC):
@@ -47,4 +49,17 @@ class Task(ABC):
         """Called before a run starts, to meet a mistake, a missing key or a download early."""
 
     @abstractmethod
-    async def run(self, /, **values: Any) -> Any: ...
+    async def run(self, /, **values: Any) -> Any:
+        """Its output for these values of its variables. This is how an async function calls it."""
+
+    def __call__(self, /, **values: Any) -> Any:
+        """Its output for these values of its variables. In a trial, its calls and steps are recorded there."""
+        if missing := [name for name in self.variables if name not in values]:
+            raise UsageError(f"The task {self.name!r} needs a value for {', '.join(missing)}.")
+        if run_loop.is_current:
+            raise UsageError("An async function would block on this call. Write `await task.run(...)` in its place.")
+        output = run_loop.submit(self.run(**values))
+        try:
+            return output.result()
+        finally:
+            output.cancel()

@@ -171,3 +171,46 @@ def test_a_user_who_is_cut_off_has_not_ended_the_conversation(server, simulate):
     said = iter(["1042", completion("", finish_reason="length")])
     server.respond = lambda request: next(said)
     assert eb.run(CASES, simulate(agent)).df["status"][0] == "unavailable"
+
+
+def keeps_refunds(messages, refunds):
+    if messages[-1]["content"].isdigit():
+        refunds.append(messages[-1]["content"])
+    return agent(messages)
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_a_task_can_give_each_conversation_a_fresh_database(simulate, kind):
+    talk = simulate(keeps_refunds)
+
+    def sync(order):
+        refunds = []
+        talk(order=order, refunds=refunds)
+        return refunds
+
+    async def awaiting(order):
+        refunds = []
+        await talk.run(order=order, refunds=refunds)
+        return refunds
+
+    exp = eb.run(CASES, sync if kind == "sync" else awaiting, repeats=2)
+    assert exp.df[["output", "output.ended_by", "cost"]].values.tolist() == [[["1042"], "user", 1]] * 2
+    assert exp.usage().set_index("role")["calls"]["user"] == 6
+
+
+def test_any_task_can_be_called_and_a_wrong_call_says_what_to_do(simulate):
+    assert simulate(agent)(order="1042") == "refunded 1042"
+    assert eb.agents.turns(agent)(input=["Hello", "7"]) == "refunded 7"
+    with pytest.raises(eb.errors.UsageError, match="needs a value for order"):
+        simulate(agent)()
+
+    async def blocking(order):
+        return simulate(agent)(order=order)
+
+    assert "await task.run" in eb.run(CASES, blocking).df["error"][0]
+
+
+def test_two_conversations_in_one_trial_are_both_paid_for(simulate):
+    talk = simulate(agent)
+    usage = eb.run(CASES, lambda order: [talk(order=order), talk(order=order)], cache=False).usage()
+    assert usage.set_index("role")["cost"]["user"] == 6

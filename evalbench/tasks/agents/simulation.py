@@ -47,6 +47,9 @@ class simulate(Task):
     `output.ended_by` is `user` or `max_turns`. The simulated user's cost and time are no part of the agent's, and its
     replies are cached. If it fails, the trial is a gap and not a failure.
 
+    To set something up for each conversation, call it inside your own task, with the columns and any further arguments
+    of the agent: `talk(order=order, db=fresh_database())`. An async task awaits `talk.run(...)`.
+
     Args:
         agent: A function from the conversation so far, as `{"role", "content"}` dicts, to the reply. Its further
             parameters are filled from the data's columns. It may also be a remote agent, or a `Prompt` in which
@@ -65,7 +68,7 @@ class simulate(Task):
         require_count("max_turns", max_turns)
         if isinstance(agent, Prompt) and "messages" not in agent.variables:
             raise UsageError("A prompt needs {{ messages }} for the conversation, as in Prompt('{{ messages }}', ...).")
-        if not callable(agent) and not isinstance(agent, Agent):
+        if not callable(agent):
             raise UsageError(f"simulate takes a function, a Prompt or a remote agent, not {agent!r}.")
         self._agent = agent
         self._user = user
@@ -129,7 +132,7 @@ class simulate(Task):
         finally:
             log_output("conversation", conversation.as_dicts())
             trace.paid += user.paid
-            trace.user_usage = total_usage(span.usage for span in user.spans)
+            trace.user_usage = total_usage([trace.user_usage, *(span.usage for span in user.spans)])
 
     @property
     def _agents_columns(self) -> list[str]:
