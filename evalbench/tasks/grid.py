@@ -2,11 +2,11 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, get_origin
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from evalbench._util.names import name_of, unique
 from evalbench._util.values import as_text, printable
 from evalbench.errors import EvalbenchError, UsageError
 from evalbench.models.model import Model
+from evalbench.tasks.base import Task
 from evalbench.tasks.prompt import Prompt, PromptTemplate
 
 _LONGEST_LABEL = 24
@@ -45,12 +46,13 @@ def grid(prompts: Base | Sequence[Base] | Mapping[str, Base], **settings: Any) -
     Args:
         prompts: A template, a `Prompt` or a function, a list of them, or a dict of them by name.
         **settings: Any argument of `Prompt`, or of the function. A list, or the like, gives the values to try, and
-            anything else is the same for all. `model` and `system` also take a dict of values by name. To vary
-            `stop` or `tools`, give a list of lists.
+            anything else is the same for all. A dict gives them by name, for a function's arguments and for a prompt's
+            `model` and `system`. To pass a function one dict or list, or to vary `stop` or `tools`, put it in a list.
     """
     if "models" in settings:
         settings["model"] = settings.pop("models")
-    axes = [_prompt_axis(prompts), *(_axis(name, value) for name, value in settings.items())]
+    bases = _prompt_axis(prompts)
+    axes = [bases, *(_axis(name, value, bases) for name, value in settings.items())]
     variants: dict[str, Any] = {}
     for combination in itertools.product(*axes):
         labels = {
@@ -69,14 +71,23 @@ def _variant(base: Any, chosen: dict[str, Any]) -> Any:
     if isinstance(base, Prompt):
         return base.replace(**chosen)
     if callable(base):
-        try:
-            inspect.signature(base).bind_partial(**chosen)
-        except TypeError as error:
-            raise UsageError(f"grid cannot call {name_of(base, 'the function')} so: it {error}.") from None
+        require_arguments(base, chosen, "grid")
         return partial(base, **chosen)
     if "model" not in chosen:
         raise UsageError("grid needs a model, as in model='local' or model=[...].")
     return Prompt(base, **chosen)
+
+
+def require_arguments(function: Callable[..., Any], names: Iterable[str], caller: str) -> None:
+    """Raises unless the function takes keyword arguments of these names."""
+    parameters = inspect.signature(function)
+    if isinstance(function, Task):
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = inspect.Signature([inspect.Parameter(name, keyword) for name in function.variables])
+    try:
+        parameters.bind_partial(**dict.fromkeys(names))
+    except TypeError as error:
+        raise UsageError(f"{caller} cannot call {name_of(function, 'the function')} so: it {error}.") from None
 
 
 def _prompt_axis(prompts: Any) -> Axis:
@@ -89,8 +100,18 @@ def _prompt_axis(prompts: Any) -> Axis:
     return [(getattr(one, "__name__", f"prompt {number}"), one) for number, one in enumerate(prompts, 1)]
 
 
-def _axis(name: str, given: Any) -> Axis:
-    if isinstance(given, Mapping) and name in ("model", "system"):
+def _names_values(name: str, given: Mapping[Any, Any], base: Any) -> bool:
+    """Whether a dict gives an argument's values by name, and is not itself the value."""
+    if isinstance(base, Prompt) or not callable(base):
+        return name in ("model", "system")
+    parameter = inspect.signature(base).parameters.get(name)
+    declared = [get_origin(parameter.annotation), parameter.annotation, type(parameter.default)] if parameter else []
+    takes_dict = any(isinstance(kind, type) and issubclass(kind, Mapping) for kind in declared)
+    return not takes_dict or all(isinstance(value, Mapping) for value in given.values())
+
+
+def _axis(name: str, given: Any, bases: Axis) -> Axis:
+    if isinstance(given, Mapping) and given and all(_names_values(name, given, base) for _, base in bases):
         return [(str(label), value) for label, value in given.items()]
     given = given.tolist() if isinstance(given, np.ndarray | pd.Series | pd.Index) else given
     given = list(given) if isinstance(given, Iterator | KeysView | ValuesView) else given

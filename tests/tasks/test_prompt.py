@@ -114,3 +114,18 @@ def test_sharegpts_turns_are_sent_as_messages(server, template):
 def test_other_records_with_from_and_value_stay_data(server):
     [message] = eb.Prompt("{{ payments }}", model=server.model()).render(payments=[{"from": "Ada", "value": 5}])
     assert message["content"] == '[{"from": "Ada", "value": 5}]'
+
+
+def test_a_dict_names_the_values_of_a_functions_argument_unless_it_declares_a_dict():
+    def answer(question, style, options: dict[str, int]):
+        return style, options
+
+    variants = eb.grid(answer, style={"v1": "Be brief.", "v2": "Be kind."}, options={"k": 3})
+    assert {name: task("q") for name, task in variants.items()} == {
+        "v1": ("Be brief.", {"k": 3}),
+        "v2": ("Be kind.", {"k": 3}),
+    }
+    assert list(eb.grid(answer, style=[{"tone": "dry"}], options={"few": {"k": 1}, "many": {"k": 9}})) == [
+        "few",
+        "many",
+    ]
