@@ -17,6 +17,9 @@ OWN_NAME = ""
 CORRECTION = "correction"
 """The key in a label's metadata of the answer that its case should expect."""
 
+TAUGHT = "taught"
+"""The key in a judge's metadata which says that people's label for this very output taught the judge."""
+
 # Cosine similarities and sums of weights overshoot their range by a rounding error.
 _ROUNDING = 1e-6
 

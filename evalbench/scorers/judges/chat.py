@@ -21,6 +21,7 @@ from evalbench.models.providers import LOCAL
 from evalbench.models.schemas import Schema, closed_object, json_values
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question, level
+from evalbench.scorers.judges.teaching import LabelledExample
 
 _ANSWER_KEYS = ("answer", "verdict", "label", "choice", "level", "score", "value")
 _REASON_KEYS = ("reason", "reasoning", "rationale", "explanation")
@@ -45,7 +46,13 @@ For each question, give {order}. Reply with JSON only, in this shape:
 
 
 class ChatJudge(JudgeModel):
-    def __init__(self, model: Model, questions: Mapping[str, Question], parameters: Body) -> None:
+    def __init__(
+        self,
+        model: Model,
+        questions: Mapping[str, Question],
+        parameters: Body,
+        examples: Sequence[LabelledExample] = (),
+    ) -> None:
         self._questions = questions
         # A small model never ends its reason by itself.
         is_local = model.provider is LOCAL
@@ -67,12 +74,13 @@ class ChatJudge(JudgeModel):
             order=" first and then ".join(_FIELDS[field] for field in fields),
             shape=json.dumps({name: _example(one, fields) for name, one in questions.items()}, ensure_ascii=False),
         )
+        self._examples = [turn for one in examples for turn in _as_turns(one, next(iter(questions)), fields)]
 
     def prepare(self) -> None:
         self._chat.prepare()
 
     def call(self, state: Mapping[str, Any]) -> Call:
-        return self._chat.call([evidence_message(state)], self._instructions)
+        return self._chat.call([*self._examples, evidence_message(state)], self._instructions)
 
     def read(self, answer: Answer) -> dict[str, Score]:
         text = self._chat.read(answer.completion)
@@ -163,6 +171,12 @@ def fenced(state: Mapping[str, Any], media: InlineMedia | None = None) -> str:
     if media is not None:
         texts = dict(zip(texts, (printable(as_text(media.marked(value))) for value in state.values()), strict=False))
     return "\n\n".join(f"<{name}-{suffix}>\n{text}\n</{name}-{suffix}>" for name, text in texts.items())
+
+
+def _as_turns(example: LabelledExample, name: str, fields: Sequence[str]) -> tuple[Message, Message]:
+    texts = {"reason": example.reason, "answer": example.answer}
+    reply = {name: {field: texts[field] for field in fields if texts[field]}}
+    return evidence_message(example.state), Message.of("assistant", json.dumps(reply, ensure_ascii=False))
 
 
 def _spell_out(name: str, question: Question) -> str:

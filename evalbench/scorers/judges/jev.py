@@ -1,9 +1,10 @@
 """TypeSafe's Jev as a judge. It gives probabilities and no explanation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from evalbench._util.values import jsonable, require_text, shorten
+from evalbench._util.values import as_text, jsonable, require_text, shorten
 from evalbench.core.scores import Score
 from evalbench.errors import UsageError
 from evalbench.models.backend import Answer, Call
@@ -13,14 +14,17 @@ from evalbench.models.protocols.base import Body
 from evalbench.models.typesafe import TypeSafe, import_sdk
 from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.questions import Question, level, yes_no
+from evalbench.scorers.judges.teaching import LabelledExample
 
 
 class JevJudge(JudgeModel):
-    def __init__(self, model: Model, questions: Mapping[str, Question], parameters: Body) -> None:
+    def __init__(
+        self, model: Model, questions: Mapping[str, Question], parameters: Body, examples: Sequence[LabelledExample]
+    ) -> None:
         if parameters:
             raise UsageError(f"Jev takes no parameters such as {next(iter(parameters))!r}.")
         self._model = model
-        self._questions = questions
+        self._questions = {name: _with_examples(question, examples) for name, question in questions.items()}
 
     def prepare(self) -> None:
         import_sdk()
@@ -41,6 +45,14 @@ class JevJudge(JudgeModel):
         reply = answer.reply
         answers = reply.get("answers") or {}
         return {name: _score(question, answers.get(name), reply) for name, question in self._questions.items()}
+
+
+def _with_examples(question: Question, examples: Sequence[LabelledExample]) -> Question:
+    """Jev takes no earlier turns, so they go in the question."""
+    if not examples:
+        return question
+    lines = (as_text({name: part for name, part in example._asdict().items() if part}) for example in examples)
+    return replace(question, text="\n".join([question.text, "Examples that people labelled:", *lines]))
 
 
 def _on_the_wire(question: Question) -> Body:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
@@ -18,12 +18,18 @@ from evalbench.scorers.judges.base import JudgeModel
 from evalbench.scorers.judges.chat import ChatJudge
 from evalbench.scorers.judges.jev import JevJudge
 from evalbench.scorers.judges.questions import Question, yes_no
+from evalbench.scorers.judges.teaching import LabelledExample, Teaching, state_key
 
 State = str | Sequence[str] | Mapping[str, str]
 
 
-def judge_model(model: Model, questions: Mapping[str, Question], parameters: dict[str, Any]) -> JudgeModel:
-    return (JevJudge if model.provider is TYPESAFE else ChatJudge)(model, questions, parameters)
+def judge_model(
+    model: Model,
+    questions: Mapping[str, Question],
+    parameters: dict[str, Any],
+    examples: Sequence[LabelledExample] = (),
+) -> JudgeModel:
+    return (JevJudge if model.provider is TYPESAFE else ChatJudge)(model, questions, parameters, examples)
 
 
 def named_state(state: State) -> dict[str, str]:
@@ -45,7 +51,8 @@ class judge(Scorer):
         )
 
     A reply with no usable verdict is a scorer error, never a pass or a zero, and is not cached. Check a judge
-    against people's labels with `Experiment.calibrate` before you rely on it.
+    against people's labels with `Experiment.calibrate` before you rely on it. `Experiment.align` finds the
+    `examples`, `guidelines` and `threshold` with which a judge of one question agrees best with them.
 
     Args:
         questions: `yes_no`, `choice` or `level` questions by name, or just one. Plain text is a `yes_no`.
@@ -54,6 +61,10 @@ class judge(Scorer):
             `output.name` for one logged value or field. `context` is what the task logged under that name, or
             else the column. A dict gives each the name that the questions call it by.
         field: Show the judge only this field of the output, in place of all of it.
+        examples: Labelled outputs to show it first, each `{"state": {...}, "answer": "no", "reason": "..."}`.
+        guidelines: Text that is added to the question.
+        threshold: Turns a probability or a level into true, at this value and above, or false.
+        taught_by: Hashes of the outputs whose labels `align` used. Calibration leaves those cases out.
         **params: Sent to a chat model, as in `max_tokens=500`. `response_format=None` is for a server that
             refuses structured output. With `logprobs=True`, a yes or no becomes the probability of yes, a level
             becomes the mean of the levels by their probabilities, and a score's metadata has each option's.
@@ -63,6 +74,13 @@ class judge(Scorer):
     _logged_first = "context"
     """The name for which a logged value wins over a column. Any other could be a reference that the task's own
     answer must not replace."""
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    """What its class was called with."""
+
+    def __new__(cls, *positional: Any, **named: Any) -> Self:
+        made = super().__new__(cls)
+        made.arguments = positional, named
+        return made
 
     def __init__(
         self,
@@ -71,6 +89,10 @@ class judge(Scorer):
         model: str | Model,
         state: State = "output",
         field: str | None = None,
+        examples: Sequence[Mapping[str, Any]] = (),
+        guidelines: str = "",
+        threshold: float | None = None,
+        taught_by: str = "",
         **params: Any,
     ) -> None:
         self._is_single = not isinstance(questions, Mapping)
@@ -82,8 +104,17 @@ class judge(Scorer):
         self.state = named_state(state)
         self.field = field
         self.params = params
-        self.scale = next(iter(self.questions.values())).scale
-        self._judge = judge_model(self.model, self.questions, params)
+        self.teaching = Teaching(examples, guidelines, threshold, taught_by)
+        self.teaching.check(self.questions)
+        first = next(iter(self.questions.values()))
+        self.scale = first.scale
+        asked = {name: self.teaching.asked(question) for name, question in self.questions.items()}
+        self._judge = judge_model(self.model, asked, params, self.teaching.labelled(first))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other settings: `judge.replace(model="openai/gpt-6-luna")`."""
+        positional, named = self.arguments
+        return type(self)(*positional, **named | changes)
 
     def describe(self, cases: Cases) -> ScorerDescription:
         optional = [name for name in self.state.values() if self._is_optional(name)]
@@ -106,8 +137,9 @@ class judge(Scorer):
 
     def call(self, /, **values: Any) -> Call | None:
         """The request that these values would make, if any."""
-        with suppress(NoAnswer, UsageError):  # A dry run may not know yet what the task will log.
-            return self._judge.call(self._state(values)[0]) if self._applies(values) else None
+        with suppress(UsageError):  # A dry run may not know yet what the task will log.
+            state = self.state_for(**values)
+            return None if state is None else self._judge.call(state)
         return None
 
     def __call__(self, /, **values: Any) -> dict[str, Score] | Score | None:
@@ -118,11 +150,22 @@ class judge(Scorer):
         except NoAnswer as reason:
             scores = {name: reason.score(question.worst) for name, question in self.questions.items()}
         else:
-            scores = self._judge.ask(state)
+            scores = self.ask(state)
             if note:
                 for name, score in scores.items():
                     scores[name] = replace(score, reason=f"{note} {score.reason or ''}".strip())
         return scores[self.name] if self._is_single else scores
+
+    def state_for(self, /, **values: Any) -> dict[str, Any] | None:
+        """What it would be shown, if there is anything to judge."""
+        with suppress(NoAnswer):
+            return self._state(values)[0] if self._applies(values) else None
+        return None
+
+    def ask(self, state: Mapping[str, Any]) -> dict[str, Score]:
+        """Its answers about this state, by the names of the questions."""
+        key = state_key(state, self.state) if self.teaching.taught_by else ""
+        return {name: self.teaching.applied(score, key) for name, score in self._judge.ask(state).items()}
 
     def _applies(self, values: Mapping[str, Any]) -> bool:
         """Not to a case that lacks the expected answer that the judge needs."""
@@ -151,7 +194,8 @@ class judge(Scorer):
 
     def __repr__(self) -> str:
         settings = {"model": self.model, "state": self.state} | ({"field": self.field} if self.field else {})
-        listed = ", ".join(f"{name}={value!r}" for name, value in (settings | self.params).items())
+        settings |= self.teaching.given | self.params
+        listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         return f"{self.name}({self.questions!r}, {listed})"
 
 
