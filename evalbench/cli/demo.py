@@ -79,7 +79,8 @@ def _causes(diagnosis: eb.Diagnosis) -> str:
 
 def _outcome(better: eb.Improvement) -> str:
     """The verdict in `improve`'s own words, less its advice on options that the demo lacks, and what it changed."""
-    lines = [*better._headlines(), *better._sentences(with_notes=False)]
+    wording = better._wording
+    lines = [wording.headline, *wording.evidence(), wording.effort]
     if better.verdict == "better":
         changes = better.df.query("outcome == 'took the lead'")["change"]
         lines += ["The changes that helped, in order:", *(f"- {change}" for change in changes)]

@@ -17,6 +17,7 @@ from evalbench.engine.sources import source_of
 from evalbench.errors import UsageError
 from evalbench.tasks.base import Task
 from evalbench.tasks.grid import GridName
+from evalbench.tasks.tuned import Tuned
 
 
 def name_tasks(given: Any) -> dict[str, Any]:
@@ -64,5 +65,6 @@ class Variant:
         parts = without_dict_keys(fingerprint(task))
         is_code = not isinstance(task, Task)
         if is_code:
-            source += "".join(f"\n\n# {name}:\n{text}" for name, text in named_texts(task).items())
+            texts = named_texts(task) | dict(task.texts if isinstance(task, Tuned) else {})
+            source += "".join(f"\n\n# {name}:\n{text}" for name, text in texts.items())
         return VariantInfo(self.name, source, parameters, parts, columns=columns, is_code=is_code, axes=self._axes)

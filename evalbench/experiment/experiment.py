@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -48,6 +48,9 @@ from evalbench.store.documents import same_results
 from evalbench.store.objects import objects_in
 from evalbench.store.opening import open_store
 from evalbench.withholding.shareable import shareable
+
+if TYPE_CHECKING:
+    from evalbench.tuning.judges.alignment import Alignment
 
 
 class Experiment(StoredResults, Viewable):
@@ -366,6 +369,43 @@ class Experiment(StoredResults, Viewable):
         """
         labelled = Labelled(self._analysis, score, labels, threshold)
         return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
+
+    def align(
+        self,
+        judge: Callable[..., Any],
+        labels: "str | Mapping[str, str] | pd.Series[Any] | pd.DataFrame",
+        *,
+        model: str | Model | None = None,
+        max_trials: int | None = None,
+        holdout: float = 0.4,
+        budget: float | None = None,
+        concurrency: int = Settings.concurrency,
+        timeout: float | None = Settings.timeout,
+        progress: bool = True,
+    ) -> "Alignment":
+        """Search for a judge that agrees better with people, and check it on labels that the search never saw.
+
+            judge = exp.align(eb.scorers.correctness(model="openai/gpt-6-luna"), "human").judge
+
+        It tries labelled examples, with people's notes as their reasons, and a threshold if the judge gives
+        probabilities. Each of people's verdicts counts equally, so a judge gains nothing by always saying yes.
+
+        Args:
+            judge: A judge with one question. It need not have scored this experiment.
+            labels: People's answers to that question, as for `calibrate`. About 100 make a fair test.
+            model: A model that also writes guidelines from the disagreements.
+            max_trials: The most times to judge an output. By default, six for each label, up to 2,000.
+            holdout: About what share of the cases to keep from the search, with all of their labels.
+            budget: The most dollars to spend. It and the other arguments are as for `improve`.
+        """
+        from evalbench.tuning.judges.alignment import Alignment, align
+
+        require_sync_context()
+        if self._store is not None:  # Labels may have been added since.
+            self._reload()
+        settings = Settings(budget=budget, concurrency=concurrency, timeout=timeout, progress=progress)
+        checked = align(self._analysis, judge, labels, open_store(), settings, model, max_trials, holdout)
+        return Alignment(checked, self._analysis, Experiment)
 
     def corrected_data(self, name: str = "human") -> pd.DataFrame:
         """The data, with each corrected answer from labelling in place of the expected one. No file is changed.

@@ -77,7 +77,8 @@ def cache_key(call: Call, origin: Origin, cache: ReplyCache) -> str:
     with _lock:
         times_sent = origin.sent.count(digest)
         origin.sent.append(digest)
-    return cache.key_for(f"{digest}:{origin.role}:{origin.repeat}:{times_sent}", origin.case or "")
+    role = "scorer" if origin.is_judge else origin.role
+    return cache.key_for(f"{digest}:{role}:{origin.repeat}:{times_sent}", origin.case or "")
 
 
 def replay(call: Call, entry: Body | None) -> Answer | None:

@@ -22,7 +22,8 @@ OUTSIDE_TRIALS = "(outside any trial)"
 class Origin:
     """Who is calling: a variant or a scorer, on which case and repeat. It is what tells one sample from another.
 
-    `sent` lists the requests made so far, since the same one made twice asks for a second sample.
+    `sent` lists the requests made so far, since the same one made twice asks for a second sample. A task that
+    `is_judge` gets the samples that a scorer would, so that trying a judge and scoring with it pay only once.
     """
 
     role: Role
@@ -30,6 +31,7 @@ class Origin:
     case: str | None = None
     repeat: int = 0
     sent: list[str] = field(default_factory=list)
+    is_judge: bool = False
 
 
 class Trace:

@@ -16,7 +16,6 @@ from evalbench.tuning.runs import Runs, require_replies
 from evalbench.tuning.search import Proposer, Search
 from evalbench.tuning.sizes import FEWEST, Sizes, fewest_held_out
 
-_WAY_ON = "What was done is saved. To go on, call improve again with resume=True."
 _ROUNDING = 1e-9
 
 
@@ -37,7 +36,9 @@ class CheckedSearch(Generic[C]):
         self.check: FinalCheck | None = None
 
     def run(self) -> None:
-        plan, runs = self.plan, self.runs
+        plan = self.plan
+        runs = self.runs
+        way_on = f"What was done is saved. To go on, {self.search.original.candidate.terms.way_on}."
         if plan.settings.resume and self._experiments.find(plan.name) is None:
             runs.listener.notice(f"No search is named {plan.name!r}, so there is nothing to resume. Starting it.")
         try:
@@ -46,15 +47,15 @@ class CheckedSearch(Generic[C]):
                 self.check = self._final_check(self._sizes.held_out)
         except KeyboardInterrupt:
             runs.finish("interrupted")
-            runs.listener.notice(f"Interrupted. {_WAY_ON}")
+            runs.listener.notice(f"Interrupted. {way_on}")
             raise
         except Exception as error:
             runs.finish("stopped")
             if isinstance(error, Unavailable):
-                error.args = (f"{error}\n{_WAY_ON}",)
+                error.args = (f"{error}\n{way_on}",)
                 error.__notes__ = []
             elif runs.trials and isinstance(error, EvalbenchError):
-                error.__notes__ = [] if isinstance(error, UsageError) else [_WAY_ON]  # In place of one step's advice.
+                error.__notes__ = [] if isinstance(error, UsageError) else [way_on]  # In place of one step's advice.
             raise
         runs.finish("finished")
 
@@ -80,7 +81,9 @@ class CheckedSearch(Generic[C]):
             results = runs.run(plan, step, runs.dollars_left, "final check")
             require_replies([trial for trial in results.trials if trial.status != "not_run"])
             plan = replace(plan, settings=replace(plan.settings, experiment=results.id))
-        return FinalCheck(results, count_looks(self._experiments, results, original.candidate.reads))
+        return FinalCheck(
+            results, count_looks(self._experiments, results, original.candidate.reads), original.candidate.terms
+        )
 
     def notes(self) -> Iterator[str]:
         """What limited the search."""
@@ -92,11 +95,13 @@ class CheckedSearch(Generic[C]):
             yield f"That is over the budget of {dollars(budget)}, because a call cost more than any before it."
         case_cost = max(entry.case_cost for entry in search.entries)
         if budget is not None and self.check is None and case_cost and (search.lacks_money or has_winner):
-            needed = dollars(runs.max_trials // runs.settings.repeats * case_cost + self._proposer.cost)
+            needed = dollars(runs.max_trials // runs.settings.repeats * case_cost + search.rewriting_cost)
             trials = f"all {runs.max_trials:,} trials"
             yield f"At the highest cost seen so far, a budget of about {needed} would cover {trials}."
         if search.lacks_cases:
             yield "Other training cases may still fail. To search on more of them, raise max_trials and any budget."
         if search.findings and not has_winner:
             yield f"Of the original's training cases: {search.findings[0].text}"
+        if self._proposer.rewriter is not None:
+            yield from self._proposer.rewriter.notes(lacks_money=search.lacks_money)
         yield from self._proposer.notes(search)

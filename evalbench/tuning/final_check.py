@@ -3,6 +3,7 @@
 `plan_final_check` says what to run, `count_looks` how often that has been tried, and `FinalCheck` what it shows.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -22,8 +23,9 @@ from evalbench.display.verdicts import evidence
 from evalbench.engine.plan import Plan
 from evalbench.errors import EvalbenchError
 from evalbench.stats.intervals import ALPHA
+from evalbench.stats.paired import TIE
 from evalbench.store.experiments import Experiments
-from evalbench.tuning.candidates import Candidate
+from evalbench.tuning.candidates import PROMPT_TERMS, Candidate, Terms
 
 HELD_OUT = ", held out"
 """How the name of a final check ends."""
@@ -103,11 +105,16 @@ class StrictAnalysis(Analysis):
 
 
 class FinalCheck:
-    """What the `results` of a check show, given how many `looks` their cases have had."""
+    """What the `results` of a check show, given how many `looks` their cases have had.
 
-    def __init__(self, results: Results, looks: int) -> None:
+    `chance` is what the primary score is for guessing, where that is known. A winner must do better.
+    """
+
+    def __init__(self, results: Results, looks: int, terms: Terms = PROMPT_TERMS) -> None:
         self.analysis = StrictAnalysis(results)
         self.looks = looks
+        self.chance = -math.inf
+        self._terms = terms
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -117,7 +124,8 @@ class FinalCheck:
     @property
     def is_better(self) -> bool:
         """With Bonferroni's correction for the looks."""
-        return self.differences[0].verdict == "better" and self._p * self.looks < ALPHA and not self._has_open_gaps
+        is_gain = self.differences[0].verdict == "better" and self._p * self.looks < ALPHA
+        return is_gain and not self._has_open_gaps and not self._is_guessing
 
     @property
     def change(self) -> str:
@@ -136,9 +144,10 @@ class FinalCheck:
         if primary.gaps and not self._has_open_gaps:
             old = f"{old} at best"
             new = f"{new} at worst"
-        size = count(len(cases), "held-out case")
-        if analysis.clusters is not None:
-            size += f" in {count(len(set(analysis.clusters[cases])), 'cluster')}"
+        size = count(len(cases), f"held-out {self._terms.unit}")
+        clusters = len(cases) if analysis.clusters is None else len(set(analysis.clusters[cases]))
+        if clusters < len(cases):
+            size += f" in {count(clusters, self._terms.cluster)}"
         return f"{score.name} goes from {old} to {new} on {size}"
 
     def evidence(self) -> Iterator[str]:
@@ -159,11 +168,17 @@ class FinalCheck:
             )
             if self.is_better:
                 yield f"The gain holds even so ({p_value(self._p)})."
+        if self._is_guessing:
+            yield "The candidate does no better than guessing would."
         if self.looks > 1:
             yield (
-                f"These held-out cases have now had {self.looks} different final checks, and each is another chance "
-                f"of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
+                f"These held-out {self._terms.unit}s have now had {self.looks} different final checks, and each is "
+                f"another chance of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
             )
+
+    @property
+    def _is_guessing(self) -> bool:
+        return self.differences[0].baseline_mean + self.differences[0].difference <= self.chance + TIE
 
     @property
     def _p(self) -> float:

@@ -13,6 +13,8 @@ from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import Unavailable
 from evalbench.store.database import Database
 
+_MANY_TRIALS = 100
+
 
 class Runs:
     """Counts work that was saved or cached as if it were new. A rerun then makes the same choices, and pays nothing.
@@ -33,6 +35,7 @@ class Runs:
         self.cost = 0.0
         self.progress = self._before = Progress(str(settings.name), "running", 0, max_trials, 0.0)
         self._began = monotonic()
+        self._has_warned = False
 
     @property
     def dollars_left(self) -> float:
@@ -52,7 +55,20 @@ class Runs:
             self.trials += len(asked)
             self.trials_run += sum(trial.status != "not_run" for trial in asked)
             self.cost += max(cost_of(asked), (self.progress.spent or 0.0) - spent_before)
+        if any(trial.calls_tools for trial in asked):
+            self.warn("The task calls tools")
+        elif any(trial.status == "ok" for trial in asked) and not any(trial.usage for trial in asked):
+            self.warn("The task records no model call, so no cache or budget covers it (see eb.wrap)")
         return runner.results
+
+    def warn(self, cause: str) -> None:
+        """Once, before a long search. Tools are never cached, and may act on the world."""
+        if self.max_trials >= _MANY_TRIALS and not self._has_warned:
+            self._has_warned = True
+            self.listener.notice(
+                f"{cause}. This search will run it up to {self.max_trials:,} times. If it sends, buys or changes "
+                "anything real, interrupt it now."
+            )
 
     def update(self, progress: Progress) -> None:
         """Adds a step to the total. Of a proposer's model calls, only the calls and their cost count."""

@@ -21,17 +21,19 @@ from evalbench.stats.paired import TIE
 from evalbench.tuning.candidates import C
 from evalbench.tuning.final_check import StrictAnalysis
 from evalbench.tuning.performance import Performance
+from evalbench.tuning.rewriter import Rewriter
 from evalbench.tuning.runs import Runs, cost_of, require_replies, trials_on
 from evalbench.tuning.sizes import FEWEST, FINAL_SHARE, RACES, Sizes
 
-NO_IDEAS = "there was nothing left to try"
+_NO_IDEAS = "there was nothing left to try"
 _NO_MONEY = "the budget had no room for another candidate beside the final check"
 _DROPPED = "dropped"
+TOOK_THE_LEAD = "took the lead"
 _TOO_COSTLY = "dropped: too costly for the budget"
 _LARGEST_FIRST_STEP = 16  # The engine stops a run whose first 20 cases fail alike, as a weak prompt's may.
 _FEWEST_TO_COMPARE = 3
 _NOTE = (
-    "These are the training cases of a prompt search. Weak candidates were dropped early, and the winner was picked "
+    "These are the training cases of a search. Weak candidates were dropped early, and the winner was picked "
     "by these scores, so they flatter it. Go by the final check."
 )
 
@@ -40,8 +42,8 @@ class Proposer(Protocol[C]):
     """Where a search gets its candidates. It sees only training cases."""
 
     @property
-    def cost(self) -> float:
-        """The dollars that its own model calls have cost so far, with cached ones at their first price."""
+    def rewriter(self) -> Rewriter | None:
+        """What makes its own model calls, if it has any."""
 
     def propose(self, best: Performance[C], earlier: Sequence[C], dollars: float) -> C | None:
         """One change to the best so far that gives none of the `earlier` ones, if there is any for `dollars`."""
@@ -100,6 +102,15 @@ class Search(Generic[C]):
     def lacks_money(self) -> bool:
         return self.ending == _NO_MONEY or any(entry.outcome == _TOO_COSTLY for entry in self.entries)
 
+    @property
+    def found_nothing(self) -> bool:
+        """Whether every idea was tried, and none beat the original."""
+        return self.best is self.original and self.ending == _NO_IDEAS and not self.lacks_money
+
+    @property
+    def rewriting_cost(self) -> float:
+        return self._proposer.rewriter.cost if self._proposer.rewriter else 0.0
+
     def run(self) -> None:
         self.ending = self._search()
 
@@ -107,6 +118,7 @@ class Search(Generic[C]):
         if not self._measure_original():
             return _NO_MONEY
         size = len(self._plan.cases)
+        terms = self.original.candidate.terms
         while self._runs.trials + size * self.results.repeats <= self._most_trials:
             spare = self._spare_dollars(self.best) - size * self.best.case_cost
             if spare < 0:
@@ -114,17 +126,17 @@ class Search(Generic[C]):
             performance = self._performance(self.best)
             self.findings = performance.findings
             if not performance.failures:
-                scored = count(len(performance.ranked), "training case")
+                scored = count(len(performance.ranked), f"training {terms.unit}")
                 if unscored := len(performance.unscored):
                     return (
-                        f"the best prompt had no failure in {scored}, and no score in {unscored:,}. Have the scorer "
-                        "fail a reply that it cannot read"
+                        f"the best {terms.subject} had no failure in {scored}, and no score in {unscored:,}. Have the "
+                        "scorer fail a reply that it cannot read"
                     )
                 self.lacks_cases = size < len(self._training)
-                return f"the best prompt had no failure in the {scored} that it was tried on"
+                return f"the best {terms.subject} had no failure in the {scored} that it was tried on"
             candidate = self._follow_up() or self._propose(performance, spare)
             if candidate is None:
-                return NO_IDEAS
+                return _NO_IDEAS
             entry = Entry(candidate, self._name(candidate), self.best)
             self.entries.append(entry)
             try:
@@ -147,9 +159,9 @@ class Search(Generic[C]):
         return self._proposer.follow_up(self._performance(self.entries[-1]))
 
     def _propose(self, best: Performance[C], dollars: float) -> C | None:
-        cost_before = self._proposer.cost
+        cost_before = self.rewriting_cost
         candidate = self._proposer.propose(best, [entry.candidate for entry in self.entries], dollars)
-        self._runs.cost += self._proposer.cost - cost_before
+        self._runs.cost += self.rewriting_cost - cost_before
         return candidate
 
     def _measure_original(self) -> bool:
@@ -215,7 +227,7 @@ class Search(Generic[C]):
         if unscored and not self._is_ahead(entry, shared + unscored, performance.score.sign):
             return _DROPPED
         self.best = entry
-        return "took the lead"
+        return TOOK_THE_LEAD
 
     def _is_ahead(self, entry: Entry[C], cases: Sequence[int], sign: int) -> bool:
         entry.compared = len(cases)

@@ -7,6 +7,7 @@ import evalbench as eb
 from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
 from evalbench.store.opening import open_store
+from evalbench.tuning.candidates import Terms
 from evalbench.tuning.checked_search import CheckedSearch
 from evalbench.tuning.runs import Runs
 
@@ -19,6 +20,7 @@ def scaled(x, factor):
 class Factor:
     value: int
     name, reason, reads, picks_cases = "factor", "", ("x",), False
+    terms = Terms("factor", ".task")
 
     @property
     def task(self):
@@ -29,7 +31,7 @@ class Factor:
 
 
 class Counting:
-    cost = 0.0
+    rewriter = None
 
     def __init__(self):
         self.seen = set()

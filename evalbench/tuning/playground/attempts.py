@@ -30,7 +30,7 @@ from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts
 from evalbench.tuning.playground.state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
 from evalbench.tuning.prompts.candidates import Example, PromptCandidate
 from evalbench.tuning.prompts.proposer import PromptProposer
-from evalbench.tuning.prompts.rewriter import Rewriter
+from evalbench.tuning.rewriter import Rewriter
 
 if TYPE_CHECKING:
     from evalbench.experiment.experiment import Experiment

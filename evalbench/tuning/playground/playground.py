@@ -21,11 +21,11 @@ from evalbench.display.pool import Json
 from evalbench.errors import EvalbenchError, Stopped, UsageError
 from evalbench.models.model import Model
 from evalbench.tasks.prompt import Prompt
+from evalbench.tuning.code import prompt_code
 from evalbench.tuning.playground.attempts import Attempts
 from evalbench.tuning.playground.press import Press
 from evalbench.tuning.playground.prompt_editor import Texts, preview
 from evalbench.tuning.playground.summary import outcome
-from evalbench.tuning.prompts.code import prompt_code
 
 if TYPE_CHECKING:
     from evalbench.experiment.experiment import Experiment

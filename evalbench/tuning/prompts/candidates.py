@@ -1,5 +1,6 @@
 """A candidate: a prompt to try, kept as its instructions and its examples so that either can change alone."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,15 +8,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalbench._util.values import as_text
-from evalbench.core.cases import Case, Cases
-from evalbench.core.identity import folded, folded_inputs, input_keys
+from evalbench.core.cases import Cases
+from evalbench.core.identity import folded, input_keys
+from evalbench.core.results import VariantInfo
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
-from evalbench.tuning.performance import Performance, values_for
+from evalbench.tuning.candidates import PROMPT_TERMS
+from evalbench.tuning.code import prompt_code
+from evalbench.tuning.performance import values_for
 from evalbench.tuning.prompts.edits import added_to_system, escaped, messages_of, paragraphs, system_text, user_text
+from evalbench.tuning.showing import quoted_in
 
 _LONGEST_TO_REPEAT = 300
-_SHORTEST_QUOTE = 10
+_ROLE = re.compile(r"(?:\A|\n\n)(\[[a-z]+\])\n")
 
 
 class Example(NamedTuple):
@@ -40,6 +45,8 @@ class PromptCandidate:
     examples: tuple[Example, ...] = ()
     allows_turns: bool = False
 
+    terms = PROMPT_TERMS
+
     @cached_property
     def task(self) -> Prompt:
         base = self.base
@@ -59,6 +66,15 @@ class PromptCandidate:
         return base.replace(template=[*earlier, *turns, last])
 
     @property
+    def result(self) -> Prompt:
+        return self.task
+
+    @property
+    def texts(self) -> dict[str, str]:
+        described = VariantInfo("", self.task.source, self.task.parameters).description
+        return {"": _ROLE.sub(r"\n\1 ", described).strip()}
+
+    @property
     def reads(self) -> Collection[str]:
         return self.base.variables
 
@@ -72,48 +88,22 @@ class PromptCandidate:
     def shows(self, cases: Cases) -> set[int]:
         shown = {example.key for example in self.examples}
         examples = {at for at, key in enumerate(input_keys(cases, self.reads)) if key in shown}
-        return examples | _quoted_in(self.base, cases)
+        return examples | quoted_in(self.base.source, cases, self.reads) | _asked_earlier(self.base, cases)
+
+    def code(self, *, shows_address: bool) -> str:
+        return prompt_code(self.task, shows_address=shows_address)
 
 
-PromptPerformance = Performance[PromptCandidate]
-
-
-def is_text(performance: PromptPerformance, case: int) -> bool:
-    """Whether the prompt ends with one text from the user on this case, and not with media or a conversation."""
-    prompt = performance.candidate.base
-    values = performance.values(case)
-    try:
-        text = user_text(prompt)
-        return text is not None and prompt.render(**values)[-1]["content"] == Template(text).render(values)
-    except Exception:  # A template can raise anything on a case that does not suit it.
-        return False
-
-
-def ends_with_text(performance: PromptPerformance) -> bool:
-    answered = [trial.case for trial in performance.trials if trial.spans]
-    return bool(answered) and all(is_text(performance, case) for case in answered)
-
-
-def _quoted_in(prompt: Prompt, cases: Cases) -> set[int]:
-    """The positions of the cases that stand in the prompt's own text.
-
-    A very short input could be there by chance, so it counts only as a whole earlier turn.
-    """
-    source = folded(prompt.source)
+def _asked_earlier(prompt: Prompt, cases: Cases) -> set[int]:
+    """The positions of the cases that are a whole earlier turn of the prompt, however short."""
     last = Template(user_text(prompt))
     turns = {folded(as_text(one.get("content"))) for one in messages_of(prompt)[:-1] if isinstance(one, dict)}
-
-    def is_quoted(row: Case, inputs: list[str]) -> bool:
-        if not all(text in source for text in inputs):
-            return False
-        if max(map(len, inputs), default=0) >= _SHORTEST_QUOTE:
-            return True
+    asked = set()
+    for case in quoted_in(prompt.source, cases, prompt.variables, shortest=0) if turns else ():
         with suppress(Exception):  # A template can raise anything on a case that does not suit it.
-            return bool(turns) and folded(last.render(values_for(prompt.variables, row))) in turns
-        return False
-
-    pairs = zip(cases.rows, folded_inputs(cases, prompt.variables), strict=True)
-    return {at for at, (row, inputs) in enumerate(pairs) if is_quoted(row, [*map(as_text, inputs)])}
+            if folded(last.render(values_for(prompt.variables, cases.rows[case]))) in turns:
+                asked.add(case)
+    return asked
 
 
 def _heading(system: str) -> str:

@@ -8,8 +8,9 @@ from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
 from evalbench.metrics.labels import classes_among
 from evalbench.scorers.words import has_words
-from evalbench.tuning.prompts.candidates import PromptCandidate, PromptPerformance, ends_with_text
+from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.prompts.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
+from evalbench.tuning.prompts.performance import PromptPerformance
 
 _TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
 _MOST_LABELS = 30
@@ -19,7 +20,7 @@ _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if y
 
 def fixes(performance: PromptPerformance) -> Iterator[PromptCandidate]:
     """In the order of the findings, which is by how many failures each accounts for."""
-    for finding in performance.findings:
+    for finding in performance.whole.findings:
         if finding.cause == "fallback":  # The same reply to every case says nothing of its form.
             continue
         if finding.kind == "cut_off" and finding.cause != "loop":
@@ -29,7 +30,7 @@ def fixes(performance: PromptPerformance) -> Iterator[PromptCandidate]:
         if finding.kind == "no_answer":
             yield from _instructed(performance, _ALWAYS_ANSWER)
     labels = {tidy(label, ignore_case=True) for label in _labels(performance)}
-    outputs = {case: performance.trial(case, best=False).output for case in performance.failures}
+    outputs = {case: performance.reply(case, best=False) for case in performance.failures}
     is_off_list = bool(labels) and any(tidy(output, ignore_case=True) not in labels for output in outputs.values())
     # A mention is too little for a diagnosis to call the answer right, but enough to be worth a trial.
     mentions = sum(_mentions(output, performance.expected(case)) for case, output in outputs.items())
@@ -43,8 +44,8 @@ def _mentions(output: object, expected: object) -> bool:
 
 
 def still_more_tokens(performance: PromptPerformance) -> PromptCandidate | None:
-    """If cut-off replies are the first thing to fix. A model that never stops is followed only so far."""
-    fix = next(fixes(performance), None)
+    """A higher limit that was still too low has not been shown to be useless. It is raised only so far."""
+    fix = next(fixes(performance), None) if performance.candidate.name == "more tokens" else None
     if fix is None or fix.name != "more tokens":
         return None
     return fix if fix.base.params[_limit_name(fix)] <= _MOST_TOKENS else None
@@ -69,9 +70,9 @@ def _instructed(performance: PromptPerformance, instruction: str) -> Iterator[Pr
     candidate = performance.candidate
     text = escaped(instruction)
     base = candidate.base
-    if base.schema is not None or text in base.source:
+    if base.schema is not None or text in base.source or not performance.gives_output:
         return
-    if ends_with_text(performance):
+    if performance.ends_with_text:
         base = with_user_text(base, paragraphs((user_text(base) or "").rstrip("\n"), text))
     else:
         base = added_to_system(base, text)
@@ -98,4 +99,4 @@ def _labels(performance: PromptPerformance) -> list[str]:
 
 
 def _answers(performance: PromptPerformance) -> list[object]:
-    return [answer for answer in map(performance.expected, range(len(performance.cases))) if as_text(answer)]
+    return [answer for answer in map(performance.expected, range(len(performance.whole.cases))) if as_text(answer)]

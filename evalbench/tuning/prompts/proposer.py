@@ -4,59 +4,35 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from evalbench._util.formats import dollars, one_line
-from evalbench._util.names import count
-from evalbench.tuning.prompts.candidates import PromptCandidate, PromptPerformance, ends_with_text
-from evalbench.tuning.prompts.examples import LONGEST_EXAMPLE, example_sets
+from evalbench.tuning.performance import Performance
+from evalbench.tuning.prompts.candidates import PromptCandidate
+from evalbench.tuning.prompts.examples import example_sets
 from evalbench.tuning.prompts.instructions import fixes, still_more_tokens
-from evalbench.tuning.prompts.rewriter import NO_MONEY, Rewriter
-from evalbench.tuning.search import NO_IDEAS, Search
+from evalbench.tuning.prompts.performance import PromptPerformance
+from evalbench.tuning.prompts.rewriting import rewritten
+from evalbench.tuning.rewriter import Rewriter
+from evalbench.tuning.search import Search
+from evalbench.tuning.showing import LONGEST_EXAMPLE
 
 _MOST_TRIES_OF_A_FIX = 2
 
 
 @dataclass
 class PromptProposer:
-    """The `Proposer` of fixes, examples and, with a `rewriter`, rewrites. The kinds of change take turns."""
+    """The `Proposer` of fixes, examples and, with a `rewriter`, rewrites."""
 
     rewriter: Rewriter | None = None
 
-    @property
-    def cost(self) -> float:
-        return self.rewriter.cost if self.rewriter else 0.0
-
     def propose(
-        self, best: PromptPerformance, earlier: Sequence[PromptCandidate], dollars: float
+        self, best: Performance[PromptCandidate], earlier: Sequence[PromptCandidate], dollars: float
     ) -> PromptCandidate | None:
-        """What the diagnosis calls for goes first."""
-        if not best.failures:
-            return None
-        tried = Counter(one.name for one in earlier)
-        reasons = Counter(one.reason for one in earlier)
-        ideas: list[PromptCandidate | None] = [fix for fix in fixes(best) if reasons[fix.reason] < _MOST_TRIES_OF_A_FIX]
-        if self.rewriter is not None:
-            ideas.append(None)  # A rewrite is paid for, so it is made only when its turn has come.
-        ideas += _with_examples(best)
-        for idea in sorted(ideas, key=lambda idea: tried[idea.name if idea else "rewrite"]):
-            if idea is None and self.rewriter is not None:
-                idea = self.rewriter.rewrite(best, earlier, dollars)
-            if idea is not None and not any(one.is_same_as(idea.task) for one in (best.candidate, *earlier)):
-                return idea
-        return None
+        return next_prompt(PromptPerformance(best.candidate, best), earlier, self.rewriter, dollars)
 
-    def follow_up(self, dropped: PromptPerformance) -> PromptCandidate | None:
-        """A higher token limit that was still too low has not been shown to be useless."""
-        return still_more_tokens(dropped) if dropped.candidate.name == "more tokens" else None
+    def follow_up(self, dropped: Performance[PromptCandidate]) -> PromptCandidate | None:
+        return still_more_tokens(PromptPerformance(dropped.candidate, dropped))
 
     def notes(self, search: Search[PromptCandidate]) -> Iterator[str]:
-        problems = Counter(self.rewriter.problems if self.rewriter else ())
-        if problems.pop(NO_MONEY, 0):
-            yield f"The budget had too little left for {'another' if self.cost else 'a'} rewrite."
-        if self.cost and search.lacks_money:
-            yield f"Rewrites took {dollars(self.cost)} of the budget. Without model=, that goes to other candidates."
-        for problem, times in problems.most_common():
-            yield f"{count(times, 'rewrite')} could not be used: {one_line(problem, 300).rstrip('.')}."
-        if search.best is not search.original or search.ending != NO_IDEAS or search.lacks_money:
+        if not search.found_nothing:
             return
         if not any(entry.candidate.examples for entry in search.entries):
             yield (
@@ -67,9 +43,29 @@ class PromptProposer:
             yield "With model=, a second model also rewrites the prompt."
 
 
+def next_prompt(
+    best: PromptPerformance, earlier: Sequence[PromptCandidate], rewriter: Rewriter | None, dollars: float
+) -> PromptCandidate | None:
+    """The kinds of change take turns, and what the diagnosis calls for goes first."""
+    if not best.failures:
+        return None
+    tried = Counter(one.name for one in earlier)
+    reasons = Counter(one.reason for one in earlier)
+    ideas: list[PromptCandidate | None] = [fix for fix in fixes(best) if reasons[fix.reason] < _MOST_TRIES_OF_A_FIX]
+    if rewriter is not None:
+        ideas.append(None)  # A rewrite is paid for, so it is made only when its turn has come.
+    ideas += _with_examples(best)
+    for idea in sorted(ideas, key=lambda idea: tried[idea.name if idea else "rewrite"]):
+        if idea is None and rewriter is not None:
+            idea = rewritten(rewriter, best, earlier, dollars)
+        if idea is not None and not any(one.is_same_as(idea.task) for one in (best.candidate, *earlier)):
+            return idea
+    return None
+
+
 def _with_examples(performance: PromptPerformance) -> Iterator[PromptCandidate]:
     """Turns that answer at once would teach a model to leave its tools unused."""
     candidate = performance.candidate
-    allows_turns = ends_with_text(performance) and not candidate.base.tools
+    allows_turns = performance.ends_with_text and not candidate.base.tools
     for reason, examples in example_sets(performance):
         yield replace(candidate, name="examples", reason=reason, examples=examples, allows_turns=allows_turns)

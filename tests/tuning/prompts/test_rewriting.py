@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from evalbench.tasks.templates import Template
 from evalbench.tuning.prompts.edits import escaped
-from evalbench.tuning.prompts.rewriter import UnusableRewrite, as_template
+from evalbench.tuning.prompts.rewriting import as_template
+from evalbench.tuning.rewriter import UnusableRewrite
 
 TEXTS = st.lists(st.sampled_from([*"{}%#\"' \n-q\\", "{{", "}}", "{% raw %}", "{% endraw %}", "首"])).map("".join)
 

@@ -7,7 +7,7 @@ from evalbench.store.opening import open_store
 from evalbench.tuning.performance import Performance
 from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.prompts.proposer import PromptProposer
-from evalbench.tuning.prompts.rewriter import Rewriter
+from evalbench.tuning.rewriter import Rewriter
 
 DATA = [{"question": f"q{n}", "expected": f"a{n}"} for n in range(12)]
 

@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 import evalbench as eb
-from evalbench.tuning.prompts.code import prompt_code
+from evalbench.tuning.code import prompt_code
 
 SECRET = "9f8e7d6c5b4a39281706"
 

@@ -1,0 +1,28 @@
+"""The form that every result has: a banner with one sentence, and details that are folded away.
+
+The styles are inline and translucent, so that they suit any theme and survive where style sheets are stripped.
+"""
+
+from html import escape
+from typing import Literal
+
+Tone = Literal["better", "worse", "unclear"]
+
+_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈"}
+_COLOURS = {"better": "22,163,74", "worse": "239,68,68", "unclear": "128,128,128"}
+
+
+def banner_html(tone: Tone, sentence: str, detail: str = "") -> str:
+    colour = _COLOURS[tone]
+    style = (
+        f"display:flex;gap:9px;margin:0 0 6px;padding:8px 12px;border-left:3px solid rgb({colour});border-radius:4px;"
+        f"background-color:rgba({colour},0.09);overflow-wrap:anywhere"
+    )
+    mark = f'<span style="color:rgb({colour})">{_MARKS[tone]}</span>'
+    return f'<div style="{style}">{mark}<div><strong>{escape(sentence)}</strong><div>{escape(detail)}</div></div></div>'
+
+
+def folded_html(title: str, body: str) -> str:
+    """`body` is HTML."""
+    summary = f'<summary style="cursor:pointer;display:list-item">{escape(title)}</summary>'
+    return f'<details style="margin-top:6px">{summary}<div style="overflow-x:auto;padding:4px 0">{body}</div></details>'

@@ -1,0 +1,1 @@
+"""Tuning the prompts that a function takes as keyword arguments."""

@@ -1,0 +1,1 @@
+"""Teaching a judge from people's labels."""
