@@ -1,5 +1,6 @@
 """`Diagnosis`: why trials fail."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,13 +12,15 @@ from evalbench._util.addresses import without_addresses
 from evalbench._util.frames import TEXT
 from evalbench._util.names import count
 from evalbench._util.printing import Printable
-from evalbench._util.reportable import Recipe, ReportOptions
+from evalbench._util.reportable import Recipe, ReportOptions, text_html
 from evalbench._util.values import printable
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines
 from evalbench.diagnosis.diagnosed import Diagnosed, diagnose
 from evalbench.diagnosis.findings.finding import Finding
-from evalbench.diagnosis.themes import Themes
+from evalbench.diagnosis.peoples_notes import NotedTrials
+from evalbench.diagnosis.theme_finder import ThemeFinder
+from evalbench.diagnosis.themes import Theme, Themes
 from evalbench.diagnosis.view import diagnosis_html, diagnosis_text
 from evalbench.display.origins import AnalysisOutput, recipe
 from evalbench.engine.plan import Settings
@@ -35,7 +38,8 @@ class Diagnosis(Printable, AnalysisOutput):
 
     def __init__(self, diagnosed: Diagnosed, themes: Themes | None = None, threshold: float | None = None) -> None:
         self._threshold = threshold
-        self._diagnosed = diagnosed
+        self._without_themes = diagnosed
+        self._diagnosed = diagnosed.including(themes.findings) if themes else diagnosed
         self._themes = themes
         self._analysis = diagnosed.failures.analysis
         self.notes = [*diagnosed.notes, *(themes.notes if themes else ())]
@@ -77,10 +81,45 @@ class Diagnosis(Printable, AnalysisOutput):
         Args:
             model: By default, the one that found the theme.
         """
+        themes, finding = self._theme(i, "makes a judge")
+        return themes.judge(finding, model)
+
+    def rename(self, i: int, name: str, description: str | None = None) -> "Diagnosis":
+        """A copy in which the theme of finding `i` has this name, in every variant.
+
+        Args:
+            description: The mistake, in a sentence. The theme's judge reads it. By default it stays as it is.
+        """
+        return self._replacing([i], name, description)
+
+    def merge(self, *findings: int, name: str | None = None, description: str | None = None) -> "Diagnosis":
+        """A copy in which the themes of these findings are one: `diagnosis.merge(0, 3, name="Too long")`.
+
+        Args:
+            name: By default, that of the first.
+            description: The mistake, in a sentence. By default, the themes' descriptions are joined.
+        """
+        if len(findings) < 2:
+            raise UsageError("merge takes the numbers of two or more findings, as in merge(0, 3).")
+        return self._replacing(findings, name, description)
+
+    def _replacing(self, findings: Sequence[int], name: str | None, description: str | None) -> "Diagnosis":
+        chosen = [self._theme(i, "can be renamed or merged") for i in findings]
+        old = list(dict.fromkeys(themes.findings[finding] for themes, finding in chosen))
+        if name is not None and not (isinstance(name, str) and name.strip()):
+            raise UsageError(f"A theme's name is text, not {name!r}.")
+        if description is None and len(old) > 1:
+            description = " Or: ".join(theme.description or theme.name for theme in old)
+        new = Theme(name or old[0].name, old[0].description if description is None else description, old[0].fix)
+        return Diagnosis(self._without_themes, chosen[0][0].replacing(old, new), self._threshold)
+
+    def _theme(self, i: int, use: str) -> tuple[Themes, Finding]:
         finding = self._finding(i)
         if finding.kind != "theme" or self._themes is None:
-            raise UsageError(f"Finding {i} is of the kind {finding.kind!r}. Only a theme, from model=, makes a judge.")
-        return self._themes.judge(finding, model)
+            raise UsageError(
+                f"Finding {i} is of the kind {finding.kind!r}. Only a theme, from model= or notes=, {use}."
+            )
+        return self._themes, finding
 
     def _finding(self, i: int) -> Finding:
         findings = self._diagnosed.findings
@@ -99,8 +138,13 @@ class Diagnosis(Printable, AnalysisOutput):
         return recipe("diagnosis", self._analysis, self._diagnosed.failures.baselines, self._arguments())
 
     def _arguments(self) -> dict[str, Any]:
-        threshold = None if self._threshold is None else float(self._threshold)
-        return {"score": self._diagnosed.failures.score.name, "threshold": threshold, "has_themes": bool(self._themes)}
+        failures = self._diagnosed.failures
+        return {
+            "score": failures.score.name,
+            "threshold": None if self._threshold is None else float(self._threshold),
+            "has_themes": bool(self._themes),
+            "noted": failures.source if isinstance(failures, NotedTrials) else None,
+        }
 
     def _repr_html_(self) -> str:
         return diagnosis_html(self._diagnosed, self.notes)
@@ -117,11 +161,17 @@ def shared_diagnosis_html(
     score: str,
     threshold: float | None,
     has_themes: bool,
+    noted: str | None = None,
     themes: Themes | None = None,
 ) -> str:
     """The diagnosis is made again from what may leave the machine."""
     analysis = shared_analysis(whole, options.columns, code=False)
-    diagnosed = diagnose(analysis, analysis.score(score), baselines, threshold=threshold, most_read=None)
+    if noted is None:
+        diagnosed = diagnose(analysis, analysis.score(score), baselines, threshold=threshold, most_read=None)
+    elif analysis.hidden_columns:
+        return text_html("The themes of people's notes were left out, because a note can quote a hidden column.")
+    else:
+        diagnosed = Diagnosed(NotedTrials.of(analysis, noted), [])
     notes = diagnosed.notes
     if analysis.hidden_columns:
         notes.append("These findings go by the columns that are shown.")
@@ -149,6 +199,16 @@ def make_diagnosis(
     diagnosed = diagnose(analysis, numeric, baselines, threshold=threshold, most_read=None)
     if model is None:
         return Diagnosis(diagnosed, None, threshold)
-    themes = Themes(diagnosed, Model.of(model))
-    themes.find(store, settings)
-    return Diagnosis(diagnosed.including(themes.findings), themes, threshold)
+    return Diagnosis(diagnosed, ThemeFinder(diagnosed, Model.of(model), store, settings).find(), threshold)
+
+
+def diagnose_notes(
+    analysis: Analysis, source: str, model: str | Model | None, settings: Settings, store: Path | None
+) -> Diagnosis:
+    noted = NotedTrials.of(analysis, source)
+    if not noted.notes:
+        raise UsageError(f"No label in {source!r} has a note. In eb.label, press n to write one.")
+    diagnosed = Diagnosed(noted, [])
+    if model is None:
+        return Diagnosis(diagnosed, noted.themes())
+    return Diagnosis(diagnosed, ThemeFinder(diagnosed, Model.of(model), store, settings).find())

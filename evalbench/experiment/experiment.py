@@ -21,7 +21,7 @@ from evalbench.analysis.stored import StoredResults
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
 from evalbench.connectors.langsmith.receipt import Receipt
-from evalbench.diagnosis.diagnosis import Diagnosis, make_diagnosis
+from evalbench.diagnosis.diagnosis import Diagnosis, diagnose_notes, make_diagnosis
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.confusion import Confusion
 from evalbench.display.display import Display
@@ -174,6 +174,7 @@ class Experiment(StoredResults, Viewable):
         score: str | None = None,
         *,
         model: str | Model | None = None,
+        notes: str | None = None,
         threshold: float | None = None,
         budget: float | None = None,
         concurrency: int = Settings.concurrency,
@@ -187,12 +188,18 @@ class Experiment(StoredResults, Viewable):
         Args:
             score: The score to use. By default, the primary one.
             model: Also have this model read the failures that have no plain cause, and sort them into themes.
+            notes: In place of all that, group the notes that people wrote with these labels, such as `"human"`, into
+                themes. Without `model`, equal notes are grouped.
             threshold: For a numeric score, the worst value that still passes. By default it is the middle of the
                 score's range or, if it has none, the worst quarter of the trials fail.
             budget: The most dollars to spend on themes. `concurrency` and `progress` are as for `run`.
         """
         settings = Settings(budget=budget, concurrency=concurrency, progress=progress)
+        if notes is not None and (score is not None or threshold is not None):
+            raise UsageError("notes= groups all the notes, whatever the scores. Leave out score and threshold.")
         try:
+            if notes is not None:
+                return diagnose_notes(self._analysis, notes, model, settings, self._store)
             return make_diagnosis(self._analysis, score, None, model, settings, self._store, threshold)
         finally:
             if model is not None and self._store is not None:  # The themes' cost is part of what it has spent.
@@ -401,8 +408,6 @@ class Experiment(StoredResults, Viewable):
         from evalbench.tuning.judges.alignment import Alignment, align
 
         require_sync_context()
-        if self._store is not None:  # Labels may have been added since.
-            self._reload()
         settings = Settings(budget=budget, concurrency=concurrency, timeout=timeout, progress=progress)
         checked = align(self._analysis, judge, labels, open_store(), settings, model, max_trials, holdout)
         return Alignment(checked, self._analysis, Experiment)

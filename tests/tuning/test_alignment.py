@@ -67,7 +67,8 @@ def test_it_teaches_by_examples_with_peoples_notes_and_gives_code(server, judge)
     exec(found.code, names := {})
     assert repr(names["judge"]) == repr(found.judge)
     disputed = found.disputed
-    assert set(disputed["output"]) <= {"reply 0", "reply 87"} and len(disputed)
+    assert set(disputed["output"]) <= {"reply 0", "reply 87"}
+    assert len(disputed)
     assert disputed["people.note"].tolist() == [f"Note {position}." for position in disputed.index]
     assert "Still disputed" in found._repr_html_()
 
