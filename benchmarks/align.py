@@ -18,7 +18,7 @@ import pandas as pd
 import evalbench as eb
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
-LABELS, OTHER_QUESTIONS, NULL_RUNS = 100, 120, 300
+LABELS, OTHER_QUESTIONS, NULL_RUNS = 100, 120, 200
 
 
 def nq301() -> pd.DataFrame:
@@ -69,6 +69,7 @@ def null() -> None:
             found = exp.align(eb.scorers.judge("Is it right?", model=server.model()), "human", progress=False)
         checked += found.final_check is not None
         claimed += found.verdict == "better"
+        server.seen.clear()
     server.close()
     print(f"Of {NULL_RUNS} runs, a candidate won the search in {checked}, and a gain was claimed in {claimed}.")
 

@@ -1,8 +1,9 @@
-"""Measures `improve`. The first two are slow, since they run the local model, and a rerun uses their caches.
+"""Measures `improve`. The first three are slow, since they run the local model.
 
-python -m benchmarks.improve local    # three tasks, each within 200 trials
-python -m benchmarks.improve dspy     # DSPy's few-shot optimiser on the same cases
-python -m benchmarks.improve null     # how often a gain is claimed for a model that answers at random
+python -m benchmarks.improve local     # three prompts, each within 200 trials
+python -m benchmarks.improve pipeline  # a function with two prompts, within 300 trials
+python -m benchmarks.improve dspy      # DSPy's few-shot optimiser on the same pipeline and cases
+python -m benchmarks.improve null      # how often a gain is claimed for a model that answers at random
 
 The cases are generated from model-written templates.
 """
@@ -10,7 +11,7 @@ The cases are generated from model-written templates.
 import os
 import random
 import sys
-from itertools import product
+from itertools import cycle, product
 from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any
@@ -18,11 +19,12 @@ from typing import Any
 import pandas as pd
 
 import evalbench as eb
+from evalbench.core.cases import Cases
 from evalbench.data.cases import make_cases
-from evalbench.tuning.prompts.candidates import PromptCandidate
+from evalbench.tuning.functions.candidates import FunctionCandidate
 from evalbench.tuning.sizes import Sizes
 
-CASES, MAX_TRIALS, NULL_RUNS = 200, 200, 300
+CASES, MAX_TRIALS, PIPELINE_TRIALS, NULL_RUNS = 200, 200, 300, 200
 THINGS = ["lamp", "kettle", "jacket", "printer", "backpack", "monitor", "blender", "chair", "camera", "heater"]
 TICKETS = {
     "billing": [
@@ -65,19 +67,44 @@ TASKS = {
     ),
 }
 
+SENTENCES = [
+    *("I ordered a {thing} on {date}, and it has not come.", "On {date} you charged me twice for the {thing}."),
+    *("Could you deliver the {thing} by {date}?", "My {thing} broke on {date}, after 2 weeks."),
+]
+MESSAGES = [
+    {"message": sentence.format(thing=thing, date=row["text"]), "expected": row["expected"]}
+    for row, sentence, thing in zip(TASKS["dates"][1], cycle(SENTENCES), cycle(THINGS[:7]), strict=False)
+]
+
 
 def local() -> None:
     for name, (template, data) in TASKS.items():
         began, prompt = monotonic(), eb.Prompt(template, model="local", max_tokens=24)
         found = eb.improve(data, prompt, [eb.scorers.exact()], name=name, max_trials=MAX_TRIALS)
         print(f"# {name}, {monotonic() - began:.0f} s\n{found}\n", flush=True)
-        if found.final_check is not None:
-            scores = found.final_check.df.query("variant == 'candidate'")["exact"]
-            print(f"On the 40 held-out cases that DSPy gets: {scores[:40].mean():.1%}\n", flush=True)
+
+
+def to_iso(message: str, find: eb.Prompt, convert: eb.Prompt) -> str:
+    return convert(date=find(message=message))
+
+
+def steps(model: Any) -> dict[str, eb.Prompt]:
+    return {
+        "find": eb.Prompt("Which date does this message mention? {{ message }}", model=model, max_tokens=24),
+        "convert": eb.Prompt("Write this date in ISO format: {{ date }}", model=model, max_tokens=24),
+    }
+
+
+def pipeline() -> None:
+    found = eb.improve(MESSAGES, to_iso, [eb.scorers.exact()], tune=steps("local"), max_trials=PIPELINE_TRIALS)
+    print(found, f"Its search made {found.experiment.usage()['calls'].sum()} calls.", sep="\n\n")
+    if found.final_check is not None:
+        scores = found.final_check.df.query("variant == 'candidate'")["exact"]
+        print(f"On the 60 held-out cases that DSPy gets: {scores[:60].mean():.1%}")
 
 
 def dspy() -> None:
-    """It gets the same training cases, and about as many calls as `improve`'s search may make."""
+    """It gets the same pipeline and training cases, and about as many calls as `improve`'s search may make."""
     import dspy
     from dspy import lm15
 
@@ -89,49 +116,58 @@ def dspy() -> None:
             message = lm15.Message.assistant(str(reply) or " ")
             return lm15.Response(None, "local", message, reply.finish_reason, lm15.Usage())
 
+    class ToIso(dspy.Module):
+        def __init__(self) -> None:
+            self.find = dspy.Predict(dspy.Signature("message -> date", "Which date does this message mention?"))
+            self.convert = dspy.Predict(dspy.Signature("date -> answer", "Write this date in ISO format."))
+
+        def forward(self, message: str) -> Any:
+            return self.convert(date=self.find(message=message).date)
+
     def exact(example: Any, prediction: Any, trace: Any = None) -> bool:
         return bool(prediction.answer.strip() == example.answer)
 
-    for name, (template, data) in TASKS.items():
-        dspy.configure(lm=(model := dspy.BaseLM("local", engine=Engine(), num_retries=0)), max_errors=10_000)
-        original = PromptCandidate(eb.Prompt(template, model="local"))
-        sizes = Sizes.of(make_cases(pd.DataFrame(data)), original, 0.4, MAX_TRIALS, 1)
-        training, held_out = (
-            [
-                dspy.Example(question=template.replace("{{ text }}", row["text"]), answer=row["expected"]).with_inputs(
-                    "question"
-                )
-                for row in side.rows
-            ]
-            for side in (sizes.training, sizes.held_out)
-        )
-        optimiser = dspy.BootstrapFewShotWithRandomSearch(
-            exact, max_labeled_demos=4, num_candidate_programs=1, num_threads=1
-        )
-        began, program = monotonic(), dspy.Predict("question -> answer")
-        program = optimiser.compile(program, trainset=training[-12:], valset=training[: sizes.race])
-        calls = len(model.history)
-        result = dspy.Evaluate(devset=held_out[: sizes.final], metric=exact, num_threads=1)(program)
-        print(
-            f"# {name}: DSPy {dspy.__version__} scores {result.score:.1f}% on {sizes.final} held-out cases, with "
-            f"{len(program.demos)} examples, after {calls} calls in its search and {monotonic() - began:.0f} s",
-            flush=True,
-        )
+    def examples(cases: Cases) -> list[Any]:
+        return [
+            dspy.Example(message=row["message"], answer=row["expected"]).with_inputs("message") for row in cases.rows
+        ]
+
+    model = dspy.BaseLM("local", engine=Engine(), num_retries=0)
+    dspy.configure(lm=model, max_errors=10_000)
+    original = FunctionCandidate(to_iso, {}, ["message"])
+    sizes = Sizes.of(make_cases(pd.DataFrame(MESSAGES)), original, 0.4, PIPELINE_TRIALS, 1)
+    training = examples(sizes.training)
+    optimiser = dspy.BootstrapFewShotWithRandomSearch(
+        exact, max_labeled_demos=4, num_candidate_programs=1, num_threads=1
+    )
+    program = optimiser.compile(ToIso(), trainset=training[-20:], valset=training[: sizes.race])
+    calls = len(model.history)
+    result = dspy.Evaluate(devset=examples(sizes.held_out)[: sizes.final], metric=exact, num_threads=1)(program)
+    print(f"DSPy {dspy.__version__} scores {result.score:.1f}% on {sizes.final} held-out cases, after {calls} calls.")
 
 
 def null() -> None:
     from tests.support.server import Server
 
-    server, checked, claimed = Server(), 0, 0
-    for seed in range(NULL_RUNS):
-        server.respond = lambda request, seed=seed: random.Random(f"{seed} {request.body}").choice(["yes", "no"])
-        data = [{"text": f"{seed} {n}", "expected": ("yes", "no")[n % 2]} for n in range(CASES)]
-        with TemporaryDirectory() as os.environ["EVALBENCH_HOME"]:
-            found = eb.improve(data, eb.Prompt("{{ text }}", model=server.model()), eb.scorers.exact, progress=False)
-        checked, claimed = checked + (found.final_check is not None), claimed + (found.verdict == "better")
+    server = Server()
+    model = server.model()
+    searches = {
+        "a prompt": (eb.Prompt("{{ message }}", model=model), None),
+        "a pipeline": (to_iso, steps(model)),
+    }
+    for name, (task, tune) in searches.items():
+        checked = claimed = 0
+        for seed in range(NULL_RUNS):
+            server.respond = lambda request, seed=seed: random.Random(f"{seed} {request.body}").choice(["yes", "no"])
+            data = [{"message": f"{seed} {n}", "expected": ("yes", "no")[n % 2]} for n in range(CASES)]
+            with TemporaryDirectory() as os.environ["EVALBENCH_HOME"]:
+                found = eb.improve(data, task, eb.scorers.exact, tune=tune, progress=False)
+            checked += found.final_check is not None
+            claimed += found.verdict == "better"
+            server.seen.clear()
+        print(f"Of {NULL_RUNS} runs on {name}, a candidate won the search in {checked}, and was claimed in {claimed}.")
     server.close()
-    print(f"Of {NULL_RUNS} runs, a candidate won the search in {checked}, and a gain was claimed in {claimed}.")
 
 
 if __name__ == "__main__":
-    {"local": local, "dspy": dspy, "null": null}[sys.argv[1]]()
+    {"local": local, "pipeline": pipeline, "dspy": dspy, "null": null}[sys.argv[1]]()

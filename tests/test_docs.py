@@ -52,7 +52,7 @@ def services(server, smith, monkeypatch):
             return batches.respond(request)
         shape = request.body.get("response_format")
         text = json.dumps(instance_of(shape["json_schema"]["schema"])) if shape else "Paris, Lima or Tokyo"
-        answer = completion(text)
+        answer = completion(text) | {"model": request.body["model"]}
         if request.body.get("logprobs"):
             answer["choices"][0]["logprobs"] = {"content": [{"token": text, "logprob": -1}]}
         return answer
