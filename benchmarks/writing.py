@@ -37,7 +37,7 @@ def show_new_variants(found: eb.Improvement) -> None:
 def prompt(server: Server) -> None:
     server.respond = lambda request: "You should contact customer service about this."
     start = eb.Prompt("Which team gets this ticket? {{ text }}", model=server.model())
-    show_new_variants(eb.improve(TICKETS, start, [eb.scorers.exact()], model=WRITER, max_trials=60, timeout=None))
+    show_new_variants(eb.improve(TICKETS, start, [eb.scorers.exact()], model=WRITER, max_trials=40, timeout=None))
 
 
 def string(server: Server) -> None:
@@ -46,7 +46,7 @@ def string(server: Server) -> None:
 
     server.respond = lambda request: "The date is " + re.findall(r"\d+ \w+ \d{4}", request.prompt)[-1] + "."
     tune = {"template": "Convert this date: {date}"}
-    found = eb.improve(DATES, convert, [eb.scorers.exact()], tune=tune, model=WRITER, max_trials=30, timeout=None)
+    found = eb.improve(DATES, convert, [eb.scorers.exact()], tune=tune, model=WRITER, max_trials=24, timeout=None)
     show_new_variants(found)
 
 
@@ -58,7 +58,7 @@ def guidelines(server: Server) -> None:
     notes = [note for _, _, note in rows]
     exp.add_labels(exp.df[["case"]].assign(label=[note is None for note in notes], note=notes))
     judge = eb.scorers.judge("Is the reply good?", model=server.model(), state=["question", "output"])
-    show_new_variants(exp.align(judge, "human", model=WRITER, max_trials=40, timeout=None))
+    show_new_variants(exp.align(judge, "human", model=WRITER, max_trials=30, timeout=None))
 
 
 def failed_replies() -> eb.Experiment:
@@ -84,7 +84,7 @@ def notes(server: Server) -> None:
 
 if __name__ == "__main__":
     scripted = Server()
-    for work in (prompt, string, guidelines, themes, notes):
+    for work in (prompt, string, guidelines, notes, themes):
         if work.__name__ in sys.argv or len(sys.argv) == 1:
             print(f"# {work.__name__}", flush=True)
             work(scripted)

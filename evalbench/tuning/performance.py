@@ -8,13 +8,17 @@ from typing import Any, Generic
 import numpy as np
 
 from evalbench._util.names import find_column
+from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.core.cases import Case, Cases
 from evalbench.core.results import Results
 from evalbench.core.trial import Trial
 from evalbench.diagnosis.diagnosed import diagnose
 from evalbench.diagnosis.findings.finding import Finding
+from evalbench.metrics.labels import classes_among
 from evalbench.tuning.candidates import C
+
+_MOST_CLASSES = 30
 
 
 class Performance(Generic[C]):
@@ -53,6 +57,17 @@ class Performance(Generic[C]):
     @cached_property
     def findings(self) -> list[Finding]:
         return diagnose(self._analysis, self.score).findings
+
+    @property
+    def answers(self) -> list[Any]:
+        """The expected answers of all the training cases."""
+        return [answer for answer in map(self.expected, range(len(self.cases))) if as_text(answer)]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The expected answers, if they are a few short classes that recur."""
+        classes = sorted(classes_among(self.answers).values())
+        return classes if len(classes) <= _MOST_CLASSES else []
 
     @property
     def trials(self) -> list[Trial]:

@@ -14,10 +14,10 @@ _REWRITES_SHOWN = 2
 _STEPS_SHOWN = 12
 _LONGEST_VALUE = 1500
 _TASK = (
-    "The text to rewrite is given to a language model, and the failed cases show what went wrong. Work out what the "
-    "task is, why those cases failed, and which general rules and reply format would fix that. Then write a better "
-    "version of the text. Do not copy the cases or their answers into it. Keep each placeholder exactly as it is, and "
-    "add none. Reply with the new text between <prompt> and </prompt>."
+    "The text to rewrite is given to a language model. In each failed case, compare the model's reply with what was "
+    "expected, and work out which general rules and which form of reply would have passed. Then write a better version "
+    "of the text that states those rules and that form. Do not copy the cases into it. Keep each placeholder exactly "
+    "as it is, and add none."
 )
 
 
@@ -37,10 +37,11 @@ def rewrite_request(
         "findings": "\n".join(finding.text for finding in performance.findings[:3]),
         "good_cases": "\n\n".join(_case(performance, case, best=True) for case in passed),
         "failed_cases": "\n\n".join(_case(performance, case, best=False) for case in failed),
+        "all_possible_answers": ", ".join(performance.classes),
         "earlier_rewrites_that_did_worse": "\n\n".join(shorten(one, MOST_ADDED) for one in worse[-_REWRITES_SHOWN:]),
         "text_to_rewrite": text or "(Empty. Write instructions for the system message.)",
     }
-    return Request(material, _TASK)
+    return Request(material, _TASK, text, "what_the_expected_values_have_in_common")
 
 
 def some_of(failures: Sequence[int], turn: int) -> list[int]:

@@ -23,6 +23,8 @@ from evalbench.models.chat import Chat
 from evalbench.models.gateway import fetch
 from evalbench.models.model import Model
 from evalbench.models.prices import estimate_usage, require_price
+from evalbench.models.providers import LOCAL
+from evalbench.models.schemas import closed_object
 from evalbench.scorers.judges.chat import fenced
 from evalbench.store.database import Database
 
@@ -31,6 +33,9 @@ T = TypeVar("T")
 NO_MONEY = "the budget had too little left for a rewrite"
 MOST_ADDED = 6000
 _MOST_MISSES = 3
+_LOCAL_ROOM = 400  # In characters. A small model may never stop by itself.
+_NEW_TEXT = "new_instructions"
+_ROLE = "You write clear instructions for language models."
 _CODE_FENCE = re.compile(r"(`{3,})\w*+\n(.*)\n\1", re.DOTALL)
 
 
@@ -39,10 +44,15 @@ class UnusableRewrite(Exception):
 
 
 class Request(NamedTuple):
-    """`material` is what the model reads, by name, and `task` is what it is to write."""
+    """`material` is what the model reads, by name, and `task` says what to write in place of the text `original`.
+
+    `finding` names what to work out first, as a key in JSON.
+    """
 
     material: Mapping[str, str]
     task: str
+    original: str
+    finding: str
 
     @property
     def text(self) -> str:
@@ -57,19 +67,19 @@ class Rewriter:
     def __init__(self, model: str | Model, database: Database, settings: Settings, listener: ProgressListener) -> None:
         self.problems: list[str] = []
         self.cost = self.spent = 0.0
-        self._chat = Chat(model, None, {})
+        self._model = Model.of(model)
         self._database = database
         self._settings = settings
         self._listener = listener
         self._highest_cost: float | None = None
         self._misses = Counter[str]()
         if settings.budget is not None:
-            require_price(self._chat.model)
-        self._chat.prepare()
+            require_price(self._model)
+        Chat(self._model, None, {}).prepare()
 
     @property
     def name(self) -> str:
-        return self._chat.model.name
+        return self._model.name
 
     def write(
         self,
@@ -85,16 +95,18 @@ class Rewriter:
         """
         most_cost = self.cost + dollars
         while (misses := self._misses[subject]) < _MOST_MISSES:
-            request = request_for(misses).text
+            request = request_for(misses)
+            chat, form = self._chat_for(request)
+            text = f"{request.text} {form}"
             if misses:  # Or the cache would give the same reply again.
-                request += f" This is attempt {misses + 1}. Last time, {self.problems[-1]}."
-            call = self._chat.call([Message.of("user", request)])
+                text += f" This is attempt {misses + 1}. Last time, {self.problems[-1]}."
+            call = chat.call([Message.of("user", text)], _ROLE)
             if self.cost + self._estimate(call) > most_cost:
                 self.problems.append(NO_MONEY)
                 self._misses[subject] = _MOST_MISSES
                 break
             try:
-                made = use(self._ask(call, most_cost - self.cost, experiment), request)
+                made = use(self._ask(chat, call, most_cost - self.cost, experiment), text)
             except UnusableRewrite as problem:
                 self.problems.append(str(problem))
                 self._misses[subject] += 1
@@ -112,12 +124,22 @@ class Rewriter:
         for problem, times in problems.most_common():
             yield f"{count(times, 'rewrite')} could not be used: {one_line(problem, 300).rstrip('.')}."
 
+    def _chat_for(self, request: Request) -> tuple[Chat, str]:
+        """With the form to ask for. Unless a schema holds it to that, a small model copies the request back."""
+        if self._model.provider is not LOCAL:
+            return Chat(self._model, None, {}), "Reply with the new text between <prompt> and </prompt>."
+        longest = len(request.original) + _LOCAL_ROOM
+        lengths = {request.finding: _LOCAL_ROOM // 2, _NEW_TEXT: longest}
+        schema = closed_object({name: {"type": "string", "maxLength": most} for name, most in lengths.items()})
+        form = f'Reply in JSON, with "{request.finding}" and then "{_NEW_TEXT}".'
+        return Chat(self._model, schema, {"max_tokens": longest}), form
+
     def _estimate(self, call: Call) -> float:
         if self._highest_cost is not None or self._settings.budget is None:
             return self._highest_cost or 0.0
         return estimate_usage(call.model, call.body).cost or 0.0
 
-    def _ask(self, call: Call, dollars: float, experiment: str) -> str:
+    def _ask(self, chat: Chat, call: Call, dollars: float, experiment: str) -> str:
         settings = replace(self._settings, budget=None if math.isinf(dollars) else dollars)
         calls = ModelCalls("rewrites", self._database, settings, experiment, role="task")
         outcome = calls.run("rewrites", [partial(fetch, call)], self._listener).get(0)
@@ -134,9 +156,10 @@ class Rewriter:
         if answer.completion.finish_reason == "length":
             raise UnusableRewrite("the reply was cut off")
         try:
-            return str(self._chat.read(answer.completion))
+            reply = chat.read(answer.completion)
         except ModelError as refusal:
             raise UnusableRewrite(describe(refusal)) from None
+        return f"<prompt>{reply[_NEW_TEXT]}</prompt>" if isinstance(reply, dict) else str(reply)
 
 
 def new_text(reply: str, original: str) -> str:

@@ -24,9 +24,9 @@ JudgePerformance = Performance[JudgeCandidate]
 _EXAMPLES = 6
 _MOST_EXAMPLES = 18
 _WRITE_GUIDELINES = (
-    "A judge answers the question about outputs, and in each disagreement people answered otherwise. People are right. "
-    "Write a few short, general rules that tell the judge how people decide. Keep any of the current guidelines that "
-    "still hold. Do not mention the cases. Reply with the rules between <prompt> and </prompt>."
+    "A judge answered the question wrongly in each disagreement. People's answers and notes are right. Write a few "
+    "short, general rules for the judge that cover all of them, each in the form 'Answer ... if the output ...'. Keep "
+    "any of the current guidelines that still hold."
 )
 
 
@@ -78,7 +78,7 @@ class JudgeProposer:
                 "current_guidelines": candidate.teaching.guidelines,
                 "disagreements": "\n\n".join(_disagreement(best, case) for case in cases),
             }
-            return Request(material, _WRITE_GUIDELINES)
+            return Request(material, _WRITE_GUIDELINES, candidate.teaching.guidelines, "how_people_decide")
 
         def use(reply: str, request: str) -> JudgeCandidate:
             guidelines = new_text(reply, candidate.teaching.guidelines)
@@ -92,9 +92,9 @@ class JudgeProposer:
 def _disagreement(performance: JudgePerformance, case: int) -> str:
     trial = performance.trial(case, best=False)
     row = performance.cases.rows[case]
-    said = [("The judge said", trial.output), ("Its reason", trial.logged.get("reason"))]
+    said = [("The judge's answer", trial.output), ("Its reason", None if row[NOTE] else trial.logged.get("reason"))]
     return as_lines(
-        [*row[STATE].items(), *said, ("People said", performance.expected(case)), ("Their note", row[NOTE])]
+        [*row[STATE].items(), *said, ("People's answer", performance.expected(case)), ("Their note", row[NOTE])]
     )
 
 

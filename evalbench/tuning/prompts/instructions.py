@@ -6,14 +6,12 @@ from dataclasses import replace
 
 from evalbench._util.literals import as_structure
 from evalbench._util.values import as_text, tidy
-from evalbench.metrics.labels import classes_among
 from evalbench.scorers.words import has_words
 from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.prompts.edits import added_to_system, escaped, paragraphs, user_text, with_user_text
 from evalbench.tuning.prompts.performance import PromptPerformance
 
 _TOKEN_FACTOR, _MOST_TOKENS = 4, 32_000
-_MOST_LABELS = 30
 _NUMBER = re.compile(r"[-+]?\d[\d,]*+(\.\d+)?")
 _ALWAYS_ANSWER = "Always give an answer in the form that is asked for, even if you are unsure. Keep it short."
 
@@ -29,7 +27,7 @@ def fixes(performance: PromptPerformance) -> Iterator[PromptCandidate]:
             yield from _instructed(performance, _form(performance))
         if finding.kind == "no_answer":
             yield from _instructed(performance, _ALWAYS_ANSWER)
-    labels = {tidy(label, ignore_case=True) for label in _labels(performance)}
+    labels = {tidy(label, ignore_case=True) for label in performance.whole.classes}
     outputs = {case: performance.reply(case, best=False) for case in performance.failures}
     is_off_list = bool(labels) and any(tidy(output, ignore_case=True) not in labels for output in outputs.values())
     # A mention is too little for a diagnosis to call the answer right, but enough to be worth a trial.
@@ -80,23 +78,13 @@ def _instructed(performance: PromptPerformance, instruction: str) -> Iterator[Pr
 
 
 def _form(performance: PromptPerformance) -> str:
-    answers = [*map(as_structure, _answers(performance))]
+    answers = [*map(as_structure, performance.whole.answers)]
     if answers and all(isinstance(answer, dict) for answer in answers):
         keys = [key for key in answers[0] if all(key in answer for answer in answers)]
         instruction = "Reply with one JSON object only, with no code fence."
         return f"{instruction} Its keys are {as_text(keys)}." if keys else instruction
     if answers and all(_NUMBER.fullmatch(as_text(answer)) for answer in answers):
         return "Reply with the number only."
-    if labels := _labels(performance):
+    if labels := performance.whole.classes:
         return f"Reply with exactly one of these, and nothing else: {', '.join(labels)}."
     return "Reply with the answer only, with no other words or formatting."
-
-
-def _labels(performance: PromptPerformance) -> list[str]:
-    """The expected answers, if they are a few short classes that recur."""
-    labels = sorted(classes_among(_answers(performance)).values())
-    return labels if len(labels) <= _MOST_LABELS else []
-
-
-def _answers(performance: PromptPerformance) -> list[object]:
-    return [answer for answer in map(performance.expected, range(len(performance.whole.cases))) if as_text(answer)]
