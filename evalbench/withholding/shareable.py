@@ -23,6 +23,7 @@ def shareable(results: Results, columns: Sequence[str] | None = None, *, code: b
     rules = _Rules(results, Withheld(results.cases, columns), code=code)
     return replace(
         results,
+        name=URL.sub(HIDDEN, results.name),  # By default it is made from the variants' names.
         cases=rules.withheld.cases(),
         variants=[*map(rules.variant, results.variants)],
         scorers=[*map(rules.scorer, results.scorers)],
