@@ -82,10 +82,8 @@ def ended_trial(
     output = reasoning = None
     if error is None:
         try:
-            output = plain(output_of(trace.output if returned is None else returned, trace))
-            reasoning, output = _without_reasoning(output)
-            if reasoning is not None and not output:
-                raise ModelError("There is no answer: the output is all reasoning.")
+            reasoning, output = read_output(returned, trace)
+            require_more_than(reasoning, output)
         except Exception as unusable:
             error = unusable
     has_run = not _was_denied(trace, error)
@@ -109,6 +107,17 @@ def ended_trial(
     return failed(trial, error) if has_run and error is not None else trial, error
 
 
+def read_output(returned: Any, trace: Trace) -> tuple[str | None, Any]:
+    """The reasoning and the output in what a task returned."""
+    output = plain(output_of(trace.output if returned is None else returned, trace))
+    return split_reasoning(output) if type(output) is str else (None, output)
+
+
+def require_more_than(reasoning: str | None, output: Any) -> None:
+    if reasoning is not None and not output:
+        raise ModelError("There is no answer: the output is all reasoning.")
+
+
 def failed(trial: Trial, error: BaseException) -> Trial:
     details = Details(None, trial.spans, format_traceback(error), trial.details.reasoning)
     trial = trial._replace(status="failed", error=describe(error), source=details)
@@ -128,10 +137,6 @@ def stops_run(error: BaseException | None) -> BaseException | None:
         return error
     fault = provider_fault(error)
     return fault if isinstance(fault, SetupError) else None
-
-
-def _without_reasoning(output: Any) -> tuple[str | None, Any]:
-    return split_reasoning(output) if type(output) is str else (None, output)
 
 
 def _was_denied(trace: Trace, error: BaseException | None) -> bool:

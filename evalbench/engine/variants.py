@@ -50,8 +50,9 @@ class Variant:
         self.is_timed = not (isinstance(task, Task) and task.replays)
         if isinstance(task, Task):
             optional = [RECORDED_ERROR] if task.replays and RECORDED_ERROR in cases.columns else []
-            function = task.run
-            wanted = Parameters(list(task.variables), optional, finds_input=task.finds_input)
+            fitted = task.fitted_to(cases)
+            function = fitted.run
+            wanted = Parameters(list(fitted.variables), optional, finds_input=task.finds_input)
         else:
             function = task
             wanted = Parameters.of(task)

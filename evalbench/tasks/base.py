@@ -45,6 +45,10 @@ class Task(ABC):
         """Any functions of the user's that it calls, so that a resume notices when they change."""
         return None
 
+    def fitted_to(self, cases: Cases) -> "Task":
+        """The task to bind and call, for one whose variables depend on the data's columns."""
+        return self
+
     def prepare(self, cases: Cases) -> None:  # noqa: B027
         """Called before a run starts, to meet a mistake, a missing key or a download early."""
 
