@@ -100,6 +100,17 @@ class TrialTable:
             found = {code: _read(self.source.values[code], own) for code, own in wanted.items()}
             yield from (next(found[code]) for code, _ in some)
 
+    def answers(self, positions: Codes) -> Iterator[tuple[Any, Any]]:
+        """Each trial's output and `output.confidence`. A store can read these without the rest of the details."""
+        for start in range(0, len(positions), _READ_TOGETHER):
+            some = positions[start : start + _READ_TOGETHER]
+            source, *others = self.source.take(some).distinct()
+            read_answers = getattr(source, "answers", None)
+            if read_answers and not others:
+                yield from read_answers(self.row[some].tolist())
+            else:
+                yield from (details.answer for details in self.details(some))
+
     def with_errors(self, change: Callable[[str], str]) -> "TrialTable":
         """The errors of trials and of scorers. Those in spans are part of the details."""
 

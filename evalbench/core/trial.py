@@ -65,6 +65,11 @@ class Details(NamedTuple):
         return values.pop() if len(values) == 1 and self.output is not None else None
 
     @property
+    def answer(self) -> tuple[Any, Any]:
+        """The output, and the confidence that was logged or else the model's."""
+        return self.output, self.logged.get("confidence")
+
+    @property
     def last_reply(self) -> Span | None:
         return next((span for span in reversed(self.spans) if span.kind == "model" and span.output is not None), None)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalbench._util.codec import decode
 from evalbench.core.trial import Details
-from evalbench.errors import NotFound
+from evalbench.errors import NotFound, StoreError
 from evalbench.store import documents
 from evalbench.store.database import DAMAGE, Database
 
@@ -15,6 +15,15 @@ BYTES_REMEMBERED = 2**25
 """Of each experiment's details, as they are encoded. Most experiments fit, and so are read only once."""
 _BYTES_OF_AN_ENTRY = 200
 _BYTES_READ_TOGETHER = 2**20
+_ANSWERS = """
+SELECT output, (
+    SELECT iif(count(*) > 1, 'several', max(json_extract(value, iif(is_logged, '$.output', '$.confidence'))))
+    FROM (SELECT value, json_extract(value, '$.is_logged') AS is_logged FROM json_each(details, '$.spans'))
+    WHERE instr(value, '"confidence"')
+    AND iif(is_logged, json_extract(value, '$.name') = 'confidence', json_extract(value, '$.confidence') NOT NULL)
+)
+FROM json_each(?) AS wanted CROSS JOIN trials ON trials.id = wanted.value
+"""
 
 _readers: "weakref.WeakSet[DetailsReader]" = weakref.WeakSet()
 
@@ -39,6 +48,21 @@ class DetailsReader:
                     encoded = self._fetch(rows[at:])
                 details = self._decode(row, *encoded[row])
             yield details
+
+    def answers(self, rows: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+        """`Details.answer` for each row, several times as fast. Only where that is not plain are the spans decoded."""
+        outputs: dict[str, Any] = {}
+        try:
+            found = list(self.database.execute(_ANSWERS, [json.dumps(rows)]))
+            outputs = {text: decode(text, self.content) for text in {text for text, _ in found}}
+        except (*DAMAGE, StoreError):  # Reading the details says what is wrong.
+            found = []
+        if len(found) < len(rows):
+            yield from (details.answer for details in self(rows))
+            return
+        for row, (text, confidence) in zip(rows, found, strict=True):
+            is_plain = outputs[text] is not None and not isinstance(confidence, str)
+            yield (outputs[text], confidence) if is_plain else next(self([row])).answer
 
     def content(self, reference: str) -> Any:
         if (value := self._recent.get(reference)) is None:
