@@ -250,7 +250,7 @@ class Analysis:
     def in_launch_order(self, per_case: Floats, cases: Codes | slice) -> Units:
         """The units among `cases` as an early stop read them, each weighing its share of the largest cluster."""
         codes = np.arange(len(self.results.cases)) if self.clusters is None else self.clusters
-        units = Units.of(per_case, self._launch_ranks[cases])
+        units = Units.of(per_case, self.launch_ranks[cases])
         return Units(units.values, units.weights / np.bincount(codes).max())
 
     @cached_property
@@ -259,7 +259,7 @@ class Analysis:
         return np.argsort(launch_order(self.results.cases.ids, self.clusters))
 
     @cached_property
-    def _launch_ranks(self) -> Codes:
+    def launch_ranks(self) -> Codes:
         """The cases of one cluster share a rank."""
         ranks = self.launch_positions
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
@@ -269,7 +269,7 @@ class Analysis:
     ) -> tuple[Bootstrapped, int]:
         """A metric's figure and draws, and the number of units behind them."""
         positions = np.arange(len(self.results.cases))[cases]
-        sample = metric.sample(variant, positions, self._launch_ranks[positions], unknown, fill)
+        sample = metric.sample(variant, positions, self.launch_ranks[positions], unknown, fill)
         units = int(sample.units.max(initial=-1)) + 1
         return metric.estimate(sample).widened(widening(units, is_anytime=bool(self.stopping))), units
 

@@ -45,7 +45,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     leader = max(merit, key=merit.__getitem__, default=0)
     behind = {at: difference(analysis, score, at, leader) for at in merit if at != leader}
     beaten |= {at for at, one in behind.items() if _may_lead_by_its_gaps(one)}
-    drops = {at: _max_drop(one, len(behind)) for at, one in behind.items()}
+    drops = {at: max_drop_among(one, len(behind)) for at, one in behind.items()}
     cost, latency = (
         [_rounded(Units.of(analysis.per_trial(name)[:, at].ravel()).mean) for at in variants]
         for name in ("cost", "latency")
@@ -107,7 +107,7 @@ def _may_lead_by_its_gaps(one: Difference) -> bool:
     return one.gaps > 0 and one.worst_case.p_value < ALPHA and one.worst_case.difference * one.score.sign < 0
 
 
-def _max_drop(one: Difference, others: int) -> float:
+def max_drop_among(one: Difference, others: int) -> float:
     """Widened to hold for all the `others` at once, since a reader picks the one that looks best."""
     from scipy.special import ndtri
 

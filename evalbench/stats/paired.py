@@ -17,7 +17,7 @@ from evalbench.stats.units import Units
 TIE = 1e-12
 _CHANGES_FOR_T = 10
 _UNSEEN_WITH_REPEATS = 0.75  # Intervals still cover 95% at the worst. A whole case costs about 5 points of power.
-_Z_FOR_POWER = 0.8416  # 80%
+Z_FOR_POWER = 0.8416  # 80%
 _GAINS_FOR_POWER = 7.9  # Six gains and no loss are significant, and expecting 7.9 gives six 80% of the time.
 
 
@@ -38,7 +38,7 @@ class PairedTest(ABC):
     def detectable(self) -> float:
         """About the smallest true difference that this many cases would show four times in five."""
         low, high = self.interval
-        return (high - low) / 2 * (1 + _Z_FOR_POWER / Z)
+        return (high - low) / 2 * (1 + Z_FOR_POWER / Z)
 
 
 @dataclass
@@ -83,18 +83,18 @@ class Dirichlet(MeanTest):
 
     @cached_property
     def p_value(self) -> float:
-        return min(1.0, 2 * self._cdf(1 if self.units.mean > 0 else -1)(0.0))
+        return min(1.0, 2 * self.cdf(1 if self.units.mean > 0 else -1)(0.0))
 
     @cached_property
     def interval(self) -> Interval:
-        return self._lower_bound(1), -self._lower_bound(-1)
+        return self.lower_bound(1), -self.lower_bound(-1)
 
     @property
     def detectable(self) -> float:
         is_mcnemar = np.isin(np.abs(self.units.values), (0, self.step)).all()
         return max(super().detectable, is_mcnemar * _GAINS_FOR_POWER * self.step / self.units.effective_size)
 
-    def _cdf(self, sign: int) -> Callable[[float], float]:
+    def cdf(self, sign: int) -> Callable[[float], float]:
         """The distribution of the mean of `sign` × difference. The unseen unit is as large as the typical one."""
         units = self.units
         values = np.append(sign * units.values, -self.step)
@@ -103,15 +103,15 @@ class Dirichlet(MeanTest):
         counts = np.bincount(kinds, np.append(np.ones(len(units)), self.unseen)).astype(float)
         return lambda mean: _chance_not_positive((distinct.real - mean) * distinct.imag, counts)
 
-    def _lower_bound(self, sign: int) -> float:
+    def lower_bound(self, sign: int, tail: float = ALPHA / 2) -> float:
         from scipy.optimize import brentq
 
-        cdf = self._cdf(sign)
+        cdf = self.cdf(sign)
         # Searching on one side of zero makes the sign agree with the p-value.
-        low, high = (0.0, self.step) if cdf(0.0) < ALPHA / 2 else (-self.step, 0.0)
-        if cdf(low) >= ALPHA / 2:
+        low, high = (0.0, self.step) if cdf(0.0) < tail else (-self.step, 0.0)
+        if cdf(low) >= tail:
             return low
-        return float(brentq(lambda mean: cdf(mean) - ALPHA / 2, low, high, xtol=self.step * 1e-10))
+        return float(brentq(lambda mean: cdf(mean) - tail, low, high, xtol=self.step * 1e-10))
 
 
 @dataclass
