@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import takewhile
@@ -43,7 +43,8 @@ class Display:
     """An experiment or a comparison, ready to be shown. `remarks` go above the usual warnings.
 
     `focus` is a variant whose cases to show at first, beside its baseline's alone. With `ranks`, many variants get
-    a leaderboard. With `explains_regressions`, the findings are about those and not about failures.
+    a leaderboard. With `explains_regressions`, the findings are about those and not about failures. `advice` gives
+    what the primary score's leaderboard says about cost.
     """
 
     analysis: Analysis
@@ -52,10 +53,14 @@ class Display:
     focus: int | None = None
     ranks: bool = False
     explains_regressions: bool = False
+    advice: Callable[[Analysis], str] | None = None
 
     @cached_property
     def overview(self) -> Overview:
-        return overview(self.analysis, self.baselines, self.remarks, ranks=self.ranks)
+        view = overview(self.analysis, self.baselines, self.remarks, ranks=self.ranks)
+        if view.leaderboard and self.advice:
+            view.leaderboard.evidence = f"{view.leaderboard.evidence} {self.advice(self.analysis)}".strip()
+        return view
 
     @cached_property
     def first_query(self) -> Query:
@@ -116,7 +121,7 @@ class Display:
             "total": len(cases),
             "repeats": analysis.results.repeats,
             "columns": cases.columns,
-            "inputs": [cases.columns.index(name) for name in _telling_inputs(analysis)],
+            "inputs": [cases.columns.index(name) for name in telling_inputs(analysis)],
             "expected": None if cases.expected is None else cases.columns.index(cases.expected),
             "preamble": self._preamble[1],
             "hasIds": cases.id_column is not None,
@@ -173,7 +178,7 @@ class Display:
     @cached_property
     def _preamble(self) -> tuple[str, str]:
         """The main input, and what all its cells start with, such as few-shot examples. Previews skip that."""
-        column = next(iter(_telling_inputs(self.analysis)), "")
+        column = next(iter(telling_inputs(self.analysis)), "")
         cells = self.analysis.results.cases.column(column) if column else []
         ends = zip(min(cells), max(cells), strict=False) if {type(cell) for cell in cells} == {str} else ()
         shared = "".join(pair[0] for pair in takewhile(lambda pair: pair[0] == pair[1], ends))[:_LONGEST_SOURCE]
@@ -256,7 +261,7 @@ class Display:
     def _examples(self, cases: list[int]) -> list[list[str]]:
         """A header and a few rows, for where scripts do not run."""
         results = self.analysis.results
-        columns = [*_telling_inputs(self.analysis)[:1], *filter(None, [results.cases.expected])]
+        columns = [*telling_inputs(self.analysis)[:1], *filter(None, [results.cases.expected])]
         focus = self.first_query.variant
         variants = results.variant_names
         if focus is not None and focus in self.baselines:
@@ -294,7 +299,7 @@ class TableOutput(AnalysisOutput):
         return recipe("table", display.analysis, display.baselines, arguments) | {"budget": self.budget}
 
 
-def _telling_inputs(analysis: Analysis) -> list[str]:
+def telling_inputs(analysis: Analysis) -> list[str]:
     """The input columns, with prose that tells the cases apart before ids and categories."""
     cases = analysis.results.cases
 

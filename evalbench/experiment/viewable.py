@@ -70,21 +70,41 @@ class Viewable(Printable, ABC):
         return ChartRequest(self._display, kind, score, by, field, names, self._store).chart()
 
     def to_html(
-        self, path: str | os.PathLike[str], *, columns: Sequence[str] | None = None, code: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        note: str | None = None,
+        variants: Sequence[str] | None = None,
+        volume: int | None = None,
+        columns: Sequence[str] | None = None,
+        code: bool = False,
     ) -> Path:
         """Write a report: one file with the interactive table and charts, which needs no network.
 
+        With any of the first four options, it opens with one page for a reader who decides: the recommendation, what
+        it saves, how much worse it could be, and examples. The table and charts are then folded below.
+
         Args:
+            title: The page's heading, such as the question that is to be decided.
+            note: Your own words for the reader, as plain text.
+            variants: Show only these. The first is the baseline.
+            volume: How many requests there are in a month, to give costs for a month.
             columns: The data columns to include; by default, all. Outputs and scores always go in. Prompts, reasons,
                 errors and traces can quote a hidden column, so they are hidden too, unless you also list `"prompt"`,
                 `"reason"`, `"error"`, `"tool_calls"` or `"logged"`.
             code: Include tracebacks, and the source of functions as it is written.
         """
-        from evalbench.sharing.report import report_html
+        from evalbench.sharing.decision import Reader
+        from evalbench.sharing.report import reader_report_html, report_html
 
         target = Path(path).expanduser()
         require_replaceable(target)
-        return write_text(target, report_html(self._shared_display(columns, code=code)))
+        shown = self._shared_display(columns, code=code)
+        reader = Reader(title, note, volume)
+        if reader == Reader() and variants is None:
+            return write_text(target, report_html(shown))
+        return write_text(target, reader_report_html(self._display, reader, variants, columns, code=code))
 
     def _shared_display(self, columns: Sequence[str] | None, *, code: bool = False) -> Display:
         """The display of what may leave the machine."""

@@ -1,0 +1,40 @@
+"""What a variant loses against its baseline, in words that need no statistics."""
+
+from collections.abc import Iterator
+
+from evalbench._util.formats import number, one_line
+from evalbench._util.names import count
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.differences import Difference, damaged, decide, difference, scan
+
+_MOST_GROUPS = 3
+
+
+def amount(change: float, score: NumericScore) -> str:
+    """The size of a change, without its sign."""
+    return number(abs(change), is_rate=score.is_rate).replace("%", " points")
+
+
+def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterator[str]:
+    """Where the second variant is clearly worse than the first: on another score, or on a group of cases.
+
+    A group counts only if it loses more than is `accepted` overall.
+    """
+    others = [difference(pair, other, 1, 0) for other in pair.directed if other.name != score.name]
+    decide(others)
+    yield from (f"{_change(one)}." for one in others if one.verdict == "worse")
+    groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
+    found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
+    for group, change in found[:_MOST_GROUPS]:
+        where = f"Where {group.column} is {one_line(group.value, 60)}"
+        if group.column in pair.hidden_columns:
+            where = "On a group that a hidden column marks"
+        yield f"{where} ({count(change.cases, 'case')}), {_change(change)}."
+    if len(found) > _MOST_GROUPS:
+        yield f"It is also worse on {count(len(found) - _MOST_GROUPS, 'other group')} of cases."
+
+
+def _change(one: Difference) -> str:
+    before = number(one.baseline_mean, is_rate=one.score.is_rate)
+    after = number(one.baseline_mean + one.difference, is_rate=one.score.is_rate)
+    return f"{one.score.name} goes from {before} to {after}"

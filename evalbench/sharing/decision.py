@@ -1,0 +1,275 @@
+"""One screen for the person who decides, which needs no Python or statistics."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from evalbench._util.arrays import Flags
+from evalbench._util.formats import dollars, duration, number, one_line, percent
+from evalbench._util.names import count
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.differences import Baselines, compare, usage_change
+from evalbench.analysis.ranking import max_drop_among
+from evalbench.analysis.subsets import with_variants
+from evalbench.analysis.summary import mean_of
+from evalbench.display import verdicts
+from evalbench.display.assets import render
+from evalbench.display.conversations import preview
+from evalbench.display.display import telling_inputs
+from evalbench.display.losses import amount, losses
+from evalbench.display.notes import gaps
+from evalbench.errors import UsageError
+from evalbench.stats.paired import TIE
+from evalbench.withholding.shareable import shared_analysis
+
+_EXAMPLES = 3
+_LONGEST_CELL = 130
+
+
+@dataclass(frozen=True)
+class Reader:
+    """What the author adds for the reader. `volume` is the number of requests in a month."""
+
+    title: str | None = None
+    note: str | None = None
+    volume: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.volume is not None and not (isinstance(self.volume, Real) and 1 <= self.volume < math.inf):
+            raise UsageError(f"volume is the number of requests in a month, such as 100_000, not {self.volume!r}.")
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`pair` has the baseline and the alternative, as they may leave the machine, or else the baseline alone.
+
+    `names`, `cost` and `latency` are for those two. `is_change` says whether the alternative is recommended.
+    """
+
+    headline: str
+    explanation: str
+    is_change: bool
+    pair: Analysis
+    names: tuple[str, str]
+    score_name: str
+    baseline_mean: float
+    difference: float
+    possible_drop: float
+    cost: tuple[float, float]
+    latency: tuple[float, float]
+    method: Sequence[str]
+    accepted_drop: float = 0.0
+
+    @property
+    def score(self) -> NumericScore:
+        return self.pair.score(self.score_name)
+
+    @property
+    def has_alternative(self) -> bool:
+        return len(self.pair.results.variants) > 1
+
+
+class Figure(NamedTuple):
+    label: str
+    value: str
+    detail: str
+
+
+class Example(NamedTuple):
+    """Each answer has its text, and a mark for its score."""
+
+    kind: str
+    question: str
+    expected: str
+    answers: list[tuple[str, str]]
+
+
+def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] | None) -> Recommendation:
+    """From a comparison's verdict on the primary score. `analysis` may have more variants than `baselines` names.
+
+    The verdict allows for those too, since the author has seen their results before leaving them out.
+    """
+    score = analysis.directed_score(None)
+    baseline = next(iter(baselines.values()), 0)
+    everyone = {at: baseline for at in range(len(analysis.results.variants)) if at not in baselines.values()}
+    family = compare(analysis, everyone | dict(baselines))
+    change, _, _ = verdicts.headline(
+        analysis, [one for one in family if one.score is score and one.variant in baselines]
+    )
+    pair = shared_analysis(with_variants(analysis, [change.baseline, change.variant]), columns, code=False)
+    old, new = pair.results.variant_names
+    headline = {
+        "better": f"Use {new}: it is better than {old} on {score.name}.",
+        "worse": f"Keep {old}: {new} is worse on {score.name}.",
+        "unclear": f"These cases do not show whether {new} is better or worse than {old} on {score.name}.",
+    }[change.verdict]
+    method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
+    if len(everyone) > 1:
+        method.append(f"That allows for all the {len(everyone):,} alternatives that were tried.")
+    if change.is_picked:
+        method.append("The cases were picked by one side's results, so they cannot show which is better.")
+    return Recommendation(
+        headline=headline,
+        explanation="That does not mean that they are equally good." if change.verdict == "unclear" else "",
+        is_change=change.verdict == "better",
+        pair=pair,
+        names=(old, new),
+        score_name=score.name,
+        baseline_mean=change.baseline_mean,
+        difference=change.difference,
+        possible_drop=max_drop_among(change, len(everyone)),
+        cost=usage_change(pair, "cost", 1, 0),
+        latency=usage_change(pair, "latency", 1, 0),
+        method=method,
+    )
+
+
+def describe_alone(analysis: Analysis, variant: int, columns: Sequence[str] | None) -> Recommendation:
+    """With one variant there is nothing to decide, and the page says how good it is."""
+    alone = shared_analysis(with_variants(analysis, [variant]), columns, code=False)
+    score = alone.directed_score(None)
+    mean = mean_of(alone, score, 0)
+    figure, low, high = (number(value, is_rate=score.is_rate) for value in (mean.mean, mean.low, mean.high))
+    return Recommendation(
+        headline=f"{mean.variant} scores {figure} on {score.name}.",
+        explanation=f"On other cases like these, expect {low} to {high}.",
+        is_change=False,
+        pair=alone,
+        names=(mean.variant, mean.variant),
+        score_name=score.name,
+        baseline_mean=mean.mean,
+        difference=0.0,
+        possible_drop=0.0,
+        cost=usage_change(alone, "cost", 0, 0),
+        latency=usage_change(alone, "latency", 0, 0),
+        method=["A range like this one holds the true figure 19 times in 20."],
+    )
+
+
+def decision_html(advice: Recommendation, reader: Reader) -> str:
+    pair = advice.pair
+    return render(
+        "sharing/decision.html",
+        title=reader.title or pair.results.name,
+        note=reader.note,
+        advice=advice,
+        figures=[_money(advice, reader.volume), *_quality(advice), *_time(advice)],
+        losses=list(losses(pair, advice.score, advice.accepted_drop)) if advice.has_alternative else [],
+        has_groups=bool(pair.whole.groups) and not advice.score.is_custom_metric,
+        examples=_examples(advice),
+        method=[*_size(advice), *advice.method, *_failures(advice), *gaps(pair.results)],
+    )
+
+
+def _money(advice: Recommendation, volume: float | None) -> Figure:
+    period = "a month" if volume else "per 1,000 requests"
+    before, after = (cost * (volume or 1000) for cost in advice.cost)
+    at = f", at {volume:,.0f} requests" if volume else ""
+    if math.isnan(before + after):
+        return Figure("Cost", "Unknown", "A price is missing.")
+    if not advice.has_alternative or before == after:
+        return Figure("Cost", _dollars(after), f"{period}{at}")
+    verb = "Saves" if after < before else "Adds"
+    label = verb if advice.is_change else f"Would {verb.lower().removesuffix('s')}"
+    return Figure(
+        label, _dollars(abs(before - after)), f"{period}{at}: {_dollars(after)} in place of {_dollars(before)}"
+    )
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.0f}" if amount >= 100 else dollars(amount)
+
+
+def _quality(advice: Recommendation) -> Iterator[Figure]:
+    score = advice.score
+    before = number(advice.baseline_mean, is_rate=score.is_rate)
+    after = number(advice.baseline_mean + advice.difference, is_rate=score.is_rate)
+    if not advice.has_alternative:
+        yield Figure("Quality", before, f"on {score.name}")
+        return
+    yield Figure("Quality", after, f"on {score.name}, in place of {before}")
+    drop = advice.possible_drop
+    if math.isnan(drop):
+        yield Figure("At worst", "Unknown", "There are too few cases to tell.")
+    elif drop <= 0:
+        yield Figure("At worst", "No worse", "allowing for chance")
+    else:
+        is_pass_rate = score.is_rate and score.sign > 0
+        meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000" if is_pass_rate else f"on {score.name}"
+        yield Figure("At worst", f"{amount(drop, score)} worse", f"{meaning}, allowing for chance")
+
+
+def _time(advice: Recommendation) -> Iterator[Figure]:
+    before, after = advice.latency
+    if not math.isnan(before + after) and max(before, after) >= 0.001:
+        instead = f", in place of {duration(before)}" if advice.has_alternative else ""
+        yield Figure("Time to answer", duration(after), f"on average{instead}")
+
+
+def _examples(advice: Recommendation) -> list[Example]:
+    """The first cases of each kind in a random order, so that none is picked for how it looks."""
+    pair = advice.pair
+    score = advice.score
+    merit = score.per_case * score.sign
+    if score.is_custom_metric:  # It says nothing of one case.
+        kinds = {"Answered": _in_every_variant(pair.has_status("ok"))}
+    elif advice.has_alternative:
+        gain = merit[:, 1] - merit[:, 0]
+        kinds = {"Worse": gain < -TIE, "Better": gain > TIE, "As good": np.abs(gain) <= TIE}
+    else:
+        is_best = merit[:, 0] >= max(end * score.sign for end in score.extremes)
+        kinds = {"Less than full marks": ~is_best & ~np.isnan(merit[:, 0]), "Full marks": is_best}
+    order = np.argsort(pair.launch_positions)
+    found = []
+    for place, (kind, flags) in enumerate(kinds.items()):
+        label = f"{kind} in {percent(flags.mean())} of the cases"
+        found += [(turn, place, label, case) for turn, case in enumerate(order[flags[order]][:_EXAMPLES].tolist())]
+    return [_example(pair, score, label, case) for _, _, label, case in sorted(found)[:_EXAMPLES]]
+
+
+def _example(pair: Analysis, score: NumericScore, kind: str, case: int) -> Example:
+    results = pair.results
+    cases = results.cases
+
+    def cell(column: str | None) -> str:
+        return "" if column is None else one_line(preview(cases.column(column)[case], "user"), _LONGEST_CELL)
+
+    # Of the repeats, the one that differs most.
+    repeat = int(np.nan_to_num(np.ptp(score.numbers[case], axis=0)).argmax())
+    answers = []
+    for variant, name in enumerate(results.variant_names):
+        trial = results.trials[results.position(case, name, repeat)]
+        text = one_line(preview(trial.output, "assistant"), _LONGEST_CELL) if trial.status == "ok" else "(no answer)"
+        answers.append((text, _mark(score, score.numbers[case, variant, repeat])))
+    return Example(kind, cell(next(iter(telling_inputs(pair)), None)), cell(cases.expected), answers)
+
+
+def _mark(score: NumericScore, value: float) -> str:
+    if math.isnan(value):
+        return ""
+    if score.is_pass_fail:
+        return "✓" if value == score.extremes[score.sign > 0] else "✗"
+    return f"({number(value)})"
+
+
+def _size(advice: Recommendation) -> Iterator[str]:
+    pair = advice.pair
+    cases = count(int(_in_every_variant(advice.score.known).sum()), "test case")
+    repeats = pair.results.repeats
+    who = "Both were scored on the same" if advice.has_alternative else "It was scored on"
+    yield f"{who} {cases}{f', {repeats} times each' if repeats > 1 else ''}."
+    yield "The figures hold for requests like these, and for the models and prices at the time."
+
+
+def _in_every_variant(flags: Flags) -> Flags:
+    return np.asarray(flags.sum(axis=2).all(axis=1))
+
+
+def _failures(advice: Recommendation) -> Iterator[str]:
+    for name, failed in zip(advice.names, advice.pair.has_status("failed").sum(axis=(0, 2)).tolist(), strict=False):
+        if failed:
+            yield f"{name} gave no answer {count(failed, 'time')}, which counts as the worst score."
