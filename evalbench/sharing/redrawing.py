@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from evalbench._util.reportable import Recipe, ReportCopy, ReportOptions
+from evalbench.cascades.wording import leaderboard_advice
 from evalbench.diagnosis.diagnosis import shared_diagnosis_html
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display.charts.output import ChartOutput
@@ -39,7 +40,8 @@ def _follow(recipe: Recipe, options: ReportOptions, store: Path) -> str | None:
     arguments = recipe["arguments"]
     baselines = dict(recipe["baselines"])
     if recipe["kind"] == "table":
-        return TableOutput(DiagnosedDisplay(analysis, baselines, **arguments), recipe["budget"])._report_html(options)
+        display = DiagnosedDisplay(analysis, baselines, **arguments, advice=leaderboard_advice)
+        return TableOutput(display, recipe["budget"])._report_html(options)
     if recipe["kind"] == "diagnosis":
         return shared_diagnosis_html(analysis, baselines or None, options, **arguments)
     request = ChartRequest(Display(analysis, baselines), **arguments)

@@ -1,0 +1,1 @@
+"""Cascades, and the search for the cheapest setup that is proved as good."""
