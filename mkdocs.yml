@@ -56,6 +56,7 @@ nav:
   - Understand:
       - comparing.md
       - variants.md
+      - cheapest.md
       - viewing.md
       - diagnosis.md
   - Improve:

@@ -5,11 +5,13 @@ from . import metrics as metrics
 from . import scorers as scorers
 from . import suites as suites
 from ._util.media import Media as Media
+from .cascades.cascade import cascade as cascade
 from .connectors.otel import span_processor as span_processor
 from .core.scores import Score as Score
 from .data.loading import load as load
 from .diagnosis.diagnosis import Diagnosis as Diagnosis
 from .errors import EvalbenchError as EvalbenchError
+from .experiment.choice import Choice as Choice
 from .experiment.comparison import Comparison as Comparison
 from .experiment.dry_run import dry_run as dry_run
 from .experiment.experiment import Experiment as Experiment

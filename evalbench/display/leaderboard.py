@@ -13,7 +13,6 @@ from evalbench.analysis.ranking import Standing, effects, standings
 
 FEWEST_VARIANTS = 4
 _MOST_VALUES = 4
-_CHEAPER = 0.9
 
 
 @dataclass
@@ -46,30 +45,22 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     figure = number_range(leader.mean.mean, leader.mean.mean_at_best, is_rate=score.is_rate)
     if is_clear and not any(analysis.error_gaps(score)[:, one.variant].any() for one in others):
         text = f"{name} is the best of {len(ranked)} variants on {score.name}, at {figure}."
-        evidence = ["All the others are clearly worse."]
+        evidence = "All the others are clearly worse."
     elif is_clear:
         text = f"{name} leads on {score.name} at {figure}."
-        evidence = ["All the others are clearly worse, if the trials that errors left unscored count against them."]
+        evidence = "All the others are clearly worse, if the trials that errors left unscored count against them."
     else:
         text = f"{name} leads on {score.name} at {figure}, but is not clearly the best."
-        evidence = list(_close_ones(leader, tied, score)) if others else ["No other variant has a result."]
+        evidence = _close_ones(tied) if others else "No other variant has a result."
     tags = {one.variant: [_risk(one, score)] for one in tied}
     tags[leader.variant] = ["best" if is_clear else "leads"]
     places = [BoardRow(one.variant, one.rank, tags.get(one.variant, [])) for one in found]
-    return Leaderboard(is_clear, text, " ".join(evidence), places, list(_axes(analysis, score)))
+    return Leaderboard(is_clear, text, evidence, places, list(_axes(analysis, score)))
 
 
-def _close_ones(leader: Standing, tied: Sequence[Standing], score: NumericScore) -> Iterator[str]:
-    """Advice names the cheaper variant that could lose least. The cheapest would only get worse with fewer cases."""
-    if tied:
-        names = " or ".join(one.mean.variant for one in tied) if len(tied) <= 2 else f"{len(tied)} others"
-        yield f"These cases cannot tell it from {names}."
-    cheaper = [one for one in tied if one.cost < _CHEAPER * leader.cost and not math.isnan(one.max_drop)]
-    if cheaper:
-        closest = min(cheaper, key=lambda one: one.max_drop)
-        saving = 1 - closest.cost / leader.cost
-        cost = "nothing" if closest.cost == 0 else "over 99% less" if saving > 0.99 else f"{saving:.0%} less"
-        yield f"{closest.mean.variant} costs {cost}, but {_risk(closest, score)}."
+def _close_ones(tied: Sequence[Standing]) -> str:
+    names = " or ".join(one.mean.variant for one in tied) if len(tied) <= 2 else f"{len(tied)} others"
+    return f"These cases cannot tell it from {names}." if tied else ""
 
 
 def _risk(one: Standing, score: NumericScore) -> str:

@@ -6,7 +6,8 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -20,6 +21,8 @@ from evalbench.analysis.ranking import effects, effects_table, standings, standi
 from evalbench.analysis.stored import StoredResults
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
 from evalbench.analysis.usage import usage_table
+from evalbench.cascades.search import Search
+from evalbench.cascades.wording import leaderboard_advice
 from evalbench.connectors.langsmith.receipt import Receipt
 from evalbench.diagnosis.diagnosis import Diagnosis, diagnose_notes, make_diagnosis
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
@@ -32,6 +35,7 @@ from evalbench.engine.runner import require_sync_context
 from evalbench.engine.scorers import NamedScorers, name_scorers
 from evalbench.engine.trial_runner import TrialRunner
 from evalbench.errors import UsageError
+from evalbench.experiment.choice import Choice
 from evalbench.experiment.comparison import Comparison
 from evalbench.experiment.viewable import Viewable
 from evalbench.gates.checks import Limits
@@ -61,6 +65,7 @@ class Experiment(StoredResults, Viewable):
 
     _shown: Display | None = None
     _passed_a_gate = False
+    _tasks: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def id(self) -> str:
@@ -218,6 +223,33 @@ class Experiment(StoredResults, Viewable):
             score: The score to use. By default, the primary one.
         """
         return standings_table(standings(self._analysis, self._analysis.directed_score(score)))
+
+    def cheapest(
+        self,
+        max_drop: float,
+        *,
+        baseline: str | None = None,
+        score: str | None = None,
+        save: Literal["cost", "latency"] = "cost",
+        costs: Mapping[str, float] | None = None,
+    ) -> Choice:
+        """Find the cheapest setup that is proved to be within `max_drop` of the baseline. It makes no new call.
+
+            choice = exp.cheapest(0.02)
+            choice.task(question="...")
+
+        It tries each variant alone, each one handing over to the baseline when its `output.confidence` is low, and each
+        two handing over when they disagree. Allowing for all of that, the chance that the choice loses more than
+        `max_drop` is at most 5%. Where nothing is proved, the choice is the baseline.
+
+        Args:
+            max_drop: The loss that you accept, in the score's units: 0.02 is 2 points of a pass rate.
+            baseline: The variant to keep up with. By default, the leader.
+            score: The score or metric to use. By default, the primary one.
+            save: What to have less of.
+            costs: The dollars that one trial costs, for variants whose price is unknown or is not the one that you pay.
+        """
+        return Choice(Search(self._analysis, max_drop, baseline, score, save, costs), self._tasks, self._shared_display)
 
     def effects(self, score: str | None = None) -> pd.DataFrame:
         """The average effect of each setting of a `grid`: a row for each `value`, compared with the first value.
@@ -562,7 +594,8 @@ class Experiment(StoredResults, Viewable):
     @property
     def _display(self) -> Display:
         if self._shown is None or self._shown.analysis is not self._analysis:
-            self._shown = DiagnosedDisplay(self._analysis, against(self._analysis, 0), ranks=True)
+            baselines = against(self._analysis, 0)
+            self._shown = DiagnosedDisplay(self._analysis, baselines, ranks=True, advice=leaderboard_advice)
         return self._shown
 
 

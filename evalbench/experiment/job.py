@@ -39,6 +39,7 @@ class Job:
         self._settings = plan.settings
         self._runner = BatchRunner(plan, progress_listener(plan.settings.progress, in_background=plan.settings.is_job))
         self._final = Experiment(self._runner.before, self._runner.store)
+        self._final._tasks = plan.tasks
         self._on_finish = on_finish
         self._view: JobView | None = None
         self._follower: threading.Thread | None = None
@@ -51,7 +52,9 @@ class Job:
     @property
     def experiment(self) -> Experiment:
         """The results so far, as an ordinary experiment. It does not grow: ask again for newer ones."""
-        return Experiment(self._runner.snapshot(), self._runner.store)
+        snapshot = Experiment(self._runner.snapshot(), self._runner.store)
+        snapshot._tasks = self._final._tasks
+        return snapshot
 
     def wait(self, timeout: float | None = None) -> Experiment:
         """Wait for the end, and return the experiment.

@@ -94,8 +94,7 @@ def test_no_variant_that_a_comparison_calls_worse_is_tied_or_advised(seed):
     lines = pd.concat([exp.compare(name).df for name in table.index])
     worse = {*lines.query("verdict == 'worse'")["variant"], *lines.query("verdict == 'better'")["baseline"]}
     assert set(table.index[~table["tied_with_best"]]) == worse != set()
-    cheaper = table[table["tied_with_best"] & (table["cost"] < table["cost"].iloc[0])]["max_drop"]
-    assert f"{cheaper.idxmin()} costs 90% less, but could be {cheaper.min() * 100:.1f} pts worse." in repr(exp)
+    assert "Nothing cheaper is proved to be within 2.0 points." in repr(exp)
     assert "tied" not in repr(exp)
 
 
