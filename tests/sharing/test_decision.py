@@ -1,0 +1,82 @@
+import re
+from html import unescape
+
+import pytest
+
+import evalbench as eb
+from evalbench.errors import NotFound, UsageError
+from tests.support.priced import large_and_small, model, run, tickets
+
+
+def first_screen(path):
+    html = re.search(r"<main.*</main>", path.read_text("utf-8"), re.DOTALL)[0]
+    return " ".join(unescape(re.sub(r"<[^>]+>", " ", html)).split())
+
+
+def test_a_choice_gives_the_saving_for_a_month_the_risk_and_three_examples():
+    choice = run(large_and_small(), size=200).cheapest(0.05)
+    text = first_screen(choice.to_html("page.html", title="Small?", note="<b>For Ana</b>", volume=100_000))
+    assert text.startswith(f"Small? <b>For Ana</b> Asking small first costs {choice.saving:.0%} less than large")
+    assert f"Saves ${1000 * choice.saving:.0f} a month" in text
+    assert f"At worst {-100 * choice.low:.1f} points worse" in text
+    assert text.count("Please help with order") == 3
+    assert "Worse in" in text
+    assert "the same 200 test cases" in text
+
+
+def test_where_nothing_is_proved_the_page_promises_no_saving():
+    text = first_screen(run(large_and_small(), size=20).cheapest(0.02).to_html("page.html"))
+    assert "Keep large" in text
+    assert "Would save" in text
+    assert "Saves" not in text
+
+
+def test_hidden_columns_and_addresses_stay_out_but_the_loss_does_not():
+    variants = {"large": model("large", 0.01), "http://gpu.internal/v1": model("s", 0.001, 0.2, weak_on="legal")}
+    exp = run(variants)
+    for result in (exp, exp.cheapest(0.1)):
+        path = result.to_html("page.html", title="Small?", columns=[])
+        assert "On a group that a hidden column marks" in first_screen(path)
+        assert not re.search("Please help|gpu.internal|topic is", path.read_text("utf-8"))
+
+
+def test_an_experiments_page_follows_the_verdict_and_leaves_out_other_variants():
+    exp = run({"old": model("old", 0.01, 0.3), "rival": model("rival", 1), "new": model("new", 0.02, 0.05)}, size=100)
+    path = exp.to_html("page.html", variants=["old", "new"])
+    assert "Use new: it is better than old on exact. Adds $10.00 per 1,000 requests" in first_screen(path)
+    assert "all the 2 alternatives" in first_screen(path)
+    assert "rival" not in path.read_text("utf-8")
+    assert "Keep new: old is worse" in first_screen(exp.to_html("page.html", variants=["new", "old"]))
+    assert "rival scores 100.0% on exact" in first_screen(exp.to_html("page.html", variants=["rival"]))
+
+
+def test_an_unclear_comparison_of_experiments_is_not_called_equal():
+    old, new = (run({"bot": model(name, None, 0.2)}, size=30, name=name) for name in ("old", "new"))
+    text = first_screen(eb.compare(old, new).to_html("page.html", title="Ship?"))
+    assert "do not show whether" in text
+    assert "Cost Unknown" in text
+    assert "points worse" in text
+
+
+def test_mistakes_are_named():
+    exp = run(large_and_small(), size=10)
+    for options in ({"volume": "many"}, {"volume": 0}, {"variants": "large"}, {"variants": []}):
+        with pytest.raises(UsageError, match=next(iter(options))):
+            exp.to_html("page.html", **options)
+    with pytest.raises(NotFound):
+        exp.to_html("page.html", variants=["huge"])
+
+
+def test_it_prints_on_one_page_and_fits_a_phone(page):
+    data = tickets()
+    data["ticket"] = [f"{text} {'and many more words ' * 40}" for text in data["ticket"]]
+    variants = {"large": model("large", 0.01), "small": model("small", 0.001, 0.2, weak_on="legal")}
+    exp = eb.run(data, variants, eb.scorers.exact(), progress=False)
+    path = exp.cheapest(0.1).to_html("page.html", title="Small?", note="Some words. " * 40, volume=10**6)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(path.resolve().as_uri())
+    assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
+    assert not page.get_by_text("The main options").is_visible()
+    page.get_by_text("For engineers").click()
+    assert page.get_by_text("The main options").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
