@@ -11,7 +11,6 @@ from evalbench.cascades.replay import Rule
 from evalbench.cascades.search import Option, Search
 from evalbench.cascades.wording import Wording
 from evalbench.display.assets import render
-from evalbench.display.charts.output import as_svg, themed
 from evalbench.display.listings import code_html
 from evalbench.display.losses import losses
 from evalbench.display.notes import gaps
@@ -96,6 +95,7 @@ def rule_code(rule: Rule, names: list[str], tasks: Mapping[str, Any]) -> str:
 
 def choice_html(words: Wording, cautions: list[str], code: str) -> str:
     from evalbench.cascades.chart import options_chart
+    from evalbench.display.charts.output import as_svg, themed
 
     search = words.search
     return render(
