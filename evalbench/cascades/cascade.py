@@ -1,10 +1,8 @@
 """`cascade`: a task that asks a cheap task first, and a costly one only when it must."""
 
-import asyncio
 import logging
 import math
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass, field
@@ -123,10 +121,6 @@ class cascade(Task):
             return await self._answer(values, trace)
         finally:
             current.reset(outside)
-
-    def __call__(self, /, **values: Any) -> Any:
-        with ThreadPoolExecutor(1) as pool:  # This thread may have a running loop, as a notebook's does.
-            return pool.submit(copy_context().run, lambda: asyncio.run(self.run(**values))).result()
 
     async def _answer(self, row: Case, trace: Trace) -> Any:
         *cheap, last = (_Attempt(label, bound, trace) for label, bound in self._bound.items())

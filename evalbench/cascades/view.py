@@ -1,6 +1,7 @@
 """A search's result as tables, as code and as the output of a cell."""
 
 from collections.abc import Mapping
+from html import escape
 from typing import Any
 
 import pandas as pd
@@ -10,13 +11,13 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.cascades.replay import Rule
 from evalbench.cascades.search import Option, Search
 from evalbench.cascades.wording import Wording
-from evalbench.display.assets import render
+from evalbench.display.banner import banner_html, folded_html, result_html
 from evalbench.display.listings import code_html
 from evalbench.display.losses import losses
 from evalbench.display.notes import gaps
 from evalbench.display.tables import rows_html
 from evalbench.tasks.prompt import Prompt
-from evalbench.tuning.prompts.code import prompt_code
+from evalbench.tuning.code import prompt_code
 
 _MOST_ROWS = 12
 
@@ -98,13 +99,13 @@ def choice_html(words: Wording, cautions: list[str], code: str) -> str:
     from evalbench.display.charts.output import as_svg, themed
 
     search = words.search
-    return render(
-        "cascades/choice.html",
-        words=words,
-        is_proved=bool(search.proved),
-        cautions=cautions,
-        chart=as_svg(themed(options_chart(words))),
-        table=rows_html(main_options(words)),
-        method=" ".join(words.method(search.chosen)),
-        code=code_html(code),
-    )
+    chart = as_svg(themed(options_chart(words))).replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+    method = " ".join(words.method(search.chosen))
+    parts = [
+        banner_html("better" if search.proved else "unclear", words.headline, f"{words.explanation} {words.usage}"),
+        *(banner_html("warning", "", caution) for caution in cautions),
+        f'<div style="margin:12px 0 6px">{chart}</div>',
+        folded_html("The main options", f"{rows_html(main_options(words))}<p>{escape(method)}</p>"),
+        folded_html("The choice as code", code_html(code)),
+    ]
+    return result_html(parts)

@@ -3,13 +3,22 @@
 The styles are inline and translucent, so that they suit any theme and survive where style sheets are stripped.
 """
 
+from collections.abc import Iterable
 from html import escape
 from typing import Literal
 
-Tone = Literal["better", "worse", "unclear"]
+from evalbench._util.secrets import redact
 
-_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈"}
-_COLOURS = {"better": "22,163,74", "worse": "239,68,68", "unclear": "128,128,128"}
+Tone = Literal["better", "worse", "unclear", "warning"]
+
+_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈", "warning": "⚠"}
+_COLOURS = {"better": "22,163,74", "worse": "239,68,68", "unclear": "128,128,128", "warning": "217,119,6"}
+
+
+def result_html(parts: Iterable[str]) -> str:
+    """The classes keep MathJax from reading "$5 and $6" as a formula."""
+    style = "max-width:70em;line-height:1.45"
+    return redact(f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>')
 
 
 def banner_html(tone: Tone, sentence: str, detail: str = "") -> str:

@@ -12,7 +12,7 @@ from evalbench._util.printing import Printable
 from evalbench._util.reportable import ReportOptions
 from evalbench._util.secrets import redact
 from evalbench.analysis.analysis import Analysis
-from evalbench.display.banner import banner_html, folded_html
+from evalbench.display.banner import banner_html, folded_html, result_html
 from evalbench.display.listings import code_html, diff, diff_html, for_terminal
 from evalbench.display.origins import AnalysisOutput
 from evalbench.display.tables import rows_html
@@ -147,7 +147,7 @@ class Improvement(Printable, AnalysisOutput):
         parts += [folded_html(title, rows_html(rows)) for title, rows in tables.items()]
         if self.verdict == "better" and code:
             parts.append(folded_html("The result as code", code_html(code)))
-        return redact(f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:70em">{"".join(parts)}</div>')
+        return result_html(parts)
 
     def __repr__(self) -> str:
         wording = self._wording
