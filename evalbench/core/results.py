@@ -14,7 +14,7 @@ from evalbench._util.arrays import Codes
 from evalbench._util.digests import digest
 from evalbench._util.values import as_text, shorten
 from evalbench.core.cases import Cases
-from evalbench.core.draws import Draw
+from evalbench.core.draws import Draw, PairDraw
 from evalbench.core.messages import Usage
 from evalbench.core.scores import Scale
 from evalbench.core.table import Trials, TrialTable
@@ -147,6 +147,7 @@ class Results:
     metadata: dict[str, Any] = field(default_factory=dict)
     commit: str | None = None
     draws: list[Draw] = field(default_factory=list)
+    pair_draws: list[PairDraw] = field(default_factory=list)
     stopped_early: StopEarly = False
     """The `stops_early` of a run before the latest."""
     is_watched: bool = False

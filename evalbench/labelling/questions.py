@@ -52,7 +52,7 @@ def save_draw(experiment: StoredResults, name: str, chances: Mapping[int, float]
     if draws := draws_to_save(experiment._results, name, chances, is_blind):
         with suppress(StoreError):
             saved = experiment._saved()
-            save_draws(saved.database, saved.key, draws)
+            save_draws(saved.database, saved.key, draws, [])
             experiment._take(replace(experiment._results, draws=[*experiment._results.draws, *draws]))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from evalbench._util.codec import Reference, decode, encode, encode_redacted
 from evalbench.core.cases import Cases
-from evalbench.core.draws import Draw, DrawnTrial
+from evalbench.core.draws import Draw, DrawnPair, DrawnTrial, PairDraw
 from evalbench.core.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
 from evalbench.core.results import Payer, Payment, Results, ScorerInfo, VariantInfo
 from evalbench.core.scores import Scale, Score, ScorerResult
@@ -99,6 +99,7 @@ def dump_header(results: Results) -> Document:
         "variants": [asdict(variant) for variant in results.variants],
         "cases": {name: getattr(results.cases, name) for name in roles},
         "draws": dump_draws(results.draws),
+        "pair_draws": dump_pair_draws(results.pair_draws),
         "stopped_early": results.stopped_early,
         "is_watched": results.is_watched,
     }
@@ -112,6 +113,7 @@ def load_header(header: Document, cases: Cases, scorers: list[ScorerInfo], payme
         "scorers": scorers,
         "payments": payments,
         "draws": load_draws(header.get("draws", [])),
+        "pair_draws": load_pair_draws(header.get("pair_draws", [])),
     }
     return Results(**header | parts)
 
@@ -125,6 +127,24 @@ def load_draws(documents: list[Document]) -> list[Draw]:
     for one in documents:
         trials = None if one["trials"] is None else tuple(starmap(DrawnTrial, one["trials"]))
         draws.append(Draw(one["labels"], one["variant"], one["population"], trials))
+    return draws
+
+
+def dump_pair_draws(draws: Iterable[PairDraw]) -> list[Document]:
+    dumped = []
+    for draw in draws:
+        pairs = [[case, list(outputs), *numbers, list(asked)] for case, outputs, *numbers, asked in draw.pairs]
+        dumped.append(vars(draw) | {"variants": list(draw.variants), "pairs": pairs})
+    return dumped
+
+
+def load_pair_draws(documents: list[Document]) -> list[PairDraw]:
+    draws = []
+    for one in documents:
+        parts = ([case, tuple(outputs), *numbers, tuple(asked)] for case, outputs, *numbers, asked in one["pairs"])
+        pairs = tuple(starmap(DrawnPair, parts))
+        tuples: Document = {"variants": tuple(one["variants"]), "pairs": pairs}
+        draws.append(PairDraw(**one | tuples))
     return draws
 
 

@@ -78,7 +78,7 @@ class Experiments:
         """Without its trials."""
         with self.database.transaction() as connection:
             key = Writer.create(connection, results).key
-            save_draws(self.database, key, results.draws)
+            save_draws(self.database, key, results.draws, results.pair_draws)
         return SavedExperiment(self.database, results.id, key)
 
     def delete(self, id: str) -> None:

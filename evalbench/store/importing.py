@@ -114,7 +114,7 @@ def _merge(saved: SavedExperiment, ours: Results, other: Results) -> None:
             _add_scores(saved, ours, scorer, lacking)
             if scorer.is_labels:
                 _keep_disputed_labels(saved, ours, scorer, twins)
-        save_draws(saved.database, saved.key, other.draws)
+        save_draws(saved.database, saved.key, other.draws, other.pair_draws)
         if ours.state == "running":
             return
         ours = replace(ours, metadata=other.metadata | ours.metadata, is_watched=ours.is_watched or other.is_watched)

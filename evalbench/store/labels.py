@@ -17,7 +17,7 @@ from evalbench.core.scores import CORRECTION, OWN_NAME, Score, ScorerResult, Sco
 from evalbench.core.trial import Trial
 from evalbench.store import documents
 from evalbench.store.database import Database
-from evalbench.store.draws import saved_draws
+from evalbench.store.draws import with_draws
 from evalbench.store.encoding import encode_result
 from evalbench.store.reads import load_reads, save_reads
 
@@ -80,7 +80,7 @@ def with_labels(database: Database, key: int, results: Results) -> Results:
         codes[list(labels)] = np.arange(1, len(labels) + 1)
         scored[scorers[-1].name] = Column(codes, [None, *labels.values()])
     table = replace(results.table, scored=scored)
-    return replace(results, scorers=scorers, table=table, draws=saved_draws(database, key, results))
+    return with_draws(database, key, replace(results, scorers=scorers, table=table))
 
 
 def _labels_by_question(

@@ -48,7 +48,8 @@ class Writer:
         return writer
 
     def save_header(self, results: Results) -> None:
-        header = encode_redacted(documents.dump_header(replace(results, draws=[])))  # Those have their own table.
+        without_draws = replace(results, draws=[], pair_draws=[])  # Those have their own table.
+        header = encode_redacted(documents.dump_header(without_draws))
         self.connection.execute("UPDATE experiments SET header = ? WHERE key = ?", [header, self.key])
         self.mark_changed()
 
