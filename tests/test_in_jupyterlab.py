@@ -285,3 +285,47 @@ def test_slow_and_failing_servers_and_awkward_labelling(page, lab, server):
     press(grown, "Final check", "Looks at the held-out cases: 2", user="Last {{ question }}")
     after = set(eb.load_experiment("playground, held out").df["question"])
     assert {question for question in after if int(question[1:]) < 60} == set(before) < after
+
+
+PAIRS = """
+import evalbench as eb
+variants = {"old": lambda n: n % 4 and f"{n} is wrong", "new": lambda n: n % 4 and f"{n} is right"}
+exp = eb.run({"n": range(60)}, variants, {"judge": lambda: True}, name="pairs", resume=True, progress=False)
+comparison = exp.compare()
+eb.label(comparison, "Right?", judge="judge", n=20)
+"""
+
+
+def test_a_comparison_is_labelled_in_pairs_with_a_restart(page, lab):
+    lab.open(PAIRS, "comparison.calibrate('judge', 'human')", "comparison")
+    labeller = cell(page, 0).locator(".labeller")
+    current = labeller.locator("[aria-current=true] .output")
+
+    def label(outputs):
+        for _ in range(outputs):
+            page.keyboard.press("p" if "right" in current.inner_text() else "f")
+
+    lab.run_cell(0)
+    current.click()
+    left, right = (one.bounding_box() for one in labeller.locator(".output").all())
+    assert left["y"] == right["y"]
+    assert left["x"] < right["x"]
+    assert not re.search(r"\b(old|new|judge)\b", labeller.inner_html())
+    page.keyboard.press("ArrowRight")
+    label(8)
+    expect(labeller).to_contain_text("8 of 20 labelled")
+    lab.restart_kernel()
+    lab.run_cell(0)
+    expect(labeller.locator("[aria-current=true]")).to_contain_text("Output 10")
+    current.click()
+    label(11)
+    expect(labeller).to_contain_text("Label 1 skipped output")
+    page.keyboard.press("Enter")
+    label(1)
+    expect(labeller).to_contain_text("All 20 labelled")
+    rows = eb.load_experiment("pairs").df.dropna(subset="human")
+    assert (len(rows), rows["human"].tolist()) == (20, (rows["variant"] == "new").tolist())
+    for index in (1, 2):
+        lab.run_cell(index)
+    expect(cell(page, 1)).to_contain_text("People would score new 75 points higher than old")
+    expect(cell(page, 2).locator(".finding:visible").nth(1)).to_contain_text("from 20 labels.The judge alone says 0.")

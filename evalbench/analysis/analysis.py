@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
@@ -98,6 +99,8 @@ class Analysis:
         """Across experiments, for each score: the cases × variants whose scores are out of date."""
         self.paired_from: tuple[list[Results], str | Sequence[str] | None] | None = None
         """Across experiments: those experiments, and the columns that were named to pair their cases."""
+        self.taught: dict[str, Flags] = {}
+        """For a judge: the cases whose labels it learned from. `labels_to_check` keeps them out of its calibrations."""
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
@@ -116,6 +119,7 @@ class Analysis:
         other = Analysis(results)
         other.picked = self.picked
         other.left_out = self.left_out
+        other.taught = self.taught
         other._whole = self
         other.clusters = self.clusters
         other.launch_positions = self.launch_positions
@@ -208,13 +212,17 @@ class Analysis:
         return np.asarray(np.any([self.lost, *(column.broken for column in self.scores.values())], axis=0))
 
     @cached_property
-    def output_codes(self) -> Codes:
-        """Equal for the trials that a person would see as the same. It is −1 where there is no output."""
+    def output_hashes(self) -> NDArray[np.object_]:
+        """Equal for the trials that a person would see as the same. It is `None` where there is no output."""
         answered = np.flatnonzero(self.results.table.has_status("ok"))
-        hashes = [details.output_hash for details in self.results.table.details(answered)]
-        codes = np.full(self.results.shape, -1)
-        codes.flat[answered] = pd.factorize(np.array(hashes, dtype=object))[0]
-        return codes
+        hashes = np.full(self.results.shape, None)
+        hashes.flat[answered] = [details.output_hash for details in self.results.table.details(answered)]
+        return hashes
+
+    @cached_property
+    def output_codes(self) -> Codes:
+        """The same as numbers, with −1 for no output."""
+        return np.asarray(pd.factorize(self.output_hashes.ravel())[0]).reshape(self.results.shape)
 
     @cached_property
     def groups(self) -> list[Group]:

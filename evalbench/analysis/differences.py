@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,7 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.groups import Group
+from evalbench.analysis.people import PeopleDifference, drawn_differences
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import TIE, Anytime, Bootstrap, Diluted, PairedTest, holm, paired_test
@@ -52,6 +53,8 @@ class Difference:
     """In a look at a job: the trials that later ones have overtaken. A verdict must stand however they turn out."""
     p_adjusted: float = math.nan
     verdict: Verdict = "unclear"
+    people: PeopleDifference | None = None
+    """Where it is estimated from labels on pairs that were drawn for this comparison."""
 
     @property
     def difference(self) -> float:
@@ -83,9 +86,34 @@ def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
         for variant, baseline in baselines.items()
         for score in analysis.directed
     ]
-    decide([one for one in found if one.score is analysis.primary])
-    decide([one for one in found if one.score is not analysis.primary])
+    for name in analysis.label_samples:
+        drawn = {one.variant: one for one in drawn_differences(analysis, name, baselines)}
+        found = [_by_people(one, drawn.get(one.variant)) if one.score.name == name else one for one in found]
+    undecided = [one for one in found if one.people is None]
+    decide([one for one in undecided if one.score is analysis.primary])
+    decide([one for one in undecided if one.score is not analysis.primary])
     return found
+
+
+def _by_people(one: Difference, people: PeopleDifference | None) -> Difference:
+    """Equal outputs are never drawn, so neither side has a mean. Changed cases are counted among the labelled."""
+    if people is None:
+        return one
+    test = people.test
+    return replace(
+        one,
+        test=test,
+        worst_case=test,
+        worst_reading=test,
+        baseline_mean=math.nan,
+        improved=int((test.pairs.lowest > 0).sum()),
+        regressed=int((test.pairs.highest < 0).sum()),
+        cases=int(test.sizes.sum()),
+        is_of_fewer_cases=False,
+        p_adjusted=people.p_adjusted,
+        verdict=people.verdict,
+        people=people,
+    )
 
 
 def difference(

@@ -28,6 +28,8 @@ class Paired:
     analysis: Analysis
     baselines: Baselines
     notes: list[str]
+    rows: Sequence[Sequence[int]]
+    """For each experiment, its position for each shared case."""
 
 
 def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Paired:
@@ -52,7 +54,8 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
     analysis = _merge(rescorings, scores)
     _carry_over_design(analysis, sides)
     analysis.paired_from = [one.results for one in experiments], on if on is None or isinstance(on, str) else list(on)
-    return Paired(analysis, _baselines(experiments), list(dict.fromkeys(_notes(rescorings, scores, analysis))))
+    notes = list(dict.fromkeys(_notes(rescorings, scores, analysis)))
+    return Paired(analysis, _baselines(experiments), notes, [side.rows for side in sides])
 
 
 def matching_cases(ours: Cases, theirs: Cases) -> dict[int, int]:
@@ -156,7 +159,8 @@ def _merge(rescorings: Sequence[Rescoring], scores: list[str]) -> Analysis:
     merged = Results(
         "", title, first.created, cases, variants, scorers, repeats, "finished", table=table, stops_early=stops_early
     )
-    analysis = Analysis(merged)
+    pair_draws = dict.fromkeys(draw for side in sides for draw in side.analysis.results.pair_draws)
+    analysis = Analysis(replace(merged, pair_draws=list(pair_draws)))
     left_out = {score: np.hstack([columns[score][1] for columns in updated]) for score in scores}
     analysis.left_out = {score: flags for score, flags in left_out.items() if flags.any()}
     return analysis
@@ -173,6 +177,9 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
             merged.clusters = np.unique(clusters[side.rows], return_inverse=True)[1]
     labels = [name for name, column in merged.scores.items() if column.scorer.is_labels]
     merged.label_samples = {name: _joined_sample(merged, sides, name) for name in labels}
+    for side in sides:
+        for judge, cases in side.analysis.taught.items():
+            merged.taught[judge] = merged.taught.get(judge, False) | cases[side.rows]
     merged.is_interim = any(side.analysis.is_interim for side in sides)
     if stopping := [side for side in sides if side.analysis.stopping]:
         soonest = max(stopping, key=lambda side: side.analysis.has_status("not_run")[side.rows].mean())

@@ -66,9 +66,16 @@ class Contrast:
     label: str
     baselines: list[int | None]
     headlines: dict[str, VerdictLine]
+    people: list[str]
+    """The scores whose headlines are people's verdicts, which stand under any other."""
     alerts: list[Alert]
     changes: list[dict[str, VerdictLine]]
     usage: list[dict[str, str]]
+
+    @property
+    def leading(self) -> list[VerdictLine]:
+        """The primary score's headline, and then people's."""
+        return [self.headlines[name] for name in dict.fromkeys([*islice(self.headlines, 1), *self.people])]
 
 
 @dataclass
@@ -125,9 +132,12 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     names = analysis.results.variant_names
     differences = compare(analysis, baselines)
     headlines = {}
+    people = []
     for score in analysis.directed if baselines else ():
         lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score is score])
         headlines[score.name] = VerdictLine(lead.verdict, claim, evidence)
+        if lead.people is not None:
+            people.append(score.name)
     changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)
@@ -140,6 +150,7 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
         names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
         [baselines.get(variant) for variant in range(len(names))],
         headlines,
+        people,
         [*losses[:_MOST_ALERTS], *_alerts(analysis, baselines, differences)],
         changes,
         [_usage_changes(analysis, variant, baselines.get(variant)) for variant in range(len(names))],

@@ -9,10 +9,16 @@ from evalbench._util.addresses import HIDDEN, URL, without_addresses
 from evalbench._util.printing import Printable
 from evalbench._util.reportable import Reportable, ReportOptions
 from evalbench._util.secrets import redact
+from evalbench.display.banner import Tone, banner_html, folded_html
 
 
 class Sheet(Printable, Reportable):
-    """Shows its sentences and then its tables, in a notebook and in a terminal."""
+    """Shows its sentences and then its tables, in a notebook and in a terminal.
+
+    With a `_tone`, a notebook has the first two sentences in a banner, then the first table, and the rest folded.
+    """
+
+    _tone: Tone | None = None
 
     def _sentences(self) -> Iterable[str]:
         return ()
@@ -33,20 +39,28 @@ class Sheet(Printable, Reportable):
         else:
             return None
         renamed = {title: table.rename(index=_without_urls) for title, table in tables.items()}
-        return _sheet_html(map(without_addresses, sentences), renamed)
+        return _sheet_html(map(without_addresses, sentences), renamed, self._tone)
 
     def _repr_html_(self) -> str:
-        return _sheet_html(self._sentences(), self._tables())
+        return _sheet_html(self._sentences(), self._tables(), self._tone)
 
     def __repr__(self) -> str:
         shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in self._tables().items())
         return redact("\n\n".join(filter(None, ["\n".join(self._sentences()), *shown])))
 
 
-def _sheet_html(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame]) -> str:
-    parts = [f"<p>{escape(sentence)}</p>" for sentence in sentences]
+def _sheet_html(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame], tone: Tone | None) -> str:
+    said = list(sentences)
+    paragraphs = [f"<p>{escape(sentence)}</p>" for sentence in said]
+    grids = []
     for title, table in tables.items():
-        parts.append(f"<p><strong>{escape(title)}</strong></p>{table.to_html(max_rows=60, max_cols=30)}")
+        cells = table.to_html(max_rows=60, max_cols=30)
+        grids.append(f'<p><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{cells}</div>')
+    parts = paragraphs + grids
+    if tone is not None:
+        parts = [banner_html(tone, *said[:2]), *grids[:1]]
+        if rest := paragraphs[2:] + grids[1:]:
+            parts.append(folded_html("Details", "".join(rest)))
     return redact(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
 
 

@@ -36,7 +36,7 @@ def why(title: str, causes: Sequence[Cause]) -> Iterator[str]:
 
 def sentences(view: Overview) -> list[str]:
     """The verdict, and all that stands under it."""
-    findings = [f"{finding.text} {finding.evidence}" for finding in list(view.contrast.headlines.values())[:1]]
+    findings = [f"{finding.text} {finding.evidence}" for finding in view.contrast.leading]
     if board := view.leaderboard:
         findings = [f"{board.text} {board.evidence}", *board.axes, *findings]
     return findings + [alert.text for alert in view.contrast.alerts]

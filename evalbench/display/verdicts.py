@@ -7,6 +7,7 @@ from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.classification import F1Loss
 from evalbench.analysis.differences import Difference, Slice
+from evalbench.display import people
 
 _MOST_NAMED = 4
 
@@ -15,16 +16,19 @@ def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Dif
     """For one score: the variant most worth a sentence, that sentence, and the evidence."""
     names = analysis.results.variant_names
     lead = max(differences, key=_interest)
-    details = [evidence(analysis, lead)]
+    details = [evidence(analysis, lead) if lead.people is None else people.evidence(analysis, lead.people)]
     names_others = len(differences) <= _MOST_NAMED and analysis.stopping != "best"
     for verdict in ("better", "worse", "unclear") if names_others else ():
         if others := [names[one.variant] for one in differences if one.verdict == verdict and one is not lead]:
             label = f"Also {verdict}" if verdict == lead.verdict else verdict.capitalize()
             details.append(f"{label}: {'; '.join(others)}.")
-    return lead, claim(analysis, lead), " ".join(details)
+    return lead, claim(analysis, lead), " ".join(filter(None, details))
 
 
 def claim(analysis: Analysis, one: Difference) -> str:
+    if one.people is not None:
+        topic = f"On {one.score.name}: " if len(analysis.label_samples) > 1 else ""
+        return topic + people.claim(analysis, one.people)
     names = analysis.results.variant_names
     score = one.score.name
     variant = names[one.variant]
@@ -35,6 +39,8 @@ def claim(analysis: Analysis, one: Difference) -> str:
 
 
 def evidence(analysis: Analysis, one: Difference) -> str:
+    if one.people is not None:
+        return f"{claim(analysis, one)} {people.evidence(analysis, one.people)}".strip()
     left_out = f" Changed labels or a changed scorer left out {count(one.left_out, 'case')}." if one.left_out else ""
     if one.cases == 0:
         lacking = "These cases give no figure for both" if one.score.metric else "No case has a score for both"
@@ -94,6 +100,4 @@ def f1_loss(analysis: Analysis, loss: F1Loss) -> str:
 
 
 def _interest(one: Difference) -> tuple[int, float]:
-    """The best of the better ones, else the worst of the worse, else the most promising."""
-    gain = one.difference * one.score.sign if one.cases else float("-inf")
-    return {"better": (2, gain), "worse": (1, -gain), "unclear": (0, gain)}[one.verdict]
+    return people.interest(one.verdict, one.difference * one.score.sign if one.cases else float("-inf"))

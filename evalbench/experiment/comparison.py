@@ -1,14 +1,16 @@
 """`Comparison`: variants against a baseline."""
 
+import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from evalbench._util.names import require, require_column
 from evalbench.analysis import changes
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.compared import Compared
 from evalbench.analysis.differences import (
     Baselines,
     compare,
@@ -27,29 +29,29 @@ from evalbench.display.text import source_diff
 from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
 from evalbench.experiment.viewable import Viewable
+from evalbench.labelling.batch import next_batch
+from evalbench.labelling.given_labels import GivenLabels
+from evalbench.labelling.people_verdict import PeopleVerdict
+from evalbench.labelling.review import AddedLabels, add_labels, write_pairs_workbook
 from evalbench.models.model import Model
 
 
 class Comparison(Viewable):
     """Variants against a baseline, case by case. Leave it as the last line of a cell to see it.
 
-    Get one from `Experiment.compare` or `compare`.
+    Get one from `Experiment.compare` or `compare`. It follows its experiments as they gain labels and scores.
     """
 
-    def __init__(
-        self,
-        analysis: Analysis,
-        baselines: Baselines,
-        notes: Sequence[str] = (),
-        store: Path | None = None,
-        runs: Sequence[Results] = (),
-    ) -> None:
-        self._analysis = analysis
-        self._baselines = baselines
-        self._store = store
-        self._compared = runs
-        self.notes = list(notes)
+    _shown: Display | None = None
+
+    def __init__(self, compared: Compared) -> None:
+        self._compared = compared
+        self._store = next((one._store for one in compared.experiments if one._store), None)
+
+    @property
+    def notes(self) -> list[str]:
         """What was left out or differs between the experiments: unpaired cases, changed inputs and labels."""
+        return list(self._compared.paired.notes)
 
     @property
     def df(self) -> pd.DataFrame:
@@ -66,10 +68,11 @@ class Comparison(Viewable):
 
     @property
     def verdict(self) -> str:
-        """The result on the primary score, and any clear loss in macro F1, in plain sentences."""
+        """The result on the primary score, people's verdict, and any clear loss in macro F1, in plain sentences."""
+        self._analysis.score(None)
         contrast = self._display.overview.contrast
-        finding = contrast.headlines[self._analysis.score(None).name]
-        return " ".join([finding.text, finding.evidence, *(one.text for one in contrast.alerts if one.column is None)])
+        said = [text for line in contrast.leading for text in (line.text, line.evidence) if text]
+        return " ".join([*said, *(one.text for one in contrast.alerts if one.column is None)])
 
     @property
     def diff(self) -> str:
@@ -132,9 +135,75 @@ class Comparison(Viewable):
         """The change in cost, tokens and latency: each a mean per trial, in dollars and seconds."""
         return usage_changes_table(self._analysis, self._baselines)
 
+    def to_label(self, n: int | None = None, judge: str | None = None, *, name: str = "human") -> pd.DataFrame:
+        """The rows of `exp.df` whose labels say most about this comparison. The draw is saved.
+
+            rows = comparison.to_label(60, judge="correctness")
+            exp.add_labels(rows.assign(label=[...]))
+
+        Outputs that are equal, or have a label already, are left out. A case's rows stand together, in a random order.
+        Until its last case has a label, you get the rest of the same batch. After that, you get the next one.
+
+        Args:
+            n: The most labels to ask for, by default 60.
+            judge: The score of a judge that was asked the same question. Cases are drawn more often where it is unsure.
+            name: The score that will hold the labels.
+        """
+        batch = next_batch(self._compared, name, None, n, judge)
+        return self._analysis.frame.iloc[[position for group in batch.unlabelled for position in group]].copy()
+
+    def to_excel(
+        self,
+        path: str | os.PathLike[str],
+        question: str | None = None,
+        *,
+        sample: int | None = None,
+        judge: str | None = None,
+        labels: Sequence[str] | None = None,
+        name: str = "human",
+        columns: Sequence[str] | None = None,
+    ) -> Path:
+        """Write the outputs of `to_label` as a blind workbook, with each case's side by side in one row.
+
+        `sample` and `judge` are the `n` and `judge` of `to_label`. The others are as in `Experiment.to_excel`.
+        """
+        for experiment in self._compared.experiments:
+            experiment._reload()
+        shown = self._shared_display(columns)
+        target = Path(path).expanduser()
+        write_pairs_workbook(
+            self._compared, shown, target, question, sample=sample, judge=judge, labels=labels, name=name
+        )
+        return target
+
+    def add_labels(
+        self, source: Any, *, name: str | None = None, labels: Sequence[str] | None = None, **options: Any
+    ) -> AddedLabels:
+        """As `Experiment.add_labels`, but each label goes to whichever of the compared experiments gave its output."""
+        return add_labels(self._compared, source, name, labels, options)
+
+    def calibrate(self, judge: str | None, labels: GivenLabels = "human") -> PeopleVerdict:
+        """Estimate the difference as people would score it, from their labels on the outputs of `to_label`.
+
+        It corrects the judge's difference by the judge's mistakes on those. A poor judge only makes the interval wider.
+
+        Args:
+            judge: The judge's score, or `None` to go by the labels alone.
+            labels: People's answers to the judge's question, as for `Experiment.calibrate`.
+        """
+        return PeopleVerdict(self._compared, judge, labels)
+
+    @property
+    def _analysis(self) -> Analysis:
+        return self._compared.analysis
+
+    @property
+    def _baselines(self) -> Baselines:
+        return self._compared.paired.baselines
+
     @property
     def _runs(self) -> Sequence[Results]:
-        return self._compared or super()._runs
+        return [one._results for one in self._compared.experiments]
 
     def _changed(self, score: str | None, variant: str | None, direction: int) -> pd.DataFrame:
         analysis = self._analysis
@@ -148,6 +217,8 @@ class Comparison(Viewable):
             baselines = {position: baselines[position]}
         return changes.changed_cases(analysis, numeric, baselines, direction)
 
-    @cached_property
+    @property
     def _display(self) -> Display:
-        return DiagnosedDisplay(self._analysis, self._baselines, self.notes, explains_regressions=True)
+        if self._shown is None or self._shown.analysis is not self._analysis:
+            self._shown = DiagnosedDisplay(self._analysis, self._baselines, self.notes, explains_regressions=True)
+        return self._shown

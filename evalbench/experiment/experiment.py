@@ -7,16 +7,16 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import pandas as pd
 
 from evalbench._util.frames import IS_PANDAS_2, frame
 from evalbench._util.names import listing
+from evalbench.analysis.compared import Compared
 from evalbench.analysis.coverage import Coverage, coverage
 from evalbench.analysis.differences import against
 from evalbench.analysis.frames import spans_frame
-from evalbench.analysis.pairing import pair
 from evalbench.analysis.ranking import effects, effects_table, standings, standings_table
 from evalbench.analysis.stored import StoredResults
 from evalbench.analysis.summary import pass_rates, summary, with_saved_estimates
@@ -41,8 +41,11 @@ from evalbench.experiment.viewable import Viewable
 from evalbench.gates.checks import Limits
 from evalbench.gates.gate import Gate, gate
 from evalbench.labelling.agreement import Costs
+from evalbench.labelling.bars import checked_bars
 from evalbench.labelling.calibration import Calibration
 from evalbench.labelling.corrections import corrected_data
+from evalbench.labelling.given_labels import GivenLabels
+from evalbench.labelling.judge_ranking import JudgeRanking
 from evalbench.labelling.labelled_score import Labelled
 from evalbench.labelling.review import AddedLabels, add_labels, write_workbook
 from evalbench.models.model import Model
@@ -171,8 +174,7 @@ class Experiment(StoredResults, Viewable):
             return compare(baseline, self)
         if len(self._results.variants) < 2:
             raise UsageError("There is only one variant. To compare two experiments, use eb.compare(old, new).")
-        position = 0 if baseline is None else self._analysis.variant(baseline)
-        return Comparison(self._analysis, against(self._analysis, position), store=self._store)
+        return Comparison(Compared([self], baseline))
 
     def diagnose(
         self,
@@ -383,31 +385,50 @@ class Experiment(StoredResults, Viewable):
         self._score([(name, judge)], Settings(concurrency=concurrency, progress=progress))
         return Pairwise(self._analysis, name, variant, baseline)
 
-    def calibrate(
+    @overload
+    def calibrate(self, score: str, labels: GivenLabels, **options: float | None) -> Calibration: ...
+
+    @overload
+    def calibrate(self, score: list[str], labels: GivenLabels, **options: float | None) -> JudgeRanking: ...
+
+    def calibrate(  # type: ignore[misc]
         self,
-        score: str,
-        labels: "str | Mapping[str, str] | pd.Series[Any] | pd.DataFrame",
+        score: str | list[str],
+        labels: GivenLabels,
         *,
+        min_kappa: float | None = None,
+        min_agreement: float | None = None,
+        min_sensitivity: float | None = None,
+        min_specificity: float | None = None,
         threshold: float | None = None,
         false_positive_cost: float = 1.0,
         false_negative_cost: float = 1.0,
-    ) -> Calibration:
+    ) -> Calibration | JudgeRanking:
         """Measure how well a judge agrees with people's labels, and use the labels to correct the judge's mean.
 
             sample = exp.df.sample(100)[["case", "variant", "repeat", "output"]]
             exp.calibrate("correct", sample.assign(label=[...]))
 
         Args:
-            score: The judge's score.
+            score: The judge's score, or a list of several to find out which agrees best, and at what cost.
             labels: People's answers to the same question: yes or no, numbers on the score's scale, or its
                 labels. Give a score or data column, a dict of data columns by variant, or a DataFrame with
                 a `label` column and columns of `df` that say which trial each row is for. Blanks are skipped.
+            min_kappa: The bar for trusting the judge. It is 0.6 unless you set this or another.
+            min_agreement: The share of outputs on which it must agree with people.
+            min_sensitivity: How often it must say yes where people do.
+            min_specificity: How often it must say no where people do.
             threshold: Where a numeric score counts as yes, for agreement and kappa. By default, halfway.
             false_positive_cost: What a wrong yes costs, for choosing the best threshold.
             false_negative_cost: What a wrong no costs.
         """
-        labelled = Labelled(self._analysis, score, labels, threshold)
-        return Calibration(labelled, Costs(false_positive_cost, false_negative_cost))
+        bars = checked_bars(
+            kappa=min_kappa, agreement=min_agreement, sensitivity=min_sensitivity, specificity=min_specificity
+        )
+        costs = Costs(false_positive_cost, false_negative_cost)
+        names = score if isinstance(score, list | tuple) else [score]
+        found = [Calibration(Labelled(self._analysis, name, labels, threshold), costs, bars) for name in names]
+        return JudgeRanking(found) if names is score else found[0]
 
     def align(
         self,
@@ -518,7 +539,7 @@ class Experiment(StoredResults, Viewable):
             labels: The labels that are allowed. By default the workbook's, or else pass and fail.
             **options: For `load`, such as `encoding="cp1252"`.
         """
-        return add_labels(self, source, name, labels, options)
+        return add_labels(Compared([self]), source, name, labels, options)
 
     def save(self) -> "Experiment":
         """Add an experiment from `read_parquet` to your own store, where `history()` lists it, and return it.
@@ -620,6 +641,4 @@ def compare(baseline: Experiment, *others: Experiment, on: str | Sequence[str] |
             "compare takes two or more experiments. load_experiment and read_parquet open saved ones, and "
             "exp.compare(name) compares the variants of one."
         )
-    paired = pair([experiment._analysis for experiment in experiments], on)
-    store = next((one._store for one in experiments if one._store), None)
-    return Comparison(paired.analysis, paired.baselines, paired.notes, store, [one._results for one in experiments])
+    return Comparison(Compared(experiments, on=on))

@@ -15,6 +15,7 @@ from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, compare, damaged, scan
 from evalbench.analysis.summary import cautious_mean
 from evalbench.core.trial import Status
+from evalbench.display import verdicts
 from evalbench.errors import UsageError
 from evalbench.stats.paired import TIE
 from evalbench.stats.units import Units
@@ -93,6 +94,8 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
         regressed = "" if score.is_custom_metric else f", {one.regressed} regressed"
         evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"
+        if one.people is not None:
+            evidence = verdicts.evidence(analysis, one).removesuffix(".")
         if one.decisive_unread:
             evidence += (
                 f"; {count(one.decisive_unread, 'unread answer')} could change that, so give the scorer a model="

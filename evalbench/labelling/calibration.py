@@ -1,7 +1,7 @@
 """`Calibration`: whether a judge can be trusted."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,24 +10,30 @@ import pandas as pd
 
 from evalbench._util.formats import number
 from evalbench._util.names import count
+from evalbench.display.banner import Tone
 from evalbench.display.notes import label_cautions
 from evalbench.display.tables import Sheet
 from evalbench.errors import UsageError
 from evalbench.labelling.agreement import Costs, best_threshold, held_out_guesses, kappa
+from evalbench.labelling.bars import trust
 from evalbench.labelling.labelled_score import Labelled
 
-_GOOD_KAPPA = 0.6  # Above this, Landis and Koch call agreement substantial.
+_TONES: dict[str, Tone] = {"trust": "better", "distrust": "worse", "unclear": "unclear"}
 
 
 class Calibration(Sheet):
     """A score against people's labels. Get one from `Experiment.calibrate`.
 
     Attributes:
-        verdict: `"trust"` if the judge's agreement is clearly good (a kappa of 0.6 or more), `"distrust"` if it
-            clearly is not, and otherwise `"unclear"`. Only the random sample counts.
+        verdict: `"trust"` if the judge clearly reaches every bar that was set (by default a kappa of 0.6), `"distrust"`
+            if it clearly misses one, and otherwise `"unclear"`. Only the random sample counts.
+        labels_needed: About how many more labels would give a verdict, if the judge goes on as it has. It is 0 if there
+            is one, and `None` if nothing can be said.
         labelled: How many trials have both a score and a label.
         agreement: The share of those on which judge and people agree.
         kappa: Cohen's kappa: 0 is agreement by chance, and 1 is perfect.
+        sensitivity: How often the judge says yes where people do.
+        specificity: How often it says no where people do.
         confusion: Counts, with people's labels down and the judge's across.
         threshold: The cut-off with the lowest cost of mistakes. At or above it means yes; infinity, always no.
         threshold_accuracy: Agreement when a threshold is chosen that way, cross-validated.
@@ -38,13 +44,18 @@ class Calibration(Sheet):
             `labels_mean`, `labels_low` and `labels_high` use those alone.
     """
 
-    def __init__(self, labelled: Labelled, costs: Costs) -> None:
+    def __init__(self, labelled: Labelled, costs: Costs, bars: Mapping[str, float]) -> None:
         self._labelled = labelled
         self.labelled = len(labelled.positions)
         self.confusion = labelled.matrix
         self.agreement = float(self.confusion.to_numpy().trace() / self.labelled)
         self.kappa = kappa(self.confusion.to_numpy())
-        self.verdict, self._advice = _verdict(labelled)
+        self.sensitivity = labelled.rate("sensitivity", np.ones(self.labelled)).value
+        self.specificity = labelled.rate("specificity", np.ones(self.labelled)).value
+        self._trust = trust(labelled, bars)
+        self.verdict = self._trust.verdict
+        self.labels_needed = self._trust.labels_needed
+        self._tone = _TONES[self.verdict]
         self.judge_variance = labelled.judge_variance()
         self.df = labelled.estimates()
         self.threshold = self.threshold_accuracy = self.threshold_cost = math.nan
@@ -73,18 +84,25 @@ class Calibration(Sheet):
 
     def _sentences(self) -> Iterator[str]:
         labelled = self._labelled
-        yield self._advice
-        rate, low, high, _ = labelled.agreement(np.ones(self.labelled))
+        yield self._trust.sentence
+        rate, low, high, _ = labelled.rate("agreement", np.ones(self.labelled))
         given = len(set(labelled.sources))
         trials = "labelled trials" if given == self.labelled else f"trials, which share {given:,} labels"
         if labelled.analysis.clusters is not None:
             trials += f" in {count(len(set(labelled.units)), 'cluster')}"
-        yield (
+        evidence = [
             f"It agrees with people on {rate:.1%} of {self.labelled:,} {trials} "
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
-        )
+        ]
+        if self._trust.advice:
+            evidence.append(self._trust.advice)
         if labelled.saved_name is not None:
-            yield from label_cautions(labelled.analysis, labelled.saved_name)
+            evidence += label_cautions(labelled.analysis, labelled.saved_name)
+        yield " ".join(evidence)
+        for measure, answer in (("sensitivity", "yes"), ("specificity", "no")):
+            rate, low, high, _ = labelled.rate(measure, np.ones(self.labelled))
+            if not math.isnan(rate):
+                yield f"Where people say {answer}, so does it on {rate:.1%} ({measure}; {low:.1%} to {high:.1%})."
         if self._labelled.column.kind == "number":
             cheapest = (
                 "At these costs no threshold beats always saying no"
@@ -121,19 +139,3 @@ class Calibration(Sheet):
             title = f"Means over all trials, with 95% intervals{assumed}"
             tables[title] = pd.DataFrame(rows, self.df["variant"].tolist(), columns)
         return tables
-
-
-def _verdict(labelled: Labelled) -> tuple[str, str]:
-    name = labelled.column.name
-    unclear = f"It is unclear whether to trust {name}"
-    if not labelled.weights.any():
-        return "unclear", f"{unclear}, because these labels are no random sample."
-    _, low, high, by_chance = labelled.agreement(labelled.weights)
-    needed = by_chance + _GOOD_KAPPA * (1 - by_chance)
-    if labelled.verdicts["people"][labelled.weights > 0].nunique() == 1 and high > 0.9:
-        return "unclear", f"{unclear}, because people gave every output in the sample the same label. Label more."
-    if low >= needed:
-        return "trust", f"You can trust {name}: it agrees with people far more often than chance would."
-    if high < needed:
-        return "distrust", f"Do not trust {name}: it disagrees with people too often. disagreements() shows where."
-    return "unclear", f"{unclear}: there are too few labels to tell. Label more."

@@ -1,17 +1,17 @@
 """People's labels, lined up with an experiment's trials."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from evalbench._util.names import count, find_column, listing, require, require_column, suggest
 from evalbench._util.values import plain, tidy
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.labels import Labels
 from evalbench.errors import UsageError
 
-Labels = dict[int, Any]
-"""By the trial's position."""
+GivenLabels: TypeAlias = "str | Mapping[str, str] | pd.Series[Any] | pd.DataFrame"
 
 _LABEL_COLUMNS = ("label", "human", "labels")
 
@@ -32,6 +32,18 @@ def align_labels(analysis: Analysis, labels: Any) -> Labels:
     else:
         raise UsageError(f"labels is a column's name or a DataFrame, not {type(labels).__name__}.")
     return {int(position): plain(label) for position, label in given.items() if not _is_blank(label)}
+
+
+def name_of_saved(analyses: Iterable[Analysis], source: Any) -> str | None:
+    """The name of the labels in the store that `source` stands for, by name or as their column of `exp.df`."""
+    name = source.name if isinstance(source, pd.Series) else source
+    for analysis in analyses:
+        column = analysis.scores.get(name) if isinstance(name, str) else None
+        if column is None or not column.scorer.is_labels:
+            continue
+        if isinstance(source, str) or all(column.values[at] == label for at, label in source.dropna().items()):
+            return column.name
+    return None
 
 
 def _is_blank(label: Any) -> bool:

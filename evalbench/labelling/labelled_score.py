@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,27 +10,27 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Flags, Floats
-from evalbench._util.booleans import as_boolean
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.draws import with_unknown_share
+from evalbench.analysis.labels import label_as_number, labels_to_check
 from evalbench.errors import UsageError
 from evalbench.labelling.agreement import corrected_mean
-from evalbench.labelling.given_labels import align_labels
-from evalbench.stats.intervals import Interval, mean_interval, wilson
+from evalbench.labelling.given_labels import align_labels, name_of_saved
+from evalbench.stats.intervals import UNKNOWN, Interval, mean_interval, wilson
 from evalbench.stats.units import Units, average_repeats
 
 _BINS = 10
 
 
-class Agreement(NamedTuple):
-    """How often judge and people agree, with a 95% interval, and how often they would if both only guessed."""
+class Rate(NamedTuple):
+    """How often judge and people agree, with a 95% interval, and how many independent labels that rests on."""
 
-    rate: float
+    value: float
     low: float
     high: float
-    by_chance: float
+    size: float
 
 
 class Labelled:
@@ -42,8 +41,8 @@ class Labelled:
     """
 
     def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
-        labels = align_labels(analysis, source)
-        saved = _saved_labels(analysis, source)
+        labels, _ = labels_to_check(analysis, score, align_labels(analysis, source))
+        saved = name_of_saved([analysis], source)
         self.saved_name = saved
         self._sample = None if saved is None else analysis.label_samples[saved]
         self.analysis = analysis
@@ -69,12 +68,26 @@ class Labelled:
             self.extremes = replace(analysis.score(score), numbers=scored).extremes
         self.threshold = sum(self.extremes) / 2 if threshold is None else threshold
 
-    def agreement(self, weights: Floats) -> Agreement:
+    def rate(self, measure: str, weights: Floats) -> Rate:
+        """The `agreement`, or that where people said yes (`sensitivity`) or no (`specificity`)."""
         people = self.verdicts["people"].to_numpy()
-        judge = self.verdicts["judge"].to_numpy()
-        shares = [pd.Series(weights / weights.sum()).groupby(said).sum() for said in (people, judge)]
-        agreed = Units.of(np.where(weights > 0, people == judge, np.nan), self.units, weights)
-        return Agreement(agreed.mean, *wilson(agreed.mean, agreed.effective_size), float((shares[0] * shares[1]).sum()))
+        counts = weights > 0
+        if measure != "agreement":
+            counts &= self.is_numeric & (people == ("yes" if measure == "sensitivity" else "no"))
+        if not counts.any():
+            return Rate(math.nan, *UNKNOWN, math.nan)
+        agreed = Units.of(np.where(counts, people == self.verdicts["judge"].to_numpy(), np.nan), self.units, weights)
+        return Rate(agreed.mean, *wilson(agreed.mean, agreed.effective_size), agreed.effective_size)
+
+    def chance_agreement(self) -> float:
+        """In the random sample, if judge and people both only guessed."""
+        weights = pd.Series(self.weights / self.weights.sum(), self.positions)
+        (people, judge) = (weights.groupby(self.verdicts[who]).sum() for who in ("people", "judge"))
+        return float((people * judge).sum())
+
+    def agreed(self) -> "pd.Series[float]":
+        """1 or 0 for each trial of the random sample, by its position."""
+        return (self.verdicts["people"] == self.verdicts["judge"])[self.weights > 0].astype(float)
 
     @cached_property
     def scores(self) -> Floats:
@@ -83,7 +96,7 @@ class Labelled:
     @cached_property
     def values(self) -> Floats:
         """The labels on the score's own scale."""
-        return np.array([self._as_number(label) for label in self.labels])
+        return np.array([label_as_number(label, self.extremes) for label in self.labels])
 
     @property
     def truth(self) -> Flags:
@@ -167,24 +180,3 @@ class Labelled:
             interval = self._sample.widened(interval, variant, self.extremes)
         outputs = int(self.analysis.has_status("ok")[:, variant].sum())
         return with_unknown_share(interval, int(self.column.broken[:, variant].sum()) / max(outputs, 1), self.extremes)
-
-    def _as_number(self, label: Any) -> float:
-        text = tidy(label, ignore_case=True)
-        (lowest, highest) = self.extremes
-        with suppress(ValueError):
-            if lowest <= float(text) <= highest:
-                return float(text)
-        is_yes = as_boolean(label)
-        if is_yes is not None and not text.isdecimal():  # 0 is no grade on a scale from 1 to 5.
-            return highest if is_yes else lowest
-        raise UsageError(f"The label {label!r} is not yes or no, or a number from {lowest:g} to {highest:g}.")
-
-
-def _saved_labels(analysis: Analysis, source: Any) -> str | None:
-    """The name of the labels in the store that `source` stands for, by name or as their column of `exp.df`."""
-    name = source.name if isinstance(source, pd.Series) else source
-    column = analysis.scores.get(name) if isinstance(name, str) else None
-    if column is None or not column.scorer.is_labels:
-        return None
-    is_same = isinstance(source, str) or all(column.values[at] == label for at, label in source.dropna().items())
-    return column.name if is_same else None

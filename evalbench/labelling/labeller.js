@@ -1,4 +1,4 @@
-import { fill, h, namedTexts, thousands } from "../display/table/dom.js";
+import { counted, fill, h, namedTexts, thousands } from "../display/table/dom.js";
 import { follow, Kernel, mount } from "../display/table/kernel.js";
 import { withMedia } from "../display/table/media.js";
 
@@ -12,6 +12,8 @@ function render({ model, el }) {
   let index = model.get("saved").place;
   /** @type {Record<string, any> | null} The output on show, and what its boxes held when they were last sent. */
   let drawn = null;
+  /** @type {{at: number, title: HTMLElement, card: HTMLElement}[]} The outputs of the case on show. */
+  let cards = [];
   let isAtEnd = false; // No output is on show then, so that one key too many changes no label.
 
   // The controls are made once. One that was replaced while the mouse was down would miss the click.
@@ -69,16 +71,28 @@ function render({ model, el }) {
     draw();
   }
 
+  function lacking() {
+    return model.get("saved").marks.flatMap((_, at) => (mark(at).label ? [] : [at]));
+  }
+
+  function returnToSkipped() {
+    const [first] = lacking();
+    if (!isAtEnd || first === undefined) return;
+    act({}, -1); // Leaves the end screen.
+    act({}, first - index);
+    panel.focus();
+  }
+
   /** A first label moves on to the next output that lacks one. A changed label moves on by one, for going over them. */
   function choose(label) {
-    const lacking = model.get("saved").marks.flatMap((_, at) => (mark(at).label ? [] : [at]));
-    const next = (lacking.includes(index) && lacking.find((at) => at > index)) || index + 1;
-    const ends = next === size || (lacking.length === 1 && lacking[0] === index);
+    const open = lacking();
+    const next = (open.includes(index) && open.find((at) => at > index)) || index + 1;
+    const ends = next === size || (open.length === 1 && open[0] === index);
     act({ label }, ends ? 0 : next - index, ends);
   }
 
   function scroll(pixels) {
-    content.querySelector(".output")?.scrollBy(0, pixels);
+    for (const output of content.querySelectorAll(".output")) output.scrollBy(0, pixels);
   }
 
   function onkeydown(event) {
@@ -92,6 +106,7 @@ function render({ model, el }) {
       arrowup: () => scroll(-SCROLL_STEP),
       pagedown: () => scroll(5 * SCROLL_STEP),
       pageup: () => scroll(-5 * SCROLL_STEP),
+      ...(isAtEnd && { enter: returnToSkipped }),
       backspace: () => act({ label: null }, 0),
       n: () => boxes.note.focus(),
       c: () => boxes.correction.focus(),
@@ -105,6 +120,22 @@ function render({ model, el }) {
     action();
   }
 
+  /** A case with its outputs side by side. It stays as it is while the person goes from one of them to the next. */
+  function drawCase({ fields, group }, first, items, pool) {
+    const named = (texts) =>
+      namedTexts(texts.map(([name, text]) => [name, h("div.text", null, withMedia(pool, text))]));
+    cards = items.flatMap(({ group: own, output, calls }, offset) => {
+      if (own !== group) return [];
+      const at = first + offset;
+      const title = h("h4");
+      const text = h("div.text.output", null, output ? withMedia(pool, output) : h("span.absent", null, "empty"));
+      const onclick = () => at === index || act({}, at - index);
+      return [{ at, title, card: h("div", { onclick }, title, calls && named([["tool calls", calls]]), text) }];
+    });
+    const outputs = cards.map(({ card }) => card);
+    fill(content, named(fields), h(cards.length > 1 ? "div.cards" : "div.alone", null, outputs));
+  }
+
   /** Only when another output comes on show, so that a reply from the kernel disturbs no typing or scrolling. */
   function drawOutput() {
     const { first, items, pool } = model.get("outputs");
@@ -112,16 +143,15 @@ function render({ model, el }) {
     for (const control of [...choices, ...Object.values(boxes)]) control.disabled = isAtEnd;
     if (isAtEnd || !item) {
       const text = isAtEnd ? "That was the last one. Press ← to go back." : "Waiting for the kernel…";
+      const skipped = isAtEnd ? lacking().length : 0;
+      const way = h("button.link", { onclick: returnToSkipped }, `Label ${counted(skipped, "skipped output")} (Enter)`);
+      cards = [];
       drawn = null;
       for (const box of Object.values(boxes)) box.value = "";
-      fill(content, h("div.nothing.muted", null, text));
+      fill(content, h("div.nothing.muted", null, text, " ", skipped > 0 && way));
       return;
     }
-    fill(
-      content,
-      namedTexts(item.fields.map(([name, text]) => [name, h("div.text", null, withMedia(pool, text))])),
-      h("div.text.output", null, item.output ? withMedia(pool, item.output) : h("span.absent", null, "empty")),
-    );
+    if (!cards.some(({ at }) => at === index)) drawCase(item, first, items, pool);
     drawn = { index };
     for (const [name, box] of Object.entries(boxes)) {
       box.value = mark()[name];
@@ -133,6 +163,10 @@ function render({ model, el }) {
     const { marks, answered } = model.get("saved");
     kernel.answered(answered);
     if (isAtEnd || drawn?.index !== index) drawOutput();
+    for (const { at, title, card } of cards) {
+      card.setAttribute("aria-current", String(at === index));
+      fill(title, `Output ${thousands(at + 1)}`, mark(at).label && h("span.badge", null, mark(at).label));
+    }
     const label = isAtEnd ? null : mark().label;
     const done = marks.filter((one) => one.label).length;
     const progress =

@@ -12,14 +12,16 @@ import traitlets
 from evalbench._util.names import require_column, require_count
 from evalbench._util.reportable import FixedOutput
 from evalbench._util.values import as_text
+from evalbench.analysis.stored import StoredResults
 from evalbench.display.assets import script
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json, Pool
 from evalbench.errors import EvalbenchError, StoreError, UsageError
 from evalbench.labelling.questions import tool_calls_text
-from evalbench.labelling.sample import LabelSample
+from evalbench.labelling.sample import LabelSample, sample_of_outputs, sample_of_pairs
 
 if TYPE_CHECKING:
+    from evalbench.experiment.comparison import Comparison
     from evalbench.experiment.experiment import Experiment
 
 _MOST_LABELS = 9
@@ -80,10 +82,9 @@ class Labeller(Panel):
         trial = self._sample.trials[index]
         row = self._sample.results.cases.rows[trial.case]
         fields = [(column, as_text(row[column])) for column in self._columns]
-        if calls := tool_calls_text(trial):
-            fields.append(("tool calls", calls))
         pool.add_media([trial.output, *(row[column] for column in self._columns)])
-        return {"fields": fields, "output": as_text(trial.output)}
+        shown = {"fields": fields, "output": as_text(trial.output), "calls": tool_calls_text(trial)}
+        return shown | {"group": self._sample.groups[index]}
 
     def _mark(self, index: int) -> Json:
         _, value, note, correction, _ = self._sample.get(index)
@@ -100,11 +101,12 @@ class Labeller(Panel):
 
 
 def label(
-    experiment: "Experiment",
+    experiment: "Experiment | Comparison",
     question: str | None = None,
     *,
     name: str = "human",
     n: int | None = None,
+    judge: str | None = None,
     trials: pd.DataFrame | None = None,
     labels: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
@@ -114,13 +116,20 @@ def label(
         eb.label(exp, "Does the reply solve the problem?")
         exp.calibrate("solves", "human")    # in a later cell
 
+    Given a comparison, it shows only the cases whose outputs differ, with those side by side:
+
+        eb.label(exp.compare(), judge="solves", n=60)
+        exp.compare().calibrate("solves", "human")
+
     Each label is saved at once, as the score `name`, with your note as its reason and any corrected answer in
     its metadata. Call it again to go on where you left off. A label stays with its output, in every run of this name.
 
     Args:
         question: What you are judging. Ask yourself what the judge was asked.
         name: The score that holds the labels. Each question needs its own.
-        n: The size of the sample, by default 50 or all of `trials`. A larger one includes the smaller.
+        n: The size of the sample, by default 50 or all of `trials`. A larger one includes the smaller. For a
+            comparison, it is the labels in the next batch, as in `Comparison.to_label`.
+        judge: For a comparison, the score of a judge that was asked the same question.
         trials: Rows of `exp.df` to label in place of a random sample, such as a finding's or the explorer's
             `selection`. Their labels count in a mean only where a random sample has drawn the same outputs.
         labels: Up to nine labels to choose from, in place of pass and fail.
@@ -132,9 +141,16 @@ def label(
         require_count("n", n)
     if labels is not None and (isinstance(labels, str) or not 2 <= len(set(labels)) <= _MOST_LABELS):
         raise UsageError(f"labels is a list of 2 to {_MOST_LABELS} labels.")
-    cases = experiment._results.cases
+    cases = experiment._analysis.results.cases
     usual = [*cases.inputs, *filter(None, [cases.expected])]
     shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
     choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
-    sample = LabelSample(experiment, name, question, n or (_SAMPLE_SIZE if trials is None else None), trials)
+    if isinstance(experiment, StoredResults):
+        if judge is not None:
+            raise UsageError("judge= guides the labels for a comparison, as in eb.label(exp.compare(), judge=...).")
+        sample = sample_of_outputs(experiment, name, question, n or (_SAMPLE_SIZE if trials is None else None), trials)
+    elif trials is not None:
+        raise UsageError("A comparison draws its own outputs. To label rows that you picked, pass the experiment.")
+    else:
+        sample = sample_of_pairs(experiment._compared, name, question, n, judge)
     return Labeller(sample, choices, shown)

@@ -1,6 +1,6 @@
 """What people are asked: the question, the trials that someone picked or that were drawn, and how to show them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,16 +21,18 @@ from evalbench.store.labels import Label
 _KEY = ["case", "variant", "repeat"]
 
 
-def label_question(results: Results, name: str, question: str | None) -> ScorerInfo:
+def label_question(runs: Iterable[Results], name: str, question: str | None) -> ScorerInfo:
     """The labels called `name`, which may be new. Their question is the `source`."""
-    existing = next((scorer for scorer in results.scorers if scorer.name == name), None)
-    if name in TRIAL_COLUMNS or (existing and not existing.is_labels):
+    namesakes = [scorer for results in runs for scorer in results.scorers if scorer.name == name]
+    if name in TRIAL_COLUMNS or not all(scorer.is_labels for scorer in namesakes):
         raise UsageError(f"The experiment already has a column {name!r}. Choose another name=.")
-    if existing and question not in (None, existing.source):
-        raise UsageError(
-            f"The labels in {name!r} answer {existing.source!r}. For another question, choose another name=."
-        )
-    return existing or ScorerInfo(name, question or "Is this output good?", is_labels=True)
+    for existing in namesakes:
+        if question not in (None, existing.source):
+            raise UsageError(
+                f"The labels in {name!r} answer {existing.source!r}. For another question, choose another name=."
+            )
+        question = existing.source
+    return next(iter(namesakes), ScorerInfo(name, question or "Is this output good?", is_labels=True))
 
 
 def positions_of(results: Results, rows: Any) -> set[int]:

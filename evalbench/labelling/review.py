@@ -3,13 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from evalbench._util.names import count, loosely, require_count
+from evalbench.analysis.compared import Compared
 from evalbench.analysis.draws import chances_of_first, random_order
 from evalbench.analysis.frames import data_names
 from evalbench.analysis.stored import StoredResults
@@ -23,6 +26,7 @@ from evalbench.display.text import sentences
 from evalbench.errors import DataError, UsageError
 from evalbench.labelling import review_rows as review
 from evalbench.labelling import workbook
+from evalbench.labelling.batch import NOTHING_TO_LABEL, next_batch
 from evalbench.labelling.questions import label_question, positions_of, save_draw, saved_label, tool_calls_text
 from evalbench.labelling.review_rows import Returned, Unmatched, readable
 from evalbench.labelling.workbook import SheetColumn, Summary, Value
@@ -45,7 +49,7 @@ def write_workbook(
 ) -> None:
     """`display` shows what may leave the machine. A blind workbook has each output once, in a random order."""
     results = experiment._results
-    asked = label_question(results, name, question)
+    asked = label_question([results], name, question)
     if sample is not None:
         require_count("sample", sample)
     is_blind = sample is not None if blind is None else blind
@@ -57,9 +61,30 @@ def write_workbook(
         order = random_order(results)
         positions = [min(own) for own in map(chosen.intersection, order) if own][:sample]
         chances = chances_of_first(order, sample) if trials is None else None
-    _Workbook(results, display, asked, _choices(labels), positions, is_blind, chances is not None).write(path)
+    rows = [[position] for position in positions]
+    _Workbook(results, display, asked, _choices(labels), rows, is_blind, chances is not None).write(path)
     if trials is None:
         save_draw(experiment, name, chances, is_blind=is_blind)
+
+
+def write_pairs_workbook(
+    compared: Compared,
+    display: Display,
+    path: Path,
+    question: str | None,
+    *,
+    sample: int | None,
+    judge: str | None,
+    labels: Sequence[str] | None,
+    name: str,
+) -> None:
+    """The next batch, blind, with each case's outputs in one row."""
+    choices = _choices(labels)
+    batch = next_batch(compared, name, question, sample, judge)
+    if not batch.unlabelled:
+        raise UsageError(NOTHING_TO_LABEL)
+    results = compared.analysis.results
+    _Workbook(results, display, batch.question, choices, batch.unlabelled, is_blind=True, is_random=False).write(path)
 
 
 def _choices(labels: Sequence[str] | None) -> Sequence[str]:
@@ -75,15 +100,27 @@ def _choices(labels: Sequence[str] | None) -> Sequence[str]:
 
 @dataclass
 class _Workbook:
-    """`whole` is the experiment, and `display` shows the part of it that may leave the machine."""
+    """`whole` is the experiment, and `display` shows the part of it that may leave the machine.
+
+    Each of the `rows` has the positions of its trials. Only a blind workbook has several in one.
+    """
 
     whole: Results
     display: Display
     question: ScorerInfo
     choices: Sequence[str]
-    positions: Sequence[int]
+    rows: Sequence[Sequence[int]]
     is_blind: bool
     is_random: bool
+
+    @property
+    def positions(self) -> list[int]:
+        return [row[0] for row in self.rows]
+
+    @cached_property
+    def suffixes(self) -> list[str]:
+        """What tells the columns of a row's outputs apart."""
+        return review.suffixes(max(map(len, self.rows), default=1))
 
     def write(self, path: Path) -> None:
         if path.suffix.lower() != ".xlsx":
@@ -93,17 +130,22 @@ class _Workbook:
         columns = self._columns()
         rows = zip(*columns.values(), strict=True)
         laid_out = [self._layout(name, values) for name, values in columns.items()]
-        workbook.write(path, self._summary(), laid_out, rows, len(self.positions))
+        workbook.write(path, self._summary(), laid_out, rows, len(self.rows))
 
     def _summary(self) -> Summary:
+        (labels, ids) = (
+            " and ".join(f"“{name}{end}”" for end in self.suffixes) for name in (review.LABEL, review.ROW_ID)
+        )
         task = [
             f"Please fill in the yellow columns of the sheet {workbook.CASES}. The question is: {self.question.source}",
-            f"Under “{review.LABEL}”, choose {' or '.join(self.choices)}. Add a note if you like, and the right "
+            f"Under {labels}, choose {' or '.join(self.choices)}. Add a note if you like, and the right "
             "answer if you know a better one.",
-            f"You may sort and filter whole rows, but leave “{review.ROW_ID}” as it is.",
+            f"You may sort and filter whole rows, but do not change {ids}.",
         ]
+        if len(self.suffixes) > 1:
+            task.insert(2, "A row's outputs are in a random order. Label each by itself: they may get the same label.")
         if self.is_blind:  # An experiment's name often holds its variants'.
-            return Summary(f"{count(len(self.positions), 'output')} to review", task)
+            return Summary(f"{count(sum(map(len, self.rows)), 'output')} to review", task)
         view = self.display.overview
         table = summary(self.display.analysis).drop(columns="stderr")
         table = table.rename(columns={"low": "95% interval from", "high": "to"}).astype(object)
@@ -120,17 +162,26 @@ class _Workbook:
             ours["variant"] = [trial.variant for trial in trials]
         if not self.is_blind and results.repeats > 1:
             ours["repeat"] = [trial.repeat for trial in trials]
-        ours[review.OUTPUT] = [readable(trial.output) for trial in trials]
-        tools: list[Value] = [tool_calls_text(trial) for trial in trials]
-        if any(tools):
-            ours["tool calls"] = tools
-        ours |= {name: [None] * size for name in (review.LABEL, review.NOTE, review.CORRECTION)}
+        ids: dict[str, list[Value]] = {}
+        for place, suffix in enumerate(self.suffixes):
+            positions = [row[place] if place < len(row) else None for row in self.rows]
+            own = [None if at is None else results.trials[at] for at in positions]
+            ours[review.OUTPUT + suffix] = [trial and readable(trial.output) for trial in own]
+            tools: list[Value] = [trial and tool_calls_text(trial) for trial in own]
+            if any(tools):
+                ours[f"tool calls{suffix}"] = tools
+            ours[review.LABEL + suffix] = [None] * size
+            ids[review.ROW_ID + suffix] = [
+                None if at is None else self._row_id(self.whole.trials[at]) for at in positions
+            ]
+        ours |= {review.NOTE + suffix: [None] * size for suffix in self.suffixes}
+        ours[review.CORRECTION] = [None] * size
         last: dict[str, list[Value]] = {
             review.QUESTION: [self.question.source] * size,
             review.CHOICES: [review.BETWEEN_CHOICES.join(self.choices)] * size,
-            review.ROW_ID: [self._row_id(self.whole.trials[position]) for position in self.positions],
+            **ids,
         }
-        taken = {loosely(name) for name in (*ours, *last, "case", "variant", "repeat")}
+        taken = {loosely(name) for name in (*ours, *last, *review.READ)}
         if not self.is_blind:
             for name, values in self._results_of(trials):
                 ours[f"score.{name}" if loosely(name) in taken else name] = values
@@ -159,8 +210,8 @@ class _Workbook:
         return review.row_id(self.whole, trial, self.question.name, is_random=self.is_random) if has_output else None
 
     def _layout(self, name: str, values: list[Value]) -> SheetColumn:
-        if name in (review.LABEL, review.NOTE, review.CORRECTION):
-            is_label = name == review.LABEL
+        is_label = name in (review.LABEL + suffix for suffix in self.suffixes)
+        if is_label or name == review.CORRECTION or name in (review.NOTE + suffix for suffix in self.suffixes):
             return SheetColumn(
                 name, 12 if is_label else 28, is_filled_in=True, choices=self.choices if is_label else ()
             )
@@ -211,16 +262,26 @@ class AddedLabels(Sheet):
 
 
 def add_labels(
-    experiment: StoredResults, source: Any, name: str | None, labels: Sequence[str] | None, options: dict[str, Any]
+    compared: Compared, source: Any, name: str | None, labels: Sequence[str] | None, options: dict[str, Any]
 ) -> AddedLabels:
+    """Each label goes to the experiment that gave its output."""
     rows = _load_rows(source, options)
-    saved = experiment._reload()
-    returned = review.read_back(experiment._results, rows, labels and [*map(str, labels)])
-    question = label_question(experiment._results, name or returned.name or "human", returned.question)
-    added = AddedLabels(returned, question.name)
-    merged = [_merged(answer, question.name) for answer in returned.answers]
-    save_labels(saved.database, saved.key, experiment._results, question, merged)
-    experiment._reload()
+    stores = [one._reload() for one in compared.experiments]
+    runs = [one._results for one in compared.experiments]
+    results = compared.analysis.results
+    returned = review.read_back(results, rows, labels and [*map(str, labels)])
+    question = label_question(runs, name or returned.name or "human", returned.question)
+    answers: list[list[Label]] = [[] for _ in runs]
+    for answer in returned.answers:
+        (side, position) = compared.origin(
+            results.position(answer.trial.case, answer.trial.variant, answer.trial.repeat)
+        )
+        answers[side].append(answer._replace(trial=runs[side].trials[position]))
+    added = AddedLabels(replace(returned, answers=list(chain(*answers))), question.name)
+    for saved, run, own in zip(stores, runs, answers, strict=True):
+        save_labels(saved.database, saved.key, run, question, [_merged(answer, question.name) for answer in own])
+    for experiment in compared.experiments:
+        experiment._reload()
     return added
 
 

@@ -38,14 +38,19 @@ ROW_ID = "row id"
 BETWEEN_CHOICES = " / "
 PASS_OR_FAIL = ("pass", "fail")
 
-_READ = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
-_OWN_NAMES = {loosely(name) for name in _READ}
+READ = (LABEL, NOTE, CORRECTION, OUTPUT, QUESTION, CHOICES, ROW_ID, "case", "variant", "repeat")
+_OWN_NAMES = {loosely(name) for name in READ}
 _ROW_ID = re.compile(r"(?P<key>(?P<how>[rt])[0-9a-f]{14})-(?P<name>.+)", re.DOTALL)
 
 
 def row_id(results: Results, trial: Trial, name: str, *, is_random: bool) -> str:
     """It starts with a letter, so no spreadsheet takes it for a number or a formula, and it hides the variant."""
     return f"{'r' if is_random else 't'}{_digest(results, trial)}-{name}"
+
+
+def suffixes(outputs: int) -> list[str]:
+    """For the columns of each output in a row, such as "label 2"."""
+    return [f" {number}" for number in range(1, outputs + 1)] if outputs > 1 else [""]
 
 
 def readable(value: Any) -> str:
@@ -86,7 +91,10 @@ class _NoMatch(Exception):
 
 def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None) -> Returned:
     """Rows are numbered as in the sheet, whose header is row 1."""
-    rows, returned = _rows(table), Returned()
+    table = _one_output_a_row(table)
+    numbers = table.index.tolist()
+    rows = _rows(table)
+    returned = Returned()
     returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
@@ -94,26 +102,26 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
     finder = _Finder(results)
     checker = _RowCheck(results, table)
     by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
-    for number, row in enumerate(rows, 2):
+    for at, row in enumerate(rows):
         if not (row[LABEL] or row[NOTE] or row[CORRECTION]):
             returned.blank += 1
             continue
         try:
             trial = finder.find(row)
-            checker.check(number - 2, trial)
+            checker.check(at, trial)
             value = _value(row[LABEL], choices)
             is_random = row[ROW_ID].startswith("r")
             answer = Label(trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
-            by_output[trial.case, trial.output_hash][number] = answer
+            by_output[trial.case, trial.output_hash][at] = answer
         except _NoMatch as problem:
-            returned.unmatched.append(Unmatched.of(number, row, str(problem)))
+            returned.unmatched.append(Unmatched.of(numbers[at], row, str(problem)))
     for answers in by_output.values():
         if (agreed := _agreed(list(answers.values()))) is not None:
             returned.answers.append(agreed)
             returned.repeated += len(answers) - 1
         else:
-            conflict = f"rows {listing(list(answers))} have the same output, and different answers"
-            returned.unmatched += [Unmatched.of(number, rows[number - 2], conflict) for number in answers]
+            conflict = f"rows {listing([numbers[at] for at in answers])} have the same output, and different answers"
+            returned.unmatched += [Unmatched.of(numbers[at], rows[at], conflict) for at in answers]
     returned.unmatched.sort()
     return returned
 
@@ -188,15 +196,30 @@ def _column(table: pd.DataFrame, name: str) -> list[str] | None:
     return ["" if pd.isna(value) is True else tidy(plain(value)) for value in table.iloc[:, known.index(found)]]
 
 
+def _one_output_a_row(table: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by the row's number in the sheet. A case's right answer goes with its first output."""
+    table = table.set_axis(range(2, len(table) + 2))
+    parts: list[pd.DataFrame] = []
+    for suffix in suffixes(len(table.columns)):
+        own = {name: _column(table, name + suffix) for name in (ROW_ID, OUTPUT, LABEL, NOTE)}
+        if own[ROW_ID] is None:
+            break
+        part = table.assign(**{name: cells for name, cells in own.items() if cells is not None})
+        if parts:
+            part = part.drop(columns=CORRECTION, errors="ignore")
+        parts.append(part[[any(cells) for cells in zip(*filter(None, own.values()), strict=True)]])
+    return pd.concat(parts).sort_index(kind="stable") if parts else table
+
+
 def _rows(table: pd.DataFrame) -> list[dict[str, str]]:
-    columns = {name: _column(table, name) for name in _READ}
+    columns = {name: _column(table, name) for name in READ}
     if columns[LABEL] is None or (columns[ROW_ID] is None and columns["case"] is None):
         raise UsageError(
             f"Labels need the column {LABEL!r}, and {ROW_ID!r} or 'case' to say which trial each is for. These have "
             f"{listing([str(name) for name in table.columns])}."
         )
     texts = (cells or [""] * len(table) for cells in columns.values())
-    return [dict(zip(_READ, row, strict=True)) for row in zip(*texts, strict=True)]
+    return [dict(zip(READ, row, strict=True)) for row in zip(*texts, strict=True)]
 
 
 def _only_one(kind: str, values: list[str]) -> str | None:

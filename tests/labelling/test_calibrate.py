@@ -181,3 +181,52 @@ def test_the_first_sentence_says_whether_to_trust_the_judge(judge, people, verdi
     assert words in repr(calibration).splitlines()[0]
     assert "labels_low" not in calibration._repr_html_()
     assert f"{sum(people) / len(people):.1%} (" in calibration._repr_html_()
+
+
+def judged(size=100, **wrong_every):
+    """People say yes to every other output, and each judge is wrong on every so many."""
+    judges = {name: lambda n, step=step: (n % 2 == 0) != (n % step == 0) for name, step in wrong_every.items()}
+    return scored(a=[""] * size, columns={"human": [n % 2 == 0 for n in range(size)]}, scorer=judges)
+
+
+def test_the_bar_is_the_users_own():
+    exp = judged(200, judge=10)
+    calibration = exp.calibrate("judge", "human")
+    assert (calibration.sensitivity, calibration.specificity, calibration.verdict) == (0.8, 1, "trust")
+    assert exp.calibrate("judge", "human", min_kappa=0.95).verdict == "distrust"
+    assert exp.calibrate("judge", "human", min_specificity=0.95, min_agreement=0.8).verdict == "trust"
+    assert "falls short of 90% sensitivity" in repr(exp.calibrate("judge", "human", min_sensitivity=0.9))
+    with pytest.raises(UsageError, match="below 1, not 90"):
+        exp.calibrate("judge", "human", min_agreement=90)
+
+
+def test_the_labels_that_a_calibration_asks_for_settle_it():
+    calibration = judged(49, judge=7).calibrate("judge", "human")
+    assert f"About {calibration.labels_needed} more labels" in repr(calibration)
+    total = 49 + calibration.labels_needed
+    verdicts = [judged(size // 14 * 14, judge=7).calibrate("judge", "human") for size in (total - 14, total + 14)]
+    assert [one.verdict for one in verdicts] == ["unclear", "trust"]
+    assert verdicts[1].labels_needed == 0
+
+
+def test_judges_are_compared_on_the_same_trials():
+    exp = judged(200, small=5, large=20, other=19)
+    found = exp.calibrate(["small", "large"], "human")
+    assert (found.best, found.verdict) == ("large", "better")
+    assert found.df["difference"].tolist() == pytest.approx([0, -0.15])
+    assert found.calibrations["small"].agreement == 0.8
+    close = exp.calibrate(["small", "large", "other"], "human")
+    assert (close.verdict, close.df["is_worse"].tolist()) == ("unclear", [False, False, True])
+    assert repr(close).startswith("It is unclear whether large or other agrees")
+    with pytest.raises(UsageError, match="two or more"):
+        exp.calibrate(["small"], "human")
+
+
+def test_a_judges_cost_is_beside_its_agreement(server):
+    model = eb.Model("m", base_url=server.url, price=(1000, 1000))
+    judges = {"paid": lambda n: bool(eb.chat(f"{n}", model=model)), "free": lambda: True}
+    exp = scored(a=[""] * 4, columns={"human": [1, 1, 0, 1]}, scorer=judges)
+    found = exp.calibrate(["paid", "free"], "human")
+    assert found.df["cost"].tolist() == [exp.usage().set_index("name").loc["paid", "cost"] / 4, 0]
+    assert found.df["cost"][0] > 0
+    assert "For 1,000 trials it costs $" in repr(found)

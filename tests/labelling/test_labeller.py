@@ -55,7 +55,7 @@ def test_browsing_and_notes_leave_a_label_alone_and_the_place_is_kept():
 
 def test_a_label_that_cannot_be_saved_is_not_shown_as_saved():
     labeller = eb.label(eb.run(questions(2), echo))
-    labeller._sample._saved.database.execute("PRAGMA query_only = ON")
+    labeller._sample._stores[0].database.execute("PRAGMA query_only = ON")
     mark(labeller, 1, label="pass")
     assert labels_shown(labeller) == [None, None]
     assert "read-only" in labeller._controls.saved["marks"][1]["problem"]

@@ -65,7 +65,7 @@ def test_labels_outlast_a_new_column_and_can_be_cleared_there(options):
 def test_many_labels_are_saved_together_and_a_random_one_stays_random():
     exp = eb.run(questions(3), echo, name="a")
     results, database, key = exp._results, exp._saved().database, exp._saved().key
-    question, (first, second, third) = label_question(results, "human", None), results.trials
+    question, (first, second, third) = label_question([results], "human", None), results.trials
     save_labels(
         database, key, results, question, [Label(first, True, is_random=True), Label(second, False, "rude", "q")]
     )

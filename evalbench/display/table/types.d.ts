@@ -69,6 +69,8 @@ interface Contrast {
   label: string;
   baselines: (number | null)[];
   headlines: Record<string, Verdict>;
+  /** The scores whose headlines are people's verdicts. */
+  people: string[];
   alerts: SliceAlert[];
   changes: Record<string, Verdict>[];
   usage: Record<string, string>[];

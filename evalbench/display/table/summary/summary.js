@@ -37,6 +37,10 @@ export function summaryView(layout, query, ask) {
         h(board ? "span" : "strong", null, headline.text),
         h("div", null, headline.evidence),
       ),
+    contrast.people
+      .filter((score) => score !== query.score)
+      .map((score) => contrast.headlines[score])
+      .map(({ verdict, text, evidence }) => finding(verdict, MARKS[verdict], text, h("div", null, evidence))),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
     causesView(layout, query, ask),
     h("div.scroll", null, meansTable(layout, contrast, query, board)),

@@ -1,0 +1,62 @@
+"""The labels that a judge may be checked against, and what they are as numbers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from evalbench._util.arrays import Flags
+from evalbench._util.booleans import as_boolean
+from evalbench._util.values import tidy
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.errors import UsageError
+
+Labels = dict[int, Any]
+"""By the trial's position."""
+
+
+def saved_labels(analysis: Analysis, name: str) -> Labels:
+    """Those of the score with that name, if there is one."""
+    if name not in analysis.scores:
+        return {}
+    scores = analysis.scores[name].scores
+    given = np.flatnonzero(scores.flags(lambda score: score.value is not None))
+    return {position: scores[position].value for position in given.tolist()}
+
+
+def judge_score(analysis: Analysis, name: str) -> NumericScore:
+    if not isinstance(name, str):
+        raise UsageError(f"Give the judge by the name of its score, as in judge='correctness', not as {name!r}.")
+    score = analysis.directed_score(name)
+    if score.sample is not None:
+        raise UsageError(f"{name!r} holds people's labels, so it cannot be the judge.")
+    if score.sign < 0:
+        raise UsageError(
+            f"{name!r} is better when it is lower, so a pass from people could mean either. Ask them so that a pass is "
+            "good, and use a judge that is better when it is higher, or none."
+        )
+    return score
+
+
+def labels_to_check(analysis: Analysis, judge: str | None, labels: Mapping[int, Any]) -> tuple[Labels, Flags]:
+    """The labels that the judge did not learn from, and which cases may have such labels.
+
+    Every calibration takes its labels from here.
+    """
+    results = analysis.results
+    is_unseen = ~analysis.taught.get(judge or "", np.zeros(len(results.cases), dtype=bool))
+    return {at: label for at, label in labels.items() if is_unseen[results.place(at)[0]]}, is_unseen
+
+
+def label_as_number(label: Any, extremes: tuple[float, float]) -> float:
+    """On a scale with these ends."""
+    text = tidy(label, ignore_case=True)
+    (lowest, highest) = extremes
+    with suppress(ValueError):
+        if lowest <= float(text) <= highest:
+            return float(text)
+    is_yes = as_boolean(label)
+    if is_yes is not None and not text.isdecimal():  # 0 is no grade on a scale from 1 to 5.
+        return highest if is_yes else lowest
+    raise UsageError(f"The label {label!r} is not yes or no, or a number from {lowest:g} to {highest:g}.")

@@ -1,0 +1,298 @@
+import numpy as np
+import pytest
+
+import evalbench as eb
+from benchmarks.people import World, measure, nq301, worth
+from evalbench.errors import UsageError
+from tests.support.widgets import labels_shown, mark
+
+
+def old(n):
+    return "good" if n % 2 else f"bad {n}"
+
+
+def new(n):
+    """The same on a third of the cases. On the rest it is good, which is a third more than `old`."""
+    return "fine" if n % 3 else old(n)
+
+
+def is_good(output):
+    return output in ("good", "fine")
+
+
+def run(variants=None, size=300, name="a", **options):
+    judge = {"judge": lambda n, output: is_good(output) or (n % 7 == 0 and output != "good")}
+    variants = variants or {"old": old, "new": new}
+    return eb.run({"n": range(size)}, variants, judge, name=name, progress=False, **options)
+
+
+def swaps(n):
+    """As good as `old`, on other cases."""
+    return "fine" if n % 4 < 2 else "poor"
+
+
+def label(comparison, n=60, judge="judge", keep=slice(None)):
+    rows = comparison.to_label(n, judge)[keep]
+    comparison.add_labels(rows.assign(label=rows["output"].map(is_good)))
+    return rows
+
+
+def covers(found, truth):
+    return found.low < truth < found.high
+
+
+def test_only_outputs_that_differ_are_drawn_in_pairs_and_the_draw_is_saved():
+    exp = run()
+    rows = exp.compare().to_label(60, "judge")
+    assert rows.equals(exp.df.loc[rows.index])
+    assert rows["n"].tolist()[::2] == rows["n"].tolist()[1::2]
+    assert (len(rows), (rows["n"] % 3 == 0).sum()) == (60, 0)
+    assert 5 < (rows["variant"][::2] == "old").sum() < 25
+    assert eb.last().compare().to_label().equals(rows)
+    assert len(eb.last()._results.pair_draws) == 1
+
+
+def test_peoples_verdict_stands_under_the_judges_in_every_display(tmp_path):
+    exp = run()
+    comparison = exp.compare()
+    label(comparison)
+    found = comparison.calibrate("judge", "human")
+    assert (found.verdict, found.labels_needed, found.df["labels"][0]) == ("better", 0, 60)
+    assert covers(found, 1 / 3)
+    (points, low, high) = (round(value * 100) for value in (found.difference, found.low, found.high))
+    sentence = f"People would score new {points} points higher than old (95% interval {low} to {high}), from 60 labels."
+    judged = comparison.df["difference"][0]
+    assert repr(found).splitlines()[:2] == [sentence, f"The judge alone says {judged * 100:.0f}."]
+    again = eb.read_parquet(exp.to_parquet("a.parquet"))
+    report = comparison.to_html("a.html", columns=[]).read_text()
+    for text in (comparison.verdict, repr(exp), repr(eb.last()), repr(again), report, repr(exp.gate(baseline="old"))):
+        assert sentence in text
+        assert "outside a random sample" not in text
+    assert comparison.df.iloc[1][["difference", "verdict"]].tolist() == [found.difference, "better"]
+    assert exp.summary().query("score == 'human'")["mean"].isna().all()
+
+
+def test_a_gate_fails_on_a_loss_that_only_people_see():
+    exp = eb.run({"n": range(200)}, {"old": lambda: "good", "new": swaps}, {"judge": lambda: True})
+    exp.gate(baseline="old")
+    label(exp.compare())
+    with pytest.raises(AssertionError, match=r"human got worse: People would score new \d+ points lower"):
+        exp.gate(baseline="old")
+
+
+def test_it_works_with_no_scorer_at_all():
+    exp = eb.run({"n": range(300)}, {"old": old, "new": new})
+    label(exp.compare(), 100, judge=None)
+    assert covers(exp.compare().calibrate(None, "human"), 1 / 3)
+    assert exp.compare().verdict.startswith("People would score new")
+    assert "judge" not in exp.compare().verdict
+
+
+def test_the_labels_that_it_asks_for_settle_it():
+    comparison = run({"old": old, "new": lambda n: "fine" if n % 10 < 8 else "poor"}).compare()
+    label(comparison, 30, judge=None)
+    found = comparison.calibrate(None)
+    assert found.verdict == "unclear"
+    assert f"about {found.labels_needed} more labels would settle it" in repr(found)
+    label(comparison, 2 * found.labels_needed, judge=None)
+    assert comparison.calibrate(None).verdict == "better"
+
+
+def test_a_few_labels_on_a_large_difference_ask_for_labels_and_not_for_cases():
+    label(comparison := run().compare(), 6)
+    assert 0 < comparison.calibrate("judge").labels_needed < 100
+
+
+def test_it_says_when_only_more_cases_can_help():
+    comparison = run({"old": old, "new": swaps}, 40).compare()
+    label(comparison)
+    found = comparison.calibrate("judge")
+    assert (found.verdict, found.labels_needed) == ("unclear", None)
+    assert "to show so small a change takes more cases" in repr(found)
+
+
+def test_each_batch_is_new_and_is_held_to_a_stricter_level():
+    comparison = run().compare()
+    comparison.to_label(20)  # Nobody begins this one, so it is no look.
+    first = label(comparison, 40)
+    before = comparison.calibrate("judge")
+    comparison.to_label(40)
+    assert comparison.calibrate("judge").df.equals(before.df)
+    second = label(comparison, 40)
+    after = comparison.calibrate("judge")
+    assert (len(second), first.index.isin(second.index).any(), after.df["labels"][0]) == (40, False, 80)
+    assert [one._lead.test.level for one in (before, after)] == pytest.approx([0.04, 0.01])
+
+
+def test_half_a_batch_counts_and_the_rest_is_asked_for_again():
+    comparison = run().compare()
+    label(comparison, keep=slice(40))
+    found = comparison.calibrate("judge")
+    assert found.df.loc[0, ["labels", "skipped"]].tolist() == [40, 0]
+    assert "20 outputs left to label" in repr(found)
+    assert len(label(comparison)) == 20
+    assert comparison.calibrate("judge")._lead.look == 1
+
+
+def test_skipped_outputs_could_have_any_label():
+    comparison = run().compare()
+    rows = comparison.to_label(60, "judge")
+    rows = rows.assign(label=rows["output"].map(is_good))
+    skipped = rows.index[[0, 9, 21, 30]]
+    comparison.add_labels(rows.drop(skipped))
+    found = comparison.calibrate("judge")
+    assert found.df.loc[0, ["labels", "skipped"]].tolist() == [56, 4]
+    assert comparison.to_label(4).index.tolist() == skipped.tolist()
+    for winner in ("old", "new"):
+        comparison.add_labels(rows.loc[skipped].assign(label=lambda rows, winner=winner: rows["variant"] == winner))
+        filled = comparison.calibrate("judge")
+        assert filled._lead.look == 1
+        assert found.low <= filled.low < filled.high <= found.high
+
+
+def test_picked_labels_are_reused_and_stand_only_for_themselves():
+    exp = run({"old": old, "new": swaps})
+    gains = exp.df.query("n % 4 == 0")
+    exp.add_labels(gains.assign(label=gains["output"].map(is_good)))
+    with pytest.raises(UsageError, match=r"eb.label\(comparison\) draws"):
+        exp.compare().calibrate("judge")
+    assert not label(exp.compare()).index.isin(gains.index).any()
+    found = exp.compare().calibrate("judge")
+    assert found.df["labels"][0] == 210
+    assert covers(found, 0)
+
+
+def test_labels_on_everything_or_on_a_random_sample_need_no_draw():
+    exp = run(size=90)
+    everything = exp.df["output"].map(is_good)
+    assert exp.compare().calibrate("judge", everything).difference == pytest.approx(1 / 3)
+    rows = eb.load(exp.to_excel("a.xlsx", sample=90), sheet="Cases")
+    exp.add_labels(rows.assign(label=rows["output"].map(is_good)))
+    assert covers(exp.compare().calibrate("judge"), 1 / 3)
+
+
+def test_a_draw_ends_with_its_outputs_but_the_labels_stay():
+    first = label(run().compare())
+    assert "People would score" in repr(run({"before": old, "after": new, "third": swaps}))
+    changed = run({"old": old, "new": lambda n: "other" if n == 299 else new(n)})
+    assert "People would score" not in repr(changed)
+    with pytest.raises(UsageError, match="as its outputs are now"):
+        changed.compare().calibrate("judge")
+    assert not label(changed.compare(), 10).index.isin(first.index).any()
+    assert changed.compare().calibrate("judge").df["labels"][0] >= 68
+
+
+def test_several_variants_share_the_baselines_labels():
+    exp = run({"old": old, "new": new, "swaps": swaps, "same": old})
+    rows = label(exp.compare(), 150)
+    assert not rows.duplicated(["n", "output"]).any()
+    found = exp.compare().calibrate("judge").df.set_index("variant")
+    assert found["verdict"].to_dict() == {"new": "better", "swaps": "unclear", "same": "unclear"}
+    assert found.loc["same", ["difference", "labels"]].tolist() == [0, 0]
+    assert covers(exp.compare("new").calibrate("judge").df.set_index("variant").loc["swaps"], -1 / 3)
+
+
+def test_equal_repeats_take_one_label_and_a_crash_takes_none():
+    def crashes(n):
+        return old(n) if n % 4 != 1 else 1 / 0
+
+    comparison = run({"old": old, "new": crashes}, 40, repeats=3).compare()
+    assert label(comparison)[["variant", "output"]].values.tolist() == [["old", "good"]] * 10
+    found = comparison.calibrate("judge")
+    assert (found.difference, found.verdict) == (-0.25, "worse")
+    assert comparison.to_label().empty
+
+
+def test_two_experiments_each_keep_their_own_labels():
+    before = run({"v": old}, name="before")
+    after = run({"v": new}, 330, name="after", repeats=2)
+    labeller = eb.label(comparison := eb.compare(before, after), judge="judge")
+    for index, trial in enumerate(labeller._sample.trials):
+        mark(labeller, index, label="pass" if is_good(trial.output) else "fail")
+    assert covers(comparison.calibrate("judge"), 1 / 3)
+    (before, after) = map(eb.load_experiment, ["before", "after"])
+    for exp, labels in ((before, 30), (after, 60)):
+        rows = exp.df.dropna(subset="human")
+        assert (len(rows), rows["human"].tolist()) == (labels, rows["output"].map(is_good).tolist())
+    assert "People would score after" in repr(after.gate(baseline=before))
+    assert labels_shown(eb.label(eb.compare(before, after), n=10)).count(None) == 10
+
+
+def test_a_workbook_has_each_case_once_and_comes_back_sorted():
+    exp = run()
+    rows = eb.load(exp.compare().to_excel("a.xlsx", "Good?", sample=60, judge="judge"), sheet="Cases")
+    assert (len(rows), list(rows)[:5]) == (30, ["n", "output 1", "label 1", "output 2", "label 2"])
+    assert "new" not in rows.to_csv()
+    rows = rows.assign(**{f"label {at}": rows[f"output {at}"].map(is_good).astype(str) for at in (1, 2)})
+    rows = rows.assign(**{"note 2": "why"}).sort_values("n")
+    rows.iloc[3, rows.columns.get_loc("label 2")] = "psas"
+    rows.to_csv("back.csv", index=False)
+    added = exp.add_labels("back.csv")
+    assert (added.added, added.unmatched["row"].tolist()) == (59, [5])
+    labelled = exp.df.dropna(subset="human")
+    assert labelled["human"].tolist() == labelled["output"].map(is_good).tolist()
+    assert labelled["human.reason"].count() == 29
+    assert exp.compare().calibrate("judge").verdict == "better"
+
+
+def test_grades_are_compared_on_the_judges_scale():
+    judge = eb.scorer(lambda output: 4.0 if is_good(output) else 2.0, range=(1, 5))
+    exp = eb.run({"n": range(300)}, {"old": old, "new": new}, {"judge": judge})
+    rows = exp.compare().to_label(60, "judge")
+    found = exp.compare().calibrate("judge", rows.assign(label=np.where(rows["output"].map(is_good), 5, 2)))
+    assert covers(found, 1)
+    assert found.df["judge"][0] == pytest.approx(2 / 3)
+    assert covers(exp.compare().calibrate(None, rows.assign(label=np.where(rows["output"].map(is_good), 5, 2))), 1)
+
+
+def test_no_calibration_counts_the_labels_that_taught_its_judge():
+    exp = run()
+    label(exp.compare())
+    taught = exp.df.dropna(subset="human").query("n % 2 == 0")
+    exp._analysis.taught["judge"] = np.isin(range(300), taught["n"])
+    assert exp.calibrate("judge", "human").labelled == 60 - len(taught)
+    assert exp.compare().calibrate("judge").df["labels"][0] == 60 - len(taught)
+    assert f"from {60 - len(taught)} labels" in exp.compare().verdict
+    assert exp.compare().calibrate(None).df["labels"][0] == 60
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda exp: exp.compare().to_label(0), "whole number"),
+        (lambda exp: exp.compare().to_label(1), "2 outputs to label"),
+        (lambda exp: exp.compare().to_label(10, "jugde"), "judge"),
+        (lambda exp: exp.compare().to_label(10, is_good), "name of its score"),
+        (
+            lambda exp: exp.score(rude=eb.scorer(is_good, higher_is_better=False)).compare().to_label(10, "rude"),
+            "lower",
+        ),
+        (lambda exp: eb.label(exp, judge="judge"), "for a comparison"),
+        (lambda exp: eb.label(exp.compare(), trials=exp.df), "draws its own"),
+        (lambda exp: eb.label(run({"a": old, "b": old}, 10).compare()), "nothing to label"),
+        (lambda exp: exp.compare().calibrate("judge"), "eb.label makes labels"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(eb.errors.EvalbenchError, match=message):
+        call(run(size=10))
+
+
+@pytest.mark.parametrize("world", [World("partial", 100), World("useless", 100), World(cases=100, cluster_size=10)])
+def test_three_looks_cover_together(world):
+    (_, every, verdicts) = measure(world, 40)
+    assert every >= 0.9
+    assert verdicts <= 0.1
+
+
+def test_the_estimate_is_unbiased_under_a_judge_that_is_far_off():
+    estimates = [World("partial", 100, spoiled=0.4).run([30], seed)[0][0] for seed in range(150)]
+    assert np.mean([one.judged for one in estimates]) > 0
+    assert np.mean([one.test.difference for one in estimates]) == pytest.approx(-0.196, abs=0.025)
+
+
+def test_60_labels_on_nq301_say_far_more_than_as_many_on_random_pairs(public_data):
+    (coverage, by_t, by_compare) = np.transpose([worth(*pair, 60, 6) for pair in nq301(public_data)])
+    assert coverage.mean() >= 0.92
+    assert np.median(by_t) >= 100
+    assert np.median(by_compare) >= 120
