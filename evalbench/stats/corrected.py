@@ -183,6 +183,8 @@ def _regression(judged: Floats, people: Floats, sampled: Flags, weights: Floats)
 
     The slope falls towards zero for a useless judge.
     """
+    if not judged.any():  # As in McNemar's test. Errors about the sample's own mean give too many verdicts.
+        return judged, people[sampled]
     features = np.column_stack([np.ones(len(judged)), judged])
     seen = features[sampled]
     weights = weights / weights.mean()
