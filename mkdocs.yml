@@ -52,6 +52,7 @@ nav:
       - metrics.md
       - judges.md
       - labelling.md
+      - people.md
       - reviewing.md
   - Understand:
       - comparing.md
