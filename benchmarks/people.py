@@ -71,7 +71,6 @@ class World:
     spoiled: float = 0.0
     skipped: float = 0.0
     """The share of the later variants' bad outputs that people will not label."""
-    spoils_only_spelling: bool = False
 
     @property
     def difference(self):
@@ -90,9 +89,6 @@ class World:
         sound = np.where(is_same, sound[:, :1, :1], sound)
         outputs = np.where(is_same, "same", np.arange(sound.size).reshape(shape).astype(str))
         is_spoiled = is_later & ~is_same & (random.random(shape) < self.spoiled)
-        if self.spoils_only_spelling:
-            sound = np.where(is_spoiled.any(axis=1, keepdims=True), sound[:, :1], sound)
-            outputs = np.where(is_spoiled.any(axis=1, keepdims=True), np.where(is_later, "A", "a"), outputs)
         people = sound & ~is_spoiled
         judged = {
             "good": people ^ (random.random(shape) < 0.1),
@@ -124,8 +120,6 @@ JUDGES = {
     "A useless judge": World("useless"),
     "No judge": World("none"),
     "A loss of 10 points that the judge never sees": World("blind", spoiled=0.2),
-    "That loss, all of it in letter case": World("blind", spoiled=0.2, spoils_only_spelling=True),
-    "A judge that favours one variant, in batches of 100 on 500 cases": World("partial", 500, 100),
 }
 DESIGNS = {
     "Three repeats": World(cases=100, repeats=3),

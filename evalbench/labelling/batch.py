@@ -14,7 +14,6 @@ import numpy as np
 
 from evalbench._util.arrays import Floats
 from evalbench._util.names import count, require_count
-from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.compared import Compared
 from evalbench.analysis.labels import judge_score
@@ -28,8 +27,6 @@ from evalbench.store.draws import save_draws
 
 NOTHING_TO_LABEL = "There is nothing to label: the outputs are equal, or all that differ have a label already."
 _SIZE = 60
-_LEAST_WEIGHT = 0.25
-"""For outputs that read the same, and that the judge scores alike."""
 
 
 class Batch(NamedTuple):
@@ -116,8 +113,8 @@ def _first(outputs: OutputPairs, ranked: Sequence[DrawnPair], size: int) -> tupl
 def _weights(outputs: OutputPairs, pairs: Sequence[Pair], judge: str | None) -> list[float]:
     """From 1 where the scores surely pass every output, to about 1.8. A wider range would cost coverage."""
     analysis = outputs.analysis
-    judged = {} if judge is None else outputs.means(judge_score(analysis, judge).numbers)
-    letters = {} if judge is None else _letters(outputs)
+    if judge is not None:
+        judge_score(analysis, judge)  # Raises if it cannot be the judge.
     views = _views(analysis, judge)
     opinions = outputs.means(average_repeats(np.stack(views, axis=-1))) if views else {}
     weights = []
@@ -126,9 +123,6 @@ def _weights(outputs: OutputPairs, pairs: Sequence[Pair], judge: str | None) -> 
         chances = [opinions.get(output, 0.5) for output in own]
         doubt = 4 * sum(chance * (1 - chance) for chance in chances) / len(chances)
         weight = math.sqrt(1 + 2 * doubt + (1 - min(chances)) / 2)
-        is_judged_alike = all(output in judged for output in own) and len({judged[output] for output in own}) == 1
-        if is_judged_alike and len({letters.get(output) for output in own}) == 1:
-            weight = _LEAST_WEIGHT
         weights.append(weight * pair.share)
     return weights
 
@@ -145,18 +139,6 @@ def _views(analysis: Analysis, judge: str | None) -> list[Floats]:
     if scaled:
         views.append(average_repeats(np.stack(list(scaled.values()), axis=-1)))
     return views
-
-
-def _letters(outputs: OutputPairs) -> dict[Output, int]:
-    """A hash of what a person sees of each output, apart from letter case, spaces and a final full stop."""
-    table = outputs.analysis.results.table
-    answered = np.flatnonzero(table.has_status("ok"))
-    found = {}
-    for position, details in zip(answered.tolist(), table.details(answered), strict=True):
-        text = "".join(as_text(details.output).casefold().split()).removesuffix(".")
-        calls = [as_text([call["name"], call["arguments"]]) for call in details.tool_calls]
-        found[outputs.at(position)] = hash((text, *calls))
-    return found
 
 
 def _random_number(*seeds: object) -> float:
