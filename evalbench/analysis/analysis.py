@@ -19,6 +19,7 @@ from evalbench.analysis.frames import trials_frame
 from evalbench.analysis.groups import Group, find_groups
 from evalbench.analysis.metrics import MetricTrials
 from evalbench.core.results import Results, StopEarly
+from evalbench.core.scores import TAUGHT
 from evalbench.core.trial import Status
 from evalbench.errors import UsageError
 from evalbench.stats.anytime import launch_order
@@ -99,8 +100,6 @@ class Analysis:
         """Across experiments, for each score: the cases × variants whose scores are out of date."""
         self.paired_from: tuple[list[Results], str | Sequence[str] | None] | None = None
         """Across experiments: those experiments, and the columns that were named to pair their cases."""
-        self.taught: dict[str, Flags] = {}
-        """For a judge: the cases whose labels it learned from. `labels_to_check` keeps them out of its calibrations."""
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
@@ -119,7 +118,6 @@ class Analysis:
         other = Analysis(results)
         other.picked = self.picked
         other.left_out = self.left_out
-        other.taught = self.taught
         other._whole = self
         other.clusters = self.clusters
         other.launch_positions = self.launch_positions
@@ -321,6 +319,14 @@ class Analysis:
         """Where the scorer could not make out the output's answer, and so counted it as wrong."""
         column = self.scores.get(score.name)
         return column.unread if column else np.zeros(self.results.shape, dtype=bool)
+
+    def taught(self, judge: str | None) -> Flags:
+        """The cases with a label that taught this judge, as its scores say. It looks too good on those."""
+        column = self.whole.scores.get(judge or "")
+        if column is None:
+            return np.zeros(len(self.results.cases), dtype=bool)
+        marks = column.scores.flags(lambda score: (score.metadata or {}).get(TAUGHT))
+        return np.asarray(marks.reshape(self.results.shape).any(axis=(1, 2)))
 
     def out_of_date(self, score: NumericScore) -> Flags:
         return self.left_out.get(score.name, np.zeros(self.results.shape[:2], dtype=bool))

@@ -1,12 +1,10 @@
-"""The labels that a judge may be checked against, and what they are as numbers."""
+"""People's labels, the judge that they are set against, and what they are as numbers."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from evalbench._util.arrays import Flags
 from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
 from evalbench.analysis.analysis import Analysis, NumericScore
@@ -37,16 +35,6 @@ def judge_score(analysis: Analysis, name: str) -> NumericScore:
             "good, and use a judge that is better when it is higher, or none."
         )
     return score
-
-
-def labels_to_check(analysis: Analysis, judge: str | None, labels: Mapping[int, Any]) -> tuple[Labels, Flags]:
-    """The labels that the judge did not learn from, and which cases may have such labels.
-
-    Every calibration takes its labels from here.
-    """
-    results = analysis.results
-    is_unseen = ~analysis.taught.get(judge or "", np.zeros(len(results.cases), dtype=bool))
-    return {at: label for at, label in labels.items() if is_unseen[results.place(at)[0]]}, is_unseen
 
 
 def label_as_number(label: Any, extremes: tuple[float, float]) -> float:

@@ -14,7 +14,7 @@ import pandas as pd
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.booleans import as_boolean
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.labels import judge_score, label_as_number, labels_to_check, saved_labels
+from evalbench.analysis.labels import judge_score, label_as_number, saved_labels
 from evalbench.analysis.output_pairs import ABSENT, FAILED, UNAVAILABLE, Output, OutputPairs
 from evalbench.core.draws import DrawnPair, PairDraw
 from evalbench.errors import UsageError
@@ -66,15 +66,14 @@ class PeopleLabels:
         self.name = name
         self.judge = judge
         self.outputs = OutputPairs(analysis, labels)
-        usable, self.is_unseen = labels_to_check(analysis, judge, labels)
         score = None if judge is None else judge_score(analysis, judge)
-        extremes = _scale_of(usable) if score is None or np.ptp(score.extremes) == 0 else score.extremes
+        extremes = _scale_of(labels) if score is None or np.ptp(score.extremes) == 0 else score.extremes
         (lowest, highest) = extremes
         numbers = np.full(analysis.results.shape, np.nan)
-        numbers.flat[list(usable)] = [label_as_number(label, extremes) for label in usable.values()]
-        is_at_an_end = np.isin(numbers.flat[list(usable)], extremes).all()
+        numbers.flat[list(labels)] = [label_as_number(label, extremes) for label in labels.values()]
+        is_at_an_end = np.isin(numbers.flat[list(labels)], extremes).all()
         self.is_rate = bool(is_at_an_end) and all(
-            as_boolean(label) is not None or label in (0, 1) for label in usable.values()
+            as_boolean(label) is not None or label in (0, 1) for label in labels.values()
         )
         self.extremes = (0.0, 1.0) if self.is_rate else extremes
         self.people = self.outputs.means((numbers - lowest) / (highest - lowest))
@@ -113,7 +112,7 @@ class _TwoVariants:
         self._variants = [baseline, variant]
         outputs = labels.outputs
         analysis = labels.analysis
-        self._is_paired = (outputs.hashes[:, self._variants] != ABSENT).any(axis=2).all(axis=1) & labels.is_unseen
+        self._is_paired = (outputs.hashes[:, self._variants] != ABSENT).any(axis=2).all(axis=1)
         self._pairs = [pair for pair in outputs.differing(self._variants) if self._is_paired[pair.case]]
         cases = np.flatnonzero(self._is_paired)
         clusters = np.zeros(len(self._is_paired), np.intp)
@@ -131,6 +130,7 @@ class _TwoVariants:
             lowest=bounds[:, 1, 0] - bounds[:, 0, 1],
             highest=bounds[:, 1, 1] - bounds[:, 0, 0],
         )
+        self._is_taught = analysis.taught(labels.judge)[[pair.case for pair in self._pairs]]
         self._is_labelled = self._arrays.lowest == self._arrays.highest
         self._has_outage = np.array([UNAVAILABLE in pair.outputs for pair in self._pairs], dtype=bool)
         # A later draw for the same look took the place of one that nobody began.
@@ -224,7 +224,8 @@ class _TwoVariants:
         return self._if_enough(np.divide(1, both, out=np.zeros(len(both)), where=both > 0), ALPHA)
 
     def _if_enough(self, weights: Floats, level: float) -> list[_Sample]:
-        weights = np.where(self._has_outage, 1.0, weights)
+        """A pair that taught the judge stands only for itself, since it hides the judge's mistakes on others."""
+        weights = np.where(self._has_outage | (self._is_taught & (weights > 0)), 1.0, weights)
         is_enough = weights.all() or ((weights > 0) & (weights != 1)).sum() >= _FEWEST_PAIRS
         return [_Sample(weights, level)] if is_enough else []
 

@@ -94,6 +94,8 @@ class Calibration(Sheet):
             f"It agrees with people on {rate:.1%} of {self.labelled:,} {trials} "
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
         ]
+        if labelled.taught:
+            evidence.append(f"That leaves out {count(labelled.taught, 'label')} of the cases that taught it.")
         if self._trust.advice:
             evidence.append(self._trust.advice)
         if labelled.saved_name is not None:

@@ -14,7 +14,7 @@ from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.draws import with_unknown_share
-from evalbench.analysis.labels import label_as_number, labels_to_check
+from evalbench.analysis.labels import label_as_number
 from evalbench.errors import UsageError
 from evalbench.labelling.agreement import corrected_mean
 from evalbench.labelling.given_labels import align_labels, name_of_saved
@@ -38,10 +38,14 @@ class Labelled:
 
     `weights` says how many trials each stands for, which is 0 outside the random sample. Only saved labels have a
     record of their draw, so all others are taken to be one sample. Trials with equal `units` are not independent.
+    `taught` counts the labels that are left out because their cases taught the judge.
     """
 
     def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
-        labels, _ = labels_to_check(analysis, score, align_labels(analysis, source))
+        every_label = align_labels(analysis, source)
+        is_taught = analysis.taught(score)
+        labels = {at: label for at, label in every_label.items() if not is_taught[analysis.results.place(at)[0]]}
+        self.taught = len(every_label) - len(labels)
         saved = name_of_saved([analysis], source)
         self.saved_name = saved
         self._sample = None if saved is None else analysis.label_samples[saved]
@@ -55,7 +59,8 @@ class Labelled:
         given = [(trials[at].case, trials[at].output_hash) if saved else at for at in self.positions]
         self.sources = pd.factorize(pd.Series(given, dtype=object))[0]
         if len(set(given)) < 2:
-            raise UsageError(f"Fewer than two trials have both a label and a score for {score!r}.")
+            besides = f", apart from the {self.taught:,} that taught it" if self.taught else ""
+            raise UsageError(f"Fewer than two trials have both a label and a score for {score!r}{besides}.")
         self.labels = [labels[position] for position in self.positions]
         self._cases = np.array([trials[at].case for at in self.positions])
         self.units = self.sources if analysis.clusters is None else analysis.clusters[self._cases]

@@ -245,15 +245,20 @@ def test_grades_are_compared_on_the_judges_scale():
     assert covers(exp.compare().calibrate(None, rows.assign(label=np.where(rows["output"].map(is_good), 5, 2))), 1)
 
 
-def test_no_calibration_counts_the_labels_that_taught_its_judge():
+def test_labels_that_taught_the_judge_count_only_for_their_own_cases():
     exp = run()
-    label(exp.compare())
-    taught = exp.df.dropna(subset="human").query("n % 2 == 0")
-    exp._analysis.taught["judge"] = np.isin(range(300), taught["n"])
-    assert exp.calibrate("judge", "human").labelled == 60 - len(taught)
-    assert exp.compare().calibrate("judge").df["labels"][0] == 60 - len(taught)
-    assert f"from {60 - len(taught)} labels" in exp.compare().verdict
-    assert exp.compare().calibrate(None).df["labels"][0] == 60
+    taught = set(label(exp.compare(), 120)["n"][::4])
+
+    def taught_judge(n, output):
+        """It has learned those labels by heart, and elsewhere passes all of the new variant's outputs."""
+        if n in taught:
+            return eb.Score(is_good(output), metadata={"taught": True})
+        return output == new(n)
+
+    found = exp.score(taught_judge).compare().calibrate("taught_judge")
+    assert found.df["labels"][0] == 120
+    assert found.difference == pytest.approx(1 / 3, abs=0.1)
+    assert exp.calibrate("taught_judge", "human").labelled == 60
 
 
 @pytest.mark.parametrize(

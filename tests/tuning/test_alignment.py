@@ -101,6 +101,18 @@ def test_scoring_and_aligning_pay_once_for_each_judgement(server, judge):
     assert len(bodies) == len(set(bodies))
 
 
+def test_calibration_leaves_out_the_labels_that_taught_the_judge_also_from_its_code_and_a_file(judge):
+    exp = labelled()
+    found = exp.align(judge, "human", progress=False)
+    exec(found.code, names := {})
+    reopened = eb.read_parquet(exp.score(before=judge, after=names["judge"]).to_parquet("scored.parquet"))
+    held_out = len(found.final_check.df) // 2
+    calibration = reopened.calibrate("after", "human")
+    assert (calibration.labelled, reopened.calibrate("before", "human").labelled) == (held_out, 90)
+    assert f"leaves out {90 - held_out} labels" in repr(calibration)
+    assert f"on {held_out} labelled trials" in repr(reopened.calibrate(["before", "after"], "human"))
+
+
 def test_a_judge_with_probabilities_gets_a_threshold(server):
     def respond(request):
         chance = 0.9 if is_good(number_in(request)) else 0.7
