@@ -177,9 +177,6 @@ def _carry_over_design(merged: Analysis, sides: Sequence[Side]) -> None:
             merged.clusters = np.unique(clusters[side.rows], return_inverse=True)[1]
     labels = [name for name, column in merged.scores.items() if column.scorer.is_labels]
     merged.label_samples = {name: _joined_sample(merged, sides, name) for name in labels}
-    for side in sides:
-        for judge, cases in side.analysis.taught.items():
-            merged.taught[judge] = merged.taught.get(judge, False) | cases[side.rows]
     merged.is_interim = any(side.analysis.is_interim for side in sides)
     if stopping := [side for side in sides if side.analysis.stopping]:
         soonest = max(stopping, key=lambda side: side.analysis.has_status("not_run")[side.rows].mean())

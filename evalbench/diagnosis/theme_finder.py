@@ -99,7 +99,7 @@ class ThemeFinder:
             notes = list(self._ask("Noting what went wrong", self._note, firsts[: self._room.notes]).values())
         themes = self._ask("Grouping the notes", self._group, [notes] if notes else []).get(0, {})
         members: dict[Theme, list[int]] = {theme: [] for theme in themes.values()}
-        reasons = {}
+        reasons: dict[int, str | None] = {}
         for at, score in self._sort(firsts, themes).items():
             reasons |= dict.fromkeys(groups[at], score.reason)
             if score.value in themes:
