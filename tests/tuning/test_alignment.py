@@ -57,7 +57,9 @@ def test_it_teaches_by_examples_with_peoples_notes_and_gives_code(server, judge)
     exp = labelled()
     found = exp.align(judge, "human", progress=False)
     assert found.verdict == "better"
-    assert re.match(r"The new judge is better: balanced agreement .* held-out labels in \d+ cases", repr(found))
+    assert re.match(
+        r"The new judge is better: balanced agreement .* held-out labels in \d+ independent groups", repr(found)
+    )
     examples = found.judge.teaching.examples
     numbers = [int(example["state"]["output"].split()[1]) for example in examples]
     assert [(one["answer"] == "yes", one["reason"]) for one in examples] == [
@@ -111,6 +113,27 @@ def test_calibration_leaves_out_the_labels_that_taught_the_judge_also_from_its_c
     assert (calibration.labelled, reopened.calibrate("before", "human").labelled) == (held_out, 90)
     assert f"leaves out {90 - held_out} labels" in repr(calibration)
     assert f"on {held_out} labelled trials" in repr(reopened.calibrate(["before", "after"], "human"))
+
+
+def test_a_reply_with_no_verdict_never_counts_as_agreeing(server, judge):
+    def respond(request):
+        return said(True) if is_good(number_in(request)) or not has_examples(request) else "I cannot decide."
+
+    server.respond = respond
+    found = labelled().align(judge, "human", progress=False)
+    assert (found.verdict, found.candidate) == ("unclear", None)
+    assert found.experiment.df["error"].str.contains("gave no verdict").any()
+
+
+def test_labels_that_taught_a_judge_are_never_held_out_when_it_is_aligned_again(server, judge):
+    exp = labelled(cases=80)
+    first = exp.align(judge, "human", progress=False)
+    server.respond = lambda request: said(is_good(number_in(request)) or "Guidelines" not in str(request.body))
+    server.respond = lambda request, respond=server.respond: (
+        "Rules" if request.body["model"] == "big" else respond(request)
+    )
+    second = exp.align(first.judge.replace(seed=1), "human", holdout=0.7, model=server.model("big"), progress=False)
+    assert set(second.final_check.df["group"]).isdisjoint(first.experiment.df["group"])
 
 
 def test_a_judge_with_probabilities_gets_a_threshold(server):
@@ -186,7 +209,8 @@ def test_a_judge_that_answers_at_random_is_not_replaced(server, judge):
         (lambda judge: "judge", is_good, "takes the judge itself"),
         (lambda judge: eb.scorers.exact(), is_good, "takes the judge itself"),
         (lambda judge: eb.scorers.judge({"a": "A?", "b": "B?"}, model=judge.model), is_good, "asks several"),
-        (lambda judge: judge, lambda n: True, r"too few labels.*leaves \d+ yes for teaching"),
+        (lambda judge: judge, lambda n: True, "Every label says yes"),
+        (lambda judge: judge, lambda n: n > 1, r"too few labels.*leaves \d+ yes"),
         (lambda judge: judge, lambda n: "xyz"[n % 3], "The label 'x' is not yes or no"),
     ],
 )

@@ -81,7 +81,7 @@ class Alignment(Improvement):
             "people": [row[PEOPLE] for row, _ in disputes],
             "people.note": [row[NOTE] for row, _ in disputes],
             "judge": [trial.output for _, trial in disputes],
-            "judge.reason": [trial.logged.get("reason") for _, trial in disputes],
+            "judge.reason": [_reason(trial) for _, trial in disputes],
         }
         return self._labelled.frame.take([row[POSITION] for row, _ in disputes]).assign(**said)
 
@@ -91,7 +91,7 @@ class Alignment(Improvement):
             return tables
         rows = [[*self._disputes[0][0][STATE], "people", "judge"]]
         for row, trial in self._disputes[:_DISPUTES_SHOWN]:
-            said = [_with_reason(row[PEOPLE], row[NOTE]), _with_reason(trial.output, trial.logged.get("reason"))]
+            said = [_with_reason(row[PEOPLE], row[NOTE]), _with_reason(trial.output or "no verdict", _reason(trial))]
             rows.append([one_line(as_text(value), 120) for value in (*row[STATE].values(), *said)])
         return {f"Still disputed: {count(len(self._disputes), 'label')}, all in .disputed": rows} | tables
 
@@ -111,6 +111,7 @@ def align(
     given = align_labels(analysis, labels)
     notes = {position: column.scores[position].reason for position in given} if column else {}
     cases, verdicts = labelled_cases(analysis, scorer, given, notes)
+    cases = _without_taught_held_out(cases, scorer, holdout)
     _require_enough(cases, holdout)
     original = JudgeCandidate(scorer, verdicts, scorer.teaching)
     settings = replace(settings, name=f"align {next(iter(scorer.questions))}", expected=PEOPLE, cluster_by=GROUP)
@@ -142,8 +143,18 @@ def _as_judge(scorer: Any) -> judge:
     return scorer
 
 
+def _without_taught_held_out(cases: Cases, scorer: judge, holdout: float) -> Cases:
+    """With another `holdout` or other clusters, labels that taught the judge before could check it now."""
+    taught_by = scorer.teaching.taught_by.split()
+    held_out = split(cases, [STATE], holdout).held_out
+    seen = {row[GROUP] for row in held_out.rows if state_key(row[STATE], scorer.state) in taught_by}
+    return cases.take([case for case, group in enumerate(cases.column(GROUP)) if group not in seen])
+
+
 def _require_enough(cases: Cases, holdout: float) -> None:
     """Without two verdicts on each side, a judge that always gave the same one would look perfect."""
+    if len(cases) > 1 and len(verdicts := set(cases.column(PEOPLE))) == 1:
+        raise UsageError(f"Every label says {verdicts.pop()}. To align a judge, also label outputs of another kind.")
     for name, side in zip(("teaching", "the final check"), split(cases, [STATE], holdout), strict=True):
         counts = Counter(side.column(PEOPLE))
         groups = len(set(side.column(GROUP)))
@@ -164,8 +175,13 @@ def _with_record(candidate: JudgeCandidate, training: Cases) -> JudgeCandidate:
 
 
 def _disputes(results: Results, variant: str) -> list[tuple[dict[str, Any], Trial]]:
-    trials = ((results.cases.rows[trial.case], trial) for trial in results.trials_of(variant) if trial.status == "ok")
+    """A judge that gave no verdict does not agree."""
+    trials = ((results.cases.rows[trial.case], trial) for trial in results.trials_of(variant) if trial.finished)
     return [(row, trial) for row, trial in trials if trial.output != row[PEOPLE]]
+
+
+def _reason(trial: Trial) -> str | None:
+    return trial.error or trial.logged.get("reason")
 
 
 def _with_reason(verdict: str, reason: str | None) -> str:

@@ -9,6 +9,7 @@ from evalbench._util.secrets import redact_code
 from evalbench._util.values import as_text
 from evalbench.core.cases import Cases
 from evalbench.core.identity import digests, folded
+from evalbench.errors import ModelError
 from evalbench.scorers.judges.judge import judge
 from evalbench.scorers.judges.teaching import Teaching
 from evalbench.tasks.tuned import Tuned
@@ -24,6 +25,8 @@ def verdict_of(state: Mapping[str, Any], *, scorer: judge, verdicts: Verdicts) -
     """The judge's value before any threshold is logged, so that another threshold can be found from the trials."""
     paying_trace().origin.is_judge = True
     [score] = scorer.ask(state).values()
+    if score.error:
+        raise ModelError(score.error)
     log_output("value", (score.metadata or {}).get("value", score.value))
     log_output("reason", score.reason)
     return verdicts.of_score(score.value)
@@ -37,7 +40,7 @@ class JudgeCandidate:
     name: str = "original"
     reason: str = ""
 
-    terms = Terms("judge", ".judge", unit="label", cluster="case", way_on="call align again")
+    terms = Terms("judge", ".judge", unit="label", cluster="independent group", way_on="call align again")
     reads = (STATE,)
 
     def taught(self, name: str, reason: str, **changes: Any) -> "JudgeCandidate":
