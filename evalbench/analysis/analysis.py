@@ -345,7 +345,7 @@ class Analysis:
         A trial that failed is left out where it is below the mean of its variant's others, or crashing would look fast.
         """
         if name not in self._per_trial:
-            values = self.results.table.numbers(name).reshape(self.results.shape)
+            values = self.results.numbers(name)
             is_ok = self.has_status("ok")
             answered = np.where(is_ok, values, np.nan)
             usual = average_repeats(answered.transpose(1, 0, 2).reshape(values.shape[1], -1))

@@ -116,7 +116,7 @@ class Replay:
 
     def _amounts_of(self, name: str) -> Floats:
         """A trial with no output counts as at least the usual one, or crashing would look cheap."""
-        amounts = self.analysis.results.table.numbers(name).reshape(self._is_ok.shape)
+        amounts = self.analysis.results.numbers(name)
         answered = self._is_ok.sum(axis=(0, 2))
         usual = np.where(self._is_ok, amounts, 0).sum(axis=(0, 2)) / np.where(answered, answered, np.nan)
         return np.where(self._is_ok, amounts, np.fmax(amounts, usual[:, None]))

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from evalbench._util.arrays import Codes
+from evalbench._util.arrays import Codes, Floats
 from evalbench._util.digests import digest
 from evalbench._util.values import as_text, shorten
 from evalbench.core.cases import Cases
@@ -211,6 +211,19 @@ class Results:
     def positions(self) -> Codes:
         """Cases × variants × repeats."""
         return np.arange(len(self.table)).reshape(self.shape)
+
+    def numbers(self, name: str) -> Floats:
+        """Cases × variants × repeats: the latency, or a number of the usage such as `cost`, or NaN if it is unknown.
+
+        In a variant whose calls are recorded, a trial that made none has used nothing.
+        """
+        numbers = self.table.numbers(name).reshape(self.shape)
+        if name == "latency":
+            return numbers
+        has_usage = self.table.usage.flags(bool).reshape(self.shape)
+        made_no_call = self.table.has_status("ok").reshape(self.shape) & ~has_usage
+        is_recorded = ~np.isnan(numbers).all(axis=(0, 2), keepdims=True)
+        return np.where(made_no_call & is_recorded, 0.0, numbers)
 
     def positions_of(self, variant: str) -> Codes:
         position = self._variant_positions[variant]

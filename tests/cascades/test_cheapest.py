@@ -228,3 +228,21 @@ def test_the_savings_on_public_data(public_data):
     [whole] = outcomes(mmlu_pro(public_data), 11_963, 0.02, 1, replace_cases=False).itertuples()
     assert whole.saving > 0.35
     assert not whole.broken
+
+
+def test_a_trial_that_makes_no_call_costs_nothing_in_a_variant_whose_calls_are_recorded():
+    def large(n):
+        eb.agents.log_usage(cost=0.002)
+        return True
+
+    def rule_first(n):
+        if n % 2:
+            eb.agents.log_usage(cost=0.003)
+        return True
+
+    exp = eb.run({"n": range(200)}, [large, rule_first, lambda n: True], lambda output: output, progress=False)
+    costs = exp.rank().set_index("variant")["cost"]
+    assert costs["rule_first"] == pytest.approx(0.0015)
+    assert costs.isna().sum() == 1
+    choice = exp.cheapest(0.05, baseline="large")
+    assert (choice.name, choice.saving) == ("rule_first", pytest.approx(0.25))
