@@ -176,6 +176,12 @@ class Search:
         return [option.rule.first[0] for option in self.cheaper if calls_tools[:, option.rule.first].any()]
 
     @property
+    def without_confidence(self) -> list[int]:
+        """The cheaper variants that have none."""
+        variants = [option.rule.first[0] for option in self.cheaper]
+        return [variant for variant in variants if np.isnan(self.replay.confidences(variant)).all()]
+
+    @property
     def _steps(self) -> int:
         """How many thresholds to try: fewer where each is slow to test."""
         if self.score.metric is not None:

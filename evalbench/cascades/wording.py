@@ -47,6 +47,8 @@ class Wording:
             )
         if search.cheaper:
             return "These cases suggest a larger loss, so more cases are unlikely to help."
+        if search.unpriced:
+            return f"The {search.measure} of {listing([self.names[at] for at in search.unpriced])} is unknown."
         return ""
 
     @property
@@ -69,6 +71,9 @@ class Wording:
         if search.unpriced:
             unpriced = listing([self.names[at] for at in search.unpriced])
             yield f"Left out, because the {search.measure} is unknown: {unpriced}."
+        if not search.proved and search.can_cascade and search.without_confidence:
+            unsure = listing([self.names[at] for at in search.without_confidence])
+            yield f"No threshold was tried for {unsure}, because no confidence was recorded as a number."
         if search.measure == "cost" and search.unchanged.usage("cost")[0] == 0:
             yield f"{self._baseline} costs nothing. To save time instead, pass save='latency'."
         if not search.can_cascade:
@@ -85,10 +90,10 @@ class Wording:
         search = self.search
         tried = sum(map(len, search.series))
         if tried:
+            ways = f"{count(tried, 'way')} to save {'money' if search.measure == 'cost' else 'time'}"
             yield (
-                f"{count(tried, 'way')} to save {'money' if search.measure == 'cost' else 'time'} "
-                f"{'was' if tried == 1 else 'were'} checked against a limit of {self._limit}. Allowing for all of "
-                "them, the chance of recommending one that loses more is at most 1 in 20."
+                f"{ways} {'was' if tried == 1 else 'were'} checked against a limit of {self._limit}. The chance of "
+                "recommending anything that loses more is at most 1 in 20."
             )
         if option.rule.then is not None:
             yield "The figures for handing over are put together from the recorded answers of each step."
@@ -120,7 +125,7 @@ class Wording:
     def _how_it_works(self, option: Option) -> str:
         rule = option.rule
         if rule.then is None:
-            return f"Use it in place of {self._baseline} for every request."
+            return f"It takes the place of {self._baseline}, with no handing over."
         if rule.min_confidence is None:
             when = "they give different answers"
         else:

@@ -8,6 +8,7 @@ from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.differences import Difference, damaged, decide, difference, scan
 
 _MOST_GROUPS = 3
+_LARGEST_SHARE = 0.75
 
 
 def amount(change: float, score: NumericScore) -> str:
@@ -18,13 +19,15 @@ def amount(change: float, score: NumericScore) -> str:
 def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterator[str]:
     """Where the second variant is clearly worse than the first: on another score, or on a group of cases.
 
-    A group counts only if it loses more than is `accepted` overall.
+    A group counts only if it loses more than is `accepted` overall. Most of the cases are no group: they only repeat the
+    overall loss.
     """
     others = [difference(pair, other, 1, 0) for other in pair.directed if other.name != score.name]
     decide(others)
     yield from (f"{_change(one)}." for one in others if one.verdict == "worse")
     groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
     found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
+    found = [one for one in found if one.change.cases <= _LARGEST_SHARE * len(pair.results.cases)]
     for group, change in found[:_MOST_GROUPS]:
         where = f"Where {group.column} is {one_line(group.value, 60)}"
         if group.column in pair.hidden_columns:
