@@ -27,6 +27,7 @@ from evalbench.engine.plan import Settings
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.scorers.base import Scorer
+from evalbench.scorers.judges.judge import State
 from evalbench.withholding.shareable import shared_analysis
 
 
@@ -75,14 +76,16 @@ class Diagnosis(Printable, AnalysisOutput):
         """The failures that no finding covers, as rows of the experiment's `df`."""
         return self._analysis.frame.take(self._diagnosed.unexplained_trials)
 
-    def judge(self, i: int, *, model: str | Model | None = None) -> Scorer:
+    def judge(self, i: int, *, model: str | Model | None = None, state: State | None = None) -> Scorer:
         """A judge that asks whether an output makes the mistake of theme `i`, to track it in any run. Lower is better.
 
         Args:
             model: By default, the one that found the theme.
+            state: What it sees, as for `scorers.judge`. By default, what the task read (or the question, beside a
+                recorded output), the expected answer, the output and any tool calls.
         """
         themes, finding = self._theme(i, "makes a judge")
-        return themes.judge(finding, model)
+        return themes.judge(finding, model, state)
 
     def rename(self, i: int, name: str, description: str | None = None) -> "Diagnosis":
         """A copy in which the theme of finding `i` has this name, in every variant.
@@ -99,7 +102,7 @@ class Diagnosis(Printable, AnalysisOutput):
             name: By default, that of the first.
             description: The mistake, in a sentence. By default, the themes' descriptions are joined.
         """
-        if len(findings) < 2:
+        if len(set(findings)) < 2:
             raise UsageError("merge takes the numbers of two or more findings, as in merge(0, 3).")
         return self._replacing(findings, name, description)
 
@@ -207,7 +210,7 @@ def diagnose_notes(
 ) -> Diagnosis:
     noted = NotedTrials.of(analysis, source)
     if not noted.notes:
-        raise UsageError(f"No label in {source!r} has a note. In eb.label, press n to write one.")
+        raise UsageError(f"No label in {source!r} has a note, apart from passes. In eb.label, press n to write one.")
     diagnosed = Diagnosed(noted, [])
     if model is None:
         return Diagnosis(diagnosed, noted.themes())

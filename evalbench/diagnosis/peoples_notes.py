@@ -18,7 +18,7 @@ from evalbench.diagnosis.themes import Theme, Themes
 
 @dataclass(eq=False)
 class NotedTrials(Failures):
-    """A trial counts as a failure if it has a note in the score `source`. `notes` go by the trials' positions."""
+    """A trial counts as a failure if it has a note in the score `source`, and not a pass. `notes` go by position."""
 
     source: str = ""
     notes: dict[int, str] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class NotedTrials(Failures):
     @classmethod
     def of(cls, analysis: Analysis, source: str) -> "NotedTrials":
         scores = analysis.scores[require(source, analysis.scores, "score")].scores
-        positions = np.flatnonzero(scores.flags(lambda score: tidy(score.reason))).tolist()
+        positions = np.flatnonzero(scores.flags(lambda score: tidy(score.reason) and score.value is not True)).tolist()
         numbers = np.ones(analysis.results.shape)
         numbers.flat[positions] = 0
         score = NumericScore(f"{source}.reason", numbers, np.zeros_like(numbers, bool), (0.0, 1.0), True, True)
@@ -41,10 +41,10 @@ class NotedTrials(Failures):
         return np.asarray(self.score.numbers == 0)
 
     def equal_notes(self) -> list[list[int]]:
-        """The positions in groups. Letter case, spacing and a final full stop do not count."""
+        """The positions in groups. Letter case, spacing and a closing mark do not count."""
         groups = defaultdict(list)
         for position, note in self.notes.items():
-            groups[folded(note).rstrip(".")].append(position)
+            groups[folded(note).rstrip(".!。")].append(position)
         return list(groups.values())
 
     def themes(self) -> Themes:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from evalbench.diagnosis.findings.failures import Failures
 from evalbench.diagnosis.findings.finding import Finding, agree, quote
+from evalbench.engine.arguments import main_input
 from evalbench.errors import UsageError
 from evalbench.models.model import Model
-from evalbench.scorers.judges.judge import judge
+from evalbench.scorers.judges.judge import State, judge
 from evalbench.scorers.judges.questions import yes_no
 
 
@@ -66,15 +67,26 @@ class Themes:
         members[new] = [position for theme in old for position in self.members[theme]]
         return replace(self, members=members)
 
-    def judge(self, finding: Finding, model: str | Model | None) -> judge:
+    def judge(self, finding: Finding, model: str | Model | None, state: State | None) -> judge:
         model = model or self.model
         if model is None:
             raise UsageError("No model found these themes, so name one for the judge, as in judge(0, model=...).")
         theme = self.findings[finding]
-        results = self.failures.analysis.results
-        inputs = results.inputs_of(results.trials[finding.trials[0]].variant)
-        state = [*inputs, *(["expected"] if self.failures.expected else []), "output"]
-        state += ["tool_calls"] if any(results.trials[at].tool_calls for at in finding.trials) else []
         question = yes_no(f"Does the output make this mistake? {theme.text}", higher_is_better=False)
         name = re.sub(r"\W+", "_", theme.name.lower()).strip("_") or "theme"
-        return judge({name: question}, model=model, state=state)
+        return judge({name: question}, model=model, state=state or self._state(finding))
+
+    def _state(self, finding: Finding) -> list[str]:
+        """Beside recorded outputs, any column but the question could be people's verdict on them."""
+        results = self.failures.analysis.results
+        cases = results.cases
+        read = results.variant(results.trials[finding.trials[0]].variant).columns
+        state = [name for name in cases.inputs if read is None or name in read]
+        if not state and (question := main_input(cases)) is not None:
+            state.append(question)
+        if self.failures.expected:
+            state.append("expected")
+        state.append("output")
+        if any(results.trials[at].tool_calls for at in finding.trials):
+            state.append("tool_calls")
+        return state

@@ -6,7 +6,7 @@ import evalbench as eb
 from evalbench._util.reportable import ReportOptions
 from evalbench.errors import NotFound, UsageError
 
-NOTES = ["Too long.", "too  long", "Too long", "Rambles", "Rude to Ann", "rude to ann", None, None]
+NOTES = ["Too long.", "too  long", "Too long", "Rambles", "Rude to Ann", "rude to ann!", None, "Great"]
 
 
 @pytest.fixture
@@ -39,6 +39,7 @@ def test_themes_are_renamed_and_merged_in_a_copy_and_become_judges(exp, server):
     exp.score(merged.judge(1, model=server.model()))
     assert exp.df.query("rude")["output"].tolist() == ["r4"]
     assert "Rude: It insults the customer." in str(server.seen[0].body)
+    assert "m0" not in str([request.body for request in server.seen])
     assert "Wordy: Too long. Or: Rambles" in repr(merged.judge(0, model=server.model()))
     with pytest.raises(UsageError, match="Another theme is called 'wordy'"):
         merged.rename(1, "wordy")
