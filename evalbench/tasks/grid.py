@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from functools import partial
-from types import MappingProxyType
-from typing import Any, get_origin
+from types import MappingProxyType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -104,10 +104,20 @@ def _names_values(name: str, given: Mapping[Any, Any], base: Any) -> bool:
     """Whether a dict gives an argument's values by name, and is not itself the value."""
     if isinstance(base, Prompt) or not callable(base):
         return name in ("model", "system")
-    parameter = inspect.signature(base).parameters.get(name)
-    declared = [get_origin(parameter.annotation), parameter.annotation, type(parameter.default)] if parameter else []
-    takes_dict = any(isinstance(kind, type) and issubclass(kind, Mapping) for kind in declared)
-    return not takes_dict or all(isinstance(value, Mapping) for value in given.values())
+    return not _takes_dict(base, name) or all(isinstance(value, Mapping) for value in given.values())
+
+
+def _takes_dict(function: Callable[..., Any], name: str) -> bool:
+    """Going by the parameter's default and its annotation."""
+    parameters = inspect.signature(function).parameters
+    with suppress(Exception):  # An annotation that is text can name anything.
+        parameters = inspect.signature(function, eval_str=True).parameters
+    if name not in parameters:
+        return False
+    annotation = parameters[name].annotation
+    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    kinds = [type(parameters[name].default), *(get_origin(option) or option for option in options)]
+    return any(isinstance(kind, type) and issubclass(kind, Mapping) for kind in kinds)
 
 
 def _axis(name: str, given: Any, bases: Axis) -> Axis:

@@ -117,7 +117,7 @@ def test_other_records_with_from_and_value_stay_data(server):
 
 
 def test_a_dict_names_the_values_of_a_functions_argument_unless_it_declares_a_dict():
-    def answer(question, style, options: dict[str, int]):
+    def answer(question, style, options: "dict[str, int] | None" = None):
         return style, options
 
     variants = eb.grid(answer, style={"v1": "Be brief.", "v2": "Be kind."}, options={"k": 3})
