@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalbench._util.names import listing
 from evalbench._util.values import shorten
 from evalbench.display.progress import progress_listener
 from evalbench.engine.plan import Plan, Settings
@@ -49,6 +50,10 @@ def improve_task(
         checked = CheckedSearch(plan, original, PromptProposer(rewriter), holdout, runs)
     else:
         checked = CheckedSearch(plan, replace(original, reads=_reads(plan)), FunctionProposer(rewriter), holdout, runs)
+    if model is None and (strings := [name for name, value in (tune or {}).items() if isinstance(value, str)]):
+        runs.listener.notice(
+            f"Only a model can rewrite a string, so {listing(strings)} will stay the same. See model=."
+        )
     if any(prompt.code for prompt in prompts):
         runs.warn("The task has tools")
     checked.run()

@@ -225,6 +225,43 @@ def test_jev_through_its_sdk(server, monkeypatch):
     assert "not-for-this-host" not in str(request.headers)
 
 
+def test_jev_gets_examples_and_guidelines_in_its_question_and_a_threshold_on_its_answer(server):
+    server.respond = lambda request: {
+        "model": "jev",
+        "answers": {"judge": {"type": "noul", "noul": 0.4}},
+        "usage": {"input_tokens": 9, "output_tokens": 0},
+    }
+    taught = {
+        "examples": [{"state": {"output": "Go away."}, "answer": True}],
+        "guidelines": "Be strict.",
+        "threshold": 0.3,
+    }
+    scorer = judge("Is it rude?", model=eb.Model("typesafe/jev-latest", base_url=server.root), **taught)
+    assert eb.run(TICKET, lambda: "Sure.", scorer).df["judge"].tolist() == [True]
+    question = server.seen[0].body["questions"]["judge"]["instructions"]
+    assert all(part in question for part in ("Be strict.", "Go away.", '"answer": "yes"'))
+
+
+@pytest.mark.parametrize(
+    ("questions", "taught", "message"),
+    [
+        ({"a": "A?", "b": "B?"}, {"guidelines": "Be strict."}, "guidelines= is for a judge with one question"),
+        ("A?", {"threshold": 50}, "from 0 to 1"),
+        ("A?", {"examples": ["Go away."]}, "An example is a dict"),
+        ("A?", {"examples": [{"state": {}, "answer": "maybe"}]}, "one of 'yes', 'no', not 'maybe'"),
+    ],
+)
+def test_what_a_judge_cannot_be_taught_is_refused(questions, taught, message):
+    with pytest.raises(eb.errors.UsageError, match=message):
+        judge(questions, model="local", **taught)
+
+
+def test_a_level_may_be_given_by_its_text(server):
+    server.respond = lambda request: '{"answer": "Clear"}'
+    scorer = judge(eb.scorers.level("How clear?", ["murky", "fair", "clear"]), model=server.model())
+    assert scorer(output="Hi").value == 1
+
+
 def test_answers_that_jevs_sdk_lets_through_are_errors(server):
     odd = {"rude": {"type": "noul", "noul": 7}, "topic": JEV_ANSWERS["topic"] | {"choice": "other"}}
     assert ask_jev(server, odd).summary()[["scored", "errors"]].values.tolist() == [[0, 1]] * 3

@@ -183,6 +183,15 @@ def test_a_prompt_with_tools_is_warned_of_before_any_call(server, capsys):
     assert "The task has tools. This search will run it up to 200 times" in warnings[0]
 
 
+def test_a_part_that_cannot_be_tuned_is_named(prompts, capsys):
+    found = improve(
+        lambda question, search, note: eb.chat(question, model=search.model),
+        {"search": prompts["search"], "note": "Hi"},
+    )
+    assert "Only a model can rewrite a string, so 'note' will stay the same" in capsys.readouterr().err
+    assert "The function never called 'search'" in repr(found)
+
+
 def test_a_task_whose_calls_are_not_seen_is_warned_of(server, capsys):
     server.respond = lambda request: "<prompt>Other</prompt>"
     improve(lambda question, text: text, {"text": "First"}, model=server.model("big"))
@@ -239,6 +248,11 @@ def test_a_traced_prompt_can_go_to_a_cluster(prompts):
         ("Be brief.", "Answer {question}", None),
         ("Add {} to {}", "Add up {}", None),
         ("{% for d in docs %}{{ d }}{% endfor %}", "Read {{ d }}", None),
+        (
+            "{% if a %}{{ a }}{% endif %} {{ q }}",
+            "{{ q }} {% if a %}{{ a }}{% endif %}",
+            "{{ q }} {% if a %}{{ a }}{% endif %}",
+        ),
     ],
 )
 def test_placeholders_survive_a_rewrite(original, new, kept):

@@ -122,5 +122,11 @@ class level(Question):
     def options(self) -> dict[str, str | None]:
         return {str(number): meaning for number, meaning in enumerate(self.levels, 1)}
 
+    def option_meant(self, answer: Any) -> str | None:
+        """By its number, or by its text."""
+        spelt = tidy(answer, ignore_case=True)
+        by_text = [option for option, text in self.options.items() if tidy(text, ignore_case=True) == spelt]
+        return super().option_meant(answer) or (by_text[0] if len(by_text) == 1 else None)
+
     def value_of(self, option: str) -> float:
         return (int(option) - 1) / (len(self.levels) - 1)

@@ -59,13 +59,19 @@ def with_placeholders(new: str, original: str) -> str:
     if invented := [one for one in found if one not in wanted]:
         raise UnusableRewrite(f"the text added the placeholder {shorten(invented[0], 40)}, which nothing fills")
     names = {one: name[1] for one in wanted if (name := _NAMED.match(one))}
-    if len(names) < len(set(wanted)) and found != wanted:  # The place of `{}` or `{% endfor %}` is its meaning.
+    if _ordered(found) != _ordered(wanted):
         raise UnusableRewrite("the text did not keep the placeholders in their order")
     if syntax.is_escaped(own_texts) and not syntax.is_escaped(texts):
         texts = [syntax.escaped(text) for text in texts]
     kept = "".join(text + placeholder for text, placeholder in zip(texts, [*found, ""], strict=True))
     dropped = [f"{name}: {placeholder}" for placeholder, name in names.items() if placeholder not in found]
     return "\n\n".join([kept, *dropped])
+
+
+def _ordered(placeholders: list[str]) -> list[str]:
+    """From the first to the last that has no name. The place of `{}` or `{% endfor %}` is its meaning."""
+    unnamed = [at for at, one in enumerate(placeholders) if not _NAMED.match(one)]
+    return placeholders[unnamed[0] : unnamed[-1] + 1] if unnamed else []
 
 
 def _unspaced(text: str) -> str:

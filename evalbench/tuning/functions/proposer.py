@@ -9,7 +9,7 @@ from evalbench._util.names import listing
 from evalbench.tuning.functions.candidates import FunctionCandidate, Part
 from evalbench.tuning.functions.performance import PartPerformance, context_of
 from evalbench.tuning.functions.placeholders import with_placeholders
-from evalbench.tuning.functions.suspects import suspects
+from evalbench.tuning.functions.suspects import calls_in, suspects
 from evalbench.tuning.performance import Performance
 from evalbench.tuning.prompts.candidates import PromptCandidate
 from evalbench.tuning.prompts.instructions import still_more_tokens
@@ -52,9 +52,10 @@ class FunctionProposer:
 
     def notes(self, search: Search[FunctionCandidate]) -> Iterator[str]:
         parts = search.original.candidate.parts
-        strings = [name for name, part in parts.items() if isinstance(part, str)]
-        if self.rewriter is None and strings:
-            yield f"Only a model can rewrite a string, so {listing(strings)} stayed the same. Pass model=."
+        trials = search.results.trials_of(search.original.variant)
+        called = {call.part for trial in trials for call in calls_in(trial, search.original.candidate)}
+        if unused := [name for name, part in parts.items() if not isinstance(part, str) and name not in called]:
+            yield f"The function never called {listing(unused)} on the training cases, so it has no examples."
         elif self.rewriter is None and search.found_nothing:
             yield "Examples come from trials that passed. With model=, a second model also rewrites the prompts."
 
