@@ -19,8 +19,8 @@ def amount(change: float, score: NumericScore) -> str:
 def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterator[str]:
     """Where the second variant is clearly worse than the first: on another score, or on a group of cases.
 
-    A group counts only if it loses more than is `accepted` overall. Most of the cases are no group: they only repeat the
-    overall loss.
+    A group counts only if it loses more than is `accepted` overall. One that has most of the cases would only
+    repeat the overall loss.
     """
     others = [difference(pair, other, 1, 0) for other in pair.directed if other.name != score.name]
     decide(others)
