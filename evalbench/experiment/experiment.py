@@ -1,6 +1,7 @@
 """`Experiment`: the result of a run."""
 
 import os
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -40,6 +41,7 @@ from evalbench.experiment.comparison import Comparison
 from evalbench.experiment.viewable import Viewable
 from evalbench.gates.checks import Limits
 from evalbench.gates.gate import Gate, gate
+from evalbench.gates.required_cases import MustPass, requirements
 from evalbench.labelling.agreement import Costs
 from evalbench.labelling.bars import checked_bars
 from evalbench.labelling.calibration import Calibration
@@ -304,6 +306,7 @@ class Experiment(StoredResults, Viewable):
         max_latency: float | None = None,
         baseline: "str | Experiment | None" = None,
         max_drop: float | None = None,
+        must_pass: MustPass | None = None,
         variant: str | None = None,
         allow_gaps: bool = False,
         **minimums: float,
@@ -320,12 +323,17 @@ class Experiment(StoredResults, Viewable):
             baseline: A variant's name or an earlier experiment. It fails if any score, the primary score
                 on any slice, or the macro F1 of class labels is clearly worse than there.
             max_drop: Also fail unless the interval rules out a larger drop than this in the primary score.
+            must_pass: A query on `df`, such as `"source == 'incident'"`. Each trial that matches must pass every
+                pass/fail score, and reach the middle of every score that has a range. To choose the scores, give a
+                query for each: `{"exact": "source == 'incident'"}`.
             variant: The one to check. By default, all but the baseline.
             allow_gaps: Do not fail just because trials did not run, met an outage or could not be scored, or because
                 only the baseline has some cases. Gaps still count against the minimums and maximums.
         """
         limits = Limits.of(min_scores, minimums, max_scores, max_cost, max_latency)
-        passed = gate(self._analysis, variant, limits, baseline, max_drop, allow_gaps, describe=self.__repr__)
+        caller = sys._getframe(1)
+        required = requirements(self._analysis, must_pass, {**caller.f_globals, **caller.f_locals})
+        passed = gate(self._analysis, variant, limits, required, baseline, max_drop, allow_gaps, describe=self.__repr__)
         self._passed_a_gate |= bool(limits.min_scores or limits.max_scores or baseline is not None)
         return passed
 

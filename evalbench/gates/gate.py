@@ -15,6 +15,7 @@ from evalbench.core.cases import Cases
 from evalbench.errors import GateFailed, UsageError
 from evalbench.gates import step_summary
 from evalbench.gates.checks import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
+from evalbench.gates.required_cases import Requirement, check_required
 from evalbench.withholding.withheld import without_names
 
 
@@ -50,6 +51,7 @@ def gate(
     analysis: Analysis,
     variant: str | None,
     limits: Limits,
+    required: Sequence[Requirement],
     baseline: str | StoredResults | None,
     max_drop: float | None,
     allow_gaps: bool,
@@ -59,8 +61,8 @@ def gate(
     """`describe` gives the experiment as text, for GitHub Actions."""
     if not isinstance(baseline, str | StoredResults | None):
         raise UsageError(f"baseline is a variant's name or an experiment. For a file: eb.read_parquet({baseline!r}).")
-    if limits == Limits() and baseline is None:
-        raise UsageError("A gate needs something to check: a minimum score, a maximum, or a baseline.")
+    if limits == Limits() and baseline is None and not required:
+        raise UsageError("A gate needs something to check: a minimum score, a maximum, a baseline, or must_pass.")
     if max_drop is not None and baseline is None:
         raise UsageError("max_drop needs a baseline.")
     names = analysis.results.variant_names
@@ -88,6 +90,8 @@ def gate(
     if baseline is not None:
         needed += analysis.directed
     checks: list[Check] = []
+    for requirement in required:
+        checks += check_required(analysis, requirement, {position: names[position] for position in gated})
     for position in gated:
         checks += check_limits(analysis, position, names[position], limits)
         if not allow_gaps:
