@@ -23,7 +23,7 @@ from evalbench.metrics.custom import with_estimates_of
 
 @dataclass
 class Paired:
-    """`notes` says what was left out or differs."""
+    """`notes` says what was left out or differs. `rows` has each experiment's positions of the shared cases."""
 
     analysis: Analysis
     baselines: Baselines

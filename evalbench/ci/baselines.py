@@ -43,7 +43,7 @@ def check_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experime
             if not matches:
                 raise UsageError(f"No baseline is named {experiment.name!r}. Write new ones with --parquet.")
             suite.baselines[experiment.id] = baseline = unused.pop(matches[0])
-            experiment.gate(baseline=baseline)
+            suite.remarks += experiment.gate(baseline=baseline)._case_lists()
         except (GateFailed, UsageError) as failure:
             outcome.status = "failed" if isinstance(failure, GateFailed) else "error"
             outcome.cause = str(failure)

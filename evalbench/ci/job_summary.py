@@ -22,6 +22,7 @@ def _sections(suites: Sequence[SuiteResult]) -> Iterator[str]:
         yield "\n".join(_table(suite))
         if len(suite.outcomes) > _MOST_ROWS:
             yield f"The table shows {_MOST_ROWS} of {len(suite.outcomes):,} tests, with failures first."
+        yield from map(block, suite.remarks)
         for experiment in suite.experiments:
             yield block(repr(experiment))
 

@@ -36,6 +36,8 @@ class SuiteResult:
     langsmith_project: str | None = None
     baselines: dict[str, Experiment] = field(default_factory=dict)
     """By the id of the experiment that was checked against each."""
+    remarks: list[str] = field(default_factory=list)
+    """What those checks noticed, though they passed."""
 
 
 def unfinished(experiment: Experiment) -> str | None:

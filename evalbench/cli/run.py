@@ -88,6 +88,7 @@ def run(
 
 def _print(suite: SuiteResult, *, verbose: bool, summary: bool, coverage: bool) -> None:
     parts = [outcome_formats.table(suite, verbose=verbose), *outcome_formats.details(suite, verbose=verbose)]
+    parts += suite.remarks
     for experiment in suite.experiments:
         parts += [repr(experiment)] if suite.name != experiment.name else experiment.notes
         if baseline := suite.baselines.get(experiment.id):

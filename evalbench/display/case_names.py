@@ -1,6 +1,6 @@
 """What to call a case in a sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from evalbench._util.formats import one_line
 from evalbench._util.values import as_text
@@ -17,3 +17,8 @@ def case_names(cases: Cases, positions: Iterable[int]) -> list[str]:
         return [one_line(cases.ids[at]) for at in positions]
     texts = cases.column(main_input(cases) or cases.inputs[0])
     return [f"{cases.ids[at][:_ID_LENGTH]} “{one_line(as_text(texts[at]), _LONGEST)}”" for at in positions]
+
+
+def some_of(names: Sequence[str], limit: int = 20) -> str:
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

@@ -328,7 +328,7 @@ class Experiment(StoredResults, Viewable):
                 query for each: `{"exact": "source == 'incident'"}`.
             variant: The one to check. By default, all but the baseline.
             allow_gaps: Do not fail just because trials did not run, met an outage or could not be scored, or because
-                only the baseline has some cases. Gaps still count against the minimums and maximums.
+                many of the baseline's cases are gone. Gaps still count against the limits and `must_pass`.
         """
         limits = Limits.of(min_scores, minimums, max_scores, max_cost, max_latency)
         caller = sys._getframe(1)

@@ -1,5 +1,6 @@
 """What `Experiment.gate` checks, and how it reports."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,14 +10,18 @@ from evalbench._util.printing import Printable
 from evalbench._util.reportable import Reportable, ReportOptions, text_html
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines
-from evalbench.analysis.pairing import Paired, pair
+from evalbench.analysis.pairing import pair
 from evalbench.analysis.stored import StoredResults
 from evalbench.core.cases import Cases
+from evalbench.display.case_names import case_names, some_of
 from evalbench.errors import GateFailed, UsageError
 from evalbench.gates import step_summary
 from evalbench.gates.checks import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
 from evalbench.gates.required_cases import Requirement, check_required
 from evalbench.withholding.withheld import without_names
+
+_SHARE_TO_RETIRE = 0.1
+_MOST_TO_RETIRE = 25
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,15 +31,24 @@ class Gate(Printable, Reportable):
     name: str
     checks: Sequence[Check]
     notes: Sequence[str] = ()
+    added: Sequence[str] = ()
+    """The cases that the baseline lacks."""
+    retired: Sequence[str] = ()
+    """The cases that only the baseline has."""
     _columns: Sequence[str] = ()
 
     def _quotes(self) -> Sequence[str]:
         return self._columns
 
     def _report_html(self, options: ReportOptions) -> str:
-        """Only a check that fails quotes data, and then there is no gate to show."""
+        """A check that fails quotes data too, but then there is no gate to show."""
         hidden = [name for name in self._columns if options.hides([name])]
-        return text_html(repr(replace(self, notes=[without_names(note, hidden) for note in self.notes])))
+        shown = replace(self, notes=[without_names(note, hidden) for note in self.notes])
+        return text_html(repr(replace(shown, added=(), retired=()) if hidden else shown))
+
+    def _case_lists(self) -> list[str]:
+        lists = {"Added": self.added, "Retired": self.retired}
+        return [f"{title} since the baseline: {some_of(names)}" for title, names in lists.items() if names]
 
     def __repr__(self) -> str:
         failed = sum(not check.passed for check in self.checks)
@@ -44,7 +58,8 @@ class Gate(Printable, Reportable):
             for passed, text in sorted(self.checks, key=lambda c: c.passed)
         )
         notes = (f"Note: {one_line(note, 400)}" for note in self.notes)
-        return "\n".join([f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:", *lines, *notes])
+        title = f"{one_line(self.name)} {outcome} {count(len(self.checks), 'check')}:"
+        return "\n".join([title, *lines, *notes, *self._case_lists()])
 
 
 def gate(
@@ -74,6 +89,8 @@ def gate(
 
     against_baseline: list[Check] = []
     notes: Sequence[str] = ()
+    added: list[str] = []
+    retired: list[str] = []
     if own_baseline is not None:
         against_baseline += _baseline_checks(analysis, dict.fromkeys(gated, own_baseline), max_drop, allow_gaps)
     elif isinstance(baseline, StoredResults):
@@ -81,8 +98,15 @@ def gate(
         offset = len(baseline._results.variants)
         names = paired.analysis.results.variant_names[offset:]  # Every line calls a variant what `compare` does.
         notes = paired.notes
-        if not allow_gaps:
-            against_baseline += _unmatched(baseline._results.cases, analysis.results.cases, paired)
+        earlier = baseline._results.cases
+        cases = analysis.results.cases
+        retired = _without_partner(earlier, paired.rows[0])
+        added = _without_partner(cases, paired.rows[1])
+        if len(retired) <= min(math.ceil(len(earlier) * _SHARE_TO_RETIRE), _MOST_TO_RETIRE):
+            # The cases that people retire are often those that failed. Without them the baseline only looks better.
+            paired.analysis.picked -= set(range(offset))
+        elif not allow_gaps:
+            against_baseline.append(_too_many_lost(len(retired), earlier, cases))
         baselines = {offset + position: paired.baselines[offset + position] for position in gated}
         against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
 
@@ -98,7 +122,7 @@ def gate(
             checks += check_gaps(analysis, position, names[position], needed)
     checks = list(dict.fromkeys(checks + against_baseline))
 
-    result = Gate(analysis.results.name, checks, notes, analysis.results.cases.columns)
+    result = Gate(analysis.results.name, checks, notes, added, retired, analysis.results.cases.columns)
     if step_summary.is_wanted():
         step_summary.summarise_text("evalbench gate", f"{result!r}\n\n{describe()}")
     if not all(check.passed for check in checks):
@@ -106,13 +130,17 @@ def gate(
     return result
 
 
-def _unmatched(earlier: Cases, cases: Cases, paired: Paired) -> Iterator[Check]:
-    if unmatched := len(earlier) - len(paired.analysis.results.cases):
-        if earlier.id_column and cases.id_column:
-            advice = "Run them too, or pass allow_gaps=True"
-        else:
-            advice = "If their inputs were edited, give both runs an id= column. Or pass allow_gaps=True"
-        yield Check(False, f"{count(unmatched, 'case')} of the baseline could not be compared. {advice}")
+def _without_partner(cases: Cases, shared: Sequence[int]) -> list[str]:
+    return case_names(cases, sorted(set(range(len(cases))).difference(shared)))
+
+
+def _too_many_lost(lost: int, earlier: Cases, cases: Cases) -> Check:
+    if earlier.id_column and cases.id_column:
+        advice = "Run them too"
+    else:
+        advice = "If their inputs were edited, give both runs an id= column"
+    way_out = "If they were retired on purpose, make a new baseline or pass allow_gaps=True"
+    return Check(False, f"{count(lost, 'case')} of the baseline could not be compared. {advice}. {way_out}")
 
 
 def _baseline_checks(

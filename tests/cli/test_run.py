@@ -288,3 +288,23 @@ def test_an_eval_file_that_resumes_still_calls_the_model_afresh(server):
     assert evalbench("run", "eval_it.py").code == 0
     server.respond = lambda request: "broken"
     assert (evalbench("run", "eval_it.py").code, len(server.seen)) == (1, 2)
+
+
+INCIDENTS = """
+import evalbench as eb
+data = [{{"id": f"c{{n}}", "source": "incident" if n < 3 else "logs"}} for n in {numbers}]
+eb.run(data, lambda id: id not in {wrong}, {{"right": lambda output: output}}, id="id", name="support")
+"""
+
+
+def test_a_baseline_check_lists_the_cases_that_came_and_went(monkeypatch):
+    script = Path("eval_support.py")
+    script.write_text(INCIDENTS.format(numbers=range(20), wrong=[]))
+    evalbench("run", ".", "--parquet", "main.parquet")
+    script.write_text(INCIDENTS.format(numbers=range(1, 21), wrong=[]))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    result = evalbench("run", ".", "--baseline", "main.parquet")
+    assert result.code == 0
+    for text in (result.text, Path("summary.md").read_text("utf-8")):
+        assert "Added since the baseline: c20" in text
+        assert "Retired since the baseline: c0" in text

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 import evalbench as eb
+from evalbench._util.reportable import ReportOptions
 from evalbench.errors import NotFound, Unavailable, UsageError
 from tests.support.cases import hidden_damage, questions, scored
 
@@ -112,3 +113,38 @@ def test_notes_are_not_checks_and_ids_are_not_asked_for_twice():
     assert passed[2].startswith("Note: The input 'question' is different in 30 cases")
     with pytest.raises(AssertionError, match="10 cases of the baseline could not be compared. Run them too"):
         run(20, "old").gate(baseline=run(30, "old"))
+
+
+def numbered(name, numbers, wrong=(), **options):
+    data = [{"id": f"c{n}", "question": f"q{n}"} for n in numbers]
+    failing = {f"q{n}" for n in wrong}
+    return eb.run(
+        data, lambda question: question not in failing, {"grade": lambda output: output}, name=name, **options
+    )
+
+
+def test_added_and_retired_cases_are_listed_and_fail_nothing():
+    passed = numbered("new", range(3, 32), id="id").gate(baseline=numbered("old", range(30), id="id"))
+    assert repr(passed).splitlines()[-2:] == [
+        "Added since the baseline: c30, c31",
+        "Retired since the baseline: c0, c1, c2",
+    ]
+    without_ids = numbered("new", range(1, 5)).gate(baseline=numbered("old", range(5)))
+    assert without_ids.retired[0].endswith(" “q0”")
+    assert "q0" in without_ids._report_html(ReportOptions())
+    assert "q0" not in without_ids._report_html(ReportOptions(["id"]))
+
+
+@pytest.mark.parametrize(("size", "most"), [(30, 3), (400, 25)])
+def test_a_set_that_lost_many_fails_however_many_it_gained(size, most):
+    old = numbered("old", range(size))
+    numbered("new", range(most, size)).gate(baseline=old)
+    with pytest.raises(AssertionError, match=f"{most + 1} cases of the baseline could not be compared"):
+        numbered("new", range(most + 1, size + 30)).gate(baseline=old)
+
+
+def test_retiring_the_cases_that_failed_neither_fails_nor_hides_a_regression():
+    old = numbered("old", range(100), wrong=range(4))
+    numbered("new", range(4, 100)).gate(baseline=old)
+    with pytest.raises(AssertionError, match="grade got worse"):
+        numbered("new", range(4, 100), wrong=range(20)).gate(baseline=old)
