@@ -348,3 +348,25 @@ def test_steps_threads_and_judges_are_recorded_as_in_a_run(pytester, server, opt
     assert reasons.stack().nunique() == 8
     pytester.runpytest_subprocess(*options).assert_outcomes(passed=4)
     assert eb.last().df[reasons.columns].equals(reasons)
+
+
+def test_a_case_that_must_pass_fails_a_suite_whose_mean_is_fine(pytester):
+    pytester.makepyfile(
+        test_echo="""
+        import pytest, evalbench as eb
+        CASES = [{"text": "a", "expected": "a", "source": "logs"}, {"text": "b", "expected": "c", "source": "incident"}]
+        pytestmark = pytest.mark.evalbench(cases=CASES, scorers=[eb.scorers.exact()], min_scores={"exact": 0.5})
+
+        @pytest.mark.evalbench(suite="broken", must_pass="source == 'incident'")
+        def test_broken(text):
+            return text
+
+        @pytest.mark.evalbench(suite="mended", must_pass={"exact": "source == 'incident'"})
+        def test_mended(text):
+            return "c"
+    """
+    )
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(passed=4, failed=1)
+    result.stdout.fnmatch_lines(["*case test_echo.py::test_broken[[]b-* must pass, but it fails exact*"])
+    result.stdout.fnmatch_lines(["FAILED broken::must_pass*"])

@@ -177,5 +177,6 @@ def _described(item: pytest.Function) -> dict[str, Any]:
         "suite": marking.suite or item.path.stem,
         "row": {unique(name, row) if name == "test" else name: value for name, value in row.items()},
         "min_scores": {name: float(least) for name, least in marking.min_scores.items()},
+        "must_pass": marking.must_pass,
         "langsmith_project": marking.langsmith_project,
     }

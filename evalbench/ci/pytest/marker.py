@@ -18,6 +18,7 @@ from evalbench.data.loading import load
 from evalbench.engine.arguments import main_input
 from evalbench.errors import UsageError
 from evalbench.gates.expect import shortfall
+from evalbench.gates.required_cases import MustPass
 
 _CASE = f"{MARKER}_case"
 
@@ -34,6 +35,7 @@ class Marking:
     max: Mapping[str, float] = field(default_factory=dict)
     suite: str | None = None
     min_scores: Mapping[str, float] = field(default_factory=dict)
+    must_pass: MustPass | None = None
     langsmith_project: str | None = None
 
     @classmethod

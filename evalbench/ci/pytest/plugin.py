@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    signature = "inputs=, expected=, cases=, scorers=, min=, max=, suite=, min_scores=, langsmith_project="
+    signature = "inputs=, expected=, cases=, scorers=, min=, max=, suite=, min_scores=, must_pass=, langsmith_project="
     config.addinivalue_line("markers", f"{MARKER}({signature}): record this test as a trial of an experiment.")
     config.addinivalue_line("markers", f"{MARKER}_case(row): set by evalbench on each of a test's cases.")
 

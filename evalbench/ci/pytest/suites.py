@@ -133,6 +133,9 @@ class _Suite:
         # Sorted, so that of two minimums for one score the higher stays.
         if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
             yield "min_scores", partial(step_summary.paused()(experiment.gate), minimums)
+        queries = {repr(test["must_pass"]): test["must_pass"] for test in tests if test["must_pass"] is not None}
+        for query in queries.values():
+            yield "must_pass", partial(step_summary.paused()(experiment.gate), must_pass=query)
         if export:
             project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
             yield "langsmith", lambda: experiment.to_langsmith(project, progress=False)
