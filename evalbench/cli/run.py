@@ -12,6 +12,7 @@ from evalbench.ci import outcome_formats
 from evalbench.ci.baselines import CHECKED_NOTE, check_baselines, find_baselines, numbered
 from evalbench.ci.job_summary import summarise_suites
 from evalbench.ci.outcomes import SuiteResult
+from evalbench.ci.required_cases import check_must_pass
 from evalbench.errors import UsageError
 from evalbench.experiment.experiment import Experiment
 from evalbench.gates import step_summary
@@ -35,6 +36,7 @@ def run(
     summary: Annotated[bool, typer.Option("--summary", help="Compare with the baseline or the last run.")] = False,
     coverage: Annotated[bool, typer.Option("--coverage", help="Show which behaviour is exercised.")] = False,
     baseline: Annotated[list[str] | None, typer.Option(help="A run or Parquet file to check for regressions.")] = None,
+    must_pass: Annotated[str | None, typer.Option(help="A query for the cases that must each pass.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
     parquet: Annotated[Path | None, typer.Option(help="Write the results, for use as a baseline.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the outcomes as JSON.")] = None,
@@ -61,6 +63,8 @@ def run(
         suites = check(path, CheckOptions(pattern, test or (), workers, max_retries, judge, config, notes))
         if earlier:
             check_baselines(suites, earlier)
+        if must_pass is not None:
+            check_must_pass(suites, must_pass)
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)

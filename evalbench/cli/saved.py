@@ -12,6 +12,7 @@ from evalbench._util.values import as_text
 from evalbench.ci.outcomes import unfinished
 from evalbench.experiment.saved import open_experiment
 from evalbench.gates.checks import check_blind_spots
+from evalbench.gates.required_cases import check_required, requirements
 from evalbench.gates.step_summary import summarise_text
 
 
@@ -44,6 +45,7 @@ def compare(
     baseline: Annotated[str, typer.Argument(help="A saved experiment's name or id, or a Parquet file.")],
     other: Annotated[str, typer.Argument(help="The one to compare with it.")],
     on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
+    must_pass: Annotated[str | None, typer.Option(help="A query for the cases that the other must each pass.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
 ) -> None:
     """Compare two experiments. Exits 1 if a score is clearly worse, or the comparison is incomplete or biased."""
@@ -52,6 +54,10 @@ def compare(
     analysis = comparison._analysis
     problems = list(filter(None, map(unfinished, experiments)))
     problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
+    newer = experiments[1]._analysis
+    for required in requirements(newer, must_pass, {}):
+        checks = check_required(newer, required, dict(enumerate(newer.results.variant_names)))
+        problems += [check.text for check in checks if not check.passed]
     remarks = [one_line(problem, 400) for problem in problems]
     print(comparison, *remarks, sep="\n")
     text = "\n".join([repr(comparison), *remarks])

@@ -308,3 +308,20 @@ def test_a_baseline_check_lists_the_cases_that_came_and_went(monkeypatch):
     for text in (result.text, Path("summary.md").read_text("utf-8")):
         assert "Added since the baseline: c20" in text
         assert "Retired since the baseline: c0" in text
+
+
+def test_must_pass_checks_the_experiments_that_have_such_cases():
+    incidents = ["--must-pass", "source == 'incident'"]
+    Path("eval_other.py").write_text("import evalbench as eb\neb.run([{'n': 1}], lambda n: n)")
+    script = Path("eval_support.py")
+    script.write_text(INCIDENTS.format(numbers=range(20), wrong=["c9"]))
+    assert evalbench("run", ".", *incidents, "--parquet", "main.parquet").code == 0
+    for query, message in [("source == 'x'", "No case matches"), ("sorce == 'x'", "'sorce' is not defined")]:
+        result = evalbench("run", ".", "--must-pass", query)
+        assert (result.code, message in result.text) == (1, True)
+
+    script.write_text(INCIDENTS.format(numbers=range(20), wrong=["c1"]))
+    for command in (["run", "."], ["compare", "main-2.parquet", "support"]):
+        assert evalbench(*command).code == 0
+        result = evalbench(*command, *incidents)
+        assert (result.code, "case c1 must pass, but it fails right" in result.text) == (1, True)
