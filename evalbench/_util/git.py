@@ -7,6 +7,10 @@ from pathlib import Path
 _SECONDS = 2
 
 
+def short_commit(commit: str) -> str:
+    return commit[:7] + ("-dirty" if commit.endswith("-dirty") else "")
+
+
 def current_commit() -> str | None:
     """Its hash, with `-dirty` if a tracked file has changed. `None` outside a repository, or without git."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evalbench._util.git import short_commit
 from evalbench._util.names import count, listing, require_column, unique
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines
@@ -65,10 +66,17 @@ def matching_cases(ours: Cases, theirs: Cases) -> dict[int, int]:
 
 
 def _labels(experiments: Sequence[Results]) -> list[str]:
-    names = [one.name for one in experiments]
+    """Namesakes are told apart by their commits, in the form that `load_experiment` takes, or else by their ids."""
     labels: list[str] = []
     for one in experiments:
-        labels.append(unique(one.name if names.count(one.name) == 1 else f"{one.name} {one.id[:6]}", labels))
+        commits = [other.commit for other in experiments if other.name == one.name]
+        if len(commits) == 1:
+            label = one.name
+        elif one.commit and commits.count(one.commit) == 1:
+            label = f"{one.name}@{short_commit(one.commit)}"
+        else:
+            label = f"{one.name} {one.id[:6]}"
+        labels.append(unique(label, labels))
     return labels
 
 

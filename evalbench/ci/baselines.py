@@ -14,9 +14,9 @@ CHECKED_NOTE = "This run was checked against a baseline, so --baseline with its 
 
 
 def find_baselines(given: str) -> list[Experiment]:
-    """An id, a name, or a Parquet file together with those that `--parquet` wrote beside it."""
+    """An id, a name, a commit, or a Parquet file together with those that `--parquet` wrote beside it."""
     first = open_experiment(given)
-    if given.lower().endswith(".parquet") or given == first.id:
+    if given != first.name:
         others = takewhile(Path.is_file, islice(numbered(Path(given)), 1, None))
         return [first, *(open_experiment(str(file)) for file in others)]
     if (found := next((run for run in finished_runs(given) if CHECKED_NOTE not in run.notes), None)) is None:

@@ -8,6 +8,7 @@ import typer
 
 import evalbench as eb
 from evalbench._util.formats import aligned, number_range, one_line
+from evalbench._util.git import short_commit
 from evalbench._util.values import as_text
 from evalbench.ci.outcomes import unfinished
 from evalbench.experiment.saved import open_experiment
@@ -33,7 +34,7 @@ def _history_row(run: dict[Any, Any]) -> list[str]:
     best = "" if pd.isna(run["mean"]) else one_line(f"{run['score']} {mean} ({run['best']})", 60)
     if run["scored"] < run["cases"]:
         best += f", on {run['scored']:,.0f} of {run['cases']:,} cases"
-    commit = [] if pd.isna(run["commit"]) else [run["commit"][:7] + "-dirty" * run["commit"].endswith("-dirty")]
+    commit = [] if pd.isna(run["commit"]) else [short_commit(run["commit"])]
     notes = [*commit, *(f"{name}={as_text(value)}" for name, value in run["metadata"].items())]
     return [
         *(run["id"], one_line(run["name"], 40), f"{run['created']:%Y-%m-%d %H:%M}", run["state"]),
@@ -42,7 +43,7 @@ def _history_row(run: dict[Any, Any]) -> list[str]:
 
 
 def compare(
-    baseline: Annotated[str, typer.Argument(help="A saved experiment's name or id, or a Parquet file.")],
+    baseline: Annotated[str, typer.Argument(help="A saved experiment's name, id or name@commit, or a file.")],
     other: Annotated[str, typer.Argument(help="The one to compare with it.")],
     on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
     must_pass: Annotated[str | None, typer.Option(help="A query for the cases that the other must each pass.")] = None,

@@ -23,8 +23,13 @@ def last() -> Experiment:
 
 
 def load_experiment(name_or_id: str) -> Experiment:
-    """The saved experiment with this id, or the latest one with this name. `history()` lists them."""
-    return _open(name_or_id)
+    """The saved experiment with this id, or the latest one with this name. `history()` lists them.
+
+    `"support@b30f51c"` is the latest run of that name at that git commit. The commit alone will do if only one name was
+    run there. A run with uncommitted changes is chosen only if there is no other.
+    """
+    experiments = _experiments()
+    return _open(experiments.find(name_or_id) or experiments.find_by_commit(name_or_id) or name_or_id)
 
 
 def read_parquet(path: str | os.PathLike[str]) -> Experiment:

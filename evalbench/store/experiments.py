@@ -1,6 +1,7 @@
 """Saving, finding and reopening experiments."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -10,10 +11,10 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from evalbench._util.codec import decode, encode
-from evalbench._util.names import suggest
+from evalbench._util.names import listing, suggest
 from evalbench.core.cases import Cases
 from evalbench.core.results import Payment, Results, ScorerInfo
-from evalbench.errors import NotFound, ResumeError
+from evalbench.errors import NotFound, ResumeError, UsageError
 from evalbench.store import documents, loading
 from evalbench.store.database import DAMAGE, Database
 from evalbench.store.details import DetailsReader, keep_readable
@@ -25,6 +26,7 @@ from evalbench.store.writer import Writer
 TRIALS = "the trials"
 """The lock that a run holds while it runs tasks."""
 _LOCK_SECONDS = 0.2  # To see whether a run is going on, a reader takes its lock for a moment.
+_AT_COMMIT = re.compile(r"(?:(?P<name>.+)@)?(?P<commit>[0-9a-fA-F]{4,})(?P<dirty>-dirty)?")
 
 
 class Listing(NamedTuple):
@@ -57,10 +59,25 @@ class Experiments:
         )
         return rows[0][0] if rows else None
 
+    def find_by_commit(self, wanted: str) -> str | None:
+        """The latest run at `name@commit` or `commit`. One with uncommitted changes counts only for lack of another."""
+        parts = _AT_COMMIT.fullmatch(wanted)
+        if parts is None:
+            return None
+        rows = self.database.execute(
+            "SELECT id, name, iif(json_valid(header), json_extract(header, '$.commit'), NULL) AS at FROM experiments "
+            "WHERE at LIKE ?1 AND (?2 IS NULL OR name = ?2) ORDER BY at LIKE '%-dirty', created DESC, key DESC",
+            [f"{parts['commit']}%{parts['dirty'] or ''}", parts["name"]],
+        )
+        runs = dict.fromkeys(f"{name}@{commit.removesuffix('-dirty')[:12]}" for _, name, commit in rows)
+        if len(runs) > 1:
+            raise UsageError(f"{wanted!r} could mean any of {listing(runs)}.")
+        return rows[0][0] if rows else None
+
     def require(self, name_or_id: str | None) -> str:
         if (found := self.find(name_or_id)) is not None:
             return found
-        names = dict.fromkeys(listing.name for listing in self.listings())
+        names = dict.fromkeys(entry.name for entry in self.listings())
         if name_or_id is None or not names:
             raise NotFound(f"No experiment has been saved in {self.database.path.parent} yet.")
         raise NotFound(f"No saved experiment has the name or id {name_or_id!r}. {suggest(name_or_id, names)}")

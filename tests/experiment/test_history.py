@@ -8,8 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 import evalbench as eb
+from evalbench.ci.baselines import find_baselines
 from evalbench.cli.main import app
-from tests.support.cases import echo, questions, scored
+from evalbench.errors import NotFound, UsageError
+from tests.support.cases import echo, questions, run_at, scored
 
 
 def listed():
@@ -77,3 +79,27 @@ def test_credentials_in_metadata_are_not_saved():
     assert saved == {"db": {"urls": ["postgres://[redacted]@127.0.0.1/x"]}, "password": "[redacted]", "max_tokens": 5}
     addresses = ["redis://:hunter2@127.0.0.1/0", "host=db Password=hunter2;", "postgres://u:a@hunter2@127.0.0.1/x"]
     assert "hunter2" not in str(eb.run([{"n": 1}], lambda n: n, metadata={"db": addresses}).metadata)
+
+
+def test_runs_are_named_and_loaded_by_their_commit():
+    first, second = "b30f51c" + "0" * 33, "b30f999" + "1" * 33
+    clean = run_at(first, [True])
+    edited = run_at(first + "-dirty", [True])
+    later = run_at(second + "-dirty", [False])
+    for wanted, run in {"b30f51c": clean, f"help@{first}": clean, "B30F51C-dirty": edited, "help@b30f9": later}.items():
+        assert eb.load_experiment(wanted).id == run.id
+    assert eb.compare(clean, later).df.loc[0, ["baseline", "variant"]].tolist() == [
+        "help@b30f51c",
+        "help@b30f999-dirty",
+    ]
+    assert [one.id for one in find_baselines("help@b30f51c")] == [clean.id]
+
+    again = run_at(first, [True])
+    assert eb.compare(clean, again).df["variant"][0] == f"help {again.id[:6]}"
+    run_at(first, [True], name="other")
+    assert eb.load_experiment("help@b30f51c").id == again.id
+    for ambiguous in ("b30f51c", "help@b30f"):
+        with pytest.raises(UsageError, match="could mean any of .*'help@b30f51c00000'"):
+            eb.load_experiment(ambiguous)
+    with pytest.raises(NotFound):
+        eb.load_experiment("other@b30f999")

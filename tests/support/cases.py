@@ -1,6 +1,7 @@
 """Small data and experiments that many tests share."""
 
 import time
+from unittest.mock import patch
 
 import evalbench as eb
 
@@ -52,6 +53,13 @@ def scored(*, options=None, scorer=None, columns=None, **variants):
 
     tasks = {name: task(grades) for name, grades in variants.items()}
     return eb.run(data, tasks, scorer or {"grade": lambda output: output}, progress=False, **options or {})
+
+
+def run_at(commit, grades, name="help", columns=None, **options):
+    """A run as if made at that commit. The cases are `c0`, `c1` and so on."""
+    columns = {"id": [f"c{n}" for n in range(len(grades))]} | (columns or {})
+    with patch("evalbench.engine.recorder.current_commit", return_value=commit):
+        return scored(a=grades, columns=columns, options={"name": name, "id": "id"} | options)
 
 
 def hidden_damage():
