@@ -25,7 +25,7 @@ from evalbench._util.media import Media, map_media
 from evalbench._util.values import printable
 from evalbench.analysis.columns import score_columns
 from evalbench.analysis.frames import TRACEBACK, Part, columns_of, data_names, detail_values, part_values
-from evalbench.core.cases import Cases, by_column
+from evalbench.core.cases import Cases
 from evalbench.core.results import Results
 from evalbench.core.trial import Details, Trial
 from evalbench.errors import DataError
@@ -38,7 +38,7 @@ from evalbench.store.importing import add_experiment
 
 FORMAT = 3
 _METADATA_KEY = b"evalbench"
-_RECORD = "_evalbench"
+RECORD = "_evalbench"
 _MEDIA = "_evalbench_media"
 _MEDIA_TYPE = pa.map_(pa.string(), pa.large_binary())
 _ROWS_PER_GROUP = 10_000
@@ -114,10 +114,10 @@ class _RowGroups:
         values.pop(TRACEBACK, None)
         cases = results.cases.take([results.place(row)[0] for row in range(rows.start, rows.stop)])
         values |= {Part(name, "data"): cases.column(name) for name in cases.columns}
-        values[Part(_RECORD)] = records
+        values[Part(RECORD)] = records
         for part, column in values.items():
             self._kinds[part] |= _kinds_of(column)
-        ours = columns_of(self._kinds, self._scores) | {_RECORD: Part(_RECORD)}
+        ours = columns_of(self._kinds, self._scores) | {RECORD: Part(RECORD)}
         names = data_names(results, [*ours, _MEDIA], ignore_case=True)  # As SQL does.
         parts = {shown: Part(name, "data") for name, shown in names.items()} | ours
         types = {name: self._arrow_type(name, part) for name, part in parts.items()}
@@ -133,7 +133,7 @@ class _RowGroups:
         for name, kind in types.items():
             if kind is None:
                 columns[name] = [*starmap(files.json, enumerate(columns[name], rows.start))]
-            elif kind in (pa.large_string(), pa.large_binary()) and name != _RECORD:
+            elif kind in (pa.large_string(), pa.large_binary()) and name != RECORD:
                 columns[name] = [value and redacted(value) for value in columns[name]]
         self._has_media |= bool(files.by_row)
         if self._has_media:
@@ -191,54 +191,79 @@ class _MediaFiles:
 
 def read(path: Path) -> Results:
     """By way of a temporary store, from which the outputs are then read on demand."""
-    file, metadata = _open(path)
-    names = metadata["data_columns"]
-    header = metadata["experiment"]
-    files: dict[str, bytes] = {}
+    return ResultsFile(path).read()
 
-    def rows_of(*columns: str) -> Iterator[tuple[Any, ...]]:
-        if not set(map(printable, columns)) <= set(file.schema_arrow.names):
-            raise _altered(path)
-        for batch in file.iter_batches(_rows_per_batch(file), columns=[*map(printable, columns)], use_threads=False):
-            yield from zip(*(values_of(batch, name) for name in columns), strict=True)
 
-    def values_of(batch: Any, name: str) -> list[Any]:
+class ResultsFile:
+    """A file that `write` wrote, open for reading."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file, self.metadata = _open(path)
+        self.header = self.metadata["experiment"]
+        self._media: dict[str, bytes] = {}
+
+    def read(self) -> Results:
+        metadata = self.metadata
+        own = ("status", "output", "error", "latency")
+        records: Iterator[documents.Document] = (
+            decode(text) | dict(zip(own, values, strict=True)) for text, *values in self._rows(RECORD, *own)
+        )
+        store = Experiments(Database.temporary())
+        if metadata["format"] == 1:
+            ids, values = self._cases()
+            rows = [{name: cells[at] for name, cells in values.items()} for at in range(len(ids))]
+            results = results_from_format_1(self.header, ids, rows, metadata["scorers"], dict(enumerate(records)))
+            return add_experiment(store, results, results.trials).load()
+        results = self.without_trials()
+        if metadata["format"] == 2:
+            complete_reads(results)
+            records = map(from_format_2, records)
+        trials = (
+            documents.load_record(*results.place(row), record["output"], record, self._media)
+            for row, record in enumerate(records)
+        )
+        return add_experiment(store, results, trials).load()
+
+    def without_trials(self) -> Results:
+        return documents.load_header(
+            self.header,
+            Cases(*self._cases(), **self.header["cases"]),
+            [*map(documents.load_scorer, self.metadata["scorers"])],
+            documents.load_payments(self.metadata["payments"]),
+        )
+
+    def column(self, name: str, step: int = 1) -> list[Any]:
+        return list(islice(chain.from_iterable(values for (values,) in self._batches(name)), None, None, step))
+
+    def _cases(self) -> tuple[list[str], dict[str, list[Any]]]:
+        """Their ids, and their values by column."""
+        if self.metadata.get("has_media"):
+            self._media.update(pair for pairs in self.column(_MEDIA) for pair in pairs or ())
+        variants = [variant["name"] for variant in self.header["variants"]]
+        repeats = range(self.header["repeats"])
+        step = len(variants) * len(repeats)
+        ids = self.column("case", step)
+        keys = zip_longest(self._rows("case", "variant", "repeat"), product(ids, variants, repeats))
+        if not all(starmap(eq, keys)):
+            raise _altered(self._path)
+        return ids, {name: self.column(shown, step) for name, shown in self.metadata["data_columns"].items()}
+
+    def _rows(self, *columns: str) -> Iterator[tuple[Any, ...]]:
+        return chain.from_iterable(zip(*values, strict=True) for values in self._batches(*columns))
+
+    def _batches(self, *columns: str) -> Iterator[list[list[Any]]]:
+        names = [*map(printable, columns)]
+        if not set(names) <= set(self._file.schema_arrow.names):
+            raise _altered(self._path)
+        for batch in self._file.iter_batches(_rows_per_batch(self._file), columns=names, use_threads=False):
+            yield [self._values(batch, name) for name in columns]
+
+    def _values(self, batch: Any, name: str) -> list[Any]:
         values: list[Any] = batch[printable(name)].to_pylist()
-        return [text and decode(text, files.get) for text in values] if name in metadata["json_columns"] else values
-
-    if metadata.get("has_media"):
-        files.update(pair for (pairs,) in rows_of(_MEDIA) for pair in pairs or ())
-    ids = []
-    cases = []
-    variants = [variant["name"] for variant in header["variants"]]
-    for id, *data in islice(rows_of("case", *names.values()), None, None, len(variants) * header["repeats"]):
-        ids.append(id)
-        cases.append(dict(zip(names, data, strict=True)))
-    keys = zip_longest(rows_of("case", "variant", "repeat"), product(ids, variants, range(header["repeats"])))
-    if not all(starmap(eq, keys)):
-        raise _altered(path)
-    own = ("status", "output", "error", "latency")
-    records: Iterator[documents.Document] = (
-        decode(text) | dict(zip(own, values, strict=True)) for text, *values in rows_of(_RECORD, *own)
-    )
-    store = Experiments(Database.temporary())
-    if metadata["format"] == 1:
-        results = results_from_format_1(header, ids, cases, metadata["scorers"], dict(enumerate(records)))
-        return add_experiment(store, results, results.trials).load()
-    results = documents.load_header(
-        header,
-        Cases(ids, by_column(cases, names), **header["cases"]),
-        [*map(documents.load_scorer, metadata["scorers"])],
-        documents.load_payments(metadata["payments"]),
-    )
-    if metadata["format"] == 2:
-        complete_reads(results)
-        records = map(from_format_2, records)
-    trials = (
-        documents.load_record(*results.place(row), record["output"], record, files)
-        for row, record in enumerate(records)
-    )
-    return add_experiment(store, results, trials).load()
+        if name in self.metadata["json_columns"]:
+            return [text and decode(text, self._media.get) for text in values]
+        return values
 
 
 def _rows_per_batch(file: Any) -> int:

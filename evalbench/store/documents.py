@@ -196,7 +196,7 @@ def load_summary(summary: Document) -> dict[str, Any]:
         "is_cut_off": summary.get("is_cut_off", False),
         "calls_tools": summary.get("calls_tools", False),
         "earlier_errors": tuple(summary.get("earlier_errors", ())),
-        "logged_scores": _load_scores(summary.get("logged_scores", {})) or None,
+        "logged_scores": load_scores(summary.get("logged_scores", {})) or None,
     }
 
 
@@ -219,7 +219,7 @@ def dump_result(result: ScorerResult) -> Document:
 
 
 def load_result(document: Document) -> ScorerResult:
-    parts: Document = {"scores": _load_scores(document["scores"]), "usage": _load_usage(document)}
+    parts: Document = {"scores": load_scores(document["scores"]), "usage": _load_usage(document)}
     return ScorerResult(**document | parts)
 
 
@@ -266,5 +266,5 @@ def _load_usage(document: Document, key: str = "usage") -> Usage | None:
     return Usage(**document[key]) if key in document else None
 
 
-def _load_scores(documents: dict[str, Document]) -> dict[str, Score]:
+def load_scores(documents: dict[str, Document]) -> dict[str, Score]:
     return {name: Score(**{"value": None} | score) for name, score in documents.items()}
