@@ -74,6 +74,11 @@ class NumericScore:
         """Multiply a difference by this to make a gain positive."""
         return -1 if self.higher_is_better is False else 1
 
+    @property
+    def has_pass_mark(self) -> bool:
+        """Whether a value is a pass or a fail by itself, and not only beside the others."""
+        return self.higher_is_better is not None and self.bounds is not None and bool(np.isfinite(self.bounds).all())
+
     @cached_property
     def is_pass_fail(self) -> bool:
         return self.bounds is not None and bool((np.isin(self.numbers, self.bounds) | np.isnan(self.numbers)).all())

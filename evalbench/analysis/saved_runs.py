@@ -1,8 +1,9 @@
-"""The saved experiments as a table, and as a history of one score."""
+"""The saved experiments as a table, and the runs of one name."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.history import SharedHistory, if_comparable, shared_history
-from evalbench.analysis.summary import Mean, means, merits
+from evalbench.analysis.run_series import RunLoader
+from evalbench.analysis.summary import Mean, if_comparable, means, merits
 from evalbench.analysis.usage import usages
 from evalbench.errors import StoreError
 from evalbench.store.database import default_path
@@ -21,7 +22,6 @@ from evalbench.store.opening import open_store
 _RUN_COLUMNS = ["id", "name", "created", "state", "variants", "cases", "errors", "spent"]
 _BEST_COLUMNS = ["score", "best", "mean", "mean_at_best", "scored"]
 _OVERVIEW_VERSION = 2
-_MOST_CHARTED = 200
 _NOTE_COLUMNS = ["commit", "metadata"]
 
 
@@ -84,11 +84,14 @@ def _summarise(analysis: Analysis) -> dict[str, Any]:
     return overview
 
 
-def history_of(names: Collection[str], score: str, store: Path | None) -> SharedHistory:
-    """The latest saved runs of these names."""
+def saved_loaders(names: Collection[str], store: Path | None) -> list[RunLoader]:
+    """For each saved run of these names, newest first, a function that loads it."""
     if not (store or default_path()).exists():
-        return SharedHistory([], 0, 0)
+        return []
     experiments = Experiments(open_store(store))
-    ids = [entry.id for entry in experiments.listings() if entry.name in names]
-    found = shared_history(ids[:_MOST_CHARTED], lambda id: Analysis(experiments.load(id)), score)
-    return found._replace(left_out=found.left_out + len(ids[_MOST_CHARTED:]))
+    return [partial(experiments.load, entry.id) for entry in experiments.listings() if entry.name in names]
+
+
+def saved_names() -> list[str]:
+    listings = Experiments(open_store()).listings() if default_path().exists() else []
+    return list(dict.fromkeys(entry.name for entry in listings))

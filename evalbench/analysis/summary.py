@@ -85,6 +85,14 @@ def mean_of(analysis: Analysis, score: NumericScore, variant: int, cases: Codes 
     )
 
 
+def if_comparable(analysis: Analysis, mean: Mean) -> Mean:
+    """The worst value that one run saw may be better than what another run got on the cases that failed here."""
+    unknown = analysis.unknown_failures(analysis.score(mean.score))[:, analysis.variant(mean.variant)]
+    if not unknown.any():
+        return mean
+    return replace(mean, mean=np.nan, mean_at_best=np.nan, low=np.nan, high=np.nan, stderr=np.nan)
+
+
 class _MeanEstimate(NamedTuple):
     mean: float
     low: float

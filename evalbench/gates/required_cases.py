@@ -38,7 +38,7 @@ def requirements(analysis: Analysis, must_pass: MustPass | None, variables: Mapp
         return []
     if isinstance(must_pass, str):
         trials = matching_trials(analysis, must_pass, variables)
-        scores = [score for score in analysis.directed if _can_be_passed(score) and score.sample is None]
+        scores = [score for score in analysis.directed if score.has_pass_mark and score.sample is None]
         if not scores:
             raise UsageError("must_pass needs a score that is pass/fail or has a range, and there is none.")
         return [Requirement(must_pass, trials, scores)]
@@ -47,7 +47,7 @@ def requirements(analysis: Analysis, must_pass: MustPass | None, variables: Mapp
     found = []
     for name, query in must_pass.items():
         score = analysis.directed_score(name)
-        if not _can_be_passed(score):
+        if not score.has_pass_mark:
             raise UsageError(f"{name!r} has no range, so nothing says which of its values pass.")
         found.append(Requirement(query, matching_trials(analysis, query, variables), [score]))
     return found
@@ -89,10 +89,6 @@ def check_required(analysis: Analysis, required: Requirement, names: Mapping[int
         if cases and not failing:
             scores = ", ".join(score.name for score in required.scores)
             yield Check(True, f"{name}: {count(cases, 'case')} had to pass {scores}, and did")
-
-
-def _can_be_passed(score: NumericScore) -> bool:
-    return score.bounds is not None and bool(np.isfinite(score.bounds).all())
 
 
 def _has_value(score: NumericScore) -> Flags:

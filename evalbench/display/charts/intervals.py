@@ -8,10 +8,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.differences import Baselines, compare, differences_table
-from evalbench.analysis.history import SharedHistory
 from evalbench.analysis.ranking import pareto_front, standings
 from evalbench.analysis.summary import mean_of
 from evalbench.display.charts.names import short_names
@@ -20,11 +18,9 @@ from evalbench.display.charts.style import (
     GRAY,
     GREEN,
     RED,
-    WIDTH,
     Variants,
     finite,
     numbers,
-    part_of,
     require_data,
     room_beside,
     score_axis,
@@ -35,9 +31,6 @@ from evalbench.errors import UsageError
 _VERDICTS = ["better", "unclear", "worse"]
 _MOST_POINTS_ALL_LABELLED = 5
 _LINE_HEIGHT = 14
-_MOST_LINES = 8
-_MOST_POINTS = 2000
-_TIME_FORMATS = {"5s": "%M:%S.%L", "10min": "%H:%M:%S", "5D": "%b %d %H:%M", "365D": "%b %d"}
 
 
 def scores(analysis: Analysis, score: str | None = None) -> Any:
@@ -131,35 +124,6 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
     ]
     title = titled(f"{numeric.name} against {against}", "No other variant has better means than a blue one on both")
     return alt.layer(*layers, title=title, width=width, height=height)
-
-
-def history(runs: SharedHistory, score: NumericScore) -> Any:
-    """A score over saved runs."""
-    rows = [run._asdict() | asdict(run.mean) for run in runs.means]
-    table = pd.DataFrame(rows, columns=["id", "name", "created", "variant", "mean", "low", "high"])
-    table = require_data(table, "mean", f"no finished run of this name has a mean of {score.name}").head(_MOST_POINTS)
-    table = table.assign(created=pd.to_datetime(table["created"], utc=True))
-    newest_and_best = table.sort_values(["created", "mean"], ascending=[False, score.sign < 0])
-    names = newest_and_best["variant"].unique().tolist()
-    short = short_names(names[:_MOST_LINES], 56)
-    table = finite(table[table["variant"].isin(short)]).assign(label=lambda rows: rows["variant"].map(short))
-    period = table["created"].max() - table["created"].min()
-    form = next((form for limit, form in _TIME_FORMATS.items() if pd.Timedelta(0) < period < pd.Timedelta(limit)), "%x")
-    base = alt.Chart(table).encode(
-        alt.X("created:T").title(None).axis(format=form, tickCount=4).scale(padding=12),
-        alt.Color("label:N").sort([*short.values()]).title(None).legend(direction="vertical", labelLimit=WIDTH - 70),
-    )
-    spans = base.mark_rule(opacity=0.4).encode(score_axis(alt.Y, "low", score).scale(zero=False), y2="high:Q")
-    lines = base.mark_line(point=True).encode(y="mean:Q", tooltip=["name:N", "id:N", "variant:N", *numbers("mean")])
-    title = titled(
-        f"{score.name} over time",
-        f"On the {count(runs.cases, 'case')} that all these runs have",
-        f"{count(runs.left_out, 'run is', 'runs are')} left out: unfinished, or not comparable"
-        if runs.left_out
-        else "",
-        part_of([*short], names, "newest and best", "variants"),
-    )
-    return alt.layer(spans, lines, title=title, width=WIDTH - 60, height=220)
 
 
 def reliability(table: pd.DataFrame, extremes: tuple[float, float]) -> Any:

@@ -40,6 +40,11 @@ def image_html(chart: Any) -> str:
     return f'<img class="evalbench-chart" alt="A chart" style="max-width:100%" src="data:image/svg+xml;base64,{image}">'
 
 
+def inline_html(chart: Any) -> str:
+    """As SVG in the page's own colours, which shrinks to fit."""
+    return as_svg(themed(chart)).replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+
+
 @dataclass(frozen=True)
 class ChartOutput(Reportable):
     """A chart as the output of a cell. One that the user has edited cannot be drawn again, and has no `redraw`."""

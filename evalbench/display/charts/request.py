@@ -1,15 +1,15 @@
 """Which chart was asked for, so that a report can draw it again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from evalbench._util.addresses import HIDDEN, URL
 from evalbench._util.names import require
 from evalbench._util.reportable import Recipe, ReportOptions
-from evalbench.analysis.history import SharedHistory
-from evalbench.analysis.saved_runs import history_of
+from evalbench.analysis.history import History
+from evalbench.analysis.run_series import run_series
+from evalbench.analysis.saved_runs import saved_loaders
 from evalbench.display.display import Display
 from evalbench.display.origins import recipe
 
@@ -40,6 +40,7 @@ class ChartRequest:
     def draw(self, options: ReportOptions | None = None) -> Any:
         """With `options`, from what may leave the machine."""
         from evalbench.display.charts import distributions, heatmaps, intervals
+        from evalbench.display.charts.history import history_chart
 
         display = self.display if options is None else self.display.shared(options.columns, code=False)
         analysis = display.analysis
@@ -53,7 +54,7 @@ class ChartRequest:
             "cost": lambda: intervals.tradeoff(analysis, "cost", score),
             "latency": lambda: intervals.tradeoff(analysis, "latency", score),
             "confusion": lambda: heatmaps.confusion(analysis, score, self.field),
-            "history": lambda: intervals.history(self._history(is_shared=options is not None), analysis.score(score)),
+            "history": lambda: history_chart(self._history(), is_shared=options is not None),
         }
         return drawings[self.kind]()
 
@@ -61,9 +62,6 @@ class ChartRequest:
         arguments = {name: getattr(self, name) for name in ("kind", "score", "by", "field")}
         return recipe("chart", self.display.analysis, self.display.baselines, arguments)
 
-    def _history(self, *, is_shared: bool) -> SharedHistory:
-        found = history_of(self.names, self.display.analysis.score(self.score).name, self.store)
-        if not is_shared:
-            return found
-        means = [run._replace(mean=replace(run.mean, variant=URL.sub(HIDDEN, run.mean.variant))) for run in found.means]
-        return found._replace(means=means)
+    def _history(self) -> History:
+        score = self.display.analysis.score(self.score).name
+        return History(run_series(saved_loaders(self.names, self.store), score), score)
