@@ -28,6 +28,7 @@ from .experiment.saved import history as history
 from .experiment.saved import last as last
 from .experiment.saved import load_experiment as load_experiment
 from .experiment.saved import read_parquet as read_parquet
+from .experiment.trend import trend as trend
 from .gates.expect import expect as expect
 from .labelling.labeller import label as label
 from .metrics.custom import metric as metric
@@ -39,6 +40,7 @@ from .scorers.base import scorer as scorer
 from .tasks.grid import grid as grid
 from .tasks.prompt import Prompt as Prompt
 from .tasks.recorded import recorded as recorded
+from .testsets.trend import Trend as Trend
 from .testsets.variations import expand as expand
 from .tracing.logs import log_output as log_output
 from .tracing.logs import log_score as log_score
