@@ -69,6 +69,7 @@ nav:
       - suites.md
   - Make it a routine:
       - ci.md
+      - trends.md
       - spending.md
       - saving.md
       - langsmith.md
