@@ -25,6 +25,7 @@ from .experiment.run import start as start
 from .experiment.saved import clear_cache as clear_cache
 from .experiment.saved import delete_experiment as delete_experiment
 from .experiment.saved import history as history
+from .experiment.saved import import_run as import_run
 from .experiment.saved import last as last
 from .experiment.saved import load_experiment as load_experiment
 from .experiment.saved import read_parquet as read_parquet

@@ -16,7 +16,7 @@ from evalbench.store.database import default_path
 
 
 def report(
-    source: Annotated[str, typer.Argument(help="A notebook, a Parquet file, or a saved experiment's name or id.")],
+    source: Annotated[str, typer.Argument(help="A notebook, a Parquet file, another tool's log, or a saved run.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The HTML file to write.")] = None,
     execute: Annotated[bool, typer.Option("--execute", help="Run the notebook first.")] = False,
     code: Annotated[bool, typer.Option("--code", help="Keep code and tracebacks in the page.")] = False,

@@ -114,7 +114,7 @@ def _read_named(name: str, limit: int | None, options: dict[str, Any], dtype: Ma
         nearby = sorted(file.name for file in path.parent.glob("*") if ending(file) in _READERS)
         raise DataError(f"There is no file {path.absolute()}. {suggest(path.name, nearby) if nearby else ''}".strip())
     if suffix == ".eval":
-        raise DataError(f"{path.name} is a log of Inspect, not a table of cases. Load the dataset that it ran on.")
+        raise DataError(f"{path.name} is a log of Inspect, not a table of cases. Open it with eb.import_run.")
     if suffix not in _READERS and not options.keys() & {"sep", "header"}:
         raise DataError(
             f"Cannot tell how to read {path.name}. The known endings are {listing(_READERS)}. If it is a table "

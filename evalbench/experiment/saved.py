@@ -41,6 +41,23 @@ def read_parquet(path: str | os.PathLike[str]) -> Experiment:
     return Experiment(parquet.read(file))
 
 
+def import_run(path: str | os.PathLike[str]) -> Experiment:
+    """The results of Inspect, promptfoo or lm-evaluation-harness as an experiment, to compare, diagnose or report.
+
+        eb.compare(eb.import_run("logs/before.eval"), eb.import_run("logs/after.eval"))
+
+    It has their scores, repeats, errors, usage and conversations. Where the tool's own total is not the mean of these,
+    `.notes` gives both. It enters your store when you `.save()`, score or label it.
+
+    Args:
+        path: Inspect's `.eval` or JSON log, or promptfoo's JSON output. For the harness, one task's `samples_*.jsonl`,
+            or the `results_*.json` beside those for all the tasks.
+    """
+    from evalbench.connectors.logs.reading import read_log
+
+    return Experiment(read_log(Path(path).expanduser()))
+
+
 def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
     """The saved experiments, newest first, each with its primary `score`, `best` variant and that one's `mean`.
 
@@ -57,7 +74,9 @@ def history(name: str | None = None, *, scores: bool = False) -> pd.DataFrame:
 
 
 def open_experiment(source: str) -> Experiment:
-    """A Parquet file, or a saved experiment's name or id."""
+    """A Parquet file, another tool's log, or a saved experiment's name or id."""
+    if source.lower().endswith((".eval", ".json", ".jsonl")) and Path(source).expanduser().exists():
+        return import_run(source)
     return read_parquet(source) if source.lower().endswith(".parquet") else load_experiment(source)
 
 

@@ -1,0 +1,1 @@
+"""The logs of other evaluation tools, read as experiments. There is a module for each tool."""
