@@ -82,6 +82,7 @@ nav:
       - reference/errors.md
   - More:
       - glossary.md
+      - importing.md
       - migrating.md
       - performance.md
       - architecture.md
