@@ -189,12 +189,13 @@ class Trend(Printable, Reportable):
     def _html(self, *, names_cases: bool, is_shared: bool) -> str:
         verdict, claim, evidence = self._banner(names_cases=names_cases)
         groups = self._by_status() if names_cases else {}
+        has_means = any(not np.isnan(point.mean.mean) for point in self._history.points)
         return render(
             "testsets/trend.html",
             verdict=verdict,
             claim=claim,
             evidence=evidence,
-            chart=inline_html(history_chart(self._history, is_shared=is_shared)),
+            chart=inline_html(history_chart(self._history, is_shared=is_shared)) if has_means else "",
             changes=[self._claim(change, names_cases=names_cases) for change in reversed(self._changes)],
             groups=[(title, len(cases), [*map(self._row, cases[:_MOST_ROWS])]) for title, cases in groups.items()],
             notes=self.notes,

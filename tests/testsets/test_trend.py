@@ -216,3 +216,9 @@ def test_simulated_histories():
     assert simulation.false_alarms(50, "10 flaky cases") <= 0.06
     right_commit, right_cases, _ = simulation.detection(20, broken=5)
     assert min(right_commit, right_cases) >= 0.9
+
+
+def test_runs_with_no_mean_still_show():
+    errors = eb.scorer(lambda output: output, higher_is_better=False)
+    scored(a=[3, KeyError()], scorer=errors, options={"name": "help"})
+    assert "nothing to compare" in eb.trend("help")._repr_html_()
