@@ -18,6 +18,8 @@ LINK_PREFIX = "langsmith."
 """Columns that start so say where a row came from, and are no part of its case."""
 RECORDED_ERROR = f"{LINK_PREFIX}error"
 """The error that a traced run ended with, in place of an `output`."""
+PASSAGE = "generated_passage"
+"""What `generate` wrote a case from. Cases that share one are a cluster, unless the user names another column."""
 _TRIAL_COLUMNS = {"case", "variant", "repeat", "status", "output"}
 
 
@@ -44,6 +46,8 @@ def make_cases(
         expected = require_column(expected, columns, "expected=")
     id_column = id_column and require_column(id_column, columns, "id=")
     cluster_by = cluster_by and require_column(cluster_by, columns, "cluster_by=")
+    if cluster_by is None and PASSAGE in columns:
+        cluster_by = PASSAGE
     outputs = {require_column(name, columns, "recorded()") for name in recorded}
     inputs = [
         name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(LINK_PREFIX)
