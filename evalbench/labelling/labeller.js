@@ -1,5 +1,5 @@
 import { counted, fill, h, namedTexts, thousands } from "../display/table/dom.js";
-import { follow, Kernel, mount } from "../display/table/kernel.js";
+import { follow, Kernel, keyOf, mount } from "../display/table/kernel.js";
 import { withMedia } from "../display/table/media.js";
 
 const SCROLL_STEP = 60;
@@ -111,9 +111,7 @@ function render({ model, el }) {
       n: () => boxes.note.focus(),
       c: () => boxes.correction.focus(),
     };
-    // On a layout with other letters, such as Russian, a key stands for the Latin letter in its place.
-    const key = /^[ -~]+$/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "");
-    const action = (event.target.matches("input") ? typing : commands)[key.toLowerCase()];
+    const action = (event.target.matches("input") ? typing : commands)[keyOf(event)];
     if (!action) return;
     event.preventDefault();
     event.stopPropagation();

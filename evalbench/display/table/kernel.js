@@ -51,6 +51,11 @@ export class Kernel {
   }
 }
 
+/** In lower case. On a layout with other letters, such as Russian, a key stands for the Latin letter in its place. */
+export function keyOf(event) {
+  return (/^[ -~]+$/.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
+}
+
 /** Calls each function now, and whenever its trait changes. Returns what undoes that. */
 export function follow(model, drawers) {
   for (const [trait, draw] of Object.entries(drawers)) {
