@@ -42,6 +42,7 @@ from .tasks.grid import grid as grid
 from .tasks.prompt import Prompt as Prompt
 from .tasks.recorded import recorded as recorded
 from .testsets.generation import generate as generate
+from .testsets.reviewer import review as review
 from .testsets.trend import Trend as Trend
 from .testsets.variations import expand as expand
 from .tracing.logs import log_output as log_output
