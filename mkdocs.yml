@@ -43,6 +43,7 @@ nav:
   - Start here: index.md
   - Run:
       - data.md
+      - generating.md
       - running.md
       - models.md
       - local-models.md

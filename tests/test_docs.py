@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
+from evalbench._util.digests import digest
 from tests.support.batches import Batches
 from tests.support.examples import with_outputs
 from tests.support.langsmith import now
@@ -39,6 +40,8 @@ def instance_of(schema):
         return schema["enum"][0]
     if schema["type"] == "object":
         return {name: instance_of(part) for name, part in schema["properties"].items()}
+    if schema["type"] == "boolean":
+        return True
     return [instance_of(schema["items"])] if schema["type"] == "array" else "some text"
 
 
@@ -52,6 +55,9 @@ def services(server, smith, monkeypatch):
             return batches.respond(request)
         shape = request.body.get("response_format")
         text = json.dumps(instance_of(shape["json_schema"]["schema"])) if shape else "Paris, Lima or Tokyo"
+        if '"quote"' in text:  # A case is kept only if its quote is in the passage.
+            quote = request.prompt.partition("<passage-")[2].partition("\n")[2][:60]
+            text = json.dumps({"quote": quote, "question": digest(request.prompt), "answer": "Paris"})
         answer = completion(text) | {"model": request.body["model"]}
         if request.body.get("logprobs"):
             answer["choices"][0]["logprobs"] = {"content": [{"token": text, "logprob": -1}]}
@@ -64,6 +70,7 @@ def services(server, smith, monkeypatch):
     smith.add(smith.runs, session_id=project, name="chat", inputs={"q": "hi"}, outputs={"a": "hello"}, start_time=now())
     for folder in ("docs/samples", "notebooks/data"):
         shutil.copytree(ROOT / folder, folder)
+    shutil.copy(ROOT / "docs/ci.md", "docs")
 
 
 def python(*arguments):
