@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,10 +67,15 @@ class Documents:
 
     def nearest(self, question: str, limit: int) -> list[Passage]:
         """Those that share the most words with it, where rare words count for more."""
-        shared = [_words(question) & _words(passage.text) for passage in self.passages]
+        asked = _words(question)
+        shared = [asked & words for words in self._passage_words]
         frequency = Counter(chain.from_iterable(shared))
         scores = [math.fsum(math.log(len(shared) / frequency[word]) for word in words) for words in shared]
         return [self.passages[at] for at in sorted(range(len(scores)), key=lambda at: -scores[at])[:limit]]
+
+    @cached_property
+    def _passage_words(self) -> list[set[str]]:
+        return [_words(passage.text) for passage in self.passages]
 
 
 def _words(text: str) -> set[str]:
