@@ -21,11 +21,13 @@ _LONGEST_LOCAL_TEXT = 240
 
 _QUESTION = (
     '"question": one specific question, as a user who has never seen the document would ask it, in their own words and '
-    "in the document's language. It names its subject, and never refers to a passage, a text or an example."
+    "in the document's language. It names its subject, so that it makes sense by itself."
 )
 _WRITE = (
     'You write a test question from a passage of a document. Reply with JSON only. "quote": one sentence that states a '
-    f'useful fact, copied exactly from the passage. {_QUESTION} "answer": the short answer, as the quote gives it.'
+    f'useful fact, copied exactly from the passage. {_QUESTION} "answer": the short answer, as the quote gives it. '
+    'For a manual of a kettle, you might write: {"quote": "Descale the K2 every three months.", "question": "How often '
+    'does the K2 kettle need descaling?", "answer": "Every three months"}'
 )
 _WRITE_UNANSWERABLE = (
     "You write a test question that is about the subject of a passage, but that the passage does not answer. "
