@@ -18,6 +18,7 @@ _SHORTEST_QUOTE = 10  # In letters and digits.
 _NEAR_COPY = 90
 _PASSAGES_SEARCHED = 3
 _LONGEST_LOCAL_TEXT = 240
+_EXAMPLE_SUBJECT = "kettle"  # A small model may carry it over from the example below.
 
 _QUESTION = (
     '"question": one specific question, as a user who has never seen the document would ask it, in their own words and '
@@ -66,6 +67,8 @@ class QuestionWriter:
             draft.flaw = "the question or answer is blank"
         elif draft.quote is None:
             draft.flaw = "the quote is not in the passage"
+        elif _EXAMPLE_SUBJECT in draft.question.lower() and _EXAMPLE_SUBJECT not in str(passage).lower():
+            draft.flaw = "the question is not about the document"
         elif fuzz.partial_ratio(draft.question, passage.text, processor=default_process) >= _NEAR_COPY:
             draft.flaw = "the question copies the passage"
         else:
