@@ -136,6 +136,14 @@ def test_labels_that_taught_a_judge_are_never_held_out_when_it_is_aligned_again(
     assert set(second.final_check.df["group"]).isdisjoint(first.experiment.df["group"])
 
 
+@pytest.mark.parametrize(("id", "outputs"), [("question", 1), (None, 3)])
+def test_rows_are_grouped_by_their_id_or_question_and_never_by_their_label(judge, id, outputs):
+    data = [{"question": f"q{n // outputs}", "reply": f"reply {n}", "ok": is_good(n)} for n in range(90)]
+    found = eb.run(data, eb.recorded("reply"), id=id, progress=False).align(judge, "ok", progress=False)
+    assert found.verdict == "better"
+    assert set(found.final_check.df.groupby(["group", "variant"]).size()) == {outputs}
+
+
 def test_a_judge_with_probabilities_gets_a_threshold(server):
     def respond(request):
         chance = 0.9 if is_good(number_in(request)) else 0.7

@@ -12,6 +12,7 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.core.cases import Cases, by_column
 from evalbench.core.identity import identities, input_keys
 from evalbench.core.scores import ScoreValue
+from evalbench.engine.arguments import main_input
 from evalbench.engine.scorers import bind_scorers
 from evalbench.errors import UsageError
 from evalbench.scorers.judges.judge import judge
@@ -79,7 +80,7 @@ def labelled_cases(
     [question] = scorer.questions.values()
     verdicts = Verdicts.of(question, list(labels.values()))
     [bound] = bind_scorers([(None, scorer)], results.cases, results.scorers)
-    groups = unit_keys(results.cases, input_keys(results.cases, ()))
+    groups = unit_keys(results.cases, _case_keys(results.cases))
     rows = []
     for position, label in sorted(labels.items()):
         trial = results.trials[position]
@@ -92,3 +93,11 @@ def labelled_cases(
     columns = [STATE, PEOPLE, NOTE, GROUP, POSITION]
     cases = Cases(identities(rows, [STATE]), by_column(rows, columns), columns, [STATE], PEOPLE, cluster_by=GROUP)
     return cases, verdicts
+
+
+def _case_keys(cases: Cases) -> list[str]:
+    """By the id or else the question, since the data may have a row for each output, with its label beside it."""
+    if cases.id_column is not None:
+        return cases.ids
+    question = main_input(cases)
+    return input_keys(cases, () if question is None else [question])
