@@ -215,15 +215,19 @@ class Results:
     def numbers(self, name: str) -> Floats:
         """Cases × variants × repeats: the latency, or a number of the usage such as `cost`, or NaN if it is unknown.
 
-        In a variant whose calls are recorded, a trial that made none has used nothing.
+        In a variant whose calls are recorded, a trial that made none has used nothing. If only some of a variant's
+        calls have a price, all its costs are unknown, since their mean would mislead.
         """
         numbers = self.table.numbers(name).reshape(self.shape)
         if name == "latency":
             return numbers
         has_usage = self.table.usage.flags(bool).reshape(self.shape)
-        made_no_call = self.table.has_status("ok").reshape(self.shape) & ~has_usage
+        is_ok = self.table.has_status("ok").reshape(self.shape)
+        if name == "cost":
+            lacks_price = (is_ok & has_usage & np.isnan(numbers)).any(axis=(0, 2), keepdims=True)
+            numbers = np.where(lacks_price, np.nan, numbers)
         is_recorded = ~np.isnan(numbers).all(axis=(0, 2), keepdims=True)
-        return np.where(made_no_call & is_recorded, 0.0, numbers)
+        return np.where(is_ok & ~has_usage & is_recorded, 0.0, numbers)
 
     def positions_of(self, variant: str) -> Codes:
         position = self._variant_positions[variant]

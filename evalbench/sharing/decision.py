@@ -170,7 +170,7 @@ def _money(advice: Recommendation, volume: float | None) -> Figure:
     before, after = (cost * (volume or 1000) for cost in advice.cost)
     at = f", at {volume:,.0f} requests" if volume else ""
     if math.isnan(before + after):
-        return Figure("Cost", "Unknown", "A price is missing.")
+        return Figure("Cost", "Unknown", "No price, or no model call, was recorded.")
     if not advice.has_alternative or before == after:
         return Figure("Cost", _dollars(after), f"{period}{at}")
     verb = "Saves" if after < before else "Adds"

@@ -246,3 +246,15 @@ def test_a_trial_that_makes_no_call_costs_nothing_in_a_variant_whose_calls_are_r
     assert costs.isna().sum() == 1
     choice = exp.cheapest(0.05, baseline="large")
     assert (choice.name, choice.saving) == ("rule_first", pytest.approx(0.25))
+
+
+def test_a_variant_with_only_some_prices_has_no_mean_cost(tmp_path):
+    def large(n):
+        eb.agents.log_usage(cost=0.002)
+
+    def routed(n):
+        eb.agents.log_usage(input_tokens=5, cost=None if n % 10 else 0.0002)
+
+    exp = eb.run({"n": range(50)}, [large, routed], lambda n: True, progress=False)
+    assert exp.rank().set_index("variant")["cost"].isna().to_dict() == {"large": False, "routed": True}
+    assert "Would save" not in exp.to_html(tmp_path / "page.html", volume=1000).read_text()
