@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Seq
 from contextlib import suppress
 from functools import partial
 from types import MappingProxyType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -104,7 +104,7 @@ def _names_values(name: str, given: Mapping[Any, Any], base: Any) -> bool:
     """Whether a dict gives an argument's values by name, and is not itself the value."""
     if isinstance(base, Prompt) or not callable(base):
         return name in ("model", "system")
-    return not _takes_dict(base, name) or all(isinstance(value, Mapping) for value in given.values())
+    return all(isinstance(value, Mapping) for value in given.values()) or not _takes_dict(base, name)
 
 
 def _takes_dict(function: Callable[..., Any], name: str) -> bool:
@@ -114,10 +114,21 @@ def _takes_dict(function: Callable[..., Any], name: str) -> bool:
         parameters = inspect.signature(function, eval_str=True).parameters
     if name not in parameters:
         return False
-    annotation = parameters[name].annotation
-    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
-    kinds = [type(parameters[name].default), *(get_origin(option) or option for option in options)]
-    return any(isinstance(kind, type) and issubclass(kind, Mapping) for kind in kinds)
+    return isinstance(parameters[name].default, Mapping) or _may_be_dict(parameters[name].annotation, name)
+
+
+def _may_be_dict(annotation: Any, name: str) -> bool:
+    if isinstance(annotation, str):
+        raise UsageError(
+            f"grid cannot read the annotation of {name}, so the dict could be one value or several. Give the values in a "
+            f"list, as in {name}=[{{...}}]."
+        )
+    if get_origin(annotation) is Annotated:
+        return _may_be_dict(get_args(annotation)[0], name)
+    if get_origin(annotation) in (Union, UnionType):
+        return any(_may_be_dict(option, name) for option in get_args(annotation))
+    kind = get_origin(annotation) or annotation
+    return isinstance(kind, type) and issubclass(kind, Mapping)
 
 
 def _axis(name: str, given: Any, bases: Axis) -> Axis:

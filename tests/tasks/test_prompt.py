@@ -129,3 +129,11 @@ def test_a_dict_names_the_values_of_a_functions_argument_unless_it_declares_a_di
         "few",
         "many",
     ]
+
+
+def test_a_dict_is_refused_for_an_argument_whose_annotation_cannot_be_read():
+    def answer(question, options: "Undefined | None" = None):  # noqa: F821
+        return options
+
+    with pytest.raises(eb.errors.UsageError, match="cannot read the annotation of options"):
+        eb.grid(answer, options={"k": 3})
