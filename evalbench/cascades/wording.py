@@ -128,6 +128,8 @@ class Wording:
             return f"It takes the place of {self._baseline}, with no handing over."
         if rule.min_confidence is None:
             when = "they give different answers"
+        elif rule.min_confidence == 0:
+            when = "it fails or gives no confidence"
         else:
             when = f"its confidence is under {rule.min_confidence}"
         return f"When {when}, {self._baseline} answers instead. That is {percent(option.handed_over)} of the time."
