@@ -1,6 +1,6 @@
 """Measures `improve`. The first three are slow, since they run the local model.
 
-python -m benchmarks.improve local     # three prompts, each within 200 trials
+python -m benchmarks.improve local     # three single prompts, each within 200 trials
 python -m benchmarks.improve pipeline  # a function with two prompts, within 300 trials
 python -m benchmarks.improve dspy      # DSPy's few-shot optimiser on the same pipeline and cases
 python -m benchmarks.improve null      # how often a gain is claimed for a model that answers at random

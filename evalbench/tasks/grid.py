@@ -120,8 +120,8 @@ def _takes_dict(function: Callable[..., Any], name: str) -> bool:
 def _may_be_dict(annotation: Any, name: str) -> bool:
     if isinstance(annotation, str):
         raise UsageError(
-            f"grid cannot read the annotation of {name}, so the dict could be one value or several. Give the values in a "
-            f"list, as in {name}=[{{...}}]."
+            f"grid cannot read the annotation of {name}, so the dict could be one value or several. Give the values in "
+            f"a list, as in {name}=[{{...}}]."
         )
     if get_origin(annotation) is Annotated:
         return _may_be_dict(get_args(annotation)[0], name)
