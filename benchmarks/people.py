@@ -28,7 +28,7 @@ from evalbench.stats.paired import paired_test
 
 def analysis_of(outputs, judged=None, clusters=None):
     """From arrays of cases × variants × repeats."""
-    (size, variants, repeats) = outputs.shape
+    size, variants, repeats = outputs.shape
     cases = Cases([str(case) for case in range(size)], {}, [], [])
     trials = [
         Trial(case, str(variant), repeat, "ok", source=Details(str(output)))
@@ -104,7 +104,7 @@ class World:
 
 def measure(world, runs):
     """The shares of runs in which the first interval covers, in which all do, and in which any look has a verdict."""
-    (first, every, verdicts) = ([], [], [])
+    first, every, verdicts = ([], [], [])
     for seed in range(runs):
         found = world.run([world.batch] * 3, seed)
         covers = [low <= world.difference <= high for low, high in (look[0].test.interval for look in found)]
@@ -135,22 +135,22 @@ def nq301(folder):
     data = pd.read_csv(Path(folder) / "nq_open/NQ301_systems.csv", keep_default_na=False)
     tables = [data.pivot(index="question", columns="system", values=name) for name in ("prediction", "human", "gpt4")]
     for systems in combinations(tables[0].columns, 2):
-        (outputs, people, judged) = (table[list(systems)].to_numpy()[:, :, None] for table in tables)
+        outputs, people, judged = (table[list(systems)].to_numpy()[:, :, None] for table in tables)
         yield outputs, people.astype(bool), judged.astype(bool)
 
 
 def worth(outputs, people, judged, labels, runs):
     """The coverage, and how many labels on random pairs give the median width: by a t interval, and by `compare`."""
     changes = np.diff(people[:, :, 0].astype(float))[:, 0]
-    (widths, covers, usual) = ([], [], [])
+    widths, covers, usual = ([], [], [])
     for seed in range(runs):
         # Each run takes new cases from these, since the interval is about more cases than it has seen.
         cases = np.random.default_rng(seed).integers(len(changes), size=len(changes))
         [[found]] = looks(analysis_of(outputs[cases], judged[cases]), people[cases], [labels], seed)
-        (low, high) = found.test.interval
+        low, high = found.test.interval
         widths.append(high - low)
         covers.append(low <= changes.mean() <= high)
-        (low, high) = paired_test(changes[cases[:labels]], None, 1.0, is_pass_fail=True).interval
+        low, high = paired_test(changes[cases[:labels]], None, 1.0, is_pass_fail=True).interval
         usual.append(high - low)
     by_t = 2 * stdtrit(labels - 1, 0.975) * changes.std() / np.sqrt(labels)
     return np.mean(covers), *(2 * labels * (width / np.median(widths)) ** 2 for width in (by_t, np.median(usual)))
@@ -160,7 +160,7 @@ def main(part, runs=400):
     runs = int(runs)
     for labels in (30, 60) if part == "nq301" else ():
         pairs = nq301(os.environ["EVALBENCH_PUBLIC_DATA"])
-        (coverage, by_t, by_compare) = np.transpose([worth(*pair, labels, runs) for pair in pairs])
+        coverage, by_t, by_compare = np.transpose([worth(*pair, labels, runs) for pair in pairs])
         print(
             f"NQ301, {labels} labels: coverage {coverage.mean():.1%} (least {coverage.min():.1%}). As narrow as "
             f"{np.median(by_t):.0f} labels on random pairs by a t interval ({by_t.min():.0f} to {by_t.max():.0f}), "
@@ -168,7 +168,7 @@ def main(part, runs=400):
             flush=True,
         )
     for name, world in {"judges": JUDGES, "designs": DESIGNS}.get(part, {}).items():
-        (first, every, verdicts) = measure(world, runs)
+        first, every, verdicts = measure(world, runs)
         false = "" if world.spoiled else f", and a false verdict in {verdicts:.1%}"
         print(f"{name}: the first look covers {first:.1%}, all three {every:.1%}{false}.", flush=True)
 

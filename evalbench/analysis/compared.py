@@ -37,9 +37,9 @@ class Compared:
     def origin(self, position: int) -> tuple[int, int]:
         """Which experiment has the trial, and its position there."""
         results = self.analysis.results
-        (case, name, repeat) = results.place(position)
+        case, name, repeat = results.place(position)
         variants = [(side, own) for side, one in enumerate(self.experiments) for own in one._results.variant_names]
-        (side, variant) = variants[results.variant_names.index(name)]
+        side, variant = variants[results.variant_names.index(name)]
         return side, self.experiments[side]._results.position(self.paired.rows[side][case], variant, repeat)
 
     def labels(self, name: str) -> Labels:
@@ -50,7 +50,7 @@ class Compared:
             names = {own: next(variants) for own in experiment._results.variant_names}
             cases = {row: case for case, row in enumerate(rows)}
             for position, label in saved_labels(experiment._analysis, name).items():
-                (row, variant, repeat) = experiment._results.place(position)
+                row, variant, repeat = experiment._results.place(position)
                 if row in cases:
                     found[self.analysis.results.position(cases[row], names[variant], repeat)] = label
         return found

@@ -114,8 +114,8 @@ class DrawnSample:
 
 
 def with_unknown_share(interval: Interval, share: float, extremes: tuple[float, float]) -> Interval:
-    (low, high) = interval
-    (lowest, highest) = extremes
+    low, high = interval
+    lowest, highest = extremes
     return low + (lowest - low) * share, high + (highest - high) * share
 
 

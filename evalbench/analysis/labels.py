@@ -40,7 +40,7 @@ def judge_score(analysis: Analysis, name: str) -> NumericScore:
 def label_as_number(label: Any, extremes: tuple[float, float]) -> float:
     """On a scale with these ends."""
     text = tidy(label, ignore_case=True)
-    (lowest, highest) = extremes
+    lowest, highest = extremes
     with suppress(ValueError):
         if lowest <= float(text) <= highest:
             return float(text)

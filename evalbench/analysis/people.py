@@ -68,7 +68,7 @@ class PeopleLabels:
         self.outputs = OutputPairs(analysis, labels)
         score = None if judge is None else judge_score(analysis, judge)
         extremes = _scale_of(labels) if score is None or np.ptp(score.extremes) == 0 else score.extremes
-        (lowest, highest) = extremes
+        lowest, highest = extremes
         numbers = np.full(analysis.results.shape, np.nan)
         numbers.flat[list(labels)] = [label_as_number(label, extremes) for label in labels.values()]
         is_at_an_end = np.isin(numbers.flat[list(labels)], extremes).all()
@@ -150,7 +150,7 @@ class _TwoVariants:
         skipped = used - labels.outputs.labelled
         latest = next(reversed(self._begun), None)
         waiting = set() if latest is None else labels.outputs.lacking(latest.pairs[self._begun[latest] :]) - skipped
-        (baseline, variant) = self._variants
+        baseline, variant = self._variants
         scores = average_repeats(labels.scores[self._is_paired])
         return PeopleDifference(
             variant,
@@ -230,7 +230,7 @@ class _TwoVariants:
         return [_Sample(weights, level)] if is_enough else []
 
     def _test(self, sample: _Sample) -> Corrected:
-        (lowest, highest) = self._labels.extremes
+        lowest, highest = self._labels.extremes
         level = min(sample.level, _LEVEL_AT_ANY_TIME) if self._labels.analysis.stopping else sample.level
         return Corrected(self._arrays, sample.weights, self._sizes, level, highest - lowest)
 

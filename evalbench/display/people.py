@@ -19,7 +19,7 @@ def claim(analysis: Analysis, one: PeopleDifference) -> str:
     variant = names[one.variant]
     baseline = names[one.baseline]
     direction = _direction(one)
-    (low, high) = sorted(end * direction for end in one.test.interval)
+    low, high = sorted(end * direction for end in one.test.interval)
     size = _amount(one, one.test.difference * direction)
     if one.is_rate:
         size += " point" if size in ("1", "−1") else " points"

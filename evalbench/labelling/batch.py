@@ -131,7 +131,7 @@ def _views(analysis: Analysis, judge: str | None) -> list[Floats]:
     """How good each trial is from 0 to 1: by the judge, and by the other scorers together."""
     scaled = {}
     for score in analysis.directed:
-        (lowest, highest) = score.extremes
+        lowest, highest = score.extremes
         if score.sample is None and highest > lowest:
             share = (score.numbers - lowest) / (highest - lowest)
             scaled[score.name] = share if score.sign > 0 else 1 - share

@@ -52,7 +52,7 @@ class JudgeRanking(Sheet):
         for name in order:
             one = self.calibrations[name]
             test = paired_test((agreed[name] - agreed[self.best]).to_numpy(), units, 1.0, is_pass_fail=True)
-            (low, high) = (np.nan, np.nan) if name == self.best else test.interval
+            low, high = (np.nan, np.nan) if name == self.best else test.interval
             p_adjusted = np.nan if name == self.best else min(test.p_value * tried, 1.0)
             rows.append(
                 {"judge": name}
@@ -68,20 +68,20 @@ class JudgeRanking(Sheet):
         return ()
 
     def _sentences(self) -> Iterator[str]:
-        (best, *others) = self.df.to_dict("records")
+        best, *others = self.df.to_dict("records")
         rival = next((one for one in others if not one["is_worse"]), others[0])
         if self.verdict == "better":
             beaten = rival["judge"] if len(others) == 1 else "each of the other judges"
             yield f"{self.best} agrees with people more often than {beaten}."
         else:
             yield f"It is unclear whether {self.best} or {rival['judge']} agrees with people more often."
-        (lead, low, high) = (signed(0 - rival[part], is_rate=True) for part in ("difference", "high", "low"))
+        lead, low, high = (signed(0 - rival[part], is_rate=True) for part in ("difference", "high", "low"))
         evidence = (
             f"The lead of {self.best} over {rival['judge']} is {lead} on {count(self._trials, 'labelled trial')} "
             f"(95% interval {low.removesuffix(' pts')} to {high.removesuffix(' pts')}, {p_value(rival['p_adjusted'])})."
         )
         if best["cost"] or rival["cost"]:
-            (ours, theirs) = (dollars(one["cost"] * 1000) for one in (best, rival))
+            ours, theirs = (dollars(one["cost"] * 1000) for one in (best, rival))
             evidence += f" For 1,000 trials it costs {ours}, against {theirs}."
         yield evidence
         for one in self.calibrations.values():

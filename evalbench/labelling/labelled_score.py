@@ -87,7 +87,7 @@ class Labelled:
     def chance_agreement(self) -> float:
         """In the random sample, if judge and people both only guessed."""
         weights = pd.Series(self.weights / self.weights.sum(), self.positions)
-        (people, judge) = (weights.groupby(self.verdicts[who]).sum() for who in ("people", "judge"))
+        people, judge = (weights.groupby(self.verdicts[who]).sum() for who in ("people", "judge"))
         return float((people * judge).sum())
 
     def agreed(self) -> "pd.Series[float]":
@@ -155,7 +155,7 @@ class Labelled:
 
     def _estimate(self, variant: int) -> tuple[float, ...]:
         analysis = self.analysis
-        (lowest, highest) = self.extremes
+        lowest, highest = self.extremes
         numbers = self.column.numbers[:, variant]
         failed = analysis.has_status("failed")[:, variant]
         own = (np.unravel_index(self.positions, self.column.shape)[1] == variant) & (self.weights > 0)

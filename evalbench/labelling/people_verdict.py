@@ -45,7 +45,7 @@ class PeopleVerdict(Sheet):
         self._lead = lead
         self._tone = self.verdict = lead.verdict
         self.difference = lead.test.difference
-        (self.low, self.high) = lead.test.interval
+        self.low, self.high = lead.test.interval
         self.labels_needed = lead.labels_needed
         self.df = pd.DataFrame(map(self._row, self._found))
 
@@ -81,7 +81,7 @@ class PeopleVerdict(Sheet):
         rows = []
         for one in self._found:
             figures = (one.test.difference, *one.test.interval, one.judged)
-            (change, low, high, judged) = (signed(value, is_rate=one.is_rate) for value in figures)
+            change, low, high, judged = (signed(value, is_rate=one.is_rate) for value in figures)
             row = {"People": change, "95% interval": f"{low.removesuffix(' pts')} to {high.removesuffix(' pts')}"}
             if one.judge is not None:
                 row["Judge alone"] = judged

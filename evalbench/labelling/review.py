@@ -133,7 +133,7 @@ class _Workbook:
         workbook.write(path, self._summary(), laid_out, rows, len(self.rows))
 
     def _summary(self) -> Summary:
-        (labels, ids) = (
+        labels, ids = (
             " and ".join(f"“{name}{end}”" for end in self.suffixes) for name in (review.LABEL, review.ROW_ID)
         )
         task = [
@@ -273,7 +273,7 @@ def add_labels(
     question = label_question(runs, name or returned.name or "human", returned.question)
     answers: list[list[Label]] = [[] for _ in runs]
     for answer in returned.answers:
-        (side, position) = compared.origin(
+        side, position = compared.origin(
             results.position(answer.trial.case, answer.trial.variant, answer.trial.repeat)
         )
         answers[side].append(answer._replace(trial=runs[side].trials[position]))

@@ -48,12 +48,12 @@ class LabelSample:
         self._places.put(self._key, index)
 
     def get(self, index: int) -> Label:
-        (side, position) = self._origins[index]
+        side, position = self._origins[index]
         return saved_label(self._labelled[side].trials[position], self.question.name, is_random=self._is_random)
 
     def change(self, index: int, **parts: Any) -> None:
         """Sets the `value`, `note` or `correction`, and keeps the other parts as the store has them now."""
-        (side, _) = self._origins[index]
+        side, _ = self._origins[index]
         database = self._stores[side].database
         key = self._stores[side].key
         experiment = self._experiments[side]

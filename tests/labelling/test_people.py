@@ -59,7 +59,7 @@ def test_peoples_verdict_stands_under_the_judges_in_every_display(tmp_path):
     found = comparison.calibrate("judge", "human")
     assert (found.verdict, found.labels_needed, found.df["labels"][0]) == ("better", 0, 60)
     assert covers(found, 1 / 3)
-    (points, low, high) = (round(value * 100) for value in (found.difference, found.low, found.high))
+    points, low, high = (round(value * 100) for value in (found.difference, found.low, found.high))
     sentence = f"People would score new {points} points higher than old (95% interval {low} to {high}), from 60 labels."
     judged = comparison.df["difference"][0]
     assert repr(found).splitlines()[:2] == [sentence, f"The judge alone says {judged * 100:.0f}."]
@@ -210,7 +210,7 @@ def test_two_experiments_each_keep_their_own_labels():
     for index, trial in enumerate(labeller._sample.trials):
         mark(labeller, index, label="pass" if is_good(trial.output) else "fail")
     assert covers(comparison.calibrate("judge"), 1 / 3)
-    (before, after) = map(eb.load_experiment, ["before", "after"])
+    before, after = map(eb.load_experiment, ["before", "after"])
     for exp, labels in ((before, 30), (after, 60)):
         rows = exp.df.dropna(subset="human")
         assert (len(rows), rows["human"].tolist()) == (labels, rows["output"].map(is_good).tolist())
@@ -285,7 +285,7 @@ def test_mistakes_are_named(call, message):
 
 @pytest.mark.parametrize("world", [World("partial", 100), World("useless", 100), World(cases=100, cluster_size=10)])
 def test_three_looks_cover_together(world):
-    (_, every, verdicts) = measure(world, 40)
+    _, every, verdicts = measure(world, 40)
     assert every >= 0.9
     assert verdicts <= 0.1
 
@@ -297,7 +297,7 @@ def test_the_estimate_is_unbiased_under_a_judge_that_is_far_off():
 
 
 def test_60_labels_on_nq301_say_far_more_than_as_many_on_random_pairs(public_data):
-    (coverage, by_t, by_compare) = np.transpose([worth(*pair, 60, 6) for pair in nq301(public_data)])
+    coverage, by_t, by_compare = np.transpose([worth(*pair, 60, 6) for pair in nq301(public_data)])
     assert coverage.mean() >= 0.92
     assert np.median(by_t) >= 100
     assert np.median(by_compare) >= 120
