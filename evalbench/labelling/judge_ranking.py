@@ -62,7 +62,8 @@ class JudgeRanking(Sheet):
             )
         self.df = pd.DataFrame(rows)
         self.verdict: Literal["better", "unclear"] = "better" if self.df["is_worse"][1:].all() else "unclear"
-        self._tone = self.verdict
+        self._trust = self.calibrations[self.best]._trust
+        self._tone = self.verdict if self._trust.verdict == "trust" else "unclear"
 
     def _quotes(self) -> Sequence[str]:
         return ()
@@ -70,11 +71,12 @@ class JudgeRanking(Sheet):
     def _sentences(self) -> Iterator[str]:
         best, *others = self.df.to_dict("records")
         rival = next((one for one in others if not one["is_worse"]), others[0])
+        caution = "" if self._trust.verdict == "trust" else f" {self._trust.sentence}"
         if self.verdict == "better":
             beaten = rival["judge"] if len(others) == 1 else "each of the other judges"
-            yield f"{self.best} agrees with people more often than {beaten}."
+            yield f"{self.best} agrees with people more often than {beaten}.{caution}"
         else:
-            yield f"It is unclear whether {self.best} or {rival['judge']} agrees with people more often."
+            yield f"It is unclear whether {self.best} or {rival['judge']} agrees with people more often.{caution}"
         lead, low, high = (signed(0 - rival[part], is_rate=True) for part in ("difference", "high", "low"))
         evidence = (
             f"The lead of {self.best} over {rival['judge']} is {lead} on {count(self._trials, 'labelled trial')} "
@@ -90,12 +92,12 @@ class JudgeRanking(Sheet):
     def _tables(self) -> dict[str, pd.DataFrame]:
         rows = [
             {
+                "Verdict": row["verdict"],
                 "Agreement": number(row["agreement"], is_rate=True),
                 "Kappa": number(row["kappa"]),
                 "Sensitivity": number(row["sensitivity"], is_rate=True),
                 "Specificity": number(row["specificity"], is_rate=True),
                 "Cost / 1k trials": dollars(row["cost"] * 1000),
-                "Verdict": row["verdict"],
             }
             for row in self.df.to_dict("records")
         ]

@@ -222,6 +222,12 @@ def test_judges_are_compared_on_the_same_trials():
         exp.calibrate(["small"], "human")
 
 
+def test_the_best_of_poor_judges_gets_no_green_banner():
+    found = judged(200, small=2, large=3).calibrate(["small", "large"], "human")
+    assert (found.verdict, found._tone) == ("better", "unclear")
+    assert "Do not trust large" in repr(found).splitlines()[0]
+
+
 def test_a_judges_cost_is_beside_its_agreement(server):
     model = eb.Model("m", base_url=server.url, price=(1000, 1000))
     judges = {"paid": lambda n: bool(eb.chat(f"{n}", model=model)), "free": lambda: True}
