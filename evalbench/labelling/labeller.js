@@ -161,9 +161,10 @@ function render({ model, el }) {
     const { marks, answered } = model.get("saved");
     kernel.answered(answered);
     if (isAtEnd || drawn?.index !== index) drawOutput();
-    for (const { at, title, card } of cards) {
+    for (const [place, { at, title, card }] of cards.entries()) {
       card.setAttribute("aria-current", String(at === index));
-      fill(title, `Output ${thousands(at + 1)}`, mark(at).label && h("span.badge", null, mark(at).label));
+      const number = cards.length > 1 ? place + 1 : at + 1; // Side by side, they are numbered as in a workbook.
+      fill(title, `Output ${thousands(number)}`, mark(at).label && h("span.badge", null, mark(at).label));
     }
     const label = isAtEnd ? null : mark().label;
     const done = marks.filter((one) => one.label).length;
@@ -176,7 +177,7 @@ function render({ model, el }) {
     fill(
       where,
       label && !labels.includes(label) && `Labelled “${label}” · `,
-      !isAtEnd && `Output ${thousands(index + 1)}`,
+      !isAtEnd && `${cards.length > 1 ? "Label" : "Output"} ${thousands(index + 1)}`,
     );
     const unsaved = marks.findIndex((one) => one.problem);
     fill(problem, unsaved >= 0 && `Output ${thousands(unsaved + 1)} was not saved. ${marks[unsaved].problem}`);
