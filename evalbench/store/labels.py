@@ -23,6 +23,9 @@ from evalbench.store.reads import load_reads, save_reads
 
 _SCOPE = "(SELECT label_scope FROM experiments WHERE key = ?)"
 
+UNSTATED = ""
+"""The question of labels that came without one. They take the first that is asked under their name."""
+
 
 class Label(NamedTuple):
     """What a person said of a trial's output. `correction` is the answer that the case should expect."""
@@ -45,6 +48,10 @@ def save_labels(database: Database, key: int, results: Results, question: Scorer
     """
     find_cases = _CaseFinder(database, results)
     with database.transaction() as connection:
+        connection.execute(
+            f"UPDATE labels SET question = ? WHERE scope = {_SCOPE} AND (name, question) = (?, ?)",
+            [question.source, key, question.name, UNSTATED],
+        )
         for label in labels:
             is_random = label.is_random
             earlier = connection.execute(
