@@ -65,6 +65,7 @@ class World:
     judge: str = "good"
     cases: int = 200
     batch: int = 30
+    batches: int = 3
     variants: int = 2
     repeats: int = 1
     cluster_size: int = 1
@@ -106,7 +107,7 @@ def measure(world, runs):
     """The shares of runs in which the first interval covers, in which all do, and in which any look has a verdict."""
     first, every, verdicts = ([], [], [])
     for seed in range(runs):
-        found = world.run([world.batch] * 3, seed)
+        found = world.run([world.batch] * world.batches, seed)
         covers = [low <= world.difference <= high for low, high in (look[0].test.interval for look in found)]
         first.append(covers[0])
         every.append(all(covers))
@@ -126,6 +127,7 @@ DESIGNS = {
     "10 clusters of 20": World(cluster_size=20),
     "Four variants, in batches of 60": World(variants=4, batch=60),
     "40 cases": World(cases=40),
+    "100 cases, in six batches to the end": World(cases=100, batches=6),
     "Half of one side's bad outputs skipped": World(skipped=0.5),
 }
 
@@ -170,7 +172,7 @@ def main(part, runs=400):
     for name, world in {"judges": JUDGES, "designs": DESIGNS}.get(part, {}).items():
         first, every, verdicts = measure(world, runs)
         false = "" if world.spoiled else f", and a false verdict in {verdicts:.1%}"
-        print(f"{name}: the first look covers {first:.1%}, all three {every:.1%}{false}.", flush=True)
+        print(f"{name}: the first look covers {first:.1%}, all {every:.1%}{false}.", flush=True)
 
 
 if __name__ == "__main__":

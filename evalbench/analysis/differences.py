@@ -12,7 +12,7 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.groups import Group
-from evalbench.analysis.people import PeopleDifference, drawn_differences
+from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import TIE, Anytime, Bootstrap, Diluted, PairedTest, holm, paired_test
@@ -79,12 +79,23 @@ def against(analysis: Analysis, baseline: int) -> Baselines:
     return {variant: baseline for variant in range(len(analysis.results.variants)) if variant != baseline}
 
 
+def compared_scores(analysis: Analysis) -> list[NumericScore]:
+    """Those with a direction, and words such as good and bad on drawn pairs, which only people's verdict reads."""
+    scores = list(analysis.directed)
+    for name, sample in analysis.label_samples.items():
+        column = analysis.scores[name]
+        if column.kind == "label" and has_drawn_pairs(analysis, name):
+            scores.append(
+                NumericScore(name, np.full(column.shape, np.nan), column.broken, None, True, False, sample=sample)
+            )
+    return scores
+
+
 def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
     """The primary score is corrected across variants; the others across variants and scores."""
+    scores = compared_scores(analysis)
     found = [
-        difference(analysis, score, variant, baseline)
-        for variant, baseline in baselines.items()
-        for score in analysis.directed
+        difference(analysis, score, variant, baseline) for variant, baseline in baselines.items() for score in scores
     ]
     for name in analysis.label_samples:
         drawn = {one.variant: one for one in drawn_differences(analysis, name, baselines)}
@@ -102,6 +113,7 @@ def _by_people(one: Difference, people: PeopleDifference | None) -> Difference:
     test = people.test
     return replace(
         one,
+        score=one.score if one.score.known.any() else replace(one.score, is_rate=people.is_rate),
         test=test,
         worst_case=test,
         worst_reading=test,
@@ -180,7 +192,15 @@ class Sides:
     def _baseline_mean(self, per_case: Floats, paired: Flags) -> float:
         if self.score.metric:
             return self._estimate(self.theirs)[0].value
-        return Units.of(per_case[paired] if self._has_same_outputs is None else per_case).mean
+        is_same = self._has_same_outputs
+        if is_same is None or not (paired & is_same).any() or not (paired & ~is_same).any():
+            return Units.of(per_case[paired]).mean
+        # Weighted as the difference is, so that adding that gives the variant's mean on the same cases.
+        differing, same = (Units.of(per_case[paired & cases]).mean for cases in (~is_same, is_same))
+        return same + (differing - same) * self._share_differing(is_same)
+
+    def _share_differing(self, is_same: Flags) -> float:
+        return float((~is_same[self._paired(self.analysis.has_status("ok", "failed"))]).mean())
 
     def _decisive_unread(self, test: PairedTest) -> int:
         def direction(one: PairedTest) -> float:
@@ -208,8 +228,7 @@ class Sides:
         )
         if self._has_same_outputs is None:
             return run_test(differences)
-        could_be_paired = self._paired(analysis.has_status("ok", "failed"))
-        share = float((~self._has_same_outputs[could_be_paired]).mean())
+        share = self._share_differing(self._has_same_outputs)
         return Diluted(run_test(np.where(self._has_same_outputs, np.nan, differences)), share)
 
     @cached_property

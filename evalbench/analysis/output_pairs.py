@@ -18,6 +18,8 @@ FAILED = "failed"
 UNAVAILABLE = "unavailable"
 ABSENT = "not_run"
 
+MOST_PAIRS = 0.85
+
 Output = tuple[int, str]
 """A case's position and an output's hash, which is what a label belongs to."""
 
@@ -59,27 +61,37 @@ class OutputPairs:
                 if len(set(outputs) - {ABSENT}) > 1 or UNAVAILABLE in outputs:
                     yield Pair(case, outputs, count / parts)
 
-    def draws_for(self, variants: Iterable[int], name: str | None) -> list[PairDraw]:
-        """Those that were made from these very outputs, oldest first. Without a `name`, for any labels."""
-        wanted = {self.fingerprints[variant] for variant in variants}
+    def draws_for(self, variants: Sequence[int], name: str | None) -> list[PairDraw]:
+        """Those that were made from these outputs, or most of them, oldest first. Without a `name`, for any labels."""
         draws = (one for one in self.analysis.results.pair_draws if name in (None, one.labels))
-        return sorted((one for one in draws if wanted <= set(one.variants)), key=lambda one: one.number)
+        holding = (one for one in draws if all(self.place_in(one, variant) is not None for variant in variants))
+        return sorted(holding, key=lambda one: one.number)
+
+    def place_in(self, draw: PairDraw, variant: int) -> int | None:
+        """Which of the draw's variants it is, though some of its outputs may have changed."""
+        if self.fingerprints[variant] in draw.variants:
+            return draw.variants.index(self.fingerprints[variant])
+        own = {id: self._outputs(case, variant) for id, case in self.case_of.items()}
+        kept = [[output in own.get(case, ()) for output in outputs] for case, outputs, _ in draw.population]
+        shares = np.mean(kept or [[False]], axis=0)
+        return int(shares.argmax()) if shares.max() >= MOST_PAIRS else None
 
     def to_label(self, pair: Pair | DrawnPair) -> list[Output]:
         """A failed trial is the worst by anyone's judgement, and needs no label."""
-        case = pair.case if isinstance(pair, Pair) else self.case_of[pair.case]
-        return [(case, one) for one in dict.fromkeys(pair.outputs) if one not in (FAILED, UNAVAILABLE, ABSENT)]
+        outputs = [one for one in dict.fromkeys(pair.outputs) if one not in (FAILED, UNAVAILABLE, ABSENT)]
+        if isinstance(pair, Pair):
+            return [(pair.case, one) for one in outputs]
+        case = self.case_of.get(pair.case)
+        return [] if case is None else [(case, one) for one in outputs if one in self.hashes[case]]
 
     def lacking(self, pairs: Iterable[Pair | DrawnPair]) -> set[Output]:
         return {output for pair in pairs for output in self.to_label(pair)} - self.labelled
 
     def reached(self, draw: PairDraw) -> int:
         """How many of its pairs people have come past: all for a finished batch, and 0 if nobody began it."""
-        asked = [(end, pair) for end, pair in enumerate(draw.pairs, 1) if pair.asked]
-        begun = [
-            end for end, pair in asked if any((self.case_of.get(pair.case), one) in self.labelled for one in pair.asked)
-        ]
-        end = max(begun, default=0)
+        pairs = enumerate(draw.pairs, 1)
+        asked = [(end, one) for end, pair in pairs for one in self.to_label(pair) if one[1] in pair.asked]
+        end = max((end for end, one in asked if one in self.labelled), default=0)
         return end if asked and end < asked[-1][0] else len(draw.pairs)
 
     def at(self, position: int) -> Output:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -15,23 +15,22 @@ from evalbench._util.arrays import Flags, Floats
 from evalbench._util.booleans import as_boolean
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.labels import judge_score, label_as_number, saved_labels
-from evalbench.analysis.output_pairs import ABSENT, FAILED, UNAVAILABLE, Output, OutputPairs
+from evalbench.analysis.output_pairs import ABSENT, FAILED, MOST_PAIRS, UNAVAILABLE, Output, OutputPairs
 from evalbench.core.draws import DrawnPair, PairDraw
 from evalbench.errors import UsageError
-from evalbench.stats.corrected import Corrected, Pairs, level_of_look
+from evalbench.stats.corrected import LAST_LEVEL, Corrected, Pairs, level_of_look
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import holm
 from evalbench.stats.units import Units, average_repeats
 
 _FEWEST_PAIRS = 3
-_MOST_PAIRS = 0.85
 _LEVEL_AT_ANY_TIME = 0.002
 """For a batch that is not finished, or a run that stopped on what it saw. Nothing records how often those were read."""
 
 
 @dataclass
 class PeopleDifference:
-    """One variant minus its baseline. `labels` were used, and `skipped` outputs were drawn and have none."""
+    """One variant minus its baseline. `labels` were used, and `skipped` outputs are drawn or new, with none."""
 
     variant: int
     baseline: int
@@ -52,10 +51,23 @@ class PeopleDifference:
 
 
 class _Sample(NamedTuple):
-    """`weights` is as in `Corrected`."""
+    """`weights` is as in `Corrected`. `lost` has the cluster, share and weight of each drawn pair that is gone."""
 
     weights: Floats
     level: float
+    lost: Sequence[tuple[int, float, float]] = ()
+
+
+class _Batch(NamedTuple):
+    """People have come past the first `end` of its pairs."""
+
+    draw: PairDraw
+    end: int
+    look: int
+
+    @property
+    def is_finished(self) -> bool:
+        return self.end == len(self.draw.pairs)
 
 
 class PeopleLabels:
@@ -106,6 +118,18 @@ def _scale_of(labels: Mapping[int, Any]) -> tuple[float, float]:
     return float(grades.min()), float(grades.max())
 
 
+def _begun(outputs: OutputPairs, draws: Sequence[PairDraw]) -> list[_Batch]:
+    """A later draw for the same look takes the place of an earlier one. If people go past it, that is one more look."""
+    last = {one.look: one for one in draws}
+    by_size = {}
+    for draw in draws:
+        end = outputs.reached(draw)
+        if end > (0 if draw is last[draw.look] else len(last[draw.look].pairs)):
+            by_size[len(draw.pairs)] = draw, end
+    in_order = enumerate((by_size[size] for size in sorted(by_size)), 1)
+    return [_Batch(draw, end, max(draw.look, look)) for look, (draw, end) in in_order]
+
+
 class _TwoVariants:
     def __init__(self, labels: PeopleLabels, variant: int, baseline: int) -> None:
         self._labels = labels
@@ -119,6 +143,7 @@ class _TwoVariants:
         _, clusters[cases] = np.unique(
             cases if analysis.clusters is None else analysis.clusters[cases], return_inverse=True
         )
+        self._clusters = clusters
         self._sizes = np.bincount(clusters[cases]).astype(float)
         sides = [(pair.case, output) for pair in self._pairs for output in pair.outputs]
         bounds = np.reshape([*map(labels.bounds, sides)], (-1, 2, 2))
@@ -133,10 +158,10 @@ class _TwoVariants:
         self._is_taught = analysis.taught(labels.judge)[[pair.case for pair in self._pairs]]
         self._is_labelled = self._arrays.lowest == self._arrays.highest
         self._has_outage = np.array([UNAVAILABLE in pair.outputs for pair in self._pairs], dtype=bool)
-        # A later draw for the same look took the place of one that nobody began.
-        draws = {one.look: one for one in outputs.draws_for(self._variants, labels.name)}
-        self._begun = {one: end for one in draws.values() if (end := outputs.reached(one))}
-        self._look = max((one.look for one in self._begun), default=0)
+        self._begun = _begun(outputs, outputs.draws_for(self._variants, labels.name))
+        self._latest = max(self._begun, key=lambda one: one.draw.number, default=None)
+        looked = (one for one in self._begun if one.is_finished or one is self._latest)
+        self._look = max((one.look for one in looked), default=0)
 
     @cached_property
     def difference(self) -> PeopleDifference | None:
@@ -146,10 +171,10 @@ class _TwoVariants:
         if not tests:
             return None
         test = min(tests, key=lambda one: one.interval[1] - one.interval[0])
-        used = self._outputs_of(test.weights > 0)
+        used = self._outputs_of(test.weights[: len(self._pairs)] > 0)
         skipped = used - labels.outputs.labelled
-        latest = next(reversed(self._begun), None)
-        waiting = set() if latest is None else labels.outputs.lacking(latest.pairs[self._begun[latest] :]) - skipped
+        latest = self._latest
+        waiting = set() if latest is None else labels.outputs.lacking(latest.draw.pairs[latest.end :]) - skipped
         baseline, variant = self._variants
         scores = average_repeats(labels.scores[self._is_paired])
         return PeopleDifference(
@@ -170,14 +195,12 @@ class _TwoVariants:
         """If the difference stays as it is. Each drawn pair also needs the labels of the other variants."""
         test = found.test
         unfinished = found.skipped + found.waiting
-        level = level_of_look(self._look + 1) / tested
-        if self._labels.analysis.stopping:
-            level = min(level, _LEVEL_AT_ANY_TIME)
-        if found.skipped and test.pairs_to_settle(test.level / tested) == 0:
+        if found.skipped and test.pairs_to_settle(test.level / tested, test.level / tested) == 0:
             return found.skipped
-        pairs = test.pairs_to_settle(level)
+        levels = (level_of_look(self._look + 1), LAST_LEVEL)
+        pairs = test.pairs_to_settle(*(self._allowed(level) / tested for level in levels))
         if pairs is None:
-            return unfinished or None
+            return None
         outputs = self._labels.outputs
         lacking = outputs.lacking(outputs.differing(involved))
         share = pairs / max(int((test.weights == 0).sum()), 1)
@@ -185,9 +208,12 @@ class _TwoVariants:
 
     def _samples(self) -> Iterator[_Sample]:
         finished = []
-        for draw, end in self._begun.items():
-            whole = self._drawn(draw, draw.pairs, draw.threshold, level_of_look(draw.look))
-            if end == len(draw.pairs):
+        for batch in self._begun:
+            draw, end, look = batch
+            last_level = ALPHA if look == 1 else LAST_LEVEL
+            level = last_level if draw.threshold is None else level_of_look(look)
+            whole = self._drawn(draw, draw.pairs, draw.threshold, level)
+            if batch.is_finished:
                 finished += whole
             else:
                 yield from whole
@@ -195,23 +221,47 @@ class _TwoVariants:
         if finished:
             yield max(finished, key=lambda sample: np.count_nonzero(sample.weights))
         can_be_labelled = self._is_labelled[~self._has_outage]
-        if can_be_labelled.sum() >= _MOST_PAIRS * len(can_be_labelled):
-            yield _Sample(np.ones(len(self._pairs)), level_of_look(self._look + 1) if self._look else ALPHA)
+        if can_be_labelled.sum() >= MOST_PAIRS * len(can_be_labelled):
+            yield _Sample(np.ones(len(self._pairs)), LAST_LEVEL if self._look else ALPHA)
         elif not self._begun and self._labels.name in self._labels.analysis.label_samples:
             yield from self._of_single_outputs(str(self._labels.name))
 
     def _drawn(
         self, draw: PairDraw, pairs: Sequence[DrawnPair], threshold: float | None, level: float
     ) -> list[_Sample]:
-        """Another variant's repeats may have split one of our pairs into several."""
+        """A pair that is new since the draw stands only for itself.
+
+        A drawn pair that is gone still stands for others, with any label. It may have been mended for the label it got.
+        """
         outputs = self._labels.outputs
-        columns = [draw.variants.index(outputs.fingerprints[variant]) for variant in self._variants]
-        stands_for: dict[tuple[int, tuple[str, ...]], float] = defaultdict(float)
-        for pair in pairs:
-            own = tuple(pair.outputs[column] for column in columns)
-            stands_for[outputs.case_of[pair.case], own] += pair.share / pair.chance(threshold)
-        weights = np.array([stands_for[pair.case, pair.outputs] / pair.share for pair in self._pairs]).round(9)
-        return self._if_enough(weights, ALPHA if threshold is None and draw.look == 1 else level)
+        ids = outputs.analysis.whole.results.cases.ids
+        now = {(ids[pair.case], pair.outputs): pair.share for pair in self._pairs}
+        before = self._totals(draw, draw.population)
+        kept = {key for key, share in now.items() if math.isclose(before.get(key, 0), share)}
+        is_new = np.array([key not in kept for key in now], dtype=bool) & ~self._has_outage
+        if is_new.sum() > (1 - MOST_PAIRS) * len(now):
+            return []
+        drawn = self._totals(draw, ((one.case, one.outputs, one.share / one.chance(threshold)) for one in pairs))
+        weights = {key: round(total / before[key], 9) for key, total in drawn.items()}
+        lost = [
+            (self._clusters[outputs.case_of.get(key[0], 0)], before[key], weight)
+            for key, weight in weights.items()
+            if key not in kept and weight != 1
+        ]
+        found = self._if_enough(np.where(is_new, 1.0, [weights.get(key, 0.0) for key in now]), level)
+        return [sample._replace(lost=lost) for sample in found]
+
+    def _totals(
+        self, draw: PairDraw, amounts: Iterable[tuple[str, tuple[str, ...], float]]
+    ) -> dict[tuple[str, tuple[str, ...]], float]:
+        """By case and our two outputs, where those differ. Another variant's repeats may split a pair into several."""
+        places = [self._labels.outputs.place_in(draw, variant) for variant in self._variants]
+        totals: dict[tuple[str, tuple[str, ...]], float] = defaultdict(float)
+        for case, outputs, amount in amounts:
+            own = tuple(outputs[place] for place in places if place is not None)
+            if len(set(own) - {ABSENT, UNAVAILABLE}) > 1:
+                totals[case, own] += amount
+        return totals
 
     def _of_single_outputs(self, name: str) -> list[_Sample]:
         """The pairs that a random sample of outputs happens to hold."""
@@ -231,17 +281,29 @@ class _TwoVariants:
 
     def _test(self, sample: _Sample) -> Corrected:
         lowest, highest = self._labels.extremes
-        level = min(sample.level, _LEVEL_AT_ANY_TIME) if self._labels.analysis.stopping else sample.level
-        return Corrected(self._arrays, sample.weights, self._sizes, level, highest - lowest)
+        clusters, shares, weights = np.reshape(sample.lost, (-1, 3)).T
+        ones = np.ones(len(shares))
+        lost = Pairs(clusters.astype(np.intp), shares, judged=0 * ones, lowest=-ones, highest=ones)
+        pairs = Pairs._make(map(np.append, self._arrays, lost))
+        weights = np.append(sample.weights, weights)
+        return Corrected(pairs, weights, self._sizes, self._allowed(sample.level), highest - lowest)
+
+    def _allowed(self, level: float) -> float:
+        return min(level, _LEVEL_AT_ANY_TIME) if self._labels.analysis.stopping else level
 
     def _outputs_of(self, chosen: Flags) -> set[Output]:
         pairs = compress(self._pairs, chosen & ~self._has_outage)
         return {output for pair in pairs for output in self._labels.outputs.to_label(pair)}
 
 
+def has_drawn_pairs(analysis: Analysis, name: str) -> bool:
+    """Whether these labels were ever asked for on a comparison, whatever its outputs are now."""
+    return any(draw.labels == name for draw in analysis.results.pair_draws)
+
+
 def drawn_differences(analysis: Analysis, name: str, baselines: Mapping[int, int]) -> list[PeopleDifference]:
     """By the saved labels of that name, if pairs were drawn for them, with the judge of the latest draw."""
-    if not any(draw.labels == name for draw in analysis.results.pair_draws):
+    if not has_drawn_pairs(analysis, name):
         return []
     outputs = OutputPairs(analysis)
     drawn = {variant: outputs.draws_for([variant, baseline], name) for variant, baseline in baselines.items()}

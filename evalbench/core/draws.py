@@ -51,7 +51,7 @@ class PairDraw:
 
     labels: str
     variants: tuple[str, ...]
-    """For each, a hash of all its outputs. The draw serves any two variants that have those, whatever their names."""
+    """For each, a hash of all its outputs. A variant is known by its outputs, whatever its name."""
     judge: str | None
     size: int
     """How many labels were asked for."""
@@ -63,3 +63,9 @@ class PairDraw:
     """By priority."""
     threshold: float | None
     """The priority of the first pair that was left out, if any was."""
+    rest: tuple[tuple[str, tuple[str, ...], float], ...]
+    """The case, outputs and share of each pair that was left out. They tell which pairs have changed since."""
+
+    @property
+    def population(self) -> list[tuple[str, tuple[str, ...], float]]:
+        return [*(pair[:3] for pair in self.pairs), *self.rest]

@@ -9,7 +9,7 @@ import numpy as np
 from evalbench._util.formats import dollars, number, one_line
 from evalbench._util.names import count, listing
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.output_pairs import OutputPairs
+from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import mean_of
 from evalbench.analysis.usage import UsageRow
 from evalbench.core.results import Results
@@ -66,18 +66,11 @@ def label_cautions(analysis: Analysis, name: str) -> Iterator[str]:
             "mean is off if those were skipped for being unlike the others."
         )
     others = int((has_label & ~is_drawn).sum())
-    if others and not _has_drawn_pairs(analysis, name):
+    if others and not has_drawn_pairs(analysis, name):  # Those give a difference, though no mean.
         yield (
             f"{name} has labels for {count(others, 'trial')} outside a random sample, which count in no mean. "
             "eb.label(exp) draws a sample, or goes on with one."
         )
-
-
-def _has_drawn_pairs(analysis: Analysis, name: str) -> bool:
-    """Labels on those give a difference, though no mean."""
-    draws = [draw for draw in analysis.results.pair_draws if draw.labels == name]
-    fingerprints = set(OutputPairs(analysis).fingerprints) if draws else set()
-    return any(len(fingerprints.intersection(draw.variants)) > 1 for draw in draws)
 
 
 def scorer_errors(analysis: Analysis) -> Iterator[str]:

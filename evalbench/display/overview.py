@@ -10,6 +10,7 @@ from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, Difference, Slice, compare, damaged, scan, usage_change
+from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.usage import usages
 from evalbench.display import notes, verdicts
@@ -133,11 +134,11 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     differences = compare(analysis, baselines)
     headlines = {}
     people = []
-    for score in analysis.directed if baselines else ():
-        lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score is score])
-        headlines[score.name] = VerdictLine(lead.verdict, claim, evidence)
-        if lead.people is not None:
-            people.append(score.name)
+    for name in dict.fromkeys(one.score.name for one in differences):
+        lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score.name == name])
+        headlines[name] = VerdictLine(lead.verdict, claim, evidence)
+        if has_drawn_pairs(analysis, name):
+            people.append(name)
     changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:
         text = signed(one.difference, is_rate=one.score.is_rate)

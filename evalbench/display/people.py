@@ -14,6 +14,15 @@ def interest(verdict: str, gain: float) -> tuple[int, float]:
     return {"better": (2, gain), "worse": (1, -gain), "unclear": (0, gain)}[verdict]
 
 
+def how_to_draw(name: str | None) -> str:
+    """For labels that give no verdict."""
+    named = "" if name in (None, "human") else f", name={name!r}"
+    return (
+        "People's verdict needs more passes, fails or grades on pairs drawn from the outputs as they are now. "
+        f"eb.label(comparison{named}) draws them, and so do its to_label and to_excel."
+    )
+
+
 def claim(analysis: Analysis, one: PeopleDifference) -> str:
     names = analysis.results.variant_names
     variant = names[one.variant]
@@ -38,18 +47,19 @@ def evidence(analysis: Analysis, one: PeopleDifference) -> str:
             judged += " higher" if one.judged > 0 else " lower"
         said.append(f"The judge alone says {judged}.")
     if one.skipped:
-        said.append(f"The interval allows for any label on {count(one.skipped, 'skipped output')}.")
+        said.append(f"The interval allows for any label on {count(one.skipped, 'skipped or new output')}.")
     if one.waiting:
         said.append(f"The latest batch has {count(one.waiting, 'output')} left to label.")
     if one.test.p_value < ALPHA <= one.p_adjusted:
         said.append("That is too little evidence where several variants are compared.")
     if not analysis.picked.isdisjoint([one.variant, one.baseline]):
         said.append("These cases were picked by one side's results. Run all the cases.")
+    elif one.labels_needed is None and one.labels < one.differing and one.test.lacks_labels:
+        said.append("Most of the doubt comes from the outputs that have no label, so label more.")
     elif one.labels_needed is None:
-        narrows = "More labels would narrow the interval, but to" if one.labels < one.differing else "To"
-        said.append(f"{narrows} show so small a change takes more cases.")
+        said.append("If the change stays as it is, it takes more cases to show it.")
     elif one.labels_needed > one.waiting:
-        said.append(f"If the difference holds, about {count(one.labels_needed, 'more label')} would settle it.")
+        said.append(f"If the change stays as it is, about {count(one.labels_needed, 'more label')} would settle it.")
     return " ".join(said)
 
 

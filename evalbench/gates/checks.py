@@ -15,7 +15,7 @@ from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, compare, damaged, scan
 from evalbench.analysis.summary import cautious_mean
 from evalbench.core.trial import Status
-from evalbench.display import verdicts
+from evalbench.display import people, verdicts
 from evalbench.errors import UsageError
 from evalbench.stats.paired import TIE
 from evalbench.stats.units import Units
@@ -55,6 +55,8 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
             gaps = analysis.errors(numeric) | analysis.has_status("not_run")
             mean = cautious_mean(analysis, numeric, variant, gaps, sign)
             shown, bound = (number(value, is_rate=numeric.is_rate) for value in (mean, limit))
+            if numeric.sample is not None and math.isnan(mean):
+                shown = "unknown, since a mean takes a random sample of labels, which eb.label(exp) draws"
             passed = (mean - limit) * sign >= -TIE
             yield Check(passed, f"{name}: {score} is {shown}; the {'minimum' if sign > 0 else 'maximum'} is {bound}")
     if limits.max_cost is not None:
@@ -105,6 +107,9 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
             yield Check(False, f"{who} got worse: {evidence}")
         elif score.metric is not None and score.metric.estimator.problem and one.cases == 0:
             yield Check(False, f"{who} cannot be compared: {score.metric.estimator.problem}")
+        elif one.cases == 0 and score.sample is not None:
+            if score is primary:  # Any other is left to `missing_verdicts`.
+                yield Check(False, f"{who} cannot be compared. {verdicts.evidence(analysis, one)}")
         elif one.cases == 0:
             yield Check(score is not primary, f"{who} has no case to compare")
         elif max_drop is not None and score is primary:
@@ -120,6 +125,16 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         yield Check(False, f"{names[one.variant]}: {primary.name} got worse on {where}: {change}")
     if analysis.groups and primary.metric is not None and primary.metric.estimator.problem:
         yield Check(False, f"{primary.name} could not be checked in every slice: {primary.metric.estimator.problem}")
+
+
+def missing_verdicts(analysis: Analysis, baselines: Baselines) -> Iterator[str]:
+    """A note wherever people's labels give no verdict, as when only the baseline's experiment has any."""
+    for name in sorted({draw.labels for draw in analysis.results.pair_draws} - analysis.scores.keys()):
+        yield f"{name} was not checked. {people.how_to_draw(name)}"
+    for one in compare(analysis, baselines) if analysis.label_samples else ():
+        if one.cases == 0 and one.score.sample is not None and one.score is not analysis.primary:
+            who = f"{analysis.results.variant_names[one.variant]}: {one.score.name}"
+            yield f"{who} was not checked. {verdicts.evidence(analysis, one)}"
 
 
 def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: bool = False) -> Iterator[Check]:

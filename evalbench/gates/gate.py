@@ -16,7 +16,15 @@ from evalbench.core.cases import Cases
 from evalbench.display.case_names import case_names, some_of
 from evalbench.errors import GateFailed, UsageError
 from evalbench.gates import step_summary
-from evalbench.gates.checks import Check, Limits, check_blind_spots, check_gaps, check_limits, check_regressions
+from evalbench.gates.checks import (
+    Check,
+    Limits,
+    check_blind_spots,
+    check_gaps,
+    check_limits,
+    check_regressions,
+    missing_verdicts,
+)
 from evalbench.gates.required_cases import Requirement, check_required
 from evalbench.withholding.withheld import without_names
 
@@ -92,12 +100,13 @@ def gate(
     added: list[str] = []
     retired: list[str] = []
     if own_baseline is not None:
-        against_baseline += _baseline_checks(analysis, dict.fromkeys(gated, own_baseline), max_drop, allow_gaps)
+        baselines = dict.fromkeys(gated, own_baseline)
+        against_baseline += _baseline_checks(analysis, baselines, max_drop, allow_gaps)
+        notes = [*missing_verdicts(analysis, baselines)]
     elif isinstance(baseline, StoredResults):
         paired = pair([baseline._analysis, analysis], None)
         offset = len(baseline._results.variants)
         names = paired.analysis.results.variant_names[offset:]  # Every line calls a variant what `compare` does.
-        notes = paired.notes
         earlier = baseline._results.cases
         cases = analysis.results.cases
         retired = _without_partner(earlier, paired.rows[0])
@@ -109,6 +118,7 @@ def gate(
             against_baseline.append(_too_many_lost(len(retired), earlier, cases))
         baselines = {offset + position: paired.baselines[offset + position] for position in gated}
         against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
+        notes = [*paired.notes, *missing_verdicts(paired.analysis, baselines)]
 
     needed = [analysis.score(name) for name in (*limits.min_scores, *limits.max_scores)]
     if baseline is not None:

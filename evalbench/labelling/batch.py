@@ -41,17 +41,15 @@ def next_batch(compared: Compared, name: str, question: str | None, size: int | 
     """Its draw is saved in each of the experiments."""
     if size is not None:
         require_count("The number of labels", size)
-    stores = [one._reload() for one in compared.experiments]
+    for experiment in compared.experiments:
+        experiment._reload()
     asked = label_question([one._results for one in compared.experiments], name, question)
     baselines = compared.paired.baselines
     labels = compared.labels(name)
     outputs = OutputPairs(compared.analysis, labels)
     variants = sorted({*baselines, *baselines.values()})
     draw = next_draw(outputs, variants, name, size, judge, seed=compared.experiments[0]._results.name)
-    for experiment, saved in zip(compared.experiments, stores, strict=True):
-        if draw not in experiment._results.pair_draws:
-            save_draws(saved.database, saved.key, [], [draw])
-            experiment._take(replace(experiment._results, pair_draws=[*experiment._results.pair_draws, draw]))
+    save_pair_draw(compared, draw)
     shown: set[Output] = set()
     groups = []
     for pair in (pair for pair in draw.pairs if pair.priority > 0):
@@ -60,6 +58,14 @@ def next_batch(compared: Compared, name: str, question: str | None, size: int | 
         groups.append([max(outputs.positions(output), key=labels.__contains__) for output in own])
     unlabelled = [[at for at in group if at not in labels] for group in groups]
     return Batch(asked, [*filter(None, groups)], [*filter(None, unlabelled)])
+
+
+def save_pair_draw(compared: Compared, draw: PairDraw) -> None:
+    for experiment in compared.experiments:
+        if draw not in experiment._results.pair_draws:
+            saved = experiment._saved()
+            save_draws(saved.database, saved.key, [], [draw])
+            experiment._take(replace(experiment._results, pair_draws=[*experiment._results.pair_draws, draw]))
 
 
 def next_draw(
@@ -87,12 +93,14 @@ def next_draw(
         priority = 0.0 if is_known else _random_number(seed, case, pair.outputs) / weight
         ranked.append(DrawnPair(case, pair.outputs, pair.share, weight, priority, ()))
     size = size or _SIZE
-    drawn, threshold = _first(outputs, sorted(ranked, key=lambda pair: pair.priority), size)
+    ranked.sort(key=lambda pair: pair.priority)
+    drawn, threshold = _first(outputs, ranked, size)
     if latest is not None and (threshold, judge) == (latest.threshold, latest.judge):
         return latest  # Only outputs that were skipped are left to ask for, and that is no new look.
-    related = (one for one in every_draw if len(set(one.variants) & set(fingerprints)) > 1)
+    related = (one for one in every_draw if len({outputs.place_in(one, at) for at in variants} - {None}) > 1)
     look = 1 + max((one.look for one in related if outputs.reached(one)), default=0)
-    return PairDraw(name, fingerprints, judge, size, len(every_draw), look, tuple(drawn), threshold)
+    rest = tuple(pair[:3] for pair in ranked[len(drawn) :])
+    return PairDraw(name, fingerprints, judge, size, len(every_draw), look, tuple(drawn), threshold, rest)
 
 
 def _first(outputs: OutputPairs, ranked: Sequence[DrawnPair], size: int) -> tuple[list[DrawnPair], float | None]:

@@ -17,7 +17,7 @@ from evalbench.display.assets import script
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json, Pool
 from evalbench.errors import EvalbenchError, StoreError, UsageError
-from evalbench.labelling.questions import tool_calls_text
+from evalbench.labelling.questions import blind_columns, tool_calls_text
 from evalbench.labelling.sample import LabelSample, sample_of_outputs, sample_of_pairs
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def label(
     if labels is not None and (isinstance(labels, str) or not 2 <= len(set(labels)) <= _MOST_LABELS):
         raise UsageError(f"labels is a list of 2 to {_MOST_LABELS} labels.")
     cases = experiment._analysis.results.cases
-    usual = [*cases.inputs, *filter(None, [cases.expected])]
+    usual = blind_columns(experiment._analysis.results)
     shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
     choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
     if isinstance(experiment, StoredResults):

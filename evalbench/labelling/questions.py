@@ -16,23 +16,43 @@ from evalbench.core.scores import CORRECTION, OWN_NAME, Score
 from evalbench.core.trial import TRIAL_COLUMNS, Trial
 from evalbench.errors import StoreError, UsageError
 from evalbench.store.draws import save_draws
-from evalbench.store.labels import Label
+from evalbench.store.labels import UNSTATED, Label
 
 _KEY = ["case", "variant", "repeat"]
 
 
-def label_question(runs: Iterable[Results], name: str, question: str | None) -> ScorerInfo:
+def label_question(
+    runs: Iterable[Results], name: str, question: str | None, default: str = "Is this output good?"
+) -> ScorerInfo:
     """The labels called `name`, which may be new. Their question is the `source`."""
     namesakes = [scorer for results in runs for scorer in results.scorers if scorer.name == name]
     if name in TRIAL_COLUMNS or not all(scorer.is_labels for scorer in namesakes):
         raise UsageError(f"The experiment already has a column {name!r}. Choose another name=.")
-    for existing in namesakes:
+    stated = [scorer for scorer in namesakes if scorer.source != UNSTATED]
+    for existing in stated:
         if question not in (None, existing.source):
             raise UsageError(
                 f"The labels in {name!r} answer {existing.source!r}. For another question, choose another name=."
             )
         question = existing.source
-    return next(iter(namesakes), ScorerInfo(name, question or "Is this output good?", is_labels=True))
+    return next(iter(stated), ScorerInfo(name, question or default, is_labels=True))
+
+
+def blind_columns(results: Results) -> list[str]:
+    """The inputs and the expected answer, but for an input that only some variants read and one gives as its output."""
+
+    def gives_away(column: str) -> bool:
+        if all(variant.columns is None or column in variant.columns for variant in results.variants):
+            return False
+        values = results.cases.values[column]
+        for variant in results.variant_names:
+            answered = [trial for trial in results.trials_of(variant) if trial.status == "ok"]
+            if answered and all(as_text(trial.output) == as_text(values[trial.case]) for trial in answered):
+                return True
+        return False
+
+    cases = results.cases
+    return [*(column for column in cases.inputs if not gives_away(column)), *filter(None, [cases.expected])]
 
 
 def positions_of(results: Results, rows: Any) -> set[int]:

@@ -26,11 +26,18 @@ from evalbench.display.text import sentences
 from evalbench.errors import DataError, UsageError
 from evalbench.labelling import review_rows as review
 from evalbench.labelling import workbook
-from evalbench.labelling.batch import NOTHING_TO_LABEL, next_batch
-from evalbench.labelling.questions import label_question, positions_of, save_draw, saved_label, tool_calls_text
+from evalbench.labelling.batch import NOTHING_TO_LABEL, next_batch, save_pair_draw
+from evalbench.labelling.questions import (
+    blind_columns,
+    label_question,
+    positions_of,
+    save_draw,
+    saved_label,
+    tool_calls_text,
+)
 from evalbench.labelling.review_rows import Returned, Unmatched, readable
 from evalbench.labelling.workbook import SheetColumn, Summary, Value
-from evalbench.store.labels import Label, save_labels
+from evalbench.store.labels import UNSTATED, Label, save_labels
 
 _WIDEST = 60
 
@@ -186,7 +193,9 @@ class _Workbook:
             for name, values in self._results_of(trials):
                 ours[f"score.{name}" if loosely(name) in taken else name] = values
         cases = results.cases
-        shown = [*cases.inputs, *filter(None, [cases.expected])] if self.is_blind else cases.columns
+        shown = (
+            [name for name in blind_columns(self.whole) if name in cases.columns] if self.is_blind else cases.columns
+        )
         names = data_names(results, [*ours, *last], ignore_case=True)
         data: dict[str, list[Value]] = {
             f"data.{name}" if loosely(names[name]) in taken else names[name]: [
@@ -225,7 +234,7 @@ class AddedLabels(Sheet):
     Attributes:
         added: How many outputs got a label.
         noted: How many got only a note or a right answer.
-        blank: How many rows had none of those.
+        blank: How many had none of those.
         unmatched: The rows that were not saved, each with its `row` in the sheet and the `problem`.
     """
 
@@ -253,9 +262,9 @@ class AddedLabels(Sheet):
         if self.noted:
             yield f"Saved a note or a right answer for {count(self.noted, 'output')} with no label."
         if self.blank:
-            yield f"{count(self.blank, 'row was', 'rows were')} left blank."
+            yield f"{count(self.blank, 'output was', 'outputs were')} left blank."
         if len(self.unmatched):
-            yield f"{count(len(self.unmatched), 'row')} did not match. Correct the file and add it again."
+            yield f"{count(len(self.unmatched), 'output')} did not match. Correct the file and add it again."
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
@@ -270,18 +279,20 @@ def add_labels(
     runs = [one._results for one in compared.experiments]
     results = compared.analysis.results
     returned = review.read_back(results, rows, labels and [*map(str, labels)])
-    question = label_question(runs, name or returned.name or "human", returned.question)
+    question = label_question(runs, name or returned.name or "human", returned.question, default=UNSTATED)
     answers: list[list[Label]] = [[] for _ in runs]
     for answer in returned.answers:
-        side, position = compared.origin(
-            results.position(answer.trial.case, answer.trial.variant, answer.trial.repeat)
-        )
+        side, position = compared.origin(results.position(answer.trial.case, answer.trial.variant, answer.trial.repeat))
         answers[side].append(answer._replace(trial=runs[side].trials[position]))
     added = AddedLabels(replace(returned, answers=list(chain(*answers))), question.name)
     for saved, run, own in zip(stores, runs, answers, strict=True):
         save_labels(saved.database, saved.key, run, question, [_merged(answer, question.name) for answer in own])
     for experiment in compared.experiments:
         experiment._reload()
+    if review.has_pairs(rows):  # A second reviewer's labels are on the pairs that were drawn for the first.
+        for draw in compared.analysis.results.pair_draws:
+            if draw.labels == returned.name:
+                save_pair_draw(compared, replace(draw, labels=question.name))
     return added
 
 

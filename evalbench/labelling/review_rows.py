@@ -196,19 +196,27 @@ def _column(table: pd.DataFrame, name: str) -> list[str] | None:
     return ["" if pd.isna(value) is True else tidy(plain(value)) for value in table.iloc[:, known.index(found)]]
 
 
+def has_pairs(table: pd.DataFrame) -> bool:
+    """Whether its rows hold several outputs each."""
+    return any(_column(table, ROW_ID + suffix) is not None for suffix in suffixes(len(table.columns)) if suffix)
+
+
 def _one_output_a_row(table: pd.DataFrame) -> pd.DataFrame:
     """Indexed by the row's number in the sheet. A case's right answer goes with its first output."""
     table = table.set_axis(range(2, len(table) + 2))
+    if not has_pairs(table):
+        return table
     parts: list[pd.DataFrame] = []
     for suffix in suffixes(len(table.columns)):
         own = {name: _column(table, name + suffix) for name in (ROW_ID, OUTPUT, LABEL, NOTE)}
-        if own[ROW_ID] is None:
-            break
+        if own[ROW_ID] is None and own[LABEL] is None:
+            continue
+        own[ROW_ID] = own[ROW_ID] or [""] * len(table)
         part = table.assign(**{name: cells for name, cells in own.items() if cells is not None})
         if parts:
             part = part.drop(columns=CORRECTION, errors="ignore")
         parts.append(part[[any(cells) for cells in zip(*filter(None, own.values()), strict=True)]])
-    return pd.concat(parts).sort_index(kind="stable") if parts else table
+    return pd.concat(parts).sort_index(kind="stable")
 
 
 def _rows(table: pd.DataFrame) -> list[dict[str, str]]:

@@ -23,10 +23,13 @@ _PRIOR_PAIRS = 4
 _FEW_PAIRS = 15
 _UNSEEN = 0.2  # Enough for 92% coverage with 15 pairs and a judge that is seldom wrong, always in one direction.
 
+LAST_LEVEL = 0.2 * ALPHA
+"""For the interval from labels on every pair. There is only one, however many batches led to it."""
+
 
 def level_of_look(look: int) -> float:
-    """The chance of a miss that the interval after this batch may have. Batches overlap, so all add up to under 5%."""
-    return 0.8 * ALPHA / look**2
+    """The chance of a miss that the interval after this batch may have. All of them add up to under 5%."""
+    return 0.8 * ALPHA / look**3
 
 
 class Pairs(NamedTuple):
@@ -85,8 +88,8 @@ class Corrected(PairedTest):
         stderr = math.sqrt(self._variance(fit) + distance * self._growth(fit, side))
         return min(1.0, float(2 * stdtr(self._freedom(self._drawn), -distance / stderr)) * ALPHA / self.level)
 
-    def pairs_to_settle(self, level: float) -> int | None:
-        """How many more pairs would show this difference at that level, or `None` if all of them would not."""
+    def pairs_to_settle(self, level: float, last_level: float) -> int | None:
+        """How many more pairs would show this difference at that level, if any would. All take `last_level`."""
         fit = self._likeliest
         growth = self._growth(fit, -1 if fit.mean > 0 else 1)
         rest = int((self.weights == 0).sum())
@@ -96,10 +99,19 @@ class Corrected(PairedTest):
             finer = self._drawn / (self._drawn + more) if more else 1.0
             left = finer * (1 - more / rest) if more else 1.0
             variance = max(self._variance(fit) - fit.label_variance * (1 - left), 0)
-            return abs(fit.mean) > _margin(variance, growth * finer, self._freedom(self._drawn + more), level)
+            own_level = level if more < rest else last_level
+            return abs(fit.mean) > _margin(variance, growth * finer, self._freedom(self._drawn + more), own_level)
 
         more = bisect_left(range(rest + 1), True, key=settles)
         return more if more <= rest else None
+
+    @property
+    def lacks_labels(self) -> bool:
+        """Whether labels on every pair would remove most of the doubt."""
+        fit = self._likeliest
+        of_cases = max(self._variance(fit) - fit.label_variance, 0)
+        narrowest = 2 * _margin(of_cases, 0, self._freedom(0), self.level)
+        return (self._end(1) - self._end(-1)) ** 2 > 2 * narrowest**2
 
     @cached_property
     def _drawn(self) -> int:

@@ -134,7 +134,8 @@ def dump_pair_draws(draws: Iterable[PairDraw]) -> list[Document]:
     dumped = []
     for draw in draws:
         pairs = [[case, list(outputs), *numbers, list(asked)] for case, outputs, *numbers, asked in draw.pairs]
-        dumped.append(vars(draw) | {"variants": list(draw.variants), "pairs": pairs})
+        rest = [[case, list(outputs), share] for case, outputs, share in draw.rest]
+        dumped.append(vars(draw) | {"variants": list(draw.variants), "pairs": pairs, "rest": rest})
     return dumped
 
 
@@ -143,7 +144,8 @@ def load_pair_draws(documents: list[Document]) -> list[PairDraw]:
     for one in documents:
         parts = ([case, tuple(outputs), *numbers, tuple(asked)] for case, outputs, *numbers, asked in one["pairs"])
         pairs = tuple(starmap(DrawnPair, parts))
-        tuples: Document = {"variants": tuple(one["variants"]), "pairs": pairs}
+        rest = tuple((case, tuple(outputs), share) for case, outputs, share in one.get("rest", []))
+        tuples: Document = {"variants": tuple(one["variants"]), "pairs": pairs, "rest": rest}
         draws.append(PairDraw(**one | tuples))
     return draws
 

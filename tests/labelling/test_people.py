@@ -78,6 +78,8 @@ def test_a_gate_fails_on_a_loss_that_only_people_see():
     label(exp.compare())
     with pytest.raises(AssertionError, match=r"human got worse: People would score new \d+ points lower"):
         exp.gate(baseline="old")
+    with pytest.raises(AssertionError, match="a mean takes a random sample"):
+        exp.gate(human=0.5)
 
 
 def test_it_works_with_no_scorer_at_all():
@@ -108,7 +110,7 @@ def test_it_says_when_only_more_cases_can_help():
     label(comparison)
     found = comparison.calibrate("judge")
     assert (found.verdict, found.labels_needed) == ("unclear", None)
-    assert "to show so small a change takes more cases" in repr(found)
+    assert "If the change stays as it is, it takes more cases" in repr(found)
 
 
 def test_each_batch_is_new_and_is_held_to_a_stricter_level():
@@ -121,7 +123,7 @@ def test_each_batch_is_new_and_is_held_to_a_stricter_level():
     second = label(comparison, 40)
     after = comparison.calibrate("judge")
     assert (len(second), first.index.isin(second.index).any(), after.df["labels"][0]) == (40, False, 80)
-    assert [one._lead.test.level for one in (before, after)] == pytest.approx([0.04, 0.01])
+    assert [one._lead.test.level for one in (before, after)] == pytest.approx([0.04, 0.005])
 
 
 def test_half_a_batch_counts_and_the_rest_is_asked_for_again():
@@ -171,15 +173,111 @@ def test_labels_on_everything_or_on_a_random_sample_need_no_draw():
     assert covers(exp.compare().calibrate("judge"), 1 / 3)
 
 
-def test_a_draw_ends_with_its_outputs_but_the_labels_stay():
+def test_a_draw_outlasts_a_few_changed_outputs_and_a_new_one_reuses_its_labels():
     first = label(run().compare())
     assert "People would score" in repr(run({"before": old, "after": new, "third": swaps}))
     changed = run({"old": old, "new": lambda n: "other" if n == 299 else new(n)})
-    assert "People would score" not in repr(changed)
-    with pytest.raises(UsageError, match="as its outputs are now"):
-        changed.compare().calibrate("judge")
+    assert "any label on 2 skipped or new outputs" in repr(changed)
     assert not label(changed.compare(), 10).index.isin(first.index).any()
     assert changed.compare().calibrate("judge").df["labels"][0] >= 68
+
+
+def unjudged(new, cases=range(200)):
+    return eb.run({"n": cases}, {"old": lambda: "good", "new": new}, {"judge": lambda: True}, name="a", progress=False)
+
+
+@pytest.mark.parametrize("words", [(True, False), ("good", "bad"), ("right", "wrong")])
+def test_a_gate_goes_on_failing_after_a_small_change_and_has_a_note_after_a_large_one(words):
+    exp = unjudged(swaps)
+    rows = exp.compare().to_label(80)
+    choices = None if words[0] is True else words
+    exp.add_labels(rows.assign(label=np.where(rows["output"].map(is_good), *words)), labels=choices)
+    assert "People would score new" in repr(exp)
+    assert "human" in exp.chart("differences").to_json()
+    last = rows["n"].iloc[-1]
+    one_changed = unjudged(lambda n: "other" if n == last else swaps(n))
+    for again in (exp, one_changed, unjudged(swaps, [n for n in range(200) if n != last])):
+        with pytest.raises(AssertionError, match="human got worse: People would score new"):
+            again.gate(baseline="old")
+    other = unjudged(lambda n: f"other {n}")
+    gate = other.gate(baseline="old")
+    assert not any("human" in check.text for check in gate.checks)
+    for text in (gate.notes[0], repr(other)):
+        assert "eb.label(comparison) draws them" in text
+        assert "eb.label(exp)" not in text
+
+
+def test_mending_only_the_labelled_cases_hides_no_loss():
+    rows = label(unjudged(swaps).compare())
+    mended = set(rows.query("output == 'poor'")["n"])
+    found = unjudged(lambda n: "good" if n in mended else swaps(n)).compare().calibrate("judge")
+    assert covers(found, (len(mended) - 100) / 200)
+
+
+def test_a_batch_counts_though_a_smaller_one_was_drawn_after_it():
+    comparison = run().compare()
+    rows = comparison.to_label(80, "judge")
+    comparison.to_label(10, "judge")
+    comparison.add_labels(rows.assign(label=rows["output"].map(is_good)))
+    assert comparison.calibrate("judge").df["labels"][0] == 80
+
+
+def test_the_last_look_keeps_its_level_after_many_batches():
+    comparison = run(size=45).compare()
+    for _ in range(6):
+        label(comparison, 10)
+    found = comparison.calibrate("judge")
+    assert (found.verdict, found._lead.look, found._lead.test.level) == ("better", 6, pytest.approx(0.01))
+
+
+def test_a_skipped_output_is_not_said_to_settle_it_and_few_labels_do_not_ask_for_cases():
+    comparison = run({"old": old, "new": swaps}).compare()
+    rows = comparison.to_label(40, "judge")
+    comparison.add_labels(rows.assign(label=True).drop(rows.index[5]))
+    found = comparison.calibrate(None)
+    assert found.labels_needed is None
+    assert "so label more" in repr(found)
+
+
+def test_both_means_are_possible_after_a_sample_of_single_outputs():
+    for name in "abcdef":
+        exp = run(size=60, name=name)
+        rows = eb.load(exp.to_excel(f"{name}.xlsx", sample=40), sheet="Cases")
+        exp.add_labels(rows.assign(label=rows["output"].map(is_good)))
+        assert exp.compare().df.loc[1, ["baseline_mean", "mean"]].between(0, 1 + 1e-9).all()
+
+
+def filled(path):
+    rows = eb.load(path, sheet="Cases")
+    return rows.assign(**{f"label {at}": rows[f"output {at}"].map(is_good) for at in (1, 2)})
+
+
+def test_a_second_reviewer_of_a_workbook_gets_a_verdict():
+    comparison = run().compare()
+    comparison.add_labels(filled(comparison.to_excel("a.xlsx", judge="judge")), name="second")
+    assert comparison.calibrate("judge", "second").verdict == "better"
+
+
+@pytest.mark.parametrize("column", ["row id 1", "row id 2"])
+def test_labels_whose_id_column_was_deleted_are_reported(column):
+    comparison = run(size=30).compare()
+    added = comparison.add_labels(filled(comparison.to_excel("a.xlsx", sample=6)).drop(columns=column))
+    assert (added.added, len(added.unmatched)) == (3, 3)
+
+
+def test_labels_that_came_with_no_question_take_the_first_that_is_asked():
+    label(comparison := run(size=30).compare(), 10)
+    comparison.add_labels(filled(comparison.to_excel("a.xlsx", "Right?", sample=10)))
+    assert eb.last().df.filter(like="human").count().to_dict() == {"human": 20}
+    with pytest.raises(UsageError, match="answer 'Right"):
+        eb.label(comparison, "Polite?")
+
+
+def test_a_column_that_holds_one_variants_outputs_is_not_shown():
+    data = {"text": ["a", "b"], "saved": ["c", "d"]}
+    comparison = eb.run(data, {"echo": lambda text: text, "replay": lambda text, saved: saved}).compare()
+    assert list(eb.load(comparison.to_excel("a.xlsx"), sheet="Cases"))[:2] == ["text", "output 1"]
+    assert eb.label(comparison)._columns == ["text"]
 
 
 def test_several_variants_share_the_baselines_labels():
@@ -215,6 +313,8 @@ def test_two_experiments_each_keep_their_own_labels():
         rows = exp.df.dropna(subset="human")
         assert (len(rows), rows["human"].tolist()) == (labels, rows["output"].map(is_good).tolist())
     assert "People would score after" in repr(after.gate(baseline=before))
+    unlabelled = run({"v": lambda n: f"bad {n}!" if n % 7 == 0 else "fine"}, name="later")
+    assert "eb.label(comparison) draws them" in repr(unlabelled.gate(baseline=before))
     assert labels_shown(eb.label(eb.compare(before, after), n=10)).count(None) == 10
 
 
@@ -276,6 +376,7 @@ def test_labels_that_taught_the_judge_count_only_for_their_own_cases():
         (lambda exp: eb.label(exp.compare(), trials=exp.df), "draws its own"),
         (lambda exp: eb.label(run({"a": old, "b": old}, 10).compare()), "nothing to label"),
         (lambda exp: exp.compare().calibrate("judge"), "eb.label makes labels"),
+        (lambda exp: (exp.compare().to_label(), exp.compare().calibrate("judge")), "no labels in 'human' yet"),
     ],
 )
 def test_mistakes_are_named(call, message):

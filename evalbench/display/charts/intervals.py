@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.differences import Baselines, compare, differences_table
+from evalbench.analysis.differences import Baselines, compare, compared_scores, differences_table
 from evalbench.analysis.ranking import pareto_front, standings
 from evalbench.analysis.summary import mean_of
 from evalbench.display.charts.names import short_names
@@ -80,7 +80,8 @@ def differences(analysis: Analysis, baselines: Baselines, score: str | None = No
 
     first_baseline, *others = table["baseline"].unique()
     against = "each one's baseline" if others else variants.short[first_baseline]
-    panels = [panel(analysis.score(str(name)), rows) for name, rows in table.groupby("score", sort=False)]
+    scores = {one.name: one for one in compared_scores(analysis)}
+    panels = [panel(scores[str(name)], rows) for name, rows in table.groupby("score", sort=False)]
     return _stacked(
         panels, titled(f"Change against {against}", "With 95% intervals. Verdicts also allow for the number of tests")
     )
