@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -36,9 +36,6 @@ from evalbench.tuning.runs import Runs
 from evalbench.tuning.sizes import FEWEST
 from evalbench.tuning.wording import Rows
 
-if TYPE_CHECKING:
-    from evalbench.experiment.experiment import Experiment
-
 _TRIALS_PER_LABEL = 6
 _MOST_TRIALS = 2000
 _FEWEST_OF_A_VERDICT = 2
@@ -48,9 +45,7 @@ _DISPUTES_SHOWN = 10
 class Alignment(Improvement):
     """The `Improvement` that `Experiment.align` gives. Its `candidate` is a judge, and its cases are labels."""
 
-    def __init__(
-        self, checked: CheckedSearch[JudgeCandidate], analysis: Analysis, experiment_type: type["Experiment"]
-    ) -> None:
+    def __init__(self, checked: CheckedSearch[JudgeCandidate], analysis: Analysis, experiment_type: type[Any]) -> None:
         super().__init__(checked, experiment_type)
         self._labelled = analysis
         search = checked.search
