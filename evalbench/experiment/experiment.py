@@ -435,7 +435,7 @@ class Experiment(StoredResults, Viewable):
         )
         costs = Costs(false_positive_cost, false_negative_cost)
         names = score if isinstance(score, list | tuple) else [score]
-        found = [Calibration(Labelled(self._analysis, name, labels, threshold), costs, bars) for name in names]
+        found = [Calibration(Labelled(self._analysis, name, labels, threshold, names), costs, bars) for name in names]
         return JudgeRanking(found) if names is score else found[0]
 
     def align(

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -38,12 +39,14 @@ class Labelled:
 
     `weights` says how many trials each stands for, which is 0 outside the random sample. Only saved labels have a
     record of their draw, so all others are taken to be one sample. Trials with equal `units` are not independent.
-    `taught` counts the labels that are left out because their cases taught the judge.
+    `taught` counts the labels that are left out because their cases taught the judge, or one of its `rivals`.
     """
 
-    def __init__(self, analysis: Analysis, score: str, source: Any, threshold: float | None) -> None:
+    def __init__(
+        self, analysis: Analysis, score: str, source: Any, threshold: float | None, rivals: Sequence[str] = ()
+    ) -> None:
         every_label = align_labels(analysis, source)
-        is_taught = analysis.taught(score)
+        is_taught = np.sum([analysis.taught(judge) for judge in (score, *rivals)], axis=0) > 0
         labels = {at: label for at, label in every_label.items() if not is_taught[analysis.results.place(at)[0]]}
         self.taught = len(every_label) - len(labels)
         saved = name_of_saved([analysis], source)

@@ -112,7 +112,8 @@ def test_calibration_leaves_out_the_labels_that_taught_the_judge_also_from_its_c
     calibration = reopened.calibrate("after", "human")
     assert (calibration.labelled, reopened.calibrate("before", "human").labelled) == (held_out, 90)
     assert f"leaves out {90 - held_out} labels" in repr(calibration)
-    assert f"on {held_out} labelled trials" in repr(reopened.calibrate(["before", "after"], "human"))
+    both = reopened.calibrate(["before", "after"], "human")
+    assert [one.labelled for one in both.calibrations.values()] == [held_out, held_out]
 
 
 def test_a_reply_with_no_verdict_never_counts_as_agreeing(server, judge):
