@@ -77,7 +77,7 @@ def _causes(diagnosis: eb.Diagnosis) -> str:
     return "\n".join(lines) or "No case failed."
 
 
-def _outcome(better: eb.Improvement) -> str:
+def _outcome(better: eb.Improvement[eb.Experiment]) -> str:
     """The verdict in `improve`'s own words, less its advice on options that the demo lacks, and what it changed."""
     wording = better._wording
     lines = [wording.headline, *wording.evidence(), wording.effort]

@@ -450,7 +450,7 @@ class Experiment(StoredResults, Viewable):
         concurrency: int = Settings.concurrency,
         timeout: float | None = Settings.timeout,
         progress: bool = True,
-    ) -> "Alignment":
+    ) -> "Alignment[Experiment]":
         """Search for a judge that agrees better with people, and check it on labels that the search never saw.
 
             judge = exp.align(eb.scorers.correctness(model="openai/gpt-6-luna"), "human").judge

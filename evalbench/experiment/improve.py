@@ -36,7 +36,7 @@ def improve(
     executor: Any = None,
     progress: bool = True,
     metadata: Mapping[str, Any] | None = None,
-) -> Improvement:
+) -> Improvement[Experiment]:
     """Search for better prompts, and check the winner on cases that the search never saw.
 
         better = eb.improve("sums.csv", eb.Prompt("{{ question }}", model="local"), [eb.scorers.exact()])

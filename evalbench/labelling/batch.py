@@ -84,12 +84,16 @@ def next_draw(
             judge = latest.judge
 
     pairs = [pair for pair in outputs.differing(variants) if len(set(pair.outputs) - {ABSENT, UNAVAILABLE}) > 1]
-    # Once there is a draw, whether a pair has labels depends on its random number, so it must keep that number.
+    # Once they have a draw, whether a pair has labels depends on its random number, so it must keep that number.
     known = {(one.case, one.outputs) for one in latest.pairs if one.priority == 0} if latest else set()
+    # Outputs may have been mended on just the labelled cases. So after a change, those count only for themselves.
+    first = next((one.number for one in every_draw if one.variants == fingerprints), len(every_draw))
+    if first:
+        seed = f"{seed} {first}"
     ranked = []
     for pair, weight in zip(pairs, _weights(outputs, pairs, judge), strict=True):
         case = analysis.results.cases.ids[pair.case]
-        is_known = (case, pair.outputs) in known if every_draw else not outputs.lacking([pair])
+        is_known = (case, pair.outputs) in known if latest else not outputs.lacking([pair])
         priority = 0.0 if is_known else _random_number(seed, case, pair.outputs) / weight
         ranked.append(DrawnPair(case, pair.outputs, pair.share, weight, priority, ()))
     size = size or _SIZE

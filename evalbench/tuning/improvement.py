@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from evalbench._util.printing import Printable
 from evalbench._util.reportable import ReportOptions
 from evalbench._util.secrets import redact
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.stored import StoredResults
 from evalbench.display.banner import banner_html, folded_html, result_html
 from evalbench.display.listings import code_html, diff, diff_html, for_terminal
 from evalbench.display.origins import AnalysisOutput
@@ -22,11 +23,11 @@ from evalbench.tuning.checked_search import CheckedSearch
 from evalbench.tuning.wording import Rows, Wording
 from evalbench.withholding.withheld import Withheld
 
-if TYPE_CHECKING:
-    from evalbench.experiment.experiment import Experiment
+E = TypeVar("E", bound=StoredResults)
+"""`Experiment`, which lies above this package."""
 
 
-class Improvement(Printable, AnalysisOutput):
+class Improvement(Printable, AnalysisOutput, Generic[E]):
     """What `improve` found. Leave it as the last line of a cell to see the verdict, the change and the search.
 
     Attributes:
@@ -39,7 +40,7 @@ class Improvement(Printable, AnalysisOutput):
         spent: The dollars that this call paid for tasks, judges and rewrites, or `None` if a price is unknown.
     """
 
-    def __init__(self, checked: CheckedSearch[Any], experiment_type: type["Experiment"]) -> None:
+    def __init__(self, checked: CheckedSearch[Any], experiment_type: type[E]) -> None:
         search = checked.search
         check = checked.check
         runs = checked.runs

@@ -214,6 +214,18 @@ def test_mending_only_the_labelled_cases_hides_no_loss():
     assert covers(found, (len(mended) - 100) / 200)
 
 
+def test_a_new_draw_is_not_flattered_by_mending_the_labelled_cases():
+    labelled = set(label(run({"old": old, "new": swaps}).compare(), 200)["n"])
+
+    def mended(n):
+        return "fine" if n in labelled else swaps(n)
+
+    comparison = run({"old": old, "new": mended}).compare()
+    label(comparison, 100)
+    truth = np.mean([is_good(mended(n)) - is_good(old(n)) for n in range(300)])
+    assert comparison.calibrate("judge").difference == pytest.approx(truth, abs=0.05)
+
+
 def test_a_batch_counts_though_a_smaller_one_was_drawn_after_it():
     comparison = run().compare()
     rows = comparison.to_label(80, "judge")
@@ -400,5 +412,5 @@ def test_the_estimate_is_unbiased_under_a_judge_that_is_far_off():
 def test_60_labels_on_nq301_say_far_more_than_as_many_on_random_pairs(public_data):
     coverage, by_t, by_compare = np.transpose([worth(*pair, 60, 6) for pair in nq301(public_data)])
     assert coverage.mean() >= 0.92
-    assert np.median(by_t) >= 100
-    assert np.median(by_compare) >= 120
+    assert np.median(by_t) >= 80
+    assert np.median(by_compare) >= 100

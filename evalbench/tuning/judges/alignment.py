@@ -27,7 +27,7 @@ from evalbench.scorers.matching import exact
 from evalbench.store.database import Database
 from evalbench.tuning.checked_search import CheckedSearch
 from evalbench.tuning.holdout import split
-from evalbench.tuning.improvement import Improvement
+from evalbench.tuning.improvement import E, Improvement
 from evalbench.tuning.judges.candidates import JudgeCandidate
 from evalbench.tuning.judges.labels import GROUP, NOTE, PEOPLE, POSITION, STATE, labelled_cases
 from evalbench.tuning.judges.proposer import JudgeProposer
@@ -42,10 +42,10 @@ _FEWEST_OF_A_VERDICT = 2
 _DISPUTES_SHOWN = 10
 
 
-class Alignment(Improvement):
+class Alignment(Improvement[E]):
     """The `Improvement` that `Experiment.align` gives. Its `candidate` is a judge, and its cases are labels."""
 
-    def __init__(self, checked: CheckedSearch[JudgeCandidate], analysis: Analysis, experiment_type: type[Any]) -> None:
+    def __init__(self, checked: CheckedSearch[JudgeCandidate], analysis: Analysis, experiment_type: type[E]) -> None:
         super().__init__(checked, experiment_type)
         self._labelled = analysis
         search = checked.search
