@@ -135,6 +135,7 @@ def test_only_the_string_that_the_failures_used_is_rewritten_and_no_held_out_cas
     assert not any(question in request for question in held_out)
 
 
+@pytest.mark.slow
 def test_a_pydantic_ai_agents_instructions_and_a_tools_description_are_tuned(server, capsys):
     from pydantic_ai import Agent, Tool
     from pydantic_ai.models.openai import OpenAIChatModel
