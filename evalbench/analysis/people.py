@@ -24,6 +24,7 @@ from evalbench.stats.paired import holm
 from evalbench.stats.units import Units, average_repeats
 
 _FEWEST_PAIRS = 3
+_MOST_LOST = 0.05
 _LEVEL_AT_ANY_TIME = 0.002
 """For a batch that is not finished, or a run that stopped on what it saw. Nothing records how often those were read."""
 
@@ -78,6 +79,7 @@ class PeopleLabels:
         self.name = name
         self.judge = judge
         self.outputs = OutputPairs(analysis, labels)
+        labels = _without_undecided(labels)
         score = None if judge is None else judge_score(analysis, judge)
         extremes = _scale_of(labels) if score is None or np.ptp(score.extremes) == 0 else score.extremes
         lowest, highest = extremes
@@ -110,6 +112,14 @@ class PeopleLabels:
         """The lowest and the highest that its label can be."""
         value = 0.0 if output[1] == FAILED else self.people.get(output)
         return (0.0, 1.0) if value is None else (value, value)
+
+
+def _without_undecided(labels: Mapping[int, Any]) -> Mapping[int, Any]:
+    """Among passes, fails or grades, a word such as "unsure" counts as a skip."""
+    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
+    pairs = zip(labels.items(), grades.notna(), strict=True)
+    decided = {at: label for (at, label), is_grade in pairs if is_grade or as_boolean(label) is not None}
+    return decided if 2 * len(decided) > len(labels) else labels
 
 
 def _scale_of(labels: Mapping[int, Any]) -> tuple[float, float]:
@@ -172,7 +182,7 @@ class _TwoVariants:
             return None
         test = min(tests, key=lambda one: one.interval[1] - one.interval[0])
         used = self._outputs_of(test.weights[: len(self._pairs)] > 0)
-        skipped = used - labels.outputs.labelled
+        skipped = used - labels.people.keys()
         latest = self._latest
         waiting = set() if latest is None else labels.outputs.lacking(latest.draw.pairs[latest.end :]) - skipped
         baseline, variant = self._variants
@@ -204,7 +214,7 @@ class _TwoVariants:
         outputs = self._labels.outputs
         lacking = outputs.lacking(outputs.differing(involved))
         share = pairs / max(int((test.weights == 0).sum()), 1)
-        return max(unfinished, found.skipped + math.ceil(share * len(lacking))) or None
+        return min(max(unfinished, found.skipped + math.ceil(share * len(lacking))), len(lacking)) or None
 
     def _samples(self) -> Iterator[_Sample]:
         finished = []
@@ -248,6 +258,8 @@ class _TwoVariants:
             for key, weight in weights.items()
             if key not in kept and weight != 1
         ]
+        if len(lost) > max(1, _MOST_LOST * len(weights)):  # The others would no longer be a fair sample.
+            return []
         found = self._if_enough(np.where(is_new, 1.0, [weights.get(key, 0.0) for key in now]), level)
         return [sample._replace(lost=lost) for sample in found]
 

@@ -56,6 +56,8 @@ def evidence(analysis: Analysis, one: PeopleDifference) -> str:
         said.append("These cases were picked by one side's results. Run all the cases.")
     elif one.labels_needed is None and one.labels < one.differing and one.test.lacks_labels:
         said.append("Most of the doubt comes from the outputs that have no label, so label more.")
+    elif one.labels_needed is None and one.labels < one.differing:
+        said.append("More labels may yet settle it, but if the change stays as it is, it takes more cases to show it.")
     elif one.labels_needed is None:
         said.append("If the change stays as it is, it takes more cases to show it.")
     elif one.labels_needed > one.waiting:

@@ -110,7 +110,7 @@ def test_it_says_when_only_more_cases_can_help():
     label(comparison)
     found = comparison.calibrate("judge")
     assert (found.verdict, found.labels_needed) == ("unclear", None)
-    assert "If the change stays as it is, it takes more cases" in repr(found)
+    assert "if the change stays as it is, it takes more cases" in repr(found)
 
 
 def test_each_batch_is_new_and_is_held_to_a_stricter_level():
@@ -210,8 +210,21 @@ def test_a_gate_goes_on_failing_after_a_small_change_and_has_a_note_after_a_larg
 def test_mending_only_the_labelled_cases_hides_no_loss():
     rows = label(unjudged(swaps).compare())
     mended = set(rows.query("output == 'poor'")["n"])
-    found = unjudged(lambda n: "good" if n in mended else swaps(n)).compare().calibrate("judge")
-    assert covers(found, (len(mended) - 100) / 200)
+    comparison = unjudged(lambda n: "good" if n in mended else swaps(n)).compare()
+    with pytest.raises(eb.errors.UsageError, match="draws"):
+        comparison.calibrate("judge")
+    label(comparison)
+    assert comparison.calibrate("judge").difference == pytest.approx((len(mended) - 100) / 200, abs=0.15)
+
+
+def test_an_unsure_label_counts_as_a_skip_and_hides_no_loss():
+    exp = unjudged(swaps)
+    rows = exp.compare().to_label(80)
+    words = ["unsure", *np.where(rows["output"].map(is_good), "good", "bad")[1:]]
+    exp.add_labels(rows.assign(label=words), labels=["good", "bad", "unsure"])
+    with pytest.raises(AssertionError, match="human got worse"):
+        exp.gate(baseline="old")
+    assert "any label on 1 skipped" in repr(exp.compare().calibrate("judge"))
 
 
 def test_a_new_draw_is_not_flattered_by_mending_the_labelled_cases():
