@@ -1,5 +1,6 @@
 """Having a model write one question about a passage, and checking it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,13 @@ from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import fenced
 from evalbench.testsets.passages import Documents, Passage
 
+_Turns = Sequence[dict[str, str]]
+
 NO_ANSWER = "The documents do not say."
 _SHORTEST_QUOTE = 10  # In letters and digits.
 _NEAR_COPY = 90
 _PASSAGES_SEARCHED = 3
 _LONGEST_LOCAL_TEXT = 240
-_EXAMPLE_SUBJECT = "kettle"  # A small model may carry it over from the example below.
 
 _QUESTION = (
     '"question": one specific question, as a user who has never seen the document would ask it, in their own words and '
@@ -26,9 +28,21 @@ _QUESTION = (
 )
 _WRITE = (
     'You write a test question from a passage of a document. Reply with JSON only. "quote": one sentence that states a '
-    f'useful fact, copied exactly from the passage. {_QUESTION} "answer": the short answer, as the quote gives it. '
-    'For a manual of a kettle, you might write: {"quote": "Descale the K2 every three months.", "question": "How often '
-    'does the K2 kettle need descaling?", "answer": "Every three months"}'
+    f'useful fact, copied exactly from the passage. {_QUESTION} "answer": the short answer, as the quote gives it.'
+)
+# As a turn with a passage of its own, since a small model takes an example in the instructions for its subject.
+_EXAMPLE_STATE = {
+    "document": "The K2 kettle",
+    "passage": "## Care\n\nWipe the outside with a damp cloth. Descale it every three months. It has a filter.",
+}
+_EXAMPLE_REPLY = {
+    "quote": "Descale it every three months.",
+    "question": "How often does the K2 kettle need descaling?",
+    "answer": "Every three months",
+}
+_EXAMPLE = (
+    {"role": "user", "content": fenced(_EXAMPLE_STATE)},
+    {"role": "assistant", "content": json.dumps(_EXAMPLE_REPLY)},
 )
 _WRITE_UNANSWERABLE = (
     "You write a test question that is about the subject of a passage, but that the passage does not answer. "
@@ -61,14 +75,12 @@ class QuestionWriter:
 
     def answerable(self, passage: Passage, earlier: Sequence[str]) -> Draft:
         """`earlier` has a question, or a blank, for each attempt on this passage so far."""
-        reply = self._write(_WRITE, passage, earlier, ["quote", "question", "answer"])
+        reply = self._write(_WRITE, passage, earlier, ["quote", "question", "answer"], _EXAMPLE)
         draft = Draft(passage, reply["question"], reply["answer"], find_quote(reply["quote"], passage.text))
         if not (draft.question and draft.expected):
             draft.flaw = "the question or answer is blank"
         elif draft.quote is None:
             draft.flaw = "the quote is not in the passage"
-        elif _EXAMPLE_SUBJECT in draft.question.lower() and _EXAMPLE_SUBJECT not in str(passage).lower():
-            draft.flaw = "the question is not about the document"
         elif fuzz.partial_ratio(draft.question, passage.text, processor=default_process) >= _NEAR_COPY:
             draft.flaw = "the question copies the passage"
         else:
@@ -90,7 +102,9 @@ class QuestionWriter:
             draft.flaw = "the documents do answer it"
         return draft
 
-    def _write(self, system: str, passage: Passage, earlier: Sequence[str], fields: list[str]) -> dict[str, str]:
+    def _write(
+        self, system: str, passage: Passage, earlier: Sequence[str], fields: list[str], example: _Turns = ()
+    ) -> dict[str, str]:
         state: dict[str, Any] = {"document": passage.title, "passage": passage.text}
         if earlier:  # This also keeps the cache from giving the same reply again.
             state["already_asked"] = list(earlier)
@@ -101,15 +115,16 @@ class QuestionWriter:
         text = (
             {"type": "string", "maxLength": _LONGEST_LOCAL_TEXT} if self.model.provider is LOCAL else {"type": "string"}
         )
-        reply = self._ask(system, state, dict.fromkeys(fields, text))
+        reply = self._ask(system, state, dict.fromkeys(fields, text), example)
         return {name: reply[name].strip() for name in fields}
 
     def _check(self, system: str, state: dict[str, Any], fields: list[str]) -> Any:
         return self._ask(system, state, {name: {"type": "boolean"} for name in fields})
 
-    def _ask(self, system: str, state: dict[str, Any], properties: dict[str, Any]) -> Any:
+    def _ask(self, system: str, state: dict[str, Any], properties: dict[str, Any], example: _Turns = ()) -> Any:
         schema = {"type": "object", "properties": properties, "required": list(properties)}
-        return chat(fenced(state), model=self.model, system=system, schema=schema, **self.params)
+        messages = [*example, {"role": "user", "content": fenced(state)}]
+        return chat(messages, model=self.model, system=system, schema=schema, **self.params)
 
 
 def find_quote(quote: str, text: str) -> str | None:

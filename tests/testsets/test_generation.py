@@ -89,7 +89,6 @@ def test_cases_from_one_passage_are_a_cluster_even_from_a_file(model):
         ({"quote": "The"}, "the quote is not in the passage"),
         ({"answer": " "}, "the question or answer is blank"),
         ({"question": "Can you cancel it at any time, from the account page?"}, "the question copies the passage"),
-        ({"question": "What does the kettle cost?"}, "the question is not about the document"),
         ({"is_supported": False}, "the quote does not support the answer"),
         ({"stands_alone": False}, "the question does not stand alone"),
         ({"question": None}, "the model gave no usable reply"),
