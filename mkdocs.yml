@@ -74,6 +74,8 @@ nav:
       - spending.md
       - saving.md
       - langsmith.md
+  - Rules and methods:
+      - reference/files.md
   - API reference:
       - reference/index.md
       - reference/results.md
