@@ -76,6 +76,7 @@ nav:
       - langsmith.md
   - Rules and methods:
       - reference/files.md
+      - reference/runs.md
   - API reference:
       - reference/index.md
       - reference/results.md
