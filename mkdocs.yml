@@ -77,6 +77,7 @@ nav:
   - Rules and methods:
       - reference/files.md
       - reference/runs.md
+      - reference/models.md
   - API reference:
       - reference/index.md
       - reference/results.md
