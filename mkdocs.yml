@@ -78,6 +78,7 @@ nav:
       - reference/files.md
       - reference/runs.md
       - reference/models.md
+      - reference/answers.md
   - API reference:
       - reference/index.md
       - reference/results.md
