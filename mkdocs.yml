@@ -79,6 +79,7 @@ nav:
       - reference/runs.md
       - reference/models.md
       - reference/answers.md
+      - reference/statistics.md
   - API reference:
       - reference/index.md
       - reference/results.md
