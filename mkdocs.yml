@@ -80,6 +80,7 @@ nav:
       - reference/models.md
       - reference/answers.md
       - reference/statistics.md
+      - reference/labels.md
   - API reference:
       - reference/index.md
       - reference/results.md
