@@ -81,6 +81,7 @@ nav:
       - reference/answers.md
       - reference/statistics.md
       - reference/labels.md
+      - reference/diagnosis.md
   - API reference:
       - reference/index.md
       - reference/results.md
