@@ -82,6 +82,7 @@ nav:
       - reference/statistics.md
       - reference/labels.md
       - reference/diagnosis.md
+      - reference/search.md
   - API reference:
       - reference/index.md
       - reference/results.md
