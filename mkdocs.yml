@@ -83,6 +83,7 @@ nav:
       - reference/labels.md
       - reference/diagnosis.md
       - reference/search.md
+      - reference/frameworks.md
   - API reference:
       - reference/index.md
       - reference/results.md
