@@ -84,6 +84,7 @@ nav:
       - reference/diagnosis.md
       - reference/search.md
       - reference/frameworks.md
+      - reference/storage.md
   - API reference:
       - reference/index.md
       - reference/results.md
