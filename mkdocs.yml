@@ -41,6 +41,7 @@ plugins:
 
 nav:
   - Start here: index.md
+  - recipes.md
   - Run:
       - data.md
       - generating.md
