@@ -144,7 +144,7 @@ def load_pair_draws(documents: list[Document]) -> list[PairDraw]:
     for one in documents:
         parts = ([case, tuple(outputs), *numbers, tuple(asked)] for case, outputs, *numbers, asked in one["pairs"])
         pairs = tuple(starmap(DrawnPair, parts))
-        rest = tuple((case, tuple(outputs), share) for case, outputs, share in one.get("rest", []))
+        rest = tuple((case, tuple(outputs), share) for case, outputs, share in one["rest"])
         tuples: Document = {"variants": tuple(one["variants"]), "pairs": pairs, "rest": rest}
         draws.append(PairDraw(**one | tuples))
     return draws

@@ -14,22 +14,23 @@ _IN_SCOPE = "label_scope = (SELECT label_scope FROM experiments WHERE key = ?)"
 
 def save_draws(database: Database, key: int, draws: Iterable[Draw], pair_draws: Iterable[PairDraw]) -> None:
     """Adds those that the experiment lacks."""
-    dumped = [*documents.dump_draws(draws), *documents.dump_pair_draws(pair_draws)]
-    rows = [(key, encode(document)) for document in dumped]
+    rows = [(key, "outputs", encode(document)) for document in documents.dump_draws(draws)]
+    rows += [(key, "pairs", encode(document)) for document in documents.dump_pair_draws(pair_draws)]
     with database.transaction() as connection:
-        connection.executemany("INSERT OR IGNORE INTO draws VALUES (?, ?)", rows)
+        connection.executemany("INSERT OR IGNORE INTO draws VALUES (?, ?, ?)", rows)
         connection.execute(f"UPDATE experiments SET overview = NULL WHERE {_IN_SCOPE}", [key])
 
 
 def with_draws(database: Database, key: int, results: Results) -> Results:
     """The experiment's own, and those that others of its name made from the same trials, or made of pairs."""
     rows = database.execute(
-        f"SELECT key, draw FROM draws JOIN experiments ON experiment = key WHERE {_IN_SCOPE} ORDER BY draws.rowid",
+        f"SELECT key, kind, draw FROM draws JOIN experiments ON experiment = key WHERE {_IN_SCOPE} "
+        "ORDER BY draws.rowid",
         [key],
     )
-    saved = [(owner, decode(text)) for owner, text in rows]
-    pair_draws = documents.load_pair_draws([one for _, one in saved if "pairs" in one])
-    singles = [(owner, one) for owner, one in saved if "pairs" not in one]
+    saved = [(owner, kind, decode(text)) for owner, kind, text in rows]
+    pair_draws = documents.load_pair_draws([one for _, kind, one in saved if kind == "pairs"])
+    singles = [(owner, one) for owner, kind, one in saved if kind == "outputs"]
     draws = documents.load_draws([one for _, one in singles])
     populations = {name: results.population(name) for name in results.variant_names} if draws else {}
     fitting = (

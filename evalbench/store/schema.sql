@@ -87,6 +87,7 @@ CREATE INDEX labels_by_output ON labels (scope, output_hash);
 -- Each time that outputs were drawn at random for people to label: which, and with what chance.
 CREATE TABLE draws (
     experiment INTEGER NOT NULL REFERENCES experiments ON DELETE CASCADE,
+    kind       TEXT NOT NULL, -- 'outputs' of one variant, or 'pairs' of a comparison.
     draw       TEXT NOT NULL,
     UNIQUE (experiment, draw)
 );
