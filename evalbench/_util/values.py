@@ -230,3 +230,7 @@ def shorten(text: str, limit: int) -> str:
     if len(text) > limit:
         text = redact(text)
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def unspaced(text: str) -> str:
+    return "".join(text.split())

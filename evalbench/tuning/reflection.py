@@ -30,7 +30,7 @@ def rewrite_request(
     misses: int,
 ) -> Request:
     """`worse` are earlier rewrites. Each request shows other `failures` than the one before, if there are any."""
-    failed = some_of(failures, len(worse) + misses)
+    failed = failures_to_show(failures, len(worse) + misses)
     passed = [case for case in performance.successes if case not in performance.failures][:_SUCCESSES_SHOWN]
     material = {
         **context,
@@ -44,7 +44,7 @@ def rewrite_request(
     return Request(material, _TASK, text, "what_the_expected_values_have_in_common")
 
 
-def some_of(failures: Sequence[int], turn: int) -> list[int]:
+def failures_to_show(failures: Sequence[int], turn: int) -> list[int]:
     start = turn * _FAILURES_SHOWN % len(failures)
     return [*failures[start:], *failures[:start]][:_FAILURES_SHOWN]
 

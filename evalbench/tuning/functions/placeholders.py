@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from evalbench._util.values import shorten
+from evalbench._util.values import shorten, unspaced
 from evalbench.tuning.rewriter import UnusableRewrite
 
 
@@ -53,9 +53,9 @@ def with_placeholders(new: str, original: str) -> str:
         if invented := [one for one in split(new)[1] if one.startswith("{") and _NAMED.match(one)]:
             raise UnusableRewrite(f"the text added the placeholder {shorten(invented[0], 40)}, which nothing fills")
         return new
-    spellings = {_unspaced(one): one for one in wanted}
+    spellings = {unspaced(one): one for one in wanted}
     given, texts = syntax.split(new)
-    found = [spellings.get(_unspaced(one), one) for one in given]
+    found = [spellings.get(unspaced(one), one) for one in given]
     if invented := [one for one in found if one not in wanted]:
         raise UnusableRewrite(f"the text added the placeholder {shorten(invented[0], 40)}, which nothing fills")
     names = {one: name[1] for one in wanted if (name := _NAMED.match(one))}
@@ -72,7 +72,3 @@ def _ordered(placeholders: list[str]) -> list[str]:
     """From the first to the last that has no name. The place of `{}` or `{% endfor %}` is its meaning."""
     unnamed = [at for at, one in enumerate(placeholders) if not _NAMED.match(one)]
     return placeholders[unnamed[0] : unnamed[-1] + 1] if unnamed else []
-
-
-def _unspaced(text: str) -> str:
-    return "".join(text.split())

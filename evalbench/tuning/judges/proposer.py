@@ -14,7 +14,7 @@ from evalbench.labelling.agreement import Costs, best_threshold
 from evalbench.tuning.judges.candidates import JudgeCandidate
 from evalbench.tuning.judges.labels import NOTE, STATE
 from evalbench.tuning.performance import Performance
-from evalbench.tuning.reflection import as_lines, some_of
+from evalbench.tuning.reflection import as_lines, failures_to_show
 from evalbench.tuning.rewriter import Request, Rewriter, UnusableRewrite, new_text
 from evalbench.tuning.search import Search
 from evalbench.tuning.showing import LONGEST_EXAMPLE, can_show
@@ -72,7 +72,7 @@ class JudgeProposer:
         reason = f"Written by {self.rewriter.name} from the disagreements"
 
         def request(misses: int) -> Request:
-            cases = some_of(best.failures, len(set(tried)) - 1 + misses)
+            cases = failures_to_show(best.failures, len(set(tried)) - 1 + misses)
             material = {
                 "question": "\n".join([question.text, as_lines([*question.options.items()])]),
                 "current_guidelines": candidate.teaching.guidelines,

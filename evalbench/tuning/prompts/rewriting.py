@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from evalbench._util.values import shorten
+from evalbench._util.values import shorten, unspaced
 from evalbench.tasks.prompt import Prompt
 from evalbench.tasks.templates import Template
 from evalbench.tuning.prompts.candidates import PromptCandidate
@@ -53,9 +53,9 @@ def as_template(reply: str, original: str, request: str) -> str:
     text that the model quoted from the `request`.
     """
     text = new_text(reply, original)
-    tags = {_unspaced(tag): tag for tag in _TAG.findall(original)}
+    tags = {unspaced(tag): tag for tag in _TAG.findall(original)}
     single_braces = {short[1:-1]: tag for short, tag in tags.items() if _VARIABLE.fullmatch(tag)}
-    own_text = _unspaced(_TAG.sub("", original))
+    own_text = unspaced(_TAG.sub("", original))
     spellings = tags | {short: tag for short, tag in single_braces.items() if short not in own_text}
     pattern = "|".join(r"\s*+".join(map(re.escape, short)) for short in spellings) or "(?!)"
     pieces = re.split(f"({pattern})", text)
@@ -64,15 +64,11 @@ def as_template(reply: str, original: str, request: str) -> str:
             raise UnusableRewrite(
                 f"the text used the variable {shorten(found[1], 40)!r}, which the prompt does not have"
             )
-    kept = [spellings[_unspaced(piece)] for piece in pieces[1::2]]
+    kept = [spellings[unspaced(piece)] for piece in pieces[1::2]]
     pieces[::2] = map(escaped, pieces[::2])
     pieces[1::2] = kept
     dropped = [tag for tag in tags.values() if tag not in kept and Template(tag).variables]
     return paragraphs("".join(pieces), "\n".join(f"{min(Template(tag).variables)}: {tag}" for tag in dropped))
-
-
-def _unspaced(text: str) -> str:
-    return "".join(text.split())
 
 
 def _text_to_rewrite(performance: PromptPerformance) -> tuple[str, Callable[[Prompt, str], Prompt]]:
