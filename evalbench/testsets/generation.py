@@ -46,7 +46,8 @@ def generate(
 
     Each row has a `question`, its `expected` answer, a `quote` that was found in the document, and that document's
     `source`. `generated` marks it as model-written, and `run` counts the cases of one `generated_passage` as a cluster.
-    It prints what it dropped and why, which `.attrs["dropped"]` has in full. Replies are cached.
+    It prints what it dropped and why,
+    which `.attrs["dropped"]` and `.attrs["skipped"]` have in full. Replies are cached.
 
     Args:
         documents: A folder, file or glob of Markdown, text, HTML or PDF; a list of texts or paths; a dict of texts by
@@ -71,7 +72,9 @@ def generate(
     if not drafts.kept:
         raise ModelError(report)
     print(report)
-    return drafts.table()
+    table = drafts.table()
+    table.attrs["skipped"] = read.skipped
+    return table
 
 
 class _Drafts:

@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -23,7 +24,8 @@ from evalbench.data.cases import cell_values
 from evalbench.errors import DataError, UsageError
 
 _SIZES = (500, 1200)  # In characters.
-_SHORTEST = 60
+_SHORTEST = 60  # In bytes of UTF-8, since one Chinese character says more than one letter.
+_BLOCKS = "address, aside, details, dialog, fieldset, figure, form, header, legend, summary"
 
 
 class Passage(NamedTuple):
@@ -43,15 +45,25 @@ class Documents:
         splitter = MarkdownSplitter(_SIZES)
         self.skipped: dict[str, str] = {}
         by_source: dict[str, list[Passage]] = defaultdict(list)
+        originals: dict[str, str] = {}
         for source, content in _contents(given):
             try:
                 text = printable(content) if isinstance(content, str) else _read(content)
             except Exception as error:  # Each library has errors of its own, and one bad file must not stop the rest.
                 self.skipped[source] = one_line(str(error), 100)
                 continue
+            if text.strip() and originals.setdefault(text, source) != source:
+                self.skipped[source] = f"it is a copy of {originals[text]}"
+                continue
             title = one_line(text.strip().partition("\n")[0].strip("# "), 100)
-            by_source[source] += [Passage(source, title, one) for one in splitter.chunks(text) if len(one) >= _SHORTEST]
-        self.skipped |= {source: "it has too little text" for source, own in by_source.items() if not own}
+            chunks = dict.fromkeys(splitter.chunks(text))
+            by_source[source] += [Passage(source, title, one) for one in chunks if len(one.encode()) >= _SHORTEST]
+        # A passage that several documents share has no one right source.
+        copies = Counter(passage.text for own in by_source.values() for passage in own)
+        for source, own in by_source.items():
+            by_source[source] = [passage for passage in own if copies[passage.text] == 1]
+            if not by_source[source]:
+                self.skipped[source] = "other documents have all its text" if own else "it has too little text"
         # By hash, so that an edit elsewhere moves no passage far, and its replies stay in the cache.
         shuffled = [
             sorted(by_source[source], key=lambda one: digest(one.text)) for source in sorted(by_source, key=digest)
@@ -94,10 +106,15 @@ def _contents(given: Any) -> Iterator[tuple[str, str | Path]]:
         for position, item in enumerate(given):
             if not isinstance(item, str | os.PathLike):
                 raise UsageError(f"A document is a text or a path, not {type(item).__name__}.")
-            is_text = isinstance(item, str) and not os.path.exists(item)  # Path raises on a long text.
+            is_text = isinstance(item, str) and not _is_path(item)
             yield from [(str(position), str(item))] if is_text else _files(item)
     else:
         raise UsageError(f"documents is a folder, a glob, some texts or a DataFrame, not {type(given).__name__}.")
+
+
+def _is_path(text: str) -> bool:
+    """A mistyped one has to be an error, and not a document."""
+    return os.path.exists(text) or ("\n" not in text and Path(text).suffix.lower() in _READERS)
 
 
 def _files(place: str | os.PathLike[str]) -> list[tuple[str, Path]]:
@@ -130,7 +147,11 @@ def _read(file: Path) -> str:
 
 
 def _plain_text(file: Path) -> str:
-    return file.read_text("utf-8-sig")
+    with suppress(UnicodeDecodeError):
+        text = file.read_text("utf-8-sig")
+        if "\0" not in text:
+            return text
+    raise DataError("it is not UTF-8 text. Save it as UTF-8, or read it yourself and pass the text")
 
 
 def _html_text(file: Path) -> str:
@@ -140,8 +161,15 @@ def _html_text(file: Path) -> str:
     page = BeautifulSoup(file.read_bytes(), "html.parser")
     for element in page.select("head, script, style, nav, footer, [hidden]"):
         element.extract()
+    for element in page.select(_BLOCKS):
+        element.name = "div"  # The converter would join their text to that beside them.
     converter = MarkdownConverter(
-        heading_style="atx", strip=["a", "img"], escape_underscores=False, escape_asterisks=False
+        heading_style="atx",
+        strip=["a", "img"],
+        escape_underscores=False,
+        escape_asterisks=False,
+        sup_symbol="<sup>",  # Otherwise 10³ would become 103.
+        sub_symbol="<sub>",
     )
     return str(converter.convert_soup(page.main or page))
 

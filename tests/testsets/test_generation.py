@@ -149,24 +149,42 @@ def test_every_kind_of_file_is_read_and_the_rest_are_named():
     (folder / ".git").mkdir(parents=True)
     sentence = text_about("café").replace("*", "")
     files = {
-        "a.txt": sentence.encode("utf-8-sig"),
-        "b.html": f"<meta charset=cp1252><nav>Menu</nav><script>x()</script><p><a href=/>{sentence}</a>".encode(
+        "a.txt": f"{sentence} a".encode("utf-8-sig"),
+        "b.html": f"<meta charset=cp1252><nav>Menu</nav><script>x()</script><p><a href=/>{sentence} b</a>".encode(
             "cp1252"
         ),
-        "c.PDF": vl_convert.vegalite_to_pdf({"data": {"values": [{}]}, "mark": {"type": "text", "text": sentence}}),
+        "c.PDF": vl_convert.vegalite_to_pdf(
+            {"data": {"values": [{}]}, "mark": {"type": "text", "text": f"{sentence} c"}}
+        ),
         ".git/d.md": sentence.encode(),
         "e.pdf": b"not a PDF",
         "f.md": b"# Soon",
         "g.png": b"",
         "h.md": sentence.encode("cp1252"),
+        "i.md": text_about("basic").encode("utf-16-le"),
     }
     for name, content in files.items():
         (folder / name).write_bytes(content)
     read = Documents(folder)
-    assert {Path(one.source).name: one.text for one in read.passages} == dict.fromkeys([*files][:3], sentence)
+    assert {Path(one.source).name: one.text for one in read.passages} == {
+        name: f"{sentence} {name[0]}" for name in [*files][:3]
+    }
     assert sorted(Path(source).name for source in read.skipped) == [*files][4:]
     assert "f.md (it has too little text)" in read.remark
     assert Documents([str(folder / "a.txt"), folder / "b.html"]).skipped == {}
+
+
+def test_html_keeps_its_numbers_and_blocks_apart():
+    Path("a.html").write_text(f"<p>{text_about('basic')} 10<sup>3</sup></p><aside>One.</aside><summary>Two.</summary>")
+    assert Documents("a.html").passages[0].text.endswith("10<sup>3</sup>\n\nOne.\n\nTwo.")
+
+
+def test_a_passage_has_only_one_source(model):
+    shared = f"# Terms\n\n{text_about('any') * 6}\n\n"
+    own = {name: f"{shared}# Plan\n\n{text_about(name) * 6}" for name in ("basic", "family")}
+    cases = eb.generate(own | {"copy": own["basic"], "terms": shared}, model=model, n=4, progress=False)
+    assert all(row.source in row.quote for row in cases.itertuples())
+    assert cases.attrs["skipped"] == {"copy": "it is a copy of basic", "terms": "other documents have all its text"}
 
 
 def test_texts_and_tables_keep_their_ids():
@@ -185,7 +203,7 @@ def test_mistakes_get_a_message_before_any_call(model, server):
         ("hlep/*.md", {}, DataError, "no file at 'hlep/"),
         (text_about("basic") * 9, {}, DataError, "put it in a list"),
         ([], {}, DataError, "No document was given"),
-        (["hlep/a.md"], {}, DataError, "too little text"),
+        (["hlep/a.md"], {}, DataError, "no file at 'hlep/a.md"),
         ([{"text": "a"}], {}, UsageError, "not dict"),
         (pd.DataFrame({"a": ["x"], "b": ["y"]}), {}, UsageError, "column named 'text'"),
         ([text_about("basic")], {"n": 0}, UsageError, "n must be"),
