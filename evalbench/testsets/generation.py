@@ -83,14 +83,15 @@ class _Drafts:
     def __init__(self, passages: Sequence[Passage], calls: ModelCalls) -> None:
         self.kept: list[Draft] = []
         self._dropped: list[Draft] = []
-        self._asked: dict[Passage, list[str]] = defaultdict(list)
         self._passages = passages
-        self._upcoming = cycle(passages)
         self._calls = calls
         self._last_error = ""
 
     def add(self, write: Callable[[Passage, Sequence[str]], Draft], wanted: int) -> None:
+        """Each kind of question starts at the first passage, so that more of one leaves the other as it was."""
         calls = self._calls
+        upcoming = cycle(self._passages)
+        asked: dict[Passage, list[str]] = defaultdict(list)
         goal = len(self.kept) + wanted
         tries_left = max(wanted * _TRIES_FOR_A_CASE, _MOST_DROPPED_IN_A_ROW)
         dropped_in_a_row = 0
@@ -99,20 +100,21 @@ class _Drafts:
                 return
             # No passage comes twice in a round, and the first is short, so that a model that cannot do it costs little.
             size = min(goal - len(self.kept), tries_left, len(self._passages))
-            passages = list(islice(self._upcoming, size if self.kept else min(size, _MOST_DROPPED_IN_A_ROW)))
-            jobs = [partial(write, passage, tuple(self._asked[passage])) for passage in passages]
-            title = f"generate, {len(self.kept):,} of {goal:,} kept"
+            passages = list(islice(upcoming, size if self.kept else min(size, _MOST_DROPPED_IN_A_ROW)))
+            jobs = [partial(write, passage, tuple(asked[passage])) for passage in passages]
+            written = len(self.kept) + len(self._dropped)
+            title = f"generate, from draft {written + 1:,}" if written else "generate"
             outcomes = calls.run(title, jobs, progress_listener(calls.settings.progress))
             tries_left -= len(jobs)
             for position, (draft, error) in sorted(outcomes.items()):
                 if error:
                     self._last_error = one_line(describe(error))
                     draft = Draft(passages[position], flaw="the model gave no usable reply")
+                asked[draft.passage].append(draft.question)
                 dropped_in_a_row = 0 if self._take(draft) else dropped_in_a_row + 1
 
     def _take(self, draft: Draft) -> bool:
-        self._asked[draft.passage].append(draft.question)
-        if draft.flaw is None and is_near_copy(draft.question, [one.question for one in self.kept]):
+        if draft.flaw is None and any(is_near_copy(draft, other) for other in self.kept):
             draft.flaw = "the question is nearly the same as another"
         (self._dropped if draft.flaw else self.kept).append(draft)
         return draft.flaw is None

@@ -5,19 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rapidfuzz import fuzz, process
+import regex
+from rapidfuzz import fuzz
 from rapidfuzz.utils import default_process
 
 from evalbench.models.chat import chat
 from evalbench.models.model import Model
 from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import fenced
+from evalbench.scorers.numbers import UNSPACED
 from evalbench.testsets.passages import Documents, Passage
 
 _Turns = Sequence[dict[str, str]]
 
 NO_ANSWER = "The documents do not say."
-_SHORTEST_QUOTE = 10  # In letters and digits.
+_SHORTEST_QUOTE = 10  # In bytes of UTF-8.
+# Letters, digits, and the signs that change what a number means.
+_SIGNIFICANT = regex.compile(r"[\p{L}\p{M}\p{N}<>≤≥%]|[-−.,](?=\d)")
+_INSIDE_A_WORD = regex.compile(
+    rf"(?<=[\w--_--{UNSPACED}])(?=[\w--_--{UNSPACED}])|(?<=\d[.,])(?=\d)|(?<=\d)(?=[.,]\d)", regex.V1
+)
 _NEAR_COPY = 90
 _PASSAGES_SEARCHED = 3
 _LONGEST_LOCAL_TEXT = 240
@@ -79,6 +86,8 @@ class QuestionWriter:
         draft = Draft(passage, reply["question"], reply["answer"], find_quote(reply["quote"], passage.text))
         if not (draft.question and draft.expected):
             draft.flaw = "the question or answer is blank"
+        elif len(reply["quote"].encode()) < _SHORTEST_QUOTE:
+            draft.flaw = "the quote is too short to show anything"
         elif draft.quote is None:
             draft.flaw = "the quote is not in the passage"
         elif fuzz.partial_ratio(draft.question, passage.text, processor=default_process) >= _NEAR_COPY:
@@ -129,13 +138,20 @@ class QuestionWriter:
 
 def find_quote(quote: str, text: str) -> str | None:
     """The part of `text` that has the quote's letters and digits. Models change spaces, punctuation and markup."""
-    wanted = "".join(character for character in quote if character.isalnum())
-    places = [place for place, character in enumerate(text) if character.isalnum()]
-    at = _lowered("".join(text[place] for place in places)).find(_lowered(wanted))
-    if at < 0 or len(wanted) < _SHORTEST_QUOTE:
+    wanted = _lowered("".join(_SIGNIFICANT.findall(quote)))
+    if not wanted:
         return None
-    start = places[at]
-    end = places[at + len(wanted) - 1] + 1
+    places = [found.start() for found in _SIGNIFICANT.finditer(text)]
+    searched = _lowered("".join(text[place] for place in places))
+    for found in regex.finditer(regex.escape(wanted), searched, overlapped=True):
+        start = places[found.start()]
+        end = places[found.end() - 1] + 1
+        if not (_INSIDE_A_WORD.match(text, start) or _INSIDE_A_WORD.match(text, end)):
+            return _with_punctuation(text, start, end)
+    return None
+
+
+def _with_punctuation(text: str, start: int, end: int) -> str:
     while start > 0 and _is_punctuation(text[start - 1]):
         start -= 1
     while end < len(text) and _is_punctuation(text[end]):
@@ -143,11 +159,12 @@ def find_quote(quote: str, text: str) -> str | None:
     return text[start:end]
 
 
-def is_near_copy(question: str, others: Sequence[str]) -> bool:
-    found = process.extractOne(
-        question, others, scorer=fuzz.token_sort_ratio, processor=default_process, score_cutoff=_NEAR_COPY
-    )
-    return found is not None
+def is_near_copy(draft: Draft, other: Draft) -> bool:
+    """Questions that differ in one word, such as a plan's name, are different if their answers are."""
+    likeness = fuzz.token_sort_ratio(draft.question, other.question, processor=default_process)
+    if likeness < _NEAR_COPY:
+        return False
+    return likeness == 100 or draft.quote == other.quote or draft.expected.casefold() == other.expected.casefold()
 
 
 def _lowered(text: str) -> str:

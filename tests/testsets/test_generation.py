@@ -86,7 +86,7 @@ def test_cases_from_one_passage_are_a_cluster_even_from_a_file(model):
     ("change", "reason"),
     [
         ({"quote": "The plan costs 15 euros a month."}, "the quote is not in the passage"),
-        ({"quote": "The"}, "the quote is not in the passage"),
+        ({"quote": "The"}, "the quote is too short to show anything"),
         ({"answer": " "}, "the question or answer is blank"),
         ({"question": "Can you cancel it at any time, from the account page?"}, "the question copies the passage"),
         ({"is_supported": False}, "the quote does not support the answer"),
@@ -107,6 +107,21 @@ def test_near_copies_are_dropped_and_a_shortfall_is_said(model, server, capsys):
     assert len(eb.generate([text_about("basic")], model=model, n=3, progress=False)) == 1
     assert "1 of 3 cases" in (said := capsys.readouterr().out)
     assert "Dropped 15 where the question is nearly the same as another. For more, try" in said
+
+
+def test_like_questions_with_other_answers_are_kept(model, server):
+    def change(request):
+        plan = part(request, "document").split("**")[1]
+        return {"question": f"How much do I have to pay each month for the Acme Cloud {plan} plan?", "answer": plan}
+
+    answer_with(server, change)
+    assert len(eb.generate([text_about(plan) for plan in ("Pro", "Max", "Team")], model=model, n=3)) == 3
+
+
+def test_asking_for_more_keeps_the_earlier_cases(model):
+    texts = [text_about(n) for n in range(30)]
+    few, more = (eb.generate(texts, model=model, n=n, unanswerable=0.2, progress=False) for n in (10, 20))
+    assert set(few["question"]) < set(more["question"])
 
 
 def test_unanswerable_questions_are_checked_against_other_documents(model, server):
@@ -220,3 +235,20 @@ def test_a_quote_that_is_there_is_found_as_the_source_has_it(before, quote, afte
     found = find_quote(f"“{quote}”", text)
     assert found in text
     assert sum(map(str.isalnum, found)) == len(quote)
+
+
+@pytest.mark.parametrize(
+    ("quote", "text"),
+    [
+        ("5 dollars for members", "It is 15 dollars for members."),
+        ("5 dollars for members", "It is 1.5 dollars for members."),
+        ("safe to mix the two", "It is unsafe to mix the two."),
+        ("take 15 mg", "Then take 1.5 mg."),
+        ("the dose is 1", "Here the dose is 1.5 mg."),
+        ("down to 5 degrees", "It works down to -5 degrees."),
+        ("for ages < 18", "It is for ages > 18."),
+    ],
+)
+def test_a_quote_with_another_meaning_is_not_found(quote, text):
+    assert find_quote(quote, text) is None
+    assert find_quote(quote, f"{text} But {quote}.") == f"{quote}."
