@@ -20,6 +20,8 @@ RECORDED_ERROR = f"{LINK_PREFIX}error"
 """The error that a traced run ended with, in place of an `output`."""
 PASSAGE = "generated_passage"
 """What `generate` wrote a case from. Cases that share one are a cluster, unless the user names another column."""
+_ABOUT_GENERATED = (PASSAGE, "quote", "generated", "reviewed")
+"""These say how such a case was made. A review changes them, and leaves it the same case."""
 _TRIAL_COLUMNS = {"case", "variant", "repeat", "status", "output"}
 
 
@@ -49,9 +51,8 @@ def make_cases(
     if cluster_by is None and PASSAGE in columns:
         cluster_by = PASSAGE
     outputs = {require_column(name, columns, "recorded()") for name in recorded}
-    inputs = [
-        name for name in columns if name not in (expected, id_column, *outputs) and not name.startswith(LINK_PREFIX)
-    ]
+    others = {expected, id_column, *outputs, *(_ABOUT_GENERATED if PASSAGE in columns else ())}
+    inputs = [name for name in columns if name not in others and not name.startswith(LINK_PREFIX)]
     values = {name: cell_values(column) for name, (_, column) in zip(columns, data.items(), strict=True)}
     rows = ({name: values[name][case] for name in inputs} for case in range(len(data)))
     ids = _given_ids(values[id_column], id_column) if id_column else identities(rows, inputs)

@@ -124,6 +124,14 @@ def test_asking_for_more_keeps_the_earlier_cases(model):
     assert set(few["question"]) < set(more["question"])
 
 
+def test_a_review_and_a_file_leave_a_case_the_same(model):
+    cases = eb.generate([text_about("basic"), text_about("family")], model=model, n=2, progress=False)
+    cases.assign(reviewed=True).to_csv("cases.csv", index=False)
+    runs = [eb.run(data, lambda inputs: sorted(inputs)).df for data in (cases.assign(reviewed=False), "cases.csv")]
+    assert runs[0]["case"].equals(runs[1]["case"])
+    assert runs[0]["output"][0] == ["question", "source"]
+
+
 def test_unanswerable_questions_are_checked_against_other_documents(model, server):
     texts = {str(n): text_about(n) for n in range(9)} | {"refunds": "A refund takes five days to reach your card. " * 2}
 
