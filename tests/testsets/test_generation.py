@@ -31,7 +31,7 @@ def sound_reply(request):
     wanted = request.body["response_format"]["json_schema"]["schema"]["properties"]
     reply = {
         "quote": (part(request, "passage") or "").partition(". ")[0].replace("*", "").upper(),
-        "question": f"{hashlib.sha256(request.prompt.encode()).hexdigest()}?",
+        "question": f"{hashlib.sha256(str(request.body).encode()).hexdigest()}?",
         "answer": "12 euros",
         "is_supported": True,
         "stands_alone": True,
