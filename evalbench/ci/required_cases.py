@@ -16,11 +16,14 @@ def check_must_pass(results: Sequence[SuiteResult], query: str) -> None:
     for suite in results:
         for experiment in suite.experiments:
             outcome = Outcome(_NAME, "passed")
+            unchecked = f"No case of {experiment.name} matches {query!r}."
             try:
                 if not matching_trials(experiment._analysis, query, {}).any():
+                    suite.remarks.append(unchecked)
                     continue
                 experiment.gate(must_pass=query)
             except UnknownColumn as error:
+                suite.remarks.append(f"{unchecked} It lacks a column that the query names.")
                 problem = f"No case matches. {error}"
                 continue
             except (GateFailed, UsageError) as failure:

@@ -36,7 +36,7 @@ def run(
     summary: Annotated[bool, typer.Option("--summary", help="Compare with the baseline or the last run.")] = False,
     coverage: Annotated[bool, typer.Option("--coverage", help="Show which behaviour is exercised.")] = False,
     baseline: Annotated[list[str] | None, typer.Option(help="A run or Parquet file to check for regressions.")] = None,
-    must_pass: Annotated[str | None, typer.Option(help="A query for the cases that must each pass.")] = None,
+    must_pass: Annotated[list[str] | None, typer.Option(help="A query for cases that must pass. Repeatable.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
     parquet: Annotated[Path | None, typer.Option(help="Write the results, for use as a baseline.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the outcomes as JSON.")] = None,
@@ -63,8 +63,8 @@ def run(
         suites = check(path, CheckOptions(pattern, test or (), workers, max_retries, judge, config, notes))
         if earlier:
             check_baselines(suites, earlier)
-        if must_pass is not None:
-            check_must_pass(suites, must_pass)
+        for query in must_pass or ():
+            check_must_pass(suites, query)
     passed = all(outcome.is_good for suite in suites for outcome in suite.outcomes)
     for suite in suites:
         _print(suite, verbose=verbose, summary=summary, coverage=coverage)

@@ -46,7 +46,7 @@ def compare(
     baseline: Annotated[str, typer.Argument(help="A saved experiment's name, id or name@commit, or a file.")],
     other: Annotated[str, typer.Argument(help="The one to compare with it.")],
     on: Annotated[list[str] | None, typer.Option(help="A column that identifies a case. Repeatable.")] = None,
-    must_pass: Annotated[str | None, typer.Option(help="A query for the cases that the other must each pass.")] = None,
+    must_pass: Annotated[list[str] | None, typer.Option(help="A query for cases that must pass. Repeatable.")] = None,
     html_report: Annotated[Path | None, typer.Option(help="Write an offline report.")] = None,
 ) -> None:
     """Compare two experiments. Exits 1 if a score is clearly worse, or the comparison is incomplete or biased."""
@@ -56,7 +56,8 @@ def compare(
     problems = list(filter(None, map(unfinished, experiments)))
     problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
     newer = experiments[1]._analysis
-    for required in requirements(newer, must_pass, {}):
+    for query in must_pass or ():
+        [required] = requirements(newer, query, {})
         checks = check_required(newer, required, dict(enumerate(newer.results.variant_names)))
         problems += [check.text for check in checks if not check.passed]
     remarks = [one_line(problem, 400) for problem in problems]

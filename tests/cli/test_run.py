@@ -315,7 +315,8 @@ def test_must_pass_checks_the_experiments_that_have_such_cases():
     Path("eval_other.py").write_text("import evalbench as eb\neb.run([{'n': 1}], lambda n: n)")
     script = Path("eval_support.py")
     script.write_text(INCIDENTS.format(numbers=range(20), wrong=["c9"]))
-    assert evalbench("run", ".", *incidents, "--parquet", "main.parquet").code == 0
+    result = evalbench("run", ".", *incidents, "--parquet", "main.parquet")
+    assert (result.code, "It lacks a column that the query names" in result.text) == (0, True)
     for query, message in [("source == 'x'", "No case matches"), ("sorce == 'x'", "'sorce' is not defined")]:
         result = evalbench("run", ".", "--must-pass", query)
         assert (result.code, message in result.text) == (1, True)
@@ -323,5 +324,5 @@ def test_must_pass_checks_the_experiments_that_have_such_cases():
     script.write_text(INCIDENTS.format(numbers=range(20), wrong=["c1"]))
     for command in (["run", "."], ["compare", "main-2.parquet", "support"]):
         assert evalbench(*command).code == 0
-        result = evalbench(*command, *incidents)
+        result = evalbench(*command, *incidents, "--must-pass", "id == 'c9'")
         assert (result.code, "case c1 must pass, but it fails right" in result.text) == (1, True)
