@@ -13,6 +13,7 @@ from evalbench._util.values import as_text
 from evalbench.ci.outcomes import unfinished
 from evalbench.experiment.saved import open_experiment
 from evalbench.gates.checks import check_blind_spots
+from evalbench.gates.gate import check_lost_cases
 from evalbench.gates.required_cases import check_required, requirements
 from evalbench.gates.step_summary import summarise_text
 
@@ -55,7 +56,9 @@ def compare(
     analysis = comparison._analysis
     problems = list(filter(None, map(unfinished, experiments)))
     problems += [check.text for check in check_blind_spots(analysis, comparison._baselines)]
-    newer = experiments[1]._analysis
+    older, newer = (experiment._analysis for experiment in experiments)
+    lost = len(older.results.cases) - len(analysis.results.cases)
+    problems += [check.text for check in check_lost_cases(lost, older.results.cases, newer.results.cases)]
     for query in must_pass or ():
         [required] = requirements(newer, query, {})
         checks = check_required(newer, required, dict(enumerate(newer.results.variant_names)))

@@ -111,11 +111,12 @@ def gate(
         cases = analysis.results.cases
         retired = _without_partner(earlier, paired.rows[0])
         added = _without_partner(cases, paired.rows[1])
-        if len(retired) <= min(math.ceil(len(earlier) * _SHARE_TO_RETIRE), _MOST_TO_RETIRE):
+        too_many_lost = list(check_lost_cases(len(retired), earlier, cases))
+        if not too_many_lost:
             # The cases that people retire are often those that failed. Without them the baseline only looks better.
             paired.analysis.picked -= set(range(offset))
         elif not allow_gaps:
-            against_baseline.append(_too_many_lost(len(retired), earlier, cases))
+            against_baseline += too_many_lost
         baselines = {offset + position: paired.baselines[offset + position] for position in gated}
         against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
         notes = [*paired.notes, *missing_verdicts(paired.analysis, baselines)]
@@ -144,13 +145,15 @@ def _without_partner(cases: Cases, shared: Sequence[int]) -> list[str]:
     return case_names(cases, sorted(set(range(len(cases))).difference(shared)))
 
 
-def _too_many_lost(lost: int, earlier: Cases, cases: Cases) -> Check:
+def check_lost_cases(lost: int, earlier: Cases, cases: Cases) -> Iterator[Check]:
+    if lost <= min(math.ceil(len(earlier) * _SHARE_TO_RETIRE), _MOST_TO_RETIRE):
+        return
     if earlier.id_column and cases.id_column:
         advice = "Run them too"
     else:
         advice = "If their inputs were edited, give both runs an id= column"
-    way_out = "If they were retired on purpose, make a new baseline or pass allow_gaps=True"
-    return Check(False, f"{count(lost, 'case')} of the baseline could not be compared. {advice}. {way_out}")
+    way_out = "If they were retired on purpose, make a new baseline"
+    yield Check(False, f"{count(lost, 'case')} of the baseline could not be compared. {advice}. {way_out}")
 
 
 def _baseline_checks(

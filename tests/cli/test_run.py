@@ -308,6 +308,12 @@ def test_a_baseline_check_lists_the_cases_that_came_and_went(monkeypatch):
     for text in (result.text, Path("summary.md").read_text("utf-8")):
         assert "Added since the baseline: c20" in text
         assert "Retired since the baseline: c0" in text
+    assert evalbench("compare", "main.parquet", "support").code == 0
+
+    script.write_text(INCIDENTS.format(numbers=range(10), wrong=[]))
+    for command in (["run", ".", "--baseline", "main.parquet"], ["compare", "main.parquet", "support"]):
+        result = evalbench(*command)
+        assert (result.code, "10 cases of the baseline could not be compared" in result.text) == (1, True)
 
 
 def test_must_pass_checks_the_experiments_that_have_such_cases():
