@@ -54,7 +54,10 @@ def requirements(analysis: Analysis, must_pass: MustPass | None, variables: Mapp
 
 
 def matching_trials(analysis: Analysis, query: str, variables: Mapping[str, Any]) -> Flags:
-    trials = analysis.frame
+    return matching_rows(analysis.frame, query, variables).reshape(analysis.results.shape)
+
+
+def matching_rows(trials: pd.DataFrame, query: str, variables: Mapping[str, Any]) -> Flags:
     try:
         matches = trials.eval(query, local_dict=dict(variables), global_dict={})
     except Exception as error:
@@ -62,7 +65,7 @@ def matching_trials(analysis: Analysis, query: str, variables: Mapping[str, Any]
         raise kind(f"Cannot use the query {query!r}: {error}. The columns are {listing(trials.columns)}.") from None
     if not (isinstance(matches, pd.Series) and is_bool_dtype(matches)):
         raise UsageError(f"""{query!r} is not true or false for each case, as "source == 'incident'" is.""")
-    return matches.to_numpy(bool, na_value=False).reshape(analysis.results.shape)
+    return matches.to_numpy(bool, na_value=False)
 
 
 def check_required(analysis: Analysis, required: Requirement, names: Mapping[int, str]) -> Iterator[Check]:

@@ -2,18 +2,22 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
+import pandas as pd
 import pytest
 
 from evalbench._util.codec import decode
+from evalbench._util.names import listing
 from evalbench.ci.job_summary import summarise_suites
 from evalbench.ci.outcome_formats import table
 from evalbench.ci.outcomes import Outcome, SuiteResult, outcomes_of, unfinished
 from evalbench.ci.pytest import RECORD
+from evalbench.core.cases import Case
 from evalbench.core.results import ScorerInfo, State
 from evalbench.core.scores import FAILED, OWN_NAME
 from evalbench.core.trial import Trial
@@ -21,9 +25,10 @@ from evalbench.data.records import records_frame
 from evalbench.engine.plan import Plan, Settings
 from evalbench.engine.recorder import Recorder
 from evalbench.engine.trial_steps import failed
-from evalbench.errors import EvalbenchError
+from evalbench.errors import EvalbenchError, GateFailed
 from evalbench.experiment.experiment import Experiment
 from evalbench.gates import step_summary
+from evalbench.gates.required_cases import MustPass, matching_rows
 from evalbench.scorers.base import UNIT
 from evalbench.store import documents
 from evalbench.store.database import Database
@@ -100,6 +105,7 @@ class _Suite:
         self._tests = tests
         self._positions = {id: position for position, id in enumerate(tests)}
         self._saved_trials: dict[str, Trial] = {}
+        self._skipped: list[Case] = []
 
     def add_report(self, report: pytest.TestReport) -> None:
         """A test's worst result stands: a teardown may spoil a pass, and a rerun would be best-of-two."""
@@ -135,13 +141,24 @@ class _Suite:
             yield "min_scores", partial(step_summary.paused()(experiment.gate), minimums)
         queries = {repr(test["must_pass"]): test["must_pass"] for test in tests if test["must_pass"] is not None}
         for query in queries.values():
-            yield "must_pass", partial(step_summary.paused()(experiment.gate), must_pass=query)
+            yield "must_pass", partial(self._check_must_pass, experiment, query)
         if export:
             project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
             yield "langsmith", lambda: experiment.to_langsmith(project, progress=False)
 
+    def _check_must_pass(self, experiment: Experiment, must_pass: MustPass) -> object:
+        """A skipped test is no case of the experiment, so the gate would not miss it."""
+        if self._skipped:
+            rows = pd.concat([records_frame(self._skipped, experiment.name), experiment.df])
+            for query in must_pass.values() if isinstance(must_pass, Mapping) else [must_pass]:
+                matches = matching_rows(rows, query, {})
+                if tests := [row["test"] for row in compress(self._skipped, matches)]:
+                    raise GateFailed(f"These tests must pass, but were skipped or expected to fail: {listing(tests)}")
+        with step_summary.paused():
+            return experiment.gate(must_pass=must_pass)
+
     def _remove(self, id: str) -> None:
-        del self._tests[id]
+        self._skipped.append({"test": id, **self._tests.pop(id)["row"]})
         with self.recorder.saved.writing() as writer:
             writer.remove_cases([id])
             if not self._tests:
