@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Codes, Flags, Floats
-from evalbench._util.names import suggest
+from evalbench._util.names import suggest, unique
 from evalbench.analysis.analysis import NumericScore
 from evalbench.analysis.differences import Verdict
+from evalbench.analysis.pairing import predecessors
 from evalbench.analysis.passes import Passes
 from evalbench.analysis.run_series import Run, RunSeries
 from evalbench.analysis.summary import Mean, if_comparable, mean_of
@@ -158,15 +159,21 @@ class History:
 
 
 def _lines(runs: list[Run]) -> dict[str, dict[int, int]]:
-    """For each line, the runs that it goes through and its variant in each. A lone variant may change its name."""
+    """For each line, the runs that it goes through and its variant in each. A line has its newest name."""
     names = [run.results.name for run in runs]
     has_variants = any(len(run.results.variants) > 1 for run in runs)
     has_several_series = 1 < len(set(names)) < len(names)
     lines: dict[str, dict[int, int]] = defaultdict(dict)
-    for position, run in enumerate(runs):
-        for variant, name in enumerate(run.results.variant_names):
-            parts = [run.results.name] if has_several_series else []
+    later: dict[str, dict[str, str]] = defaultdict(dict)  # For each series, the newest name of each later variant.
+    for position in reversed(range(len(runs))):
+        variants = runs[position].results.variant_names
+        series = names[position] if has_several_series else ""
+        inherited = {old: later[series][new] for new, old in predecessors(variants, list(later[series])).items()}
+        later[series] = {name: inherited.get(name) or unique(name, inherited.values()) for name in variants}
+        for variant, name in enumerate(later[series].values()):
+            parts = [series] if series else []
             if has_variants:
                 parts.append(name)
             lines[": ".join(parts)][position] = variant
-    return dict(lines)
+    ordered = sorted(lines, key=lambda line: min(lines[line].items()))
+    return {line: dict(sorted(lines[line].items())) for line in ordered}

@@ -34,7 +34,7 @@ class Paired:
 
 
 def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Paired:
-    """The first is the baseline. A variant is compared with its namesake there, or else with the first one."""
+    """The first is the baseline. A variant is compared with its predecessor there, or else with the first one."""
     labels = _labels([one.results for one in experiments])
     key = _key_columns([one.results.cases for one in experiments], on)
     first = experiments[0].results.cases
@@ -216,7 +216,16 @@ def _joined_sample(merged: Analysis, sides: Sequence[Side], name: str) -> DrawnS
     return DrawnSample(chances, unexplained)
 
 
+def predecessors(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
+    """For a new variant, its namesake among the old ones. New names take the places of those that are gone, in order."""
+    renamed = zip((name for name in new if name not in old), (name for name in old if name not in new), strict=False)
+    return {name: name for name in new if name in old} | dict(renamed)
+
+
 def _baselines(experiments: Sequence[Analysis]) -> Baselines:
     own = experiments[0].results.variant_names
-    others = [name for one in experiments[1:] for name in one.results.variant_names]
-    return {position: own.index(name) if name in own else 0 for position, name in enumerate(others, len(own))}
+    partners = []
+    for names in (one.results.variant_names for one in experiments[1:]):
+        earlier = predecessors(own, names)
+        partners += [own.index(earlier.get(name, own[0])) for name in names]
+    return dict(enumerate(partners, len(own)))

@@ -222,3 +222,19 @@ def test_runs_with_no_mean_still_show():
     errors = eb.scorer(lambda output: output, higher_is_better=False)
     scored(a=[3, KeyError()], scorer=errors, options={"name": "help"})
     assert "nothing to compare" in eb.trend("help")._repr_html_()
+
+
+def test_a_renamed_variant_is_compared_with_the_one_that_it_replaced():
+    def run(**variants):
+        data = [{"n": n, "expected": 1} for n in range(20)]
+        return eb.run(
+            data,
+            {name: lambda n, right=right: right for name, right in variants.items()},
+            eb.scorers.exact,
+            name="help",
+        )
+
+    runs = [run(a=0, b=1), run(a=0, b=1), run(a=0, b2=0)]
+    assert eb.compare(*runs[1:]).df["verdict"].tolist() == ["unclear", "worse"]
+    trend = eb.trend("help")
+    assert (set(trend.changes["variant"]), set(trend.changes["run"])) == ({"b2"}, {runs[2].id})
