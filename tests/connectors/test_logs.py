@@ -41,7 +41,7 @@ def test_inspect_epochs_scores_and_usage():
 
 def test_inspect_conversations_and_errors():
     exp = eb.import_run(LOGS / "inspect-agent.json")
-    spans = exp.spans.query("case == '2'")
+    spans = exp.spans[exp.spans["case"] == exp.df["case"][1]]
     assert spans["kind"].tolist() == ["model", "tool", "model"]
     assert [message.role for message in spans["input"].iloc[2]] == ["system", "user", "assistant", "tool"]
     [call] = exp.df["tool_calls"][1]
@@ -107,6 +107,30 @@ def test_an_unfinished_inspect_run_says_so():
     assert exp.summary().loc[0, ["mean", "mean_at_best"]].tolist() == [0.5, 0.75]
     assert "did not finish" in repr(exp)
     assert evalbench("compare", "log.eval", "log.eval").code == 1
+
+
+def test_the_error_that_ended_an_inspect_run_is_a_failure():
+    log = document("inspect-agent.json")
+    log |= {"status": "error", "error": log["samples"][3]["error"], "samples": log["samples"][2:]}
+    exp = eb.import_run(saved(log))
+    assert exp.df["status"].tolist() == ["ok", "failed"]
+    assert "The log has 2 of 4 samples." in exp.notes[0]
+
+
+def test_samples_that_inspect_only_numbered_are_paired_by_their_inputs():
+    log = document("inspect-agent.json")
+    before = eb.import_run(saved(log))
+    for sample in log["samples"]:
+        sample["id"] = 5 - sample["id"]
+    comparison = eb.compare(before, eb.import_run(saved(log)))
+    assert (comparison.notes, len(comparison.regressions())) == ([], 0)
+
+
+def test_a_harness_file_that_is_cut_short_is_refused():
+    [samples] = shutil.copytree(HARNESS.parent, Path("model")).glob("samples_capitals_choice*")
+    samples.write_bytes(samples.read_bytes().splitlines()[0])
+    with pytest.raises(DataError, match="cut short: it has 1 of 4 samples"):
+        eb.import_run(samples)
 
 
 @pytest.mark.parametrize("has_repeat_ids", [True, False])
@@ -201,7 +225,7 @@ def test_what_cannot_be_read_gets_a_message():
         (saved(inspect | {"samples": None}, "c.json"), "has no samples"),
         (shutil.copy(HARNESS, "."), "Run with --log_samples"),
         (saved([{"question": "q"}], "d.json"), "none of Inspect's"),
-        (saved({"question": "q"}, "e.jsonl"), "It lacks 'metrics'"),
+        (saved({"question": "q"}, "e.jsonl"), "It lacks 'doc_id'"),
         ("cut.eval", "cut short"),
         ("cut.json", "damaged"),
         ("missing.eval", "no file"),

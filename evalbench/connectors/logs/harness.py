@@ -51,16 +51,19 @@ def _read(path: Path, files: dict[str, Path], results: Json) -> Log:
     title = next(iter(files)) if len(files) == 1 else count(len(files), "task")
     created = datetime.fromtimestamp(results.get("date") or path.stat().st_mtime, UTC)
     variant = VariantInfo(model, parameters={"model": model})
-    log = Log(_TOOL, f"{created} {model} {[*files]}", f"{title} ({model})", created, [variant], id_column="id")
+    log = Log(_TOOL, f"{created} {model} {[*files]}", f"{title} ({model})", created, [variant], number_column="id")
     if not results:
         log.notes.append("With no results beside these samples, each score is taken for a mean where higher is better.")
     for task, file in files.items():
         with file.open("rb") as stream:
             lines = [fast_json.loads(line) for line in stream if line.strip()]
-        scores = dict(_scores(log, task, lines, results))
         by_document = defaultdict(list)  # Each filter has a line of its own.
         for line in lines:
             by_document[line["doc_id"]].append(line)
+        total = results.get("n-samples", {}).get(task, {}).get("effective", 0)
+        if len(by_document) < total:
+            raise DataError(f"{file.name} is cut short: it has {len(by_document):,} of {count(total, 'sample')}.")
+        scores = dict(_scores(log, task, lines, results))
         for number, own in sorted(by_document.items()):
             _add(log, task, number, own, scores)
     return log

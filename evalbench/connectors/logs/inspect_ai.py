@@ -10,6 +10,7 @@ from typing import Any
 
 from evalbench._util import fast_json
 from evalbench._util.media import Media, media_in
+from evalbench._util.names import count
 from evalbench._util.values import as_text
 from evalbench.connectors.logs.log import Json, Log, scored, with_extras
 from evalbench.core.cases import Case
@@ -54,7 +55,6 @@ def read(header: Json, samples: Iterable[Json]) -> Log:
         f"{spec['task']} ({variant.name})",
         datetime.fromisoformat(spec["created"]),
         [variant],
-        id_column="id",
         state=_STATES.get(header.get("status", ""), "unfinished"),
         totals={(variant.name, name): total for name, total in _totals(header.get("results") or {})},
         why_totals_differ="It leaves out samples with errors, and may reduce epochs by other means than their average.",
@@ -63,12 +63,18 @@ def read(header: Json, samples: Iterable[Json]) -> Log:
         log.commit = revision["commit"] + ("-dirty" if revision.get("dirty") else "")
     order = {id: position for position, id in enumerate(spec["dataset"].get("sample_ids") or ())}
     read_samples = [((order.get(one["id"], 0), one["epoch"]), _row(one), _trial(one, variant.name)) for one in samples]
+    if set(order) == set(range(1, len(order) + 1)):  # Inspect numbers the samples that have no id.
+        log.number_column = "id"
+    else:
+        log.id_column = "id"
+    fatal_error = (header.get("error") or {}).get("message")
     for _, row, trial in sorted(read_samples, key=lambda sample: sample[0]):
-        if trial.status == "failed" and log.state != "finished":  # It may only have been cancelled.
-            trial = trial._replace(status="unavailable")
+        if trial.status == "failed" and log.state != "finished" and trial.error != fatal_error:
+            trial = trial._replace(status="unavailable")  # It may only have been cancelled.
         log.add(row["id"], row, trial)
     if log.state != "finished":
-        log.notes.append("Inspect did not finish this run, so samples may be missing.")
+        found = len({row["id"] for _, row, _ in read_samples})
+        log.notes.append(f"Inspect did not finish this run. The log has {found:,} of {count(len(order), 'sample')}.")
     return log
 
 

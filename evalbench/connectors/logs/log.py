@@ -35,6 +35,8 @@ class Log:
     created: datetime
     variants: list[VariantInfo]
     id_column: str | None = None
+    number_column: str | None = None
+    """A column that only counts the samples. It is no part of a case, since one new sample would shift the rest."""
     state: State = "finished"
     commit: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -59,11 +61,13 @@ class Log:
         if not self._trials:
             raise DataError(f"This log of {self.tool} has no samples.")
         names = dict.fromkeys(name for trial in self._trials for name in trial.scored)
+        numbers = [self.number_column] if self.number_column else []
+        cases = make_cases(records_frame(self._rows, "The log"), id_column=self.id_column, recorded=numbers)
         results = Results(
             hashlib.sha256(ascii([self.tool, self.run_id]).encode()).hexdigest()[:12],
             self.name,
             self.created.astimezone(UTC).isoformat(timespec="microseconds"),
-            make_cases(records_frame(self._rows, "The log"), id_column=self.id_column),
+            cases,
             self.variants,
             [ScorerInfo(name, scale=self.scales.get(name, Scale())) for name in names],
             repeats=max(self._tries.values()),
