@@ -1,7 +1,8 @@
-"""The commit that the working folder is at."""
+"""The commit that the working folder is at, and those before it."""
 
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 _SECONDS = 2
@@ -13,14 +14,32 @@ def short_commit(commit: str) -> str:
 
 def current_commit() -> str | None:
     """Its hash, with `-dirty` if a tracked file has changed. `None` outside a repository, or without git."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    try:
-        here = Path.cwd()
-        if not any((folder / ".git").exists() for folder in (here, *here.parents)):
-            return None
-        status = subprocess.run(command, capture_output=True, timeout=_SECONDS, stdin=subprocess.DEVNULL).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return None
+    status = _git("status", "--porcelain=v2", "--branch", "--untracked-files=no")
     found = re.search(rb"^# branch\.oid ([0-9a-f]+)$", status, re.MULTILINE)
     is_dirty = re.search(rb"^[^#]", status, re.MULTILINE)
     return None if found is None else found[1].decode() + ("-dirty" if is_dirty else "")
+
+
+def commit_order() -> dict[str, int]:
+    """For each commit that the current one descends from, its place among them, oldest first."""
+    commits = _git("rev-list", "--topo-order", "--reverse", "HEAD").decode().split()
+    return {commit: place for place, commit in enumerate(commits)}
+
+
+def on_other_branches(commits: Iterable[str]) -> set[str]:
+    """Those that the repository has, and that the current commit does not descend from."""
+    hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,}", commit)]
+    lines = "\n".join([*hashes, "^HEAD"])
+    return set(_git("rev-list", "--ignore-missing", "--stdin", lines=lines).decode().split()).intersection(hashes)
+
+
+def _git(*arguments: str, lines: str = "") -> bytes:
+    """What it prints, which is nothing outside a repository."""
+    command = ["git", "--no-optional-locks", *arguments]
+    try:
+        here = Path.cwd()
+        if not any((folder / ".git").exists() for folder in (here, *here.parents)):
+            return b""
+        return subprocess.run(command, capture_output=True, timeout=_SECONDS, input=lines.encode()).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return b""

@@ -86,19 +86,21 @@ class History:
         return points
 
     def _shared_in(self, run: Run) -> Codes:
-        return np.flatnonzero(np.isin(run.numbers, self.series.shared))
+        return np.flatnonzero(np.isin(run.numbers, self.series.shared if run.has_mean else []))
 
-    def _test(self, before: Point, after: Point, differences: Floats) -> PairedTest:
+    def _test(self, before: Point, after: Point, differences: Floats) -> PairedTest | None:
+        old = self.runs[before.run]
+        new = self.runs[after.run]
         if before.score.metric and after.score.metric:
-            old = self.runs[before.run]
-            new = self.runs[after.run]
+            if not (old.has_mean and new.has_mean):
+                return None
             theirs, _ = old.analysis.estimate(before.score.metric, before.variant, self._shared_in(old))
             ours, units = new.analysis.estimate(after.score.metric, after.variant, self._shared_in(new))
             return Bootstrap(ours, theirs, units)
         extremes = [*before.score.extremes, *after.score.extremes]
         return paired_test(
             differences,
-            self.runs[after.run].analysis.clusters,
+            new.analysis.clusters,
             max(max(extremes) - min(extremes), np.nanmax(np.abs(differences), initial=0)),
             is_pass_fail=before.score.is_pass_fail and after.score.is_pass_fail,
             is_bounded=after.score.bounds == after.score.extremes,

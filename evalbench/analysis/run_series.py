@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from evalbench._util.arrays import Codes
-from evalbench._util.git import short_commit
+from evalbench._util.git import commit_order, on_other_branches, short_commit
 from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.pairing import matching_cases
@@ -27,10 +27,17 @@ class Run:
     analysis: Analysis
     numbers: Codes
     label: str = ""
+    has_mean: bool = True
+    """Whether it has all the `shared` cases of its series."""
 
     @property
     def results(self) -> Results:
         return self.analysis.results
+
+    @property
+    def commit(self) -> str:
+        """The one that it was made at, with or without further edits. It is blank if there is none."""
+        return (self.results.commit or "").removesuffix("-dirty")
 
 
 @dataclass
@@ -44,6 +51,8 @@ class RunSeries:
     """How many runs, for each reason."""
     scores: set[str] = field(default_factory=set)
     """Those of the runs that lack the one that was asked for."""
+    edited_answers: int = 0
+    """How many cases have had more than one expected answer."""
 
 
 def run_series(loaders: Iterable[RunLoader], score: str | None) -> RunSeries:
@@ -73,16 +82,22 @@ def run_series(loaders: Iterable[RunLoader], score: str | None) -> RunSeries:
             continue
         runs.append(Run(analysis, numbering.numbers(results.cases)))
         trials += len(results.table)
-    whole = _without_reruns(runs[::-1])
-    series.left_out["on only a part of the cases"] += len(runs) - len(whole)
+    ordered = _by_commit(runs[::-1])
+    series.left_out["on another branch than the current one"] += len(runs) - len(ordered)
+    whole = _without_reruns(ordered)
+    series.left_out["on only a part of the cases"] += len(ordered) - len(whole)
     for run in reversed(whole):
         shared = np.intersect1d(series.shared, run.numbers, assume_unique=True) if series.runs else run.numbers
-        if len(shared):
-            series.shared = shared
-            series.runs.insert(0, run)
-        else:
+        if not len(shared):
             series.left_out["on other cases"] += 1
+            continue
+        series.runs.insert(0, run)
+        if len(shared) < len(series.shared) / 2:  # One small run would shrink every mean to its cases.
+            run.has_mean = False
+        else:
+            series.shared = shared
     _label(series.runs)
+    series.edited_answers = numbering.edited_answers()
     return series
 
 
@@ -107,6 +122,9 @@ class _Numbering:
         self._seen.append(cases.take(np.flatnonzero(numbers >= known).tolist()))
         return numbers
 
+    def edited_answers(self) -> int:
+        return sum(answers > 1 for answers in Counter(id for id, _ in self._numbers).values())
+
     def _matched_ids(self, cases: Cases, later: Cases) -> dict[str, str]:
         try:
             matches = matching_cases(cases, later)
@@ -126,6 +144,22 @@ def _without_data(results: Results) -> Results:
         return results
     clusters = {name: cells for name, cells in cases.values.items() if name == cases.cluster_by}
     return replace(results, cases=replace(cases, values=clusters))
+
+
+def _by_commit(runs: list[Run]) -> list[Run]:
+    """In git's order, so that a run of an old commit or of another branch undoes no change."""
+    elsewhere = on_other_branches({run.commit for run in runs})
+    kept = [run for run in runs if run.commit not in elsewhere] or runs
+    order = commit_order()
+    if all(run.commit in order for run in kept):
+        return sorted(kept, key=lambda run: order[run.commit])
+    # Git cannot tell, so a commit has the place of its first run.
+    first: dict[str, int] = {}
+    places = []
+    for place, run in enumerate(kept):
+        is_clean = run.results.commit == run.commit
+        places.append(first.setdefault(run.commit, place) if is_clean else place)
+    return [kept[at] for at in np.argsort(places, kind="stable")]
 
 
 def _without_reruns(runs: Iterable[Run]) -> list[Run]:

@@ -22,8 +22,8 @@ def trend(name_or_files: Source | Iterable[Source], score: str | None = None) ->
         eb.trend("support")            # the saved runs of this name
         eb.trend("artifacts").changes  # or the Parquet files that CI wrote
 
-    Runs are in the order in which they were made. Their means are of the cases that all of them have, so a growing test
-    set moves no line. Changes are also looked for among the cases that were added later.
+    Runs are in the order of their commits, and those on other branches than the current one are left out. Their means
+    are of the cases that they share, so a growing test set moves no line. Changes are looked for among all the cases.
 
     Args:
         name_or_files: A name that was given to `run`. Or files from `to_parquet`: a folder, a glob or a list.

@@ -64,7 +64,8 @@ class Trend(Printable, Reportable):
         `difference` is from the results before, on every case that has one. `verdict` is `better` or `worse` where the
         change is more than noise.
         """
-        return self._history.table().sort_values("created", kind="stable", ignore_index=True)
+        order = np.argsort([point.run for point in self._history.points], kind="stable")
+        return self._history.table().take(order).reset_index(drop=True)
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -150,7 +151,8 @@ class Trend(Printable, Reportable):
         if (point.score.name, point.run) in self._rescored:
             evidence.append("Its scorer changed there too.")
         if len(self._changes) > 1:
-            evidence.append(f"It is one of {len(self._changes):,} changes.")
+            broken = f", which leave {count(counts['broken'], 'case')} broken" if counts["broken"] else ""
+            evidence.append(f"It is one of {len(self._changes):,} changes{broken}.")
         return lead.verdict, self._claim(lead, names_cases=names_cases), " ".join([*evidence, *asides])
 
     def _claim(self, change: _Change, *, names_cases: bool) -> str:
@@ -167,6 +169,12 @@ class Trend(Printable, Reportable):
         history = self._history
         for reason, runs in (+history.series.left_out).items():
             yield f"{count(runs, 'run is', 'runs are')} left out: {reason}."
+        if small := sum(not run.has_mean for run in history.runs):
+            yield f"{count(small, 'run has', 'runs have')} no mean, with under half of the later runs' cases."
+        if gaps := {point.run for point in history.main_points if abs(point.mean.mean_at_best - point.mean.mean) > 0}:
+            yield f"Errors left trials without a score in {count(len(gaps), 'run')}. They count against the mean."
+        if edited := history.series.edited_answers:
+            yield f"The expected answer was edited in {count(edited, 'case')}. Each edit starts a new history."
         for score, run in self._rescored:
             yield f"The scorer behind {score!r} changed at {one_line(history.runs[run].label)}."
         if history.cases is None:

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +80,8 @@ def test_cases_keep_their_history_through_a_new_column_but_not_a_new_answer():
     run("a", topic="new")
     run("a", "abz", topic="new")
     trend = eb.trend("help")
-    assert [line.partition("“")[2] for line in repr(trend).splitlines()[1:]] == ["a”", "c”"]
+    assert [line.partition("“")[2] for line in repr(trend).splitlines()[1:3]] == ["a”", "c”"]
+    assert trend.notes == ["The expected answer was edited in 1 case. Each edit starts a new history."]
     assert trend.cases[["status", "runs"]].values.tolist() == [["broken", 4], ["never passed", 1]]
     assert trend.df["cases"].tolist() == [2] * 4
 
@@ -87,7 +89,47 @@ def test_cases_keep_their_history_through_a_new_column_but_not_a_new_answer():
 def test_an_outage_breaks_no_case_and_a_crash_does():
     for run, odd in enumerate([True, True, Unavailable("down"), True, KeyError(), KeyError()]):
         run_at(commit(run), [odd, True, True])
-    assert eb.trend("help").changes[["case", "commit"]].values.tolist() == [["c0", commit(4)]]
+    trend = eb.trend("help")
+    assert trend.changes[["case", "commit"]].values.tolist() == [["c0", commit(4)]]
+    assert trend.notes[0].startswith("Errors left trials without a score in 1 run.")
+
+
+def test_a_rerun_of_an_old_commit_undoes_no_change():
+    history(*["+++---"] * 3)
+    run_at(commit(1), [True] * 13)
+    run_at(commit(5), [False] * 3 + [True] * 10)
+    trend = eb.trend("help")
+    assert statuses(trend) == dict.fromkeys(["c0", "c1", "c2"], "broken")
+    assert trend.df["commit"].tolist() == [commit(run) for run in (0, 1, 1, 2, 3, 4, 5, 5)]
+
+
+def test_git_gives_the_order_and_the_branch():
+    def git(*arguments):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+    def new_commit(message):
+        git("commit", "--allow-empty", "-m", message)
+        return git("rev-parse", "HEAD")
+
+    git("init", "-b", "main")
+    commits = [new_commit(str(n)) for n in range(6)]
+    git("checkout", "-b", "other")
+    run_at(new_commit("other"), [True] * 5)
+    git("checkout", "main")
+    for n in (5, 0, 3, 1, 2, 4):
+        run_at(commits[n], [n < 3] + [True] * 4)
+    trend = eb.trend("help")
+    assert trend.changes[["case", "commit"]].values.tolist() == [["c0", commits[3]]]
+    assert trend.notes == ["1 run is left out: on another branch than the current one."]
+
+
+def test_a_small_first_run_does_not_flatten_the_means():
+    for run, grades in enumerate([[True] * 3, [True] * 30, [True] * 10 + [False] * 20]):
+        run_at(commit(run), grades)
+    trend = eb.trend("help")
+    assert trend.df["mean"].round(2).fillna(-1).tolist() == [-1, 1, 0.33]
+    assert "1 run has no mean" in trend._repr_html_()
 
 
 def test_runs_that_would_mislead_are_left_out():
