@@ -217,7 +217,7 @@ def _joined_sample(merged: Analysis, sides: Sequence[Side], name: str) -> DrawnS
 
 
 def predecessors(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
-    """For a new variant, its namesake among the old ones. New names take the places of those that are gone, in order."""
+    """For a new variant, its namesake among the old ones. New names replace those that are gone, in order."""
     renamed = zip((name for name in new if name not in old), (name for name in old if name not in new), strict=False)
     return {name: name for name in new if name in old} | dict(renamed)
 
