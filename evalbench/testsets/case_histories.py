@@ -49,9 +49,9 @@ def case_histories(history: History) -> Iterator[CaseHistory]:
 
 
 def _status(shares: Floats, noisy_flips: int, began_to_pass: bool | None) -> Status:
-    """`began_to_pass` is `None` unless its latest flip was more than noise."""
+    """`began_to_pass` is `None` unless its latest flip was more than noise. Two flips may be a break and its repair."""
     if began_to_pass is not None:
         return "mended" if began_to_pass else "broken"
-    if noisy_flips > 1 or ((shares > 0) & (shares < 1)).any():
+    if noisy_flips > 2 or ((shares > 0) & (shares < 1)).any():
         return "flaky"
     return "unclear" if noisy_flips else "never passed"

@@ -27,7 +27,7 @@ _MOST_ROWS = 50
 _RUNS_IN_A_ROW = 20
 _TITLES: dict[Status, str] = {
     "broken": "Broken",
-    "unclear": "Flipped once, which may be noise",
+    "unclear": "Flipped, which may be noise",
     "flaky": "Flaky",
     "mended": "Mended",
     "never passed": "Never passed",
@@ -85,7 +85,7 @@ class Trend(Printable, Reportable):
         """A row for each `case` that has ever failed, with its `failures` in so many `runs`.
 
         Its `status` is `broken` or `mended` if its latest flip, at `commit`, was more than noise. Otherwise it is
-        `flaky` if it goes back and forth or its repeats disagree, `unclear` if it flipped once, or `never passed`.
+        `flaky` if it flipped three times or its repeats disagree, `unclear` if it flipped less, or `never passed`.
         """
         runs = self._history.runs
         variants = {point.line: point.mean.variant for point in self._history.main_points}
@@ -136,7 +136,7 @@ class Trend(Printable, Reportable):
         if counts["flaky"]:
             asides.append(f"{count(counts['flaky'], 'case is', 'cases are')} flaky.")
         if counts["unclear"]:
-            asides.append(f"{count(counts['unclear'], 'case')} flipped once, which may be noise.")
+            asides.append(f"{count(counts['unclear'], 'case')} flipped, which may be noise.")
         lead = self._lead()
         if lead is None:
             runs = len(self._history.runs)

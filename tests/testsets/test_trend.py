@@ -41,9 +41,9 @@ def test_it_names_the_commit_and_tells_broken_cases_from_flaky_ones():
     assert trend.df["mean"].tolist() == [run.summary()["mean"][0] for run in runs]
     assert repr(trend).splitlines() == [
         "3 cases began to fail at 0000006. grade moved by −17.6 pts there, on 17 cases. 2 cases are flaky. "
-        "1 case flipped once, which may be noise.",
+        "1 case flipped, which may be noise.",
         "Broken: c0, c1, c2",
-        "Flipped once, which may be noise: c6",
+        "Flipped, which may be noise: c6",
         "Flaky: c3, c4",
         "Never passed: c5",
     ]
@@ -280,3 +280,8 @@ def test_a_renamed_variant_is_compared_with_the_one_that_it_replaced():
     assert eb.compare(*runs[1:]).df["verdict"].tolist() == ["unclear", "worse"]
     trend = eb.trend("help")
     assert (set(trend.changes["variant"]), set(trend.changes["run"])) == ({"b2"}, {runs[2].id})
+
+
+def test_one_break_and_its_repair_make_no_case_flaky():
+    history("++++-+++", "+-++-+-+")
+    assert statuses(eb.trend("help")) == {"c0": "unclear", "c1": "flaky"}
