@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from html import escape
 from itertools import pairwise
 from typing import Any, NamedTuple, get_args
 
@@ -18,6 +19,7 @@ from evalbench._util.secrets import redact
 from evalbench.analysis.differences import Verdict
 from evalbench.analysis.history import History, Point
 from evalbench.display.assets import render
+from evalbench.display.banner import banner_html, folded_html, result_html
 from evalbench.display.case_names import some_of
 from evalbench.display.charts.history import history_chart
 from evalbench.display.charts.output import ChartOutput, inline_html, offline
@@ -195,20 +197,22 @@ class Trend(Printable, Reportable):
         }
 
     def _html(self, *, names_cases: bool, is_shared: bool) -> str:
+        def shown(text: str) -> str:
+            return URL.sub(HIDDEN, text) if is_shared else text
+
         verdict, claim, evidence = self._banner(names_cases=names_cases)
-        groups = self._by_status() if names_cases else {}
-        has_means = any(not np.isnan(point.mean.mean) for point in self._history.points)
-        return render(
-            "testsets/trend.html",
-            verdict=verdict,
-            claim=claim,
-            evidence=evidence,
-            chart=inline_html(history_chart(self._history, is_shared=is_shared)) if has_means else "",
-            changes=[self._claim(change, names_cases=names_cases) for change in reversed(self._changes)],
-            groups=[(title, len(cases), [*map(self._row, cases[:_MOST_ROWS])]) for title, cases in groups.items()],
-            notes=self.notes,
-            hide=lambda text: URL.sub(HIDDEN, text) if is_shared else text,
-        )
+        parts = [banner_html(verdict, shown(claim), evidence)]
+        if any(not np.isnan(point.mean.mean) for point in self._history.points):
+            parts.append(inline_html(history_chart(self._history, is_shared=is_shared)))
+        if len(self._changes) > 1:
+            claims = [shown(self._claim(change, names_cases=names_cases)) for change in reversed(self._changes)]
+            parts.append(folded_html(f"All changes ({len(claims):,})", "<br>".join(map(escape, claims))))
+        for title, cases in self._by_status().items() if names_cases else ():
+            rows = [self._row(case) for case in cases[:_MOST_ROWS]]
+            body = render("testsets/trend_cases.html", rows=rows, size=len(cases), shown=shown)
+            parts.append(folded_html(f"{title} ({len(cases):,})", body))
+        parts += [f'<div style="opacity:.75">{escape(note)}</div>' for note in self.notes]
+        return result_html(parts)
 
     def _quotes(self) -> Sequence[str]:
         return list(dict.fromkeys(name for cases in self._history.series.cases for name in cases.columns))
