@@ -21,16 +21,15 @@ def current_commit() -> str | None:
 
 
 def commit_order() -> dict[str, int]:
-    """For each commit that the current one descends from, its place among them, oldest first."""
-    commits = _git("rev-list", "--topo-order", "--reverse", "HEAD").decode().split()
+    """For each commit of the current branch, its place there, oldest first. A merged branch counts as its merge."""
+    commits = _git("rev-list", "--first-parent", "--reverse", "HEAD").decode().split()
     return {commit: place for place, commit in enumerate(commits)}
 
 
-def on_other_branches(commits: Iterable[str]) -> set[str]:
-    """Those that the repository has, and that the current commit does not descend from."""
-    hashes = [commit for commit in commits if re.fullmatch("[0-9a-f]{40,}", commit)]
-    lines = "\n".join([*hashes, "^HEAD"])
-    return set(_git("rev-list", "--ignore-missing", "--stdin", lines=lines).decode().split()).intersection(hashes)
+def known_commits(commits: Iterable[str]) -> set[str]:
+    """Those that the repository has."""
+    lines = "\n".join(commit for commit in commits if re.fullmatch("[0-9a-f]{40,}", commit))
+    return set(_git("rev-list", "--no-walk", "--ignore-missing", "--stdin", lines=lines).decode().split())
 
 
 def _git(*arguments: str, lines: str = "") -> bytes:

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from evalbench._util.arrays import Codes
-from evalbench._util.git import commit_order, on_other_branches, short_commit
+from evalbench._util.git import commit_order, known_commits, short_commit
 from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.pairing import matching_cases
@@ -39,6 +39,10 @@ class Run:
         """The one that it was made at, with or without further edits. It is blank if there is none."""
         return (self.results.commit or "").removesuffix("-dirty")
 
+    @property
+    def is_clean(self) -> bool:
+        return self.results.commit == self.commit
+
 
 @dataclass
 class RunSeries:
@@ -51,6 +55,7 @@ class RunSeries:
     """How many runs, for each reason."""
     scores: set[str] = field(default_factory=set)
     """Those of the runs that lack the one that was asked for."""
+    has_unknown_commits: bool = False
     edited_answers: int = 0
     """How many cases have had more than one expected answer."""
 
@@ -82,10 +87,11 @@ def run_series(loaders: Iterable[RunLoader], score: str | None) -> RunSeries:
             continue
         runs.append(Run(analysis, numbering.numbers(results.cases)))
         trials += len(results.table)
-    ordered = _by_commit(runs[::-1])
-    series.left_out["on another branch than the current one"] += len(runs) - len(ordered)
-    whole = _without_reruns(ordered)
-    series.left_out["on only a part of the cases"] += len(ordered) - len(whole)
+    ordered = _by_commit(runs[::-1], series)
+    committed = _without_drafts(ordered)
+    series.left_out["of edits that were not yet committed"] += len(ordered) - len(committed)
+    whole = _without_reruns(committed)
+    series.left_out["on only a part of the cases"] += len(committed) - len(whole)
     for run in reversed(whole):
         shared = np.intersect1d(series.shared, run.numbers, assume_unique=True) if series.runs else run.numbers
         if not len(shared):
@@ -146,20 +152,25 @@ def _without_data(results: Results) -> Results:
     return replace(results, cases=replace(cases, values=clusters))
 
 
-def _by_commit(runs: list[Run]) -> list[Run]:
+def _by_commit(runs: list[Run], series: RunSeries) -> list[Run]:
     """In git's order, so that a run of an old commit or of another branch undoes no change."""
-    elsewhere = on_other_branches({run.commit for run in runs})
-    kept = [run for run in runs if run.commit not in elsewhere] or runs
     order = commit_order()
+    elsewhere = known_commits({run.commit for run in runs}).difference(order)
+    kept = [run for run in runs if run.commit not in elsewhere] or runs
+    series.left_out["of commits that are not on the current branch"] += len(runs) - len(kept)
     if all(run.commit in order for run in kept):
         return sorted(kept, key=lambda run: order[run.commit])
-    # Git cannot tell, so a commit has the place of its first run.
+    series.has_unknown_commits = any(run.commit and run.commit not in order for run in kept)
     first: dict[str, int] = {}
-    places = []
-    for place, run in enumerate(kept):
-        is_clean = run.results.commit == run.commit
-        places.append(first.setdefault(run.commit, place) if is_clean else place)
+    places = [first.setdefault(run.commit, place) if run.commit else place for place, run in enumerate(kept)]
     return [kept[at] for at in np.argsort(places, kind="stable")]
+
+
+def _without_drafts(runs: list[Run]) -> list[Run]:
+    """Edits that a run of committed code has since followed were committed or discarded."""
+    clean = {run.commit: place for place, run in enumerate(runs) if run.is_clean}
+    last = max(clean.values(), default=0)
+    return [run for place, run in enumerate(runs) if run.is_clean or run.commit not in clean or place > last]
 
 
 def _without_reruns(runs: Iterable[Run]) -> list[Run]:

@@ -171,6 +171,8 @@ class Trend(Printable, Reportable):
         history = self._history
         for reason, runs in (+history.series.left_out).items():
             yield f"{count(runs, 'run is', 'runs are')} left out: {reason}."
+        if history.series.has_unknown_commits:
+            yield "Git lacks some of these commits here, so they are in the order of their runs, from whatever branch."
         if small := sum(not run.has_mean for run in history.runs):
             yield f"{count(small, 'run has', 'runs have')} no mean, with under half of the later runs' cases."
         if gaps := {point.run for point in history.main_points if abs(point.mean.mean_at_best - point.mean.mean) > 0}:

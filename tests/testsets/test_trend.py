@@ -33,13 +33,20 @@ def statuses(trend):
     return dict(zip(trend.cases["case"], trend.cases["status"], strict=True))
 
 
+def lines(trend):
+    """Without the last, which says that these commits are made up."""
+    found = repr(trend).splitlines()
+    assert found.pop().startswith("Git lacks some of these commits")
+    return found
+
+
 def test_it_names_the_commit_and_tells_broken_cases_from_flaky_ones():
     runs = history(*["++++++----"] * 3, *FLAKY, "----------", "+++++++++-")
     trend = eb.trend("help")
     assert trend.changes.values.tolist() == [[f"c{n}", "a", commit(6), runs[6].id, "began to fail"] for n in range(3)]
     assert trend.df.query("verdict != 'unclear'")[["commit", "verdict"]].values.tolist() == [[commit(6), "worse"]]
     assert trend.df["mean"].tolist() == [run.summary()["mean"][0] for run in runs]
-    assert repr(trend).splitlines() == [
+    assert lines(trend) == [
         "3 cases began to fail at 0000006. grade moved by −17.6 pts there, on 17 cases. 2 cases are flaky. "
         "1 case flipped, which may be noise.",
         "Broken: c0, c1, c2",
@@ -91,7 +98,7 @@ def test_an_outage_breaks_no_case_and_a_crash_does():
         run_at(commit(run), [odd, True, True])
     trend = eb.trend("help")
     assert trend.changes[["case", "commit"]].values.tolist() == [["c0", commit(4)]]
-    assert trend.notes[0].startswith("Errors left trials without a score in 1 run.")
+    assert trend.notes[1].startswith("Errors left trials without a score in 1 run.")
 
 
 def test_a_rerun_of_an_old_commit_undoes_no_change():
@@ -117,11 +124,16 @@ def test_git_gives_the_order_and_the_branch():
     git("checkout", "-b", "other")
     run_at(new_commit("other"), [True] * 5)
     git("checkout", "main")
+    git("merge", "--no-ff", "other", "-m", "merge")
+    run_at(f"{commits[4]}-dirty", [True] * 5)
     for n in (5, 0, 3, 1, 2, 4):
         run_at(commits[n], [n < 3] + [True] * 4)
     trend = eb.trend("help")
     assert trend.changes[["case", "commit"]].values.tolist() == [["c0", commits[3]]]
-    assert trend.notes == ["1 run is left out: on another branch than the current one."]
+    assert trend.notes == [
+        "1 run is left out: of commits that are not on the current branch.",
+        "1 run is left out: of edits that were not yet committed.",
+    ]
 
 
 def test_a_small_first_run_does_not_flatten_the_means():
@@ -139,7 +151,7 @@ def test_runs_that_would_mislead_are_left_out():
     eb.run([{"id": "c0"}], lambda: 1, name="help")
     trend = eb.trend("help")
     assert trend.df["cases"].tolist() == [11, 11]
-    assert repr(trend).splitlines() == [
+    assert lines(trend) == [
         "No change in 2 runs is more than noise.",
         "1 run is left out: without the score.",
         "1 run is left out: on only a part of the cases.",
