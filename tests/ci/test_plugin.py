@@ -368,10 +368,15 @@ def test_a_case_that_must_pass_fails_a_suite_whose_mean_is_fine(pytester):
         @pytest.mark.evalbench(suite="skipping", must_pass="text != ''")
         def test_skipping(text):
             return text if text == "a" else pytest.skip()
+
+        @pytest.mark.skip
+        @pytest.mark.evalbench(suite="skipped", must_pass="text != ''")
+        def test_skipped(text):
+            pass
     """
     )
     result = pytester.runpytest_subprocess()
-    result.assert_outcomes(passed=5, failed=2, skipped=1)
+    result.assert_outcomes(passed=5, failed=3, skipped=3)
     result.stdout.fnmatch_lines(["These tests must pass, but were skipped*test_skipping*"])
     result.stdout.fnmatch_lines(["*case test_echo.py::test_broken[[]b-* must pass, but it fails exact*"])
     result.stdout.fnmatch_lines(["FAILED broken::must_pass*"])

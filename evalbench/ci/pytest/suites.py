@@ -72,6 +72,8 @@ class Suites:
         results = []
         for suite in dict.fromkeys(self._suite_of.values()):
             if (experiment := suite.finish(state)) is None:
+                if suite.must_pass:
+                    _report_failure(session, suite.name, "must_pass", "Some tests must pass, but all were skipped.")
                 continue
             outcomes = zip(outcomes_of(experiment), experiment._results.trials, strict=True)
             ran = [replace(one, name=one.name.partition("::")[2]) for one, trial in outcomes if trial.started]
@@ -102,6 +104,9 @@ class _Suite:
         plan = Plan.of(data, {"test": _marked_test}, [], Settings(name=name, id="test"))
         self.recorder = Recorder(plan, database, lambda notice: None)
         self.recorder.add_scorers([ScorerInfo("passed", "the test's own assertions", scale=UNIT)])
+        self.name = name
+        self.must_pass = {repr(test["must_pass"]): test["must_pass"] for test in tests.values()}
+        self.must_pass.pop(repr(None), None)
         self._tests = tests
         self._positions = {id: position for position, id in enumerate(tests)}
         self._saved_trials: dict[str, Trial] = {}
@@ -139,9 +144,8 @@ class _Suite:
         # Sorted, so that of two minimums for one score the higher stays.
         if minimums := dict(sorted(limit for test in tests for limit in test["min_scores"].items())):
             yield "min_scores", partial(step_summary.paused()(experiment.gate), minimums)
-        queries = {repr(test["must_pass"]): test["must_pass"] for test in tests if test["must_pass"] is not None}
-        for query in queries.values():
-            yield "must_pass", partial(self._check_must_pass, experiment, query)
+        for must_pass in self.must_pass.values():
+            yield "must_pass", partial(self._check_must_pass, experiment, must_pass)
         if export:
             project = next(filter(None, (test["langsmith_project"] for test in tests)), None)
             yield "langsmith", lambda: experiment.to_langsmith(project, progress=False)
@@ -149,7 +153,7 @@ class _Suite:
     def _check_must_pass(self, experiment: Experiment, must_pass: MustPass) -> object:
         """A skipped test is no case of the experiment, so the gate would not miss it."""
         if self._skipped:
-            rows = pd.concat([records_frame(self._skipped, experiment.name), experiment.df])
+            rows = pd.concat([records_frame(self._skipped, self.name), experiment.df])
             for query in must_pass.values() if isinstance(must_pass, Mapping) else [must_pass]:
                 matches = matching_rows(rows, query, {})
                 if tests := [row["test"] for row in compress(self._skipped, matches)]:
