@@ -56,7 +56,11 @@ def pair(experiments: Sequence[Analysis], on: str | Sequence[str] | None) -> Pai
     _carry_over_design(analysis, sides)
     analysis.paired_from = [one.results for one in experiments], on if on is None or isinstance(on, str) else list(on)
     notes = list(dict.fromkeys(_notes(rescorings, scores, analysis)))
-    return Paired(analysis, _baselines(experiments), notes, [side.rows for side in sides])
+    baselines = _baselines(experiments)
+    own = experiments[0].results.variant_names
+    if unused := [name for position, name in enumerate(own) if position not in baselines.values()]:
+        notes.append(f"Nothing was compared with {listing(unused)} of {labels[0]}.")
+    return Paired(analysis, baselines, notes, [side.rows for side in sides])
 
 
 def matching_cases(ours: Cases, theirs: Cases) -> dict[int, int]:

@@ -292,6 +292,7 @@ def test_a_renamed_variant_is_compared_with_the_one_that_it_replaced():
     assert eb.compare(*runs[1:]).df["verdict"].tolist() == ["unclear", "worse"]
     trend = eb.trend("help")
     assert (set(trend.changes["variant"]), set(trend.changes["run"])) == ({"b2"}, {runs[2].id})
+    assert eb.compare(runs[1], run(b3=0)).notes[-1].startswith("Nothing was compared with 'b' of help")
 
 
 def test_one_break_and_its_repair_make_no_case_flaky():
