@@ -141,7 +141,7 @@ class _Drafts:
                 "question": [draft.question for draft in kept],
                 "expected": [draft.expected for draft in kept],
                 "quote": [draft.quote for draft in kept],
-                "source": [draft.passage.source if draft.quote else None for draft in kept],
+                "source": [draft.passage.source if draft.quote else "" for draft in kept],
                 "generated": [True] * len(kept),
                 PASSAGE: [draft.passage.text for draft in kept],
             }

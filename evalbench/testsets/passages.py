@@ -19,7 +19,7 @@ import pandas as pd
 from evalbench._util.digests import digest
 from evalbench._util.formats import one_line
 from evalbench._util.names import find_column, listing
-from evalbench._util.values import as_text, printable
+from evalbench._util.values import as_text, printable, unspaced
 from evalbench.data.cases import cell_values
 from evalbench.errors import DataError, UsageError
 
@@ -52,8 +52,9 @@ class Documents:
             except Exception as error:  # Each library has errors of its own, and one bad file must not stop the rest.
                 self.skipped[source] = one_line(str(error), 100)
                 continue
-            if text.strip() and originals.setdefault(text, source) != source:
-                self.skipped[source] = f"it is a copy of {originals[text]}"
+            original = originals.setdefault(unspaced(text), source)
+            if text.strip() and original != source:
+                self.skipped[source] = f"it is a copy of {original}"
                 continue
             title = one_line(text.strip().partition("\n")[0].strip("# "), 100)
             chunks = dict.fromkeys(splitter.chunks(text))
@@ -114,7 +115,8 @@ def _contents(given: Any) -> Iterator[tuple[str, str | Path]]:
 
 def _is_path(text: str) -> bool:
     """A mistyped one has to be an error, and not a document."""
-    return os.path.exists(text) or ("\n" not in text and Path(text).suffix.lower() in _READERS)
+    is_one_word = text.isascii() and unspaced(text) == text
+    return os.path.exists(text) or (is_one_word and ("/" in text or Path(text).suffix.lower() in _READERS))
 
 
 def _files(place: str | os.PathLike[str]) -> list[tuple[str, Path]]:

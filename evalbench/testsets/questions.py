@@ -21,7 +21,8 @@ _Turns = Sequence[dict[str, str]]
 NO_ANSWER = "The documents do not say."
 _SHORTEST_QUOTE = 10  # In bytes of UTF-8.
 # Letters, digits, and the signs that change what a number means.
-_SIGNIFICANT = regex.compile(r"[\p{L}\p{M}\p{N}<>≤≥%]|[-−.,](?=\d)")
+_SIGNIFICANT = regex.compile(r"[\p{L}\p{M}\p{N}%]|[<>≤≥](?= ?\d)|(?<!\d)[-−](?=\d)|[.,](?=\d)")
+_SENTENCE_END = regex.compile(r"[.!?][\"'”)*_]*\s|[。！？]|\n(?=\s*(?:\n|[-*+|#]))")
 _INSIDE_A_WORD = regex.compile(
     rf"(?<=[\w--_--{UNSPACED}])(?=[\w--_--{UNSPACED}])|(?<=\d[.,])(?=\d)|(?<=\d)(?=[.,]\d)", regex.V1
 )
@@ -137,7 +138,7 @@ class QuestionWriter:
 
 
 def find_quote(quote: str, text: str) -> str | None:
-    """The part of `text` that has the quote's letters and digits. Models change spaces, punctuation and markup."""
+    """The sentences of `text` that have the quote's letters and digits. Models change spacing and markup."""
     wanted = _lowered("".join(_SIGNIFICANT.findall(quote)))
     if not wanted:
         return None
@@ -147,30 +148,25 @@ def find_quote(quote: str, text: str) -> str | None:
         start = places[found.start()]
         end = places[found.end() - 1] + 1
         if not (_INSIDE_A_WORD.match(text, start) or _INSIDE_A_WORD.match(text, end)):
-            return _with_punctuation(text, start, end)
+            return _whole_sentences(text, start, end)
     return None
 
 
-def _with_punctuation(text: str, start: int, end: int) -> str:
-    while start > 0 and _is_punctuation(text[start - 1]):
-        start -= 1
-    while end < len(text) and _is_punctuation(text[end]):
-        end += 1
-    return text[start:end]
+def _whole_sentences(text: str, start: int, end: int) -> str:
+    """A part of one could say the opposite, as "refundable" does without its "non-"."""
+    breaks = [0, *(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]
+    first = max(place for place in breaks if place <= start)
+    last = min(place for place in breaks if place >= end)
+    return text[first:last].strip()
 
 
 def is_near_copy(draft: Draft, other: Draft) -> bool:
-    """Questions that differ in one word, such as a plan's name, are different if their answers are."""
-    likeness = fuzz.token_sort_ratio(draft.question, other.question, processor=default_process)
-    if likeness < _NEAR_COPY:
+    """Questions that differ in one word, such as a plan's name, are different if they are about other facts."""
+    if fuzz.token_sort_ratio(draft.question, other.question, processor=default_process) < _NEAR_COPY:
         return False
-    return likeness == 100 or draft.quote == other.quote or draft.expected.casefold() == other.expected.casefold()
+    return draft.quote == other.quote or draft.question.casefold() == other.question.casefold()
 
 
 def _lowered(text: str) -> str:
     """Of the same length, which `lower` does not keep for İ."""
     return "".join(character.lower()[0] for character in text)
-
-
-def _is_punctuation(character: str) -> bool:
-    return not (character.isalnum() or character.isspace())

@@ -109,10 +109,10 @@ def test_near_copies_are_dropped_and_a_shortfall_is_said(model, server, capsys):
     assert "Dropped 15 where the question is nearly the same as another. For more, try" in said
 
 
-def test_like_questions_with_other_answers_are_kept(model, server):
+def test_like_questions_about_other_facts_are_kept(model, server):
     def change(request):
         plan = part(request, "document").split("**")[1]
-        return {"question": f"How much do I have to pay each month for the Acme Cloud {plan} plan?", "answer": plan}
+        return {"question": f"How much do I have to pay each month for the Acme Cloud {plan} plan?", "answer": "Yes"}
 
     answer_with(server, change)
     assert len(eb.generate([text_about(plan) for plan in ("Pro", "Max", "Team")], model=model, n=3)) == 3
@@ -242,7 +242,7 @@ def test_a_quote_that_is_there_is_found_as_the_source_has_it(before, quote, afte
     text = f"{before} {' '.join(quote)} {after}"
     found = find_quote(f"“{quote}”", text)
     assert found in text
-    assert sum(map(str.isalnum, found)) == len(quote)
+    assert " ".join(quote) in found
 
 
 @pytest.mark.parametrize(
@@ -259,4 +259,9 @@ def test_a_quote_that_is_there_is_found_as_the_source_has_it(before, quote, afte
 )
 def test_a_quote_with_another_meaning_is_not_found(quote, text):
     assert find_quote(quote, text) is None
-    assert find_quote(quote, f"{text} But {quote}.") == f"{quote}."
+    assert find_quote(quote, f"{text} But {quote}.") == f"But {quote}."
+
+
+def test_a_quote_is_given_as_whole_sentences():
+    text = "# Terms\n\nRead this. Tickets are non-refundable\nafter 3–5 days. Ask us.\n- More"
+    assert find_quote("refundable after 3-5", text) == "Tickets are non-refundable\nafter 3–5 days."
