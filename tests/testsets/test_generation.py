@@ -146,7 +146,7 @@ def test_unanswerable_questions_are_checked_against_other_documents(model, serve
     cases = eb.generate(texts, model=model, n=4, unanswerable=0.25)
     assert [one["reason"] for one in cases.attrs["dropped"]] == ["the documents do answer it"]
     assert cases["expected"].tolist() == ["12 euros"] * 3 + ["The documents do not say."]
-    assert cases[["quote", "source"]].isna().sum().tolist() == [1, 1]
+    assert (cases["quote"].count(), cases["source"].tolist()[-1]) == (3, "")
 
 
 def test_a_model_that_cannot_do_it_costs_little_and_never_gives_nothing_in_silence(model, server):

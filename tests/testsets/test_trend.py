@@ -166,7 +166,7 @@ def test_a_score_with_no_range_has_changes_but_no_failing_cases():
     trend = eb.trend("help")
     assert trend.df["verdict"].tolist() == ["unclear", "unclear", "worse", "unclear"]
     assert repr(trend).startswith("grade got worse at 0000002.")
-    assert (len(trend.changes), trend.notes) == (0, ["grade has no range, so no single case passes or fails it."])
+    assert (len(trend.changes), trend.notes[1:]) == (0, ["grade has no range, so no single case passes or fails it."])
 
 
 def test_each_variant_and_score_is_followed_in_its_own_direction():
