@@ -1,6 +1,5 @@
 """Having a model write one question about a passage, and checking it."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,6 @@ from evalbench.models.providers import LOCAL
 from evalbench.scorers.judges.chat import fenced
 from evalbench.scorers.numbers import UNSPACED
 from evalbench.testsets.passages import Documents, Passage
-
-_Turns = Sequence[dict[str, str]]
 
 NO_ANSWER = "The documents do not say."
 _SHORTEST_QUOTE = 10  # In bytes of UTF-8.
@@ -34,23 +31,10 @@ _QUESTION = (
     '"question": one specific question, as a user who has never seen the document would ask it, in their own words and '
     "in the document's language. It names its subject, so that it makes sense by itself."
 )
+# It has no example, since a small model writes questions about the subject of one.
 _WRITE = (
     'You write a test question from a passage of a document. Reply with JSON only. "quote": one sentence that states a '
     f'useful fact, copied exactly from the passage. {_QUESTION} "answer": the short answer, as the quote gives it.'
-)
-# As a turn with a passage of its own, since a small model takes an example in the instructions for its subject.
-_EXAMPLE_STATE = {
-    "document": "The K2 kettle",
-    "passage": "## Care\n\nWipe the outside with a damp cloth. Descale it every three months. It has a filter.",
-}
-_EXAMPLE_REPLY = {
-    "quote": "Descale it every three months.",
-    "question": "How often does the K2 kettle need descaling?",
-    "answer": "Every three months",
-}
-_EXAMPLE = (
-    {"role": "user", "content": fenced(_EXAMPLE_STATE)},
-    {"role": "assistant", "content": json.dumps(_EXAMPLE_REPLY)},
 )
 _WRITE_UNANSWERABLE = (
     "You write a test question that is about the subject of a passage, but that the passage does not answer. "
@@ -83,7 +67,7 @@ class QuestionWriter:
 
     def answerable(self, passage: Passage, earlier: Sequence[str]) -> Draft:
         """`earlier` has a question, or a blank, for each attempt on this passage so far."""
-        reply = self._write(_WRITE, passage, earlier, ["quote", "question", "answer"], _EXAMPLE)
+        reply = self._write(_WRITE, passage, earlier, ["quote", "question", "answer"])
         draft = Draft(passage, reply["question"], reply["answer"], find_quote(reply["quote"], passage.text))
         if not (draft.question and draft.expected):
             draft.flaw = "the question or answer is blank"
@@ -112,9 +96,7 @@ class QuestionWriter:
             draft.flaw = "the documents do answer it"
         return draft
 
-    def _write(
-        self, system: str, passage: Passage, earlier: Sequence[str], fields: list[str], example: _Turns = ()
-    ) -> dict[str, str]:
+    def _write(self, system: str, passage: Passage, earlier: Sequence[str], fields: list[str]) -> dict[str, str]:
         state: dict[str, Any] = {"document": passage.title, "passage": passage.text}
         if earlier:  # This also keeps the cache from giving the same reply again.
             state["already_asked"] = list(earlier)
@@ -125,16 +107,15 @@ class QuestionWriter:
         text = (
             {"type": "string", "maxLength": _LONGEST_LOCAL_TEXT} if self.model.provider is LOCAL else {"type": "string"}
         )
-        reply = self._ask(system, state, dict.fromkeys(fields, text), example)
+        reply = self._ask(system, state, dict.fromkeys(fields, text))
         return {name: reply[name].strip() for name in fields}
 
     def _check(self, system: str, state: dict[str, Any], fields: list[str]) -> Any:
         return self._ask(system, state, {name: {"type": "boolean"} for name in fields})
 
-    def _ask(self, system: str, state: dict[str, Any], properties: dict[str, Any], example: _Turns = ()) -> Any:
+    def _ask(self, system: str, state: dict[str, Any], properties: dict[str, Any]) -> Any:
         schema = {"type": "object", "properties": properties, "required": list(properties)}
-        messages = [*example, {"role": "user", "content": fenced(state)}]
-        return chat(messages, model=self.model, system=system, schema=schema, **self.params)
+        return chat(fenced(state), model=self.model, system=system, schema=schema, **self.params)
 
 
 def find_quote(quote: str, text: str) -> str | None:
