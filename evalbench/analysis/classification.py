@@ -104,6 +104,13 @@ def _outputs(table: TrialTable, field: str | None) -> list[Any]:
     return answers
 
 
+def mistakes(matrix: pd.DataFrame) -> pd.DataFrame:
+    """The `trials` of each `variant` with an `expected` label and another `predicted` one, the commonest first."""
+    cells = matrix.stack().rename("trials").reset_index()  # type: ignore[call-overload]
+    wrong: pd.DataFrame = cells.query("trials > 0 and expected != predicted")
+    return wrong.sort_values("trials", ascending=False, kind="stable")
+
+
 def class_scores(matrix: pd.DataFrame) -> pd.DataFrame:
     """A row for each variant and label, and their plain average. A label never predicted has precision 0."""
     tables = []

@@ -2,12 +2,14 @@ import itertools
 import re
 
 import altair as alt
+import numpy as np
 import pytest
 
 import evalbench as eb
 from evalbench.display.charts.output import as_svg
 from evalbench.errors import NotFound, UsageError
 from tests.support.cases import questions, scored
+from tests.support.priced import model, run
 
 
 @pytest.mark.slow
@@ -95,11 +97,38 @@ def test_slices_say_how_many_are_left_out():
 
 
 def test_a_confusion_chart_takes_a_field_and_many_labels():
-    data = [{"n": n, "expected": f"label {n}"} for n in range(40)]
+    data = [{"n": n, "expected": f"label {n}"} for n in [*range(40), *[5] * 5]]
     exp = eb.run(data, lambda n: {"intent": f"label {n // 2}"}, progress=False)
     chart = exp.chart("confusion", field="intent")
-    assert texts(chart).count("label 39") == 2
-    assert chart.data.query("expected == 'label 39'")["predicted"].tolist() == ["label 19"]
+    assert texts(chart)[:2] == ["label 5 → label 2", "label 1 → label 0"]
+    assert {"6", "Expected → predicted, for 17 of 44 mistakes"} <= set(texts(chart))
+    perfect = eb.run(data, {"oracle": lambda n: f"label {n}"}, progress=False)
+    assert texts(perfect.chart("confusion")) == ["oracle makes no mistake"]
+
+
+def test_the_cost_chart_names_a_leader_that_has_no_price():
+    exp = run({"cheap": model("cheap", 0.001, 0.5), "own": model("own", None)}, size=20)
+    assert "1 variant left out, with no known cost: #1 own" in texts(exp.chart("cost"))
+
+
+def test_the_slices_chart_names_a_loss_on_a_slice_that_is_too_small_to_test():
+    topics = ["rare" if n < 3 else "ab"[n % 2] for n in range(20)]
+    exp = scored(a=[True] * 20, b=[n >= 3 for n in range(20)], columns={"topic": topics})
+    assert {"Left out: 1 slice with under 5 cases", "topic: rare (−100.0 pts on 3 cases)"} <= {
+        *texts(exp.chart("slices"))
+    }
+
+
+def test_each_label_of_a_distribution_has_a_colour_of_its_own():
+    chart = scored(a=[f"label {n % 25}" for n in range(60)]).chart("distribution")
+    fills = re.findall(r'aria-roledescription="bar"[^>]* fill="(#\w+)"', as_svg(chart.to_dict()))
+    assert (len(fills), len(set(fills)), chart.data["trials"].sum()) == (10, 10, 60)
+
+
+def test_an_outlier_is_named_and_does_not_squeeze_a_histogram():
+    chart = scored(a=[*np.linspace(1, 2, 20).tolist(), 300.0]).chart("distribution")
+    assert chart.data["trials"].tolist() == [1] * 20
+    assert "Off the scale: 1 trial, at 300.0" in texts(chart)
 
 
 def test_joined_charts_show_offline():
@@ -153,10 +182,10 @@ def test_equal_costs_have_ticks_that_show_their_size():
 
 
 def test_the_history_compares_runs_on_the_cases_that_they_share():
-    def run(cases):
+    def run_on(cases):
         return eb.run({"n": cases}, lambda n: n < 60 or n % 2 == 0, {"grade": lambda output: output}, name="same")
 
-    runs = [run(cases) for cases in (range(900, 910), range(60), range(120), range(199, -1, -1))]
+    runs = [run_on(cases) for cases in (range(900, 910), range(60), range(120), range(199, -1, -1))]
     chart = runs[-1].chart("history")
     [rows] = chart.to_dict()["datasets"].values()
     assert [row["mean"] for row in rows] == [1, 1, 1]

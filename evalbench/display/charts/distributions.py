@@ -7,14 +7,19 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Flags, Floats
+from evalbench._util.formats import number_range
+from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.classification import OTHER
 from evalbench.display.charts.names import short_names
-from evalbench.display.charts.style import BLUE, GRAY, GREEN, RED, Variants, numbers, require_data
+from evalbench.display.charts.style import BLUE, GRAY, GREEN, RED, Variants, numbers, require_data, titled
 from evalbench.errors import UsageError
 from evalbench.stats.units import Units
 
 _BINS = 20
 _MOST_TALL_ROWS = 6
+_COLOURS = 10
+"""In the scheme for labels. The last is grey."""
 
 
 def distribution(analysis: Analysis, score: str | None = None) -> Any:
@@ -24,8 +29,11 @@ def distribution(analysis: Analysis, score: str | None = None) -> Any:
     name = score or next(iter(analysis.scores if analysis.primary is None else ()), None)
     if name in analysis.scores and (labels := analysis.label_shares(name)):
         flags = {label: share.numbers == 1 for label, share in labels.items()}
-        scheme = alt.Scale(scheme="tableau10" if len(flags) <= 10 else "tableau20")
-        return _shares(analysis, Variants(analysis, analysis.primary), name, flags, scheme)
+        if len(flags) > _COLOURS:
+            commonest = sorted(flags, key=lambda label: (label == OTHER, -flags[label].sum()))
+            rest = np.logical_or.reduce([flags[label] for label in commonest[_COLOURS - 1 :]])
+            flags = {label: flags[label] for label in commonest[: _COLOURS - 1]} | {OTHER: rest}
+        return _shares(analysis, Variants(analysis, analysis.primary), name, flags, alt.Scale(scheme="tableau10"))
     numeric = analysis.score(name)
     variants = Variants(analysis, numeric)
     title = (numeric.name in analysis.scores and analysis.scores[numeric.name].title) or numeric.name
@@ -60,18 +68,24 @@ def _shares(analysis: Analysis, variants: Variants, title: str, flags: dict[str,
 
 
 def _histograms(analysis: Analysis, variants: Variants, title: str, values: Floats) -> Any:
-    if not len(seen := Units.of(values.ravel()).values):
+    samples = [Units.of(values[:, position].ravel()).values for position in range(values.shape[1])]
+    if not any(map(len, samples)):
         raise UsageError(f"There is nothing to draw: no trial has a value of {title}.")
+    seen = np.concatenate([_without_outliers(sample) for sample in samples if len(sample)])
     edges = np.linspace(seen.min(), seen.max() if seen.max() > seen.min() else seen.min() + 1, _BINS + 1)
+    outside = np.concatenate([sample[(sample < edges[0]) | (sample > edges[-1])] for sample in samples])
+    remark = ""
+    if len(outside):
+        remark = f"Off the scale: {count(len(outside), 'trial')}, at {number_range(outside.min(), outside.max())}"
     tables = []
-    for position, variant in enumerate(analysis.results.variant_names):
-        counts, _ = np.histogram(Units.of(values[:, position].ravel()).values, edges)
+    for variant, sample in zip(analysis.results.variant_names, samples, strict=True):
+        counts, _ = np.histogram(sample, edges)
         tables.append(pd.DataFrame({"variant": variant, "start": edges[:-1], "end": edges[1:], "trials": counts}))
     is_tall = len(tables) <= _MOST_TALL_ROWS
     size: dict[str, Any] = {"width": variants.room - 45, "height": 60 if is_tall else 20}
     row = alt.Row("label:N", spacing=12 if is_tall else 4).sort(variants.order).title(None)
     return (
-        alt.Chart(variants.labelled(pd.concat(tables)), title=f"Distribution of {title}", **size)
+        alt.Chart(variants.labelled(pd.concat(tables)), title=titled(f"Distribution of {title}", remark), **size)
         .mark_bar(color=BLUE)
         .encode(
             alt.X("start:Q").title(title).scale(zero=False, nice=False).axis(tickCount=4, format=",f", grid=False),
@@ -82,3 +96,11 @@ def _histograms(analysis: Analysis, variants: Variants, title: str, values: Floa
             tooltip=["variant:N", *numbers("start", "end"), "trials:Q"],
         )
     )
+
+
+def _without_outliers(sample: Floats) -> Floats:
+    """Those would squeeze the middle nine tenths into a few bins."""
+    low = np.quantile(sample, 0.05, method="higher")
+    high = np.quantile(sample, 0.95, method="lower")
+    reach = 2 * (high - low)
+    return sample[(sample >= low - reach) & (sample <= high + reach)] if reach > 0 else sample

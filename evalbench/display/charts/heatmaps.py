@@ -3,13 +3,14 @@
 from typing import Any
 
 import altair as alt
+import pandas as pd
 
 from evalbench._util.formats import signed
-from evalbench._util.names import require_column
-from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.classification import confusion_matrix
+from evalbench._util.names import count, require_column
+from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.classification import confusion_matrix, mistakes
 from evalbench.analysis.differences import Baselines, scan, slices_table
-from evalbench.analysis.groups import find_groups
+from evalbench.analysis.groups import SMALLEST_GROUP, find_groups
 from evalbench.display.charts.intervals import require_baselines
 from evalbench.display.charts.names import short_names
 from evalbench.display.charts.style import BLUE, RED, Variants, numbers, part_of, require_data, room_beside, titled
@@ -17,8 +18,9 @@ from evalbench.errors import UsageError
 
 _MOST_SLICES = 40
 _MOST_COLUMNS = 3
-_SMALLEST_CELL = 11
-_SMALLEST_CELL_WITH_TEXT = 22
+_MOST_MISTAKES = 12
+_MOST_SMALL_SLICES = 3
+_SMALLEST_CELL = 22
 
 
 def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, by: str | None = None) -> Any:
@@ -54,13 +56,31 @@ def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, b
         f"Change in {numeric.name} by slice, worst first",
         part_of([*short], every, "worst", "slices"),
         part_of(compared[:_MOST_COLUMNS], compared, "best", "variants"),
+        *([] if by else _small_slices(analysis, numeric, baselines)),
     )
     layers = base.mark_rect().encode(_shade("size"), color=color), base.mark_text().encode(text="text:N")
     return alt.layer(*layers, title=title).properties(width=alt.Step(step), height=alt.Step(22))
 
 
+def _small_slices(analysis: Analysis, score: NumericScore, baselines: Baselines) -> list[str]:
+    """Lines that name those which are too small to test, if they got worse."""
+    groups = find_groups(analysis.results.cases, list(dict.fromkeys(group.column for group in analysis.groups)))
+    small = [group for group in groups if len(group.cases) < SMALLEST_GROUP]
+    losses: dict[str, str] = {}
+    for group, change in scan(analysis, score, baselines, small):
+        if change.difference * score.sign < 0:
+            size = f"{signed(change.difference, is_rate=score.is_rate)} on {count(change.cases, 'case')}"
+            losses.setdefault(f"{group.column}: {group.value}", size)
+    short = short_names([*losses][:_MOST_SMALL_SLICES], 36)
+    left_out = f"Left out: {count(len(small), 'slice')} with under {SMALLEST_GROUP} cases"
+    return [left_out, *(f"{label} ({losses[name]})" for name, label in short.items())] if small else []
+
+
 def confusion(analysis: Analysis, score: str | None = None, field: str | None = None) -> Any:
-    """Expected against predicted labels for each variant, shaded by the share of each expected label."""
+    """Expected against predicted labels for each variant, shaded by the share of each expected label.
+
+    Where the cells would be too small for their counts, it has the commonest mistakes instead.
+    """
     matrix = confusion_matrix(analysis, score, field)
     variants = Variants(analysis, analysis.primary)
     table = matrix.stack().rename("trials").reset_index().query("trials > 0")  # type: ignore[call-overload]
@@ -69,7 +89,11 @@ def confusion(analysis: Analysis, score: str | None = None, field: str | None = 
     labels = [*short.values()]
     table["share"] = table["trials"] / table.groupby(["variant", "expected"])["trials"].transform("sum")
     table["row"], table["column"] = table["expected"].map(short), table["predicted"].map(short)
-    step = max(_SMALLEST_CELL, min(64, (room_beside(labels) - 25) // len(labels)))
+    step = min(64, (room_beside(labels) - 25) // len(labels))
+    shown = [name for name in variants.names if name in set(table["variant"])]
+    if step < _SMALLEST_CELL:
+        wrong = mistakes(matrix)
+        return alt.vconcat(*(_mistakes(wrong[wrong["variant"] == name], variants.short[name]) for name in shown))
     expected = [short[label] for label in matrix.index.unique("expected")]
 
     def panel(variant: str) -> Any:
@@ -78,19 +102,32 @@ def confusion(analysis: Analysis, score: str | None = None, field: str | None = 
             alt.Y("row:N").title("expected").scale(domain=expected),
             tooltip=["expected:N", "predicted:N", "trials:Q"],
         )
-        layers = [base.mark_rect(color=BLUE).encode(_shade("share"))]
-        if step >= _SMALLEST_CELL_WITH_TEXT:
-            layers.append(base.mark_text().encode(text="trials:Q"))
+        layers = base.mark_rect(color=BLUE).encode(_shade("share")), base.mark_text().encode(text="trials:Q")
         size = {"width": alt.Step(step), "height": alt.Step(min(step, 32))}
         return alt.layer(*layers, title=variants.short[variant]).properties(**size)
 
-    return alt.vconcat(*(panel(name) for name in variants.names if name in set(table["variant"])))
+    return alt.vconcat(*map(panel, shown))
+
+
+def _mistakes(wrong: pd.DataFrame, variant: str) -> Any:
+    top = wrong.head(_MOST_MISTAKES)
+    short = short_names([*dict.fromkeys([*top["expected"], *top["predicted"]])], 24)
+    pairs = [f"{short[one]} → {short[other]}" for one, other in zip(top["expected"], top["predicted"], strict=True)]
+    base = alt.Chart(top.assign(pair=pairs)).encode(
+        alt.X("trials:Q").axis(None),
+        alt.Y("pair:N").sort(pairs).title(None).axis(labelLimit=0),
+        tooltip=["expected:N", "predicted:N", "trials:Q"],
+    )
+    share = f"Expected → predicted, for {top['trials'].sum():,} of {count(wrong['trials'].sum(), 'mistake')}"
+    title = titled(f"{variant}: the commonest mistakes", share) if pairs else f"{variant} makes no mistake"
+    counts = base.mark_text(align="left", dx=4).encode(text="trials:Q")
+    return alt.layer(base.mark_bar(color=BLUE), counts, title=title, width=room_beside(pairs) - 20)
 
 
 def _shade(field: str) -> Any:
     """By opacity, so that a faint cell has the page's colour and its text stays readable."""
-    return alt.Opacity(f"{field}:Q").scale(domain=[0, 1], range=[0.08, 0.7]).legend(None)
+    return alt.Opacity(f"{field}:Q").scale(domain=[0, 1], range=[0.2, 0.75]).legend(None)
 
 
 def _angle(labels: Any, step: int) -> int:
-    return 0 if max(map(len, labels)) * 6 < step else -45 if step >= _SMALLEST_CELL_WITH_TEXT else -90
+    return 0 if max(map(len, labels)) * 6 < step else -45

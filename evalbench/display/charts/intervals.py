@@ -8,6 +8,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.differences import Baselines, compare, compared_scores, differences_table
 from evalbench.analysis.ranking import pareto_front, standings
@@ -94,10 +95,13 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
         asdict(one.mean) | {against: getattr(one, against), "rank": one.rank} for one in standings(analysis, numeric)
     ]
     lack = f"no variant has both a score and a known {against}"
-    table = finite(require_data(pd.DataFrame(rows).dropna(subset="mean"), against, lack)).sort_values(against)
+    scored = pd.DataFrame(rows).dropna(subset="mean")
+    table = finite(require_data(scored, against, lack)).sort_values(against)
+    short = short_names(analysis.results.variant_names)
+    unknown = [f"#{one['rank']} {short[one['variant']]}" for _, one in scored[scored[against].isna()].iterrows()]
     table["frontier"] = pareto_front([(True, -rank) for rank in table["rank"]], table[against].tolist())
     named = table[table["frontier"] | (len(table) <= _MOST_POINTS_ALL_LABELLED)].sort_values("mean")
-    named["label"] = named["variant"].map(short_names(analysis.results.variant_names))
+    named["label"] = named["variant"].map(short)
     width = room_beside(named["label"].tolist()) - 45
     height = max(240, _LINE_HEIGHT * (len(named) + 1))
     ends = table[["low", "mean", "high"]].to_numpy(float)
@@ -123,7 +127,11 @@ def tradeoff(analysis: Analysis, against: str, score: str | None = None) -> Any:
             score_axis(alt.Y, "level", numeric), x=alt.value(width + 9), text="label:N"
         ),
     ]
-    title = titled(f"{numeric.name} against {against}", "No other variant has better means than a blue one on both")
+    title = titled(
+        f"{numeric.name} against {against}",
+        "No other point has better means than a blue one on both",
+        f"{count(len(unknown), 'variant')} left out, with no known {against}: {', '.join(unknown)}" if unknown else "",
+    )
     return alt.layer(*layers, title=title, width=width, height=height)
 
 
