@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalbench._util.secrets import redact
+from evalbench.display.banner import banner_html
 
 _TABLE = Path(__file__).with_name("table")
 _PACKAGE = Path(__file__).parents[1]
@@ -49,10 +50,12 @@ def render(template: str, **values: Any) -> str:
 def _environment() -> Any:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    return Environment(
+    environment = Environment(
         loader=FileSystemLoader(_PACKAGE),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["banner"] = banner_html
+    return environment

@@ -9,10 +9,11 @@ from typing import Literal
 
 from evalbench._util.secrets import redact
 
-Tone = Literal["better", "worse", "unclear", "warning"]
+Tone = Literal["better", "worse", "unclear", "warning", "neutral"]
 
-_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈", "warning": "⚠"}
+_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈", "warning": "⚠", "neutral": "●"}
 _COLOURS = {"better": "22,163,74", "worse": "239,68,68", "unclear": "128,128,128", "warning": "217,119,6"}
+_COLOURS["neutral"] = "59,130,246"
 
 
 def result_html(parts: Iterable[str]) -> str:

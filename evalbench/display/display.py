@@ -20,7 +20,7 @@ from evalbench.display.assets import inline_json, render, script
 from evalbench.display.causes import Cause, Causes
 from evalbench.display.conversations import preview
 from evalbench.display.origins import AnalysisOutput, recipe
-from evalbench.display.overview import Contrast, Overview, contrast, overview
+from evalbench.display.overview import Contrast, Overview, VerdictLine, contrast, overview
 from evalbench.display.pool import Json
 from evalbench.display.rows import SEARCHED, Rows
 from evalbench.display.selection import Query, Selector
@@ -58,9 +58,15 @@ class Display:
     @cached_property
     def overview(self) -> Overview:
         view = overview(self.analysis, self.baselines, self.remarks, ranks=self.ranks)
-        if view.leaderboard and self.advice:
-            view.leaderboard.evidence = f"{view.leaderboard.evidence} {self.advice(self.analysis)}".strip()
+        if view.leaderboard and self.advice and (advice := self.advice(self.analysis)):
+            view.notes.insert(0, advice)
         return view
+
+    @property
+    def banners(self) -> list[VerdictLine]:
+        """For where nothing can be chosen."""
+        primary = self.analysis.primary
+        return self.overview.banners(self.overview.contrast, primary.name if primary else None)
 
     @cached_property
     def first_query(self) -> Query:
@@ -68,7 +74,8 @@ class Display:
         sort = "data" if primary is None else "drop" if self.baselines else "lowest"
         focus = self.focus
         if focus is None and len(self.overview.rows) > _MOST_VARIANTS_SIDE_BY_SIDE:
-            focus = next((place.variant for place in self.overview.places if place.variant in self.baselines), None)
+            by_interest = (one.variant for one in [*self.banners, *self.overview.places])
+            focus = next((variant for variant in by_interest if variant in self.baselines), None)
         return Query(self.overview.contrast.baselines, primary.name if primary else None, focus, sort=sort)
 
     @cached_property
@@ -89,7 +96,7 @@ class Display:
 
     def explained(self, variant: int | None) -> list[int]:
         """The variants whose findings are shown when this one is chosen."""
-        return replace(self.first_query, variant=variant).shown
+        return list(range(len(self.overview.rows))) if variant is None else [variant]
 
     @property
     def why(self) -> tuple[str, list[Cause]]:
@@ -115,7 +122,7 @@ class Display:
             row["source"] = shorten(row["source"], _LONGEST_SOURCE)
         del view["contrast"]
         return view | {
-            "contrasts": [*map(asdict, self.contrasts)],
+            "contrasts": [*map(self._contrast, self.contrasts)],
             "diagnosis": self.causes and self._diagnosis(self.causes),
             "query": asdict(self.first_query),
             "total": len(cases),
@@ -157,6 +164,7 @@ class Display:
         telling = self.selector.most_telling(self.first_query).tolist()
         parts: dict[str, Any] = {
             "view": self.overview,
+            "banners": self.banners,
             "why": self.why,
             "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
             "script": code,
@@ -194,6 +202,14 @@ class Display:
     def _finding_facets(self) -> dict[Cause, str]:
         names = (facet.name for facet in self.traits.facets if facet.kind == "Finding")
         return dict(zip(self.causes.all if self.causes else (), names, strict=True))
+
+    def _contrast(self, one: Contrast) -> Json:
+        banners = {
+            score.name: [*map(asdict, self.overview.banners(one, score.name))] for score in self.analysis.directed
+        }
+        sent = asdict(one) | {"banners": banners}
+        del sent["headlines"], sent["people"]
+        return sent
 
     def _diagnosis(self, found: Causes) -> Json:
         names = self._finding_facets

@@ -20,7 +20,7 @@ from evalbench.display.assets import render, script
 from evalbench.display.causes import Cause
 from evalbench.display.display import Display
 from evalbench.display.failed_trials import failure_text
-from evalbench.display.overview import Overview
+from evalbench.display.overview import Alert, VerdictLine
 from evalbench.display.panel import Controls
 from evalbench.display.plain_view import PlainView
 from evalbench.display.progress import mean_rows, status, status_line
@@ -51,7 +51,8 @@ class JobView:
         self._runner = runner
         self._display_of = display_of
         self._is_too_large = len(runner.before.table) > _MOST_TRIALS_LOOKED_AT
-        self._overview: Overview | None = None
+        self._banners: list[VerdictLine] = []
+        self._alerts: list[Alert] = []
         self._why: tuple[str, list[Cause]] = "", []
         self._done_at_look = 0
         self._next_look = monotonic() - _FREE_SECONDS / _SHARE_OF_TIME
@@ -98,7 +99,8 @@ class JobView:
         with suppress(StoreError, NotFound):  # The job meets that error too, and reports it.
             results = self._runner.snapshot()
             display = self._display_of(results)
-            self._overview = display.overview
+            self._banners = display.banners
+            self._alerts = display.overview.contrast.alerts
             finished = int(results.table.finished.sum())
             if finished <= _MOST_TRIALS_DIAGNOSED:  # A diagnosis reads every output.
                 title, causes = display.why
@@ -114,7 +116,8 @@ class JobView:
             "status": status(progress),
             "problem": runner.problem and one_line(redact(describe(runner.problem)), 1000),
             "advice": None if progress.state in ("running", "finished", "settled") else runner.advice(),
-            "view": self._overview,
+            "banners": self._banners,
+            "alerts": self._alerts,
             "why": self._why,
             "is_too_large": self._is_too_large,
             "means": mean_rows(progress),
@@ -130,11 +133,11 @@ class JobView:
                 "isRunning": progress.state == "running",
                 "isStopping": runner.reason_to_stop is not None,
                 "summary": render(_TEMPLATE, parts=["summary"], **values),
-                "failures": render(_TEMPLATE, parts=["failures"], **values),
+                "failures": render(_TEMPLATE, parts=["causes", "failures"], **values),
             }
         )
-        html = render(_TEMPLATE, parts=["saved", "summary", "failures"], **values)
-        summary = render(_TEMPLATE, parts=["saved", "summary"], **values)
+        html = render(_TEMPLATE, parts=["saved", "summary", "causes", "failures"], **values)
+        summary = render(_TEMPLATE, parts=["saved", "summary", "causes"], **values)
         return _SavedJob(
             html,
             quotes=[*runner.before.cases.columns, *QUOTING],

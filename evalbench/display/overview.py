@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, percent, signed
+from evalbench._util.formats import MISSING, dollars, duration, number, number_range, one_line, percent
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.classification import macro_f1_losses
@@ -14,6 +14,7 @@ from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import Mean, mean_of
 from evalbench.analysis.usage import usages
 from evalbench.display import notes, verdicts
+from evalbench.display.banner import Tone
 from evalbench.display.leaderboard import FEWEST_VARIANTS, BoardRow, Leaderboard, leaderboard
 from evalbench.stats.units import Units
 
@@ -33,6 +34,7 @@ class Cell:
     interval: str
     counts: str
     bar: tuple[float, float, float] | None
+    has_gaps: bool = False
 
 
 @dataclass
@@ -45,9 +47,12 @@ class VariantRow:
 
 @dataclass
 class VerdictLine:
-    verdict: str
+    """`variant` is the one that it is about."""
+
+    verdict: Tone
     text: str
     evidence: str
+    variant: int | None = None
 
 
 @dataclass
@@ -87,7 +92,7 @@ class Overview:
     rows: list[VariantRow]
     contrast: Contrast
     warnings: list[str]
-    spending: str | None
+    notes: list[str]
     leaderboards: dict[str, Leaderboard]
     """By score. There are none unless there are many variants, and nobody asked for one baseline."""
 
@@ -100,7 +105,30 @@ class Overview:
     def places(self) -> list[BoardRow]:
         """The variants in the order in which to list them."""
         board = self.leaderboard
-        return board.places if board else [BoardRow(variant, None, []) for variant in range(len(self.rows))]
+        return board.places if board else [BoardRow(variant) for variant in range(len(self.rows))]
+
+    def banners(self, contrast: Contrast, score: str | None) -> list[VerdictLine]:
+        """The one verdict on a score, and then people's."""
+        lines = [self._verdict(contrast, score), *(contrast.headlines[one] for one in contrast.people if one != score)]
+        return [line for line in lines if line]
+
+    def _verdict(self, contrast: Contrast, score: str | None) -> VerdictLine | None:
+        """Where no variant stands out as the best, a clear loss is the news. But a grid's baseline is just a corner."""
+        if score not in self.scores:
+            return None
+        if len(self.rows) == 1:
+            value = self.rows[0].cells[self.scores.index(score)].value
+            text = f"{self.rows[0].variant} {'has no score' if value == MISSING else f'scores {value}'} on {score}."
+            return VerdictLine("neutral", text, "")
+        headline = contrast.headlines.get(score)
+        board = self.leaderboards.get(score)
+        if board is None or score in contrast.people:
+            return headline
+        if headline and headline.verdict == "worse" and not (board.is_clear or board.axes):
+            return headline
+        return VerdictLine(
+            "better" if board.is_clear else "unclear", board.text, board.evidence, board.places[0].variant
+        )
 
 
 def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = (), *, ranks: bool = False) -> Overview:
@@ -124,7 +152,7 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
         rows,
         contrast(analysis, baselines),
         [*remarks, *results.notes, *notes.warnings(analysis)],
-        notes.spending(results, usages(results)),
+        list(filter(None, [notes.spending(results, usages(results))])),
         {score.name: board for score in ranked if (board := leaderboard(analysis, score))},
     )
 
@@ -136,16 +164,17 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     people = []
     for name in dict.fromkeys(one.score.name for one in differences):
         lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score.name == name])
-        headlines[name] = VerdictLine(lead.verdict, claim, evidence)
+        headlines[name] = VerdictLine(lead.verdict, claim, evidence, lead.variant)
         if has_drawn_pairs(analysis, name):
             people.append(name)
     changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:
-        text = signed(one.difference, is_rate=one.score.is_rate)
-        if one.is_of_fewer_cases and one.cases:
-            text += f" on {count(one.cases, 'case')}"
+        text = verdicts.change_text(one, is_of_fewer_cases=one.is_of_fewer_cases)
         changes[one.variant][one.score.name] = VerdictLine(one.verdict, text, verdicts.evidence(analysis, one))
-    losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in macro_f1_losses(analysis.whole, baselines)]
+    # Of a variant that is worse anyway, a loss in macro F1 says nothing new.
+    worse = {one.variant for one in differences if one.score is analysis.primary and one.verdict == "worse"}
+    f1_losses = (loss for loss in macro_f1_losses(analysis.whole, baselines) if loss.variant not in worse)
+    losses = [Alert(verdicts.f1_loss(analysis, loss)) for loss in f1_losses]
     used = set(baselines.values())
     return Contrast(
         names[min(used)] if len(used) == 1 else "each one's namesake" if used else "none",
@@ -189,7 +218,13 @@ def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
         return Cell(value, "", counts, None)
     parts = (mean.low, mean.mean, mean.high)
     start, middle, end = (min(max((part - scale[0]) / (scale[1] - scale[0] or 1), 0), 1) for part in parts)
-    return Cell(value, f"{low.removesuffix('%')} to {high}", counts, (start, middle, end))
+    return Cell(
+        value,
+        f"{low.removesuffix('%')} to {high}",
+        counts,
+        (start, middle, end),
+        mean.errors > 0 or mean.scored < mean.cases,
+    )
 
 
 def _usage(analysis: Analysis, variant: int) -> dict[str, str]:
@@ -219,7 +254,7 @@ def _usage_changes(analysis: Analysis, variant: int, baseline: int | None) -> di
         if before > least:
             ratio = after / before
             changes[_USAGE_LABELS[name]] = (
-                f"{ratio:.1f}×" if ratio >= 2 else f"{round(ratio - 1, 2):+z.0%}".replace("-", "−")
+                f"{ratio:.1f}×".replace(".0×", "×") if ratio >= 2 else f"{round(ratio - 1, 2):+z.0%}".replace("-", "−")
             )
     return changes
 

@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.differences import Baselines
 from evalbench.core.results import WHOLE_TASK, Results, VariantInfo
 from evalbench.display.causes import Cause
+from evalbench.display.leaderboard import Leaderboard
 from evalbench.display.overview import Overview
 
 _MOST_OTHER_SCORES = 4
@@ -16,7 +18,7 @@ def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
     findings = sentences(view)
     board = view.leaderboard
-    remarks = [*view.warnings, *filter(None, [view.spending])]
+    remarks = [*view.warnings, *view.notes]
     parts = [
         one_line(f"{view.title}: {view.size}"),
         "\n".join(one_line(finding, 1000) for finding in findings),
@@ -38,8 +40,13 @@ def sentences(view: Overview) -> list[str]:
     """The verdict, and all that stands under it."""
     findings = [f"{finding.text} {finding.evidence}" for finding in view.contrast.leading]
     if board := view.leaderboard:
-        findings = [f"{board.text} {board.evidence}", *board.axes, *findings]
+        findings = [f"{board.text} {board.evidence}", *_effects(board), *findings]
     return findings + [alert.text for alert in view.contrast.alerts]
+
+
+def _effects(board: Leaderboard) -> Iterator[str]:
+    for (axis, first), group in groupby(board.effects, lambda one: (one.axis, one.first)):
+        yield f"By {axis}, on average against {first}: {'; '.join(f'{one.value} ({one.text})' for one in group)}."
 
 
 def _table(view: Overview) -> Iterator[list[str]]:
@@ -49,7 +56,7 @@ def _table(view: Overview) -> Iterator[list[str]]:
         for variant, row in enumerate(view.rows):
             cell = row.cells[position]
             change = view.contrast.changes[variant].get(score)
-            verdict = f"{change.text}, {change.verdict}" if change else ""
+            verdict = change.text if change else ""
             yield ["" if variant else score, row.variant, cell.value, cell.interval, cell.counts, verdict]
     for name in view.rows[0].usage:
         for variant, row in enumerate(view.rows):

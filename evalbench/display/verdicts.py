@@ -80,6 +80,12 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     return f"{text} The smallest difference that {count(one.cases, 'case')} can reliably show is about {smallest}."
 
 
+def change_text(one: Difference, *, is_of_fewer_cases: bool) -> str:
+    """`+19.0 pts on 42 cases, better`."""
+    cases = f" on {count(one.cases, 'case')}" if is_of_fewer_cases and one.cases else ""
+    return f"{signed(one.difference, is_rate=one.score.is_rate)}{cases}, {one.verdict}"
+
+
 def damage(analysis: Analysis, found: Slice) -> str:
     group, one = found
     before, after = (

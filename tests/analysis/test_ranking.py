@@ -143,7 +143,7 @@ def test_a_grid_says_what_each_axis_does_on_average(tmp_path):
     ]
     means = exp.df.groupby(exp.df["variant"].str.contains("large"))["right"].mean()
     assert effects.loc["model", ["baseline_mean", "mean"]].tolist() == pytest.approx(means.tolist())
-    assert f"By model, on average against small at {means[False]:.1%}: large (+" in repr(exp)
+    assert "By model, on average against small: large (+" in repr(exp)
     assert f"unclear, could be {effects.loc['k', 'max_drop'] * 100:.1f} pts worse" in repr(exp)
     for again in (eb.last(), eb.read_parquet(exp.to_parquet(tmp_path / "grid.parquet"))):
         pd.testing.assert_frame_equal(again.effects(), exp.effects())

@@ -28,6 +28,24 @@ def test_a_big_output_stays_under_1_mb_and_keeps_the_telling_cases(filler):
     assert len(data["cases"]) < data["total"] == 2000
 
 
+def test_the_table_and_the_findings_open_on_the_variant_that_the_verdict_is_about():
+    same = [True] * 19 + [False]
+    exp = scored(old=same, lucky=[True] * 20, b=same, broken=[ValueError("lost")] * 20, c=same)
+    for data in map(inline_data, (exp._repr_html_(), exp.compare()._repr_html_())):
+        [banner] = data["contrasts"][0]["banners"]["grade"]
+        assert (banner["text"], data["query"]["variant"]) == ("broken is worse than old on grade.", 3)
+        assert [data["diagnosis"]["findings"][name]["label"] for name in data["diagnosis"]["top"]["3"]] == ["broken"]
+
+
+def test_one_variant_has_a_banner_too():
+    assert "a scores 50.0% on grade." in scored(a=[True, False])._repr_html_().partition("<script")[0]
+
+
+def test_a_change_on_fewer_cases_reads_as_one_phrase():
+    data = inline_data(scored(a=[False] * 12, b=[True] * 10 + [None] * 2)._repr_html_())
+    assert data["contrasts"][0]["changes"][1]["grade"]["text"] == "+100.0 pts on 10 cases, better"
+
+
 def test_the_static_part_has_the_numbers_as_text():
     static = scored(**{"<b>": ["<img>"], "b": [True]})._repr_html_().partition("<script")[0]
     assert "100%" in static

@@ -84,6 +84,21 @@ def test_the_report(page):
     assert page.blocked == []
 
 
+def test_a_grid_has_one_verdict_a_column_for_each_axis_and_a_chart_of_effects(page):
+    grid = eb.grid(lambda n, model, k: n < 4 * len(model) + k, model=["small", "very large"], k=[1, 2, 3])
+    visit(page, eb.run({"n": range(50)}, grid, {"right": lambda output: output}, progress=False).to_html("report.html"))
+    expect(page.locator(".finding")).to_have_count(1)
+    assert page.locator(".ranked thead th").all_inner_texts()[:4] == ["#", "model", "k", "right"]
+    assert page.locator(".ranked .axis").all_inner_texts()[:2] == ["very large", "3"]
+    expect(page.locator(".ranked .change")).to_have_count(0)
+    expect(page.locator(".effects .bar")).to_have_count(3)
+    expect(page.locator(".effects .change").first).to_have_text("▲ +40.0 pts, better")
+    page.get_by_label("Baseline").select_option("model=small, k=3")
+    expect(page.locator(".ranked thead")).to_contain_text("against model=small, k=3")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
 def test_a_damaged_slice_leads_to_its_cases(page):
     visit(page, hidden_damage().to_html("report.html"))
     page.get_by_role("button", name="Show these cases").click()

@@ -81,7 +81,9 @@ export class Table {
     this.search.value = this.query.search;
     const { score, baselines, variant, facets } = this.query;
     const subject = JSON.stringify([score, baselines, variant, facets.Finding]);
-    if (subject !== this.summarised) fill(this.parts.summary, summaryView(this.layout, this.query, this.ask));
+    const { summary } = this.parts;
+    const showsCauses = Boolean(summary.querySelector(".causes[open]"));
+    if (subject !== this.summarised) fill(summary, summaryView(this.layout, this.query, this.ask, showsCauses));
     this.summarised = subject;
     this.moveTo(this.cursor);
   }

@@ -12,7 +12,7 @@ interface Layout {
   leaderboards: Record<string, Leaderboard>;
   diagnosis: Diagnosis | null;
   warnings: string[];
-  spending: string | null;
+  notes: string[];
   query: Query;
   total: number;
   repeats: number;
@@ -50,10 +50,11 @@ interface Cell {
   interval: string;
   counts: string;
   bar: [low: number, mean: number, high: number] | null;
+  has_gaps: boolean;
 }
 
 interface Verdict {
-  verdict: "better" | "worse" | "unclear";
+  verdict: "better" | "worse" | "unclear" | "neutral";
   text: string;
   evidence: string;
 }
@@ -68,9 +69,8 @@ interface SliceAlert {
 interface Contrast {
   label: string;
   baselines: (number | null)[];
-  headlines: Record<string, Verdict>;
-  /** The scores whose headlines are people's verdicts. */
-  people: string[];
+  /** By score. */
+  banners: Record<string, Verdict[]>;
   alerts: SliceAlert[];
   changes: Record<string, Verdict>[];
   usage: Record<string, string>[];
@@ -80,14 +80,13 @@ interface Place {
   variant: number;
   rank: number | null;
   tags: string[];
+  values: string[];
 }
 
 interface Leaderboard {
-  is_clear: boolean;
-  text: string;
-  evidence: string;
   places: Place[];
   axes: string[];
+  effects: { axis: string; first: string; value: string; verdict: string; text: string; bar: number[] }[];
 }
 
 interface Diagnosis {

@@ -1,6 +1,6 @@
 import { h } from "../dom.js";
 
-export const MARKS = { better: "▲", worse: "▼", unclear: "≈" };
+export const MARKS = { better: "▲", worse: "▼", unclear: "≈", neutral: "●" };
 
 /**
  * @param {Trial[]} trials

@@ -4,114 +4,170 @@ import { h } from "../dom.js";
 const MOST_PLACES = 8;
 
 /**
- * Each variant's means. Of a long leaderboard, the rest is folded.
+ * Each variant's means, and its changes from the baseline.
  * @param {Layout} layout
  * @param {Contrast} contrast
  * @param {Query} query
- * @param {Leaderboard | undefined} board
  */
-export function meansTable(layout, contrast, query, board) {
-  const usage = Object.keys(layout.rows[0].usage);
+export function meansTable(layout, contrast, query) {
+  const rows = layout.rows.map((row, variant) => [
+    h("th", { scope: "row" }, row.variant, contrast.baselines.includes(variant) && h("span.tag", null, "baseline")),
+    layout.scores.map((score, at) =>
+      meanCell(layout, score, row.cells[at], changeView(contrast.changes[variant][score])),
+    ),
+    usageCells(row, contrast.usage[variant]),
+  ]);
   const head = [
-    board && h("th.number", null, "#"),
     h("th", null, "variant"),
-    layout.scores.map((score) =>
-      h(score === query.score ? "th.chosen" : "th", null, score, lowerIsBetter(layout, score)),
-    ),
-    usage.map((name) => h("th.number", null, name)),
+    layout.scores.map((score) => scoreHead(layout, query, score)),
+    usageHeads(layout),
   ];
-  const row = ({ variant, cells, usage: amounts }, { variant: position, rank, tags }) => [
-    board && h("td.rank.number.muted", null, String(rank ?? "")),
+  return h(
+    "table.means",
+    null,
+    h("thead", null, h("tr", null, head)),
     h(
-      "th",
-      { scope: "row" },
-      variant,
-      [...tags, contrast.baselines.includes(position) && "baseline"].map((tag) => tag && h("span.tag", null, tag)),
+      "tbody",
+      null,
+      rows.map((row) => h("tr", null, row)),
     ),
-    layout.scores.map((score, column) =>
-      meanCell(layout, query, score, cells[column], contrast.changes[position][score]),
-    ),
-    usage.map((name) =>
-      h(
-        "td.number",
-        null,
-        h("div.caption", null, name),
-        amounts[name],
-        h("div.small", null, contrast.usage[position][name]),
-      ),
-    ),
-  ];
-  const places = board?.places ?? layout.rows.map((_, variant) => ({ variant, rank: null, tags: [] }));
-  const folds = Boolean(board) && places.length > MOST_PLACES + 2;
-  const isFolded = (place, index) => folds && index >= MOST_PLACES && !contrast.baselines.includes(place.variant);
-  const body = places.map((place, index) =>
-    h("tr", { hidden: isFolded(place, index) }, row(layout.rows[place.variant], place)),
   );
+}
+
+/**
+ * A line for each variant, by rank. Of a long one, the rest is folded.
+ * @param {Layout} layout
+ * @param {Contrast} contrast
+ * @param {Query} query
+ * @param {Leaderboard} board
+ */
+export function leaderboardTable(layout, contrast, query, { places, axes }) {
+  const names = axes.length ? axes : ["variant"];
+  const chosen = layout.scores.indexOf(query.score ?? "");
+  const others = [...layout.scores.keys()].filter((at) => at !== chosen);
+  // A grid's first variant is just one of its corners, so changes from that mean little.
+  const isCorner = places.some(({ variant, values }) => values.length && contrast.baselines.includes(variant));
+  const against = (!isCorner || contrast !== layout.contrasts[0]) && `against ${contrast.label}`;
+  const head = [
+    h("th.number", null, "#"),
+    names.map((name) => h("th", null, name)),
+    scoreHead(layout, query, layout.scores[chosen]),
+    against && h("th", null, against),
+    others.map((at) => scoreHead(layout, query, layout.scores[at])),
+    usageHeads(layout),
+  ];
+  const line = ({ variant, rank, tags, values }) => {
+    const row = layout.rows[variant];
+    const cell = row.cells[chosen];
+    const change = (at) => (against ? contrast.changes[variant][layout.scores[at]] : null);
+    const labels = [...tags, against && contrast.baselines.includes(variant) && "baseline"].filter(Boolean);
+    const mean = meanView(
+      cell,
+      labels.map((tag) => h("span.tag", null, tag)),
+    );
+    const gaps = (cell) => cell.has_gaps && h("div.small", null, cell.counts);
+    return [
+      h("td.rank.number.muted", null, String(rank ?? "")),
+      h(values.length ? "th.whole" : "th", { scope: "row", colspan: names.length }, row.variant),
+      values.map((value) => h("td.axis", null, value)),
+      h("td.chosen", { title: `95% interval ${cell.interval} · ${cell.counts}` }, mean, gaps(cell)),
+      against &&
+        h("td.against", null, changeView(change(chosen)), change(chosen) && h("span.caption", null, ` ${against}`)),
+      others.map((at) =>
+        h(
+          "td.other",
+          null,
+          row.cells[at].value,
+          " ",
+          change(at)?.verdict === "worse" && changeView(change(at)),
+          gaps(row.cells[at]),
+        ),
+      ),
+      usageCells(row, {}),
+    ];
+  };
+  const folds = places.length > MOST_PLACES + 2;
+  const isKept = ({ variant }) => variant === query.variant || (against && contrast.baselines.includes(variant));
+  const isFolded = (place, index) => folds && index >= MOST_PLACES && !isKept(place);
+  const body = places.map((place, index) => h("tr", { hidden: isFolded(place, index) }, line(place)));
   const unfold = (event) => {
-    for (const line of body) line.hidden = false;
+    for (const row of body) row.hidden = false;
     event.target.remove();
   };
   return [
-    h(
-      board ? "table.means.ranked" : "table.means",
-      null,
-      h("thead", null, h("tr", null, head)),
-      h("tbody", null, body),
-    ),
-    body.some((line) => line.hidden) && h("button.link", { onclick: unfold }, `Show all ${places.length} variants`),
+    h("table.means.ranked", null, h("thead", null, h("tr", null, head)), h("tbody", null, body)),
+    body.some((row) => row.hidden) && h("button.link", { onclick: unfold }, `Show all ${places.length} variants`),
   ];
 }
 
 /**
- * @param {Layout} layout
- * @param {string} score
+ * What each value of a grid's axes does on average, on one scale.
+ * @param {Leaderboard} board
  */
-function lowerIsBetter(layout, score) {
-  return layout.grades.some(({ name, sign }) => name === score && sign < 0) && h("span.tag", null, "lower is better");
+export function effectsChart({ effects }) {
+  const row = (effect, at) => [
+    h("span.muted", null, effect.axis !== effects[at - 1]?.axis && effect.axis),
+    h("span", null, h("strong", null, effect.value), h("span.muted", null, ` against ${effect.first}`)),
+    h(`span.bar.${effect.verdict}`, { title: "Change and 95% interval" }, barParts(effect.bar)),
+    changeView(effect),
+  ];
+  return effects.length > 0 && h("section.effects", null, h("h4", null, "On average"), effects.map(row));
+}
+
+function changeView(change) {
+  if (!change) return null;
+  return h(`span.change.${change.verdict}`, { title: change.evidence }, `${MARKS[change.verdict]} ${change.text}`);
+}
+
+/** @param {Cell} cell */
+function meanView(cell, remark) {
+  const bar = cell.bar && h("span.bar", null, barParts(cell.bar));
+  return h("div.mean", null, h("strong", null, cell.value), bar, remark);
+}
+
+/** @param {number[]} shares */
+function barParts([low, middle, high]) {
+  const percent = (share) => `${share * 100}%`;
+  return [
+    h("i", { style: { left: percent(low), width: percent(high - low) } }),
+    h("b", { style: { left: percent(middle) } }),
+  ];
 }
 
 /**
  * @param {Layout} layout
  * @param {Query} query
  * @param {string} score
- * @param {Cell} cell
- * @param {Verdict | undefined} change
  */
-function meanCell(layout, query, score, cell, change) {
-  const caption = h("div.caption", null, score);
-  if (layout.grades.some(({ name, kind }) => name === score && kind === "label")) {
-    return h(
-      "td.shares",
-      null,
-      caption,
-      cell.value.split(" · ").map((share) => [h("span.badge", null, share), " "]),
-      h("div.small", null, cell.counts),
-    );
-  }
-  const percent = (share) => `${share * 100}%`;
-  const [low, mean, high] = cell.bar ?? [0, 0, 0];
-  const bar = cell.bar && [
-    h("i", { style: { left: percent(low), width: percent(high - low) } }),
-    h("b", { style: { left: percent(mean) } }),
-  ];
-  const verdict =
-    change &&
-    h(
-      `span.change.${change.verdict}`,
-      { title: change.evidence },
-      `${MARKS[change.verdict]} ${change.text} ${change.verdict}`,
-    );
+function scoreHead(layout, query, score) {
+  const isLoss = layout.grades.some(({ name, sign }) => name === score && sign < 0);
+  return h(score === query.score ? "th.chosen" : "th", null, score, isLoss && h("span.tag", null, "lower is better"));
+}
+
+/** @param {Layout} layout */
+function usageHeads(layout) {
+  return Object.keys(layout.rows[0].usage).map((name) => h("th.number", null, name));
+}
+
+/** @param {VariantRow} row */
+function usageCells(row, changes) {
+  return Object.entries(row.usage).map(([name, amount]) =>
+    h("td.number.usage", null, h("div.caption", null, name), amount, h("div.small", null, changes[name])),
+  );
+}
+
+/**
+ * @param {Layout} layout
+ * @param {string} score
+ * @param {Cell} cell
+ */
+function meanCell(layout, score, cell, change) {
+  const isLabel = layout.grades.some(({ name, kind }) => name === score && kind === "label");
   return h(
-    score === query.score ? "td.chosen" : "td",
+    isLabel ? "td.shares" : "td",
     null,
-    caption,
-    h(
-      "div.mean",
-      null,
-      h("strong", null, cell.value),
-      bar && h("span.bar", { title: "Mean and 95% interval" }, bar),
-      verdict,
-    ),
+    h("div.caption", null, score),
+    isLabel ? cell.value.split(" · ").map((share) => [h("span.badge", null, share), " "]) : meanView(cell, change),
     h("div.small", null, [cell.interval, cell.counts].filter(Boolean).join(" · ")),
   );
 }

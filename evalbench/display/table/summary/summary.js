@@ -3,17 +3,17 @@ import { MARKS } from "../cases/scores.js";
 import { contrastIndex } from "../cases/traits.js";
 import { wordDiff } from "../diff.js";
 import { counted, dropdown, h } from "../dom.js";
-import { meansTable } from "./means.js";
+import { effectsChart, leaderboardTable, meansTable } from "./means.js";
 
 /**
- * The top of the table: the verdict, each variant's means, and what changed between the variants.
+ * The top of the table: the verdict and each variant's means. The findings and the sources are folded.
  * @param {Layout} layout
  * @param {Query} query
  * @param {Ask} ask
+ * @param {boolean} showsCauses
  */
-export function summaryView(layout, query, ask) {
+export function summaryView(layout, query, ask, showsCauses) {
   const contrast = layout.contrasts[contrastIndex(layout, query)];
-  const headline = contrast.headlines[query.score ?? ""];
   const board = layout.leaderboards[query.score ?? ""];
   return [
     h(
@@ -23,29 +23,19 @@ export function summaryView(layout, query, ask) {
       h("span.muted", null, layout.size),
       choices(layout, contrast, query, ask),
     ),
-    board &&
-      finding(
-        board.is_clear ? "better" : "unclear",
-        "★",
-        h("strong", null, board.text),
-        [board.evidence, ...board.axes].map((text) => h("div", null, text)),
-      ),
-    headline &&
-      finding(
-        headline.verdict,
-        MARKS[headline.verdict],
-        h(board ? "span" : "strong", null, headline.text),
-        h("div", null, headline.evidence),
-      ),
-    contrast.people
-      .filter((score) => score !== query.score)
-      .map((score) => contrast.headlines[score])
-      .map(({ verdict, text, evidence }) => finding(verdict, MARKS[verdict], text, h("div", null, evidence))),
+    contrast.banners[query.score ?? ""]?.map(({ verdict, text, evidence }) =>
+      finding(verdict, MARKS[verdict], h("strong", null, text), h("div", null, evidence)),
+    ),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
-    causesView(layout, query, ask),
-    h("div.scroll", null, meansTable(layout, contrast, query, board)),
+    h(
+      "div.scroll",
+      null,
+      board ? leaderboardTable(layout, contrast, query, board) : meansTable(layout, contrast, query),
+    ),
+    board && effectsChart(board),
     layout.warnings.map((warning) => h("p.note", null, h("span.warn", null, "⚠ "), warning)),
-    layout.spending && h("p.note.muted", null, layout.spending),
+    layout.notes.map((note) => h("p.note.muted", null, note)),
+    causesView(layout, query, ask, showsCauses),
     sources(layout, contrast),
   ];
 }
@@ -105,8 +95,9 @@ function sliceAlert(layout, alert, ask) {
  * @param {Layout} layout
  * @param {Query} query
  * @param {Ask} ask
+ * @param {boolean} open
  */
-function causesView(layout, query, ask) {
+function causesView(layout, query, ask, open) {
   const { diagnosis } = layout;
   if (!diagnosis || String(diagnosis.baselines ?? query.baselines) !== String(query.baselines)) return null;
   const item = (name) => {
@@ -122,7 +113,10 @@ function causesView(layout, query, ask) {
     return h("li", null, label && h("strong", null, `${label}: `), text, " ", show, h("div.muted", null, next_step));
   };
   const shown = diagnosis.top[query.variant ?? "all"].filter((name) => name in diagnosis.findings);
-  return shown.length > 0 && h("section.causes", null, h("h4", null, diagnosis.title), h("ul", null, shown.map(item)));
+  if (!shown.length) return null;
+  const first = layout.facets.find(({ name }) => name === shown[0])?.label;
+  const summary = h("summary", null, h("strong", null, diagnosis.title), " ", h("span.first", null, first));
+  return h("details.causes", { open }, summary, h("ul", null, shown.map(item)));
 }
 
 /**
