@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from evalbench._util.formats import one_line
-from evalbench.diagnosis.diagnosed import Diagnosed, diagnose
+from evalbench.diagnosis.diagnosed import MOST_READ, Diagnosed, diagnose
 from evalbench.diagnosis.findings.finding import Finding
 from evalbench.display.causes import Cause, Causes
 from evalbench.display.display import Display
@@ -23,8 +23,9 @@ class DiagnosedDisplay(Display):
     def diagnosed(self) -> Diagnosed | None:
         if (primary := self.analysis.primary) is None:
             return None
+        baselines = self.baselines if self.explains_regressions else None
         try:
-            return diagnose(self.analysis, primary, self.baselines if self.explains_regressions else None)
+            return diagnose(self.analysis, primary, baselines, most_read=None if self.reads_all else MOST_READ)
         except (StoreError, NotFound):  # The verdict needs no output, and stands where they cannot be read.
             return None
 

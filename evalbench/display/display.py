@@ -44,7 +44,7 @@ class Display:
 
     `focus` is a variant whose cases to show at first, beside its baseline's alone. With `ranks`, many variants get
     a leaderboard. With `explains_regressions`, the findings are about those and not about failures. `advice` gives
-    what the primary score's leaderboard says about cost.
+    what the primary score's leaderboard says about cost. With `reads_all`, findings never come from a sample.
     """
 
     analysis: Analysis
@@ -54,6 +54,7 @@ class Display:
     ranks: bool = False
     explains_regressions: bool = False
     advice: Callable[[Analysis], str] | None = None
+    reads_all: bool = False
 
     @cached_property
     def overview(self) -> Overview:

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +45,8 @@ class Viewable(Printable, ABC):
         from evalbench.display.explorer_state import SavedExplorer
 
         ids = [run.id for run in self._runs]
-        return Explorer(self._display, SavedExplorer(self._display, self._store, ids) if self._store else None)
+        display = replace(self._display, reads_all=True)
+        return Explorer(display, SavedExplorer(display, self._store, ids) if self._store else None)
 
     def chart(
         self, kind: ChartKind = "scores", *, score: str | None = None, by: str | None = None, field: str | None = None

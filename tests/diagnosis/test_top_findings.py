@@ -32,15 +32,28 @@ def test_an_experiment_explains_failures_and_a_comparison_regressions():
 def test_a_finding_leads_to_its_cases_and_follows_the_variants_on_show(page):
     variants = {"a": echo, "b": echo, "c": refusing, "d": empty, "e": echo}
     exp = eb.run(questions(40), variants, eb.scorers.exact())
-    assert "refuse" not in repr(exp)
+    assert "give no answer" not in repr(exp)
     page.goto(exp.to_html("report.html").resolve().as_uri())
     page.get_by_label("Variant", exact=True).select_option("c")
     expect(page.locator(".causes li")).to_have_count(1)
+    page.get_by_text("Why trials fail").click()
     page.get_by_role("button", name="Show 8 cases").click()
+    expect(page.get_by_label("Finding").locator(":checked")).to_contain_text("c: All 8 failures refuse")
     expect(page.locator("table.cases td.position")).to_have_text([str(n) for n in range(1, 41, 5)])
     page.get_by_label("Variant", exact=True).select_option("d")
-    expect(page.locator(".causes")).to_contain_text("d: All 3 failures give no answer")
+    expect(page.locator(".causes[open]")).to_contain_text("d: All 3 failures give no answer")
+    expect(page.get_by_label("Finding")).to_have_count(0)
     expect(page.locator("table.cases tbody tr")).to_have_count(20)
+
+
+def test_a_finding_in_the_explorer_selects_all_its_cases(monkeypatch):
+    monkeypatch.setattr("evalbench.diagnosis.top_findings.MOST_READ", 10)
+    exp = eb.run(questions(30), lambda: "", eb.scorers.exact())
+    assert "sampled from 30" in repr(exp)
+    explorer = exp.explore()
+    [finding] = explorer.table["diagnosis"]["findings"]
+    explorer.query = explorer.query | {"facets": {"Finding": finding}}
+    assert len(explorer.selection) == 30
 
 
 @pytest.fixture
@@ -68,5 +81,6 @@ def test_findings_in_a_report_quote_nothing_that_is_withheld(private):
 
 def test_a_finding_in_a_report_opens_its_cases(private, page):
     page.goto(private.to_html("a.html").resolve().as_uri())
+    page.get_by_text("Why trials fail").click()
     page.get_by_role("button", name="Show 3 cases").click()
     expect(page.locator("table.cases td.position")).to_have_text(["41", "42", "43"])

@@ -247,6 +247,7 @@ def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab
         "print('got', table.selection['question'].tolist())",
         "table.picked = []",
         "exp.chart('differences') | exp.chart('latency')",
+        "import os, time\nwhile not os.path.exists('free'): time.sleep(0.01)",
     )
     cell = page.locator(".jp-Cell").nth(1)
     output = cell.locator(".jp-OutputArea-output").first
@@ -267,7 +268,13 @@ def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab
     output.get_by_label("Search").fill("q2999")
     assert_selected("1 matching case. The filters hide 2 ticked cases.", ["q2999"])
     output.get_by_label("Search").fill("")
+    expect(rows(output)).to_have_count(10)
+    lab.start_cell(5)
+    page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session.kernel.status == 'busy'")
     output.get_by_role("button", name="Improved").click()
+    expect(output.get_by_role("status")).to_contain_text("Waiting for the kernel")
+    (lab.folder / "free").touch()
+    expect(output.get_by_role("status")).to_be_empty()
     assert_selected("1 ticked case. The filters hide 1", ["q20"])
     lab.run_cell(4)
     lab.command("apputils:change-theme", theme="JupyterLab Dark")

@@ -57,7 +57,7 @@ def test_start_work_meanwhile_stop_restart_and_resume(page, lab, server):
     lab.run_cell(1)
     panel = output(1).locator(".job")
     expect(panel.get_by_role("status")).to_contain_text(re.compile(r"60/200 trials · 60 new model calls · .* spent"))
-    expect(panel.locator(".finding")).to_contain_text("So far: new is better than old on exact.")
+    expect(panel.locator("strong").first).to_contain_text("So far: new is better than old on exact.")
     expect(panel.locator(".causes")).to_contain_text("Why trials fail")
     expect(output(1).get_by_text("as it was last seen")).to_be_hidden()
     lab.run_cell(2)
@@ -97,7 +97,7 @@ def test_start_work_meanwhile_stop_restart_and_resume(page, lab, server):
     lab.run_cell(4)
     expect(output(4).locator(".job")).to_contain_text("120/120 trials")
     expect(output(4).locator(".jp-OutputArea-executeResult")).to_contain_text("100")
-    expect(output(4).locator(".job .finding")).not_to_contain_text("So far")
+    expect(output(4).locator(".job")).not_to_contain_text("So far")
     bodies = [json.dumps(request.body) for request in server.seen]
     assert len(bodies) == len(set(bodies)) == 200
 

@@ -4,6 +4,8 @@ import { casesTable } from "./cases/list.js";
 import { counted, fill, h, segments, thousands } from "./dom.js";
 import { summaryView } from "./summary/summary.js";
 
+const NOTICEABLE_WAIT = 500;
+
 /** The whole table, in a shadow root so that no style leaks in or out. */
 export class Table {
   /** @type {Page} */
@@ -31,6 +33,7 @@ export class Table {
       filters: h("div"),
       choices: h("div.choices"),
       selection: h("div.selection"),
+      waiting: h("div.waiting-note", { role: "status" }),
       body: h("div"),
       footer: h("footer"),
     };
@@ -40,7 +43,7 @@ export class Table {
       "aria-label": "Search",
       oninput: () => this.ask({ search: this.search.value }),
     });
-    const { summary, filters, choices, selection, body, footer } = this.parts;
+    const { summary, filters, choices, selection, waiting, body, footer } = this.parts;
     this.panel = h(
       "div.panel",
       { tabindex: 0, "aria-label": "Cases", onkeydown: (event) => this.onKey(event) },
@@ -51,7 +54,7 @@ export class Table {
     const toolbar = h("div.toolbar", null, filters, this.search, choices);
     host
       .attachShadow({ mode: "open" })
-      .append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, selection, this.panel));
+      .append(h("style", null, STYLE), h("div.evalbench", null, summary, toolbar, selection, waiting, this.panel));
     this.show(state);
   }
 
@@ -103,7 +106,11 @@ export class Table {
     this.cursor = cursor;
     const [request, wanted] = [++this.requests, JSON.stringify([this.state, this.offset])];
     if (wanted !== this.loaded) {
+      const say = () => fill(this.parts.waiting, "Waiting for the kernel. The table will follow when it is free.");
+      const timer = setTimeout(say, NOTICEABLE_WAIT);
       const page = await this.source(this.query, this.offset, this.layout.pageSize);
+      clearTimeout(timer);
+      fill(this.parts.waiting);
       if (request !== this.requests) return; // A later request has overtaken this one.
       [this.page, this.loaded] = [page, wanted];
     }

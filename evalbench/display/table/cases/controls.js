@@ -46,7 +46,11 @@ export function listChoices(layout, query, ask) {
     ["data", "data order"],
   ];
   const facetChoice = (kind) => {
-    const options = layout.facets.filter((facet) => facet.kind === kind).map(({ name, label }) => [name, label]);
+    // Findings are chosen where they are listed, so their menu has only the one that is active.
+    const offered = layout.facets.filter((facet) =>
+      kind === "Finding" ? facet.name === query.facets[kind] : facet.kind === kind,
+    );
+    const options = offered.map(({ name, label }) => [name, label]);
     const choose = (name) => ask({ facets: withFacet(query, kind, name) });
     return options.length > 0 && dropdown(kind, [[null, "all"], ...options], query.facets[kind] ?? null, choose);
   };
@@ -54,7 +58,7 @@ export function listChoices(layout, query, ask) {
   const chooseVariant = (variant) => ask({ variant, facets: withFacet(query, "Finding", null) });
   return [
     variants.length > 2 && dropdown("Variant", [[null, "all"], ...variants], query.variant, chooseVariant),
-    ["Slice", "Tool", "Label"].map(facetChoice),
+    ["Slice", "Tool", "Label", "Finding"].map(facetChoice),
     query.score !== null && dropdown("Sort", orders, query.sort, (sort) => ask({ sort })),
   ];
 }
