@@ -11,6 +11,7 @@ from typing import Any
 
 from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import number
+from evalbench._util.media import Media
 from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.analysis import Analysis
@@ -317,12 +318,16 @@ class TableOutput(AnalysisOutput):
 
 
 def telling_inputs(analysis: Analysis) -> list[str]:
-    """The input columns, with prose that tells the cases apart before ids and categories."""
+    """The input columns, with prose that tells the cases apart before ids and categories, and media last."""
     cases = analysis.results.cases
 
-    def rank(column: str) -> tuple[bool, bool]:
-        sample = [as_text(row[column]) for row in cases.rows[:200]]
-        return len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
+    def rank(column: str) -> tuple[bool, bool, bool]:
+        cells = [row[column] for row in cases.rows[:200]]
+        sample = list(map(as_text, cells))
+        has_media = any(
+            isinstance(item, Media) for cell in cells for item in (cell if isinstance(cell, list) else [cell])
+        )
+        return has_media, len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
 
     return sorted(cases.inputs, key=rank)
 

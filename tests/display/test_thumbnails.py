@@ -1,5 +1,7 @@
 """Media in the table and in reports, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -34,6 +36,18 @@ def test_a_report_shows_thumbnails_of_data_outputs_and_prompts(page, exp):
     expect(page.locator(".turn img")).to_have_count(1)
     assert widths(page.locator("dl img, .output img")) == [384, 384]
     assert (page.errors, page.blocked) == ([], [])
+
+
+def test_a_row_has_the_question_beside_the_picture_and_an_open_case_all_of_the_picture(page):
+    question = "What is the number that is written in this picture?"
+    rows = [{"image": eb.Media(picture(n, 500)), "question": question} for n in range(3)]
+    page.set_content(eb.run(rows, lambda image, question: "7")._repr_html_())
+    row = page.locator("table.cases tbody tr").first
+    expect(row.locator(".preview").first).to_have_text(question)
+    expect(row.locator("img")).to_have_css("background-image", re.compile("gradient"))
+    row.click()
+    assert widths(page.locator("dl img")) == [384]
+    assert page.locator("dl .text:has(img)").evaluate("box => box.scrollHeight <= box.clientHeight")
 
 
 def test_a_notebook_output_shrinks_them_to_fit(page, exp):

@@ -122,11 +122,17 @@ function inputCell(layout, pool, item) {
   ];
   if (main in item.conversations) tags.push(conversationSize(pool, item.conversations[main]));
   const text = main === undefined ? item.id : (layout.preamble && "… ") + item.data[main];
-  const media = others.flatMap((column) => mediaIn(pool, item.data[column])).slice(0, 3);
+  const pieces = withMedia(pool, text.slice(0, LONGEST_PREVIEW));
+  const media = layout.inputs.flatMap((column) => mediaIn(pool, item.data[column]));
   return h(
     "td",
     null,
-    h("div.preview", null, media, withMedia(pool, text.slice(0, LONGEST_PREVIEW))),
+    h(
+      "div.preview",
+      null,
+      pieces.filter((piece) => typeof piece === "string"),
+    ),
+    h("div.pictures", null, media.slice(0, 3)),
     h("div.small", null, tags.filter(Boolean).join(" · ")),
   );
 }
