@@ -136,6 +136,11 @@ class Analysis:
         return self._whole or self
 
     @property
+    def is_shared(self) -> bool:
+        """Whether it is what may leave the machine, and so is for a reader who may have no Python."""
+        return self._whole is not None
+
+    @property
     def hidden_columns(self) -> list[str]:
         return [name for name in self.whole.results.cases.columns if name not in self.results.cases.columns]
 

@@ -71,7 +71,7 @@ def warnings(words: Wording, pair: Analysis) -> list[str]:
     """`pair` has the baseline and the choice."""
     search = words.search
     found = losses(pair, pair.score(search.score.name), search.max_drop) if search.proved else ()
-    return [*found, *words.cautions(), *gaps(pair.results)]
+    return [*found, *words.cautions(), *gaps(pair.results, is_shared=words.is_shared)]
 
 
 def rule_code(rule: Rule, names: list[str], tasks: Mapping[str, Any]) -> str:
@@ -96,16 +96,16 @@ def rule_code(rule: Rule, names: list[str], tasks: Mapping[str, Any]) -> str:
 
 def choice_html(words: Wording, cautions: list[str], code: str) -> str:
     from evalbench.cascades.chart import options_chart
-    from evalbench.display.charts.output import as_svg, themed
+    from evalbench.display.charts.output import inline_html
 
     search = words.search
-    chart = as_svg(themed(options_chart(words))).replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+    chart = inline_html(options_chart(words))
     method = " ".join(words.method(search.chosen))
     parts = [
-        banner_html("better" if search.proved else "unclear", words.headline, f"{words.explanation} {words.usage}"),
-        *(banner_html("warning", "", caution) for caution in cautions),
-        f'<div style="margin:12px 0 6px">{chart}</div>',
+        banner_html("better" if search.proved else "unclear", words.headline, words.explanation),
+        banner_html("warning", "", " ".join(cautions)) if cautions else "",
+        f'<div style="margin:12px 0 6px">{chart}</div><p>{escape(words.usage)}</p>',
         folded_html("The main options", f"{rows_html(main_options(words))}<p>{escape(method)}</p>"),
-        folded_html("The choice as code", code_html(code)),
+        folded_html("The choice as code", code_html(code)) if code else "",
     ]
     return result_html(parts)

@@ -17,10 +17,14 @@ _LEADERBOARD_DROP = 0.02
 
 @dataclass
 class Wording:
-    """`names` are those of the variants, as the reader may see them."""
+    """`names` are those of the variants, as the reader may see them.
+
+    What `is_shared` is for a reader who knows neither Python nor the scorers' names.
+    """
 
     search: Search
     names: list[str]
+    is_shared: bool = False
 
     @property
     def headline(self) -> str:
@@ -28,7 +32,7 @@ class Wording:
         chosen = search.chosen
         if chosen is not search.unchanged:
             setup = self.name(chosen) if chosen.rule.then is None else f"Asking {self.short_name(chosen)}"
-            return f"{setup} {self._saves(chosen)} than {self._baseline}, and {self._risk(chosen)}."
+            return f"{setup} {self._saves(chosen)}, and {self._risk(chosen)}."
         cheaper = "cheaper" if search.measure == "cost" else "faster"
         if search.cheaper:
             return f"Keep {self._baseline}: nothing {cheaper} is proved to be within {self._limit} of it."
@@ -61,7 +65,7 @@ class Wording:
         parts = []
         if cost[0] > 0 and not math.isnan(cost[1]):
             parts.append(f"1,000 trials cost {dollars(cost[1] * 1000)} in place of {dollars(cost[0] * 1000)}.")
-        if sum(latency) >= 0.001:
+        if sum(latency) >= 0.001 and duration(latency[0]) != duration(latency[1]):
             parts.append(f"The mean latency is {duration(latency[1])} in place of {duration(latency[0])}.")
         return " ".join(parts)
 
@@ -75,7 +79,8 @@ class Wording:
             unsure = listing([self.names[at] for at in search.without_confidence])
             yield f"No threshold was tried for {unsure}, because no confidence was recorded as a number."
         if search.measure == "cost" and search.unchanged.usage("cost")[0] == 0:
-            yield f"{self._baseline} costs nothing. To save time instead, pass save='latency'."
+            way_on = "" if self.is_shared else " To save time instead, pass save='latency'."
+            yield f"{self._baseline} costs nothing.{way_on}"
         if not search.can_cascade:
             yield f"No cascade was tried, because its {score.name} cannot be told from that of its parts."
         elif search.with_tools:
@@ -114,13 +119,16 @@ class Wording:
         return amount(self.search.max_drop, self.search.score)
 
     def _saves(self, option: Option) -> str:
-        share = "100%" if option.saving == 1 else percent(option.saving)
-        return f"costs {share} less" if self.search.measure == "cost" else f"takes {share} less time"
+        if option.saving == 1:
+            return f"saves all the {self.search.measure} of {self._baseline}"
+        share = percent(option.saving)
+        saves = f"costs {share} less" if self.search.measure == "cost" else f"takes {share} less time"
+        return f"{saves} than {self._baseline}"
 
     def _risk(self, option: Option) -> str:
         score = self.search.score
         size = "no" if option.low >= 0 else f"at most {amount(option.low, score)}"
-        return f"is {size} worse on {score.name}"
+        return f"is {size} worse {'in quality' if self.is_shared else f'on {score.name}'}"
 
     def _how_it_works(self, option: Option) -> str:
         rule = option.rule
@@ -149,4 +157,4 @@ def leaderboard_advice(analysis: Analysis) -> str:
         return ""
     words = Wording(search, analysis.results.variant_names)
     found = words.headline if search.proved else f"Nothing cheaper is proved to be within {amount(max_drop, score)}."
-    return f"{found} See exp.cheapest({max_drop:g})."
+    return found if analysis.is_shared else f"{found} See exp.cheapest({max_drop:g})."

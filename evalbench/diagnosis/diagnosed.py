@@ -69,7 +69,8 @@ class Diagnosed:
             side = f"{'under' if score.sign > 0 else 'over'} {number(failures.pass_mark)}"
             if failures.best_possible is not None:
                 side = "under half of what a perfect ranking gets"
-            notes.append(f"A trial counts as a failure if its {score.name} is {side}. threshold= sets another mark.")
+            way_on = "" if failures.analysis.is_shared else " threshold= sets another mark."
+            notes.append(f"A trial counts as a failure if its {score.name} is {side}.{way_on}")
         if gaps := int(failures.analysis.error_gaps(score).sum()):
             notes.append(f"Left out: {count(gaps, 'trial')} that met an outage or could not be scored.")
         return notes

@@ -128,6 +128,7 @@ class Display:
             "diagnosis": self.causes and self._diagnosis(self.causes),
             "query": asdict(self.first_query),
             "total": len(cases),
+            "isShared": analysis.is_shared,
             "repeats": analysis.results.repeats,
             "columns": cases.columns,
             "inputs": [cases.columns.index(name) for name in telling_inputs(analysis)],

@@ -136,8 +136,14 @@ class JobView:
                 "failures": render(_TEMPLATE, parts=["causes", "failures"], **values),
             }
         )
-        html = render(_TEMPLATE, parts=["saved", "summary", "causes", "failures"], **values)
-        summary = render(_TEMPLATE, parts=["saved", "summary", "causes"], **values)
+        html = render(_TEMPLATE, parts=["title", "way_back", "summary", "causes", "failures"], **values)
+        title, causes = self._why
+        values |= {
+            "advice": None,
+            "is_too_large": False,
+            "why": (title, [replace(one, next_step="") for one in causes]),
+        }
+        summary = render(_TEMPLATE, parts=["title", "summary", "causes"], **values)
         return _SavedJob(
             html,
             quotes=[*runner.before.cases.columns, *QUOTING],

@@ -24,7 +24,7 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
     """
     others = [difference(pair, other, 1, 0) for other in pair.directed if other.name != score.name]
     decide(others)
-    yield from (f"{_change(one)}." for one in others if one.verdict == "worse")
+    yield from (f"The score “{one.score.name}” {_change(one)}." for one in others if one.verdict == "worse")
     groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
     found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
     found = [one for one in found if one.change.cases <= _LARGEST_SHARE * len(pair.results.cases)]
@@ -32,7 +32,7 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
         where = f"Where {group.column} is {one_line(group.value, 60)}"
         if group.column in pair.hidden_columns:
             where = "On a group that a hidden column marks"
-        yield f"{where} ({count(change.cases, 'case')}), {_change(change)}."
+        yield f"{where} ({count(change.cases, 'case')}), quality {_change(change)}."
     if len(found) > _MOST_GROUPS:
         yield f"It is also worse on {count(len(found) - _MOST_GROUPS, 'other group')} of cases."
 
@@ -40,4 +40,4 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
 def _change(one: Difference) -> str:
     before = number(one.baseline_mean, is_rate=one.score.is_rate)
     after = number(one.baseline_mean + one.difference, is_rate=one.score.is_rate)
-    return f"{one.score.name} goes from {before} to {after}"
+    return f"goes from {before} to {after}"

@@ -1,4 +1,4 @@
-"""What a reader must know before trusting an experiment's numbers."""
+"""What a reader must know before trusting an experiment's numbers. What to type is left out of what is shared."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from evalbench._util.names import count, listing
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import mean_of
-from evalbench.analysis.usage import UsageRow
+from evalbench.analysis.usage import usages
 from evalbench.core.results import Results
 
 
@@ -38,7 +38,7 @@ def warnings(analysis: Analysis) -> Iterator[str]:
                 f"{sum(one.status == 'ok' for one in retried):,} then gave an output, and the last try counts. "
                 + _commonest(one.earlier_errors[0] for one in retried)
             )
-    yield from gaps(results)
+    yield from gaps(results, is_shared=analysis.is_shared)
     if analysis.stopping:
         yield "These intervals are anytime-valid. Go by them: a run that stops early exaggerates its difference."
     yield from scorer_errors(analysis)
@@ -67,10 +67,8 @@ def label_cautions(analysis: Analysis, name: str) -> Iterator[str]:
         )
     others = int((has_label & ~is_drawn).sum())
     if others and not has_drawn_pairs(analysis, name):  # Those give a difference, though no mean.
-        yield (
-            f"{name} has labels for {count(others, 'trial')} outside a random sample, which count in no mean. "
-            "eb.label(exp) draws a sample, or goes on with one."
-        )
+        way_on = "" if analysis.is_shared else " eb.label(exp) draws a sample, or goes on with one."
+        yield f"{name} has labels for {count(others, 'trial')} outside a random sample, which count in no mean.{way_on}"
 
 
 def scorer_errors(analysis: Analysis) -> Iterator[str]:
@@ -82,17 +80,17 @@ def scorer_errors(analysis: Analysis) -> Iterator[str]:
         yield f"{', '.join(names)} {problem}"
 
 
-def gaps(results: Results) -> Iterator[str]:
+def gaps(results: Results, *, is_shared: bool = False) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
     if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
-        way_on = "" if results.state == "running" else "; resume=True tries again"
-        yield f"{count(len(errors), 'trial')} met an outage{way_on}. {_commonest(errors)}"
+        way_on = "" if is_shared or results.state == "running" else "; resume=True tries again"
+        yield f"{count(len(errors), 'error was', 'errors were')} due to an outage, and left no score{way_on}. {_commonest(errors)}"
     waiting = sum(map(results.waiting, results.variants))
     if results.state == "running":
         yield f"It is still running, with {count(waiting, 'trial')} to go. These are the results so far."
     elif waiting:
-        way_on = "" if results.state == "finished" else "; resume=True runs the rest"
-        if results.state == "settled" and results.stops_early == "best":
+        way_on = "" if is_shared or results.state == "finished" else "; resume=True runs the rest"
+        if way_on and results.state == "settled" and results.stops_early == "best":
             way_on += " if you leave out stop_early"
         cause = {
             "settled": f" because the {'race' if results.stops_early == 'best' else 'comparison'} was settled early",
@@ -101,9 +99,11 @@ def gaps(results: Results) -> Iterator[str]:
         yield f"{count(waiting, 'trial')} did not run{cause.get(results.state, '')}{way_on}."
 
 
-def spending(results: Results, usages: list[UsageRow]) -> str | None:
-    calls = sum(usage.calls for usage in usages)
-    cached = sum(usage.cached_calls for usage in usages)
+def spending(analysis: Analysis) -> str | None:
+    results = analysis.results
+    rows = usages(results)
+    calls = sum(usage.calls for usage in rows)
+    cached = sum(usage.cached_calls for usage in rows)
     if not calls:
         return None
     split = f": {calls - cached:,} new, {cached:,} from the cache" if cached else ""
@@ -111,7 +111,8 @@ def spending(results: Results, usages: list[UsageRow]) -> str | None:
         return f"{count(calls, 'model call')}{split}."
     unpriced = {payer.model for payer, usage in results.spent.items() if usage.cost is None}
     if unpriced:
-        money = f"No price is known for {listing(sorted(unpriced))}; Model(..., price=...) gives one"
+        way_on = "" if analysis.is_shared else "; Model(..., price=...) gives one"
+        money = f"No price is known for {listing(sorted(unpriced))}{way_on}"
     else:
         money = f"Spent: {dollars(sum(usage.cost or 0.0 for usage in results.spent.values()))}"
         if (others := sum(usage.calls for usage in results.spent.values()) - (calls - cached)) > 0:

@@ -12,7 +12,6 @@ from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, Difference, Slice, compare, damaged, scan, usage_change
 from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import Mean, mean_of
-from evalbench.analysis.usage import usages
 from evalbench.display import notes, verdicts
 from evalbench.display.banner import Tone
 from evalbench.display.leaderboard import FEWEST_VARIANTS, BoardRow, Leaderboard, leaderboard
@@ -152,7 +151,7 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
         rows,
         contrast(analysis, baselines),
         [*remarks, *results.notes, *notes.warnings(analysis)],
-        list(filter(None, [notes.spending(results, usages(results))])),
+        list(filter(None, [notes.spending(analysis)])),
         {score.name: board for score in ranked if (board := leaderboard(analysis, score))},
     )
 

@@ -14,12 +14,12 @@ def interest(verdict: str, gain: float) -> tuple[int, float]:
     return {"better": (2, gain), "worse": (1, -gain), "unclear": (0, gain)}[verdict]
 
 
-def how_to_draw(name: str | None) -> str:
+def how_to_draw(name: str | None, *, is_shared: bool = False) -> str:
     """For labels that give no verdict."""
     named = "" if name in (None, "human") else f", name={name!r}"
+    way_on = "" if is_shared else f" eb.label(comparison{named}) draws them, and so do its to_label and to_excel."
     return (
-        "People's verdict needs more passes, fails or grades on pairs drawn from the outputs as they are now. "
-        f"eb.label(comparison{named}) draws them, and so do its to_label and to_excel."
+        f"People's verdict needs more passes, fails or grades on pairs drawn from the outputs as they are now.{way_on}"
     )
 
 

@@ -43,7 +43,7 @@ def evidence(analysis: Analysis, one: Difference) -> str:
         return f"{claim(analysis, one)} {people.evidence(analysis, one.people)}".strip()
     left_out = f" Changed labels or a changed scorer left out {count(one.left_out, 'case')}." if one.left_out else ""
     if one.cases == 0 and one.score.sample is not None:
-        return people.how_to_draw(one.score.name) + left_out
+        return people.how_to_draw(one.score.name, is_shared=analysis.is_shared) + left_out
     if one.cases == 0:
         lacking = "These cases give no figure for both" if one.score.metric else "No case has a score for both"
         return f"{lacking}.{left_out}"

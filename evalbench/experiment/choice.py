@@ -105,10 +105,10 @@ class Choice(Printable, AnalysisOutput):
 
         target = Path(path).expanduser()
         require_replaceable(target)
-        reader = Reader(title, note, volume)
         search = self._search
+        reader = Reader(title or f"Can we lower the {search.measure}?", note, volume)
         shown = self._share(columns, code=code)
-        words = Wording(search, shown.analysis.results.variant_names)
+        words = Wording(search, shown.analysis.results.variant_names, is_shared=True)
         option = search.considered
         recommendation = Recommendation(
             headline=words.headline,
@@ -125,7 +125,9 @@ class Choice(Printable, AnalysisOutput):
             method=[*words.method(option), *words.cautions()],
             accepted_drop=search.max_drop,
         )
-        details = self._report_html(ReportOptions(None if columns is None else [*shown.analysis.results.cases.columns]))
+        details = self._report_html(
+            ReportOptions(None if columns is None else [*shown.analysis.results.cases.columns], code)
+        )
         return write_text(target, report_html(shown, title, decision_html(recommendation, reader), details))
 
     @cached_property
@@ -138,9 +140,10 @@ class Choice(Printable, AnalysisOutput):
     def _report_html(self, options: ReportOptions) -> str:
         """Its code has only the rule, since a prompt can quote a hidden column."""
         search = self._search
-        words = Wording(search, shared_analysis(search.analysis, options.columns, code=False).results.variant_names)
+        names = shared_analysis(search.analysis, options.columns, code=False).results.variant_names
+        words = Wording(search, names, is_shared=True)
         warnings = view.warnings(words, shared_analysis(self._pair, options.columns, code=False))
-        return view.choice_html(words, warnings, view.rule_code(search.chosen.rule, words.names, {}))
+        return view.choice_html(words, warnings, view.rule_code(search.chosen.rule, names, {}) if options.code else "")
 
     def _repr_html_(self) -> str:
         return view.choice_html(self._words, view.warnings(self._words, self._pair), self.code)

@@ -103,9 +103,9 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
     pair = shared_analysis(with_variants(analysis, [change.baseline, change.variant]), columns, code=False)
     old, new = pair.results.variant_names
     headline = {
-        "better": f"Use {new}: it is better than {old} on {score.name}.",
-        "worse": f"Keep {old}: {new} is worse on {score.name}.",
-        "unclear": f"These cases do not show whether {new} is better or worse than {old} on {score.name}.",
+        "better": f"Use {new}: it is better than {old}.",
+        "worse": f"Keep {old}: {new} is worse.",
+        "unclear": f"These cases do not show whether {new} is better or worse than {old}.",
     }[change.verdict]
     method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
     if len(everyone) > 1:
@@ -135,7 +135,7 @@ def describe_alone(analysis: Analysis, variant: int, columns: Sequence[str] | No
     mean = mean_of(alone, score, 0)
     figure, low, high = (number(value, is_rate=score.is_rate) for value in (mean.mean, mean.low, mean.high))
     return Recommendation(
-        headline=f"{mean.variant} scores {figure} on {score.name}.",
+        headline=f"{mean.variant} has a quality of {figure}.",
         explanation=f"On other cases like these, expect {low} to {high}.",
         is_change=False,
         pair=alone,
@@ -161,7 +161,7 @@ def decision_html(advice: Recommendation, reader: Reader) -> str:
         losses=list(losses(pair, advice.score, advice.accepted_drop)) if advice.has_alternative else [],
         has_groups=bool(pair.whole.groups) and not advice.score.is_custom_metric,
         examples=_examples(advice),
-        method=[*_size(advice), *advice.method, *_failures(advice), *gaps(pair.results)],
+        method=[*_size(advice), *advice.method, *_failures(advice), *gaps(pair.results, is_shared=True)],
     )
 
 
@@ -188,19 +188,24 @@ def _quality(advice: Recommendation) -> Iterator[Figure]:
     score = advice.score
     before = number(advice.baseline_mean, is_rate=score.is_rate)
     after = number(advice.baseline_mean + advice.difference, is_rate=score.is_rate)
+    unit = (
+        "of the answers pass" if _is_pass_rate(score) else "as a score" if score.sign > 0 else "where lower is better"
+    )
+    yield Figure("Quality", after, f"{unit}, in place of {before}" if advice.has_alternative else unit)
     if not advice.has_alternative:
-        yield Figure("Quality", before, f"on {score.name}")
         return
-    yield Figure("Quality", after, f"on {score.name}, in place of {before}")
     drop = advice.possible_drop
     if math.isnan(drop):
         yield Figure("At worst", "Unknown", "There are too few cases to tell.")
     elif drop <= 0:
         yield Figure("At worst", "No worse", "allowing for chance")
     else:
-        is_pass_rate = score.is_rate and score.sign > 0
-        meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000" if is_pass_rate else f"on {score.name}"
-        yield Figure("At worst", f"{amount(drop, score)} worse", f"{meaning}, allowing for chance")
+        meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000, " if _is_pass_rate(score) else ""
+        yield Figure("At worst", f"{amount(drop, score)} worse", f"{meaning}allowing for chance")
+
+
+def _is_pass_rate(score: NumericScore) -> bool:
+    return score.is_rate and score.sign > 0 and score.metric is None
 
 
 def _time(advice: Recommendation) -> Iterator[Figure]:
@@ -260,6 +265,12 @@ def _size(advice: Recommendation) -> Iterator[str]:
     pair = advice.pair
     cases = count(int(_in_every_variant(advice.score.known).sum()), "test case")
     repeats = pair.results.repeats
+    score = advice.score
+    column = pair.whole.scores.get(score.name)
+    compares = column is not None and pair.whole.results.cases.expected in (column.scorer.columns or ())
+    what = "the share of the answers that pass" if _is_pass_rate(score) else "the score given by"
+    how = ", which compares them with the expected answers" if compares else ""
+    yield f"Quality is {what} a check named “{score.name}”{how}."
     who = "Both were scored on the same" if advice.has_alternative else "It was scored on"
     yield f"{who} {cases}{f', {repeats} times each' if repeats > 1 else ''}."
     yield "The figures hold for requests like these, and for the models and prices at the time."

@@ -119,6 +119,20 @@ def test_a_warning_about_a_hidden_column_stays_without_its_name():
     assert (alert["text"], "arithmetic" in shown["text"], "arithmetic" in html) == (hidden, True, False)
 
 
+def test_a_report_gives_no_advice_that_needs_python(server):
+    def shouts(question):
+        if question == "q0":
+            raise eb.errors.Unavailable("down")
+        return eb.chat(question, model=server.model())
+
+    server.respond = lambda request: request.body["messages"][-1]["content"] + "!"
+    exp = eb.run(questions(8), shouts, eb.scorers.exact())
+    report = exp.to_html("a.html").read_text("utf-8")
+    for advice in ("normalize=", "resume=True", "price=..."):
+        assert (advice in exp._repr_html_(), advice in report) == (True, False)
+    assert ("hold the right answer" in report, inline_data(report)["isShared"]) == (True, True)
+
+
 def test_a_prompt_is_hidden_only_if_it_could_quote_a_hidden_column(server):
     data = [{"question": f"PRIVATE question {n}", "expected": "billing", "team": "a"} for n in range(3)]
     templates = {"plain": "Is it billing? {{ question }}", "examples": "PRIVATE question 1: yes\n{{ question }}"}

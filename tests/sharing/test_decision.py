@@ -22,6 +22,13 @@ def test_a_choice_gives_the_saving_for_a_month_the_risk_and_three_examples():
     assert text.count("Please help with order") == 3
     assert "Worse in" in text
     assert "the same 200 test cases" in text
+    assert text.count("exact") == 1
+    assert "answers that pass a check named “exact”, which compares them with the expected answers." in text
+
+
+def test_a_free_choice_is_not_said_to_cost_100_percent_less():
+    choice = run({"large": model("large", 0.01), "own": model("own", 0.0)}, size=80).cheapest(0.05)
+    assert repr(choice).startswith("own saves all the cost of large, and is at most")
 
 
 def test_where_nothing_is_proved_the_page_promises_no_saving():
@@ -43,11 +50,11 @@ def test_hidden_columns_and_addresses_stay_out_but_the_loss_does_not():
 def test_an_experiments_page_follows_the_verdict_and_leaves_out_other_variants():
     exp = run({"old": model("old", 0.01, 0.3), "rival": model("rival", 1), "new": model("new", 0.02, 0.05)}, size=100)
     path = exp.to_html("page.html", variants=["old", "new"])
-    assert "Use new: it is better than old on exact. Adds $10.00 per 1,000 requests" in first_screen(path)
+    assert "Use new: it is better than old. Adds $10.00 per 1,000 requests" in first_screen(path)
     assert "all the 2 alternatives" in first_screen(path)
     assert "rival" not in path.read_text("utf-8")
     assert "Keep new: old is worse" in first_screen(exp.to_html("page.html", variants=["new", "old"]))
-    assert "rival scores 100.0% on exact" in first_screen(exp.to_html("page.html", variants=["rival"]))
+    assert "rival has a quality of 100.0%" in first_screen(exp.to_html("page.html", variants=["rival"]))
 
 
 def test_an_unclear_comparison_of_experiments_is_not_called_equal():

@@ -227,7 +227,7 @@ export class Table {
       all === undefined
         ? `Not all ${thousands(this.layout.total)} cases are in this page`
         : `${thousands(this.total)} of ${thousands(all)} shown`;
-    return h("span.warn", null, `${shown}; .explore() reaches all.`);
+    return h("span.warn", null, this.layout.isShared ? `${shown}.` : `${shown}; .explore() reaches all.`);
   }
 
   footer() {

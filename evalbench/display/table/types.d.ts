@@ -15,6 +15,8 @@ interface Layout {
   notes: string[];
   query: Query;
   total: number;
+  /** Whether it is for a reader who may have no Python. */
+  isShared: boolean;
   repeats: number;
   pageSize: number;
   columns: string[];

@@ -79,8 +79,7 @@ export function timelineView(pool, { spans, seconds, length, leftOut }) {
     spans.some((span) => span.wait) && h("span.legend", null, h("i.waiting"), " waiting"),
   ];
   setClosed([], false);
-  const cut =
-    leftOut > 0 && h("div.small", null, `The last ${counted(leftOut, "span")} did not fit; .explore() shows all.`);
+  const cut = leftOut > 0 && h("div.small", null, `The last ${counted(leftOut, "span")} did not fit in this page.`);
   return h(
     "div.timeline",
     { role: "group", "aria-label": "Timeline" },
