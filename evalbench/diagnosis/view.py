@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from html import escape
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
@@ -9,21 +10,29 @@ from evalbench._util.values import as_text, printable
 from evalbench.diagnosis.diagnosed import Diagnosed
 from evalbench.diagnosis.findings.finding import Finding
 from evalbench.display.assets import render
+from evalbench.display.banner import banner_html, folded_html, result_html
 from evalbench.display.conversations import preview
 
 _MOST_FINDINGS = 20
+_MOST_UNFOLDED = 6
 _MOST_EXAMPLES = 3
 _MOST_VARIANTS = 6
 _WIDTH = 100
 
 
 def diagnosis_html(diagnosed: Diagnosed, notes: Sequence[str]) -> str:
-    findings = [
-        {"finding": one, "label": _label(diagnosed, one), "examples": _examples(diagnosed, one)}
-        for one in diagnosed.findings[:_MOST_FINDINGS]
-    ]
-    remarks = [*_remarks(diagnosed), *notes]
-    return printable(render("diagnosis/diagnosis.html", title=_title(diagnosed), findings=findings, remarks=remarks))
+    is_shared = diagnosed.failures.analysis.is_shared
+    rows = []
+    for number, one in enumerate(diagnosed.findings[:_MOST_FINDINGS]):
+        values = {"finding": one, "label": _label(diagnosed, one), "examples": _examples(diagnosed, one)}
+        rows.append(render("diagnosis/diagnosis.html", number=number, is_shared=is_shared, **values))
+    start = f"Start with finding 0. {diagnosed.findings[0].next_step}" if rows and not is_shared else ""
+    parts = [banner_html("neutral", f"{_title(diagnosed)}.", start), *rows[:_MOST_UNFOLDED]]
+    if rest := rows[_MOST_UNFOLDED:]:
+        parts.append(folded_html(count(len(rest), "more finding"), "".join(rest)))
+    if remarks := [*_remarks(diagnosed), *notes]:
+        parts.append(folded_html("Notes", "".join(f"<p>{escape(remark)}</p>" for remark in remarks)))
+    return printable(result_html(parts))
 
 
 def diagnosis_text(diagnosed: Diagnosed, notes: Sequence[str]) -> str:
@@ -58,15 +67,18 @@ def _label(diagnosed: Diagnosed, finding: Finding) -> str:
 def _remarks(diagnosed: Diagnosed) -> Iterator[str]:
     findings = diagnosed.findings
     names = diagnosed.failures.analysis.results.variant_names
+    is_shared = diagnosed.failures.analysis.is_shared
     if len(findings) > _MOST_FINDINGS:
-        yield f".df has {count(len(findings) - _MOST_FINDINGS, 'more finding')}."
+        more = count(len(findings) - _MOST_FINDINGS, "more finding")
+        yield f"This leaves out {more}." if is_shared else f".df has {more}."
     rest = diagnosed.unexplained
     if left := len(diagnosed.unexplained_trials):
         each = ", ".join(f"{part:,} of {of:,} in {names[variant]}" for variant, (part, of) in rest.items() if part)
         where = f": {each}" if 1 < len(rest) <= _MOST_VARIANTS else ""
         has_themes = any(one.kind == "theme" for one in findings)
         way_on = "" if has_themes else ", and diagnose(model=...) has a model look for themes"
-        yield f"No finding covers {count(left, diagnosed.failures.noun)}{where}. .unexplained has the rows{way_on}."
+        advice = "" if is_shared else f" .unexplained has the rows{way_on}."
+        yield f"No finding covers {count(left, diagnosed.failures.noun)}{where}.{advice}"
     if any(one.subject for one in findings):
         yield "A finding with a p-value is an association, which may have another cause. p is corrected for all tried."
 

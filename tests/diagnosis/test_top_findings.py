@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evalbench as eb
+from evalbench._util.reportable import ReportOptions
 from tests.support.cases import echo, questions
 
 REFUSAL = "I'm sorry, but I can't help with that."
@@ -84,3 +85,11 @@ def test_a_finding_in_a_report_opens_its_cases(private, page):
     page.get_by_text("Why trials fail").click()
     page.get_by_role("button", name="Show 3 cases").click()
     expect(page.locator("table.cases td.position")).to_have_text(["41", "42", "43"])
+
+
+def test_a_diagnosis_opens_with_what_to_do_first_unless_it_is_in_a_report(private):
+    diagnosis = private.diagnose()
+    assert "Start with finding 0." in diagnosis._repr_html_().partition("<details")[0]
+    shared = diagnosis._report_html(ReportOptions())
+    assert "right answer" in shared
+    assert not any(advice in shared for advice in ("Start with", "normalize=", ".trials("))
