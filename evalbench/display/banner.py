@@ -3,7 +3,7 @@
 The styles are inline and translucent, so that they suit any theme and survive where style sheets are stripped.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Literal
 
@@ -12,8 +12,13 @@ from evalbench._util.secrets import redact
 Tone = Literal["better", "worse", "unclear", "warning", "neutral"]
 
 _MARKS = {"better": "▲", "worse": "▼", "unclear": "≈", "warning": "⚠", "neutral": "●"}
-_COLOURS = {"better": "22,163,74", "worse": "239,68,68", "unclear": "128,128,128", "warning": "217,119,6"}
-_COLOURS["neutral"] = "59,130,246"
+_COLOURS = {
+    "better": "22,163,74",
+    "worse": "239,68,68",
+    "unclear": "128,128,128",
+    "warning": "217,119,6",
+    "neutral": "59,130,246",
+}
 
 
 def result_html(parts: Iterable[str]) -> str:
@@ -30,6 +35,17 @@ def banner_html(tone: Tone, sentence: str, detail: str = "") -> str:
     )
     mark = f'<span style="color:rgb({colour})">{_MARKS[tone]}</span>'
     return f'<div style="{style}">{mark}<div><strong>{escape(sentence)}</strong><div>{escape(detail)}</div></div></div>'
+
+
+def shares_html(parts: Mapping[Tone, tuple[int, str]]) -> str:
+    """One bar, with a stretch for each count and its label."""
+    stretches = (
+        f'<div style="flex:{size} 0 0;white-space:nowrap;border-top:12px solid rgba({_COLOURS[tone]},0.7)">'
+        f"{size:,} {escape(label)}</div>"
+        for tone, (size, label) in parts.items()
+        if size
+    )
+    return f'<div style="display:flex;gap:3px;max-width:36em;margin:12px 0">{"".join(stretches)}</div>'
 
 
 def folded_html(title: str, body: str) -> str:

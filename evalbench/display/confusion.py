@@ -4,9 +4,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from evalbench._util.formats import one_line
+from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.classification import class_scores, confusion_matrix
+from evalbench.analysis.classification import class_scores, confusion_matrix, mistakes
 from evalbench.display.tables import Sheet
+
+_MOST_COLUMNS = 12
+_MOST_MISTAKES = 10
 
 
 class Confusion(Sheet):
@@ -26,5 +31,17 @@ class Confusion(Sheet):
     def _quotes(self) -> Sequence[str]:
         return self._columns
 
+    def _sentences(self) -> list[str]:
+        wrong = mistakes(self.matrix)
+        if wrong.empty:
+            return ["No label is mistaken for another."]
+        _, expected, predicted, trials = wrong.iloc[0]
+        whose = f" by {wrong['variant'].iloc[0]}" if self.df["variant"].nunique() > 1 else ""
+        mistake = f"“{one_line(predicted, 60)}” for “{one_line(expected, 60)}”"
+        return [f"The commonest mistake is {mistake}, made {count(trials, 'time')}{whose}."]
+
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}
+        tables = {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}
+        if len(self.matrix.columns) <= _MOST_COLUMNS:
+            return tables
+        return {"The commonest mistakes": mistakes(self.matrix).head(_MOST_MISTAKES).set_index("variant")} | tables

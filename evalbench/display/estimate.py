@@ -40,4 +40,5 @@ class Estimate(Sheet):
         return sentences
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"By variant and judge": self.df.set_index(["role", "name"])} if len(self.df) else {}
+        table = self.df.drop(columns="role").assign(cost=self.df["cost"].map(dollars)).set_index("name")
+        return {"By variant and judge": table.rename_axis(None)} if len(table) else {}

@@ -11,6 +11,7 @@ from evalbench._util.frames import frame
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import decide, difference
+from evalbench.display.banner import shares_html
 from evalbench.display.tables import Sheet
 
 
@@ -32,7 +33,7 @@ class Pairwise(Sheet):
         self.win_rate, self.low, self.high = (
             (1 + lead) / 2 for lead in (self._lead.difference, *self._lead.test.interval)
         )
-        self.verdict = self._lead.verdict
+        self._tone = self.verdict = self._lead.verdict
         self.df = _pairs(analysis, score, variant, baseline)
         judged = self.df.dropna(subset="winner_when_first")
         flips = judged["winner_when_first"] != judged["winner_when_second"]
@@ -48,6 +49,13 @@ class Pairwise(Sheet):
     def _sentences_without_data(self) -> list[str]:
         return self._summary(".")
 
+    def _picture(self) -> str:
+        lead = self._lead
+        drawn = lead.cases - lead.improved - lead.regressed
+        return shares_html(
+            {"better": (lead.improved, "won"), "unclear": (drawn, "drawn"), "worse": (lead.regressed, "lost")}
+        )
+
     def _summary(self, error: str) -> list[str]:
         (variant, baseline) = self._names
         lead = self._lead
@@ -60,7 +68,7 @@ class Pairwise(Sheet):
             f"The order of the outputs changed the winner in {self.order_flips:.1%} of the pairs.",
         ]
         if unjudged := int(self.df["error"].notna().sum()):
-            sentences.append(f"{count(unjudged, 'pair')} could not be judged{error}")
+            sentences[1] += f" {count(unjudged, 'pair')} could not be judged{error}"
         return sentences
 
 

@@ -1,5 +1,6 @@
 """A few sentences and small tables, for results that need no more."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from html import escape
 
@@ -9,22 +10,26 @@ from evalbench._util.addresses import HIDDEN, URL, without_addresses
 from evalbench._util.printing import Printable
 from evalbench._util.reportable import Reportable, ReportOptions
 from evalbench._util.secrets import redact
-from evalbench.display.banner import Tone, banner_html, folded_html
+from evalbench.display.banner import Tone, banner_html, folded_html, result_html
 
 
 class Sheet(Printable, Reportable):
     """Shows its sentences and then its tables, in a notebook and in a terminal.
 
-    With a `_tone`, a notebook has the first two sentences in a banner, then the first table, and the rest folded.
+    A notebook has the first two sentences in a banner, then the `_picture` or else the first table, and the rest folded.
     """
 
-    _tone: Tone | None = None
+    _tone: Tone = "neutral"
 
-    def _sentences(self) -> Iterable[str]:
-        return ()
+    @abstractmethod
+    def _sentences(self) -> Iterable[str]: ...
 
     def _tables(self) -> Mapping[str, pd.DataFrame]:
         return {}
+
+    def _picture(self) -> str:
+        """HTML that quotes no data."""
+        return ""
 
     def _sentences_without_data(self) -> Iterable[str]:
         """What a report keeps of it when it hides something that this quotes."""
@@ -39,29 +44,26 @@ class Sheet(Printable, Reportable):
         else:
             return None
         renamed = {title: table.rename(index=_without_urls) for title, table in tables.items()}
-        return _sheet_html(map(without_addresses, sentences), renamed, self._tone)
+        return self._html(list(map(without_addresses, sentences)), renamed)
 
     def _repr_html_(self) -> str:
-        return _sheet_html(self._sentences(), self._tables(), self._tone)
+        return self._html(list(self._sentences()), self._tables())
+
+    def _html(self, sentences: list[str], tables: Mapping[str, pd.DataFrame]) -> str:
+        grids = {title: table.to_html(max_rows=60, max_cols=30, border=0) for title, table in tables.items()}
+        picture = self._picture()
+        if grids and not picture:
+            title = next(iter(grids))
+            picture = f'<p><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{grids.pop(title)}</div>'
+        parts = [banner_html(self._tone, *sentences[:2]), picture]
+        parts += [folded_html(title, grid) for title, grid in grids.items()]
+        if sentences[2:]:
+            parts.append(folded_html("Details", "".join(f"<p>{escape(text)}</p>" for text in sentences[2:])))
+        return result_html(parts)
 
     def __repr__(self) -> str:
         shown = (f"{title}\n{table.to_string(max_rows=60, max_cols=30)}" for title, table in self._tables().items())
         return redact("\n\n".join(filter(None, ["\n".join(self._sentences()), *shown])))
-
-
-def _sheet_html(sentences: Iterable[str], tables: Mapping[str, pd.DataFrame], tone: Tone | None) -> str:
-    said = list(sentences)
-    paragraphs = [f"<p>{escape(sentence)}</p>" for sentence in said]
-    grids = []
-    for title, table in tables.items():
-        cells = table.to_html(max_rows=60, max_cols=30)
-        grids.append(f'<p><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{cells}</div>')
-    parts = paragraphs + grids
-    if tone is not None:
-        parts = [banner_html(tone, *said[:2]), *grids[:1]]
-        if rest := paragraphs[2:] + grids[1:]:
-            parts.append(folded_html("Details", "".join(rest)))
-    return redact(f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
 
 
 def _without_urls(label: object) -> object:

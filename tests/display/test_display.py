@@ -157,3 +157,10 @@ def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():
         eb.run([{"answer": 1}], lambda: 1, expected="answr")
     line, message = raised.value._render_traceback_()
     assert ('expected="answr"' in line, "Did you mean 'answer'" in message) == (True, True)
+
+
+def test_a_confusion_of_many_labels_opens_with_its_commonest_mistakes():
+    exp = eb.run([{"n": n, "expected": f"c{n // 2}"} for n in range(40)], lambda n: f"c{max(n // 2, 1)}")
+    unfolded = exp.confusion()._repr_html_().partition("<details")[0]
+    assert "The commonest mistake is “c1” for “c0”, made 2 times." in unfolded
+    assert "c19" not in unfolded

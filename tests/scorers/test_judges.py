@@ -299,6 +299,7 @@ def test_a_judge_that_always_picks_the_first_shows_no_preference_and_a_failure_l
     duel = scored(a=["x"] * 9 + [ValueError()], b=["y"] * 10, scorer=lambda: 1).pairwise("b", "a", model=server.model())
     assert (duel.win_rate, duel.order_flips, duel.verdict) == (pytest.approx(0.55), 1, "unclear")
     assert "changed the winner in 100.0%" in repr(duel)
+    assert all(text in duel._repr_html_().partition("<details")[0] for text in ("no clear preference", ">9 drawn<"))
     assert eb.last().df["b vs a"].tolist()[-2:] == [0, 1]
 
 
