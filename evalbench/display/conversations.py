@@ -1,8 +1,10 @@
 """Conversations among users' values."""
 
 from contextlib import suppress
+from functools import cache, lru_cache
 from typing import Any
 
+from evalbench._util.secrets import redact
 from evalbench._util.values import as_text
 from evalbench.core.messages import Media, Message, Part, ToolCall, ToolResult
 from evalbench.models.protocols import read_messages, responses
@@ -57,3 +59,21 @@ def texts_of(part: Part) -> list[str]:
         case Media():
             return [str(part)]
     return [part.text]
+
+
+def markdown_html(text: str) -> str:
+    """Keys go first, since Markdown could split one."""
+    return _rendered(redact(text))
+
+
+@lru_cache(maxsize=4096)  # A page is filled several times, to see what fits.
+def _rendered(text: str) -> str:
+    return str(_markdown().render(text))
+
+
+@cache
+def _markdown() -> Any:
+    """HTML, links and images stay as the text that they were written in, so nothing runs, loads or hides."""
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("js-default", {"breaks": True}).disable(["link", "image", "autolink", "reference"])

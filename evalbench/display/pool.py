@@ -7,7 +7,7 @@ from evalbench._util.media import Media, map_media
 from evalbench._util.secrets import redact
 from evalbench._util.values import as_text, printable
 from evalbench.core.messages import Message, Part, Text, ToolCall, ToolResult
-from evalbench.display.conversations import as_conversation, texts_of
+from evalbench.display.conversations import as_conversation, markdown_html, texts_of
 from evalbench.display.thumbnails import thumbnail
 
 Json = dict[str, Any]
@@ -19,12 +19,14 @@ class Pool:
     A message refers to the one before it, so a conversation is the position of its last message, and a history that is
     sent again takes no room. Texts over `longest` characters and conversations over `most` messages lose their middle,
     since an answer is often at the very end. Media that a text names have an entry each, with a thumbnail.
+    With `renders_markdown`, an assistant's turns in a conversation also have their texts as HTML.
     """
 
-    def __init__(self, longest: int, most: int) -> None:
+    def __init__(self, longest: int, most: int, *, renders_markdown: bool = False) -> None:
         self.entries: list[Any] = []
         self._longest = longest
         self._most = most
+        self._renders_markdown = renders_markdown
         self._positions: dict[Hashable, int] = {}
 
     def add(self, value: Any) -> int | None:
@@ -49,7 +51,18 @@ class Pool:
         last = None
         for message in messages:
             parts = tuple(map(self._part, message.parts))
-            last = self._position((last, message.role, parts), {"after": last, "role": message.role, "parts": parts})
+            key = last, message.role, parts
+            entry: Json = {"after": last, "role": message.role, "parts": parts}
+            if (
+                self._renders_markdown
+                and message.role == "assistant"
+                and last is not None
+                and key not in self._positions
+            ):
+                entry["html"] = [
+                    markdown_html(self.cut(one.text)) if type(one) is Text else "" for one in message.parts
+                ]
+            last = self._position(key, entry)
         return last
 
     def find(self, texts: Iterable[str]) -> list[int]:

@@ -26,7 +26,7 @@ class Rows:
     def __init__(self, analysis: Analysis, preamble: tuple[str, str], longest: int, most: int = sys.maxsize) -> None:
         self._analysis = analysis
         self._most = most
-        self.pool = Pool(longest, most)
+        self.pool = Pool(longest, most, renders_markdown=analysis.is_shared)
         self._skipped = {preamble[0]: len(preamble[1])}
 
     def case(self, case: int, traits: dict[int, float]) -> Json:

@@ -186,6 +186,7 @@ interface Part {
   kind: string;
   id: string;
   texts: number[];
+  html?: string;
   isPaired?: boolean;
   result?: Pick<Span, "output" | "error">;
   answeredAt?: number;

@@ -123,6 +123,7 @@ function turnViews(pool, messages, finish) {
     if (part.kind === "ToolCall")
       return toolView(pool, { name: pool[first], input: second, ...part.result }, `call-${calls++}`);
     if (part.kind !== "Text") return toolView(pool, { name: "Result", ...resultOf(part) });
+    if (part.html) return Object.assign(h("div.markdown"), { innerHTML: part.html }); // `markdown_html` escapes it.
     const text = h("div.said", null, pool[first]);
     const isAside =
       ["system", "developer"].includes(role) && messages.length > 3 && pool[first].length > LONGEST_OPEN_INSTRUCTIONS;

@@ -7,7 +7,11 @@ export function messagesOf(pool, last) {
   /** @type {Message[]} */
   const messages = [];
   for (let at = last ?? -1; pool[at]?.parts; at = pool[at].after) {
-    messages.push({ role: pool[at].role, parts: pool[at].parts.map(([kind, id, ...texts]) => ({ kind, id, texts })) });
+    const { role, parts, html = [] } = pool[at];
+    messages.push({
+      role,
+      parts: parts.map(([kind, id, ...texts], index) => ({ kind, id, texts, html: html[index] })),
+    });
   }
   return messages.reverse();
 }
