@@ -60,7 +60,8 @@ class Coverage(Printable):
             "checked": ", ".join(name for name, checked in self.checked.items() if checked),
             "not checked": ", ".join(name for name, checked in self.checked.items() if not checked),
         }
-        return f"Coverage: {self.overall:.0%}\n" + aligned(
+        checked = f"with {sum(self.checked.values())} of {len(self.checked)} aspects checked by a scorer"
+        return f"{self.overall:.0%} exercised, {checked}\n" + aligned(
             [[f"  {name}", one_line(text, 500)] for name, text in lines.items() if text]
         )
 

@@ -56,6 +56,8 @@ def usages(results: Results) -> list[UsageRow]:
 
 def usage_table(results: Results) -> pd.DataFrame:
     table = pd.DataFrame([asdict(usage) for usage in usages(results)])
+    titles = {scorer.name: scorer.title for scorer in results.scorers}
+    table["name"] = table["name"].mask(table["role"] == "scorer", table["name"].replace(titles))
     return table.astype({"input_tokens": "Int64", "output_tokens": "Int64"})
 
 

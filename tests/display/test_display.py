@@ -164,3 +164,15 @@ def test_a_confusion_of_many_labels_opens_with_its_commonest_mistakes():
     unfolded = exp.confusion()._repr_html_().partition("<details")[0]
     assert "The commonest mistake is “c1” for “c0”, made 2 times." in unfolded
     assert "c19" not in unfolded
+
+
+def test_judges_of_several_questions_are_billed_by_those(server):
+    server.respond = lambda request: '{"answer": "yes"}'
+    judges = [eb.scorers.judge(dict.fromkeys(names, "Good?"), model=server.model()) for names in ("ab", "cd")]
+    assert eb.dry_run(questions(1), eb.recorded("expected"), judges).df["name"].tolist()[-2:] == ["a, b", "c, d"]
+    assert eb.run(questions(1), echo, judges).usage()["name"].tolist() == ["echo", "a, b", "c, d"]
+
+
+def test_an_outage_is_counted_as_one_kind_of_error():
+    text = repr(scored(a=[True, ValueError("bug"), eb.errors.Unavailable("down")]))
+    assert ("2 errors" in text, "1 trial failed" in text, "1 error was due to an outage" in text) == (True,) * 3

@@ -224,7 +224,7 @@ def test_two_variants_lead_to_their_first_different_step(page):
     page.get_by_role("button", name="Fold all").first.click()
     page.keyboard.press("f")
     expect(page.locator(".revealed pre:visible")).to_have_text(['{"amount": 55}', '{"amount": 40}'])
-    page.get_by_role("button", name="Results first differ at span 4").click()
+    page.get_by_role("button", name="Results first differ at “find”").click()
     expect(page.locator(".revealed strong")).to_have_text(["find", "find"])
 
 
@@ -246,7 +246,7 @@ def test_steps_that_were_given_other_inputs_differ(page):
 
     variants = {"old": lambda question: search(question, 3), "new": lambda: search("other", 50)}
     open_case(page, eb.run(questions(1), variants))
-    expect(page.locator(".difference").first).to_contain_text("Steps first differ at span 1")
+    expect(page.locator(".difference").first).to_contain_text("Steps first differ at “search”")
     expect(page.locator(".difference").first).to_contain_text('search {"query": "other", "top": 50}')
 
 
@@ -262,7 +262,7 @@ def test_two_conversations_lead_to_their_first_difference_in_the_repeats_on_show
         expect(place).to_be_in_viewport()
     page.get_by_label("Repeat").last.get_by_role("button", name="2").click()
     expect(page.locator(".difference").first).to_contain_text(
-        'at call 1old: find {"order": "A17"}new: find {"order": "B2"}'
+        'at “find”old: find {"order": "A17"}new: find {"order": "B2"}'
     )
 
 

@@ -58,6 +58,7 @@ def test_coverage():
         ["c", "d"],
         ["z"],
     )
+    assert "exercised, with 0 of 5 aspects checked by a scorer" in repr(eb.run([{"n": 1}], lambda: 1).coverage())
     assert "not checked         correctness, output, cost" in repr(coverage)
     assert exp.coverage(tools=["a", "q"]).tools_missing == ["q"]
 

@@ -56,9 +56,7 @@ function compareTrials(pool, trials) {
   const pairs = pairSpans(...spans.map(spanTree));
   const ofSpans = (describe) =>
     pairs.map((pair) =>
-      pair.map(
-        (span) => span && { at: `span-${span.index}`, place: `span ${span.index + 1}`, ...describe(pool, span) },
-      ),
+      pair.map((span) => span && { at: `span-${span.index}`, place: `“${span.name}”`, ...describe(pool, span) }),
     );
   const ofMessages = (list) => zipped(trials.map((trial) => list(pool, messagesOf(pool, trial.conversation))));
   if (trials.every((trial) => "conversation" in trial)) {
@@ -87,7 +85,7 @@ function zipped([old, now]) {
 function callItems(pool, messages) {
   return partsOf(messages, "ToolCall").map(({ texts: [name, input] }, index) => ({
     at: `call-${index}`,
-    place: `call ${index + 1}`,
+    place: `“${pool[name]}”`,
     key: `${name} ${argumentsKey(pool, input)}`,
     label: `${pool[name]} ${glimpse(pool, input)}`,
   }));
