@@ -44,7 +44,7 @@ def _causes(diagnosed: Diagnosed, shown: Mapping[int | None, Collection[int]]) -
     def cause(one: Finding) -> Cause:
         label = one_line(results.variant_names[one.variant], 80) if one.variant is not None and variants > 1 else ""
         next_step = "" if failures.analysis.is_shared else one.next_step
-        return Cause(one.kind, label, one.text, next_step, np.unique(one.trials // (variants * repeats)))
+        return Cause(label, one.text, next_step, np.unique(one.trials // (variants * repeats)))
 
     def top(some: Collection[int]) -> list[Cause]:
         about_them = [one for one in diagnosed.findings if one.variant is None or one.variant in some]

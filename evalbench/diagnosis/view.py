@@ -83,20 +83,19 @@ def _remarks(diagnosed: Diagnosed) -> Iterator[str]:
         yield "A finding with a p-value is an association, which may have another cause. p is corrected for all tried."
 
 
-def _examples(diagnosed: Diagnosed, finding: Finding) -> list[dict[str, str]]:
-    """From different cases. Of a long text it shows both ends, since the end is where replies go wrong."""
+def _examples(diagnosed: Diagnosed, finding: Finding) -> list[list[str]]:
+    """A header, and rows from different cases. A long text keeps both ends, since replies go wrong at the end."""
     failures = diagnosed.failures
     results = failures.analysis.results
     cases = failures.analysis.results.cases
     trials = {results.trials[at].case: results.trials[at] for at in finding.trials[:100][::-1]}
     examples = []
+    shown: dict[str, str] = {}
     for case in sorted(trials)[:_MOST_EXAMPLES]:
         row, trial = cases.rows[case], trials[case]
         inputs = [preview(row[name], "user") for name in results.inputs_of(trial.variant)]
         shown = {"input": max(inputs, key=len)} if inputs else {}
         shown |= {"expected": as_text(row[cases.expected])} if cases.expected else {}
         shown["output"] = trial.error or preview(trial.output, "assistant")
-        examples.append(
-            {name: text if len(text) <= 260 else f"{text[:80]} … {text[-170:]}" for name, text in shown.items()}
-        )
-    return examples
+        examples.append([text if len(text) <= 260 else f"{text[:80]} … {text[-170:]}" for text in shown.values()])
+    return [list(shown), *examples]

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalbench._util.secrets import redact
 from evalbench.display.banner import banner_html
+from evalbench.display.tables import rows_html
 
 _TABLE = Path(__file__).with_name("table")
 _PACKAGE = Path(__file__).parents[1]
@@ -57,5 +58,5 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["banner"] = banner_html
+    environment.globals.update(banner=banner_html, rows=rows_html)
     return environment

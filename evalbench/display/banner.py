@@ -3,7 +3,7 @@
 The styles are inline and translucent, so that they suit any theme and survive where style sheets are stripped.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from html import escape
 from typing import Literal
 
@@ -11,13 +11,12 @@ from evalbench._util.secrets import redact
 
 Tone = Literal["better", "worse", "unclear", "warning", "neutral"]
 
-_MARKS = {"better": "▲", "worse": "▼", "unclear": "≈", "warning": "⚠", "neutral": "●"}
-_COLOURS = {
-    "better": "22,163,74",
-    "worse": "239,68,68",
-    "unclear": "128,128,128",
-    "warning": "217,119,6",
-    "neutral": "59,130,246",
+_LOOKS = {
+    "better": ("▲", "22,163,74"),
+    "worse": ("▼", "239,68,68"),
+    "unclear": ("≈", "128,128,128"),
+    "warning": ("⚠", "217,119,6"),
+    "neutral": ("●", "59,130,246"),
 }
 
 
@@ -28,24 +27,13 @@ def result_html(parts: Iterable[str]) -> str:
 
 
 def banner_html(tone: Tone, sentence: str, detail: str = "") -> str:
-    colour = _COLOURS[tone]
+    symbol, colour = _LOOKS[tone]
     style = (
         f"display:flex;gap:9px;margin:0 0 6px;padding:8px 12px;border-left:3px solid rgb({colour});border-radius:4px;"
         f"background-color:rgba({colour},0.09);overflow-wrap:anywhere"
     )
-    mark = f'<span style="color:rgb({colour})">{_MARKS[tone]}</span>'
+    mark = f'<span style="color:rgb({colour})">{symbol}</span>'
     return f'<div style="{style}">{mark}<div><strong>{escape(sentence)}</strong><div>{escape(detail)}</div></div></div>'
-
-
-def shares_html(parts: Mapping[Tone, tuple[int, str]]) -> str:
-    """One bar, with a stretch for each count and its label."""
-    stretches = (
-        f'<div style="flex:{size} 0 0;white-space:nowrap;border-top:12px solid rgba({_COLOURS[tone]},0.7)">'
-        f"{size:,} {escape(label)}</div>"
-        for tone, (size, label) in parts.items()
-        if size
-    )
-    return f'<div style="display:flex;gap:3px;max-width:36em;margin:12px 0">{"".join(stretches)}</div>'
 
 
 def folded_html(title: str, body: str) -> str:

@@ -9,7 +9,6 @@ from evalbench._util.arrays import Codes
 class Cause:
     """`label` names the variant, where there are several."""
 
-    kind: str
     label: str
     text: str
     next_step: str

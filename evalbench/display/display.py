@@ -25,6 +25,7 @@ from evalbench.display.overview import Contrast, Overview, VerdictLine, contrast
 from evalbench.display.pool import Json
 from evalbench.display.rows import SEARCHED, Rows
 from evalbench.display.selection import Query, Selector
+from evalbench.display.text import effect_sentences, means_table
 from evalbench.display.traits import FILTERS, ORDERS, Traits
 from evalbench.withholding.shareable import shared_analysis
 from evalbench.withholding.withheld import without_names
@@ -168,6 +169,8 @@ class Display:
         parts: dict[str, Any] = {
             "view": self.overview,
             "banners": self.banners,
+            "means": means_table(self.overview),
+            "effects": list(effect_sentences(self.overview)),
             "why": self.why,
             "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
             "script": code,
@@ -207,12 +210,9 @@ class Display:
         return dict(zip(self.causes.all if self.causes else (), names, strict=True))
 
     def _contrast(self, one: Contrast) -> Json:
-        banners = {
-            score.name: [*map(asdict, self.overview.banners(one, score.name))] for score in self.analysis.directed
-        }
-        sent = asdict(one) | {"banners": banners}
-        del sent["headlines"], sent["people"]
-        return sent
+        """Its headlines are the banners for each score."""
+        banners = {name: [*map(asdict, self.overview.banners(one, name))] for name in self.overview.scores}
+        return asdict(one) | {"headlines": banners}
 
     def _diagnosis(self, found: Causes) -> Json:
         names = self._finding_facets

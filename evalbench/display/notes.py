@@ -84,7 +84,7 @@ def gaps(results: Results, *, is_shared: bool = False) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
     if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
         way_on = "" if is_shared or results.state == "running" else "; resume=True tries again"
-        yield f"{count(len(errors), 'error was', 'errors were')} due to an outage, and left no score{way_on}. {_commonest(errors)}"
+        yield f"{count(len(errors), 'error was', 'errors were')} due to an outage{way_on}. {_commonest(errors)}"
     waiting = sum(map(results.waiting, results.variants))
     if results.state == "running":
         yield f"It is still running, with {count(waiting, 'trial')} to go. These are the results so far."

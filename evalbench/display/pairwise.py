@@ -11,7 +11,6 @@ from evalbench._util.frames import frame
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import decide, difference
-from evalbench.display.banner import shares_html
 from evalbench.display.tables import Sheet
 
 
@@ -52,9 +51,10 @@ class Pairwise(Sheet):
     def _picture(self) -> str:
         lead = self._lead
         drawn = lead.cases - lead.improved - lead.regressed
-        return shares_html(
-            {"better": (lead.improved, "won"), "unclear": (drawn, "drawn"), "worse": (lead.regressed, "lost")}
-        )
+        parts = [(lead.improved, "won", "#22a05a"), (drawn, "drawn", "#8a919e"), (lead.regressed, "lost", "#e5534b")]
+        stretch = '<div style="flex:{0} 0 0;white-space:nowrap;border-top:12px solid {2}">{0:,} {1}</div>'
+        bar = "".join(stretch.format(*part) for part in parts if part[0])
+        return f'<div style="display:flex;gap:3px;max-width:36em;margin:12px 0">{bar}</div>'
 
     def _summary(self, error: str) -> list[str]:
         (variant, baseline) = self._names

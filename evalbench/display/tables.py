@@ -16,7 +16,7 @@ from evalbench.display.banner import Tone, banner_html, folded_html, result_html
 class Sheet(Printable, Reportable):
     """Shows its sentences and then its tables, in a notebook and in a terminal.
 
-    A notebook has the first two sentences in a banner, then the `_picture` or else the first table, and the rest folded.
+    A notebook has two sentences in a banner, then the `_picture` or else the first table, and the rest folded.
     """
 
     _tone: Tone = "neutral"
@@ -74,7 +74,7 @@ def _without_urls(label: object) -> object:
 def rows_html(rows: list[list[str]]) -> str:
     """A table of texts, whose first row is its header."""
     cells = (
-        "".join(f'<{tag} style="text-align:left;padding:.3em .6em">{escape(cell)}</{tag}>' for cell in row)
+        "".join(f'<{tag} dir="auto" style="text-align:start;padding:.3em .6em">{escape(cell)}</{tag}>' for cell in row)
         for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
     )
-    return f'<table style="table-layout:auto;margin-left:0">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>'
+    return f'<table style="table-layout:auto;width:auto;margin-left:0">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>'

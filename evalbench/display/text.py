@@ -1,4 +1,4 @@
-"""An overview as plain text, for terminals and logs."""
+"""An overview as plain text, for terminals, logs and pages where no script runs."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,6 @@ from evalbench._util.formats import aligned, one_line
 from evalbench.analysis.differences import Baselines
 from evalbench.core.results import WHOLE_TASK, Results, VariantInfo
 from evalbench.display.causes import Cause
-from evalbench.display.leaderboard import Leaderboard
 from evalbench.display.overview import Overview
 
 _MOST_OTHER_SCORES = 4
@@ -17,13 +16,12 @@ _MOST_OTHER_SCORES = 4
 def overview_text(view: Overview, title: str, causes: Sequence[Cause]) -> str:
     """A line for each variant and score, which stays narrow however many scores there are."""
     findings = sentences(view)
-    board = view.leaderboard
     remarks = [*view.warnings, *view.notes]
     parts = [
         one_line(f"{view.title}: {view.size}"),
         "\n".join(one_line(finding, 1000) for finding in findings),
         "\n".join(why(title, causes)),
-        aligned([[one_line(cell, 60) for cell in row] for row in (_ranked_table if board else _table)(view)]),
+        aligned([[one_line(cell, 60) for cell in row] for row in means_table(view)]),
         "\n".join(one_line(remark, 500) for remark in remarks),
     ]
     return "\n\n".join(filter(None, parts))
@@ -40,13 +38,18 @@ def sentences(view: Overview) -> list[str]:
     """The verdict, and all that stands under it."""
     findings = [f"{finding.text} {finding.evidence}" for finding in view.contrast.leading]
     if board := view.leaderboard:
-        findings = [f"{board.text} {board.evidence}", *_effects(board), *findings]
+        findings = [f"{board.text} {board.evidence}", *effect_sentences(view), *findings]
     return findings + [alert.text for alert in view.contrast.alerts]
 
 
-def _effects(board: Leaderboard) -> Iterator[str]:
-    for (axis, first), group in groupby(board.effects, lambda one: (one.axis, one.first)):
+def effect_sentences(view: Overview) -> Iterator[str]:
+    effects = view.leaderboard.effects if view.leaderboard else []
+    for (axis, first), group in groupby(effects, lambda one: (one.axis, one.first)):
         yield f"By {axis}, on average against {first}: {'; '.join(f'{one.value} ({one.text})' for one in group)}."
+
+
+def means_table(view: Overview) -> list[list[str]]:
+    return list(_ranked_table(view) if view.leaderboard else _table(view))
 
 
 def _table(view: Overview) -> Iterator[list[str]]:

@@ -32,7 +32,7 @@ def test_the_table_and_the_findings_open_on_the_variant_that_the_verdict_is_abou
     same = [True] * 19 + [False]
     exp = scored(old=same, lucky=[True] * 20, b=same, broken=[ValueError("lost")] * 20, c=same)
     for data in map(inline_data, (exp._repr_html_(), exp.compare()._repr_html_())):
-        [banner] = data["contrasts"][0]["banners"]["grade"]
+        [banner] = data["contrasts"][0]["headlines"]["grade"]
         assert (banner["text"], data["query"]["variant"]) == ("broken is worse than old on grade.", 3)
         assert [data["diagnosis"]["findings"][name]["label"] for name in data["diagnosis"]["top"]["3"]] == ["broken"]
 

@@ -71,8 +71,7 @@ interface SliceAlert {
 interface Contrast {
   label: string;
   baselines: (number | null)[];
-  /** By score. */
-  banners: Record<string, Verdict[]>;
+  headlines: Record<string, Verdict[]>;
   alerts: SliceAlert[];
   changes: Record<string, Verdict>[];
   usage: Record<string, string>[];

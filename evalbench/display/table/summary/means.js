@@ -10,28 +10,15 @@ const MOST_PLACES = 8;
  * @param {Query} query
  */
 export function meansTable(layout, contrast, query) {
-  const rows = layout.rows.map((row, variant) => [
+  const line = (row, variant) => [
     h("th", { scope: "row" }, row.variant, contrast.baselines.includes(variant) && h("span.tag", null, "baseline")),
-    layout.scores.map((score, at) =>
-      meanCell(layout, score, row.cells[at], changeView(contrast.changes[variant][score])),
-    ),
+    layout.scores.map((name, at) => meanCell(layout, name, row.cells[at], contrast.changes[variant][name])),
     usageCells(row, contrast.usage[variant]),
-  ]);
-  const head = [
-    h("th", null, "variant"),
-    layout.scores.map((score) => scoreHead(layout, query, score)),
-    usageHeads(layout),
   ];
-  return h(
-    "table.means",
-    null,
-    h("thead", null, h("tr", null, head)),
-    h(
-      "tbody",
-      null,
-      rows.map((row) => h("tr", null, row)),
-    ),
-  );
+  const scores = layout.scores.map((score) => scoreHead(layout, query, score));
+  const head = [h("th", null, "variant"), scores, usageHeads(layout)];
+  const body = layout.rows.map((row, variant) => h("tr", null, line(row, variant)));
+  return h("table.means", null, h("thead", null, h("tr", null, head)), h("tbody", null, body));
 }
 
 /**
@@ -61,28 +48,16 @@ export function leaderboardTable(layout, contrast, query, { places, axes }) {
     const cell = row.cells[chosen];
     const change = (at) => (against ? contrast.changes[variant][layout.scores[at]] : null);
     const labels = [...tags, against && contrast.baselines.includes(variant) && "baseline"].filter(Boolean);
-    const mean = meanView(
-      cell,
-      labels.map((tag) => h("span.tag", null, tag)),
-    );
+    const tagged = labels.map((tag) => h("span.tag", null, tag));
     const gaps = (cell) => cell.has_gaps && h("div.small", null, cell.counts);
+    const loss = (at) => change(at)?.verdict === "worse" && changeView(change(at));
     return [
       h("td.rank.number.muted", null, String(rank ?? "")),
       h(values.length ? "th.whole" : "th", { scope: "row", colspan: names.length }, row.variant),
       values.map((value) => h("td.axis", null, value)),
-      h("td.chosen", { title: `95% interval ${cell.interval} · ${cell.counts}` }, mean, gaps(cell)),
-      against &&
-        h("td.against", null, changeView(change(chosen)), change(chosen) && h("span.caption", null, ` ${against}`)),
-      others.map((at) =>
-        h(
-          "td.other",
-          null,
-          row.cells[at].value,
-          " ",
-          change(at)?.verdict === "worse" && changeView(change(at)),
-          gaps(row.cells[at]),
-        ),
-      ),
+      h("td.chosen", { title: `95% interval ${cell.interval} · ${cell.counts}` }, meanView(cell, tagged), gaps(cell)),
+      against && h("td.against", { "data-against": against }, changeView(change(chosen))),
+      others.map((at) => h("td.other", null, row.cells[at].value, " ", loss(at), gaps(row.cells[at]))),
       usageCells(row, {}),
     ];
   };
@@ -162,12 +137,13 @@ function usageCells(row, changes) {
  * @param {Cell} cell
  */
 function meanCell(layout, score, cell, change) {
+  const shares = () => cell.value.split(" · ").map((share) => [h("span.badge", null, share), " "]);
   const isLabel = layout.grades.some(({ name, kind }) => name === score && kind === "label");
   return h(
     isLabel ? "td.shares" : "td",
     null,
     h("div.caption", null, score),
-    isLabel ? cell.value.split(" · ").map((share) => [h("span.badge", null, share), " "]) : meanView(cell, change),
+    isLabel ? shares() : meanView(cell, changeView(change)),
     h("div.small", null, [cell.interval, cell.counts].filter(Boolean).join(" · ")),
   );
 }

@@ -23,7 +23,7 @@ export function summaryView(layout, query, ask, showsCauses) {
       h("span.muted", null, layout.size),
       choices(layout, contrast, query, ask),
     ),
-    contrast.banners[query.score ?? ""]?.map(({ verdict, text, evidence }) =>
+    contrast.headlines[query.score ?? ""]?.map(({ verdict, text, evidence }) =>
       finding(verdict, MARKS[verdict], h("strong", null, text), h("div", null, evidence)),
     ),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
