@@ -29,10 +29,7 @@ def options_chart(words: Wording) -> Any:
     def one_row(**values: float) -> Any:
         return alt.Chart(pd.DataFrame([values]))
 
-    cheapest = 1 - chosen.saving
-    region = one_row(share=cheapest, end=1, mean=limit).mark_rect(color=GREEN, opacity=0.1)
-    top = alt.value(0 if score.sign > 0 else "height")
-    worst = one_row(share=cheapest, mean=level + chosen.quality.difference, end=level + chosen.worst)
+    worst = one_row(share=1 - chosen.saving, mean=level + chosen.quality.difference, end=level + chosen.worst)
     base = alt.Chart(table).encode(x, y)
     labels = base.encode(text="label:N")
     colour = alt.Color("state:N").title(None).scale(domain=[*_COLOURS], range=[*_COLOURS.values()])
@@ -40,7 +37,6 @@ def options_chart(words: Wording) -> Any:
         colour, size=alt.Size("size:Q").scale(None), tooltip=["option:N", *numbers("mean", "share")]
     )
     layers = [
-        region.encode(x, y, x2="end:Q", y2=top),
         one_row(mean=limit).mark_rule(color=RED, strokeDash=[4, 3]).encode(y),
         base.mark_line(color=GRAY, strokeWidth=1, opacity=0.5)
         .encode(detail="series:N")
@@ -53,7 +49,7 @@ def options_chart(words: Wording) -> Any:
     title = titled(
         f"{score.name} against {search.measure}",
         f"The dashed line is {amount(search.max_drop, score)} worse than the baseline",
-        "Shaded: the savings that are proved. Blue bar: how bad the choice could be" if search.proved else "",
+        "The blue bar is how bad the choice could be" if search.proved else "",
     )
     return alt.layer(*layers, title=title, width=WIDTH - 50, height=230)
 

@@ -10,9 +10,6 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.classification import class_scores, confusion_matrix, mistakes
 from evalbench.display.tables import Sheet
 
-_MOST_COLUMNS = 12
-_MOST_MISTAKES = 10
-
 
 class Confusion(Sheet):
     """How a task's labels compare with the expected ones. Get one from `Experiment.confusion`.
@@ -41,7 +38,4 @@ class Confusion(Sheet):
         return [f"The commonest mistake is {mistake}, made {count(trials, 'time')}{whose}."]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        tables = {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}
-        if len(self.matrix.columns) <= _MOST_COLUMNS:
-            return tables
-        return {"The commonest mistakes": mistakes(self.matrix).head(_MOST_MISTAKES).set_index("variant")} | tables
+        return {"Confusion matrix": self.matrix, "Scores by label": self.df.set_index(["variant", "label"]).round(3)}

@@ -1,8 +1,10 @@
 """Conversations among users' values."""
 
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
+
+from markdown_it import MarkdownIt
 
 from evalbench._util.secrets import redact
 from evalbench._util.values import as_text
@@ -10,6 +12,8 @@ from evalbench.core.messages import Media, Message, Part, ToolCall, ToolResult
 from evalbench.models.protocols import read_messages, responses
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable(["link", "image", "autolink", "reference"])
+"""HTML, links and images stay as the text that they were written in, so nothing runs, loads or hides."""
 
 
 def as_conversation(value: Any) -> list[Message]:
@@ -61,19 +65,7 @@ def texts_of(part: Part) -> list[str]:
     return [part.text]
 
 
+@lru_cache(maxsize=4096)  # A page is filled several times to see what fits, and a history is sent again.
 def markdown_html(text: str) -> str:
     """Keys go first, since Markdown could split one."""
-    return _rendered(redact(text))
-
-
-@lru_cache(maxsize=4096)  # A page is filled several times, to see what fits.
-def _rendered(text: str) -> str:
-    return str(_markdown().render(text))
-
-
-@cache
-def _markdown() -> Any:
-    """HTML, links and images stay as the text that they were written in, so nothing runs, loads or hides."""
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("js-default", {"breaks": True}).disable(["link", "image", "autolink", "reference"])
+    return str(_MARKDOWN.render(redact(text)))

@@ -77,7 +77,7 @@ class Display:
         sort = "data" if primary is None else "drop" if self.baselines else "lowest"
         focus = self.focus
         if focus is None and len(self.overview.rows) > _MOST_VARIANTS_SIDE_BY_SIDE:
-            by_interest = (one.variant for one in [*self.banners, *self.overview.places])
+            by_interest = [line.variant for line in self.banners] + [place.variant for place in self.overview.places]
             focus = next((variant for variant in by_interest if variant in self.baselines), None)
         return Query(self.overview.contrast.baselines, primary.name if primary else None, focus, sort=sort)
 
@@ -172,6 +172,7 @@ class Display:
             "means": means_table(self.overview),
             "effects": list(effect_sentences(self.overview)),
             "why": self.why,
+            "is_shared": self.analysis.is_shared,
             "examples": self._examples(telling[:_MOST_STATIC_ROWS]),
             "script": code,
             # Outputs of several evalbench versions can share a notebook.
@@ -323,11 +324,8 @@ def telling_inputs(analysis: Analysis) -> list[str]:
     cases = analysis.results.cases
 
     def rank(column: str) -> tuple[bool, bool, bool]:
-        cells = [row[column] for row in cases.rows[:200]]
-        sample = list(map(as_text, cells))
-        has_media = any(
-            isinstance(item, Media) for cell in cells for item in (cell if isinstance(cell, list) else [cell])
-        )
+        sample = [as_text(row[column]) for row in cases.rows[:200]]
+        has_media = any(isinstance(row[column], Media) for row in cases.rows[:200])
         return has_media, len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
 
     return sorted(cases.inputs, key=rank)

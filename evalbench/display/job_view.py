@@ -123,6 +123,7 @@ class JobView:
             "means": mean_rows(progress),
             "failures": [failure_text(failure) for failure in progress.failures],
             "id": runner.before.id,
+            "is_shared": False,
         }
         self._widget.show(
             page={
@@ -136,14 +137,8 @@ class JobView:
                 "failures": render(_TEMPLATE, parts=["causes", "failures"], **values),
             }
         )
-        html = render(_TEMPLATE, parts=["title", "way_back", "summary", "causes", "failures"], **values)
-        title, causes = self._why
-        values |= {
-            "advice": None,
-            "is_too_large": False,
-            "why": (title, [replace(one, next_step="") for one in causes]),
-        }
-        summary = render(_TEMPLATE, parts=["title", "summary", "causes"], **values)
+        html = render(_TEMPLATE, parts=["saved", "summary", "causes", "failures"], **values)
+        summary = render(_TEMPLATE, parts=["saved", "summary", "causes"], **values | {"is_shared": True})
         return _SavedJob(
             html,
             quotes=[*runner.before.cases.columns, *QUOTING],

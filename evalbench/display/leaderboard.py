@@ -59,7 +59,7 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     is_clear = leader.tied_with_best and bool(others) and not tied
     name = leader.mean.variant
     settings = [variant.axes for variant in analysis.results.variants]
-    axes = list(max(settings, key=len)) if max(map(len, settings)) > 1 else []
+    axes = max((list(own) for own in settings if len(own) > 1), key=len, default=list[str]())
     figure = number_range(leader.mean.mean, leader.mean.mean_at_best, is_rate=score.is_rate)
     if is_clear and not any(analysis.error_gaps(score)[:, one.variant].any() for one in others):
         text = f"{name} is the best of {len(ranked)} variants on {score.name}, at {figure}."
@@ -69,7 +69,7 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
         evidence = "All the others are clearly worse, if the trials that errors left unscored count against them."
     else:
         text = f"{name} leads on {score.name} at {figure}, but is not clearly the best."
-        evidence = _close_ones(tied, is_grid=bool(axes)) if others else "No other variant has a result."
+        evidence = _close_ones(tied) if others else "No other variant has a result."
     tags = {one.variant: [_risk(one, score)] for one in tied}
     tags[leader.variant] = ["best" if is_clear else "leads"]
     values = [[own[axis] for axis in axes] if own.keys() == set(axes) else [] for own in settings]
@@ -77,12 +77,11 @@ def leaderboard(analysis: Analysis, score: NumericScore) -> Leaderboard | None:
     return Leaderboard(is_clear, text, evidence, places, axes, list(_effects(analysis, score)) if axes else [])
 
 
-def _close_ones(tied: Sequence[Standing], *, is_grid: bool) -> str:
-    """A grid's names are lists themselves, so they are counted."""
-    names = (
-        count(len(tied), "other variant") if is_grid or len(tied) > 2 else " or ".join(one.mean.variant for one in tied)
-    )
-    return f"These cases cannot tell it from {names}." if tied else ""
+def _close_ones(tied: Sequence[Standing]) -> str:
+    """Names with commas, as a grid's have, would not read as a list."""
+    names = [one.mean.variant for one in tied]
+    others = count(len(tied), "other variant") if len(tied) > 2 or ", " in "".join(names) else " or ".join(names)
+    return f"These cases cannot tell it from {others}." if tied else ""
 
 
 def _risk(one: Standing, score: NumericScore) -> str:

@@ -125,9 +125,8 @@ class Overview:
             return headline
         if headline and headline.verdict == "worse" and not (board.is_clear or board.axes):
             return headline
-        return VerdictLine(
-            "better" if board.is_clear else "unclear", board.text, board.evidence, board.places[0].variant
-        )
+        tone: Tone = "better" if board.is_clear else "unclear"
+        return VerdictLine(tone, board.text, board.evidence, board.places[0].variant)
 
 
 def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = (), *, ranks: bool = False) -> Overview:
@@ -217,13 +216,8 @@ def _cell(mean: Mean, score: NumericScore, scale: tuple[float, float]) -> Cell:
         return Cell(value, "", counts, None)
     parts = (mean.low, mean.mean, mean.high)
     start, middle, end = (min(max((part - scale[0]) / (scale[1] - scale[0] or 1), 0), 1) for part in parts)
-    return Cell(
-        value,
-        f"{low.removesuffix('%')} to {high}",
-        counts,
-        (start, middle, end),
-        mean.errors > 0 or mean.scored < mean.cases,
-    )
+    has_gaps = mean.errors > 0 or mean.scored < mean.cases
+    return Cell(value, f"{low.removesuffix('%')} to {high}", counts, (start, middle, end), has_gaps)
 
 
 def _usage(analysis: Analysis, variant: int) -> dict[str, str]:

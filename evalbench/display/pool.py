@@ -51,18 +51,10 @@ class Pool:
         last = None
         for message in messages:
             parts = tuple(map(self._part, message.parts))
-            key = last, message.role, parts
             entry: Json = {"after": last, "role": message.role, "parts": parts}
-            if (
-                self._renders_markdown
-                and message.role == "assistant"
-                and last is not None
-                and key not in self._positions
-            ):
-                entry["html"] = [
-                    markdown_html(self.cut(one.text)) if type(one) is Text else "" for one in message.parts
-                ]
-            last = self._position(key, entry)
+            if self._renders_markdown and message.role == "assistant" and last is not None:
+                entry["html"] = [markdown_html(self.entries[part[-1]]) if part[0] == "Text" else "" for part in parts]
+            last = self._position((last, message.role, parts), entry)
         return last
 
     def find(self, texts: Iterable[str]) -> list[int]:

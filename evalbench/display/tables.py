@@ -77,4 +77,5 @@ def rows_html(rows: list[list[str]]) -> str:
         "".join(f'<{tag} dir="auto" style="text-align:start;padding:.3em .6em">{escape(cell)}</{tag}>' for cell in row)
         for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
     )
-    return f'<table style="table-layout:auto;width:auto;margin-left:0">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>'
+    body = "".join(f"<tr>{row}</tr>" for row in cells)
+    return f'<table style="table-layout:auto;width:auto;margin-left:0">{body}</table>'

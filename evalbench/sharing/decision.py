@@ -188,9 +188,7 @@ def _quality(advice: Recommendation) -> Iterator[Figure]:
     score = advice.score
     before = number(advice.baseline_mean, is_rate=score.is_rate)
     after = number(advice.baseline_mean + advice.difference, is_rate=score.is_rate)
-    unit = (
-        "of the answers pass" if _is_pass_rate(score) else "as a score" if score.sign > 0 else "where lower is better"
-    )
+    unit = "of the answers pass" if _is_pass_rate(score) else "as a score" if score.sign > 0 else "(lower is better)"
     yield Figure("Quality", after, f"{unit}, in place of {before}" if advice.has_alternative else unit)
     if not advice.has_alternative:
         return

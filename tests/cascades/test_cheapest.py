@@ -133,7 +133,7 @@ def test_it_warns_of_a_group_that_pays_for_the_saving():
     variants = {"large": model("large", 0.01), "small": model("small", 0.001, 0.2, weak_on="legal")}
     choice = run(variants).cheapest(0.1)
     assert choice.name == "small"
-    assert "Where topic is legal (100 cases), exact goes from 100.0% to " in repr(choice)
+    assert "Where topic is legal (100 cases), quality goes from 100.0% to " in repr(choice)
     assert "billing" not in repr(choice)
 
 

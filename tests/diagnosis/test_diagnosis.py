@@ -118,7 +118,7 @@ def test_outputs_stay_text_in_the_display(page):
     attack = "<img src=x onerror=document.title='hit'>\x1b[2J"
     diagnosis = scored(**{attack: [ValueError(attack), True], "b": [True, True]}).diagnose()
     page.set_content(diagnosis._repr_html_())
-    page.get_by_text("Examples from").click()
+    page.locator("summary").first.click()
     assert page.locator("img").count() == 0
     assert "<img src=x" in page.locator("td").last.inner_text()
     assert "\x1b" not in repr(diagnosis)

@@ -114,7 +114,7 @@ def test_the_cost_chart_names_a_leader_that_has_no_price():
 def test_the_slices_chart_names_a_loss_on_a_slice_that_is_too_small_to_test():
     topics = ["rare" if n < 3 else "ab"[n % 2] for n in range(20)]
     exp = scored(a=[True] * 20, b=[n >= 3 for n in range(20)], columns={"topic": topics})
-    assert {"Left out: 1 slice with under 5 cases", "topic: rare (−100.0 pts on 3 cases)"} <= {
+    assert {"Left out: 1 slice with under 5 cases. The worst:", "topic: rare (−100.0 pts on 3 cases)"} <= {
         *texts(exp.chart("slices"))
     }
 

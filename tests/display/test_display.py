@@ -159,17 +159,16 @@ def test_a_mistake_shows_the_users_line_and_no_frame_of_ours():
     assert ('expected="answr"' in line, "Did you mean 'answer'" in message) == (True, True)
 
 
-def test_a_confusion_of_many_labels_opens_with_its_commonest_mistakes():
+def test_a_confusion_matrix_opens_with_its_commonest_mistake():
     exp = eb.run([{"n": n, "expected": f"c{n // 2}"} for n in range(40)], lambda n: f"c{max(n // 2, 1)}")
     unfolded = exp.confusion()._repr_html_().partition("<details")[0]
     assert "The commonest mistake is “c1” for “c0”, made 2 times." in unfolded
-    assert "c19" not in unfolded
 
 
 def test_judges_of_several_questions_are_billed_by_those(server):
     server.respond = lambda request: '{"answer": "yes"}'
     judges = [eb.scorers.judge(dict.fromkeys(names, "Good?"), model=server.model()) for names in ("ab", "cd")]
-    assert eb.dry_run(questions(1), eb.recorded("expected"), judges).df["name"].tolist()[-2:] == ["a, b", "c, d"]
+    assert eb.dry_run(questions(1), eb.recorded("question"), judges).df["name"].tolist()[-2:] == ["a, b", "c, d"]
     assert eb.run(questions(1), echo, judges).usage()["name"].tolist() == ["echo", "a, b", "c, d"]
 
 

@@ -16,7 +16,7 @@ def first_screen(path):
 def test_a_choice_gives_the_saving_for_a_month_the_risk_and_three_examples():
     choice = run(large_and_small(), size=200).cheapest(0.05)
     text = first_screen(choice.to_html("page.html", title="Small?", note="<b>For Ana</b>", volume=100_000))
-    assert text.startswith(f"Small? <b>For Ana</b> Asking small first costs {choice.saving:.0%} less than large")
+    assert text.startswith(f"Small? <b>For Ana</b> ▲ Asking small first costs {choice.saving:.0%} less than large")
     assert f"Saves ${1000 * choice.saving:.0f} a month" in text
     assert f"At worst {-100 * choice.low:.1f} points worse" in text
     assert text.count("Please help with order") == 3

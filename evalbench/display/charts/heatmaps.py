@@ -1,11 +1,12 @@
 """Charts that are tables of shaded cells."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import altair as alt
 import pandas as pd
 
-from evalbench._util.formats import signed
+from evalbench._util.formats import one_line, signed
 from evalbench._util.names import count, require_column
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.classification import confusion_matrix, mistakes
@@ -19,7 +20,6 @@ from evalbench.errors import UsageError
 _MOST_SLICES = 40
 _MOST_COLUMNS = 3
 _MOST_MISTAKES = 12
-_MOST_SMALL_SLICES = 3
 _SMALLEST_CELL = 22
 
 
@@ -62,25 +62,18 @@ def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, b
     return alt.layer(*layers, title=title).properties(width=alt.Step(step), height=alt.Step(22))
 
 
-def _small_slices(analysis: Analysis, score: NumericScore, baselines: Baselines) -> list[str]:
-    """Lines that name those which are too small to test, if they got worse."""
+def _small_slices(analysis: Analysis, score: NumericScore, baselines: Baselines) -> Iterator[str]:
+    """Lines that count those which are too small to test, and name the worst."""
     groups = find_groups(analysis.results.cases, list(dict.fromkeys(group.column for group in analysis.groups)))
     small = [group for group in groups if len(group.cases) < SMALLEST_GROUP]
-    losses: dict[str, str] = {}
-    for group, change in scan(analysis, score, baselines, small):
-        if change.difference * score.sign < 0:
-            size = f"{signed(change.difference, is_rate=score.is_rate)} on {count(change.cases, 'case')}"
-            losses.setdefault(f"{group.column}: {group.value}", size)
-    short = short_names([*losses][:_MOST_SMALL_SLICES], 36)
-    left_out = f"Left out: {count(len(small), 'slice')} with under {SMALLEST_GROUP} cases"
-    return [left_out, *(f"{label} ({losses[name]})" for name, label in short.items())] if small else []
+    for group, change in scan(analysis, score, baselines, small)[:1]:
+        yield f"Left out: {count(len(small), 'slice')} with under {SMALLEST_GROUP} cases. The worst:"
+        size = f"{signed(change.difference, is_rate=score.is_rate)} on {count(change.cases, 'case')}"
+        yield f"{one_line(f'{group.column}: {group.value}', 40)} ({size})"
 
 
 def confusion(analysis: Analysis, score: str | None = None, field: str | None = None) -> Any:
-    """Expected against predicted labels for each variant, shaded by the share of each expected label.
-
-    Where the cells would be too small for their counts, it has the commonest mistakes instead.
-    """
+    """Expected against predicted labels, shaded by each row's shares. Of many labels, the commonest mistakes."""
     matrix = confusion_matrix(analysis, score, field)
     variants = Variants(analysis, analysis.primary)
     table = matrix.stack().rename("trials").reset_index().query("trials > 0")  # type: ignore[call-overload]

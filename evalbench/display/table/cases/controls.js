@@ -47,10 +47,8 @@ export function listChoices(layout, query, ask) {
   ];
   const facetChoice = (kind) => {
     // Findings are chosen where they are listed, so their menu has only the one that is active.
-    const offered = layout.facets.filter((facet) =>
-      kind === "Finding" ? facet.name === query.facets[kind] : facet.kind === kind,
-    );
-    const options = offered.map(({ name, label }) => [name, label]);
+    const isOffered = (facet) => (kind === "Finding" ? facet.name === query.facets[kind] : facet.kind === kind);
+    const options = layout.facets.filter(isOffered).map(({ name, label }) => [name, label]);
     const choose = (name) => ask({ facets: withFacet(query, kind, name) });
     return options.length > 0 && dropdown(kind, [[null, "all"], ...options], query.facets[kind] ?? null, choose);
   };

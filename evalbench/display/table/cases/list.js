@@ -122,16 +122,12 @@ function inputCell(layout, pool, item) {
   ];
   if (main in item.conversations) tags.push(conversationSize(pool, item.conversations[main]));
   const text = main === undefined ? item.id : (layout.preamble && "… ") + item.data[main];
-  const pieces = withMedia(pool, text.slice(0, LONGEST_PREVIEW));
+  const words = withMedia(pool, text.slice(0, LONGEST_PREVIEW)).filter((piece) => typeof piece === "string");
   const media = layout.inputs.flatMap((column) => mediaIn(pool, item.data[column]));
   return h(
     "td",
     null,
-    h(
-      "div.preview",
-      null,
-      pieces.filter((piece) => typeof piece === "string"),
-    ),
+    h("div.preview", null, words),
     h("div.pictures", null, media.slice(0, 3)),
     h("div.small", null, tags.filter(Boolean).join(" · ")),
   );

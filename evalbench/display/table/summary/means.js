@@ -82,7 +82,7 @@ export function leaderboardTable(layout, contrast, query, { places, axes }) {
 export function effectsChart({ effects }) {
   const row = (effect, at) => [
     h("span.muted", null, effect.axis !== effects[at - 1]?.axis && effect.axis),
-    h("span", null, h("strong", null, effect.value), h("span.muted", null, ` against ${effect.first}`)),
+    h("span", null, effect.value, h("span.muted", null, ` against ${effect.first}`)),
     h(`span.bar.${effect.verdict}`, { title: "Change and 95% interval" }, barParts(effect.bar)),
     changeView(effect),
   ];

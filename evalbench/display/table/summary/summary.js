@@ -15,6 +15,7 @@ import { effectsChart, leaderboardTable, meansTable } from "./means.js";
 export function summaryView(layout, query, ask, showsCauses) {
   const contrast = layout.contrasts[contrastIndex(layout, query)];
   const board = layout.leaderboards[query.score ?? ""];
+  const means = board ? leaderboardTable(layout, contrast, query, board) : meansTable(layout, contrast, query);
   return [
     h(
       "header",
@@ -27,11 +28,7 @@ export function summaryView(layout, query, ask, showsCauses) {
       finding(verdict, MARKS[verdict], h("strong", null, text), h("div", null, evidence)),
     ),
     contrast.alerts.map((alert) => sliceAlert(layout, alert, ask)),
-    h(
-      "div.scroll",
-      null,
-      board ? leaderboardTable(layout, contrast, query, board) : meansTable(layout, contrast, query),
-    ),
+    h("div.scroll", null, means),
     board && effectsChart(board),
     layout.warnings.map((warning) => h("p.note", null, h("span.warn", null, "⚠ "), warning)),
     layout.notes.map((note) => h("p.note.muted", null, note)),

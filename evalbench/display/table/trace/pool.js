@@ -7,11 +7,8 @@ export function messagesOf(pool, last) {
   /** @type {Message[]} */
   const messages = [];
   for (let at = last ?? -1; pool[at]?.parts; at = pool[at].after) {
-    const { role, parts, html = [] } = pool[at];
-    messages.push({
-      role,
-      parts: parts.map(([kind, id, ...texts], index) => ({ kind, id, texts, html: html[index] })),
-    });
+    const parts = pool[at].parts.map(([kind, id, ...texts], n) => ({ kind, id, texts, html: pool[at].html?.[n] }));
+    messages.push({ role: pool[at].role, parts });
   }
   return messages.reverse();
 }
