@@ -23,7 +23,7 @@ from tests.support.examples import EXAMPLE
 DOCS = Path(__file__).parent
 SCALE = 1.5
 PATIENCE = 900_000  # Milliseconds. Some examples run the local model.
-HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 480, "playground.png": 935}
+HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 420, "playground.png": 935}
 LOOP = {
     "Is my change better?": "exp = eb.run(...)",
     "Why do cases fail?": "exp.diagnose()",
@@ -37,7 +37,6 @@ main > :nth-child(-n + 2) { border: 0 }
 h2 { margin: 0 0 6px; font-size: 15px }
 header code { color: #0550ae }
 p { margin: 0 0 4px }
-p:first-child + div { border: 0 !important; padding-top: 0 !important }
 """
 
 
@@ -104,12 +103,8 @@ def picture_the_loop() -> None:
         verdict, diagnosis, improvement = page.locator("main > section").all()
         expect(verdict.locator(".finding").first).to_be_visible()
         keep_only(verdict, verdict.locator(".finding").first, verdict.locator(".scroll").first)
-        keep_only(diagnosis, *diagnosis.locator("div:has(> strong + span), div:has(~ details):nth-child(-n + 2)").all())
-        keep_only(
-            improvement,
-            *improvement.locator("p").all()[:2],
-            *improvement.locator("pre").first.locator("span").all()[:5],
-        )
+        keep_only(diagnosis, *diagnosis.locator("> div > div, summary").all()[:3])
+        keep_only(improvement, improvement.locator("> div > div").first, *improvement.locator("pre span").all()[:5])
         save(page.locator("main"), "loop.png")
 
 
