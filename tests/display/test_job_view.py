@@ -63,7 +63,7 @@ def test_start_work_meanwhile_stop_restart_and_resume(page, lab, server):
     lab.run_cell(2)
     expect(output(2)).to_contain_text("60")
 
-    failure = panel.locator("details").first
+    failure = panel.locator("details:not(.causes)").first
     failure.locator("summary").click()
     expect(failure.locator("dl")).to_contain_text(re.compile(r"<b>q\d+</b> for \$5 or \$6.*The answer is q\d+"))
     opened = failure.inner_text()
