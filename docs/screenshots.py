@@ -23,7 +23,7 @@ from tests.support.examples import EXAMPLE
 DOCS = Path(__file__).parent
 SCALE = 1.5
 PATIENCE = 900_000  # Milliseconds. Some examples run the local model.
-HEIGHTS = {"table.png": 752, "comparison.png": 665, "leaderboard.png": 420, "playground.png": 935}
+HEIGHTS = {"table.png": 752, "comparison.png": 652, "leaderboard.png": 380, "playground.png": 935}
 LOOP = {
     "Is my change better?": "exp = eb.run(...)",
     "Why do cases fail?": "exp.diagnose()",
