@@ -463,7 +463,7 @@ def test_the_final_check_shows_a_scorers_errors_and_counts_them_against_the_cand
 
 def test_an_outage_in_the_final_check_shows_the_error_and_the_way_on(improve, server):
     server.respond = lambda request: refusal(429) if len(server.seen) > 30 else needs_examples(request)
-    assert re.search(r"In the final check, \d+ trials met an outage; resume=True.*429", repr(improve()))
+    assert re.search(r"In the final check, \d+ errors were due to an outage; resume=True.*429", repr(improve()))
     server.respond = needs_examples
     assert improve(resume=True).verdict == "better"
 
