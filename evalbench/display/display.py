@@ -11,7 +11,7 @@ from typing import Any
 
 from evalbench._util.addresses import without_addresses
 from evalbench._util.formats import number
-from evalbench._util.media import Media
+from evalbench._util.media import Media, map_media
 from evalbench._util.reportable import Recipe, ReportOptions
 from evalbench._util.values import as_text, printable, shorten
 from evalbench.analysis.analysis import Analysis
@@ -325,8 +325,9 @@ def telling_inputs(analysis: Analysis) -> list[str]:
 
     def rank(column: str) -> tuple[bool, bool, bool]:
         sample = [as_text(row[column]) for row in cases.rows[:200]]
-        has_media = any(isinstance(row[column], Media) for row in cases.rows[:200])
-        return has_media, len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
+        media: list[Media] = []
+        map_media([row[column] for row in cases.rows[:200]], media.append)
+        return bool(media), len(set(sample)) <= len(sample) / 2, not any(" " in text for text in sample)
 
     return sorted(cases.inputs, key=rank)
 

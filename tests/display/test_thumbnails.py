@@ -40,7 +40,7 @@ def test_a_report_shows_thumbnails_of_data_outputs_and_prompts(page, exp):
 
 def test_a_row_has_the_question_beside_the_picture_and_an_open_case_all_of_the_picture(page):
     question = "What is the number that is written in this picture?"
-    rows = [{"image": eb.Media(picture(n, 500)), "question": question} for n in range(3)]
+    rows = [{"image": [eb.Media(picture(n, 500))], "question": question} for n in range(3)]
     page.set_content(eb.run(rows, lambda image, question: "7")._repr_html_())
     row = page.locator("table.cases tbody tr").first
     expect(row.locator(".preview").first).to_have_text(question)
