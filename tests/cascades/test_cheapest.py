@@ -168,6 +168,7 @@ def test_the_leaderboard_takes_its_advice_from_the_search():
     choice = exp.cheapest(0.02)
     assert choice.saving > 0
     assert f"{repr(choice).splitlines()[0]} See exp.cheapest(0.02)." in repr(exp)
+    assert "exp.cheapest" not in exp._shared_display(None).html()
 
 
 def test_the_chart_has_every_option_and_marks_the_choice():

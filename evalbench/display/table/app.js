@@ -33,7 +33,7 @@ export class Table {
       filters: h("div"),
       choices: h("div.choices"),
       selection: h("div.selection"),
-      waiting: h("div.waiting-note", { role: "status" }),
+      waiting: h("div.waiting-note", { "aria-live": "polite" }),
       body: h("div"),
       footer: h("footer"),
     };
