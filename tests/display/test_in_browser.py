@@ -86,7 +86,7 @@ def test_the_report(page):
 
 def test_a_grid_has_one_verdict_a_column_for_each_axis_and_a_chart_of_effects(page):
     grid = eb.grid(lambda n, model, k: n < 4 * len(model) + k, model=["small", "very large"], k=[1, 2, 3])
-    visit(page, eb.run({"n": range(50)}, grid, {"right": lambda output: output}, progress=False).to_html("report.html"))
+    page.set_content(eb.run({"n": range(50)}, grid, {"right": lambda output: output}, progress=False)._repr_html_())
     expect(page.locator(".finding")).to_have_count(1)
     assert page.locator(".ranked thead th").all_inner_texts()[:4] == ["#", "model", "k", "right"]
     assert page.locator(".ranked .axis").all_inner_texts()[:2] == ["very large", "3"]

@@ -231,7 +231,7 @@ def test_two_variants_lead_to_their_first_different_step(page):
 def test_a_report_renders_an_assistants_markdown_and_keeps_the_rest_as_text(page):
     inert = f"{HOSTILE} ![a](http://127.0.0.1/a.png) [b](javascript:window.hacked=1)"
     messages = [said("user", "2 *and* 3"), said("assistant", f"- **one**\n- two\n\n{inert}")]
-    page.goto(eb.run(questions(1), lambda: messages).to_html("report.html").resolve().as_uri())
+    page.set_content(eb.run(questions(1), lambda: messages)._shared_display(None).html())
     page.locator("table.cases tbody tr").first.click()
     expect(page.locator(".markdown li strong")).to_have_text("one")
     expect(page.locator(".markdown p")).to_have_text(inert)
