@@ -56,8 +56,8 @@ def usages(results: Results) -> list[UsageRow]:
 
 def usage_table(results: Results) -> pd.DataFrame:
     table = pd.DataFrame([asdict(usage) for usage in usages(results)])
-    titles = {scorer.name: scorer.title for scorer in results.scorers}
-    table["name"] = table["name"].mask(table["role"] == "scorer", table["name"].replace(titles))
+    scores = {scorer.name: ", ".join(scorer.scales) or scorer.name for scorer in results.scorers}
+    table["scores"] = table["name"].map(scores).where(table["role"] == "scorer")
     return table.astype({"input_tokens": "Int64", "output_tokens": "Int64"})
 
 

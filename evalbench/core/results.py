@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -57,11 +56,6 @@ class ScorerInfo:
     """For a built-in scorer, a hash of what it checks, which stays the same when only its options change."""
     metric: dict[str, Any] = field(default_factory=dict)
     """For a metric: its kind and settings. It then records each trial's answer, and no score."""
-
-    @property
-    def title(self) -> str:
-        """A judge of several questions that was given no name is known only by theirs, which head its columns."""
-        return ", ".join(self.scales) if self.scales and re.fullmatch(r"judge(_\d+)?", self.name) else self.name
 
     @property
     def is_custom_metric(self) -> bool:

@@ -50,7 +50,7 @@ class Forecaster:
         self._planned = SavedBatches(database).keys()  # Those are paid for already.
         self._cache = Replies(database, plan.cases.ids, is_dry_run=True) if plan.settings.cache else None
         self._judges = [
-            (one.bound, inner, Forecast("scorer", one.info.title))
+            (one.bound, inner, Forecast("scorer", one.name))
             for one in plan.scorers
             if isinstance(inner := one.scorer.unwrapped, judge)
         ]

@@ -166,7 +166,7 @@ class Experiment(StoredResults, Viewable):
         """Model calls, tokens, dollars and latency: a row for each variant, then for each judge.
 
         `cost` is what the calls would cost without the cache, and `spent` is what this experiment really paid.
-        `latency` is the median in seconds. What is not known is NaN, never 0.
+        `latency` is the median in seconds, and `scores` names those that a judge gives. What is not known is NaN.
         """
         return usage_table(self._results)
 

@@ -165,11 +165,10 @@ def test_a_confusion_matrix_opens_with_its_commonest_mistake():
     assert "The commonest mistake is “c1” for “c0”, made 2 times." in unfolded
 
 
-def test_judges_of_several_questions_are_billed_by_those(server):
+def test_judges_of_several_questions_are_listed_with_those(server):
     server.respond = lambda request: '{"answer": "yes"}'
     judges = [eb.scorers.judge(dict.fromkeys(names, "Good?"), model=server.model()) for names in ("ab", "cd")]
-    assert eb.dry_run(questions(1), eb.recorded("question"), judges).df["name"].tolist()[-2:] == ["a, b", "c, d"]
-    assert eb.run(questions(1), echo, judges).usage()["name"].tolist() == ["echo", "a, b", "c, d"]
+    assert eb.run(questions(1), echo, judges).usage()["scores"].tolist()[1:] == ["a, b", "c, d"]
 
 
 def test_an_outage_is_counted_as_one_kind_of_error():
