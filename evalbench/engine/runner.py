@@ -44,7 +44,7 @@ class Runner(ABC):
         self.drops_calls = False
         self.grace_seconds = GRACE_SECONDS
         self.context = context
-        self._give_up_at = math.inf
+        self._stopped_at = math.inf
         self._task = BackgroundTask(run_loop)
 
     @abstractmethod
@@ -109,7 +109,7 @@ class Runner(ABC):
         """Safe to call from any thread."""
         if self.reason_to_stop is None and self.state == "running":
             self.reason_to_stop = reason
-            self._give_up_at = monotonic() + self.grace_seconds
+            self._stopped_at = monotonic()
             self.context.is_stopped = True
 
     def raise_if_stopped(self) -> None:
@@ -146,7 +146,7 @@ class Runner(ABC):
             self._report()
 
     async def _supervise(self, work: asyncio.Task[None]) -> None:
-        while not work.done() and monotonic() < self._give_up_at:
+        while not work.done() and monotonic() < self._stopped_at + self.grace_seconds:
             self._tick()
             self._report()
             await asyncio.wait([work], timeout=_TICK_SECONDS)
