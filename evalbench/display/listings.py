@@ -7,7 +7,9 @@ from html import escape
 from evalbench._util.values import printable
 
 _CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_BLOCK = "white-space:pre-wrap;overflow-wrap:anywhere;max-height:24em;overflow:auto;margin:0;padding:6px 8px"
+# Jupyter's own style for `pre` breaks lines inside words.
+_BLOCK = "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;max-height:24em;overflow:auto;font-size:12px"
+_LINE = "display:block;padding:0 6px 0 20px;text-indent:-2ch"
 _COLOURS = {"+": "rgba(46,160,67,0.2)", "-": "rgba(248,81,73,0.2)"}
 
 
@@ -23,12 +25,13 @@ def for_terminal(text: str) -> str:
 
 def diff_html(text: str) -> str:
     lines = (
-        f'<span style="display:block;background-color:{_COLOURS.get(line[0], "transparent")}">{escape(line)}\n</span>'
+        f'<span style="{_LINE};background-color:{_COLOURS.get(line[0], "transparent")}">{escape(line)}\n</span>'
         for line in printable(text).splitlines()
     )
-    return f'<pre style="{_BLOCK}">{"".join(lines)}</pre>'
+    return f'<pre style="{_BLOCK};margin:0">{"".join(lines)}</pre>'
 
 
 def code_html(code: str) -> str:
     """One click selects all of it."""
-    return f'<pre style="{_BLOCK};background-color:rgba(128,128,128,0.1);user-select:all">{escape(code)}</pre>'
+    style = f"{_BLOCK};margin:0;padding:6px 8px;background-color:rgba(128,128,128,0.1);user-select:all"
+    return f'<pre style="{style}">{escape(code)}</pre>'

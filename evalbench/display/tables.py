@@ -78,4 +78,4 @@ def rows_html(rows: list[list[str]]) -> str:
         for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
     )
     body = "".join(f"<tr>{row}</tr>" for row in cells)
-    return f'<table style="table-layout:auto;width:auto;margin-left:0">{body}</table>'
+    return f'<table style="table-layout:auto;width:max-content;max-width:max(100%,50em);margin-left:0">{body}</table>'
