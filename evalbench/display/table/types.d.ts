@@ -43,6 +43,7 @@ interface Embedded extends Layout {
 interface VariantRow {
   variant: string;
   source: string;
+  note?: string;
   cells: Cell[];
   usage: Record<string, string>;
 }

@@ -11,7 +11,13 @@ const MOST_PLACES = 8;
  */
 export function meansTable(layout, contrast, query) {
   const line = (row, variant) => [
-    h("th", { scope: "row" }, row.variant, contrast.baselines.includes(variant) && h("span.tag", null, "baseline")),
+    h(
+      "th",
+      { scope: "row" },
+      row.variant,
+      contrast.baselines.includes(variant) && h("span.tag", null, "baseline"),
+      row.note && h("div.small", null, row.note),
+    ),
     layout.scores.map((name, at) => meanCell(layout, name, row.cells[at], contrast.changes[variant][name])),
     usageCells(row, contrast.usage[variant]),
   ];
