@@ -14,6 +14,7 @@ class Terms(NamedTuple):
     unit: str = "case"
     cluster: str = "cluster"
     way_on: str = "call improve again with resume=True"
+    fits_findings: bool = True  # They speak of cases, outputs and expected answers.
 
 
 PROMPT_TERMS = Terms("prompt", ".prompt")

@@ -100,7 +100,7 @@ class CheckedSearch(Generic[C]):
             yield f"At the highest cost seen so far, a budget of about {needed} would cover {trials}."
         if search.lacks_cases:
             yield "Other training cases may still fail. To search on more of them, raise max_trials and any budget."
-        if search.findings and not has_winner:
+        if search.findings and not has_winner and search.original.candidate.terms.fits_findings:
             yield f"Of the original's training cases: {search.findings[0].text}"
         if self._proposer.rewriter is not None:
             yield from self._proposer.rewriter.notes(lacks_money=search.lacks_money)

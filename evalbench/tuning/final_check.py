@@ -171,10 +171,8 @@ class FinalCheck:
         if self._is_guessing:
             yield "The candidate does no better than guessing would."
         if self.looks > 1:
-            yield (
-                f"These held-out {self._terms.unit}s have now had {self.looks} different final checks, and each is "
-                f"another chance of a fluke. So the verdict needs p under {ALPHA / self.looks:.2g}, not {ALPHA}."
-            )
+            checks = f"{self.looks} final checks on these {self._terms.unit}s"
+            yield f"After {checks}, a gain needs p under {ALPHA / self.looks:.2g}."
 
     @property
     def _is_guessing(self) -> bool:

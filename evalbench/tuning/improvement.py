@@ -1,6 +1,5 @@
 """The `Improvement` that tells how a search went."""
 
-from collections.abc import Iterable
 from html import escape
 from typing import Any, Generic, Literal, TypeVar
 
@@ -110,7 +109,7 @@ class Improvement(Printable, AnalysisOutput, Generic[E]):
         """By title, for each part that changed."""
         before = self._original.texts
         diffs = {name: diff(before[name], text) for name, text in self._winner.texts.items()}
-        return {f"The change to {name}" if name else "The change": text for name, text in diffs.items() if text}
+        return {self._wording.title_of_change(name): text for name, text in diffs.items() if text}
 
     def _tables(self, *, quotes_data: bool = True) -> dict[str, Rows]:
         return self._wording.tables(quotes_data=quotes_data)
@@ -119,35 +118,40 @@ class Improvement(Printable, AnalysisOutput, Generic[E]):
         return self.experiment._analysis
 
     def _report_html(self, options: ReportOptions) -> str:
-        is_hidden = Withheld(self._search.results.cases, options.columns).hides("prompt")
-        details = [*map(without_addresses, self._wording.details(options))]
-        tables = {
-            title: [[*map(without_addresses, row)] for row in rows]
-            for title, rows in self._tables(quotes_data=not is_hidden).items()
-        }
-        if not is_hidden:
-            diffs = {title: without_addresses(text) for title, text in self._diffs().items()}
-            return self._html(details, diffs, tables, self._code(shows_address=False))
-        if self.candidate is not None:
-            details.append(
-                f"The new {self._original.terms.subject} was left out, because it can quote a hidden column."
-            )
-        return self._html(details, {}, tables, "")
+        return self._html(options, not Withheld(self._search.results.cases, options.columns).hides("prompt"))
 
     def _repr_html_(self) -> str:
-        return self._html(self._wording.details(), self._diffs(), self._tables(), self.code)
+        return self._html(None, quotes_data=True)
 
-    def _html(self, details: Iterable[str], diffs: dict[str, str], tables: dict[str, Rows], code: str) -> str:
+    def _html(self, options: ReportOptions | None, quotes_data: bool) -> str:
+        """Under the banner is the change or, if none was found, the search. There are `options` in a report."""
         wording = self._wording
-        parts = [banner_html(wording.tone, wording.headline, " ".join(wording.evidence()))]
+
+        def shown(text: str) -> str:
+            return text if options is None else without_addresses(text)
+
+        def titled(title: str, body: str) -> str:
+            heading = f'<p style="margin:10px 0 4px;overflow-wrap:anywhere">{escape(shown(title))}</p>'
+            return f'{heading}<div style="overflow-x:auto">{body}</div>'
+
+        evidence = " ".join(wording.evidence(names_attributes=options is None))
+        parts = [banner_html(wording.tone, wording.headline, evidence)]
         parts += [banner_html("worse", sentence) for sentence in wording.damage()]
-        for title, text in diffs.items():
-            parts.append(f'<p style="margin:10px 0 4px"><b>{escape(title)}</b></p>{diff_html(text)}')
-        sentences = "".join(f"<p>{escape(sentence)}</p>" for sentence in details)
-        parts.append(folded_html("Cost and notes", sentences) if self.verdict == "better" else sentences)
-        parts += [folded_html(title, rows_html(rows)) for title, rows in tables.items()]
-        if self.verdict == "better" and code:
-            parts.append(folded_html("The result as code", code_html(code)))
+        tables = {
+            title: rows_html([[*map(shown, row)] for row in rows])
+            for title, rows in self._tables(quotes_data=quotes_data).items()
+        }
+        if self.candidate is None:
+            parts.append(titled(*tables.popitem()))
+        elif quotes_data:
+            parts += [titled(title, diff_html(shown(text))) for title, text in self._diffs().items()]
+        else:
+            parts.append("<p>The change was left out, because it can quote a hidden column.</p>")
+        parts += [f"<p>⚠ {escape(shown(warning))}</p>" for warning in wording.warnings(options)]
+        notes = "".join(f"<p>{escape(shown(note))}</p>" for note in wording.notes(options))
+        parts += [folded_html(title, body) for title, body in {"Cost and notes": notes, **tables}.items()]
+        if self.verdict == "better" and quotes_data:
+            parts.append(folded_html("The result as code", code_html(self._code(shows_address=options is None))))
         return result_html(parts)
 
     def __repr__(self) -> str:
@@ -155,5 +159,6 @@ class Improvement(Printable, AnalysisOutput, Generic[E]):
         sections = self._diffs() | {title: aligned(rows) for title, rows in self._tables().items()}
         if self.verdict == "better":
             sections["The result as code"] = self.code
-        text = "\n".join([wording.headline, *wording.damage(), *wording.evidence(), *wording.details()])
-        return for_terminal(redact("\n\n".join([text, *(f"{title}\n{body}" for title, body in sections.items())])))
+        said = [wording.headline, *wording.damage(), *wording.evidence(), *wording.warnings(), *wording.notes()]
+        blocks = ["\n".join(said), *(f"{title}\n{body}" for title, body in sections.items())]
+        return for_terminal(redact("\n\n".join(blocks)))

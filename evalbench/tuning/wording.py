@@ -32,12 +32,15 @@ class Wording:
     def __init__(self, checked: CheckedSearch[Any], analysis: Analysis) -> None:
         self._search = checked.search
         self._check = checked.check
-        self._runs = checked.runs
         self._notes = list(checked.notes())
         self._analysis = analysis
         self._terms: Terms = checked.search.original.candidate.terms
         self._has_winner = checked.search.best is not checked.search.original
         self._tested = sum(entry.compared > 0 for entry in checked.search.entries[1:])
+        self._ending = f"The search tested {count(self._tested, 'candidate')} and ended because {self._search.ending}."
+        spent = round(checked.runs.progress.spent or 0.0, 12)
+        cost = f" This call spent {dollars(spent)}." if spent else ""
+        self.effort = f"It all took {count(checked.runs.trials_run, 'trial')}.{cost}"
 
     @property
     def tone(self) -> Tone:
@@ -50,32 +53,37 @@ class Wording:
     @property
     def headline(self) -> str:
         subject = self._terms.subject
-        so_unchanged = f"so {self._terms.attribute} is the original"
         if self._check is not None:
             claim = {
                 "better": f"The new {subject} is better",
                 "worse": "The candidate won the search, but is worse than the original",
                 "unclear": "It is unclear whether the candidate is better",
             }
-            return f"{claim[self.tone]}: {self._check.change} that the search never saw."
+            return f"{claim[self.tone]}: {self._check.change}."
         if self._has_winner:
-            return f"It is unclear whether the candidate is better, {so_unchanged}."
+            return "It is unclear whether the candidate is better: the budget had too little left for a final check."
         if self._search.lacks_money and not self._tested:
-            return f"The budget was too small to test a candidate, {so_unchanged}."
-        return f"No better {subject} was found, {so_unchanged}."
+            return "The budget was too small to test a candidate."
+        return f"No better {subject} was found."
 
-    def evidence(self) -> Iterator[str]:
-        """What goes under the headline."""
-        cases = f"{self._terms.unit}s"
-        if self._check is not None:
-            yield from self._check.evidence()
-            if not self._check.is_better:
-                yield f"So {self._terms.attribute} is still the original. The search's winner is in .candidate."
-        elif self._has_winner:
-            yield "The budget had too little left for a final check. The search's winner is in .candidate."
-        elif self._tested:
-            within = " within the budget" if self._search.lacks_money else ""
-            yield f"No candidate beat it on the training {cases}{within}, so the held-out {cases} were not run."
+    def evidence(self, *, names_attributes: bool = True) -> Iterator[str]:
+        """What goes under the headline. The reader of a report has no use for attributes."""
+        yield from self._check.evidence() if self._check else [self._ending]
+        if names_attributes and self.tone != "better":
+            winner = ", and .candidate has the change" if self._has_winner else ""
+            yield f"So {self._terms.attribute} is the original{winner}."
+
+    def title_of_change(self, part: str) -> str:
+        """It says what was done to that part, on the way from the original to the winner."""
+        reasons = [
+            one_line(one.candidate.reason, 120)
+            for one in self._search.entries
+            if one.outcome == TOOK_THE_LEAD
+            and one.rival
+            and one.candidate.texts[part] != one.rival.candidate.texts[part]
+        ]
+        changes = "The change" if len(reasons) == 1 else f"The {len(reasons)} changes"
+        return f"{changes}{part and f' to {part}'}: {' · '.join(reasons)}"
 
     def damage(self) -> Iterator[str]:
         """To any other score."""
@@ -85,27 +93,20 @@ class Wording:
             if other.verdict == "worse":
                 yield f"The candidate is worse on {other.score.name}: {evidence(self._check.analysis, other)}"
 
-    @property
-    def effort(self) -> str:
-        tried = count(self._tested, "candidate")
-        trials = count(self._runs.trials_run, "trial")
-        spent = round(self._runs.progress.spent or 0.0, 12)
-        cost = f" This call spent {dollars(spent)}." if spent else ""
-        return f"The search tested {tried} and ended because {self._search.ending}. It all took {trials}.{cost}"
-
-    def details(self, options: ReportOptions | None = None) -> Iterator[str]:
+    def warnings(self, options: ReportOptions | None = None) -> Iterator[str]:
         """With `options`, they quote only what may leave the machine."""
-
-        def shown(whole: Analysis) -> Analysis:
-            return whole if options is None else shared_analysis(whole, options.columns, code=False)
-
         if self._check is not None:
-            yield from _final_details(shown(self._check.analysis))
+            yield from (f"In the final check, {one}" for one in warnings(_shown(self._check.analysis, options)))
+        yield from (f"In the search, {problem}" for problem in scorer_errors(_shown(self._analysis, options)))
+
+    def notes(self, options: ReportOptions | None = None) -> Iterator[str]:
+        if self._check is not None:
+            yield from _usage(self._check.analysis)
+            yield self._ending
         yield self.effort
-        analysis = shown(self._analysis)
+        analysis = _shown(self._analysis, options)
         if not analysis.hidden_columns:
             yield from self._notes
-        yield from (f"In the search, {problem}" for problem in scorer_errors(analysis))
         if analysis.primary is not None and analysis.primary.broken.any():
             yield "The search counts a missing score as the worst score for a candidate, and as the best for its rival."
 
@@ -118,19 +119,18 @@ class Wording:
         for one in self._search.entries:
             added = ""
             if one.rival and one.compared:
-                added = f"{signed(one.score - one.rival_score, is_rate=is_rate)} on {one.rival.variant}"
+                added = f"{signed(one.score - one.rival_score, is_rate=is_rate)} over {one.rival.variant}"
             figures = [f"{one.compared:,}", number(one.score, is_rate=is_rate), added]
             rows.append([one_line(cell, 120) for cell in (one.variant, one.candidate.reason, *figures, one.outcome)])
-        kept = [rows[0], *(row for row in rows if row[-1] == TOOK_THE_LEAD)]
-        tables = {f"What each change added, on the training {cases}": [row[:-1] for row in kept]} if kept[1:] else {}
-        tables[f"The search, on the training {cases}"] = rows
-        if quotes_data:
-            return tables
-        return {title: [[row[0], *row[2:5]] for row in table] for title, table in tables.items()}
+        shown = rows if quotes_data else [[row[0], *row[2:5]] for row in rows]
+        return {f"The search, on the training {cases}": shown}
 
 
-def _final_details(analysis: Analysis) -> Iterator[str]:
-    yield from (f"In the final check, {warning}" for warning in warnings(analysis))
+def _shown(whole: Analysis, options: ReportOptions | None) -> Analysis:
+    return whole if options is None else shared_analysis(whole, options.columns, code=False)
+
+
+def _usage(analysis: Analysis) -> Iterator[str]:
     changes = {name: usage_change(analysis, name, 1, 0) for name in _USAGE if analysis.has(name)}
     parts = [
         f"{_USAGE[name](after)} (was {_USAGE[name](before).split()[0]})"

@@ -92,6 +92,13 @@ def test_no_output_of_a_held_out_case_reaches_a_candidate_or_the_writer_of_guide
     assert "Their note: Note" in next(one.prompt for one in search if one.body["model"] == "big")
 
 
+def test_a_judge_that_cannot_be_taught_is_described_by_peoples_labels(server, judge):
+    server.respond = lambda request: said(True)
+    shown = repr(labelled().align(judge, "human", progress=False))
+    assert re.search(r"Still disputed: (\d+) labels \(\1 where people say no\)", shown)
+    assert "expected answer" not in shown
+
+
 def test_scoring_and_aligning_pay_once_for_each_judgement(server, judge):
     exp = labelled().score(judge)
     scored = len(server.seen)

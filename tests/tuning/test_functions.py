@@ -67,7 +67,7 @@ def test_a_step_gets_examples_from_its_own_calls_in_trials_that_passed(server, p
     assert names["values"]["search"]._arguments == found.values["search"]._arguments
     assert "The change to search" in repr(found)
     assert "The change to answer" not in repr(found)
-    assert re.search(r"What each change added.*\n.*\nsearch: examples .* \+\d+\.\d pts on original", repr(found))
+    assert re.search(r"search: examples .* \+\d+\.\d pts over original", repr(found))
     assert "+[assistant]" in found.final_check.compare().diff.replace("+ ", "+")
 
 

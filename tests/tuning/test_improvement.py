@@ -12,6 +12,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 import evalbench as eb
+from evalbench._util.reportable import ReportOptions
 from evalbench.errors import ResumeError, SetupError, Unavailable, UsageError
 from tests.support.cases import SMALL_MODEL, wait_until
 from tests.support.server import completion, refusal, tool_call
@@ -65,6 +66,7 @@ def test_it_finds_examples_and_gives_the_verdict_the_change_and_code_that_runs(i
     assert names["prompt"]._arguments == found.prompt._arguments
     for shown in (repr(found), found._repr_html_()):
         assert "better: exact goes from 0.0% to 100.0%" in shown
+        assert re.search(r"The change: \d examples with the expected answers", shown)
         assert "+ [assistant]" in shown
         assert "$0.015" in shown
 
@@ -110,7 +112,10 @@ def test_when_nothing_beats_the_original_the_held_out_cases_are_not_run(improve,
     assert (found.verdict, found.candidate, found.final_check) == ("unclear", None, None)
     assert found.prompt.template == "{{ question }}"
     assert found.df["cases"][1:].max() < 8
-    assert "the held-out cases were not run" in repr(found)
+    unfolded = found._repr_html_().partition("<details")[0]
+    assert all(text in unfolded for text in ("<strong>No better prompt was found.</strong>", "<table", ".prompt is"))
+    assert "the output is empty" not in unfolded
+    assert ".prompt" not in found._report_html(ReportOptions(["prompt"]))
     assert "the output is empty" in repr(found)
     assert set(eb.history()["name"]) == {"improve"}
 

@@ -40,7 +40,7 @@ class JudgeCandidate:
     name: str = "original"
     reason: str = ""
 
-    terms = Terms("judge", ".judge", unit="label", cluster="independent group", way_on="call align again")
+    terms = Terms("judge", ".judge", "label", "independent group", "call align again", fits_findings=False)
     reads = (STATE,)
 
     def taught(self, name: str, reason: str, **changes: Any) -> "JudgeCandidate":
