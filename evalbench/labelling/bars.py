@@ -24,7 +24,8 @@ class Trust(NamedTuple):
 class _Bar(NamedTuple):
     """`needed` is the rate that clears it. For kappa, that is a rate of agreement."""
 
-    text: str
+    measure: str
+    minimum: str
     rate: Rate
     needed: float
 
@@ -53,7 +54,7 @@ def trust(labelled: Labelled, minimums: Mapping[str, float]) -> Trust:
     if not labelled.weights.any():
         return Trust(
             "unclear",
-            f"{unclear}, because these labels are no random sample.",
+            f"{unclear}, because these labels are not a random sample.",
             None,
             "eb.label(exp) draws a random sample.",
         )
@@ -63,17 +64,15 @@ def trust(labelled: Labelled, minimums: Mapping[str, float]) -> Trust:
         return Trust(
             "unclear", f"{unclear}, because people gave every output in the sample the same label.", None, "Label more."
         )
-    if missed := [bar.text for bar in bars if bar.rate.high < bar.needed]:
-        return Trust("distrust", f"Do not trust {name}: it falls short of {' and '.join(missed)}.", 0, _WHERE)
+    if missed := [bar for bar in bars if bar.rate.high < bar.needed]:
+        return Trust("distrust", f"Do not trust {name}: {_claim(missed, 'under')}.", 0, _WHERE)
     if all(bar.rate.low >= bar.needed for bar in bars):
-        return Trust("trust", f"You can trust {name}: it reaches {' and '.join(bar.text for bar in bars)}.", 0)
+        return Trust("trust", f"You can trust {name}: {_claim(bars, 'at least')}.", 0)
 
     doubtful = [bar for bar in bars if not bar.rate.low >= bar.needed]
     failing = [bar.growth for bar in doubtful if bar.rate.value < bar.needed]
     growth = min(failing) if failing else max(bar.growth for bar in doubtful)
-    sentence = (
-        f"{unclear}: there are too few labels to tell if it reaches {' and '.join(bar.text for bar in doubtful)}."
-    )
+    sentence = f"{unclear}: there are too few labels to tell if {_claim(doubtful, 'at least')}."
     if not math.isfinite(growth):
         return Trust("unclear", sentence, None)
     needed = max(math.ceil(len(set(labelled.sources[labelled.weights > 0])) * (growth - 1)), 1)
@@ -85,9 +84,13 @@ def trust(labelled: Labelled, minimums: Mapping[str, float]) -> Trust:
     return Trust("unclear", sentence, needed, f"{advice}.")
 
 
+def _claim(bars: list[_Bar], relation: str) -> str:
+    return " and ".join(f"its {bar.measure} is {relation} {bar.minimum}" for bar in bars)
+
+
 def _bar(labelled: Labelled, measure: str, minimum: float) -> _Bar:
     if measure != "kappa":
-        return _Bar(f"{minimum * 100:g}% {measure}", labelled.rate(measure, labelled.weights), minimum)
+        return _Bar(measure, f"{minimum * 100:g}%", labelled.rate(measure, labelled.weights), minimum)
     by_chance = labelled.chance_agreement()
     needed = by_chance + minimum * (1 - by_chance)
-    return _Bar(f"a kappa of {minimum:g}", labelled.rate("agreement", labelled.weights), needed)
+    return _Bar(measure, f"{minimum:g}", labelled.rate("agreement", labelled.weights), needed)

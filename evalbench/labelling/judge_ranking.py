@@ -15,6 +15,8 @@ from evalbench.labelling.calibration import Calibration
 from evalbench.stats.intervals import ALPHA
 from evalbench.stats.paired import paired_test
 
+_CAUTIONS = {"trust": "", "distrust": ", but do not trust {}", "unclear": ", and {} is not yet proved trustworthy"}
+
 
 class JudgeRanking(Sheet):
     """Several judges against the same labels. Get one from `Experiment.calibrate` with a list of scores.
@@ -71,12 +73,12 @@ class JudgeRanking(Sheet):
     def _sentences(self) -> Iterator[str]:
         best, *others = self.df.to_dict("records")
         rival = next((one for one in others if not one["is_worse"]), others[0])
-        caution = "" if self._trust.verdict == "trust" else f" {self._trust.sentence}"
+        caution = _CAUTIONS[self._trust.verdict].format(self.best)
         if self.verdict == "better":
             beaten = rival["judge"] if len(others) == 1 else "each of the other judges"
-            yield f"{self.best} agrees with people more often than {beaten}.{caution}"
+            yield f"{self.best} agrees with people more often than {beaten}{caution}."
         else:
-            yield f"It is unclear whether {self.best} or {rival['judge']} agrees with people more often.{caution}"
+            yield f"It is unclear whether {self.best} or {rival['judge']} agrees with people more often{caution}."
         lead, low, high = (signed(0 - rival[part], is_rate=True) for part in ("difference", "high", "low"))
         evidence = (
             f"The lead of {self.best} over {rival['judge']} is {lead} on {count(self._trials, 'labelled trial')} "
@@ -101,4 +103,5 @@ class JudgeRanking(Sheet):
             }
             for row in self.df.to_dict("records")
         ]
-        return {"Judges": pd.DataFrame(rows, self.df["judge"].tolist())}
+        table = pd.DataFrame(rows, self.df["judge"].tolist())
+        return {"Judges": table if self.df["cost"].any() else table.drop(columns="Cost / 1k trials")}

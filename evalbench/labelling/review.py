@@ -246,6 +246,7 @@ class AddedLabels(Sheet):
         self._repeated = returned.repeated
         self._changed = sum(_replaces(one, name) for one in returned.answers)
         self.unmatched = pd.DataFrame(returned.unmatched, columns=Unmatched._fields)
+        self._tone = "neutral" if self.added and not returned.unmatched else "warning"
 
     def _quotes(self) -> Sequence[str]:
         return ["error"]
@@ -254,7 +255,12 @@ class AddedLabels(Sheet):
         return self._sentences()
 
     def _sentences(self) -> Iterator[str]:
-        yield f"Saved {count(self.added, 'label')} as {self._name!r}."
+        unmatched = f", but {count(len(self.unmatched), 'output')} did not match" if len(self.unmatched) else ""
+        yield f"Saved {count(self.added, 'label')} as {self._name!r}{unmatched}."
+        if details := " ".join(self._details()):
+            yield details
+
+    def _details(self) -> Iterator[str]:
         if self._repeated:
             yield f"{count(self._repeated, 'more row')} had the same output and label as one of those."
         if self._changed:
@@ -264,10 +270,11 @@ class AddedLabels(Sheet):
         if self.blank:
             yield f"{count(self.blank, 'output was', 'outputs were')} left blank."
         if len(self.unmatched):
-            yield f"{count(len(self.unmatched), 'output')} did not match. Correct the file and add it again."
+            yield "Correct the file and add it again."
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"Not saved": self.unmatched.set_index("row")} if len(self.unmatched) else {}
+        table = self.unmatched.set_index("row").rename(index="Row {}".format).rename_axis(None)
+        return {"Not saved": table[["problem", "label", "output"]]} if len(table) else {}
 
 
 def add_labels(

@@ -116,7 +116,7 @@ def test_a_subsets_labels_join_the_means_only_once_most_of_a_random_sample_is_la
     label_truthfully(exp := run("a"), trials=exp.df.query("not judge"))
     alone = exp.calibrate("judge", "human")
     assert (alone.labelled, alone.df["labels"][0], alone.verdict) == (15, 0, "unclear")
-    assert "these labels are no random sample" in repr(alone)
+    assert "these labels are not a random sample" in repr(alone)
 
     label_truthfully(exp, 5, n=30)
     assert exp.calibrate("judge", "human").df["labels"][0] == 0
@@ -195,7 +195,7 @@ def test_the_bar_is_the_users_own():
     assert (calibration.sensitivity, calibration.specificity, calibration.verdict) == (0.8, 1, "trust")
     assert exp.calibrate("judge", "human", min_kappa=0.95).verdict == "distrust"
     assert exp.calibrate("judge", "human", min_specificity=0.95, min_agreement=0.8).verdict == "trust"
-    assert "falls short of 90% sensitivity" in repr(exp.calibrate("judge", "human", min_sensitivity=0.9))
+    assert "its sensitivity is under 90%" in repr(exp.calibrate("judge", "human", min_sensitivity=0.9))
     with pytest.raises(UsageError, match="below 1, not 90"):
         exp.calibrate("judge", "human", min_agreement=90)
 
@@ -225,7 +225,8 @@ def test_judges_are_compared_on_the_same_trials():
 def test_the_best_of_poor_judges_gets_no_green_banner():
     found = judged(200, small=2, large=3).calibrate(["small", "large"], "human")
     assert (found.verdict, found._tone) == ("better", "unclear")
-    assert "Do not trust large" in repr(found).splitlines()[0]
+    assert repr(found).startswith("large agrees with people more often than small, but do not trust large.\n")
+    assert "Cost" not in found._repr_html_()
 
 
 def test_a_judges_cost_is_beside_its_agreement(server):

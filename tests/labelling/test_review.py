@@ -198,3 +198,13 @@ def test_a_row_with_only_a_note_is_no_label(exp):
     added = exp.add_labels([rows[0] | {"label": "pass"}, rows[1] | {"note": "hm"}, rows[2] | {"right answer": "x"}])
     assert (added.added, added.noted, exp.df["human"].count()) == (1, 2, 1)
     assert repr(added).startswith("Saved 1 label as 'human'.\nSaved a note or a right answer for 2 outputs")
+
+
+def test_added_labels_have_a_banner_that_warns_of_rows_that_were_not_saved(exp):
+    rows = exp.df[["case", "variant"]].head(3)
+    whole = exp.add_labels(rows.assign(label=["pass", "fail", "pass"]))._repr_html_()
+    assert "<strong>Saved 3 labels as" in whole
+    assert "⚠" not in whole
+    part = exp.add_labels(rows.assign(label=["pass", "maybe", None]))._repr_html_()
+    assert "but 1 output did not match.</strong>" in part
+    assert all(text in part for text in ("⚠", "Row 3", "maybe"))
