@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 import evalbench as eb
+from evalbench.display.listings import diff, diff_html
 from tests.support.cases import wait_until
 from tests.support.server import refusal
 
@@ -86,10 +87,14 @@ def test_a_days_loop_with_a_restart(page, lab, server):
     expect(panel.get_by_text("has no kernel")).to_be_hidden()
     panel.get_by_label("Compare with").select_option("attempt 1")
     expect(panel.locator(".finding:visible").first).to_contain_text("attempt 3 is better than attempt 1")
-    press(panel, "Run on 20", "print statement', in", user="a draft {{ question ")
+    expect(panel.get_by_label("Baseline")).to_have_count(0)
+    expect(panel.locator("table.means:visible tbody tr").last).to_contain_text("→ “Only”")
+    editor.fill("a draft {{ question ")
+    expect(panel.locator(".rendered")).to_contain_text("print statement', in")
+    expect(panel.get_by_role("button", name="Run on 20")).to_be_disabled()
     expect(panel.get_by_label("Go back to").locator("option:checked")).to_have_text("an edit, not run")
-    panel.get_by_label("Go back to").select_option("attempt 3")
-    expect(panel.get_by_role("status")).not_to_contain_text("not a valid template")
+    panel.get_by_label("Go back to").select_option(index=3)
+    expect(panel.get_by_role("button", name="Run on 20")).to_be_enabled()
     expect(editor).to_have_value("Only {{ question }}")
 
     given = {}
@@ -138,7 +143,9 @@ def test_a_days_loop_with_a_restart(page, lab, server):
 
     lab.run_cell(0)
     expect(editor).to_have_value("Only {{ question }}")
-    expect(panel.get_by_label("Go back to").locator("option")).to_have_text([*saved().variants["variant"], "draft 1"])
+    expect(panel.get_by_label("Go back to").locator("option")).to_contain_text(
+        [*saved().variants["variant"], "draft 1"]
+    )
     expect(panel.get_by_label("Compare with")).to_have_value("attempt 1")
     lab.run_cell(1)
     expect(labeller).to_contain_text("Output 16")
@@ -146,11 +153,11 @@ def test_a_days_loop_with_a_restart(page, lab, server):
     page.keyboard.type("Only q99")
     page.keyboard.press("Tab")
     page.keyboard.type("q99")
-    expect(panel.locator(".rendered")).to_contain_text("Only q99assistantq99")
+    expect(panel.locator(".rendered")).to_contain_text("1 example, as in the editor")
     expect(panel.get_by_label("Go back to").locator("option:checked")).to_have_text("an edit, not run")
     panel.get_by_label("Remove example 1").click()
-    expect(panel.get_by_label("Go back to")).to_have_value("attempt 3")
-    press(panel, "Suggest", "attempt 4 is a suggestion")
+    expect(panel.get_by_label("Go back to")).to_have_value(re.compile("attempt 3: "))
+    press(panel, "Suggest", "attempt 4: 20/20")
     labeller.locator(".output").click()
     label(15)
     expect(labeller).to_contain_text("All 30 labelled")
@@ -209,11 +216,11 @@ def test_slow_and_failing_servers_and_awkward_labelling(page, lab, server):
     )
     lab.run_cell(0)
     panel = cell(page, 0)
-    status, run, stop = panel.get_by_role("status"), *(panel.get_by_role("button", name=n) for n in ("on 20", "Stop"))
-    press(panel, "Run on 20", "✗ The user prompt is empty.", user="")
-    press(panel, "Run on 20", "Set it in the Model box.", user="{{ question }}", parameters="model='x'")
-    assert server.seen == []
-    press(panel, "Run on 20", "no such model", parameters="", model="typo")
+    status = panel.locator(".playground").get_by_role("status")
+    run, stop = (panel.get_by_role("button", name=name) for name in ("on 20", "Stop"))
+    panel.get_by_label("User prompt").fill("No variable")
+    expect(run).to_be_disabled()
+    press(panel, "Run on 20", "no such model", user="{{ question }}", model="typo")
     expect(panel.get_by_role("button", name="Final check")).to_be_disabled()
 
     server.seen.clear()
@@ -222,18 +229,19 @@ def test_slow_and_failing_servers_and_awkward_labelling(page, lab, server):
     run.click()
     wait_until(lambda: len(server.seen) == 16)
     stop.click()
-    expect(status).to_contain_text("Stopping attempt 2…")
-    expect(panel.get_by_text("no result for 20 of 20 trials. Press Run again.").first).to_be_visible()
-    run.click()
-    expect(status).to_contain_text("has not replied for")
+    expect(status).to_contain_text("Stopping attempt 2")
+    expect(panel.get_by_role("button", name="Give up waiting")).to_be_visible()
     may_answer.set()
-    expect(status).to_contain_text("20/20 trials")
+    expect(status).to_contain_text("16/20 trials")
+    panel.get_by_role("button", name="Run the missing 4").click()
+    expect(status).to_contain_text("4/4 trials")
     expect(stop).to_be_disabled()
     assert len(server.seen) == 20
 
     server.respond = lambda request: asyncio.sleep(600)
     panel.get_by_label("User prompt").fill("Then {{ question }}")
     run.click()
+    expect(status).to_contain_text("has not replied for")
     press(panel, "Give up waiting", "calls cut off · interrupted after")
     server.respond = lambda request: refusal(429, "slow down")
     run.click()
@@ -241,7 +249,7 @@ def test_slow_and_failing_servers_and_awkward_labelling(page, lab, server):
     press(panel, "Stop", "interrupted after")
     server.respond = lambda request: refusal(500, "down for the day", {"retry-after": "86400"})
     press(panel, "Final check", "down for the day", user="Last {{ question }}")
-    expect(panel.get_by_text("Press Final check again.").first).to_be_visible()
+    expect(panel.get_by_role("button", name="Run the missing")).to_be_visible()
     for text in ("resume=", "Looks at"):
         expect(panel).not_to_contain_text(text)
     server.respond = respond
@@ -319,9 +327,11 @@ def test_a_comparison_is_labelled_in_pairs_with_a_restart(page, lab):
     expect(labeller).to_contain_text("Label 10")
     expect(labeller.locator("[aria-current=true]")).to_contain_text("Output 2")
     current.click()
-    label(11)
-    expect(labeller).to_contain_text("Label 1 skipped output")
-    page.keyboard.press("Enter")
+    label(10)
+    page.keyboard.press("ArrowRight")  # Skips the last one.
+    labeller.get_by_role("button", name="Label 2 skipped outputs").click()
+    label(1)
+    expect(labeller).to_contain_text("Label 20")
     label(1)
     expect(labeller).to_contain_text("All 20 labelled")
     rows = eb.load_experiment("pairs").df.dropna(subset="human")
@@ -330,3 +340,15 @@ def test_a_comparison_is_labelled_in_pairs_with_a_restart(page, lab):
         lab.run_cell(index)
     expect(cell(page, 1)).to_contain_text("People would score new 75 points higher than old")
     expect(cell(page, 2).locator(".finding:visible").nth(1)).to_contain_text("from 20 labels.The judge alone says 0.")
+
+
+def test_a_diff_on_a_phone_breaks_no_word_under_jupyters_style(page):
+    changed = diff_html(diff("", "Reply with the international standard format, and absolutely nothing else"))
+    page.set_content(f'<style>pre {{ word-break: break-all }}</style><div style="width:230px">{changed}</div>')
+    lines_of_each_word = """span => [...span.textContent.matchAll(/\\S+/g)].map(word => {
+        const range = new Range();
+        range.setStart(span.firstChild, word.index);
+        range.setEnd(span.firstChild, word.index + word[0].length);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.locator("pre span").evaluate(lines_of_each_word)) == {1}

@@ -23,7 +23,8 @@ function render({ model, el }) {
   const choices = labels.map((label, position) =>
     h("button", { onclick: () => choose(label) }, label, h("span.count", null, keys[position])),
   );
-  const mover = (title, text, step) => h("button", { "aria-label": title, onclick: () => act({}, step) }, text);
+  const move = (step) => act({}, step, index + step === size);
+  const mover = (title, text, step) => h("button", { "aria-label": title, onclick: () => move(step) }, text);
   const [count, content, where, problem] = [h("div.pager"), h("div"), h("span.muted"), h("p.error")];
   const panel = h(
     "div.panel.labeller",
@@ -86,8 +87,8 @@ function render({ model, el }) {
   /** A first label moves on to the next output that lacks one. A changed label moves on by one, for going over them. */
   function choose(label) {
     const open = lacking();
-    const next = (open.includes(index) && open.find((at) => at > index)) || index + 1;
-    const ends = next === size || (open.length === 1 && open[0] === index);
+    const next = open.includes(index) ? (open.find((at) => at > index) ?? size) : index + 1;
+    const ends = next === size;
     act({ label }, ends ? 0 : next - index, ends);
   }
 
@@ -100,8 +101,8 @@ function render({ model, el }) {
     const typing = { enter: () => panel.focus(), escape: () => panel.focus() };
     const commands = {
       ...Object.fromEntries(keys.map((key, position) => [key, () => event.repeat || choose(labels[position])])),
-      arrowright: () => act({}, 1),
-      arrowleft: () => act({}, -1),
+      arrowright: () => move(1),
+      arrowleft: () => move(-1),
       arrowdown: () => scroll(SCROLL_STEP),
       arrowup: () => scroll(-SCROLL_STEP),
       pagedown: () => scroll(5 * SCROLL_STEP),
@@ -142,11 +143,12 @@ function render({ model, el }) {
     if (isAtEnd || !item) {
       const text = isAtEnd ? "That was the last one. Press ← to go back." : "Waiting for the kernel…";
       const skipped = isAtEnd ? lacking().length : 0;
-      const way = h("button.link", { onclick: returnToSkipped }, `Label ${counted(skipped, "skipped output")} (Enter)`);
+      const way = `Label ${counted(skipped, "skipped output")} (Enter)`;
+      const button = skipped > 0 && h("button.primary", { onclick: returnToSkipped }, way);
       cards = [];
       drawn = null;
       for (const box of Object.values(boxes)) box.value = "";
-      fill(content, h("div.nothing.muted", null, text, " ", skipped > 0 && way));
+      fill(content, h("div.nothing.muted", null, h("p", null, text), button));
       return;
     }
     if (!cards.some(({ at }) => at === index)) drawCase(item, first, items, pool);

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import evalbench as eb
+from evalbench._util.reportable import ReportOptions
 from evalbench.models import requests
 from tests.support.cases import questions, wait_until
 from tests.support.server import refusal
@@ -107,24 +108,25 @@ def test_a_broken_attempt_is_no_baseline_and_can_be_removed(open_panel, server):
     assert panel._display.overview.warnings == []
 
 
-def test_an_outage_is_explained_is_no_look_and_pressing_again_fills_the_gaps(open_panel, server):
+def test_an_outage_is_explained_is_no_look_and_a_button_fills_the_gaps(open_panel, server):
     press(panel := open_panel(), "sample")
     echo, server.respond = server.respond, lambda request: refusal(429, "slow down")
-    for action, button in (("check", "Final check"), ("all", "Run")):
-        press(panel, action)
+    for action, typed in (("all", {}), ("check", {"user": "{{ question }}"})):
+        press(panel, action, **typed)
         [warning] = panel._display.overview.warnings
-        assert f"Press {button} again" in warning
         assert "slow down" in warning
+        assert panel._controls.history["advice"].startswith("Run the missing")
     assert panel._controls.history["looks"] == 0
     server.respond = echo
-    press(panel, "all")
-    press(panel, "check")
-    assert {*panel.experiment.df["status"], *panel.final_check.df["status"]} == {"ok"}
+    press(panel, "advice", user="an edit that the button is not about")
+    press(panel, "all", user="Say {{ question }}")
+    assert panel.final_check.variants["variant"].tolist() == ["attempt 1", "attempt 2"]
+    first = panel.experiment.df.query("variant == 'attempt 1'")
+    assert {*first["status"], *panel.final_check.df["status"]} == {"ok"}
     assert panel._controls.history["looks"] == 1
 
 
-def test_a_new_panel_stops_the_old_one_and_takes_over_its_calls(open_panel, server, monkeypatch):
-    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+def test_a_new_panel_stops_the_old_one_and_takes_over_its_calls(open_panel, server):
     may_answer = threading.Event()
     server.respond = lambda request: asyncio.to_thread(lambda: may_answer.wait() and "late")
     press(old := open_panel(), "sample", wait=False)
@@ -139,7 +141,6 @@ def test_a_new_panel_stops_the_old_one_and_takes_over_its_calls(open_panel, serv
 
 
 def test_a_new_panel_takes_over_replies_that_have_come_but_are_not_cached_yet(open_panel, server, monkeypatch):
-    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
     may_save, arrived, asked = threading.Event(), [], []
     commit, join = requests.commit, requests.SharedRequest.join
 
@@ -170,11 +171,14 @@ def test_a_new_panel_takes_over_replies_that_have_come_but_are_not_cached_yet(op
         ({"parameters": "seed=1, seed=2"}, "Write each parameter once"),
         ({"parameters": "**{}"}, "Write each parameter once"),
         ({"user": "{{ questoin }}"}, "Did you mean 'question'?"),
+        ({"user": "{{ question.first.second }}"}, "first"),
+        ({"user": "Say something"}, "Add a variable: {{ question }}"),
     ],
 )
 def test_a_mistake_is_refused_before_any_call(open_panel, server, typed, message):
     panel = open_panel()
     assert message in press(panel, "sample", **typed)
+    assert message in panel._controls.editor["problem"]
     assert (server.seen, entries(panel)) == ([], {})
 
 
@@ -241,7 +245,7 @@ def test_suggested_examples_are_turns_that_are_shown_saved_edited_and_given_as_c
     assert press(open_panel(), "suggest") is None
     panel = open_panel()
     first, *others = examples = panel._controls.editor["texts"]["examples"]
-    assert [text for _, text in panel._controls.editor["preview"][:2]] == first == [f"Say {first[1]}", first[1]]
+    assert first == [f"Say {first[1]}", first[1]]
     assert panel.experiment.summary()["mean"].tolist() == [0, 1]
     assert all(repr(message) in panel.code for message, _ in examples)
 
@@ -264,8 +268,8 @@ def test_the_final_check_leaves_out_a_held_out_case_that_is_an_example(open_pane
     case = panel._attempts.held_out.rows[0]
     assert press(panel, "check", examples=[[f"Say {case['question']}", case["expected"]]]) is None
     assert panel.final_check.df.query("status == 'not_run'")["question"].tolist() == [case["question"]] * 2
-    assert "leaves out the 1 case" in panel._controls.history["sentences"][1]
-    assert "has no result for" not in panel._plain_output()._repr_html_()
+    assert "leaves out the 1 case" in panel._display.overview.warnings[0]
+    assert "no result for" not in panel._plain_output()._repr_html_()
 
 
 def test_a_prompt_with_examples_opens_and_another_conversation_is_refused(open_panel):
@@ -308,18 +312,17 @@ def test_a_finding_about_errors_advises_only_what_the_panel_can_do(open_panel, s
     server.respond = lambda request: refusal(400, f"Nein, {request.prompt}.")
     panel = open_panel(sample=6)
     press(panel, "sample")
-    assert "After a fix to the prompt, press Run." in panel._plain_output()._repr_html_()
+    assert [cause.next_step for cause in panel._display.causes.all] == [""]
     assert "retry=" not in panel._plain_output()._repr_html_()
 
 
-def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(open_panel, server, monkeypatch):
-    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+def test_a_wait_that_the_server_asked_for_is_explained_also_to_the_next_press(open_panel, server):
     server.respond = lambda request: refusal(429, "slow down", {"retry-after": "100"})
     panel = open_panel(model=server.model(), sample=1)
-    for user in ("{{ question }}", "{{ question }}!"):
+    for user, way_out in (("{{ question }}", "drop"), ("{{ question }}!", "stop")):
         press(panel, "sample", wait=False, user=user)
         wait_until(lambda: "slow down" in panel._controls.status["line"])
-        press(panel, "drop")
+        press(panel, way_out)
     assert len(server.seen) == 1
 
 
@@ -348,10 +351,11 @@ def test_scores_of_an_edited_or_removed_scorer_are_not_shown(server):
     assert means(first) == means(panel(good=lambda: True, short=lambda: True)) != {}
     edited = panel(good=lambda: False)
     assert means(edited) == {}
-    assert "Press Run to score" in edited._controls.history["sentences"][0]
+    assert edited._controls.history["advice"] == "Score the outputs again"
+    press(edited, "advice")
+    assert (means(edited), edited._controls.history["advice"]) == ({"good": ["0.0%"]}, None)
     press(edited, "sample", user="{{ question }}!")
-    assert means(edited) == {"good": ["0.0%", "0.0%"]}
-    assert (edited._display.overview.warnings, edited._controls.history["sentences"]) == ([], [])
+    assert (means(edited), edited._display.overview.warnings) == ({"good": ["0.0%", "0.0%"]}, [])
 
 
 def test_corrected_data_is_all_the_data_and_goes_on_with_the_same_playground(open_panel):
@@ -386,3 +390,61 @@ def test_rewrites_count_in_what_the_experiment_has_spent(open_panel, server):
     panel = open_panel(model=server.model(price=(1000, 0)), rewriter=server.model("big", price=(1, 4000)))
     assert press(panel, "suggest") is None
     assert panel.experiment.usage().set_index("name")["spent"]["rewrites"] == pytest.approx(0.02001)
+
+
+def test_each_attempt_says_what_it_changed_and_the_table_has_no_baseline_picker(open_panel):
+    press(panel := open_panel(), "sample")
+    press(panel, "sample", user="Say {{ question }} and no more")
+    press(panel, "sample", user="Repeat {{ question }} and no more", parameters="seed=1")
+    press(panel, "open", "attempt 1")
+    press(panel, "sample", system="Be brief.", examples=[["Say one", "one"]])
+    table = open_panel()._table.children[0].table
+    assert [row["note"] for row in table["rows"]] == [
+        None,
+        "Adds “and no more”",
+        "“Say” → “Repeat” · seed=1",
+        "From attempt 1: System: Adds “Be brief.” · Adds 1 example",
+    ]
+    assert len(table["contrasts"]) == 1
+    assert "Be brief." in panel._plain_output()._repr_html_()
+    assert "Be brief." not in panel._plain_output()._report_html(ReportOptions([], code=False))
+
+
+def test_one_button_runs_an_attempt_and_its_baseline_on_all_cases(open_panel):
+    panel = open_panel(questions(16), holdout=0)
+    for user in ("Say {{ question }}", "{{ question }}"):
+        press(panel, "sample", user=user)
+    assert panel._controls.history["advice"] == "Compare on all 16"
+    press(panel, "advice")
+    assert (panel._display.overview.contrast.headlines["exact"].verdict, panel._display.focus) == ("better", 1)
+    assert (set(panel.experiment.df["status"]), panel._controls.history["advice"]) == ({"ok"}, None)
+
+
+def test_the_preview_gets_to_the_case_past_examples_and_a_long_opening(open_panel):
+    panel = open_panel()
+    press(panel, "edit", system="Be brief.", examples=[["a", "b"]] * 9, user="A rule. " * 500 + "Say {{ question }}")
+    system, examples, (_, text), (_, expected) = panel._controls.editor["preview"]
+    assert (system, examples) == (["system", "Be brief."], ["9 examples, as in the editor", ""])
+    assert text.endswith(f"Say {expected}")
+    assert len(text) < 200
+
+
+def test_a_final_check_of_the_baseline_alone_is_refused_and_is_no_look(open_panel, server):
+    press(panel := open_panel(), "sample")
+    assert "compares two prompts" in press(panel, "check")
+    assert (panel.final_check, panel._controls.history["looks"], len(server.seen)) == (None, 0, 4)
+
+
+def test_after_stop_the_replies_that_were_on_their_way_are_counted_and_shown(open_panel, server, monkeypatch):
+    monkeypatch.setattr("evalbench.engine.runner.GRACE_SECONDS", 0)
+    may_answer = threading.Event()
+    server.respond = lambda request: asyncio.to_thread(lambda: may_answer.wait() and "late")
+    panel = open_panel(model=server.model(price=(1000, 0)), concurrency=3)
+    press(panel, "sample", wait=False)
+    wait_until(lambda: len(server.seen) == 3)
+    press(panel, "stop", wait=False)
+    wait_until(lambda: panel._controls.status["isWaiting"])
+    may_answer.set()
+    press(panel, "edit")
+    assert "3/4 trials · 3 new model calls · $0.030 spent" in panel._controls.status["line"]
+    assert panel._controls.history["advice"] == "Run the missing 1"

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.differences import Difference, decide, difference
 from evalbench.core.cases import Cases
 from evalbench.core.identity import input_keys
 from evalbench.core.results import Results
@@ -26,7 +25,7 @@ from evalbench.tuning.final_check import count_looks, plan_final_check
 from evalbench.tuning.holdout import Split, split
 from evalbench.tuning.performance import Performance
 from evalbench.tuning.playground.press import Press
-from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts
+from evalbench.tuning.playground.prompt_editor import PromptEditor, Texts, preview
 from evalbench.tuning.playground.state import PlaygroundState, SavedPlayground, Suggestion, changed_answers
 from evalbench.tuning.prompts.candidates import Example, PromptCandidate
 from evalbench.tuning.prompts.proposer import PromptProposer
@@ -47,7 +46,7 @@ class _Attempt(PromptCandidate):
 
 
 class Attempts:
-    """Each attempt is a variant of one saved experiment, on the training `cases`."""
+    """Each attempt is a variant of one saved experiment, on the training `cases`, one of which is `previewed`."""
 
     def __init__(
         self,
@@ -59,6 +58,7 @@ class Attempts:
         experiment_type: type["Experiment"],
     ) -> None:
         self.editor = editor
+        self.previewed = 0
         self.scorers = name_scorers(scorers)
         self._data = data
         self._settings = settings
@@ -107,12 +107,16 @@ class Attempts:
     def run(self, texts: Texts, size: int, press: Press) -> str:
         """On the first `size` cases, which are in a random order. A prompt that was tried is that attempt again."""
         prompt = self.editor.prompt(texts)
+        preview(prompt, self.cases, self.previewed)  # What it rejects is not run.
         state = self.reload()
         name = self._name_of(prompt) or f"attempt {len(state.sizes) + 1}"
         only = set(range(size)) - self.examples_in(texts, self.cases)
         settings = replace(self._settings, experiment=state.experiment, only_cases=only)
         runner = self._runner(Plan(self.cases, {name: prompt}, self.scorers, settings), press)
         with self.saved.changing() as state:
+            if name not in state.attempts and state.shown is not None:
+                since = "" if state.shown == [*state.attempts][-1] else f"From {state.shown}: "
+                state.changes[name] = since + (texts.change_from(state.attempts[state.shown]) or "The cell's settings")
             state.attempts[name] = texts
             state.sizes[name] = max(size, state.sizes.get(name, 0))
             state.drafts = {draft: kept for draft, kept in state.drafts.items() if kept != texts}
@@ -127,19 +131,23 @@ class Attempts:
             self.experiment._take(runner.results)
         return name
 
+    def run_on_all(self, names: Iterable[str], press: Press) -> None:
+        for texts in [*map(self._texts_of, names)]:
+            self.run(texts, len(self.cases), press)
+
     def run_final_check(self, texts: Texts, press: Press) -> None:
         """The baseline against this prompt, which becomes an attempt if it is none yet. A repeat fills the gaps."""
         self.reload()
-        baseline = self.final_baseline()
-        if self._name_of(self.editor.prompt(self.state.attempts[baseline])) != baseline:
-            raise UsageError(
-                f"The cell has changed the model's settings, the schema or the tools since {baseline} was run. "
-                "Choose a newer attempt under Compare with."
-            )
+        baseline = self.final_baseline
+        if baseline is None:
+            raise UsageError("No attempt has results yet, so the final check has no baseline.")
+        compared = {baseline: self._texts_of(baseline)}
         name = self._name_of(self.editor.prompt(texts)) or self.run(texts, 0, press)
+        if name == baseline:
+            raise UsageError(f"The final check compares two prompts, and this one is its baseline, {name}.")
         candidates = {
             one: _Attempt(self.editor.prompt(own), examples=self._quoted_examples(own))
-            for one, own in {baseline: self.state.attempts[baseline], name: texts}.items()
+            for one, own in (compared | {name: texts}).items()
         }
         earlier = self.final_check._results if self.final_check else None
         plan = plan_final_check(Plan(self.held_out, {}, self.scorers, self._settings), candidates, earlier)
@@ -196,6 +204,7 @@ class Attempts:
                 del state.attempts[name]
                 state.baseline = None if state.baseline == name else state.baseline
                 state.shown = [*state.attempts][-1] if state.shown == name else state.shown
+                state.shows_final_check = False
 
     def examples_in(self, texts: Texts, cases: Cases) -> set[int]:
         """The cases that the prompt quotes, also after an edit to a suggestion. Its scores there prove nothing."""
@@ -217,24 +226,20 @@ class Attempts:
             return None if self.state.baseline == name else self.state.baseline
         return next((other for other in reversed(names[: names.index(name)]) if other in usable), None)
 
-    def final_baseline(self) -> str:
-        if not (usable := self.with_results):
-            raise UsageError("No attempt has results yet, so the final check has no baseline.")
-        return self.state.baseline if self.state.baseline in usable else usable[0]
+    @property
+    def final_baseline(self) -> str | None:
+        usable = self.with_results
+        return self.state.baseline if self.state.baseline in usable else next(iter(usable), None)
 
-    def against_best(self, analysis: Analysis, name: str) -> Difference | None:
-        """The best of the others is found by paired wins, since attempts may have run on different numbers of cases."""
-        others = [analysis.variant(other) for other in self.with_results if other != name]
-        score = analysis.primary
-        if score is None or not others:
-            return None
-        best = others[0]
-        for challenger in others[1:]:
-            if difference(analysis, score, challenger, best).difference * score.sign > 0:
-                best = challenger
-        found = difference(analysis, score, analysis.variant(name), best)
-        decide([found])
-        return found
+    def _texts_of(self, name: str) -> Texts:
+        """Raises if they would no longer make that attempt."""
+        texts = self.state.attempts[name]
+        if self._name_of(self.editor.prompt(texts)) != name:
+            raise UsageError(
+                f"The cell has changed the model's settings, the schema or the tools since {name} was run. "
+                "Choose a newer attempt under Compare with."
+            )
+        return texts
 
     def _name_of(self, prompt: Prompt) -> str | None:
         now = Variant("prompt", prompt, self.cases).info

@@ -10,6 +10,7 @@ function render({ model, el }) {
   let revision = null;
   let typing;
   let drawnHistory;
+  let hasMistake = false;
   let isGone = el.classList.contains(NO_KERNEL);
 
   const box = (tag, label, attributes, text) =>
@@ -43,15 +44,15 @@ function render({ model, el }) {
     check: button("button", "check", `Final check on ${thousands(setup.heldOut)} held out`),
     stop: button("button", "stop", "Stop"),
     drop: button("button", "drop", "Give up waiting"),
+    advice: button("button.advice", "advice"),
   };
   buttons.all.hidden = setup.all === setup.sample;
   buttons.suggest.hidden = !setup.canSuggest;
   buttons.check.hidden = !setup.heldOut;
-  const [preview, choices, status, sentences, code] = [
+  const [preview, choices, status, code] = [
     h("div.rendered"),
     h("fieldset.toolbar"),
     h("div", { role: "status" }),
-    h("div"),
     h("pre"),
   ];
   const readOnly = h("p.note.warn", null, "The kernel has gone, so this is read-only. Run the cell again to carry on.");
@@ -90,7 +91,6 @@ function render({ model, el }) {
       choices,
       status,
       kernel.notice,
-      sentences,
     ),
   );
 
@@ -127,6 +127,7 @@ function render({ model, el }) {
   function oninput() {
     clearTimeout(typing);
     typing = setTimeout(() => send("edit"), TYPING_PAUSE);
+    hasMistake = false; // It may be mended now, and the kernel checks before it runs anything.
     drawHistory();
   }
 
@@ -153,25 +154,29 @@ function render({ model, el }) {
     }
     const messages = editor.preview?.map(([role, text]) => [
       h("div.small", null, role),
-      h("div.text.output", null, text),
+      text && h(role === "system" ? "div.text.output.system" : "div.text.output", null, text),
     ]);
     fill(preview, messages ?? h("p.error", null, `✗ ${editor.problem}`));
     fill(code, editor.code ?? "The prompt has a mistake.");
+    hasMistake = !messages && holds(editor.texts);
+    drawStatus();
+  }
+
+  function holds(given) {
+    return Object.entries(texts()).every(([part, text]) => JSON.stringify(given[part]) === JSON.stringify(text));
   }
 
   function drawHistory() {
     const history = model.get("history");
-    const { entries, baselines, baseline, looks } = history;
+    const { entries, changes, baselines, baseline, looks } = history;
     const names = Object.keys(entries);
-    const onScreen = Object.entries(texts());
-    const isOnScreen = (name) =>
-      onScreen.every(([part, text]) => JSON.stringify(entries[name][part]) === JSON.stringify(text));
-    const current = names.findLast(isOnScreen) ?? "";
+    const current = names.findLast((name) => holds(entries[name])) ?? "";
+    drawStatus();
     const wanted = JSON.stringify([history, current]);
     if (wanted === drawnHistory) return;
     drawnHistory = wanted;
-    const options = (all) => all.map((name) => [name, name]);
-    const caution = looks > 1 ? ". Each one makes them less of a test." : "";
+    const options = (all) => all.map((name) => [name, changes[name] ? `${name}: ${changes[name]}` : name]);
+    const usual = history.showsFinalCheck ? "the first attempt" : "the previous attempt";
     fill(
       choices,
       names.length > 0 &&
@@ -180,28 +185,27 @@ function render({ model, el }) {
         names.length > 1 &&
         h("button", { onclick: () => send("remove", { name: current }) }, `Remove ${current}`),
       baselines.length > 1 &&
-        dropdown("Compare with", [[null, "the default"], ...options(baselines)], baseline, (name) =>
+        dropdown("Compare with", [[null, usual], ...options(baselines)], baseline, (name) =>
           send("baseline", { name }),
         ),
-      looks > 0 && h(looks > 1 ? "span.warn" : "span.muted", null, `Looks at the held-out cases: ${looks}${caution}`),
+      looks > 0 && h(looks > 1 ? "span.warn" : "span.muted", null, `Looks at the held-out cases: ${looks}`),
     );
-    fill(
-      sentences,
-      history.sentences.map((sentence) => h("p.note", null, sentence)),
-    );
-    drawStatus();
   }
 
   function drawStatus() {
-    const { line, problem, isRunning = false, isSilent } = isGone ? {} : model.get("status");
+    const { line, problem, isRunning = false, isWaiting } = isGone ? {} : model.get("status");
     const isLocked = isRunning || isGone;
     readOnly.hidden = !isGone;
     for (const one of [...Object.values(boxes), ...boxesIn(examples), caseNumber]) one.readOnly = isGone;
     for (const one of [addExample, ...examples.querySelectorAll("button")]) one.disabled = isGone;
-    for (const control of [buttons.sample, buttons.all, buttons.suggest, choices]) control.disabled = isLocked;
-    buttons.check.disabled = isLocked || !model.get("history").baselines.length;
+    for (const control of [choices, buttons.advice]) control.disabled = isLocked;
+    for (const control of [buttons.sample, buttons.all, buttons.suggest]) control.disabled = isLocked || hasMistake;
+    const { entries, finalBaseline, advice } = model.get("history");
+    fill(buttons.advice, advice);
+    buttons.check.disabled = isLocked || hasMistake || !finalBaseline || holds(entries[finalBaseline]);
+    buttons.check.title = `Compares a changed prompt with ${finalBaseline ?? "the first attempt"}`;
     buttons.stop.disabled = !isRunning;
-    buttons.drop.hidden = !isSilent;
+    buttons.drop.hidden = !isWaiting;
     fill(status, line && h("p.note.muted", null, line), problem && h("p.note.error", null, `✗ ${problem}`));
   }
 

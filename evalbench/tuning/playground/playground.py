@@ -14,7 +14,7 @@ import traitlets
 from evalbench._util.names import loosely
 from evalbench._util.reportable import FixedOutput
 from evalbench.display.assets import script
-from evalbench.display.display import Display, TableOutput
+from evalbench.display.display import TableOutput
 from evalbench.display.explorer import Explorer
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json
@@ -56,12 +56,11 @@ class Playground(Panel):
         self._rewriter = rewriter
         self._sample = min(sample, len(attempts.cases))
         self._press: Press | None = None
-        self._display: Display | None = None
-        self._case = self._revision = 0
+        self._revision = 0
         self._typed = attempts.state.editor  # What this panel last put in the saved editor, which panels share.
         self._lock = threading.RLock()
         if (earlier := _jobs.get(attempts.saved.key)) is not None:
-            earlier.stop()
+            earlier.stop("leave")
         self._controls = _PlaygroundControls()
         self._table = ipywidgets.VBox()
         super().__init__("playground", self._controls, self._table)
@@ -111,10 +110,11 @@ class Playground(Panel):
             "all": lambda press: attempts.run(texts, len(attempts.cases), press),
             "check": lambda press: attempts.run_final_check(texts, press),
             "suggest": lambda press: self._suggest(texts, press),
+            "advice": lambda press: self._advice and self._advice.work(press),
         }
         press = self._press  # Its thread may clear this at any time.
         if action in ("stop", "drop") and press is not None:
-            press.stop(drop_calls=action == "drop")
+            press.stop("drop" if action == "drop" else "await")
         with self._lock:
             try:
                 self._edit(message, texts)
@@ -131,7 +131,7 @@ class Playground(Panel):
         attempts = self._attempts
         action = message["action"]
         name = message.get("name")
-        self._case = message.get("case", self._case)
+        attempts.previewed = message.get("case", attempts.previewed)
         with suppress(Exception):  # Reading the prompt makes its keys known, and the store leaves those out.
             attempts.editor.prompt(texts)
         with attempts.saved.changing() as state:
@@ -193,14 +193,17 @@ class Playground(Panel):
         self._show_status(_STARTING)
         threading.Thread(target=carry_out, args=[self._press], name="evalbench-playground", daemon=True).start()
 
-    def _show_status(self, line: str = "", is_silent: bool = False, problem: str | None = None) -> None:
-        status = {"line": line, "isSilent": is_silent, "problem": problem, "isRunning": self._press is not None}
+    def _show_status(self, line: str = "", is_waiting: bool = False, problem: str | None = None) -> None:
+        status = {"line": line, "isWaiting": is_waiting, "problem": problem, "isRunning": self._press is not None}
         self._controls.show(status=status)
 
     def _show_editor(self, answered: str | None = None) -> None:
         editor: Json = {"texts": asdict(self._attempts.state.editor), "revision": self._revision}
         try:
-            editor |= {"preview": preview(self.prompt, self._attempts.cases, self._case), "code": self.code}
+            editor |= {
+                "preview": preview(self.prompt, self._attempts.cases, self._attempts.previewed),
+                "code": self.code,
+            }
         except Exception as error:  # Half-typed templates raise all sorts.
             editor["problem"] = str(error)
         self._controls.show(editor=editor | {"answered": answered})
@@ -213,13 +216,16 @@ class Playground(Panel):
                 "entries": {name: asdict(texts) for name, texts in (state.attempts | state.drafts).items()},
                 "baselines": attempts.with_results,
                 "baseline": state.baseline,
+                "finalBaseline": attempts.final_baseline,
+                "showsFinalCheck": state.shows_final_check,
                 "looks": attempts.looks,
-                "sentences": self._sentences,
+                "changes": state.changes,
+                "advice": self._advice and self._advice.label,
             }
         )
 
     def _show_outcome(self) -> None:
-        self._sentences, self._display = outcome(self._attempts)
+        self._display, self._advice = outcome(self._attempts)
         earlier = self._table.children
         self._table.children = [Explorer(self._display)] if self._display else []
         for table in earlier:

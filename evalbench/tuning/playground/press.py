@@ -1,7 +1,9 @@
 """One press of a button in the playground, which may take several runs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from evalbench._util.formats import duration, one_line
 from evalbench.core.progress import Progress
@@ -12,24 +14,27 @@ from evalbench.errors import Stopped, UsageError
 _REPORT_SECONDS = 0.25
 _SILENT_SECONDS = 3
 
+Calls = Literal["await", "leave", "drop"]
+"""What a stop does with the calls under way. Those that it leaves go on, and their replies are cached."""
+
 
 class Press:
-    """`report` gets a line of progress, and whether the model has gone silent. `dollars` is the budget that is left."""
+    """`report` gets a line of progress, and whether to offer to give up. `dollars` is the budget that is left."""
 
     def __init__(self, dollars: float | None, report: Callable[[str, bool], None]) -> None:
         self.dollars = dollars
         self.report = report
         self._runner: TrialRunner | None = None
-        self._is_stopped = self._drops_calls = False
+        self._stop: Calls | None = None
 
     def complete(self, runner: TrialRunner, title: str) -> None:
         """Raises unless the run went to its end."""
-        self._runner = runner
         self._title = title
         self._due = 0.0
         self._latest = self._last_reply = Progress(title, "running", 0, 0, 0.0)
-        if self._is_stopped:
-            self.stop(drop_calls=self._drops_calls)
+        self._runner = runner
+        if self._stop:
+            self.stop(self._stop)
         runner.complete()
         if runner.state == "out of budget":
             raise UsageError("The budget for one press is used up.")
@@ -39,13 +44,13 @@ class Press:
         if self.dollars is not None:
             self.dollars = max(self.dollars - dollars, 0.0)
 
-    def stop(self, *, drop_calls: bool = False) -> None:
-        """From any thread."""
-        self._is_stopped = True
-        self._drops_calls = drop_calls
+    def stop(self, calls: Calls) -> None:
+        """From any thread. To await the replies keeps the counts and the cost true, but a retry has no reply coming."""
+        self._stop = calls
         self._due = 0.0
         if (runner := self._runner) is not None:
-            runner.drops_calls = drop_calls
+            runner.drops_calls = calls == "drop"
+            runner.grace_seconds = math.inf if calls == "await" and not self._latest.retrying else 0.0
             runner.stop(Stopped())
 
     def update(self, progress: Progress) -> None:
@@ -60,13 +65,13 @@ class Press:
         is_silent = is_running and silence > _SILENT_SECONDS and not progress.retrying
         # The estimate is as of the last reply, so that it does not grow while nothing happens.
         line = status_line(replace(self._last_reply, name=self._title, retrying=progress.retrying))
-        if is_running and self._is_stopped:
-            line = f"Stopping {self._title}…"
+        if is_running and self._stop:
+            line = f"Stopping {self._title}, once the replies that are on their way have come…"
         elif is_silent:
             line += f" · the model has not replied for {duration(silence)}"
         if is_running and progress.last_error:
             line += f" · latest error: {one_line(progress.last_error)}"
-        self.report(line, is_silent)
+        self.report(line, is_silent or (is_running and bool(self._stop)))
 
     def notice(self, message: str) -> None:
         """Its advice is for `run`. Here, pressing the button again goes on."""

@@ -1,12 +1,16 @@
 """From the texts that are typed into the playground to a prompt, and back."""
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from itertools import cycle
 from typing import Any
 
 from evalbench._util.codec import redacted
+from evalbench._util.formats import one_line
+from evalbench._util.names import count, loosely
 from evalbench._util.secrets import shown_settings
 from evalbench._util.values import as_text, jsonable, plain, shorten
 from evalbench.core.cases import Cases
@@ -16,9 +20,10 @@ from evalbench.errors import UsageError
 from evalbench.models.model import Model
 from evalbench.models.providers import PROVIDERS
 from evalbench.tasks.prompt import Prompt, PromptTemplate
-from evalbench.tuning.prompts.edits import messages_of, system_text
+from evalbench.tuning.prompts.edits import messages_of, system_text, user_text
 
 _MOST_CHARACTERS_SHOWN = 20_000
+_MOST_BEFORE_THE_CASE = 300
 _SET_ELSEWHERE = {
     "model": "the Model box",
     "system": "the System box",
@@ -65,6 +70,19 @@ class Texts:
         earlier = [text for example in self.examples if "".join(example).strip() for text in example]
         return _turns([*earlier, self.user]) if earlier else self.user
 
+    def change_from(self, old: "Texts") -> str:
+        """In a few words, such as `Adds “Be brief.” · Model local`."""
+        changes = [_edit(old.user, self.user)]
+        if edit := _edit(old.system, self.system):
+            changes.append(f"System: {edit}")
+        if self.examples != old.examples:
+            changes.append("Changes the examples" if old.examples else f"Adds {count(len(self.examples), 'example')}")
+        if self.model != old.model:
+            changes.append(f"Model {self.model}")
+        if self.parameters != old.parameters:
+            changes.append(one_line(self.parameters, 60) or "No parameters")
+        return " · ".join(filter(None, changes))
+
 
 class PromptEditor:
     """What has no box comes from the `given` prompt and models: the schema, tools, addresses, keys and prices."""
@@ -95,13 +113,34 @@ class PromptEditor:
 
 
 def preview(prompt: Prompt, cases: Cases, case: int) -> list[tuple[str, str]]:
-    """Each message that the prompt sends for a case, under its role, and then the expected answer."""
+    """A case's messages under their roles, and its expected answer. Examples and long openings would hide the case."""
+    if cases.inputs and not prompt.variables:
+        raise UsageError(f"Every case would get the same prompt. Add a variable: {{{{ {loosely(cases.inputs[0])} }}}}")
     row = cases.rows[case]
     values = Variant("prompt", prompt, cases).bound.for_trial(row, Trial(0, "", 0)).keywords
-    parts = [(message["role"], message.get("content")) for message in prompt.render(**values)]
+    parts = [(message["role"], as_text(message.get("content"))) for message in prompt.render(**values)]
+    role, text = parts[-1]
+    opening = len(re.split(r"\{[{%#]", user_text(prompt) or "")[0])
+    if opening > _MOST_BEFORE_THE_CASE:
+        parts[-1] = role, "…" + text[opening - _MOST_BEFORE_THE_CASE // 2 :]
+    if examples := len(messages_of(prompt)) // 2:
+        first = int(bool(prompt.system))
+        parts[first : first + 2 * examples] = [(f"{count(examples, 'example')}, as in the editor", "")]
     if cases.expected is not None:
-        parts.append(("expected, which the model does not see", row[cases.expected]))
-    return [(role, shorten(as_text(text), _MOST_CHARACTERS_SHOWN)) for role, text in parts]
+        parts.append(("expected, which the model does not see", as_text(row[cases.expected])))
+    return [(role, shorten(text, _MOST_CHARACTERS_SHOWN)) for role, text in parts]
+
+
+def _edit(old: str, new: str) -> str:
+    before, after = (text.split() for text in (old, new))
+    edits = [one for one in SequenceMatcher(None, before, after).get_opcodes() if one[0] != "equal"]
+    if not edits:
+        return "" if old == new else "Changes the spacing"
+    removed = one_line(" … ".join(" ".join(before[start:end]) for _, start, end, _, _ in edits if end > start), 60)
+    added = one_line(" … ".join(" ".join(after[start:end]) for _, _, _, start, end in edits if end > start), 60)
+    if removed and added:
+        return f"“{removed}” → “{added}”"
+    return f"Adds “{added}”" if added else f"Removes “{removed}”"
 
 
 def _turns(texts: Sequence[Any]) -> list[dict[str, Any]]:

@@ -61,6 +61,7 @@ class PlaygroundState:
         first: The prompt that it began with, which decides each case's side.
         given: The prompt that the cell last passed.
         sizes: For each attempt, also one that was removed, how many of the cases it was asked to run on.
+        changes: For each attempt, what it changed in the one that was on show when it was made.
         drafts: Edits that were never run, and that something else has replaced in the editor.
         baseline: The attempt that the user chose to compare with.
     """
@@ -81,6 +82,7 @@ class PlaygroundState:
     final_check: str | None = None
     shows_final_check: bool = False
     answers: list[str] = field(default_factory=list)
+    changes: dict[str, str] = field(default_factory=dict)
 
     def replace_editor(self, texts: Texts) -> None:
         """What was there becomes a draft, unless it can be had again anyway."""

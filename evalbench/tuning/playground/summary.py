@@ -1,8 +1,9 @@
-"""What the playground shows of an attempt or of the final check: a few sentences and the usual display."""
+"""What the playground shows of an attempt or of the final check: the usual display, and any advice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from evalbench._util.formats import one_line
 from evalbench._util.names import count
@@ -13,14 +14,22 @@ from evalbench.diagnosis.diagnosed import Diagnosed
 from evalbench.diagnosis.top_findings import DiagnosedDisplay
 from evalbench.display import notes
 from evalbench.display.display import Display
-from evalbench.display.overview import Overview, VerdictLine
-from evalbench.display.verdicts import claim, evidence
+from evalbench.display.overview import Contrast, Overview, VerdictLine
+from evalbench.display.verdicts import claim
 from evalbench.tuning.final_check import FinalCheck
 from evalbench.tuning.playground.attempts import Attempts
+from evalbench.tuning.playground.press import Press
+
+
+class Advice(NamedTuple):
+    """A button. Its `work` is about what is on show, whatever the editor holds by then."""
+
+    label: str
+    work: Callable[[Press], object]
 
 
 class _Display(DiagnosedDisplay):
-    """Without the advice that is meant for `run`. Most attempts run on a sample, so `remarks` tell of real gaps."""
+    """Without the advice that is meant for `run`, or a choice of baseline: the panel has its own of both."""
 
     @cached_property
     def overview(self) -> Overview:
@@ -29,11 +38,14 @@ class _Display(DiagnosedDisplay):
         return replace(usual, warnings=[warning for warning in usual.warnings if warning not in gaps])
 
     @cached_property
+    def contrasts(self) -> list[Contrast]:
+        return [self.overview.contrast]
+
+    @cached_property
     def diagnosed(self) -> Diagnosed | None:
         diagnosed = super().diagnosed
         for finding in diagnosed.findings if diagnosed else ():
-            if finding.advises_resume:
-                finding.next_step = "Open a case to see the whole error. After a fix to the prompt, press Run."
+            finding.next_step = ""
         return diagnosed
 
     def explained(self, variant: int | None) -> list[int]:
@@ -59,51 +71,46 @@ class _CheckDisplay(_Display):
         return view
 
 
-def outcome(attempts: Attempts) -> tuple[list[str], Display | None]:
+def outcome(attempts: Attempts) -> tuple[Display | None, Advice | None]:
     state = attempts.reload()
     check = attempts.final_check
     name = state.shown
+    if attempts.experiment is None or name is None:
+        return None, None
+    texts = state.attempts[name]
     if state.shows_final_check and check is not None:
         quoted = attempts.quoted_by(check._results.variant_names, check._results.cases)
-        gaps = _gaps("The final check", [one for one in check._results.trials if one.case not in quoted], "Final check")
-        sentences = ["Final check, on cases that no attempt has seen."]
-        if quoted:
-            sentences.append(f"It leaves out the {count(len(quoted), 'case')} that a prompt quotes.")
         checked = FinalCheck(attempts.current(check).results, attempts.looks)
-        sentences += _unscored(attempts, checked.analysis, "Final check")
-        return sentences, _CheckDisplay(checked.analysis, against(checked.analysis, 0), gaps, check=checked)
-    if attempts.experiment is None or name is None:
-        return [], None
+        analysis: Analysis = checked.analysis
+        asked = [trial for trial in check._results.trials if trial.case not in quoted]
+        remarks, advice = _missing(attempts, analysis, asked, partial(attempts.run_final_check, texts))
+        if quoted:
+            remarks.append(f"The final check leaves out the {count(len(quoted), 'case')} that a prompt quotes.")
+        baselines = against(analysis, 0)
+        return _CheckDisplay(analysis, baselines, remarks, max(baselines, default=None), check=checked), advice
     analysis = attempts.current(attempts.experiment)
     baseline = attempts.baseline_of(name)
-    examples = attempts.examples_in(state.attempts[name], analysis.results.cases)
-    asked = [trial for trial in analysis.results.trials_of(name)[: state.sizes[name]] if trial.case not in examples]
+    quoted = attempts.examples_in(texts, analysis.results.cases)
+    asked = [trial for trial in analysis.results.trials_of(name)[: state.sizes[name]] if trial.case not in quoted]
+    remarks, advice = _missing(attempts, analysis, asked, partial(attempts.run, texts, state.sizes[name]))
     position = analysis.variant(name)
     baselines = {} if baseline is None else {position: analysis.variant(baseline)}
-    display = _Display(
-        analysis, baselines, _gaps(name, asked, "Run"), focus=position if len(state.attempts) > 1 else None
-    )
-    return [*_sentences(attempts, analysis, name, len(examples), baselines.get(position))], display
+    display = _Display(analysis, baselines, remarks, focus=position if len(state.attempts) > 1 else None)
+    for row in display.layout["rows"]:  # A report makes its own layout, so these quotes of the prompts stay here.
+        row["note"] = state.changes.get(row["variant"])
+    if baseline and not advice and min(state.sizes[name], state.sizes[baseline]) < len(attempts.cases):
+        advice = Advice(f"Compare on all {len(attempts.cases):,}", partial(attempts.run_on_all, [baseline, name]))
+    return display, advice
 
 
-def _sentences(attempts: Attempts, analysis: Analysis, name: str, examples: int, baseline: int | None) -> Iterator[str]:
-    texts = attempts.state.attempts[name]
-    yield from _unscored(attempts, analysis, "Run")
-    yield from (f"{name} is a suggestion: {one.reason}" for one in attempts.state.suggestions if one.texts == texts)
-    if examples:
-        yield f"It is not scored on the {count(examples, 'case')} that it quotes."
-    found = attempts.against_best(analysis, name)
-    if found is not None and found.baseline != baseline and found.cases:
-        yield f"Against the best of the others: {claim(analysis, found)} {evidence(analysis, found)}"
-
-
-def _unscored(attempts: Attempts, analysis: Analysis, button: str) -> Iterator[str]:
+def _missing(
+    attempts: Attempts, analysis: Analysis, asked: Sequence[Trial], repeat: Callable[[Press], object]
+) -> tuple[list[str], Advice | None]:
+    """The results or scores that are lacking, which to `repeat` the run would give."""
+    if gaps := [trial for trial in asked if not trial.finished]:
+        reason = next((f" {one_line(trial.error, 300)}" for trial in gaps if trial.error), "")
+        remark = f"There is no result for {len(gaps):,} of {count(len(asked), 'trial')}.{reason}"
+        return [remark], Advice(f"Run the missing {len(gaps):,}", repeat)
     if sum(not scorer.is_labels for scorer in analysis.results.scorers) < len(attempts.scorers):
-        yield f"The cell's scorers or expected answers have changed. Press {button} to score the saved outputs again."
-
-
-def _gaps(title: str, asked: Sequence[Trial], button: str) -> list[str]:
-    if not (gaps := [trial for trial in asked if not trial.finished]):
-        return []
-    reason = next((f" {one_line(trial.error, 300)}" for trial in gaps if trial.error), "")
-    return [f"{title} has no result for {len(gaps):,} of {count(len(asked), 'trial')}. Press {button} again.{reason}"]
+        return ["The cell's scorers or expected answers have changed."], Advice("Score the outputs again", repeat)
+    return [], None
