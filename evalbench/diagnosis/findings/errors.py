@@ -33,9 +33,7 @@ def crashes(side: VariantFailures) -> Iterator[Finding]:
         example = messages[0]
         claim = f"{agree(trials, 'crashes', 'crash')} with {agree(messages, '', 'errors like ')}{quote(example, 140)}."
         step = next((step for signs, step in _NEXT_STEPS.items() if re.search(signs, example[:500], re.I)), _FIX)
-        finding = side.finding("error", "error", trials, claim, step, side.total)
-        finding.advises_resume = step is _FIX
-        yield finding
+        yield side.finding("error", "error", trials, claim, step, side.total)
 
 
 def _alike(messages: Counter[str]) -> Iterator[list[str]]:

@@ -31,8 +31,6 @@ class Finding:
     """Which trials an association is about, as in `that call search`."""
     members: Codes | None = None
     """Those trials, whether they failed or not."""
-    advises_resume: bool = False
-    """Whether `next_step` is to resume the run, which a playground cannot do."""
     is_last_resort: bool = False
     """Whether to leave it out if other findings cover most of its failures."""
     restates: "Finding | None" = None
