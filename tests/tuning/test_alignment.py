@@ -95,7 +95,7 @@ def test_no_output_of_a_held_out_case_reaches_a_candidate_or_the_writer_of_guide
 def test_a_judge_that_cannot_be_taught_is_described_by_peoples_labels(server, judge):
     server.respond = lambda request: said(True)
     shown = repr(labelled().align(judge, "human", progress=False))
-    assert re.search(r"Still disputed: (\d+) labels \(\1 where people say no\)", shown)
+    assert re.search(r"Still disputed: \d+ where people say no\n", shown)
     assert "expected answer" not in shown
 
 

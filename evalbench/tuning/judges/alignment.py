@@ -88,9 +88,9 @@ class Alignment(Improvement[E]):
         for row, trial in self._disputes[:_DISPUTES_SHOWN]:
             said = [_with_reason(row[PEOPLE], row[NOTE]), _with_reason(trial.output or "no verdict", _reason(trial))]
             rows.append([one_line(as_text(value), 120) for value in (*row[STATE].values(), *said)])
-        labels = Counter(row[PEOPLE] for row, _ in self._disputes).most_common(2)
+        labels = Counter(row[PEOPLE] for row, _ in self._disputes).most_common()
         tally = ", ".join(f"{times:,} where people say {label}" for label, times in labels)
-        return {f"Still disputed: {count(len(self._disputes), 'label')} ({tally})": rows} | tables
+        return {f"Still disputed: {tally}": rows} | tables
 
 
 def align(
