@@ -48,10 +48,6 @@ class _Display(DiagnosedDisplay):
             finding.next_step = ""
         return diagnosed
 
-    def explained(self, variant: int | None) -> list[int]:
-        """An attempt's own findings, without those of its baseline."""
-        return super().explained(None) if variant is None else [variant]
-
 
 @dataclass(kw_only=True)
 class _CheckDisplay(_Display):
