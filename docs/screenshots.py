@@ -50,7 +50,7 @@ def open_a_finding(output: Locator) -> None:
 
 def take_a_suggestion(output: Locator) -> None:
     output.get_by_role("button", name="Suggest").click()
-    expect(output.locator(".playground")).to_contain_text("attempt 2 is a suggestion", timeout=PATIENCE)
+    expect(output.locator(".playground")).to_contain_text("attempt 2: 20/20", timeout=PATIENCE)
     expect(output.get_by_role("button", name="Stop")).to_be_disabled()
 
 
