@@ -20,6 +20,8 @@ from evalbench.core.scores import Scale
 from evalbench.core.table import Trials, TrialTable
 from evalbench.core.trial import Trial
 
+IMPORTED_FROM = "imported_from"
+"""The entry of `metadata` that names the tool whose log an experiment was read from."""
 State = Literal["running", "unfinished", "finished", "settled", "out of budget", "interrupted", "stopped"]
 StopEarly = bool | Literal["best"]
 Role = Literal["task", "scorer", "user"]

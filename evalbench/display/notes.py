@@ -12,7 +12,7 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.people import has_drawn_pairs
 from evalbench.analysis.summary import mean_of
 from evalbench.analysis.usage import usages
-from evalbench.core.results import Results
+from evalbench.core.results import IMPORTED_FROM, Results
 
 
 def warnings(analysis: Analysis) -> Iterator[str]:
@@ -82,14 +82,15 @@ def scorer_errors(analysis: Analysis) -> Iterator[str]:
 
 def gaps(results: Results, *, is_shared: bool = False) -> Iterator[str]:
     """The trials that have no result yet, and how to get one."""
+    can_resume = not is_shared and IMPORTED_FROM not in results.metadata
     if errors := results.table.error.take(np.flatnonzero(results.table.has_status("unavailable"))):
-        way_on = "" if is_shared or results.state == "running" else "; resume=True tries again"
+        way_on = "; resume=True tries again" if can_resume and results.state != "running" else ""
         yield f"{count(len(errors), 'error was', 'errors were')} due to an outage{way_on}. {_commonest(errors)}"
     waiting = sum(map(results.waiting, results.variants))
     if results.state == "running":
         yield f"It is still running, with {count(waiting, 'trial')} to go. These are the results so far."
     elif waiting:
-        way_on = "" if is_shared or results.state == "finished" else "; resume=True runs the rest"
+        way_on = "; resume=True runs the rest" if can_resume and results.state != "finished" else ""
         if way_on and results.state == "settled" and results.stops_early == "best":
             way_on += " if you leave out stop_early"
         cause = {

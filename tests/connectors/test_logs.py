@@ -105,7 +105,7 @@ def test_an_unfinished_inspect_run_says_so():
     exp = eb.import_run("log.eval")
     assert (exp.commit, exp.df["id"].tolist()) == ("b30f51c-dirty", [1, 2, 3, 4])
     assert exp.summary().loc[0, ["mean", "mean_at_best"]].tolist() == [0.5, 0.75]
-    assert "did not finish" in repr(exp)
+    assert ("did not finish" in repr(exp), "resume" in repr(exp)) == (True, False)
     assert evalbench("compare", "log.eval", "log.eval").code == 1
 
 

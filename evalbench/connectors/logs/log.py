@@ -14,7 +14,7 @@ from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.summary import mean_of
 from evalbench.core.cases import Case
 from evalbench.core.column import Column
-from evalbench.core.results import Results, ScorerInfo, State, VariantInfo
+from evalbench.core.results import IMPORTED_FROM, Results, ScorerInfo, State, VariantInfo
 from evalbench.core.scores import OWN_NAME, Scale, Score, ScorerResult
 from evalbench.core.trial import Trial
 from evalbench.data.cases import make_cases
@@ -72,7 +72,7 @@ class Log:
             [ScorerInfo(name, scale=self.scales.get(name, Scale())) for name in names],
             repeats=max(self._tries.values()),
             state=self.state,
-            metadata={"imported_from": self.tool},
+            metadata={IMPORTED_FROM: self.tool},
             commit=self.commit,
         ).with_trials(self._trials)
         results = replace(results, table=replace(results.table, scored=dict(_score_columns(results))))
