@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from benchmarks.server import serving
+
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 Line = tuple[str, str]
 
@@ -87,14 +89,10 @@ def main() -> None:
     )
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, {packages}\n")
     print("| Work | Measured |\n|---|---|")
-    with subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            for group in (overhead, calls, media, imports, cluster):
-                for work, found in group(url) if group.__name__ in sys.argv or len(sys.argv) == 1 else ():
-                    print(f"| {work} | {found} |", flush=True)
-        finally:
-            server.terminate()
+    with serving() as url:
+        for group in (overhead, calls, media, imports, cluster):
+            for work, found in group(url) if group.__name__ in sys.argv or len(sys.argv) == 1 else ():
+                print(f"| {work} | {found} |", flush=True)
 
 
 main()

@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -119,11 +120,18 @@ def long_outputs() -> Iterator[str]:
         yield f"{trials:,} trials of {size // 1000} kB, peak MB after each step: {peaks}"
 
 
-def reopening() -> Iterator[str]:
-    with TemporaryDirectory() as old:
+@contextmanager
+def last_release() -> Iterator[Path]:
+    """A folder with its source."""
+    with TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", LAST_RELEASE, "evalbench"], cwd=ROOT)
-        subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
-        for name, source in (("now", ROOT), (LAST_RELEASE, Path(old))):
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        yield Path(folder)
+
+
+def reopening() -> Iterator[str]:
+    with last_release() as old:
+        for name, source in (("now", ROOT), (LAST_RELEASE, old)):
             found = measure(500_000, 100, "run", "reopen compare", source=source)
             seconds = found["reopen"]["seconds"] + found["compare"]["seconds"]
             yield (
