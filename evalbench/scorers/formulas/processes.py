@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,9 @@ def require_math_verify() -> None:
         raise SetupError('math needs the "math" extra. In the evalbench checkout, run: pip install ".[math]"')
 
 
-def compare(output: str, accepted: list[str], seconds: float) -> dict[str, Any] | None:
-    """The worker's reply, or `None` if it ran out of time or memory."""
+@lru_cache(maxsize=2**12)
+def compare(output: str, accepted: tuple[str, ...], seconds: float) -> dict[str, Any]:
+    """The worker's reply. Raises `TimeoutError` if it ran out of time or memory, so that is never remembered."""
     with _slots:
         worker = _take()
         reply = ""
@@ -38,7 +40,9 @@ def compare(output: str, accepted: list[str], seconds: float) -> dict[str, Any] 
                 _idle.append(worker)
             else:
                 _stop(worker)
-        return dict(json.loads(reply)) if reply else None
+    if not reply:
+        raise TimeoutError
+    return dict(json.loads(reply))
 
 
 def _take() -> "subprocess.Popen[str]":

@@ -63,7 +63,7 @@ _SPELLINGS: dict[str, str | Callable[[regex.Match[str]], str]] = {
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Formulas(AnswerType):
     """A candidate's value is its LaTeX."""
 
@@ -170,7 +170,9 @@ class math(StatedAnswerScorer):
             stated = self.reader.read(_in_digits(answer), Formulas(allows_word=any(map(WORD.fullmatch, wanted)))).value
         except NoAnswer as no_answer:
             return no_answer.score(False, {"answer": None})
-        if (reply := compare(stated, wanted, self.timeout)) is None:
+        try:
+            reply = compare(stated, tuple(wanted), self.timeout)
+        except TimeoutError:
             return Score(False, f"could not be compared with {quoted(*accepted)} in {self.timeout:g} s")
         if not (formulas := [one for one in reply["wanted"] if one is not None]):
             return Score(None, error=f"The expected answer {quoted(*accepted)} is no formula.")
