@@ -68,6 +68,8 @@ def field_of(output: Any, logged: Mapping[str, Any] | None, field: str) -> Any:
 
 def final_reply(output: Any) -> Any:
     """Of a conversation, the last thing that the assistant said. Of a text, what follows its reasoning."""
+    if isinstance(output, str):
+        return split_reasoning(output)[1]
     messages = output if isinstance(output, list) else [output]
     if all(isinstance(one, tuple | list) and len(one) == 2 and one[0] in _ROLES for one in messages):
         messages = [{"role": role, "content": content} for role, content in messages]

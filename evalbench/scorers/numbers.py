@@ -22,6 +22,7 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 """The scripts in which a letter may touch the next word or number."""
 
 NUMBER = rf"""
+    (?= [\d.٫．\p{{Sc}}−–－-] )                                                     # Rules out most places at once.
     (?: (?<! [\w)%--{UNSPACED}] ) (?P<minus> [-−–－] ) \p{{Sc}}? | \p{{Sc}} (?P<minus> [-−] ) )?  # Not COVID-19 or 3-5.
     (?:
         (?P<whole> \d{{1,20}} ) (?: [ -] | \ and\  ) (?P<top> \d\d? ) / (?P<bottom> [1-9]\d{{0,2}} ) (?! [.,/]?\d )
@@ -92,20 +93,27 @@ _SPELLINGS: dict[str, _Replacement] = {
     r"(?<=[a-z}])\^\{?(?:[23]|-[123])\b\}?": "",  # The 2 of m^2 is part of a unit.
 }
 _PLAINER = [(regex.compile(spelling), plainer) for spelling, plainer in _SPELLINGS.items()]
+_SPELT = regex.compile(r"[\[\\{~^]|negative|minus")  # In ASCII, each of those spellings needs one.
 _SCALE_OR_UNIT = regex.compile(r"[KMB]\b(?<=\d.)(?<!\p{Sc} ?[\d.,]{1,20}.)")  # 373K may be kelvins, and 0.5M molar.
 _FORMULA_BEFORE = regex.compile(r"(?<=(?:\^|√|sqrt|\}\{|\d:|(?:π|\\pi) ?/ ?)[{(]?)")
 _FORMULA_AFTER = regex.compile(r" ?\*?(?:π|\\?pi\b|√|\\?sqrt)|i\b")
 _OPERATOR_AFTER = regex.compile(r"[ %]*+(?:[=≈]|x |\\(?:times|cdot|div|approx)|(?:[\p{L}/]++ ){0,3}?[-+−×÷*/)])")
-_AMBIGUOUS = regex.compile(r"(?<![\d.,])[1-9]\d{0,2}[.,]\d{3}(?![.,]?\d)")
+_AMBIGUOUS = regex.compile(r"[1-9](?<![\d.,].)\d{0,2}[.,]\d{3}(?![.,]?\d)")
 _DECIMAL_COMMA = regex.compile(r"\d,(?:\d{1,2}|\d{4,})(?![.,]?\d)|\d\.\d{3}[.,]\d")
 _FLOAT_ERROR = Fraction(1, 10**12)
 
 
-def value_of(found: regex.Match[str]) -> Fraction:
+def value_of(found: regex.Match[str]) -> Fraction | int:
     """Exact, so that two long integers never pass for equal."""
-    whole = "".join(filter(str.isdigit, found["whole"] or "0"))
-    size = Fraction(f"{whole}.{found['decimals'] or 0}e{found['exponent'] or 0}") / (int(found["divisor"] or 1) or 1)
-    size += Fraction(int(found["top"] or 0), int(found["bottom"] or 1))
+    size: Fraction | int = int("".join(filter(str.isdigit, found["whole"] or "0")))
+    if found["decimals"]:
+        size += Fraction(int(found["decimals"]), 10 ** len(found["decimals"]))
+    if found["exponent"]:
+        size *= Fraction(10) ** int(found["exponent"])
+    if found["divisor"]:
+        size = Fraction(size, int(found["divisor"]) or 1)
+    if found["top"]:
+        size += Fraction(int(found["top"]), int(found["bottom"]))
     return -size if found["minus"] else size
 
 
@@ -116,9 +124,6 @@ class Numbers(AnswerType):
 
     def find(self, text: str) -> list[PossibleAnswer]:
         """In `6 × 7 = 42`, only the result."""
-        digits = text.removesuffix(".")
-        if digits.isdecimal() and len(digits) < 100:  # Most answers, and many times faster.
-            return [PossibleAnswer(Fraction(int(digits)), "", "")]
         if not any(map(str.isnumeric, text)):
             return []
         return [one for one in numbers_in(text) if not _is_operand(one)]
@@ -148,10 +153,11 @@ def _is_operand(one: PossibleAnswer) -> bool:
 
 def numbers_in(text: str) -> list[PossibleAnswer]:
     """With their scales, as in `2 million` and `3万5千`. The 3 of `2√3` is not its value, so that has none."""
-    for spelling, plainer in _PLAINER:
-        text = spelling.sub(plainer, text)
+    if not text.isascii() or _SPELT.search(text.lower()):
+        for spelling, plainer in _PLAINER:
+            text = spelling.sub(plainer, text)
     numbers: list[PossibleAnswer] = []
-    terms: list[Fraction] = []
+    terms: list[Fraction | int] = []
     start = end = scale = sign = 0
     for found in _NUMBER.finditer(text):
         if _IN_A_WORD.match(text, found.start()):
@@ -163,7 +169,7 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
             terms = []
             start = found.start()
             sign = -1 if term < 0 else 1
-        term = abs(term)
+        term = -term if term < 0 else term
         end = found.end()
         scale = 0
         while word := _SCALE.match(text, end):
@@ -177,7 +183,7 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
             scale = times
         terms.append(term)
         is_part = _FORMULA_BEFORE.match(text, start) or _FORMULA_AFTER.match(text, end)
-        numbers.append(PossibleAnswer(None if is_part else sign * sum(terms, Fraction()), text[:start], text[end:]))
+        numbers.append(PossibleAnswer(None if is_part else sign * sum(terms), text[:start], text[end:]))
     return numbers
 
 

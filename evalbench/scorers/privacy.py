@@ -69,7 +69,8 @@ class no_pii(OutputScorer):
         return replace(super().describe(cases), checks="safety")
 
     def check(self, answer: Any, expected: Any) -> Score:
-        text = _SCRIPT_CHANGE.sub(" ", plainly_typed(answer))
+        text = plainly_typed(answer)
+        text = text if text.isascii() else _SCRIPT_CHANGE.sub(" ", text)
         allowed = [plainly_typed(one) for one in alternatives(self.allow)]
         found = [
             kind

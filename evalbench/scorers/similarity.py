@@ -133,4 +133,4 @@ class token_f1(TextScorer):
 
     def _f1(self, answer: Any, option: Any) -> float:
         given, wanted = map(Counter, comparable_words(answer, option, self.normalize))
-        return 2 * (given & wanted).total() / (given.total() + wanted.total())
+        return 2 * (wanted & given).total() / (given.total() + wanted.total())

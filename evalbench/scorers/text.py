@@ -9,7 +9,6 @@ from typing import Any
 
 from evalbench._util.literals import as_structure
 from evalbench._util.media import Media
-from evalbench._util.reasoning import split_reasoning
 from evalbench._util.values import as_text, shorten, tidy
 from evalbench.core.cases import Cases
 from evalbench.core.scores import Score
@@ -68,8 +67,6 @@ class TextScorer(OutputScorer):
         return score
 
     def answer_in(self, output: Any, logged: Mapping[str, Any] | None) -> Any:
-        if type(output) is str and self.field is None and self.extract is None:
-            return split_reasoning(output)[1]
         answer = whole = super().answer_in(output, logged)
         if not callable(self.extract):
             answer = whole = final_reply(whole)

@@ -1,6 +1,8 @@
 """Where words start and end, in any script."""
 
+import re
 import string
+from functools import lru_cache
 from typing import Any
 from unicodedata import normalize as normalize_unicode
 
@@ -55,10 +57,14 @@ _OPTIONAL_MARKS = regex.compile(r"[\u0640\u064b-\u0652\u0670\u05b0-\u05bc\u05c1\
 # Full-width and half-width forms, ligatures and styled letters. Between ASCII digits, a wide comma parts two numbers.
 _VARIANTS = regex.compile(r"(?:(?!(?<=[0-9])，)[\p{Zs}\uff01-\uffee\ufb00-\ufb06\U0001d400-\U0001d7ff])+")
 _MARKS = str.maketrans("’‒–−﹣", "'----")
-_SPACES = regex.compile(r"(?<!\d)\s+|\s+(?!\d)")  # Numbers on two lines must not join as 7 200 does.
+# What is not one plain space already. Numbers on two lines must not join as 7 200 does.
+_SPACES = re.compile(r"\s(?<! (?!\s))(?:(?<!\d\s)\s*|\s*(?!\d))")
+# No word reaches across a space, unless that is inside a number such as `1 250`, `1 / 2` or `1 and 1/2`.
+_CHUNK = re.compile(r"[^ ]++(?:(?<=\d) (?:and |/ )?\d[^ ]*+)*+")
 _DOT = regex.compile(r"\.(?!\d)")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLES = regex.compile(r"\b(?:a|an|the)\b")
+_ARTICLES = ("a", "an", "the")
+_ARTICLE = regex.compile(rf"\b(?:{'|'.join(_ARTICLES)})\b")
 
 
 def plainly_typed(value: Any, ignore_case: bool = False) -> str:
@@ -95,8 +101,15 @@ def has_words(value: Any, phrase: Any, ignore_case: bool) -> bool:
 
 def words(value: Any) -> list[str]:
     """In lower case and without punctuation. Each number is one word, the same however it is written."""
-    found = _WORD.finditer(_folded(value, ignore_case=True).replace("'", ""))
-    return [str(value_of(word)) if word["number"] == word[0] else _DOT.sub("", word[0]) for word in found]
+    chunks = _CHUNK.findall(_folded(value, ignore_case=True).replace("'", ""))
+    return [word for chunk in chunks for word in _words_in(chunk)]
+
+
+@lru_cache(maxsize=2**14)
+def _words_in(chunk: str) -> tuple[str, ...]:
+    """Most chunks of a language recur, and looking one up is many times faster than reading it."""
+    found = _WORD.finditer(chunk)
+    return tuple(str(value_of(word)) if word["number"] == word[0] else _DOT.sub("", word[0]) for word in found)
 
 
 def comparable_words(answer: Any, option: Any, normalize: str | None) -> tuple[list[str], list[str]]:
@@ -104,10 +117,10 @@ def comparable_words(answer: Any, option: Any, normalize: str | None) -> tuple[l
     if normalize:  # SQuAD's rule (Rajpurkar et al., 2016).
         texts = [tidy(side).lower().translate(_NO_PUNCTUATION) for side in (answer, option)]
         every = [text.split() for text in texts]
-        main = [_ARTICLES.sub(" ", text).split() for text in texts]
+        main = [_ARTICLE.sub(" ", text).split() for text in texts]
     else:
         every = [words(answer), words(option)]
         # No article comes last: that is the A of "vitamin A".
-        main = [[word for word in side[:-1] if not _ARTICLES.fullmatch(word)] + side[-1:] for side in every]
+        main = [[word for word in side[:-1] if word not in _ARTICLES] + side[-1:] for side in every]
     given, wanted = main if main[1] else every if every[1] else ([tidy(answer)], [tidy(option)])
     return given, wanted

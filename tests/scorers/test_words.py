@@ -213,3 +213,8 @@ def test_a_hyphen_that_looks_the_same_is_the_same_to_every_text_scorer():
 )
 def test_personal_data_is_found_however_it_is_typed(text, kind):
     assert s.no_pii()(text).reason == f"found: {kind}"
+
+
+@pytest.mark.parametrize("spelt", ["3 1/2", "3 and 1/2", "7 / 2", "3.50"])
+def test_a_number_with_spaces_inside_is_one_word(spelt):
+    assert s.token_f1()(f"add  {spelt}\tcups", "add 3.5 cups").value == 1

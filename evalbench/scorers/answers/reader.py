@@ -7,6 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import regex
@@ -27,16 +28,16 @@ _TAGGED = re.compile(r"<answer>([^<]*+)</answer>|\[\[(\w)\]\]")
 _HASHES = re.compile(r"####(?!#) *+(?!\d+[.)] |[^\W\d]{2})(.*?)(?=<\||####| \w++:|$)", re.M)  # Not a heading.
 _NAMED = re.compile(r"(?:nswer|NSWER)(?: is\b|[*\"']{0,2} ?[:：])[\s:*]*+")
 _NEXT_QUESTION = re.compile(r"\nQ(?:uestion)?:")
-_COLON = re.compile(r"(?<!\d)[:：]|[:：](?!\d)")
+_COLON = re.compile(r"[:：](?!(?<=\d.)\d)")
 _DIGITS = re.compile(r"\d++(?:[.,]\d++)*+")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
-_BREAK = r"\n|(?<=[.!?؟।]\*{0,2}) |(?<=[。！？])"
-_SENTENCE_BREAK = regex.compile(_BREAK)
+_BREAK = r"\n| (?:(?<=[.!?؟।] )|(?<=[.!?؟।]\* )|(?<=[.!?؟।]\*\* ))|(?<=[。！？])"
+_SENTENCE_BREAK = re.compile(_BREAK)
 _LAST_BREAK = regex.compile(rf"(?r)(?:{_BREAK})(?=[^\w\n]*+\w)")
 _WORD = re.compile(r"[^\W_]+")
 _BECAUSE = re.compile(r" (?:because|since) ")
 _DENIED = re.compile(
-    r"(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w)|(?=than\W{1,3}\Z))\b"
+    r"(?=[CENTcent])(?i:\b(?:can)?not|n't|\bneither|\bnor|\bexcept|\bno(?= \w)|(?=than\W{1,3}\Z))\b"
     r"(?P<gap>(?:(?!\bbut\b)[^,;:.\n]){0,60})\Z"
 )
 _CALLED_WRONG = re.compile(r"\W{1,5}(?:is |are )?(?:wrong|incorrect)\b| is(?: not|n't)\b")
@@ -239,7 +240,7 @@ def _gather(rule: Rule, sentences: Iterable[str], kind: AnswerType) -> list[Poss
     for sentence in sentences:
         more = rule(sentence, kind)
         found += more
-        if any(one.value != found[0].value for one in more):
+        if more and any(one.value != found[0].value for one in more):
             break
     return found
 
@@ -276,6 +277,12 @@ def _candidates(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
     sentence = sentence.strip()
     if len(sentence) > _LONGEST_SENTENCE or sentence.endswith(("?", "？", "؟")):
         return []
+    return _asserted(sentence, kind)
+
+
+@lru_cache(maxsize=256)
+def _asserted(sentence: str, kind: AnswerType) -> list[PossibleAnswer]:
+    """Several rules ask about the same sentence. Nobody may change the list."""
     found = []
     for one in kind.find(sentence):
         denial = _DENIED.search(one.before[-70:])
@@ -308,7 +315,7 @@ def _sentences(text: str) -> list[str]:
 
 
 def _opening(text: str) -> str:
-    return next((sentence for sentence in _SENTENCE_BREAK.splititer(text) if _WORD.search(sentence)), "")
+    return next((sentence for sentence in _SENTENCE_BREAK.split(text) if _WORD.search(sentence)), "")
 
 
 def _closing(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class Mention(NamedTuple):
     option: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Choices(AnswerType):
     """A candidate's value is a set of indexes. It has several only where `allows_several`."""
 
@@ -64,12 +64,16 @@ class Choices(AnswerType):
             return [PossibleAnswer(chosen, text[: mentions[0].start], text[mentions[-1].end :])]
         return [PossibleAnswer(frozenset([one.option]), text[: one.start], text[one.end :]) for one in mentions]
 
+    @cached_property
+    def _indexes(self) -> dict[str, int]:
+        """By label or alias, in any letter case."""
+        aliases = () if any(text[:1].isdigit() for text in self.options.texts) else self.options.aliases
+        return {label.casefold(): at for names in (aliases, self.options.labels) for at, label in enumerate(names)}
+
     def _labels(self, text: str) -> list[Mention]:
         """A small letter, or a number for a lettered option, counts only at either end of the sentence."""
         labels = self.options.labels
-        texts = self.options.texts
-        aliases = () if any(option[:1].isdigit() for option in texts) else self.options.aliases
-        indexes = {label.casefold(): index for names in (aliases, labels) for index, label in enumerate(names)}
+        indexes = self._indexes
         if not indexes:
             return []
         sure, doubtful = [], []
@@ -109,5 +113,6 @@ def _lower(text: str) -> str:
 
 @lru_cache(maxsize=64)
 def _pattern_for(labels: tuple[str, ...]) -> regex.Pattern[str]:
+    """What comes before `_START` only rules out most places sooner."""
     either = "|".join(map(regex.escape, labels))
-    return regex.compile(rf"(?=(?i:{either})){_START}(?i:{either}){_END}", regex.V1)
+    return regex.compile(rf"(?<![a-zA-Z])(?=(?i:{either})(?![a-zA-Z])){_START}(?i:{either}){_END}", regex.V1)

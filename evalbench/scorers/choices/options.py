@@ -29,7 +29,7 @@ _PLAINER: dict[regex.Pattern[str], str | Callable[[regex.Match[str]], str]] = {
     regex.compile(r"[【「]"): "(",
     regex.compile(r"[】」]"): ")",
 }
-_MARKUP = re.compile(r"[\\*_`$<\t\r]")
+_MARKUP = re.compile(r"[\\*_`$<\t\r](?<!<(?![/a-z]))")
 _CIRCLED = regex.compile("[①-⑳Ⓐ-ⓩ]")
 
 
