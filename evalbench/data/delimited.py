@@ -36,7 +36,7 @@ def read(path: Path, sep: str | None = None, header: Header = "auto", encoding: 
     rows = _tab_rows(lines) if sep == "\t" else _rows(lines, sep, path.name)
     head, body = split_header(rows, header, path.name, "line")
     for row in body:
-        if len(row.cells) < head.extent or row.extent > len(head.cells):
+        if len(row.cells) != len(head.cells) and (len(row.cells) < head.extent or row.extent > len(head.cells)):
             remedy = f"Put a value that holds {sep!r} in quotes" if row.extent > head.extent else "Add the missing ones"
             raise DataError(
                 f"Line {row.number} of {path.name} has {count(len(row.cells), 'field')}, but line {head.number} has "
@@ -79,32 +79,35 @@ def _is_even(rows: list[Line]) -> bool:
 
 def _rows(lines: list[str], sep: str, source: str) -> list[Line]:
     """The rows that are not blank."""
+    _refuse_bad_quotes("".join(lines), sep, source)
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     rows = []
     start = 0
     for fields in reader:
-        written = "".join(lines[start : reader.line_num])
-        try:
-            cells = [_cell(field, written, sep) for field in fields]
-        except ValueError:
-            raise DataError(
-                f"A quote opens on line {start + 1} of {source} and is not closed where its field ends. Put the whole "
-                "value in quotes, and double the quotes inside it."
-            ) from None
+        cells = [*map(str.strip, fields)]
+        if cells != fields:
+            written = "".join(lines[start : reader.line_num])
+            cells = [_cell(field, written) for field in fields]
         if any(cells):
             rows.append(Line(start + 1, cells))
         start = reader.line_num
     return rows
 
 
-def _cell(field: str, written: str, sep: str) -> str:
-    """Only a quoted value keeps the spaces around it. The csv module passes bad quoting, so this raises for it."""
-    if '"' not in written:
-        return field.strip()
-    for value in (field, field.strip()):
-        if '"' + value.replace('"', '""') + '"' in written:
-            return value
-    cannot_be_bare = '\t\r\n"' if sep == "\t" else f"{sep}\r\n"
-    if field not in written or not set(field).isdisjoint(cannot_be_bare):
-        raise ValueError(field)
-    return field.strip()
+def _refuse_bad_quotes(text: str, sep: str, source: str) -> None:
+    """The csv module passes them, unless it is so strict that no space may follow a quote."""
+    ends = rf"{re.escape(sep)}\r\n"
+    quoted = rf'"[^"]*+(?:""[^"]*+)*+"[^\S{ends}]*+'
+    bare = rf'[^"{ends}]*+' if sep == "\t" else rf'(?!")[^{ends}]*+'
+    fields = re.match(rf"(?: *+(?:{quoted}|{bare})[{ends}])*+", text) if '"' in text else None
+    if fields and fields.end() < len(text):
+        line = len(re.findall(r"\r\n?|\n", fields[0])) + 1
+        raise DataError(
+            f"A quote opens on line {line} of {source} and is not closed where its field ends. Put the whole value in "
+            "quotes, and double the quotes inside it."
+        )
+
+
+def _cell(field: str, written: str) -> str:
+    """Only a quoted value keeps the spaces around it."""
+    return field if '"' + field.replace('"', '""') + '"' in written else field.strip()

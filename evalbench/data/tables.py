@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
@@ -20,7 +21,8 @@ _NUMBER = re.compile(r"[-+$ ]*\d[\d.,% ]*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class Line(NamedTuple):
+@dataclass(slots=True)
+class Line:
     number: int
     cells: list[str]
 
@@ -41,7 +43,7 @@ def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -
     if header is None:
         widest = max(rows, key=lambda row: row.extent)
         return Line(widest.number, [f"column_{number + 1}" for number in range(widest.extent)]), rows
-    numbers = [row.number for row in rows]
+    numbers = [] if header == "auto" else [row.number for row in rows]
     if header != "auto" and header not in numbers:
         raise DataError(f"{source} has nothing on {unit} {header!r}. The first {unit} is number 1.")
     head, *body = rows[_find_header(rows, source, unit) if header == "auto" else numbers.index(header) :]
@@ -53,7 +55,8 @@ def split_header(rows: Sequence[Line], header: Header, source: str, unit: str) -
 
 
 def _refuse_doubtful_header(head: Line, body: Sequence[Line], source: str, unit: str) -> None:
-    if again := next((row for row in body if _repeats(head, row)), None):
+    first_name = head.cells[0].strip()
+    if again := next((row for row in body if first_name in row.cells[0] and _repeats(head, row)), None):
         raise DataError(
             f"The header of {source} is repeated on {unit} {again.number}, as when files are joined. Delete that "
             f"{unit}. If it is a case, pass header={head.number}, or header=None if there are no names."
@@ -147,9 +150,9 @@ def table_frame(head: Line, body: Sequence[Line], source: str, unit: str) -> pd.
     if len(body) > 2:
         _refuse_totals(body, source, unit)
     columns: dict[str, list[str]] = {}
-    for position in range(max(len(row.cells) for row in (head, *body))):
-        name = head.cells[position].strip() if position < len(head.cells) else ""
-        values = [str(row.cells[position]) if position < len(row.cells) else "" for row in body]
+    for position, cells in enumerate(zip_longest(head.cells, *(row.cells for row in body), fillvalue="")):
+        name = cells[0].strip()
+        values = [*map(str, cells[1:])]
         if name in columns:
             raise DataError(f"{source} has two columns named {name!r} on {unit} {head.number}. Rename one.")
         if name or (any(values) and not _is_row_index(position, values)):

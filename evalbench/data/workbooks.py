@@ -1,12 +1,13 @@
 """Excel and OpenDocument workbooks."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError, fromstring, iterparse
+from xml.etree.ElementTree import ParseError, fromstring
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -45,6 +46,12 @@ _BUILT_IN = {
     48: "##0.0E+0",
 }
 _TEXT_TYPES = ("str", "category", "object")
+_FORMATTABLE = (int, float, dt.date, dt.datetime, dt.time, dt.timedelta)
+# A sheet's XML is only searched, since parsing it again would take several times as long as calamine does.
+_CELL = r"""<(?:\w++:)?c(?=[^>]*?\sr=["'](?P<letters>[A-Z]++)(?P<row>\d++))"""
+_STYLED_CELL = re.compile(_CELL + r"""(?:[^>]*?\ss=["'](?P<style>\d++))?""")
+_NO_VALUE = re.compile(r"f(?<=[<:]f)\b(?>[^>]*?/>|[^>]*+>[^<]*+<[^>]*+>)(?!\s*+<(?:\w++:)?v\b[^>/]*+>[^<])")
+_UNSAVED_FORMULA = re.compile(_CELL + r"""(?![^>]*?\st=["']str)[^>]*+>\s*+<(?:\w++:)?""" + _NO_VALUE.pattern)
 
 
 class _Formatted(str):
@@ -94,21 +101,22 @@ def _rows(workbook: Any, name: str, path: Path) -> list[Line]:
             content = archive.read("content.xml")
         if content.count(b':number-rows-spanned="') > content.count(b':number-rows-spanned="1"'):
             raise DataError(f"{path.name} has cells that are merged downwards. Unmerge them, or save it as .xlsx.")
-    rows = [
-        Line(number, [_shown(cell, codes.get((number, column))) for column, cell in enumerate(cells, 1)])
-        for number, cells in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True), 1)
-    ]
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows = [[*map(_text, cells)] for cells in values]
+    for (row, column), code in codes.items():
+        if row < len(rows) and column < len(rows[row]) and type(values[row][column]) in _FORMATTABLE:
+            rows[row][column] = _shown(values[row][column], code)
     # A cell merged downwards, such as a category, holds for each row that it spans.
     for (top, column), (bottom, _) in () if is_ods else sheet.merged_cell_ranges:
-        for row in rows[top + 1 : bottom + 1]:
-            if row.filled and column < len(row.cells):
-                row.cells[column] = rows[top].cells[column]
+        for cells in rows[top + 1 : bottom + 1]:
+            if any(cells) and column < len(cells):
+                cells[column] = rows[top][column]
     margin = sheet.start[1] if sheet.start else 0
-    return [Line(row.number, row.cells[margin:]) for row in rows if row.filled]
+    return [Line(number, cells[margin:]) for number, cells in enumerate(rows, 1) if any(cells)]
 
 
 def _format_codes(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
-    """By row and column, for the cells that have one. calamine does not read them."""
+    """By row and column from 0, for the cells that have one. calamine does not read them."""
     sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     link = next(
         value for node in sheets if node.get("name") == sheet for key, value in node.items() if key.endswith("}id")
@@ -121,31 +129,23 @@ def _format_codes(archive: ZipFile, sheet: str) -> dict[tuple[int, int], str]:
     by_style = {
         str(at): known.get(int(node.get("numFmtId", 0))) for at, node in enumerate(styles.iterfind("{*}cellXfs/*"))
     }
+    xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}").decode(errors="replace")
+    if _NO_VALUE.search(xml) and (cell := _UNSAVED_FORMULA.search(xml)):
+        raise DataError(
+            f"Cell {cell['letters']}{cell['row']} of the sheet {sheet!r} is a formula with no saved value. Open the "
+            "workbook in a spreadsheet program and save it."
+        )
     codes = {}
-    for _, node in iterparse(archive.open(target[1:] if target.startswith("/") else f"xl/{target}")):
-        place = node.get("r")
-        if place and node.tag.endswith("}c"):
-            saved = {child.tag.rpartition("}")[2]: child.text for child in node}
-            if "f" in saved and not saved.get("v") and node.get("t") != "str":
-                raise DataError(
-                    f"Cell {place} of the sheet {sheet!r} is a formula with no saved value. Open the workbook in a "
-                    "spreadsheet program and save it."
-                )
-            if code := by_style.get(node.get("s", "0")):
-                letters = place.rstrip("0123456789")
-                column = reduce(lambda number, letter: number * 26 + ord(letter) - ord("@"), letters, 0)
-                codes[int(place[len(letters) :]), column] = code
-        elif node.tag.endswith("}row"):
-            node.clear()
+    for letters, row, style in _STYLED_CELL.findall(xml) if any(by_style.values()) else ():
+        if code := by_style.get(style or "0"):
+            column = reduce(lambda number, letter: number * 26 + ord(letter) - ord("@"), letters, 0)
+            codes[int(row) - 1, column - 1] = code
     return codes
 
 
-def _shown(cell: Any, code: str | None) -> str:
-    text = None
-    if code and type(cell) in (int, float):
-        text = format_number(cell, code)
-    elif code and isinstance(cell, dt.date | dt.time | dt.timedelta):
-        text = format_time(cell, code)
+@lru_cache(maxsize=2**12, typed=True)
+def _shown(cell: Any, code: str) -> str:
+    text = format_number(cell, code) if isinstance(cell, int | float) else format_time(cell, code)
     if text is None:
         return _text(cell)
     shown = _Formatted(text)
@@ -154,6 +154,8 @@ def _shown(cell: Any, code: str | None) -> str:
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, float):
@@ -171,6 +173,8 @@ def _choose(sheets: dict[str, list[Line]], wanted: str | int | None, path: Path)
             raise DataError(f"{path.name} has no sheet {wanted!r}. {suggest(str(wanted), sheets)}")
         return str(wanted)
     filled = [name for name, rows in sheets.items() if rows]
+    if len(filled) == 1:
+        return filled[0]
     tables = [name for name in filled if sum(row.filled > 1 for row in sheets[name]) > 1] or filled
     if len(tables) > 1:
         raise DataError(f"{path.name} has several sheets with a table: {listing(tables)}. Choose with sheet=.")

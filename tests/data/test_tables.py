@@ -4,12 +4,15 @@ import csv
 import datetime as dt
 import io
 import json
+import re
+import zipfile
 from functools import partial
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
@@ -87,6 +90,7 @@ def test_every_spelling_gives_the_clean_result(text):
         ("a.csv", b"PK\x03\x04\0\xff", "is a .zip file, not text"),
         ("a.csv", 'q,a\n"Help" is by,b\n', "quote opens on line 2"),
         ("a.csv", 'q,a\nb,"never closed', "quote opens on line 2"),
+        ("a.csv", 'q,a\n"two\nlines",""x\n', "quote opens on line 3"),
         ("a.docx", "text", "known endings"),
     ],
 )
@@ -204,6 +208,22 @@ def test_a_formula_that_was_never_worked_out_is_not_read_as_blank():
     workbook.save("a.xlsx")
     with pytest.raises(DataError, match=r"B2 .* no saved value"):
         eb.load("a.xlsx")
+
+
+@pytest.mark.parametrize("prefix", ["", "x:"])
+def test_formats_and_saved_formulas_are_read_whatever_the_prefix_of_the_xml(prefix):
+    with xlsxwriter.Workbook("a.xlsx") as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["question", "expected"])
+        sheet.write(1, 0, "Half of a half?")
+        sheet.write_formula(1, 1, "=1/4", workbook.add_format({"num_format": "0%"}), 0.25)
+    with zipfile.ZipFile("a.xlsx") as plain, zipfile.ZipFile("b.xlsx", "w") as changed:
+        for name in plain.namelist():
+            xml = plain.read(name).decode()
+            if prefix and "worksheets/" in name:
+                xml = re.sub(r"(</?)(?=\w)", rf"\1{prefix}", xml).replace("xmlns=", "xmlns:x=")
+            changed.writestr(name, xml)
+    assert eb.load("b.xlsx")["expected"].tolist() == ["25%"]
 
 
 QRELS = [["301", "0", "FBIS3-1", "1"], ["301", "0", "LA07-22", "0"], ["302", "0", "FR94-3", "2"]]
