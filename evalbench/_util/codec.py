@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from evalbench._util import fast_json
 from evalbench._util.media import Media
 from evalbench._util.secrets import redact, redact_code
 from evalbench._util.values import Record, Unsaved
@@ -57,7 +58,7 @@ def decode(text: str, look_up: Callable[[str], Any] | None = None) -> Any:
             return value.reading(partial(look_up, value.digest))
         return look_up(value) if look_up is not None and type(value) is Reference else value
 
-    return json.loads(text, object_hook=unpack) if _TAG in text else json.loads(text)
+    return json.loads(text, object_hook=unpack) if _TAG in text else fast_json.loads(text)
 
 
 def is_lossless(encoded: str) -> bool:

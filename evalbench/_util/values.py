@@ -168,7 +168,9 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))  # pandas turns 42 into 42.0 as soon as its column has a gap.
-    if isinstance(value, bool | dict | list | tuple | set | frozenset):
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, dict | list | tuple | set | frozenset):
         return json.dumps(jsonable(value), ensure_ascii=False)
     return str(value)
 

@@ -86,7 +86,8 @@ class DetailsReader:
 
     def _decode(self, row: int, output: str, rest: str | None) -> Details:
         try:
-            details = documents.load_details(decode(output, self.content), decode(rest, self.content) if rest else {})
+            value = decode(output, self.content)
+            details = documents.load_details(value, decode(rest, self.content)) if rest else Details(value)
         except DAMAGE as error:
             raise self.database.damaged(self.id, error) from error
         self._remember(row, details, len(output) + len(rest or ""))
