@@ -173,11 +173,11 @@ def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: in
         weight = weights[case, side, repeat]
         np.add.at(table, (blocks[case], 0, guess), weight * (guess == truth[case]))
         np.add.at(table, (blocks[case], 1, guess), weight)
-        return table
+        return table[..., support > 0]
 
     def macro_f1(totals: Floats) -> Floats:
-        right = totals[..., 0, support > 0]
-        predicted = totals[..., 1, support > 0]
+        right = totals[..., 0, :]
+        predicted = totals[..., 1, :]
         return np.asarray((2 * right / (predicted + support[support > 0])).mean(axis=-1))
 
     old, new = counts(baseline), counts(variant)
@@ -200,10 +200,11 @@ def _predictions(analysis: Analysis) -> Predictions | None:
     if not classes:
         return None
     reader = ClassReader(classes)
-    truth = np.array([classes.get(label_key(value), -1) for value in expected])
+    codes = {value: classes.get(label_key(value), -1) for value in set(expected)}
+    truth = np.array([codes[value] for value in expected])
     guesses = np.full(results.shape, -1)
     answered = np.flatnonzero(results.table.has_status("ok"))
-    guesses.flat[answered] = [classes.get(reader.get(one.output) or "", -1) for one in results.table.details(answered)]
+    guesses.flat[answered] = [classes.get(reader.get(one) or "", -1) for one, _ in results.table.answers(answered)]
     is_flattered = np.zeros(len(results.variants), dtype=bool)
     score = analysis.primary
     if score and score.is_pass_fail and score.sign > 0:

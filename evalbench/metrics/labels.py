@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import regex
@@ -61,6 +62,7 @@ class ClassReader:
         )
         self._choices = Choices(options, noun="class")
         self._reader = reader or AnswerReader(None)
+        self._of_text = lru_cache(maxsize=_MOST_CLASSES)(self._get)
 
     def read(self, output: Any) -> str:
         """A bare label is taken as it is, even if it is no class. Raises `NoAnswer` if a longer text states none."""
@@ -71,6 +73,9 @@ class ClassReader:
         return class_key(self._keys[index], self._classes)
 
     def get(self, output: Any) -> str | None:
+        return self._of_text(output) if type(output) is str else self._get(output)
+
+    def _get(self, output: Any) -> str | None:
         try:
             return self.read(output)
         except NoAnswer:
