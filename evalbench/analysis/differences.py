@@ -151,20 +151,21 @@ class Sides:
         test = cautious = worst_case = self._test()
         gaps = analysis.error_gaps(score)
         went_up = test.difference > 0
-        gap_count = int(gaps[self.cases][:, everyone].sum())
+        gap_count = self._count(gaps, everyone)
         overtaken = analysis.overtaken(score, everyone)
-        unfinished = int(overtaken[self.cases].sum())
+        unfinished = self._count(overtaken, everyone)
         if gap_count or unfinished:
             cautious = self._test(gaps | overtaken, -1 if went_up else 1)
         stale = analysis.out_of_date(score)
-        left_out = int(stale[self.cases][:, everyone].any(axis=1).sum())
+        left_out = int(stale[self.cases][:, everyone].any(axis=1).sum()) if stale.any() else 0
         if left_out or gap_count:
             worst_case = self._test(gaps | stale[:, :, None], -score.sign)
         unread = analysis.unread(score)
-        only_theirs = unread & ~unread[:, self.ours].all(axis=1, keepdims=True)
         worst_reading = worst_case
-        if only_theirs[self.cases][:, self.theirs].any():
-            worst_reading = self._test(gaps | stale[:, :, None] | only_theirs, -score.sign)
+        if self._count(unread, self.theirs):
+            only_theirs = unread & ~unread[:, self.ours].all(axis=1, keepdims=True)
+            if self._count(only_theirs, self.theirs):
+                worst_reading = self._test(gaps | stale[:, :, None] | only_theirs, -score.sign)
         tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
         before = self._per_case(self.theirs)
         paired = self._paired(score.counted.known)
@@ -207,7 +208,7 @@ class Sides:
             return float(np.sign(one.difference)) if one.p_value < ALPHA else 0
 
         unread = self.analysis.unread(self.score)
-        total = int(unread[self.cases][:, [*self.ours, *self.theirs]].sum())
+        total = self._count(unread, [*self.ours, *self.theirs])
         could_differ = total and any(direction(self._test(unread, fill)) != direction(test) for fill in (-1, 1))
         return total if could_differ else 0
 
@@ -238,8 +239,8 @@ class Sides:
         One label serves both sides of such a case, so a sample has far more than its share of them among its pairs.
         """
         everyone = [*self.ours, *self.theirs]
-        is_unlabelled = self.analysis.has_status("ok") & ~self.score.counted.known
-        if self.score.sample is None or not is_unlabelled[self.cases][:, everyone].any():
+        score = self.score
+        if score.sample is None or not self._count(self.analysis.has_status("ok") & ~score.counted.known, everyone):
             return None
         outputs = np.sort(self.analysis.whole.output_codes[self.cases][:, everyone], axis=2)
         is_same = np.asarray((outputs == outputs[:, :1]).all(axis=(1, 2)))
@@ -264,6 +265,9 @@ class Sides:
 
     def _paired(self, known: Flags) -> Flags:
         return np.asarray(known[self.cases][:, [*self.ours, *self.theirs]].sum(axis=2).all(axis=1))
+
+    def _count(self, flags: Flags, variants: Sequence[int]) -> int:
+        return int(flags[self.cases][:, variants].sum()) if flags.any() else 0
 
 
 def decide(family: Sequence[Difference]) -> None:
@@ -297,9 +301,9 @@ def differences_table(analysis: Analysis, differences: Sequence[Difference]) -> 
 
 def usage_change(analysis: Analysis, name: str, variant: int, baseline: int) -> tuple[float, float]:
     """The baseline's and the variant's mean per trial, over the cases where both are known."""
-    per_case = average_repeats(analysis.per_trial(name))
-    paired = ~np.isnan(per_case[:, [baseline, variant]]).any(axis=1)
-    return Units.of(per_case[paired, baseline]).mean, Units.of(per_case[paired, variant]).mean
+    before, after = (average_repeats(analysis.per_trial(name)[:, side]) for side in (baseline, variant))
+    paired = ~np.isnan(before + after)
+    return Units.of(before[paired]).mean, Units.of(after[paired]).mean
 
 
 def usage_changes_table(analysis: Analysis, baselines: Baselines) -> pd.DataFrame:

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     means = [mean_of(analysis, score, variant) for variant in variants]
     quality = merits(analysis, score)
     is_race = analysis.stopping == "best"
-    beaten = _beaten(analysis, score, list(quality))
+    beaten = _beaten(analysis, score, sorted(quality, key=quality.__getitem__, reverse=True))
     merit = {at: (is_race and at not in beaten, quality[at]) for at in quality}
     leader = max(merit, key=merit.__getitem__, default=0)
     behind = {at: difference(analysis, score, at, leader) for at in merit if at != leader}
@@ -68,6 +68,14 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     return sorted(found, key=lambda one: one.rank or math.inf)
 
 
+def best_first(analysis: Analysis, score: NumericScore) -> list[int]:
+    """The variants in the order of `standings`. Only a race needs them compared for that."""
+    if analysis.stopping == "best":
+        return [one.variant for one in standings(analysis, score)]
+    quality = merits(analysis, score)
+    return sorted(range(len(analysis.results.variants)), key=lambda at: (at not in quality, -quality.get(at, 0)))
+
+
 def pareto_front(qualities: Sequence[tuple[bool, float]], costs: Sequence[float]) -> list[bool]:
     """Whether no other matches it on both figures and beats it on one. An unknown cost is the highest."""
     prices = [math.inf if math.isnan(cost) else cost for cost in costs]
@@ -89,16 +97,22 @@ def standings_table(found: Sequence[Standing]) -> pd.DataFrame:
 
 def _beaten(analysis: Analysis, score: NumericScore, variants: list[int]) -> set[int]:
     """Those that a comparison calls worse, whichever variant is its baseline. That takes in all that a race drops."""
-    families: dict[int, list[Difference]] = defaultdict(list)
-    for pair in combinations(variants, 2):
-        one = difference(analysis, score, *pair)
-        for variant in pair:
-            families[variant].append(one)
-    losers = set()
-    for family in families.values():
-        decide(family)
-        losers |= {one.variant for one in family if one.verdict == "worse"}
-        losers |= {one.baseline for one in family if one.verdict == "better"}
+    tested = cache(partial(difference, analysis, score))
+
+    def family(variant: int, others: Iterable[int]) -> list[Difference]:
+        return [tested(*sorted([variant, other])) for other in others if other != variant]
+
+    def behind(one: Difference) -> int:
+        return one.baseline if one.difference * score.sign > 0 else one.variant
+
+    losers: set[int] = set()
+    for variant in variants:
+        # Once the best have had their turn, most variants can change nothing.
+        if variant in losers and all(behind(one) == variant for one in family(variant, set(variants) - losers)):
+            continue
+        pairs = family(variant, variants)
+        decide(pairs)
+        losers |= {behind(one) for one in pairs if one.verdict != "unclear"}
     return set() if losers.issuperset(variants) else losers
 
 

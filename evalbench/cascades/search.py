@@ -18,9 +18,8 @@ import numpy as np
 
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
-from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.ranking import standings
-from evalbench.analysis.summary import merits
+from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.ranking import best_first
 from evalbench.cascades.quality import Quality, Scoring
 from evalbench.cascades.replay import Measure, Replay, Rule, can_replay
 from evalbench.errors import UsageError
@@ -112,7 +111,7 @@ class Search:
         self.max_drop = max_drop
         self.measure = measure
         self._check(costs or {})
-        self.baseline = _leader(analysis, self.score) if baseline is None else analysis.variant(baseline)
+        self.baseline = best_first(analysis, self.score)[0] if baseline is None else analysis.variant(baseline)
         others = [at for at in range(len(analysis.results.variants)) if at != self.baseline]
         # In a job, wrong answers may be the slow ones. So a trial that later ones have overtaken counts as a gap.
         is_late = np.sum([analysis.overtaken(self.score, [self.baseline, at]) for at in others], axis=0) > 0
@@ -254,10 +253,3 @@ def thresholds(confidences: Floats, steps: int) -> list[float]:
         shorter = (math.floor(value * 10**digits) / 10**digits for digits in range(16))
         found.append(next((limit for limit in shorter if next_lower < limit <= value), value))
     return found
-
-
-def _leader(analysis: Analysis, score: NumericScore) -> int:
-    if analysis.stopping == "best":
-        return standings(analysis, score)[0].variant
-    quality = merits(analysis, score)  # The same as above, without comparing every pair.
-    return max(quality, key=quality.__getitem__, default=0)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -98,19 +98,25 @@ class Dirichlet(MeanTest):
         """The distribution of the mean of `sign` × difference. The unseen unit is as large as the typical one."""
         units = self.units
         values = np.append(sign * units.values, -self.step)
-        weights = np.append(units.weights, units.average(units.weights))
-        distinct, kinds = np.unique(values + 1j * weights, return_inverse=True)  # Much faster than pairs with axis=0.
+        excess = np.append(units.weights, units.average(units.weights)) - 1
+        # Pairs sort far faster as complex numbers, and faster still as real ones where every weight is 1.
+        distinct, kinds = np.unique(np.real_if_close(values + 1j * excess), return_inverse=True)
         counts = np.bincount(kinds, np.append(np.ones(len(units)), self.unseen)).astype(float)
-        return lambda mean: _chance_not_positive((distinct.real - mean) * distinct.imag, counts)
+        return lambda mean: _chance_not_positive((distinct.real - mean) * (distinct.imag + 1), counts)
 
     def lower_bound(self, sign: int, tail: float = ALPHA / 2) -> float:
         from scipy.optimize import brentq
+        from scipy.special import ndtri
 
-        cdf = self.cdf(sign)
+        cdf = cache(self.cdf(sign))
         # Searching on one side of zero makes the sign agree with the p-value.
         low, high = (0.0, self.step) if cdf(0.0) < tail else (-self.step, 0.0)
         if cdf(low) >= tail:
             return low
+        reach = float(ndtri(tail)) * self.units.stderr
+        for factor in (0.95, 1.2):  # The normal approximation saves most of the search.
+            if low < (guess := sign * self.units.mean + factor * reach) < high:
+                low, high = (guess, high) if cdf(guess) < tail else (low, guess)
         return float(brentq(lambda mean: cdf(mean) - tail, low, high, xtol=self.step * 1e-10))
 
 
@@ -263,7 +269,8 @@ def _chance_not_positive(scales: Floats, counts: Floats) -> float:
     def total(terms: Floats) -> float:
         return float((counts * terms).sum())  # `@` starts threads, which is far slower on a busy machine.
 
-    saddle = brentq(lambda point: total(scales / (1 - point * scales)), -inside, inside * -least / most, maxiter=500)
+    poles = 1 / scales
+    saddle = brentq(lambda point: (counts / (poles - point)).sum(), -inside, inside * -least / most, maxiter=500)
     root = math.copysign(math.sqrt(max(2 * total(np.log1p(-saddle * scales)), 0)), saddle)
     wald = saddle * math.sqrt(total((scales / (1 - saddle * scales)) ** 2))
     return 0.5 if abs(root) < 1e-4 else float(ndtr(root + math.log(wald / root) / root))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ class Units:
     def average(self, values: Floats) -> float:
         return float((values * self.weights).sum() / self.weights.sum()) if len(self) else math.nan
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return self.average(self.values)
 

@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 import evalbench as eb
 from benchmarks import racing
-from evalbench.analysis.ranking import standings
+from evalbench.analysis.differences import against, compare
+from evalbench.analysis.ranking import best_first, standings
 from tests.support.cases import scored
 from tests.support.metrics import run
 
@@ -63,6 +64,18 @@ def test_of_two_equal_variants_that_beat_the_rest_one_is_seldom_called_the_best(
     random = np.random.default_rng(0)
     analyses = (racing.analysis_of(random.random((100, 4)) < [0.8, 0.8, 0.3, 0.3]) for _ in range(100))
     assert sum(sum(one.tied_with_best for one in standings(each, each.primary)) < 2 for each in analyses) <= 5
+
+
+def test_a_variant_is_tied_with_the_best_unless_some_baseline_shows_it_to_be_worse():
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        analysis = racing.analysis_of(random.random((80, 6)) < random.uniform(0.4, 0.9, 6))
+        differences = [one for baseline in range(6) for one in compare(analysis, against(analysis, baseline))]
+        beaten = {one.variant for one in differences if one.verdict == "worse"}
+        beaten |= {one.baseline for one in differences if one.verdict == "better"}
+        found = standings(analysis, analysis.primary)
+        assert {one.variant for one in found if not one.tied_with_best} == beaten
+        assert best_first(analysis, analysis.primary) == [one.variant for one in found]
 
 
 @pytest.mark.parametrize("cases", [30, 120])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.ranking import standings
+from evalbench.analysis.ranking import best_first
 from evalbench.display.charts.names import short_names
 from evalbench.display.leaderboard import FEWEST_VARIANTS
 from evalbench.errors import UsageError
@@ -39,7 +39,7 @@ class Variants:
         self.names = names = analysis.results.variant_names
         self.short = short_names(names)
         if score is not None and score.higher_is_better is not None and len(names) >= FEWEST_VARIANTS:
-            self.names = [names[one.variant] for one in standings(analysis, score)]
+            self.names = [names[variant] for variant in best_first(analysis, score)]
         self.order = [self.short[name] for name in self.names]
         self.room = room_beside(self.order)
 
