@@ -30,11 +30,14 @@ def slices(analysis: Analysis, baselines: Baselines, score: str | None = None, b
     groups = find_groups(cases, [require_column(by, cases.columns, "by=")]) if by else analysis.groups
     if not groups:
         raise UsageError("The data has no category-like column to slice by. Name one with by=.")
-    table = slices_table(analysis, scan(analysis, numeric, require_baselines(baselines), groups))
-    table = require_data(table, "difference", "no slice has a score for both a variant and its baseline")
+    found = scan(analysis, numeric, require_baselines(baselines), groups)
+    known = {analysis.results.variant_names[one.change.variant] for one in found}
     variants = Variants(analysis, numeric)
-    compared = [name for name in variants.names if name in set(table["variant"])]
-    table = variants.labelled(table[table["variant"].isin(compared[:_MOST_COLUMNS])])
+    compared = [name for name in variants.names if name in known]
+    shown = [*map(analysis.variant, compared[:_MOST_COLUMNS])]
+    table = slices_table(analysis, [one for one in found if one.change.variant in shown])
+    table = require_data(table, "difference", "no slice has a score for both a variant and its baseline")
+    table = variants.labelled(table)
     table["slice"] = table["column"] + ": " + table["value"]
     every = table["slice"].unique().tolist()
     short = short_names(every[:_MOST_SLICES], 24)
