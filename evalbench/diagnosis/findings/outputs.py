@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
+from evalbench._util.arrays import Codes
 from evalbench._util.media import Media
 from evalbench._util.values import as_text
 from evalbench.core.trial import Trial
@@ -23,18 +24,20 @@ Cause = Literal["empty", "refusal", "format", "unanswered", "fallback", "loop", 
 _FEWEST_PASSES = 5
 _CLEAR = 0.001
 _SHORTEST_CUT = 200
+_LONGEST_KEPT = 200
 _FEWEST_STOOD_FOR, _LEAST_SHARE = 4, 0.1
 
 
 class ReadOutput:
-    """An output, with what is asked of every one. Its text is read again when needed, as all may not fit in memory."""
+    """An output, with what is asked of every one. A long one is read again when needed, to spare memory."""
 
-    __slots__ = ("accepted", "is_empty", "position", "refuses", "text_hash", "trial")
+    __slots__ = ("_short", "accepted", "is_empty", "position", "refuses", "text_hash", "trial")
 
-    def __init__(self, position: int, trial: Trial, expected: Any) -> None:
+    def __init__(self, position: int, trial: Trial, output: Any, expected: Any) -> None:
         self.position = position
         self.trial = trial
-        text = _text(output := self.output)
+        text = _text(output)
+        self._short = text if text is output and len(text) <= _LONGEST_KEPT else None
         self.accepted: Sequence[Any] = (
             expected if expected and isinstance(expected, list) and isinstance(output, str) else (expected,)
         )
@@ -44,11 +47,11 @@ class ReadOutput:
 
     @property
     def output(self) -> Any:
-        return self.trial.output if self.trial.status == "ok" else None
+        return self._short or (self.trial.output if self.trial.status == "ok" else None)
 
     @property
     def text(self) -> str:
-        return _text(self.output)
+        return self._short or _text(self.output)
 
     @property
     def expected(self) -> Any:
@@ -86,11 +89,11 @@ class Outputs:
 
     @cached_property
     def failing(self) -> list[ReadOutput]:
-        return self._replies(self.side.read.tolist())
+        return self._replies(self.side.read)
 
     @cached_property
     def passing(self) -> list[ReadOutput]:
-        return self._replies(self.side.some_passes.tolist())
+        return self._replies(self.side.some_passes)
 
     @cached_property
     def causes(self) -> dict[Cause, list[ReadOutput]]:
@@ -146,11 +149,15 @@ class Outputs:
         """Whether it looks cut off, going by the text alone."""
         return len(text) > self._usual_length and not ends_a_sentence(text)
 
-    def _replies(self, positions: list[int]) -> list[ReadOutput]:
+    def _replies(self, positions: Codes) -> list[ReadOutput]:
         results = self.side.whole.analysis.results
         answers = self.side.whole.expected_answers
-        trials = ((position, results.trials[position]) for position in positions)
-        return [ReadOutput(position, trial, answers[trial.case] if answers else None) for position, trial in trials]
+        replies = []
+        for position, details in zip(positions.tolist(), results.table.details(positions), strict=True):
+            trial = results.trials[position]
+            output = details.output if trial.status == "ok" else None
+            replies.append(ReadOutput(position, trial, output, answers[trial.case] if answers else None))
+        return replies
 
     def _cause(self, reply: ReadOutput) -> Cause | None:
         """More tokens would not mend a refusal or a rejected form, so those come before the token limit."""

@@ -30,8 +30,8 @@ _PATTERNS = {
 
 def tool_patterns(side: VariantFailures) -> Iterator[Association]:
     whole = side.whole
-    trials = side.whole.analysis.results.trials
-    if not any(_activity(trials[position].spans) for position in (*side.read[:200], *side.some_passes)):
+    results = side.whole.analysis.results
+    if not any(_activity(one.spans) for one in results.table.details(np.append(side.read[:200], side.some_passes))):
         return
     # A crash ends a trial early, so its missing calls say nothing.
     among = (
@@ -39,12 +39,11 @@ def tool_patterns(side: VariantFailures) -> Iterator[Association]:
     )
     features: dict[tuple[str, str], Flags] = defaultdict(lambda: np.zeros_like(among))
     calls = np.zeros(among.shape)
-    for position in side.positions(among).tolist():
-        trial = trials[position]
-        spans = _activity(trial.spans)
-        calls[trial.case, trial.repeat] = sum(span.kind == "tool" for span in spans)
+    for (case, repeat), details in zip(np.argwhere(among), results.table.details(side.positions(among)), strict=True):
+        spans = _activity(details.spans)
+        calls[case, repeat] = sum(span.kind == "tool" for span in spans)
         for feature in _features(spans):
-            features[feature][trial.case, trial.repeat] = True
+            features[feature][case, repeat] = True
     tester = Tester(side, among)
     for (pattern, name), has_it in sorted(features.items()):
         is_usual = pattern in ("call", "step") and has_it.sum() > among.sum() / 2
