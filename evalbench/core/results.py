@@ -237,7 +237,8 @@ class Results:
 
     def population(self, variant: str) -> str:
         """A hash of which of its trials have an output, whatever the order of the cases."""
-        answered = [(self.cases.ids[one.case], one.repeat) for one in self.trials_of(variant) if one.status == "ok"]
+        is_ok = self.table.has_status("ok")[self.positions_of(variant)].reshape(-1, self.repeats)
+        answered = [(self.cases.ids[case], repeat) for case, repeat in np.argwhere(is_ok).tolist()]
         return hashlib.sha256(ascii(sorted(answered)).encode()).hexdigest()[:16]
 
     def trials_of(self, variant: str) -> list[Trial]:

@@ -32,7 +32,8 @@ def with_draws(database: Database, key: int, results: Results) -> Results:
     pair_draws = documents.load_pair_draws([one for _, kind, one in saved if kind == "pairs"])
     singles = [(owner, one) for owner, kind, one in saved if kind == "outputs"]
     draws = documents.load_draws([one for _, one in singles])
-    populations = {name: results.population(name) for name in results.variant_names} if draws else {}
+    has_others = any(owner != key for owner, _ in singles)
+    populations = {name: results.population(name) for name in results.variant_names} if has_others else {}
     fitting = (
         draw
         for (owner, _), draw in zip(singles, draws, strict=True)
