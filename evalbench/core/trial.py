@@ -164,14 +164,6 @@ class Trial(NamedTuple):
         return self.details.logged
 
     @property
-    def last_reply(self) -> Span | None:
-        return self.details.last_reply
-
-    @property
-    def reasoning(self) -> str | None:
-        return self.details.thinking
-
-    @property
     def output_hash(self) -> str:
         return self.details.output_hash
 

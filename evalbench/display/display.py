@@ -180,10 +180,11 @@ class Display:
         }
         data: Json = self.layout | {"pageSize": page_size, "totals": self._totals()}
         room = budget - _stored_size(render("display/templates/display.html", data=inline_json(data), **parts))
-        data |= self._cases_that_fit(telling, room)
-        if len(data["cases"]) == len(telling):
+        cases, pool = self._cases_that_fit(telling, room)
+        if len(cases) == len(telling):
             data["totals"] = []
-        return printable(render("display/templates/display.html", data=inline_json(data), **parts))
+        whole = f'{inline_json(data | {"pool": pool}).removesuffix("}")},"cases":[{",".join(cases)}]}}'
+        return printable(render("display/templates/display.html", data=whole, **parts))
 
     @property
     def _variant_choices(self) -> list[int | None]:
@@ -254,8 +255,8 @@ class Display:
             for name in map(self._finding_facets.__getitem__, top):
                 yield 0, replace(first, variant=variant, facets={"Finding": name})
 
-    def _cases_that_fit(self, telling: list[int], room: int) -> Json:
-        """All of them whole if they fit. Otherwise long texts are cut, and then the least telling cases.
+    def _cases_that_fit(self, telling: list[int], room: int) -> tuple[list[str], list[Any]]:
+        """Their JSON and their pool. If they do not all fit, long texts are cut, and then the least telling cases.
 
         Long traces are cut only where too few cases would be left.
         """
@@ -263,20 +264,23 @@ class Display:
         traits = self.traits.of_cases(telling[: max(room, 0) // (_LEAST_BYTES_OF_A_TRIAL * variants * repeats)])
         limits = [(max(room, 2), sys.maxsize), (2_000, sys.maxsize), (200, sys.maxsize)]
         for attempt, (longest, most) in enumerate([*limits, (200, _MOST_SPANS_WHEN_SHORT_OF_ROOM)]):
+            if attempt == 0 and len(traits) < len(telling):
+                continue
             rows = self.rows(longest, most)
             left = room
-            cases: list[Json] = []
+            cases: dict[int, str] = {}
             pool: list[Any] = []
-            for position, own in zip(telling, traits, strict=False):
-                case = rows.case(position, own)
+            for case in rows.cases(telling, traits):
                 added = rows.pool.entries[len(pool) :]
-                if (left := left - _stored_size(inline_json([case, added]))) < 0:
+                text = inline_json(case)
+                left -= _stored_size(f"[{text},{inline_json(added)}]")
+                if left < 0:
                     break
-                cases.append(case)
+                cases[case["position"]] = text
                 pool += added
             if len(cases) == len(telling) or (attempt > 0 and len(cases) >= _MOST_STATIC_ROWS):
                 break
-        return {"cases": sorted(cases, key=lambda case: case["position"]), "pool": pool}
+        return [cases[position] for position in sorted(cases)], pool
 
     def _examples(self, cases: list[int]) -> list[list[str]]:
         """A header and a few rows, for where scripts do not run."""

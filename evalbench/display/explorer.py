@@ -65,8 +65,7 @@ class Explorer(anywidget.AnyWidget):
 
     @cached_property
     def _texts(self) -> list[list[str]]:
-        analysis = self._display.analysis
-        return [searched_texts(analysis, case) for case in range(len(analysis.results.cases))]
+        return list(searched_texts(self._display.analysis))
 
     def _answer(self, widget: Any, message: dict[str, Any], buffers: Any) -> None:
         display = self._display
@@ -80,7 +79,7 @@ class Explorer(anywidget.AnyWidget):
             "counts": counts,
             "totals": counts,
             "ticked": int(np.isin(cases, message["picked"]).sum()),
-            "cases": [*map(rows.case, shown, display.traits.of_cases(shown))],
+            "cases": list(rows.cases(shown, display.traits.of_cases(shown))),
             "pool": rows.pool.entries,
         }
         self.send({"id": message["id"], "page": _sendable(page)})
