@@ -1,12 +1,8 @@
-"""How fast a diagnosis is, and how often it reports an association that is not there: python -m benchmarks.diagnosis"""
+"""How often a diagnosis reports an association that is not there: python -m benchmarks.diagnosis"""
 
 import os
 import random
-import sys
-from collections.abc import Callable
-from statistics import median
 from tempfile import TemporaryDirectory
-from time import process_time
 
 import numpy as np
 
@@ -55,50 +51,10 @@ def false_alarms(design: str, runs: int) -> float:
     return alarms / runs
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """Of processor time, which other work on the machine disturbs less."""
-    began = process_time()
-    work()
-    return process_time() - began
-
-
-def speed(trials: int) -> dict[str, float]:
-    """Two variants, of which a third of the trials fail in four ways."""
-    data = [
-        {
-            "question": f"Question {n}: " + "why? " * (n % 40),
-            "topic": f"topic {n % 12}",
-            "n": n,
-            "expected": f"answer {n}",
-        }
-        for n in range(trials // 2)
-    ]
-
-    def task(shift: int) -> Callable[[int, str], str]:
-        wrong = ["I cannot help with that.", "I think that it is {}.", "", "something else"]
-        return lambda n, question: [*wrong, *["{}"] * 8][(n + shift) % 12].format(f"answer {n}")
-
-    began = process_time()
-    ran = eb.run(data, {"a": task(0), "b": task(2)}, eb.scorers.exact(), progress=False)
-    times = {"run": process_time() - began}
-    for where, opened in (("in memory", lambda: eb.Experiment(ran._results)), ("reopened", eb.last)):
-        times[f"diagnose(), {where}"] = seconds(opened().diagnose)
-        times[f"the display, {where}"] = seconds(opened()._display.html)
-        display = opened()._display
-        display.diagnosed = None
-        times[f"the display without findings, {where}"] = seconds(display.html)
-    return times
-
-
 def main() -> None:
     with TemporaryDirectory() as folder:
         os.environ["EVALBENCH_HOME"] = folder
-        if "alarms" not in sys.argv:
-            speed(1000)  # Imports are not what is measured.
-            rounds = [speed(100_000) for _ in range(3)]
-            for name in rounds[0]:
-                print(f"100,000 trials, {name}: {median(times[name] for times in rounds):.2f} s", flush=True)
-        for design in DESIGNS if "speed" not in sys.argv else ():
+        for design in DESIGNS:
             print(f"False associations, {design}: {false_alarms(design, 1000):.1%} of 1,000 runs", flush=True)
 
 
