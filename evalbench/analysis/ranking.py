@@ -126,9 +126,10 @@ def max_drop_among(one: Difference, others: int) -> float:
     from scipy.special import ndtri
 
     seen = -one.worst_reading.difference * one.score.sign
+    far_end = np.max([-end * one.score.sign for end in one.worst_reading.interval])
     widening = max(float(ndtri(1 - ALPHA / others)) / Z, 1.0)
     lowest, highest = one.score.bounds or (-math.inf, math.inf)
-    return float(np.clip(seen + (one.possible_drop - seen) * widening, 0, highest - lowest))
+    return float(np.clip(seen + (far_end - seen) * widening, 0, highest - lowest))
 
 
 @dataclass

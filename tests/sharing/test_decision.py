@@ -87,3 +87,9 @@ def test_it_prints_on_one_page_and_fits_a_phone(page):
     page.get_by_text("For engineers").click()
     assert page.get_by_text("The main options").is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_clear_gain_among_many_variants_is_no_loss_at_worst():
+    variants = {f"first {n}": lambda ticket, n=n: ticket < n for n in (30, 20, 25, 35, 40, 60)}
+    exp = eb.run({"ticket": range(60)}, variants, {"ok": lambda output: output})
+    assert "At worst No worse" in first_screen(exp.to_html("page.html", title="Which?"))
