@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from evalbench._util.formats import number, one_line
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.differences import Difference, damaged, decide, difference, scan
+from evalbench.analysis.differences import Difference, compare, damaged, scan
+from evalbench.display import people
 
 _MOST_GROUPS = 3
 _LARGEST_SHARE = 0.75
@@ -22,9 +23,9 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
     A group counts only if it loses more than is `accepted` overall. One that has most of the cases would only
     repeat the overall loss.
     """
-    others = [difference(pair, other, 1, 0) for other in pair.directed if other.name != score.name]
-    decide(others)
-    yield from (f"The score “{one.score.name}” {_change(one)}." for one in others if one.verdict == "worse")
+    for one in compare(pair, {1: 0}):
+        if one.verdict == "worse" and one.score.name != score.name:
+            yield people.claim(pair, one.people) if one.people else f"The score “{one.score.name}” {_change(one)}."
     groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
     found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
     found = [one for one in found if one.change.cases <= _LARGEST_SHARE * len(pair.results.cases)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from evalbench.analysis.differences import Baselines, compare, usage_change
 from evalbench.analysis.ranking import max_drop_among
 from evalbench.analysis.subsets import with_variants
 from evalbench.analysis.summary import mean_of
-from evalbench.display import verdicts
+from evalbench.display import people, verdicts
 from evalbench.display.assets import render
 from evalbench.display.conversations import preview
 from evalbench.display.display import telling_inputs
@@ -107,6 +107,16 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         "worse": f"Keep {old}: {new} is worse.",
         "unclear": f"These cases do not show whether {new} is better or worse than {old}.",
     }[change.verdict]
+    explanation = "That does not mean that they are equally good." if change.verdict == "unclear" else ""
+    is_change = change.verdict == "better"
+    for one in family:
+        if one.variant != change.variant or one.score.sample is None or not one.cases or one is change:
+            continue
+        if is_change and one.verdict == "worse":
+            is_change = False
+            headline = f"Keep {old}: {new} does better on the automatic check, but people score it lower."
+        if one.people is not None:
+            explanation = f"{explanation} {people.claim(pair, replace(one.people, variant=1, baseline=0))}".strip()
     method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
     if len(everyone) > 1:
         method.append(f"That allows for all the {len(everyone):,} alternatives that were tried.")
@@ -114,8 +124,8 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         method.append("The cases were picked by one side's results, so they cannot show which is better.")
     return Recommendation(
         headline=headline,
-        explanation="That does not mean that they are equally good." if change.verdict == "unclear" else "",
-        is_change=change.verdict == "better",
+        explanation=explanation,
+        is_change=is_change,
         pair=pair,
         names=(old, new),
         score_name=score.name,

@@ -93,3 +93,16 @@ def test_a_clear_gain_among_many_variants_is_no_loss_at_worst():
     variants = {f"first {n}": lambda ticket, n=n: ticket < n for n in (30, 20, 25, 35, 40, 60)}
     exp = eb.run({"ticket": range(60)}, variants, {"ok": lambda output: output})
     assert "At worst No worse" in first_screen(exp.to_html("page.html", title="Which?"))
+
+
+def test_people_can_overrule_the_check():
+    data = [{"n": n, "old": f"no {n}", "new": f"yes {n}"} for n in range(40)]
+    variants = {name: eb.recorded(name) for name in ("old", "new")}
+    exp = eb.run(data, variants, {"ok": lambda output: "yes" in output})
+    rows = exp.compare().to_label(40, judge="ok")
+    exp.add_labels(rows.assign(label=rows["variant"] == "old"))
+    text = first_screen(exp.to_html("page.html", title="New?"))
+    assert "Keep old: new does better on the automatic check, but people score it lower. People would" in text
+    choice = exp.cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
+    assert "People would score new" in repr(choice)
+    assert "People would score new" in first_screen(choice.to_html("page.html"))
