@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evalbench._util.arrays import Flags
+from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import dollars, duration, number, one_line, percent
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
@@ -232,7 +233,7 @@ def _examples(advice: Recommendation) -> list[Example]:
         kinds = {"Answered": _in_every_variant(pair.has_status("ok"))}
     elif advice.has_alternative:
         gain = merit[:, 1] - merit[:, 0]
-        kinds = {"Worse": gain < -TIE, "Better": gain > TIE, "As good": np.abs(gain) <= TIE}
+        kinds = {"Worse": gain < -TIE, "Better": gain > TIE, "No different": np.abs(gain) <= TIE}
     else:
         is_best = merit[:, 0] >= max(end * score.sign for end in score.extremes)
         kinds = {"Less than full marks": ~is_best & ~np.isnan(merit[:, 0]), "Full marks": is_best}
@@ -279,6 +280,12 @@ def _size(advice: Recommendation) -> Iterator[str]:
     what = "the share of the answers that pass" if _is_pass_rate(score) else "the score given by"
     how = ", which compares them with the expected answers" if compares else ""
     yield f"Quality is {what} a check named “{score.name}”{how}."
+    whole = pair.whole.results
+    if column is not None and any(result.usage for result in whole.table.results_of(column.scorer.name).present()):
+        yield "That check asks a model, which can be wrong."
+    marks = whole.cases.column("generated") if "generated" in whole.cases.columns else ()
+    if written := sum(as_boolean(mark) is True for mark in marks):
+        yield f"A model wrote {written:,} of the cases."
     who = "Both were scored on the same" if advice.has_alternative else "It was scored on"
     yield f"{who} {cases}{f', {repeats} times each' if repeats > 1 else ''}."
     yield "The figures hold for requests like these, and for the models and prices at the time."

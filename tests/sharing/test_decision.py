@@ -106,3 +106,11 @@ def test_people_can_overrule_the_check():
     choice = exp.cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
     assert "People would score new" in repr(choice)
     assert "People would score new" in first_screen(choice.to_html("page.html"))
+
+
+def test_the_page_says_what_a_model_wrote_and_judged(server):
+    server.respond = lambda request: '{"answer": "yes"}'
+    data = [{"question": n, "generated": n < 2} for n in range(3)]
+    exp = eb.run(data, lambda question: "Hi", eb.scorers.judge("Good?", model=server.model()))
+    text = first_screen(exp.to_html("page.html", title="Good?"))
+    assert "That check asks a model, which can be wrong. A model wrote 2 of the cases." in text
