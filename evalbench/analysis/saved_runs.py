@@ -47,7 +47,7 @@ def _overview(experiments: Experiments, entry: Listing) -> dict[str, Any]:
         return entry.overview
     try:
         overview = _summarise(Analysis(experiments.load(entry.id)))
-    except (StoreError, ValueError, TypeError):  # A damaged value may load, and fail only when it is used.
+    except (StoreError, ValueError, TypeError, LookupError):  # A damaged value may load, and fail only when it is used.
         blank = {"variants": [], "cases": 0, "errors": 0, "means": []}
         return {"id": entry.id, "name": entry.name, "state": "damaged", **blank}
     if overview["state"] not in ("running", "unfinished"):

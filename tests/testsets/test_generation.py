@@ -265,3 +265,11 @@ def test_a_quote_with_another_meaning_is_not_found(quote, text):
 def test_a_quote_is_given_as_whole_sentences():
     text = "# Terms\n\nRead this. Tickets are non-refundable\nafter 3–5 days. Ask us.\n- More"
     assert find_quote("refundable after 3-5", text) == "Tickets are non-refundable\nafter 3–5 days."
+
+
+def test_another_column_replaces_the_passage_as_the_cluster(model):
+    cases = eb.generate([text_about("basic")], model=model, n=2, progress=False)
+    with pytest.raises(UsageError, match="cluster_by is the name of a column, not False"):
+        eb.run(cases, lambda question: 1, cluster_by=False)
+    assert "in 1 cluster" not in repr(eb.run(cases, lambda question: 1, cluster_by="question"))
+    assert len(eb.history()) == 1
