@@ -37,13 +37,13 @@ def check_baselines(results: Sequence[SuiteResult], baselines: Sequence[Experime
     every = [(suite, experiment) for suite in results for experiment in suite.experiments]
     unused = list(baselines)
     for suite, experiment in every:
-        outcome = Outcome("no regression against the baseline", "passed")
+        outcome = Outcome("no clear regression against the baseline", "passed")
         matches = [at for at, one in enumerate(unused) if one.name == experiment.name or len(every) == len(unused) == 1]
         try:
             if not matches:
                 raise UsageError(f"No baseline is named {experiment.name!r}. Write new ones with --parquet.")
             suite.baselines[experiment.id] = baseline = unused.pop(matches[0])
-            suite.remarks += experiment.gate(baseline=baseline)._case_lists()
+            suite.remarks.append(repr(experiment.gate(baseline=baseline)))
         except (GateFailed, UsageError) as failure:
             outcome.status = "failed" if isinstance(failure, GateFailed) else "error"
             outcome.cause = str(failure)

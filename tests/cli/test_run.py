@@ -308,6 +308,7 @@ def test_a_baseline_check_lists_the_cases_that_came_and_went(monkeypatch):
     for text in (result.text, Path("summary.md").read_text("utf-8")):
         assert "Added since the baseline: c20" in text
         assert "Retired since the baseline: c0" in text
+        assert "0 regressed" in text
     assert evalbench("compare", "main.parquet", "support").code == 0
 
     script.write_text(INCIDENTS.format(numbers=range(10), wrong=[]))
