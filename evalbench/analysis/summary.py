@@ -221,7 +221,8 @@ def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
     worst = score.extremes[score.sign < 0]
     rows = []
     for variant, name in enumerate(analysis.results.variant_names):
-        numbers = np.where(analysis.error_gaps(score)[:, variant], worst, score.counted.numbers[:, variant])
+        gaps = analysis.error_gaps(score)[:, variant]
+        numbers = np.where(gaps, worst, score.counted.numbers[:, variant])
         tries = (~np.isnan(numbers)).sum(axis=1)
         passes = (numbers == best).sum(axis=1)
         if analysis.results.repeats == 1 and analysis.clusters is not None:
@@ -232,5 +233,5 @@ def pass_rates(analysis: Analysis, score: NumericScore) -> pd.DataFrame:
             total = sum(enough.values())
             none = sum(cases * comb(n - passed, k) / comb(n, k) for (n, passed), cases in enough.items())
             every = sum(cases * comb(passed, k) / comb(n, k) for (n, passed), cases in enough.items())
-            rows.append((name, score.name, k, 1 - none / total, every / total, total))
-    return pd.DataFrame(rows, columns=["variant", "score", "k", "pass@k", "pass^k", "cases"])
+            rows.append((name, score.name, k, 1 - none / total, every / total, total, int(gaps.sum())))
+    return pd.DataFrame(rows, columns=["variant", "score", "k", "pass@k", "pass^k", "cases", "errors"])

@@ -95,7 +95,9 @@ class Calibration(Sheet):
             f"(95% interval {low:.1%} to {high:.1%}); kappa is {number(self.kappa)}."
         ]
         if labelled.taught:
-            evidence.append(f"That leaves out {count(labelled.taught, 'label')} of the cases that taught a judge.")
+            evidence.append(
+                f"That leaves out {count(labelled.taught, 'labelled trial')} of the cases that taught a judge."
+            )
         if self._trust.advice:
             evidence.append(self._trust.advice)
         if labelled.saved_name is not None:

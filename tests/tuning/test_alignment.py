@@ -118,7 +118,7 @@ def test_calibration_leaves_out_the_labels_that_taught_the_judge_also_from_its_c
     held_out = len(found.final_check.df) // 2
     calibration = reopened.calibrate("after", "human")
     assert (calibration.labelled, reopened.calibrate("before", "human").labelled) == (held_out, 90)
-    assert f"leaves out {90 - held_out} labels" in repr(calibration)
+    assert f"leaves out {90 - held_out} labelled trials" in repr(calibration)
     both = reopened.calibrate(["before", "after"], "human")
     assert [one.labelled for one in both.calibrations.values()] == [held_out, held_out]
 
