@@ -270,6 +270,7 @@ class Experiment(StoredResults, Viewable):
     def pass_at_k(self, score: str | None = None) -> pd.DataFrame:
         """For each k up to the repeats: the chance that any of k tries passes, `pass@k`, and that all do, `pass^k`.
 
+        `errors` counts the trials that an outage or a scorer's error left without a score. They count as failures.
         If each try is a separate row of the data, pass `run` the column that identifies the case as `cluster_by=`.
 
         Args:
