@@ -213,3 +213,9 @@ def test_half_of_a_numeric_column():
 def test_each_http_status_is_its_own_cause():
     errors = [RuntimeError(f"HTTP {status}") for status in (401, 401, 404)]
     assert scored(a=[True, *errors]).diagnose().df["failures"].tolist() == [2, 1]
+
+
+def test_the_token_limit_is_no_cause_where_the_passes_reach_it_too(server):
+    server.respond = lambda request: completion(f"About {request.prompt} I would", finish_reason="length")
+    exp = eb.run({"n": range(20)}, eb.Prompt("{{ n }}", model=server.model()), {"found": lambda n: n % 2 == 0})
+    assert "cut_off" not in exp.diagnose().df["kind"].tolist()

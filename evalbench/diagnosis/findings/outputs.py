@@ -177,7 +177,7 @@ class Outputs:
         if repeated_ending(text) and not repeated_ending(as_text(reply.expected)):
             return "loop"
         if is_cut_off:
-            return "token_limit"
+            return "token_limit" if self._cutting_off_fails else None
         return "unfinished" if self._passes_finish and self.breaks_off(text) else None
 
     def _share_of_passes(self, has_it: Callable[[ReadOutput], object]) -> float:
@@ -186,6 +186,10 @@ class Outputs:
     @cached_property
     def _empty_fails(self) -> bool:
         return self._share_of_passes(lambda one: one.is_empty) <= 0.5
+
+    @cached_property
+    def _cutting_off_fails(self) -> bool:
+        return len(self.passing) < _FEWEST_PASSES or self._share_of_passes(lambda one: one.trial.is_cut_off) <= 0.5
 
     @cached_property
     def _passes_finish(self) -> bool:
