@@ -23,8 +23,8 @@ def refresh(path: Path) -> None:
         client = NotebookClient(notebook, store_widget_state=False, record_timing=False, coalesce_streams=True)
         client.execute(cwd=folder)
     for cell in notebook.cells:
-        for output in cell.get("outputs", ()):
-            output.get("data", {}).pop(WIDGET, None)  # Without its kernel, it would show as an error.
+        if cell.cell_type == "code":  # A widget needs its kernel, and is followed by a plain view that does not.
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
     nbformat.write(notebook, path)
 
 
