@@ -106,6 +106,12 @@ def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
     return found
 
 
+def by_labels(analysis: Analysis, baselines: Baselines, besides: NumericScore) -> list[Difference]:
+    """What people's labels say, apart from those that are that score."""
+    found = compare(analysis, baselines) if analysis.label_samples else []
+    return [one for one in found if one.score.sample is not None and one.cases and one.score.name != besides.name]
+
+
 def _by_people(one: Difference, people: PeopleDifference | None) -> Difference:
     """Equal outputs are never drawn, so neither side has a mean. Changed cases are counted among the labelled."""
     if people is None:

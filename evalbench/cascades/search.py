@@ -19,6 +19,7 @@ import numpy as np
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import against, by_labels
 from evalbench.analysis.ranking import best_first
 from evalbench.cascades.quality import Quality, Scoring
 from evalbench.cascades.replay import Measure, Replay, Rule, can_replay
@@ -120,7 +121,12 @@ class Search:
         self.unchanged = Option(Rule((self.baseline,)), self)
         self._check_baseline()
         self.unpriced = [at for at in others if not self.replay.is_known(measure, at)]
-        alone = (Option(Rule((at,)), self) for at in others if at not in self.unpriced)
+        labelled = by_labels(analysis, against(analysis, self.baseline), self.score)
+        self.rejected = sorted(
+            {one.variant for one in labelled if one.verdict == "worse" and abs(one.difference) > max_drop}
+        )
+        """Those that people score too low. The score has missed their faults, so it proves nothing of them."""
+        alone = (Option(Rule((at,)), self) for at in others if at not in (*self.unpriced, *self.rejected))
         self.alone = [option for option in alone if option.counted.any()]
         self.cheaper = sorted((option for option in self.alone if option.saves), key=lambda option: -option.saving)
         self.series = [series for series in self._series() if series]

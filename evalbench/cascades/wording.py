@@ -34,7 +34,7 @@ class Wording:
             setup = self.name(chosen) if chosen.rule.then is None else f"Asking {self.short_name(chosen)}"
             return f"{setup} {self._saves(chosen)}, and {self._risk(chosen)}."
         cheaper = "cheaper" if search.measure == "cost" else "faster"
-        if search.cheaper:
+        if search.cheaper or search.rejected:
             return f"Keep {self._baseline}: nothing {cheaper} is proved to be within {self._limit} of it."
         return f"Keep {self._baseline}: no other variant is known to be {cheaper}."
 
@@ -51,6 +51,8 @@ class Wording:
             )
         if search.cheaper:
             return "These cases suggest a larger loss, so more cases are unlikely to help."
+        if search.rejected:
+            return "People's labels rule it out."
         if search.unpriced:
             return f"The {search.measure} of {listing([self.names[at] for at in search.unpriced])} is unknown."
         return ""
@@ -75,6 +77,9 @@ class Wording:
         if search.unpriced:
             unpriced = listing([self.names[at] for at in search.unpriced])
             yield f"Left out, because the {search.measure} is unknown: {unpriced}."
+        if search.rejected:
+            rejected = listing([self.names[at] for at in search.rejected])
+            yield f"Left out, because people score it clearly lower than {self._baseline}: {rejected}."
         if not search.proved and search.can_cascade and search.without_confidence:
             unsure = listing([self.names[at] for at in search.without_confidence])
             yield f"No threshold was tried for {unsure}, because no confidence was recorded as a number."

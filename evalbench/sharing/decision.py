@@ -13,7 +13,7 @@ from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import dollars, duration, number, one_line, percent
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.differences import Baselines, compare, usage_change
+from evalbench.analysis.differences import Baselines, Verdict, by_labels, compare, usage_change
 from evalbench.analysis.ranking import max_drop_among
 from evalbench.analysis.subsets import with_variants
 from evalbench.analysis.summary import mean_of
@@ -98,26 +98,19 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
     baseline = next(iter(baselines.values()), 0)
     everyone = {at: baseline for at in range(len(analysis.results.variants)) if at not in baselines.values()}
     family = compare(analysis, everyone | dict(baselines))
-    change, _, _ = verdicts.headline(
-        analysis, [one for one in family if one.score is score and one.variant in baselines]
-    )
+    checked = [one for one in family if one.score is score and one.variant in baselines]
+    labelled = by_labels(analysis, everyone | dict(baselines), score)
+    rejected = {one.variant for one in labelled if one.verdict == "worse"}
+    change, _, _ = verdicts.headline(analysis, [one for one in checked if one.variant not in rejected] or checked)
+    labelled = [one for one in labelled if one.variant == change.variant]
     pair = shared_analysis(with_variants(analysis, [change.baseline, change.variant]), columns, code=False)
     old, new = pair.results.variant_names
-    headline = {
-        "better": f"Use {new}: it is better than {old}.",
-        "worse": f"Keep {old}: {new} is worse.",
-        "unclear": f"These cases do not show whether {new} is better or worse than {old}.",
-    }[change.verdict]
-    explanation = "That does not mean that they are equally good." if change.verdict == "unclear" else ""
-    is_change = change.verdict == "better"
-    for one in family:
-        if one.variant != change.variant or one.score.sample is None or not one.cases or one is change:
-            continue
-        if is_change and one.verdict == "worse":
-            is_change = False
-            headline = f"Keep {old}: {new} does better on the automatic check, but people score it lower."
-        if one.people is not None:
-            explanation = f"{explanation} {people.claim(pair, replace(one.people, variant=1, baseline=0))}".strip()
+    headline, is_change = _conclusion(old, new, change.verdict, {one.verdict for one in labelled})
+    remarks = [people.claim(pair, replace(one.people, variant=1, baseline=0)) for one in labelled if one.people]
+    if any(one.verdict not in ("unclear", change.verdict) for one in labelled):
+        remarks.append("The figures below are those of an automatic check.")
+    elif change.verdict == "unclear":
+        remarks.insert(0, "That does not mean that they are equally good.")
     method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
     if len(everyone) > 1:
         method.append(f"That allows for all the {len(everyone):,} alternatives that were tried.")
@@ -125,7 +118,7 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         method.append("The cases were picked by one side's results, so they cannot show which is better.")
     return Recommendation(
         headline=headline,
-        explanation=explanation,
+        explanation=" ".join(remarks),
         is_change=is_change,
         pair=pair,
         names=(old, new),
@@ -137,6 +130,21 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         latency=usage_change(pair, "latency", 1, 0),
         method=method,
     )
+
+
+def _conclusion(old: str, new: str, checked: Verdict, labelled: set[Verdict]) -> tuple[str, bool]:
+    """The headline, and whether it is to change. People's labels count for more than the primary score."""
+    if "worse" in labelled:
+        return f"Keep {old}: people score {new} lower.", False
+    if "better" in labelled and checked == "worse":
+        return f"People score {new} higher than {old}, but an automatic check scores it lower.", False
+    if "better" in labelled and checked == "unclear":
+        return f"Use {new}: people score it higher than {old}.", True
+    if checked == "better":
+        return f"Use {new}: it is better than {old}.", True
+    if checked == "worse":
+        return f"Keep {old}: {new} is worse.", False
+    return f"These cases do not show whether {new} is better or worse than {old}.", False
 
 
 def describe_alone(analysis: Analysis, variant: int, columns: Sequence[str] | None) -> Recommendation:

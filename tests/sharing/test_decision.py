@@ -95,17 +95,35 @@ def test_a_clear_gain_among_many_variants_is_no_loss_at_worst():
     assert "At worst No worse" in first_screen(exp.to_html("page.html", title="Which?"))
 
 
-def test_people_can_overrule_the_check():
-    data = [{"n": n, "old": f"no {n}", "new": f"yes {n}"} for n in range(40)]
-    variants = {name: eb.recorded(name) for name in ("old", "new")}
-    exp = eb.run(data, variants, {"ok": lambda output: "yes" in output})
-    rows = exp.compare().to_label(40, judge="ok")
-    exp.add_labels(rows.assign(label=rows["variant"] == "old"))
-    text = first_screen(exp.to_html("page.html", title="New?"))
-    assert "Keep old: new does better on the automatic check, but people score it lower. People would" in text
-    choice = exp.cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
-    assert "People would score new" in repr(choice)
-    assert "People would score new" in first_screen(choice.to_html("page.html"))
+def labelled(passing, liked):
+    """Each variant answers in its own words. The check passes some variants, and people like some."""
+    data = [{"n": n, "old": f"old {n}", "new": f"new {n}", "third": f"third {n}"} for n in range(40)]
+    variants = {name: eb.recorded(name) for name in dict.fromkeys(["old", "new", *passing])}
+    exp = eb.run(data, variants, {"ok": lambda variant: variant in passing})
+    rows = exp.compare().to_label(60, judge="ok")
+    exp.add_labels(rows.assign(label=rows["variant"].isin(liked)))
+    return exp
+
+
+@pytest.mark.parametrize(
+    ("passing", "liked", "headline"),
+    [
+        (["new"], ["old"], "Keep old: people score new lower. People would score new"),
+        (["old", "new"], ["old"], "Keep old: people score new lower."),
+        (["old", "new"], ["new"], "Use new: people score it higher than old."),
+        (["old"], ["new"], "People score new higher than old, but an automatic check scores it lower."),
+        (["new", "third"], ["old", "third"], "Use third: it is better than old."),
+    ],
+)
+def test_people_count_for_more_than_the_check(passing, liked, headline):
+    assert headline in first_screen(labelled(passing, liked).to_html("page.html", title="New?"))
+
+
+def test_a_variant_that_people_reject_is_never_the_cheapest_choice():
+    costs = {"old": 2, "new": 1}
+    choice = labelled(["old", "new"], ["old"]).cheapest(0.1, baseline="old", costs=costs)
+    assert choice.name == "old"
+    assert "people score it clearly lower than old: 'new'" in first_screen(choice.to_html("page.html"))
 
 
 def test_the_page_says_what_a_model_wrote_and_judged(server):
