@@ -46,9 +46,11 @@ def make_cases(
         expected = find_column(expected, columns)
     elif expected is not None:
         expected = require_column(expected, columns, "expected=")
-    id_column = id_column and require_column(id_column, columns, "id=")
-    cluster_by = cluster_by and require_column(cluster_by, columns, "cluster_by=")
-    if cluster_by is None and PASSAGE in columns:
+    if id_column is not None:
+        id_column = require_column(id_column, columns, "id=")
+    if cluster_by is not None:
+        cluster_by = require_column(cluster_by, columns, "cluster_by=")
+    elif PASSAGE in columns:
         cluster_by = PASSAGE
     outputs = {require_column(name, columns, "recorded()") for name in recorded}
     others = {expected, id_column, *outputs, *(_ABOUT_GENERATED if PASSAGE in columns else ())}

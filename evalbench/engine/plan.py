@@ -67,9 +67,6 @@ class Settings:
     def __post_init__(self) -> None:
         require_count("repeats", self.repeats)
         require_count("concurrency", self.concurrency)
-        for name in ("expected", "id", "cluster_by"):
-            if isinstance(getattr(self, name), bool):
-                raise UsageError(f"{name} is the name of a column, not {getattr(self, name)}.")
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise UsageError(f"timeout is a number of seconds above 0, or None, not {self.timeout!r}.")
         if self.budget is not None and not (isinstance(self.budget, int | float) and self.budget >= 0):

@@ -269,7 +269,7 @@ def test_a_quote_is_given_as_whole_sentences():
 
 def test_another_column_replaces_the_passage_as_the_cluster(model):
     cases = eb.generate([text_about("basic")], model=model, n=2, progress=False)
-    with pytest.raises(UsageError, match="cluster_by is the name of a column, not False"):
+    with pytest.raises(UsageError, match="cluster_by= takes the name of one column, not False"):
         eb.run(cases, lambda question: 1, cluster_by=False)
     assert "in 1 cluster" not in repr(eb.run(cases, lambda question: 1, cluster_by="question"))
     assert len(eb.history()) == 1
