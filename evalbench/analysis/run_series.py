@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from evalbench._util.arrays import Codes
-from evalbench._util.git import commit_order, known_commits, short_commit
+from evalbench._util.git import commit_order, current_commit, known_commits, short_commit
 from evalbench._util.values import as_text
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.pairing import matching_cases
@@ -155,21 +155,23 @@ def _without_data(results: Results) -> Results:
 def _by_commit(runs: list[Run], series: RunSeries) -> list[Run]:
     """In git's order, so that a run of an old commit or of another branch undoes no change."""
     order = commit_order()
-    elsewhere = known_commits({run.commit for run in runs}).difference(order)
-    kept = [run for run in runs if run.commit not in elsewhere] or runs
-    series.left_out["of commits that are not on the current branch"] += len(runs) - len(kept)
+    known = known_commits({run.commit for run in runs})
+    kept = [run for run in runs if run.commit in order or run.commit not in known] or runs
+    series.left_out["made on other branches"] += len(runs) - len(kept)
     if all(run.commit in order for run in kept):
         return sorted(kept, key=lambda run: order[run.commit])
-    series.has_unknown_commits = any(run.commit and run.commit not in order for run in kept)
+    series.has_unknown_commits = any(run.commit and run.commit not in known for run in kept)
     first: dict[str, int] = {}
     places = [first.setdefault(run.commit, place) if run.commit else place for place, run in enumerate(kept)]
     return [kept[at] for at in np.argsort(places, kind="stable")]
 
 
 def _without_drafts(runs: list[Run]) -> list[Run]:
-    """Edits that a run of committed code has since followed were committed or discarded."""
+    """Edits have been committed or discarded once a run of committed code follows them, or the folder has none."""
     clean = {run.commit: place for place, run in enumerate(runs) if run.is_clean}
     last = max(clean.values(), default=0)
+    if current_commit() in clean:
+        last = len(runs)
     return [run for place, run in enumerate(runs) if run.is_clean or run.commit not in clean or place > last]
 
 

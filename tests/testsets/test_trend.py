@@ -125,14 +125,16 @@ def test_git_gives_the_order_and_the_branch():
     run_at(new_commit("other"), [True] * 5)
     git("checkout", "main")
     git("merge", "--no-ff", "other", "-m", "merge")
+    commits.append(git("rev-parse", "HEAD"))
     run_at(f"{commits[4]}-dirty", [True] * 5)
-    for n in (5, 0, 3, 1, 2, 4):
+    for n in (5, 0, 3, 1, 2, 6, 4):
         run_at(commits[n], [n < 3] + [True] * 4)
+    run_at(f"{commits[6]}-dirty", [True] * 5)
     trend = eb.trend("help")
     assert trend.changes[["case", "commit"]].values.tolist() == [["c0", commits[3]]]
     assert trend.notes == [
-        "1 run is left out: of commits that are not on the current branch.",
-        "1 run is left out: of edits that were not yet committed.",
+        "1 run is left out: made on other branches.",
+        "2 runs are left out: of edits that were not yet committed.",
     ]
 
 
