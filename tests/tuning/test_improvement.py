@@ -129,7 +129,7 @@ def test_a_model_that_answers_at_random_wins_searches_but_no_verdicts(improve, s
     checked = [one for one in found if one.final_check is not None]
     assert len(checked) >= 4
     assert {one.verdict for one in found} == {"unclear"}
-    assert all(one.prompt.template == "{{ question }}" and "still the original" in repr(one) for one in checked)
+    assert all(one.prompt.template == "{{ question }}" and "is the original" in repr(one) for one in checked)
 
 
 def test_a_second_look_is_corrected_for_and_a_rerun_is_free_and_no_look(improve, server):
