@@ -1,6 +1,5 @@
-"""Measures `improve`. The first three are slow, since they run the local model.
+"""Measures `improve`. The first two are slow, since they run the local model.
 
-python -m benchmarks.improve local     # three single prompts, each within 200 trials
 python -m benchmarks.improve pipeline  # a function with two prompts, within 300 trials
 python -m benchmarks.improve dspy      # DSPy's few-shot optimiser on the same pipeline and cases
 python -m benchmarks.improve null      # how often a gain is claimed for a model that answers at random
@@ -13,7 +12,6 @@ import random
 import sys
 from itertools import cycle, product
 from tempfile import TemporaryDirectory
-from time import monotonic
 from typing import Any
 
 import pandas as pd
@@ -24,7 +22,7 @@ from evalbench.data.cases import make_cases
 from evalbench.tuning.functions.candidates import FunctionCandidate
 from evalbench.tuning.sizes import Sizes
 
-CASES, MAX_TRIALS, PIPELINE_TRIALS, NULL_RUNS = 200, 200, 300, 200
+CASES, PIPELINE_TRIALS, NULL_RUNS = 200, 300, 200
 THINGS = ["lamp", "kettle", "jacket", "printer", "backpack", "monitor", "blender", "chair", "camera", "heater"]
 TICKETS = {
     "billing": [
@@ -51,7 +49,6 @@ def sample(pairs: list[tuple[str, str]]) -> list[dict[str, str]]:
 
 
 TASKS = {
-    "sums": ("What is {{ text }}?", sample([(f"{a} + {b}", str(a + b)) for a, b in product(range(1, 21), repeat=2)])),
     "tickets": (
         "Which team gets this ticket? {{ text }}",
         sample([(one.format(thing), team) for team, texts in TICKETS.items() for one, thing in product(texts, THINGS)]),
@@ -75,13 +72,6 @@ MESSAGES = [
     {"message": sentence.format(thing=thing, date=row["text"]), "expected": row["expected"]}
     for row, sentence, thing in zip(TASKS["dates"][1], cycle(SENTENCES), cycle(THINGS[:7]), strict=False)
 ]
-
-
-def local() -> None:
-    for name, (template, data) in TASKS.items():
-        began, prompt = monotonic(), eb.Prompt(template, model="local", max_tokens=24)
-        found = eb.improve(data, prompt, [eb.scorers.exact()], name=name, max_trials=MAX_TRIALS)
-        print(f"# {name}, {monotonic() - began:.0f} s\n{found}\n", flush=True)
 
 
 def to_iso(message: str, find: eb.Prompt, convert: eb.Prompt) -> str:
@@ -170,4 +160,4 @@ def null() -> None:
 
 
 if __name__ == "__main__":
-    {"local": local, "pipeline": pipeline, "dspy": dspy, "null": null}[sys.argv[1]]()
+    {"pipeline": pipeline, "dspy": dspy, "null": null}[sys.argv[1]]()
