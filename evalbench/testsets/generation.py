@@ -46,8 +46,7 @@ def generate(
 
     Each row has a `question`, its `expected` answer, a `quote` that was found in the document, and that document's
     `source`. `generated` marks it as model-written, and `run` counts the cases of one `generated_passage` as a cluster.
-    It prints what it dropped and why,
-    which `.attrs["dropped"]` and `.attrs["skipped"]` have in full. Replies are cached.
+    It prints what it dropped and skipped, which `.attrs` has in full. Replies are cached.
 
     Args:
         documents: A folder, file or glob of Markdown, text, HTML or PDF; a list of texts or paths; a dict of texts by
