@@ -247,7 +247,7 @@ def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab
         "print('got', table.selection['question'].tolist())",
         "table.picked = []",
         "exp.chart('differences') | exp.chart('latency')",
-        "import os, time\nwhile not os.path.exists('free'): time.sleep(0.01)",
+        "import os, time\nprint('Now', 'busy', flush=True)\nwhile not os.path.exists('free'): time.sleep(0.01)",
     )
     cell = page.locator(".jp-Cell").nth(1)
     output = cell.locator(".jp-OutputArea-output").first
@@ -270,7 +270,7 @@ def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab
     output.get_by_label("Search").fill("")
     expect(rows(output)).to_have_count(10)
     lab.start_cell(5)
-    page.wait_for_function("jupyterapp.shell.currentWidget.sessionContext.session.kernel.status == 'busy'")
+    expect(page.get_by_text("Now busy")).to_be_attached()  # A widget's message also makes the status busy.
     output.get_by_role("button", name="Improved").click()
     expect(output.locator("[aria-live]")).to_contain_text("Waiting for the kernel")
     (lab.folder / "free").touch()
