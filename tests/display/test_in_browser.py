@@ -272,7 +272,9 @@ def test_the_explorers_selection_is_what_it_shows_also_after_a_restart(page, lab
     lab.start_cell(5)
     expect(page.get_by_text("Now busy")).to_be_attached()  # A widget's message also makes the status busy.
     output.get_by_role("button", name="Improved").click()
-    expect(output.locator("[aria-live]")).to_contain_text("Waiting for the kernel")
+    if page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.commsOverSubshells") == "disabled":
+        # Otherwise, as in JupyterLab 4.4, a busy kernel still answers widgets.
+        expect(output.locator("[aria-live]")).to_contain_text("Waiting for the kernel")
     (lab.folder / "free").touch()
     expect(output.locator("[aria-live]")).to_be_empty()
     assert_selected("1 ticked case. The filters hide 1", ["q20"])
