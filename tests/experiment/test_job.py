@@ -42,7 +42,7 @@ def done(job):
 def test_a_job_can_be_read_and_labelled_while_it_runs():
     task = Turnstile(30)
     job = eb.start(questions(100), {"old": lambda: "no", "new": task}, EXACT, concurrency=1, progress=False)
-    wait_until(lambda: done(job) == 61)
+    wait_until(lambda: done(job) == 61 == job.experiment.df.filter(["exact"]).count().sum())  # Scores come later.
     early = job.experiment
     assert job.state == "running"
     assert "/200 trials" in repr(job)
