@@ -126,6 +126,15 @@ def test_samples_that_inspect_only_numbered_are_paired_by_their_inputs():
     assert (comparison.notes, len(comparison.regressions())) == ([], 0)
 
 
+def test_an_inspect_log_that_lists_no_ids_keeps_those_of_its_samples():
+    log = document("inspect-agent.json") | {"status": "cancelled"}
+    del log["eval"]["dataset"]["sample_ids"]
+    log["samples"] = [sample | {"id": name} for sample, name in zip(log["samples"], ["fr", "pe"], strict=False)]
+    exp = eb.import_run(saved(log))
+    assert exp.df["case"].tolist() == ["fr", "pe"]
+    assert "The log has 2 of 4 samples." in exp.notes[0]
+
+
 def test_a_harness_file_that_is_cut_short_is_refused():
     [samples] = shutil.copytree(HARNESS.parent, Path("model")).glob("samples_capitals_choice*")
     samples.write_bytes(samples.read_bytes().splitlines()[0])

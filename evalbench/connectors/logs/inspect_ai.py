@@ -63,7 +63,9 @@ def read(header: Json, samples: Iterable[Json]) -> Log:
         log.commit = revision["commit"] + ("-dirty" if revision.get("dirty") else "")
     order = {id: position for position, id in enumerate(spec["dataset"].get("sample_ids") or ())}
     read_samples = [((order.get(one["id"], 0), one["epoch"]), _row(one), _trial(one, variant.name)) for one in samples]
-    if set(order) == set(range(1, len(order) + 1)):  # Inspect numbers the samples that have no id.
+    found = {row["id"] for _, row, _ in read_samples}
+    total = len(order) or spec["dataset"].get("samples") or len(found)  # Older logs do not list the ids.
+    if found.union(order) <= set(range(1, total + 1)):  # Inspect numbers the samples that have no id.
         log.number_column = "id"
     else:
         log.id_column = "id"
@@ -73,8 +75,7 @@ def read(header: Json, samples: Iterable[Json]) -> Log:
             trial = trial._replace(status="unavailable")  # It may only have been cancelled.
         log.add(row["id"], row, trial)
     if log.state != "finished":
-        found = len({row["id"] for _, row, _ in read_samples})
-        log.notes.append(f"Inspect did not finish this run. The log has {found:,} of {count(len(order), 'sample')}.")
+        log.notes.append(f"Inspect did not finish this run. The log has {len(found):,} of {count(total, 'sample')}.")
     return log
 
 
