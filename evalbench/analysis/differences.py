@@ -106,9 +106,8 @@ def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
     return found
 
 
-def by_labels(analysis: Analysis, baselines: Baselines, besides: NumericScore) -> list[Difference]:
+def by_labels(found: Sequence[Difference], besides: NumericScore) -> list[Difference]:
     """What people's labels say, apart from those that are that score."""
-    found = compare(analysis, baselines) if analysis.label_samples else []
     return [one for one in found if one.score.sample is not None and one.cases and one.score.name != besides.name]
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.differences import against, by_labels
+from evalbench.analysis.differences import against, by_labels, compare
 from evalbench.analysis.ranking import best_first
 from evalbench.cascades.quality import Quality, Scoring
 from evalbench.cascades.replay import Measure, Replay, Rule, can_replay
@@ -121,13 +121,10 @@ class Search:
         self.unchanged = Option(Rule((self.baseline,)), self)
         self._check_baseline()
         self.unpriced = [at for at in others if not self.replay.is_known(measure, at)]
-        labelled = by_labels(analysis, against(analysis, self.baseline), self.score)
-        self.rejected = sorted(
-            {one.variant for one in labelled if one.verdict == "worse" and abs(one.difference) > max_drop}
-        )
-        """Those that people score too low. The score has missed their faults, so it proves nothing of them."""
-        alone = (Option(Rule((at,)), self) for at in others if at not in (*self.unpriced, *self.rejected))
-        self.alone = [option for option in alone if option.counted.any()]
+        priced = {at: Option(Rule((at,)), self) for at in others if at not in self.unpriced}
+        self.rejected = [at for at in self._scored_too_low() if at in priced and priced[at].saves]
+        """The cheaper ones that people rule out. The score has missed their faults, so it proves nothing of them."""
+        self.alone = [option for at, option in priced.items() if at not in self.rejected and option.counted.any()]
         self.cheaper = sorted((option for option in self.alone if option.saves), key=lambda option: -option.saving)
         self.series = [series for series in self._series() if series]
         self.alpha = ALPHA / max(len(self.series), 1)
@@ -192,6 +189,14 @@ class Search:
         if self.score.metric is not None:
             return 20
         return 100 if len(self.analysis.results.cases) <= 2000 else 40
+
+    def _scored_too_low(self) -> list[int]:
+        """The variants that people's labels put clearly under the baseline, by more than is accepted."""
+        if not self.analysis.label_samples:
+            return []
+        labelled = by_labels(compare(self.analysis, against(self.analysis, self.baseline)), self.score)
+        worse = (one for one in labelled if one.verdict == "worse")
+        return sorted({one.variant for one in worse if abs(one.difference) > self.max_drop})
 
     def _series(self) -> Iterator[list[Option]]:
         starters = []

@@ -52,7 +52,7 @@ class Wording:
         if search.cheaper:
             return "These cases suggest a larger loss, so more cases are unlikely to help."
         if search.rejected:
-            return "People's labels rule it out."
+            return f"People score {listing([self.names[at] for at in search.rejected])} clearly lower."
         if search.unpriced:
             return f"The {search.measure} of {listing([self.names[at] for at in search.unpriced])} is unknown."
         return ""

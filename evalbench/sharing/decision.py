@@ -99,7 +99,7 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
     everyone = {at: baseline for at in range(len(analysis.results.variants)) if at not in baselines.values()}
     family = compare(analysis, everyone | dict(baselines))
     checked = [one for one in family if one.score is score and one.variant in baselines]
-    labelled = by_labels(analysis, everyone | dict(baselines), score)
+    labelled = by_labels(family, score)
     rejected = {one.variant for one in labelled if one.verdict == "worse"}
     change, _, _ = verdicts.headline(analysis, [one for one in checked if one.variant not in rejected] or checked)
     labelled = [one for one in labelled if one.variant == change.variant]

@@ -126,6 +126,12 @@ def test_a_variant_that_people_reject_is_never_the_cheapest_choice():
     assert "people score it clearly lower than old: 'new'" in first_screen(choice.to_html("page.html"))
 
 
+def test_a_dearer_variant_that_people_reject_is_no_lost_saving():
+    choice = labelled(["old", "new"], ["old"]).cheapest(0.1, baseline="old", costs={"old": 1, "new": 2})
+    assert "Keep old: no other variant is known to be cheaper." in repr(choice)
+    assert "people" not in repr(choice).lower()
+
+
 def test_the_page_says_what_a_model_wrote_and_judged(server):
     server.respond = lambda request: '{"answer": "yes"}'
     data = [{"question": n, "generated": n < 2} for n in range(3)]
