@@ -14,7 +14,7 @@ from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.groups import Group
 from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
-from evalbench.stats.intervals import ALPHA
+from evalbench.stats.intervals import ALPHA, Z
 from evalbench.stats.paired import TIE, Anytime, Bootstrap, Diluted, PairedTest, holm, paired_test
 from evalbench.stats.units import Units, average_repeats
 
@@ -67,7 +67,21 @@ class Difference:
     @property
     def possible_drop(self) -> float:
         """The most that the variant could lose, by the far end of the worst reading's interval."""
-        return float(np.max([0.0, *(-end * self.score.sign for end in self.worst_reading.interval)]))
+        return float(np.maximum(self._far_end, 0.0))
+
+    def possible_drop_among(self, others: int) -> float:
+        """Widened to hold for all the `others` at once, since a reader picks the one that looks best."""
+        from scipy.special import ndtri
+
+        seen = -self.worst_reading.difference * self.score.sign
+        widening = max(float(ndtri(1 - ALPHA / others)) / Z, 1.0)
+        lowest, highest = self.score.bounds or (-math.inf, math.inf)
+        return float(np.clip(seen + (self._far_end - seen) * widening, 0, highest - lowest))
+
+    @property
+    def _far_end(self) -> float:
+        """As a loss, which is negative where even that end is a gain."""
+        return float(np.max([-end * self.score.sign for end in self.worst_reading.interval]))
 
     @property
     def may_hide_a_regression(self) -> bool:

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-import numpy as np
 import pandas as pd
 
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.differences import Difference, Sides, decide, difference
 from evalbench.analysis.summary import Mean, mean_of, merits
 from evalbench.core.results import VariantInfo
-from evalbench.stats.intervals import ALPHA, Z
+from evalbench.stats.intervals import ALPHA
 from evalbench.stats.units import Units
 
 
@@ -45,7 +44,7 @@ def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     leader = max(merit, key=merit.__getitem__, default=0)
     behind = {at: difference(analysis, score, at, leader) for at in merit if at != leader}
     beaten |= {at for at, one in behind.items() if _may_lead_by_its_gaps(one)}
-    drops = {at: max_drop_among(one, len(behind)) for at, one in behind.items()}
+    drops = {at: one.possible_drop_among(len(behind)) for at, one in behind.items()}
     cost, latency = (
         [_rounded(Units.of(analysis.per_trial(name)[:, at].ravel()).mean) for at in variants]
         for name in ("cost", "latency")
@@ -119,17 +118,6 @@ def _beaten(analysis: Analysis, score: NumericScore, variants: list[int]) -> set
 def _may_lead_by_its_gaps(one: Difference) -> bool:
     """Whether it keeps up with the leader only as long as the trials that errors left unscored are ignored."""
     return one.gaps > 0 and one.worst_case.p_value < ALPHA and one.worst_case.difference * one.score.sign < 0
-
-
-def max_drop_among(one: Difference, others: int) -> float:
-    """Widened to hold for all the `others` at once, since a reader picks the one that looks best."""
-    from scipy.special import ndtri
-
-    seen = -one.worst_reading.difference * one.score.sign
-    far_end = np.max([-end * one.score.sign for end in one.worst_reading.interval])
-    widening = max(float(ndtri(1 - ALPHA / others)) / Z, 1.0)
-    lowest, highest = one.score.bounds or (-math.inf, math.inf)
-    return float(np.clip(seen + (far_end - seen) * widening, 0, highest - lowest))
 
 
 @dataclass

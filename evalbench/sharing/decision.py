@@ -14,7 +14,6 @@ from evalbench._util.formats import dollars, duration, number, one_line, percent
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.differences import Baselines, Verdict, by_labels, compare, usage_change
-from evalbench.analysis.ranking import max_drop_among
 from evalbench.analysis.subsets import with_variants
 from evalbench.analysis.summary import mean_of
 from evalbench.display import people, verdicts
@@ -125,7 +124,7 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         score_name=score.name,
         baseline_mean=change.baseline_mean,
         difference=change.difference,
-        possible_drop=max_drop_among(change, len(everyone)),
+        possible_drop=change.possible_drop_among(len(everyone)),
         cost=usage_change(pair, "cost", 1, 0),
         latency=usage_change(pair, "latency", 1, 0),
         method=method,
