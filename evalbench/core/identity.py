@@ -10,7 +10,7 @@ from typing import Any
 from evalbench._util.codec import encode, is_lossless
 from evalbench._util.media import Media
 from evalbench._util.names import find_column, require_column
-from evalbench._util.values import Unsaved, as_text, tidy
+from evalbench._util.values import Unsaved, as_text, tidy, unspaced
 from evalbench.core.cases import Case, Cases
 
 
@@ -76,7 +76,7 @@ def folded(value: Any) -> Any:
         return {key: folded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [folded(item) for item in value]
-    return "".join(tidy(unicodedata.normalize("NFKC", as_text(value)), ignore_case=True).split())
+    return unspaced(tidy(unicodedata.normalize("NFKC", as_text(value)), ignore_case=True))
 
 
 def occurrences(values: Iterable[Hashable]) -> list[int]:

@@ -169,7 +169,7 @@ def numbers_in(text: str) -> list[PossibleAnswer]:
             terms = []
             start = found.start()
             sign = -1 if term < 0 else 1
-        term = -term if term < 0 else term
+        term = max(term, -term)
         end = found.end()
         scale = 0
         while word := _SCALE.match(text, end):

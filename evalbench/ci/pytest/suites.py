@@ -105,8 +105,8 @@ class _Suite:
         self.recorder = Recorder(plan, database, lambda notice: None)
         self.recorder.add_scorers([ScorerInfo("passed", "the test's own assertions", scale=UNIT)])
         self.name = name
-        self.must_pass = {repr(test["must_pass"]): test["must_pass"] for test in tests.values()}
-        self.must_pass.pop(repr(None), None)
+        queries = (test["must_pass"] for test in tests.values())
+        self.must_pass = {repr(query): query for query in queries if query is not None}
         self._tests = tests
         self._positions = {id: position for position, id in enumerate(tests)}
         self._saved_trials: dict[str, Trial] = {}
