@@ -143,9 +143,9 @@ def _whole_sentences(text: str, start: int, end: int) -> str:
 
 def is_near_copy(draft: Draft, other: Draft) -> bool:
     """Questions that differ in one word, such as a plan's name, are different if they are about other facts."""
-    if fuzz.token_sort_ratio(draft.question, other.question, processor=default_process) < _NEAR_COPY:
-        return False
-    return draft.quote == other.quote or draft.question.casefold() == other.question.casefold()
+    if draft.quote != other.quote:
+        return draft.question.casefold() == other.question.casefold()
+    return fuzz.token_sort_ratio(draft.question, other.question, processor=default_process) >= _NEAR_COPY
 
 
 def _lowered(text: str) -> str:
