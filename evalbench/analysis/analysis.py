@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from operator import is_
+from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
 import pandas as pd
@@ -28,6 +30,9 @@ from evalbench.stats.intervals import widening
 from evalbench.stats.units import Units, average_repeats, cluster_codes
 
 MOST_LABELS = 20
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass
@@ -108,6 +113,7 @@ class Analysis:
         self._whole: Analysis | None = None
         self._error_gaps: dict[str, Flags] = {}
         self._per_trial: dict[str, Floats] = {}
+        self._latest: dict[object, tuple[tuple[Any, ...], Any]] = {}
 
     @cached_property
     def scores(self) -> dict[str, ScoreColumn]:
@@ -361,6 +367,20 @@ class Analysis:
             usual = average_repeats(answered.transpose(1, 0, 2).reshape(values.shape[1], -1))
             self._per_trial[name] = np.where(~is_ok & ~(values >= usual[:, None]), np.nan, values)
         return self._per_trial[name]
+
+
+def reused(work: Callable[[Analysis, *Arguments], T]) -> Callable[[Analysis, *Arguments], T]:
+    """The analysis keeps the latest result, for a call with the very same objects. Nobody may change that result."""
+
+    @wraps(work)
+    def once(analysis: Analysis, *arguments: *Arguments) -> T:
+        latest = analysis._latest.get(work)
+        if latest is None or not all(map(is_, arguments, latest[0])):
+            latest = analysis._latest[work] = arguments, work(analysis, *arguments)
+        result: T = latest[1]
+        return result
+
+    return once
 
 
 def _numeric_scores(column: ScoreColumn) -> list[NumericScore]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
-from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.analysis import Analysis, reused
 from evalbench.analysis.differences import Baselines
 from evalbench.core.table import TrialTable
 from evalbench.errors import UsageError
@@ -38,10 +37,6 @@ class Predictions(NamedTuple):
     guesses: Codes
     weights: Floats
     is_flattered: Flags
-
-
-_READ: WeakKeyDictionary[Analysis, Predictions | None] = WeakKeyDictionary()
-"""A display tries every variant as the baseline, and should read the outputs once."""
 
 
 class F1Loss(NamedTuple):
@@ -137,9 +132,7 @@ def macro_f1_losses(analysis: Analysis, baselines: Baselines) -> list[F1Loss]:
     is_reported = any(isinstance(one, f1) and one.average == "macro" and one.positive is None for one in metrics)
     if not baselines or analysis.picked or is_reported:
         return []
-    if analysis not in _READ:
-        _READ[analysis] = _predictions(analysis)
-    if (predictions := _READ[analysis]) is None:
+    if (predictions := _predictions(analysis)) is None:
         return []
     tests = [
         test
@@ -191,6 +184,7 @@ def _test_macro_f1(predictions: Predictions, clusters: Codes | None, variant: in
     return F1Loss(variant, baseline, before, after, min(1.0, 2 * (as_low + 1) / (_PERMUTATIONS + 1)))
 
 
+@reused  # A display tries every variant as the baseline.
 def _predictions(analysis: Analysis) -> Predictions | None:
     """Reads no output unless the expected answers are few, short and repeated."""
     results = analysis.results

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from evalbench._util.arrays import Codes, Flags, Floats
-from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.analysis import Analysis, NumericScore, reused
 from evalbench.analysis.groups import Group
 from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
@@ -105,6 +105,7 @@ def compared_scores(analysis: Analysis) -> list[NumericScore]:
     return scores
 
 
+@reused
 def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
     """The primary score is corrected across variants; the others across variants and scores."""
     scores = compared_scores(analysis)

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import pandas as pd
 
-from evalbench.analysis.analysis import Analysis, NumericScore
+from evalbench.analysis.analysis import Analysis, NumericScore, reused
 from evalbench.analysis.differences import Difference, Sides, decide, difference
 from evalbench.analysis.summary import Mean, mean_of, merits
 from evalbench.core.results import VariantInfo
@@ -33,6 +33,7 @@ class Standing:
     max_drop: float
 
 
+@reused
 def standings(analysis: Analysis, score: NumericScore) -> list[Standing]:
     """Best first. In a race, those that were dropped come after the others, since their means are of fewer cases."""
     variants = range(len(analysis.results.variants))
