@@ -35,11 +35,11 @@ def find_groups(cases: Cases, columns: Sequence[str] | None = None) -> list[Grou
 def _members(cells: list[Any], *, is_named: bool) -> dict[str, "array[int]"]:
     members: dict[str, array[int]] = {}
     for case, cell in enumerate(cells):
-        if type(cell) is str and cell in members:  # Nearly all of a large column.
-            members[cell].append(case)
-            continue
-        for value in dict.fromkeys(map(as_text, cell if isinstance(cell, list) else [cell])):
-            members.setdefault(value or "(blank)", array("q")).append(case)
-            if not is_named and (len(members) > MOST_VALUES or len(value) > LONGEST_VALUE):
-                return {}
+        for text in dict.fromkeys(map(as_text, cell)) if isinstance(cell, list) else [as_text(cell)]:
+            value = text or "(blank)"
+            if value not in members:
+                if not is_named and (len(members) == MOST_VALUES or len(value) > LONGEST_VALUE):
+                    return {}
+                members[value] = array("q")
+            members[value].append(case)
     return members

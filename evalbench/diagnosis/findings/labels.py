@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def _agreeing_by_chance(
     """On how many cases the variants would agree on a wrong class, if each made its own mistakes independently."""
     if not outputs[0].labels:
         return 0.0
-    labels = np.array([bare(answer) for answer in failures.expected_answers], dtype=object)
+    labels = np.array([*map(cache(bare), failures.expected_answers)], dtype=object)
     sizes = Counter(labels[cases])
     shares: dict[tuple[str, str], list[float]] = defaultdict(list)
     for one in outputs:
