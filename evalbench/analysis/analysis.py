@@ -286,6 +286,20 @@ class Analysis:
         ranks = self.launch_positions
         return ranks if self.clusters is None else ranks[np.unique(self.clusters, return_index=True)[1]][self.clusters]
 
+    def case_means(
+        self, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
+    ) -> tuple[Floats, Floats | None]:
+        """Each case's mean and, for a sample of labels, how many cases it stands for."""
+        numbers = score.counted.numbers[cases, variant]
+        is_gap = np.zeros(numbers.shape, dtype=bool) if gaps is None else gaps[cases, variant]
+        numbers = np.where(is_gap, score.extremes[fill > 0], numbers)
+        if score.weights is None:
+            return average_repeats(numbers), None
+        weights = np.where(is_gap, 1, score.weights[cases, variant])
+        totals = weights.sum(axis=1)
+        tries = (is_gap | self.has_status("ok", "failed")[cases, variant]).sum(axis=1)
+        return np.nansum(numbers * weights, axis=1) / np.where(totals, totals, np.nan), totals / np.maximum(tries, 1)
+
     def estimate(
         self, metric: MetricTrials, variant: int, cases: Codes | slice, unknown: Flags | None = None, fill: int = 0
     ) -> tuple[Bootstrapped, int]:

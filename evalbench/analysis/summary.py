@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalbench._util.arrays import Codes, Flags, Floats
+from evalbench._util.arrays import Codes, Flags
 from evalbench._util.frames import frame
 from evalbench._util.names import require_column
 from evalbench._util.values import as_text
@@ -104,7 +104,7 @@ def _mean(
     analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
 ) -> _MeanEstimate:
     """The `gaps` take the lowest value for a `fill` of −1, and the highest for 1."""
-    values, weights = _per_case(analysis, score, variant, cases, gaps, fill)
+    values, weights = analysis.case_means(score, variant, cases, gaps, fill)
     units = Units.of(values, None if analysis.clusters is None else analysis.clusters[cases], weights)
     if score.sample is not None:
         interval = score.sample.widened(mean_interval(units, score.bounds), variant, score.extremes)
@@ -113,21 +113,6 @@ def _mean(
     else:
         interval = mean_interval(units, score.bounds)
     return _MeanEstimate(units.mean, *interval, units.stderr)
-
-
-def _per_case(
-    analysis: Analysis, score: NumericScore, variant: int, cases: Codes | slice, gaps: Flags | None, fill: int
-) -> tuple[Floats, Floats | None]:
-    """Each case's mean and, for a sample of labels, how many cases it stands for."""
-    numbers = score.counted.numbers[cases, variant]
-    is_gap = np.zeros(numbers.shape, dtype=bool) if gaps is None else gaps[cases, variant]
-    numbers = np.where(is_gap, score.extremes[fill > 0], numbers)
-    if score.weights is None:
-        return average_repeats(numbers), None
-    weights = np.where(is_gap, 1, score.weights[cases, variant])
-    totals = weights.sum(axis=1)
-    tries = (is_gap | analysis.has_status("ok", "failed")[cases, variant]).sum(axis=1)
-    return np.nansum(numbers * weights, axis=1) / np.where(totals, totals, np.nan), totals / np.maximum(tries, 1)
 
 
 def _figure(
@@ -148,7 +133,7 @@ def cautious_mean(
     """The mean if every one of the `gaps` were as low as can be or, for a `sign` of −1, as high."""
     if score.metric is not None:
         return analysis.estimate(score.metric, variant, cases, gaps & ~score.known, -sign)[0].value
-    values, weights = _per_case(analysis, score, variant, cases, gaps, -sign)
+    values, weights = analysis.case_means(score, variant, cases, gaps, -sign)
     return Units.of(values, weights=weights).mean
 
 
