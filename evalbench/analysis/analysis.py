@@ -234,11 +234,6 @@ class Analysis:
         return hashes
 
     @cached_property
-    def output_codes(self) -> Codes:
-        """The same as numbers, with −1 for no output."""
-        return np.asarray(pd.factorize(self.output_hashes.ravel())[0]).reshape(self.results.shape)
-
-    @cached_property
     def groups(self) -> list[Group]:
         return find_groups(self.results.cases)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ import pandas as pd
 from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore, reused
 from evalbench.analysis.groups import Group
+from evalbench.analysis.label_means import estimate_from_labels
 from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA, Z
-from evalbench.stats.paired import TIE, Anytime, Bootstrap, Diluted, PairedTest, holm, paired_test
+from evalbench.stats.paired import TIE, Anytime, Bootstrap, PairedTest, holm, paired_test
 from evalbench.stats.units import Units, average_repeats
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -47,6 +48,8 @@ class Difference:
     """Whether the cases were picked by one side's results, so that chance alone makes a difference."""
     is_of_fewer_cases: bool
     """Whether a side has cases that the other lacks, so that this is not the difference of their means."""
+    is_sampled: bool
+    """Whether it is between the means of random samples of labels. Few of their `cases` have a label on both sides."""
     decisive_unread: int = 0
     """The outputs whose answer could not be read, if reading them could change the verdict."""
     unfinished: int = 0
@@ -189,39 +192,29 @@ class Sides:
         tests = [cautious, worst_case] if test.difference * score.sign > 0 else [cautious]
         before = self._per_case(self.theirs)
         paired = self._paired(score.counted.known)
+        has_value = score.counted.known[self.cases][:, everyone].sum(axis=(1, 2)) > 0
+        used = has_value & self._comparable if self._is_sampled else paired
         gains = (self._per_case(self.ours) - before) * score.sign
         return Difference(
             score,
             self.ours[0],
             self.theirs[0],
             test,
-            baseline_mean=self._baseline_mean(before, paired),
+            baseline_mean=self._estimate(self.theirs)[0].value if self._is_estimated else Units.of(before[paired]).mean,
             improved=int((gains > TIE).sum()),
             regressed=int((gains < -TIE).sum()),
-            cases=int(paired.sum()) if not math.isnan(test.difference) else 0,
+            cases=int(used.sum()) if not math.isnan(test.difference) else 0,
             gaps=gap_count,
             p_if_gaps_go_against=max(one.p_value if (one.difference > 0) == went_up else 1.0 for one in tests),
             left_out=left_out,
             worst_case=worst_case,
             worst_reading=worst_reading,
             is_picked=not analysis.picked.isdisjoint(everyone),
-            is_of_fewer_cases=bool(score.counted.known[self.cases][:, everyone][~paired].any()),
+            is_of_fewer_cases=bool(has_value[~used].any()),
+            is_sampled=self._is_sampled,
             decisive_unread=self._decisive_unread(test),
             unfinished=unfinished,
         )
-
-    def _baseline_mean(self, per_case: Floats, paired: Flags) -> float:
-        if self.score.metric:
-            return self._estimate(self.theirs)[0].value
-        is_same = self._has_same_outputs
-        if is_same is None or not (paired & is_same).any() or not (paired & ~is_same).any():
-            return Units.of(per_case[paired]).mean
-        # Weighted as the difference is, so that adding that gives the variant's mean on the same cases.
-        differing, same = (Units.of(per_case[paired & cases]).mean for cases in (~is_same, is_same))
-        return same + (differing - same) * self._share_differing(is_same)
-
-    def _share_differing(self, is_same: Flags) -> float:
-        return float((~is_same[self._paired(self.analysis.has_status("ok", "failed"))]).mean())
 
     def _decisive_unread(self, test: PairedTest) -> int:
         def direction(one: PairedTest) -> float:
@@ -235,36 +228,36 @@ class Sides:
     def _test(self, unknown: Flags | None = None, fill: int = 0) -> PairedTest:
         """Our `unknown` trials take the lowest value for a `fill` of −1 or the highest for 1, and theirs the other."""
         analysis, score = self.analysis, self.score
-        if score.metric is not None:
-            ours, units = self._estimate(self.ours, unknown, fill)
-            return Bootstrap(ours, self._estimate(self.theirs, unknown, -fill)[0], units)
+        if self._is_estimated:
+            ours, our_units = self._estimate(self.ours, unknown, fill)
+            theirs, their_units = self._estimate(self.theirs, unknown, -fill)
+            return Bootstrap(ours, theirs, min(our_units, their_units))
         differences = self._per_case(self.ours, unknown, fill) - self._per_case(self.theirs, unknown, -fill)
         span = score.extremes[1] - score.extremes[0]
         is_bounded = score.bounds == score.extremes
         if analysis.stopping and len(in_order := analysis.in_launch_order(differences, self.cases)):
             return Anytime(in_order, span or 1.0)
         clusters = None if analysis.clusters is None else analysis.clusters[self.cases]
-        run_test = partial(
-            paired_test, clusters=clusters, span=span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded
-        )
-        if self._has_same_outputs is None:
-            return run_test(differences)
-        share = self._share_differing(self._has_same_outputs)
-        return Diluted(run_test(np.where(self._has_same_outputs, np.nan, differences)), share)
+        return paired_test(differences, clusters, span, is_pass_fail=score.is_pass_fail, is_bounded=is_bounded)
+
+    @property
+    def _is_estimated(self) -> bool:
+        """Whether each side has a figure of its own, and not one for each case."""
+        return self.score.metric is not None or self._is_sampled
 
     @cached_property
-    def _has_same_outputs(self) -> Flags | None:
-        """For a sample of labels, unless every case has the same outputs on both sides.
+    def _is_sampled(self) -> bool:
+        sample = self.score.sample
+        if sample is None or self.score.weights is None:  # Words have no mean.
+            return False
+        not_drawn = self.analysis.has_status("ok") & ~self.score.counted.known & ~sample.unexplained
+        return bool(not_drawn[self.cases][self._comparable][:, [*self.ours, *self.theirs]].any())
 
-        One label serves both sides of such a case, so a sample has far more than its share of them among its pairs.
-        """
-        everyone = [*self.ours, *self.theirs]
-        score = self.score
-        if score.sample is None or not self._count(self.analysis.has_status("ok") & ~score.counted.known, everyone):
-            return None
-        outputs = np.sort(self.analysis.whole.output_codes[self.cases][:, everyone], axis=2)
-        is_same = np.asarray((outputs == outputs[:, :1]).all(axis=(1, 2)))
-        return None if is_same[self._paired(self.analysis.has_status("ok", "failed"))].all() else is_same
+    @cached_property
+    def _comparable(self) -> Flags:
+        """The cases that every variant finished, and whose scores are not out of date."""
+        is_current = ~self.analysis.out_of_date(self.score)[:, :, None]
+        return self._paired(self.analysis.has_status("ok", "failed") & is_current)
 
     def _per_case(self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0) -> Floats:
         score = self.score.counted
@@ -277,10 +270,15 @@ class Sides:
     def _estimate(
         self, variants: Sequence[int], unknown: Flags | None = None, fill: int = 0
     ) -> tuple[Bootstrapped, int]:
+        analysis = self.analysis
         metric = self.score.metric
-        assert metric is not None
-        cases = np.arange(len(metric.counted))[self.cases][self._paired(metric.can_count(unknown))]
-        found = [self.analysis.estimate(metric, variant, cases, unknown, fill) for variant in variants]
+        cases = np.arange(len(analysis.results.cases))[self.cases]
+        if metric is None:
+            cases = cases[self._comparable] if unknown is None else cases[self._paired(~analysis.has_status("not_run"))]
+            found = [estimate_from_labels(analysis, self.score, at, cases, unknown, fill) for at in variants]
+        else:
+            cases = cases[self._paired(metric.can_count(unknown))]
+            found = [analysis.estimate(metric, at, cases, unknown, fill) for at in variants]
         return Bootstrapped.mean_of([estimate for estimate, _ in found]), found[0][1]
 
     def _paired(self, known: Flags) -> Flags:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from evalbench._util.arrays import Flags, Floats
 from evalbench.core.draws import Draw, DrawnTrial
 from evalbench.core.results import Results
 from evalbench.core.trial import Trial
-from evalbench.stats.intervals import Interval
+
+End = TypeVar("End", float, Floats)
+"""Of an interval, or of each of a bootstrap's draws."""
 
 # Where people may have chosen what to label, this much must have a label: of a draw, and of trials that were picked.
 _MOST_OF_A_DRAW = 0.85
@@ -107,13 +109,13 @@ class DrawnSample:
         failures = (has_value & has_failed & can_count).astype(float)
         return _scaled(outputs, is_ok) + _scaled(failures, has_failed)
 
-    def widened(self, interval: Interval, variant: int, extremes: tuple[float, float]) -> Interval:
+    def widened(self, interval: tuple[End, End], variant: int, extremes: tuple[float, float]) -> tuple[End, End]:
         """To hold whatever labels the `unexplained` trials would get."""
         share = self.unexplained[:, variant].sum() / max(np.count_nonzero(self.chances[:, variant]), 1)
         return with_unknown_share(interval, float(share), extremes)
 
 
-def with_unknown_share(interval: Interval, share: float, extremes: tuple[float, float]) -> Interval:
+def with_unknown_share(interval: tuple[End, End], share: float, extremes: tuple[float, float]) -> tuple[End, End]:
     low, high = interval
     lowest, highest = extremes
     return low + (lowest - low) * share, high + (highest - high) * share

@@ -53,6 +53,9 @@ def evidence(analysis: Analysis, one: Difference) -> str:
     shared = f" on the {count(one.cases, 'case')} that both have" if one.is_of_fewer_cases else ""
     counts = f"; {count(one.improved, 'case')} improved and {one.regressed:,} regressed"
     moved = "" if one.score.is_custom_metric else counts
+    if one.is_sampled:
+        shared = " on the cases that both have" if one.is_of_fewer_cases else ""
+        moved = f", from labels on {count(one.cases, 'case')}"
     text = (
         f"{change}{shared} (95% interval {low.removesuffix(' pts')} to {high.removesuffix(' pts')}, "
         f"{p_value(one.p_adjusted)}{corrected}){moved}.{left_out}"

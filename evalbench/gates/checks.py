@@ -94,7 +94,7 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
         score = one.score
         who = f"{names[one.variant]}: {one.score.name}"
         change, low, high = (signed(value, is_rate=score.is_rate) for value in (one.difference, *one.test.interval))
-        regressed = "" if score.is_custom_metric else f", {one.regressed} regressed"
+        regressed = "" if score.is_custom_metric or one.is_sampled else f", {one.regressed} regressed"
         evidence = f"{change} against {names[one.baseline]} (95% interval {low} to {high}{regressed})"
         if one.people is not None:
             evidence = verdicts.evidence(analysis, one).removesuffix(".")

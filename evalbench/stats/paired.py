@@ -194,27 +194,6 @@ class Bootstrap(PairedTest):
         return float(np.min([low, *reaches])), float(np.max([high, *reaches]))
 
 
-@dataclass
-class Diluted(PairedTest):
-    """A test on a `share` of the cases, where the others are known not to differ."""
-
-    test: PairedTest
-    share: float
-
-    @property
-    def difference(self) -> float:
-        return self.test.difference * self.share
-
-    @property
-    def p_value(self) -> float:
-        return self.test.p_value
-
-    @property
-    def interval(self) -> Interval:
-        low, high = self.test.interval
-        return low * self.share, high * self.share
-
-
 def paired_test(
     differences: Floats, clusters: Codes | None, span: float, *, is_pass_fail: bool, is_bounded: bool = True
 ) -> PairedTest:

@@ -5,6 +5,7 @@ import pytest
 
 import evalbench as eb
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import difference
 from evalbench.analysis.draws import draws_to_save
 from evalbench.analysis.summary import mean_of
 from evalbench.core.results import ScorerInfo
@@ -24,7 +25,7 @@ def label(exp, skip=(), **options):
     labeller, given = eb.label(exp, **options), []
     for index, trial in enumerate(labeller._sample.trials):
         if index not in skip:
-            given.append(trial.output == "good")
+            given.append(trial.output.startswith("good"))
             mark(labeller, index, label="pass" if given[-1] else "fail")
     return given
 
@@ -112,19 +113,23 @@ def test_labels_that_were_saved_without_their_draw_still_count():
     assert human(eb.last())["scored"] == 26
 
 
+def with_labels(results, chances, labels):
+    given = {at: {"human": ScorerResult({OWN_NAME: Score(labels[at])}, is_random=True)} for at in chances}
+    labelled = dataclasses.replace(
+        results,
+        scorers=[ScorerInfo("human", is_labels=True)],
+        draws=draws_to_save(results, "human", chances, is_blind=True),
+    ).with_trials(results.trials[at]._replace(scored=label) for at, label in given.items())
+    return Analysis(labelled)
+
+
 @pytest.mark.parametrize("chance_if_bad", [0.1, 0.4])
 def test_intervals_cover_with_equal_and_unequal_chances(chance_if_bad):
     results, random, covered = run(300)._results, np.random.default_rng(0), []
     chances = [0.1 if n % 5 else chance_if_bad for n in range(300)]
     for _ in range(200):
         drawn = {at: chances[at] for at in np.flatnonzero(random.random(300) < chances).tolist()}
-        given = {at: {"human": ScorerResult({OWN_NAME: Score(at % 5 > 0)}, is_random=True)} for at in drawn}
-        labelled = dataclasses.replace(
-            results,
-            scorers=[ScorerInfo("human", is_labels=True)],
-            draws=draws_to_save(results, "human", drawn, is_blind=True),
-        ).with_trials(results.trials[at]._replace(scored=label) for at, label in given.items())
-        analysis = Analysis(labelled)
+        analysis = with_labels(results, drawn, [n % 5 > 0 for n in range(300)])
         mean = mean_of(analysis, analysis.score("human"), 0)
         covered.append(mean.low <= 0.8 <= mean.high)
     assert np.mean(covered) >= 0.92
@@ -136,5 +141,30 @@ def test_a_difference_in_sampled_labels_is_not_shrunk_by_the_outputs_that_are_th
     exp = eb.run({"n": range(200)}, variants)
     label(exp, n=100)
     change = exp.compare().df.iloc[0]
-    assert (change["difference"], change["baseline_mean"], change["verdict"]) == (-0.5, 1, "worse")
+    assert (change["difference"], change["baseline_mean"]) == (pytest.approx(-0.5, abs=0.05), 1)
+    assert change["verdict"] == "worse"
     assert change["max_drop"] >= 0.5
+
+
+def test_samples_that_share_few_cases_are_compared_by_all_their_labels():
+    exp = eb.run({"n": range(400)}, {"a": lambda n: "good!" if n % 20 else "poor", "b": lambda n: "good" if n % 2 else "bad"})
+    label(exp, n=60)
+    change = exp.compare().df.iloc[0]
+    assert [change["baseline_mean"], change["mean"]] == pytest.approx(exp.summary()["mean"].tolist())
+    assert change["verdict"] == "worse"
+    assert f"from labels on {change['cases']} cases" in exp.compare().verdict
+
+
+@pytest.mark.parametrize(("rates", "labels"), [((0.9, 0.9), 20), ((0.95, 0.6), 40), ((0.5, 0.5), 160)])
+def test_a_difference_between_samples_covers(rates, labels):
+    random = np.random.default_rng(0)
+    is_good = random.random((100, 2)) < rates
+    results = eb.run({"n": range(100)}, {"a": lambda n: "a", "b": lambda n: "b"})._results
+    truth = np.diff(is_good.mean(axis=0))[0]
+    covered = []
+    for _ in range(100):
+        drawn = dict.fromkeys(random.choice(200, labels, replace=False).tolist(), labels / 200)
+        analysis = with_labels(results, drawn, is_good.ravel().tolist())
+        low, high = difference(analysis, analysis.score("human"), 1, 0).test.interval
+        covered.append(low <= truth <= high)
+    assert np.mean(covered) >= 0.92
