@@ -126,7 +126,16 @@ def compare(analysis: Analysis, baselines: Baselines) -> list[Difference]:
 
 def by_labels(found: Sequence[Difference], besides: NumericScore) -> list[Difference]:
     """What people's labels say, apart from those that are that score."""
-    return [one for one in found if one.score.sample is not None and one.cases and one.score.name != besides.name]
+    return [one for one in found if one.score.sample is not None and one.score.name != besides.name]
+
+
+def first_that_people_accept(analysis: Analysis, variants: Sequence[int], besides: NumericScore) -> int:
+    """The first of the `variants` to which people do not clearly prefer another of them, or else the very first."""
+    for variant in variants if analysis.label_samples and len(variants) > 1 else ():
+        labelled = by_labels(compare(analysis, against(analysis, variant)), besides)
+        if not any(one.verdict == "better" and one.variant in variants for one in labelled):
+            return variant
+    return variants[0]
 
 
 def _by_people(one: Difference, people: PeopleDifference | None) -> Difference:

@@ -19,7 +19,7 @@ import numpy as np
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.differences import against, by_labels, compare
+from evalbench.analysis.differences import Difference, against, by_labels, compare, first_that_people_accept
 from evalbench.analysis.ranking import best_first
 from evalbench.cascades.quality import Quality, Scoring
 from evalbench.cascades.replay import Measure, Replay, Rule, can_replay
@@ -112,7 +112,7 @@ class Search:
         self.max_drop = max_drop
         self.measure = measure
         self._check(costs or {})
-        self.baseline = best_first(analysis, self.score)[0] if baseline is None else analysis.variant(baseline)
+        self.baseline = self._leader() if baseline is None else analysis.variant(baseline)
         others = [at for at in range(len(analysis.results.variants)) if at != self.baseline]
         # In a job, wrong answers may be the slow ones. So a trial that later ones have overtaken counts as a gap.
         is_late = np.sum([analysis.overtaken(self.score, [self.baseline, at]) for at in others], axis=0) > 0
@@ -166,6 +166,13 @@ class Search:
         return max(self.cheaper, key=lambda option: option.quality.bound.difference, default=self.unchanged)
 
     @cached_property
+    def labelled(self) -> list[Difference]:
+        """What people's labels say of the option that is `considered`, against the baseline."""
+        if not self.analysis.label_samples or self.considered is self.unchanged:
+            return []
+        return by_labels(compare(self.replay.beside(self.considered.rule, self.baseline), {1: 0}), self.score)
+
+    @cached_property
     def can_cascade(self) -> bool:
         column = self.analysis.scores[self.score.name]
         return can_replay(column.scorer)
@@ -189,6 +196,11 @@ class Search:
         if self.score.metric is not None:
             return 20
         return 100 if len(self.analysis.results.cases) <= 2000 else 40
+
+    def _leader(self) -> int:
+        best, *others = best_first(self.analysis, self.score)
+        scored = [at for at in others if self.score.known[:, at].any()]
+        return first_that_people_accept(self.analysis, [best, *scored], self.score)
 
     def _scored_too_low(self) -> list[int]:
         """The variants that people's labels put clearly under the baseline, by more than is accepted."""

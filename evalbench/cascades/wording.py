@@ -8,7 +8,7 @@ from evalbench._util.formats import dollars, duration, percent
 from evalbench._util.names import count, listing
 from evalbench.analysis.analysis import Analysis
 from evalbench.cascades.search import Option, Search
-from evalbench.display.losses import amount
+from evalbench.display.losses import amount, what_people_say
 from evalbench.errors import EvalbenchError
 
 _LEADERBOARD_DROP = 0.02
@@ -40,6 +40,12 @@ class Wording:
 
     @property
     def explanation(self) -> str:
+        option = self.search.considered
+        name = self.short_name(option) if option.rule.then is None else f"“{self.short_name(option)}”"
+        return " ".join([self._reason, *what_people_say(self.search.labelled, self._baseline, name)])
+
+    @property
+    def _reason(self) -> str:
         search = self.search
         if search.chosen is not search.unchanged:
             return self._how_it_works(search.chosen)
@@ -133,7 +139,9 @@ class Wording:
     def _risk(self, option: Option) -> str:
         score = self.search.score
         size = "no" if option.low >= 0 else f"at most {amount(option.low, score)}"
-        return f"is {size} worse {'in quality' if self.is_shared else f'on {score.name}'}"
+        if not self.is_shared:
+            return f"is {size} worse on {score.name}"
+        return f"is {size} worse {'by an automatic check' if self.search.labelled else 'in quality'}"
 
     def _how_it_works(self, option: Option) -> str:
         rule = option.rule
@@ -161,5 +169,7 @@ def leaderboard_advice(analysis: Analysis) -> str:
     if not search.cheaper:
         return ""
     words = Wording(search, analysis.results.variant_names)
-    found = words.headline if search.proved else f"Nothing cheaper is proved to be within {amount(max_drop, score)}."
+    found = words.headline
+    if not search.proved:
+        found = f"Nothing cheaper than {words.name(search.unchanged)} is proved to be within {amount(max_drop, score)}."
     return found if analysis.is_shared else f"{found} See exp.cheapest({max_drop:g})."

@@ -1,6 +1,6 @@
 """What a variant loses against its baseline, in words that need no statistics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evalbench._util.formats import number, one_line
 from evalbench._util.names import count
@@ -21,11 +21,11 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
     """Where the second variant is clearly worse than the first: on another score, or on a group of cases.
 
     A group counts only if it loses more than is `accepted` overall. One that has most of the cases would only
-    repeat the overall loss.
+    repeat the overall loss. People's labels are left to `what_people_say`.
     """
     for one in compare(pair, {1: 0}):
-        if one.verdict == "worse" and one.score.name != score.name:
-            yield people.claim(pair, one.people) if one.people else f"The score “{one.score.name}” {_change(one)}."
+        if one.verdict == "worse" and one.score.name != score.name and one.score.sample is None:
+            yield f"The score “{one.score.name}” {_change(one)}."
     groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
     found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
     found = [one for one in found if one.change.cases <= _LARGEST_SHARE * len(pair.results.cases)]
@@ -36,6 +36,19 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
         yield f"{where} ({count(change.cases, 'case')}), quality {_change(change)}."
     if len(found) > _MOST_GROUPS:
         yield f"It is also worse on {count(len(found) - _MOST_GROUPS, 'other group')} of cases."
+
+
+def what_people_say(labelled: Sequence[Difference], old: str, new: str) -> Iterator[str]:
+    """A sentence for each set of labels, whatever its verdict."""
+    for one in labelled:
+        topic = f"On “{one.score.name}”: " if len(labelled) > 1 else ""
+        if one.people is not None:
+            yield topic + people.claim(one.people, old, new)
+        elif one.cases:
+            doubt = ", which could be chance" if one.verdict == "unclear" else ""
+            yield f"{topic}With {new} in place of {old}, people's score {_change(one)}{doubt}."
+        else:
+            yield f"{topic}People's labels give no verdict on {new}."
 
 
 def _change(one: Difference) -> str:

@@ -23,10 +23,7 @@ def how_to_draw(name: str | None, *, is_shared: bool = False) -> str:
     )
 
 
-def claim(analysis: Analysis, one: PeopleDifference) -> str:
-    names = analysis.results.variant_names
-    variant = names[one.variant]
-    baseline = names[one.baseline]
+def claim(one: PeopleDifference, baseline: str, variant: str) -> str:
     direction = _direction(one)
     low, high = sorted(end * direction for end in one.test.interval)
     size = _amount(one, one.test.difference * direction)

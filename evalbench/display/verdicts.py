@@ -26,13 +26,13 @@ def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Dif
 
 
 def claim(analysis: Analysis, one: Difference) -> str:
-    if one.people is not None:
-        topic = f"On {one.score.name}: " if len(analysis.label_samples) > 1 else ""
-        return topic + people.claim(analysis, one.people)
     names = analysis.results.variant_names
     score = one.score.name
     variant = names[one.variant]
     baseline = names[one.baseline]
+    if one.people is not None:
+        topic = f"On {score}: " if len(analysis.label_samples) > 1 else ""
+        return topic + people.claim(one.people, baseline, variant)
     if one.verdict == "unclear":
         return f"It is unclear whether {variant} is better or worse than {baseline} on {score}."
     return f"{variant} is {one.verdict} than {baseline} on {score}."

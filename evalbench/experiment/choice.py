@@ -124,6 +124,7 @@ class Choice(Printable, AnalysisOutput):
             latency=option.usage("latency"),
             method=[*words.method(option), *words.cautions()],
             accepted_drop=search.max_drop,
+            labelled=search.labelled,
         )
         details = self._report_html(
             ReportOptions(None if columns is None else [*shown.analysis.results.cases.columns], code)

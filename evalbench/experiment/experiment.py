@@ -248,7 +248,7 @@ class Experiment(StoredResults, Viewable):
 
         Args:
             max_drop: The loss that you accept, in the score's units: 0.02 is 2 points of a pass rate.
-            baseline: The variant to keep up with. By default, the leader.
+            baseline: The variant to keep up with. By default, the leader, unless people clearly prefer another.
             score: The score or metric to use. By default, the primary one.
             save: What to have less of.
             costs: The dollars that one trial costs, for variants whose price is unknown or is not the one that you pay.

@@ -69,7 +69,8 @@ class PeopleVerdict(Sheet):
 
     def _sentences(self) -> Iterator[str]:
         lead = self._lead
-        yield people.claim(self._analysis, lead)
+        names = self._analysis.results.variant_names
+        yield people.claim(lead, names[lead.baseline], names[lead.variant])
         lacking = f" There are too few labels for {'; '.join(self._lacking)}." if self._lacking else ""
         if evidence := (people.evidence(self._analysis, lead) + lacking).strip():
             yield evidence

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import NamedTuple
 
@@ -13,14 +13,22 @@ from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import dollars, duration, number, one_line, percent
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.differences import Baselines, Verdict, by_labels, compare, usage_change
+from evalbench.analysis.differences import (
+    Baselines,
+    Difference,
+    Verdict,
+    by_labels,
+    compare,
+    first_that_people_accept,
+    usage_change,
+)
 from evalbench.analysis.subsets import with_variants
 from evalbench.analysis.summary import mean_of
-from evalbench.display import people, verdicts
+from evalbench.display import verdicts
 from evalbench.display.assets import render
 from evalbench.display.conversations import preview
 from evalbench.display.display import telling_inputs
-from evalbench.display.losses import amount, losses
+from evalbench.display.losses import amount, losses, what_people_say
 from evalbench.display.notes import gaps
 from evalbench.errors import UsageError
 from evalbench.stats.paired import TIE
@@ -48,6 +56,7 @@ class Recommendation:
     """`pair` has the baseline and the alternative, as they may leave the machine, or else the baseline alone.
 
     `names`, `cost` and `latency` are for those two. `is_change` says whether the alternative is recommended.
+    `labelled` has what people's labels say of it.
     """
 
     headline: str
@@ -63,6 +72,7 @@ class Recommendation:
     latency: tuple[float, float]
     method: Sequence[str]
     accepted_drop: float = 0.0
+    labelled: Sequence[Difference] = ()
 
     @property
     def score(self) -> NumericScore:
@@ -98,17 +108,13 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
     everyone = {at: baseline for at in range(len(analysis.results.variants)) if at not in baselines.values()}
     family = compare(analysis, everyone | dict(baselines))
     checked = [one for one in family if one.score is score and one.variant in baselines]
-    labelled = by_labels(family, score)
-    rejected = {one.variant for one in labelled if one.verdict == "worse"}
-    change, _, _ = verdicts.headline(analysis, [one for one in checked if one.variant not in rejected] or checked)
-    labelled = [one for one in labelled if one.variant == change.variant]
+    change = _most_worth_showing(analysis, checked, by_labels(family, score))
+    labelled = [one for one in by_labels(family, score) if one.variant == change.variant]
     pair = shared_analysis(with_variants(analysis, [change.baseline, change.variant]), columns, code=False)
     old, new = pair.results.variant_names
     headline, is_change = _conclusion(old, new, change.verdict, {one.verdict for one in labelled})
-    remarks = [people.claim(pair, replace(one.people, variant=1, baseline=0)) for one in labelled if one.people]
-    if any(one.verdict not in ("unclear", change.verdict) for one in labelled):
-        remarks.append("The figures below are those of an automatic check.")
-    elif change.verdict == "unclear":
+    remarks = list(what_people_say(labelled, old, new))
+    if all(one.verdict == "unclear" for one in (change, *labelled)):
         remarks.insert(0, "That does not mean that they are equally good.")
     method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
     if len(everyone) > 1:
@@ -128,11 +134,27 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         cost=usage_change(pair, "cost", 1, 0),
         latency=usage_change(pair, "latency", 1, 0),
         method=method,
+        labelled=labelled,
     )
+
+
+def _most_worth_showing(
+    analysis: Analysis, checked: Sequence[Difference], labelled: Sequence[Difference]
+) -> Difference:
+    """Of the alternatives on the primary score: one that people prefer, or else one that they have not rejected."""
+    rejected = {one.variant for one in labelled if one.verdict == "worse"}
+    preferred = {one.variant for one in labelled if one.verdict == "better"} - rejected
+    best_first = sorted(checked, key=lambda one: -one.difference * one.score.sign)
+    if liked := {one.variant: one for one in best_first if one.variant in preferred}:
+        return liked[first_that_people_accept(analysis, list(liked), checked[0].score)]
+    lead, _, _ = verdicts.headline(analysis, [one for one in checked if one.variant not in rejected] or checked)
+    return lead
 
 
 def _conclusion(old: str, new: str, checked: Verdict, labelled: set[Verdict]) -> tuple[str, bool]:
     """The headline, and whether it is to change. People's labels count for more than the primary score."""
+    if {"better", "worse"} <= labelled:
+        return f"People's labels disagree on whether {new} is better than {old}.", False
     if "worse" in labelled:
         return f"Keep {old}: people score {new} lower.", False
     if "better" in labelled and checked == "worse":
@@ -207,17 +229,22 @@ def _quality(advice: Recommendation) -> Iterator[Figure]:
     before = number(advice.baseline_mean, is_rate=score.is_rate)
     after = number(advice.baseline_mean + advice.difference, is_rate=score.is_rate)
     unit = "of the answers pass" if _is_pass_rate(score) else "as a score" if score.sign > 0 else "(lower is better)"
-    yield Figure("Quality", after, f"{unit}, in place of {before}" if advice.has_alternative else unit)
-    if not advice.has_alternative:
-        return
-    drop = advice.possible_drop
+    detail = f"{unit}, in place of {before}" if advice.has_alternative else unit
+    yield Figure("Automatic check" if advice.labelled else "Quality", after, detail)
+    if advice.has_alternative:
+        yield _at_worst("At worst, by the check" if advice.labelled else "At worst", advice.possible_drop, score)
+    for one in advice.labelled:
+        by = "people" if len(advice.labelled) == 1 else f"“{one.score.name}”"
+        yield _at_worst(f"At worst, by {by}", one.possible_drop, one.score)
+
+
+def _at_worst(label: str, drop: float, score: NumericScore) -> Figure:
     if math.isnan(drop):
-        yield Figure("At worst", "Unknown", "There are too few cases to tell.")
-    elif drop <= 0:
-        yield Figure("At worst", "No worse", "allowing for chance")
-    else:
-        meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000, " if _is_pass_rate(score) else ""
-        yield Figure("At worst", f"{amount(drop, score)} worse", f"{meaning}allowing for chance")
+        return Figure(label, "Unknown", "There are too few cases to tell.")
+    if drop <= 0:
+        return Figure(label, "No worse", "allowing for chance")
+    meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000, " if _is_pass_rate(score) else ""
+    return Figure(label, f"{amount(drop, score)} worse", f"{meaning}allowing for chance")
 
 
 def _is_pass_rate(score: NumericScore) -> bool:

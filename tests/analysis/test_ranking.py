@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +109,7 @@ def test_no_variant_that_a_comparison_calls_worse_is_tied_or_advised(seed):
     lines = pd.concat([exp.compare(name).df for name in table.index])
     worse = {*lines.query("verdict == 'worse'")["variant"], *lines.query("verdict == 'better'")["baseline"]}
     assert set(table.index[~table["tied_with_best"]]) == worse != set()
-    assert "Nothing cheaper is proved to be within 2.0 points." in repr(exp)
+    assert re.search(r"Nothing cheaper than .+ is proved to be within 2.0 points.", repr(exp))
     assert "tied" not in repr(exp)
 
 

@@ -147,7 +147,9 @@ def test_a_difference_in_sampled_labels_is_not_shrunk_by_the_outputs_that_are_th
 
 
 def test_samples_that_share_few_cases_are_compared_by_all_their_labels():
-    exp = eb.run({"n": range(400)}, {"a": lambda n: "good!" if n % 20 else "poor", "b": lambda n: "good" if n % 2 else "bad"})
+    exp = eb.run(
+        {"n": range(400)}, {"a": lambda n: "good!" if n % 20 else "poor", "b": lambda n: "good" if n % 2 else "bad"}
+    )
     label(exp, n=60)
     change = exp.compare().df.iloc[0]
     assert [change["baseline_mean"], change["mean"]] == pytest.approx(exp.summary()["mean"].tolist())

@@ -113,6 +113,7 @@ def labelled(passing, liked):
         (["old", "new"], ["new"], "Use new: people score it higher than old."),
         (["old"], ["new"], "People score new higher than old, but an automatic check scores it lower."),
         (["new", "third"], ["old", "third"], "Use third: it is better than old."),
+        (["new", "third"], ["third"], "Use third: it is better than old. People would score third"),
     ],
 )
 def test_people_count_for_more_than_the_check(passing, liked, headline):
@@ -124,6 +125,35 @@ def test_a_variant_that_people_reject_is_never_the_cheapest_choice():
     choice = labelled(["old", "new"], ["old"]).cheapest(0.1, baseline="old", costs=costs)
     assert choice.name == "old"
     assert "people score it clearly lower than old: 'new'" in first_screen(choice.to_html("page.html"))
+
+
+def test_a_leader_that_people_reject_is_not_the_baseline():
+    choice = labelled(["new"], ["old"]).cheapest(0.1, costs={"old": 2, "new": 1})
+    assert (choice.baseline, choice.name) == ("old", "old")
+
+
+def test_of_two_that_people_prefer_the_page_shows_the_one_that_they_like_more():
+    data = [{"n": n, "old": f"old {n}", "a": f"a {n}", "b": f"b {n}"} for n in range(40)]
+    exp = eb.run(data, {name: eb.recorded(name) for name in ("old", "a", "b")}, {"ok": lambda output: True})
+    rows = exp.compare().to_label(120)
+    exp.add_labels(rows.assign(label=(rows["variant"] == "b") | ((rows["variant"] == "a") & (rows["n"] < 20))))
+    assert "Use b: people score it higher than old." in first_screen(exp.to_html("page.html", title="New?"))
+
+
+def test_an_unclear_verdict_of_people_stands_beside_the_check():
+    choice = labelled(["old", "new"], ["old", "new"]).cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
+    assert "It is unclear whether people would prefer new to old" in repr(choice)
+    text = first_screen(choice.to_html("page.html"))
+    assert "worse by an automatic check. It takes the place of old, with no handing over. It is unclear whether" in text
+    assert re.search(r"At worst, by the check .* At worst, by people [\d.]+ points worse", text)
+
+
+def test_the_page_says_that_two_sets_of_labels_disagree():
+    exp = labelled(["old", "new"], ["old"])
+    rows = exp.compare().to_label(80, name="second")
+    exp.add_labels(rows.assign(label=rows["variant"] == "new"), name="second")
+    text = first_screen(exp.to_html("page.html", title="New?"))
+    assert "People's labels disagree on whether new is better than old. On “human”: People would score new" in text
 
 
 def test_a_dearer_variant_that_people_reject_is_no_lost_saving():
