@@ -81,7 +81,8 @@ class PeopleLabels:
         self.outputs = OutputPairs(analysis, labels)
         labels = _without_undecided(labels)
         score = None if judge is None else judge_score(analysis, judge)
-        extremes = _scale_of(labels) if score is None or np.ptp(score.extremes) == 0 else score.extremes
+        judge_scale = score.extremes if score is not None and np.ptp(score.extremes) else None
+        extremes = _scale_of(labels, judge_scale)
         lowest, highest = extremes
         numbers = np.full(analysis.results.shape, np.nan)
         numbers.flat[list(labels)] = [label_as_number(label, extremes) for label in labels.values()]
@@ -91,7 +92,10 @@ class PeopleLabels:
         )
         self.extremes = (0.0, 1.0) if self.is_rate else extremes
         self.people = self.outputs.means((numbers - lowest) / (highest - lowest))
-        self.scores = np.full(numbers.shape, np.nan) if score is None else (score.numbers - lowest) / (highest - lowest)
+        self.scores = np.full(numbers.shape, np.nan)
+        if score is not None:
+            worst, best = judge_scale or extremes
+            self.scores = (score.numbers - worst) / (best - worst)
         self.judged = self.outputs.means(self.scores)
 
     def differences(self, baselines: Mapping[int, int]) -> list[PeopleDifference]:
@@ -122,10 +126,12 @@ def _without_undecided(labels: Mapping[int, Any]) -> Mapping[int, Any]:
     return decided if 2 * len(decided) > len(labels) else labels
 
 
-def _scale_of(labels: Mapping[int, Any]) -> tuple[float, float]:
-    """Where no judge gives one: from 0 to 1, or as far as the grades go."""
-    grades = pd.to_numeric(pd.Series([0, 1, *map(str, labels.values())], dtype=object), errors="coerce")
-    return float(grades.min()), float(grades.max())
+def _scale_of(labels: Mapping[int, Any], judge_scale: tuple[float, float] | None) -> tuple[float, float]:
+    """The judge's, unless people gave grades on another. Then it is from 0 to 1, or as far as the grades go."""
+    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
+    if judge_scale is not None and (grades.isna().any() or grades.between(*judge_scale).all()):
+        return judge_scale
+    return float(np.nanmin([0, *grades])), float(np.nanmax([1, *grades]))
 
 
 def _begun(outputs: OutputPairs, draws: Sequence[PairDraw]) -> list[_Batch]:

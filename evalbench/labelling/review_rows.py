@@ -99,6 +99,8 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
     choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
+    if tuple(choices) == PASS_OR_FAIL:
+        _refuse_grades({row[LABEL] for row in rows})
     finder = _Finder(results)
     checker = _RowCheck(results, table)
     by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
@@ -235,6 +237,16 @@ def _only_one(kind: str, values: list[str]) -> str | None:
     if len(distinct) > 1:
         raise UsageError(f"These rows have different {kind}: {listing(distinct)}. Add each workbook by itself.")
     return next(iter(distinct), None)
+
+
+def _refuse_grades(given: set[str]) -> None:
+    """Among grades, a 1 is no pass."""
+    numbers = sorted(filter(str.isdecimal, given), key=int)
+    if {"0", "1"} & given and int(numbers[-1]) > 1:
+        raise UsageError(
+            f"The labels include {listing(numbers, 5)}, so a 1 may be a grade and not a pass. Name the grades that are "
+            "allowed, as in labels=[1, 2, 3, 4, 5]."
+        )
 
 
 def _value(text: str, choices: Sequence[str]) -> ScoreValue:

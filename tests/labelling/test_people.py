@@ -427,3 +427,16 @@ def test_60_labels_on_nq301_say_far_more_than_as_many_on_random_pairs(public_dat
     assert coverage.mean() >= 0.92
     assert np.median(by_t) >= 80
     assert np.median(by_compare) >= 100
+
+
+def test_grades_count_beside_a_judge_of_pass_and_fail():
+    exp = eb.run({"n": range(40)}, {"old": lambda n: f"5 {n}", "new": lambda n: f"1 {n}"}, {"ok": lambda output: True})
+    rows = exp.compare().to_label(60, judge="ok")
+    graded = rows.assign(label=rows["output"].str[0].astype(int))
+    with pytest.raises(UsageError, match="a 1 may be a grade"):
+        exp.add_labels(graded)
+    exp.add_labels(graded, labels=[1, 2, 3, 4, 5])
+    found = exp.compare().calibrate("ok")
+    assert (found.verdict, found.difference) == ("worse", pytest.approx(-4, abs=0.3))
+    with pytest.raises(AssertionError, match="human got worse"):
+        exp.gate(baseline="old")
