@@ -38,8 +38,15 @@ class Choice(Printable, AnalysisOutput):
         cases_needed: Where nothing is proved, about how many cases would settle the most promising option.
     """
 
-    def __init__(self, search: Search, tasks: Mapping[str, Any], share: Callable[..., Display]) -> None:
-        self._search = search
+    def __init__(
+        self,
+        analysis: Analysis,
+        search_in: Callable[[Analysis], Search],
+        tasks: Mapping[str, Any],
+        share: Callable[..., Display],
+    ) -> None:
+        self._search = search = search_in(analysis)
+        self._search_in = search_in
         self._tasks = tasks
         self._share = share
         self._words = Wording(search, search.analysis.results.variant_names)
@@ -105,9 +112,10 @@ class Choice(Printable, AnalysisOutput):
 
         target = Path(path).expanduser()
         require_replaceable(target)
-        search = self._search
-        reader = Reader(title or f"Can we lower the {search.measure}?", note, volume)
         shown = self._share(columns, code=code)
+        current = self._made_again(shown.analysis.whole)
+        search = current._search
+        reader = Reader(title or f"Can we lower the {search.measure}?", note, volume)
         words = Wording(search, shown.analysis.results.variant_names, is_shared=True)
         option = search.considered
         recommendation = Recommendation(
@@ -126,10 +134,19 @@ class Choice(Printable, AnalysisOutput):
             accepted_drop=search.max_drop,
             labelled=search.labelled,
         )
-        details = self._report_html(
+        details = current._report_html(
             ReportOptions(None if columns is None else [*shown.analysis.results.cases.columns], code)
         )
         return write_text(target, report_html(shown, title, decision_html(recommendation, reader), details))
+
+    def _made_again(self, analysis: Analysis) -> "Choice":
+        """The experiment may have gained labels or scores, which the page's tables would show."""
+        if analysis is self._search.analysis:
+            return self
+        again = Choice(analysis, self._search_in, self._tasks, self._share)
+        if (again.name, again.baseline) != (self.name, self.baseline):
+            raise UsageError("The experiment has changed, and this is no longer its choice. Call cheapest again.")
+        return again
 
     @cached_property
     def _pair(self) -> Analysis:

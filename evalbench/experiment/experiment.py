@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -253,7 +254,8 @@ class Experiment(StoredResults, Viewable):
             save: What to have less of.
             costs: The dollars that one trial costs, for variants whose price is unknown or is not the one that you pay.
         """
-        return Choice(Search(self._analysis, max_drop, baseline, score, save, costs), self._tasks, self._shared_display)
+        search_in = partial(Search, max_drop=max_drop, baseline=baseline, score=score, measure=save, costs=costs)
+        return Choice(self._analysis, search_in, self._tasks, self._shared_display)
 
     def effects(self, score: str | None = None) -> pd.DataFrame:
         """The average effect of each setting of a `grid`: a row for each `value`, compared with the first value.

@@ -156,6 +156,16 @@ def test_the_page_says_that_two_sets_of_labels_disagree():
     assert "People's labels disagree on whether new is better than old. On “human”: People would score new" in text
 
 
+def test_a_choice_that_later_labels_overturn_writes_no_page():
+    exp = eb.run({"n": range(40)}, {"old": lambda n: "old", "new": lambda n: "new"}, {"ok": lambda output: True})
+    choice = exp.cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
+    rows = exp.compare().to_label(60)
+    assert "▲ new costs 50% less" in first_screen(choice.to_html("page.html"))
+    exp.add_labels(rows.assign(label=rows["variant"] == "old"))
+    with pytest.raises(UsageError, match="Call cheapest again"):
+        choice.to_html("page.html")
+
+
 def test_a_dearer_variant_that_people_reject_is_no_lost_saving():
     choice = labelled(["old", "new"], ["old"]).cheapest(0.1, baseline="old", costs={"old": 1, "new": 2})
     assert "Keep old: no other variant is known to be cheaper." in repr(choice)
