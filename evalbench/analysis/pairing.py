@@ -109,6 +109,8 @@ def _notes(rescorings: Sequence[Rescoring], scores: list[str], merged: Analysis)
     for side in (one.old for one in rescorings):
         if unpaired := len(side.analysis.results.cases) - len(side.rows):
             yield f"{count(unpaired, 'case')} of {side.label} had no partner, and stayed out."
+        if side.analysis.results.is_partial_log:
+            yield f"{side.label} did not finish, and its log lacks the samples that did not run."
     for one in rescorings:
         for name, changed in one.changed_columns.items():
             what = "The expected answer" if name == one.new.analysis.results.cases.expected else f"The input {name!r}"

@@ -43,6 +43,8 @@ class SuiteResult:
 def unfinished(experiment: Experiment) -> str | None:
     """Why it is not a whole result, if it is not. An early stop that settled its comparison is one."""
     state = experiment._results.state
+    if experiment._results.is_partial_log:
+        return f"{experiment.name!r} is incomplete ({state}), and its log lacks the samples that did not run."
     status = experiment.df["status"]
     waiting = int((status == "not_run").sum())
     if state == "settled" or (state == "finished" and not waiting):

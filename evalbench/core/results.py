@@ -210,6 +210,11 @@ class Results:
         return case, self.variants[variant].name, repeat
 
     @property
+    def is_partial_log(self) -> bool:
+        """Whether another tool's run was cut short. Its log has no trial for the samples that it did not reach."""
+        return IMPORTED_FROM in self.metadata and self.state != "finished"
+
+    @property
     def positions(self) -> Codes:
         """Cases × variants × repeats."""
         return np.arange(len(self.table)).reshape(self.shape)

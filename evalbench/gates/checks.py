@@ -14,6 +14,7 @@ from evalbench.analysis.analysis import Analysis, NumericScore
 from evalbench.analysis.classification import macro_f1_losses
 from evalbench.analysis.differences import Baselines, compare, damaged, scan
 from evalbench.analysis.summary import cautious_mean
+from evalbench.core.results import Results
 from evalbench.core.trial import Status
 from evalbench.display import people, verdicts
 from evalbench.errors import UsageError
@@ -71,6 +72,11 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
         shown = "unknown" if math.isnan(slow) else duration(slow)
         text = f"{name}: the 95th percentile of latency is {shown}; the maximum is {duration(limits.max_latency)}"
         yield Check(slow <= limits.max_latency, text)
+
+
+def check_finished(results: Results) -> Iterator[Check]:
+    if results.is_partial_log:
+        yield Check(False, f"{results.name} did not finish, and its log lacks the samples that did not run")
 
 
 def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[NumericScore]) -> Iterator[Check]:

@@ -20,6 +20,7 @@ from evalbench.gates.checks import (
     Check,
     Limits,
     check_blind_spots,
+    check_finished,
     check_gaps,
     check_limits,
     check_regressions,
@@ -109,6 +110,8 @@ def gate(
         names = paired.analysis.results.variant_names[offset:]  # Every line calls a variant what `compare` does.
         earlier = baseline._results.cases
         cases = analysis.results.cases
+        if not allow_gaps:
+            against_baseline += check_finished(baseline._results)
         retired = _without_partner(earlier, paired.rows[0])
         added = _without_partner(cases, paired.rows[1])
         too_many_lost = list(check_lost_cases(len(retired), earlier, cases))
@@ -124,7 +127,7 @@ def gate(
     needed = [analysis.score(name) for name in (*limits.min_scores, *limits.max_scores)]
     if baseline is not None:
         needed += analysis.directed
-    checks: list[Check] = []
+    checks: list[Check] = [] if allow_gaps else list(check_finished(analysis.results))
     for requirement in required:
         checks += check_required(analysis, requirement, {position: names[position] for position in gated})
     for position in gated:

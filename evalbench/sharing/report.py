@@ -36,6 +36,8 @@ def reader_report_html(
     """A report that opens with a recommendation between the `variants`, or all of them. Nothing is withheld yet."""
     analysis = display.analysis
     baselines = display.baselines
+    whole = display.shared(columns, code=code)
+    cautions = [*whole.remarks, *whole.analysis.results.notes]
     baseline = 0
     if variants is not None:
         if isinstance(variants, str) or not variants:
@@ -50,6 +52,7 @@ def reader_report_html(
             )
         display = replace(display, analysis=subset, baselines=against(subset, 0), remarks=remarks)
     advice = recommend(analysis, baselines, columns) if baselines else describe_alone(analysis, baseline, columns)
+    advice = replace(advice, method=[*advice.method, *cautions])
     return report_html(display.shared(columns, code=code), reader.title, decision_html(advice, reader))
 
 

@@ -135,6 +135,18 @@ def test_an_inspect_log_that_lists_no_ids_keeps_those_of_its_samples():
     assert "The log has 2 of 4 samples." in exp.notes[0]
 
 
+def test_a_cancelled_run_passes_no_gate_and_its_page_says_so():
+    log = document("inspect-agent.json")
+    whole = eb.import_run(saved(log))
+    part = eb.import_run(saved(log | {"status": "cancelled", "samples": log["samples"][:3]}))
+    for exp, options in ((part, {}), (part, {"baseline": whole}), (whole, {"baseline": part})):
+        with pytest.raises(AssertionError, match="did not finish"):
+            exp.gate(match=0.1, **options)
+    assert "passed" in repr(part.gate(match=0.1, allow_gaps=True))
+    for result in (part, eb.compare(whole, part)):
+        assert "did not finish" in result.to_html("page.html", title="Good?").read_text("utf-8").split("</main>")[0]
+
+
 def test_a_harness_file_that_is_cut_short_is_refused():
     [samples] = shutil.copytree(HARNESS.parent, Path("model")).glob("samples_capitals_choice*")
     samples.write_bytes(samples.read_bytes().splitlines()[0])
