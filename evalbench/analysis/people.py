@@ -9,12 +9,11 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.booleans import as_boolean
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.labels import judge_score, label_as_number, saved_labels
+from evalbench.analysis.labels import judge_score, label_as_number, saved_labels, scale_of, without_undecided
 from evalbench.analysis.output_pairs import ABSENT, FAILED, MOST_PAIRS, UNAVAILABLE, Output, OutputPairs
 from evalbench.core.draws import DrawnPair, PairDraw
 from evalbench.errors import UsageError
@@ -79,10 +78,10 @@ class PeopleLabels:
         self.name = name
         self.judge = judge
         self.outputs = OutputPairs(analysis, labels)
-        labels = _without_undecided(labels)
+        labels = without_undecided(labels)
         score = None if judge is None else judge_score(analysis, judge)
         judge_scale = score.extremes if score is not None and np.ptp(score.extremes) else None
-        extremes = _scale_of(labels, judge_scale)
+        extremes = scale_of(labels, judge_scale)
         lowest, highest = extremes
         numbers = np.full(analysis.results.shape, np.nan)
         numbers.flat[list(labels)] = [label_as_number(label, extremes) for label in labels.values()]
@@ -116,22 +115,6 @@ class PeopleLabels:
         """The lowest and the highest that its label can be."""
         value = 0.0 if output[1] == FAILED else self.people.get(output)
         return (0.0, 1.0) if value is None else (value, value)
-
-
-def _without_undecided(labels: Mapping[int, Any]) -> Mapping[int, Any]:
-    """Among passes, fails or grades, a word such as "unsure" counts as a skip."""
-    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
-    pairs = zip(labels.items(), grades.notna(), strict=True)
-    decided = {at: label for (at, label), is_grade in pairs if is_grade or as_boolean(label) is not None}
-    return decided if 2 * len(decided) > len(labels) else labels
-
-
-def _scale_of(labels: Mapping[int, Any], judge_scale: tuple[float, float] | None) -> tuple[float, float]:
-    """The judge's, unless people gave grades on another. Then it is from 0 to 1, or as far as the grades go."""
-    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
-    if judge_scale is not None and (grades.isna().any() or grades.between(*judge_scale).all()):
-        return judge_scale
-    return float(np.nanmin([0, *grades])), float(np.nanmax([1, *grades]))
 
 
 def _begun(outputs: OutputPairs, draws: Sequence[PairDraw]) -> list[_Batch]:
