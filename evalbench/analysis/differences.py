@@ -13,6 +13,7 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore, reused
 from evalbench.analysis.groups import Group
 from evalbench.analysis.label_means import estimate_from_labels
+from evalbench.analysis.labels import graded_score
 from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA, Z
@@ -96,16 +97,11 @@ def against(analysis: Analysis, baseline: int) -> Baselines:
     return {variant: baseline for variant in range(len(analysis.results.variants)) if variant != baseline}
 
 
+@reused
 def compared_scores(analysis: Analysis) -> list[NumericScore]:
-    """Those with a direction, and words such as good and bad on drawn pairs, which only people's verdict reads."""
-    scores = list(analysis.directed)
-    for name, sample in analysis.label_samples.items():
-        column = analysis.scores[name]
-        if column.kind == "label" and has_drawn_pairs(analysis, name):
-            scores.append(
-                NumericScore(name, np.full(column.shape, np.nan), column.broken, None, True, False, sample=sample)
-            )
-    return scores
+    """Those with a direction, and people's labels in words or grades. Mere categories count only on drawn pairs."""
+    texts = [graded_score(analysis, name) for name in analysis.label_samples if analysis.scores[name].kind == "label"]
+    return [*analysis.directed, *(one for one in texts if one.known.any() or has_drawn_pairs(analysis, one.name))]
 
 
 @reused
@@ -145,7 +141,6 @@ def _by_people(one: Difference, people: PeopleDifference | None) -> Difference:
     test = people.test
     return replace(
         one,
-        score=one.score if one.score.known.any() else replace(one.score, is_rate=people.is_rate),
         test=test,
         worst_case=test,
         worst_reading=test,
@@ -257,7 +252,7 @@ class Sides:
     @cached_property
     def _is_sampled(self) -> bool:
         sample = self.score.sample
-        if sample is None or self.score.weights is None:  # Words have no mean.
+        if sample is None:
             return False
         not_drawn = self.analysis.has_status("ok") & ~self.score.counted.known & ~sample.unexplained
         return bool(not_drawn[self.cases][self._comparable][:, [*self.ours, *self.theirs]].any())

@@ -25,6 +25,23 @@ def saved_labels(analysis: Analysis, name: str) -> Labels:
     return {position: scores[position].value for position in given.tolist()}
 
 
+def graded_score(analysis: Analysis, name: str) -> NumericScore:
+    """Labels that are saved as text, as numbers: words for yes and no, or grades. Any other words give no value."""
+    column = analysis.scores[name]
+    sample = analysis.label_samples[name]
+    labels = without_undecided(saved_labels(analysis, name))
+    scale = scale_of(labels, None)
+    has_failed = analysis.has_status("failed")
+    numbers = np.full(column.shape, np.nan)
+    with suppress(UsageError):
+        numbers.flat[list(labels)] = [label_as_number(label, scale) for label in labels.values()]
+        numbers[has_failed] = scale[0]
+    known = ~np.isnan(numbers)
+    is_rate = bool(np.isin(numbers[known], (0, 1)).all())
+    weights = sample.weights(known, analysis.has_status("ok"), has_failed)
+    return NumericScore(name, numbers, column.broken, scale, True, is_rate, sample=sample, weights=weights)
+
+
 def judge_score(analysis: Analysis, name: str) -> NumericScore:
     if not isinstance(name, str):
         raise UsageError(f"Give the judge by the name of its score, as in judge='correctness', not as {name!r}.")
@@ -63,6 +80,6 @@ def without_undecided(labels: Mapping[int, Any]) -> Mapping[int, Any]:
 def scale_of(labels: Mapping[int, Any], judge_scale: tuple[float, float] | None) -> tuple[float, float]:
     """The judge's, unless people gave grades on another. Then it is from 0 to 1, or as far as the grades go."""
     grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
-    if judge_scale is not None and (grades.isna().any() or grades.between(*judge_scale).all()):
+    if judge_scale is not None and grades.dropna().between(*judge_scale).all():
         return judge_scale
     return float(np.nanmin([0, *grades])), float(np.nanmax([1, *grades]))

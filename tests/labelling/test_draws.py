@@ -170,3 +170,12 @@ def test_a_difference_between_samples_covers(rates, labels):
         low, high = difference(analysis, analysis.score("human"), 1, 0).test.interval
         covered.append(low <= truth <= high)
     assert np.mean(covered) >= 0.92
+
+
+@pytest.mark.parametrize(("words", "change"), [(["bad", "good"], -1), (["2", "5"], -3), (["rude", "warm"], None)])
+def test_words_for_yes_and_no_and_grades_give_a_verdict_but_categories_none(words, change):
+    exp = eb.run({"n": range(20)}, {"a": lambda n: "good", "b": lambda n: "bad"}, {"ok": lambda output: True})
+    exp.add_labels(exp.df.assign(label=[words[output == "good"] for output in exp.df["output"]]), labels=words)
+    changes = exp.compare().df.query("verdict == 'worse'")
+    assert changes["difference"].tolist() == ([] if change is None else [change])
+    assert exp.cheapest(0.2, baseline="a", costs={"a": 2, "b": 1}).name == ("b" if change is None else "a")
