@@ -285,7 +285,7 @@ def add_labels(
     stores = [one._reload() for one in compared.experiments]
     runs = [one._results for one in compared.experiments]
     results = compared.analysis.results
-    returned = review.read_back(results, rows, labels and [*map(str, labels)])
+    returned = review.read_back(results, rows, labels and [*map(str, labels)], name)
     question = label_question(runs, name or returned.name or "human", returned.question, default=UNSTATED)
     answers: list[list[Label]] = [[] for _ in runs]
     for answer in returned.answers:

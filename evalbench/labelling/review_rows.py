@@ -89,7 +89,7 @@ class _NoMatch(Exception):
     pass
 
 
-def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None) -> Returned:
+def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None, name: str | None) -> Returned:
     """Rows are numbered as in the sheet, whose header is row 1."""
     table = _one_output_a_row(table)
     numbers = table.index.tolist()
@@ -100,7 +100,9 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
     choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
     if tuple(choices) == PASS_OR_FAIL:
-        _refuse_grades({row[LABEL] for row in rows})
+        saved = results.table.results_of(name or returned.name or "human").present()
+        values = {as_text(score.value) for one in saved for score in one.scores.values()}
+        _refuse_grades({row[LABEL] for row in rows}, values)
     finder = _Finder(results)
     checker = _RowCheck(results, table)
     by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
@@ -239,9 +241,9 @@ def _only_one(kind: str, values: list[str]) -> str | None:
     return next(iter(distinct), None)
 
 
-def _refuse_grades(given: set[str]) -> None:
+def _refuse_grades(given: set[str], saved: set[str]) -> None:
     """Among grades, a 1 is no pass."""
-    numbers = sorted(filter(str.isdecimal, given), key=int)
+    numbers = sorted(filter(str.isdecimal, given | saved), key=int)
     if {"0", "1"} & given and int(numbers[-1]) > 1:
         raise UsageError(
             f"The labels include {listing(numbers, 5)}, so a 1 may be a grade and not a pass. Name the grades that are "

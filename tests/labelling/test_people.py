@@ -436,6 +436,8 @@ def test_grades_count_beside_a_judge_of_pass_and_fail():
     with pytest.raises(UsageError, match="a 1 may be a grade"):
         exp.add_labels(graded)
     exp.add_labels(graded, labels=[1, 2, 3, 4, 5])
+    with pytest.raises(UsageError, match="a 1 may be a grade"):
+        exp.add_labels(graded.query("label == 1"))
     found = exp.compare().calibrate("ok")
     assert (found.verdict, found.difference) == ("worse", pytest.approx(-4, abs=0.3))
     with pytest.raises(AssertionError, match="human got worse"):
