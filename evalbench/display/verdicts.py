@@ -15,7 +15,7 @@ _MOST_NAMED = 4
 def headline(analysis: Analysis, differences: Sequence[Difference]) -> tuple[Difference, str, str]:
     """For one score: the variant most worth a sentence, that sentence, and the evidence."""
     names = analysis.results.variant_names
-    lead = max(differences, key=_interest)
+    lead = max(differences, key=interest)
     details = [evidence(analysis, lead) if lead.people is None else people.evidence(analysis, lead.people)]
     names_others = len(differences) <= _MOST_NAMED and analysis.stopping != "best"
     for verdict in ("better", "worse", "unclear") if names_others else ():
@@ -110,5 +110,5 @@ def f1_loss(analysis: Analysis, loss: F1Loss) -> str:
     )
 
 
-def _interest(one: Difference) -> tuple[int, float]:
+def interest(one: Difference) -> tuple[int, float]:
     return people.interest(one.verdict, one.difference * one.score.sign if one.cases else float("-inf"))

@@ -130,7 +130,7 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
         score_name=score.name,
         baseline_mean=change.baseline_mean,
         difference=change.difference,
-        possible_drop=change.possible_drop_among(len(everyone)),
+        possible_drop=math.nan if change.is_picked else change.possible_drop_among(len(everyone)),
         cost=usage_change(pair, "cost", 1, 0),
         latency=usage_change(pair, "latency", 1, 0),
         method=method,
@@ -141,14 +141,13 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
 def _most_worth_showing(
     analysis: Analysis, checked: Sequence[Difference], labelled: Sequence[Difference]
 ) -> Difference:
-    """Of the alternatives on the primary score: one that people prefer, or else one that they have not rejected."""
+    """One that people prefer, or else the lead on the primary score among those that they have not rejected."""
     rejected = {one.variant for one in labelled if one.verdict == "worse"}
     preferred = {one.variant for one in labelled if one.verdict == "better"} - rejected
-    best_first = sorted(checked, key=lambda one: -one.difference * one.score.sign)
-    if liked := {one.variant: one for one in best_first if one.variant in preferred}:
-        return liked[first_that_people_accept(analysis, list(liked), checked[0].score)]
-    lead, _, _ = verdicts.headline(analysis, [one for one in checked if one.variant not in rejected] or checked)
-    return lead
+    left = [one for one in checked if one.variant not in rejected] or checked
+    liked = sorted((one for one in left if one.variant in preferred), key=lambda one: -one.difference * one.score.sign)
+    in_order = {one.variant: one for one in (*liked, *sorted(left, key=verdicts.interest, reverse=True))}
+    return in_order[first_that_people_accept(analysis, list(in_order), checked[0].score)]
 
 
 def _conclusion(old: str, new: str, checked: Verdict, labelled: set[Verdict]) -> tuple[str, bool]:
@@ -233,14 +232,14 @@ def _quality(advice: Recommendation) -> Iterator[Figure]:
     yield Figure("Automatic check" if advice.labelled else "Quality", after, detail)
     if advice.has_alternative:
         yield _at_worst("At worst, by the check" if advice.labelled else "At worst", advice.possible_drop, score)
-    for one in advice.labelled:
+    for one in (one for one in advice.labelled if one.cases):
         by = "people" if len(advice.labelled) == 1 else f"“{one.score.name}”"
         yield _at_worst(f"At worst, by {by}", one.possible_drop, one.score)
 
 
 def _at_worst(label: str, drop: float, score: NumericScore) -> Figure:
     if math.isnan(drop):
-        return Figure(label, "Unknown", "There are too few cases to tell.")
+        return Figure(label, "Unknown", "These cases cannot tell.")
     if drop <= 0:
         return Figure(label, "No worse", "allowing for chance")
     meaning = f"{max(round(drop * 1000), 1):,} more failures in 1,000, " if _is_pass_rate(score) else ""

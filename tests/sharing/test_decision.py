@@ -140,6 +140,15 @@ def test_of_two_that_people_prefer_the_page_shows_the_one_that_they_like_more():
     assert "Use b: people score it higher than old." in first_screen(exp.to_html("page.html", title="New?"))
 
 
+def test_the_page_recommends_no_variant_that_people_rank_below_another():
+    rates = {"old": 15, "a": 11, "b": 20}
+    exp = eb.run(
+        {"n": range(20)}, {name: lambda n, name=name: name for name in rates}, {"ok": lambda output: output == "a"}
+    )
+    exp.add_labels(exp.df.assign(label=exp.df["n"] < exp.df["variant"].map(rates).astype(int)))
+    assert "whether b is better or worse than old" in first_screen(exp.to_html("page.html", title="New?"))
+
+
 def test_an_unclear_verdict_of_people_stands_beside_the_check():
     choice = labelled(["old", "new"], ["old", "new"]).cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
     assert "It is unclear whether people would prefer new to old" in repr(choice)
