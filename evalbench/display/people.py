@@ -1,10 +1,12 @@
 """People's verdict on a comparison, in plain sentences."""
 
 import math
+from collections.abc import Iterator
 
 from evalbench._util.formats import number
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.differences import Difference
 from evalbench.analysis.people import PeopleDifference
 from evalbench.stats.intervals import ALPHA
 
@@ -21,6 +23,16 @@ def how_to_draw(name: str | None, *, is_shared: bool = False) -> str:
     return (
         f"People's verdict needs more passes, fails or grades on pairs drawn from the outputs as they are now.{way_on}"
     )
+
+
+def skipped(one: Difference) -> Iterator[str]:
+    """For a verdict from samples of single outputs. One from pairs allows for any label on what was skipped."""
+    sample = one.score.sample
+    if sample is not None and one.people is None:
+        lacking = ((sample.chances > 0) & ~one.score.known)[:, [one.baseline, one.variant]]
+        if lacking.any():
+            outputs = count(int(lacking.sum()), "output")
+            yield f"People left {outputs} without a label, so their verdict is off if those are unlike the others."
 
 
 def claim(one: PeopleDifference, baseline: str, variant: str) -> str:

@@ -74,9 +74,9 @@ def check_limits(analysis: Analysis, variant: int, name: str, limits: Limits) ->
         yield Check(slow <= limits.max_latency, text)
 
 
-def check_finished(results: Results) -> Iterator[Check]:
+def check_finished(results: Results, name: str) -> Iterator[Check]:
     if results.is_partial_log:
-        yield Check(False, f"{results.name} did not finish, and its log lacks the samples that did not run")
+        yield Check(False, f"{name} did not finish, and its log lacks the samples that did not run")
 
 
 def check_gaps(analysis: Analysis, variant: int, name: str, scores: Sequence[NumericScore]) -> Iterator[Check]:
@@ -134,13 +134,15 @@ def check_regressions(analysis: Analysis, baselines: Baselines, max_drop: float 
 
 
 def missing_verdicts(analysis: Analysis, baselines: Baselines) -> Iterator[str]:
-    """A note wherever people's labels give no verdict, as when only the baseline's experiment has any."""
+    """A note wherever people's labels give no verdict, as when only the baseline's experiment has any, or have gaps."""
     for name in sorted({draw.labels for draw in analysis.results.pair_draws} - analysis.scores.keys()):
         yield f"{name} was not checked. {people.how_to_draw(name)}"
     for one in compare(analysis, baselines) if analysis.label_samples else ():
+        who = f"{analysis.results.variant_names[one.variant]}: {one.score.name}"
         if one.cases == 0 and one.score.sample is not None and one.score is not analysis.primary:
-            who = f"{analysis.results.variant_names[one.variant]}: {one.score.name}"
             yield f"{who} was not checked. {verdicts.evidence(analysis, one)}"
+        elif one.cases:
+            yield from (f"{who}: {caution}" for caution in people.skipped(one))
 
 
 def check_blind_spots(analysis: Analysis, baselines: Baselines, *, allow_gaps: bool = False) -> Iterator[Check]:

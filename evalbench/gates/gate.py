@@ -111,7 +111,7 @@ def gate(
         earlier = baseline._results.cases
         cases = analysis.results.cases
         if not allow_gaps:
-            against_baseline += check_finished(baseline._results)
+            against_baseline += check_finished(baseline._results, "The baseline")
         retired = _without_partner(earlier, paired.rows[0])
         added = _without_partner(cases, paired.rows[1])
         too_many_lost = list(check_lost_cases(len(retired), earlier, cases))
@@ -122,12 +122,14 @@ def gate(
             against_baseline += too_many_lost
         baselines = {offset + position: paired.baselines[offset + position] for position in gated}
         against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
+        if analysis.results.is_partial_log:
+            retired = []  # They may only not have run.
         notes = [*paired.notes, *missing_verdicts(paired.analysis, baselines)]
 
     needed = [analysis.score(name) for name in (*limits.min_scores, *limits.max_scores)]
     if baseline is not None:
         needed += analysis.directed
-    checks: list[Check] = [] if allow_gaps else list(check_finished(analysis.results))
+    checks: list[Check] = [] if allow_gaps else list(check_finished(analysis.results, "The run"))
     for requirement in required:
         checks += check_required(analysis, requirement, {position: names[position] for position in gated})
     for position in gated:

@@ -273,7 +273,7 @@ def _examples(advice: Recommendation) -> list[Example]:
     order = np.argsort(pair.launch_positions)
     found = []
     for place, (kind, flags) in enumerate(kinds.items()):
-        label = f"{kind} in {percent(flags.mean())} of the cases"
+        label = f"{kind} in {percent(flags.mean())} of the cases" if score.sample is None else kind
         found += [(turn, place, label, case) for turn, case in enumerate(order[flags[order]][:_EXAMPLES].tolist())]
     return [_example(pair, score, label, case) for _, _, label, case in sorted(found)[:_EXAMPLES]]
 
@@ -305,21 +305,25 @@ def _mark(score: NumericScore, value: float) -> str:
 
 def _size(advice: Recommendation) -> Iterator[str]:
     pair = advice.pair
-    cases = count(int(_in_every_variant(advice.score.known).sum()), "test case")
-    repeats = pair.results.repeats
     score = advice.score
+    used = score.known if score.sample is None else pair.has_status("ok", "failed")
+    cases = count(int(_in_every_variant(used).sum()), "test case")
+    repeats = pair.results.repeats
     column = pair.whole.scores.get(score.name)
     compares = column is not None and pair.whole.results.cases.expected in (column.scorer.columns or ())
     what = "the share of the answers that pass" if _is_pass_rate(score) else "the score given by"
     how = ", which compares them with the expected answers" if compares else ""
-    yield f"Quality is {what} a check named “{score.name}”{how}."
+    if score.sample is None:
+        yield f"Quality is {what} a check named “{score.name}”{how}."
+    else:
+        yield f"Quality is how people scored {count(int(score.counted.known.sum()), 'answer')}."
     whole = pair.whole.results
     if column is not None and any(result.usage for result in whole.table.results_of(column.scorer.name).present()):
         yield "That check asks a model, which can be wrong."
     marks = whole.cases.column("generated") if "generated" in whole.cases.columns else ()
     if written := sum(as_boolean(mark) is True for mark in marks):
         yield f"A model wrote {written:,} of the cases."
-    who = "Both were scored on the same" if advice.has_alternative else "It was scored on"
+    who = "Both were tried on the same" if advice.has_alternative else "It was tried on"
     yield f"{who} {cases}{f', {repeats} times each' if repeats > 1 else ''}."
     yield "The figures hold for requests like these, and for the models and prices at the time."
 

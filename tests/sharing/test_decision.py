@@ -149,6 +149,18 @@ def test_the_page_recommends_no_variant_that_people_rank_below_another():
     assert "whether b is better or worse than old" in first_screen(exp.to_html("page.html", title="New?"))
 
 
+def test_the_page_names_a_group_that_people_find_worse_and_the_labels_that_are_missing():
+    data = {"n": range(60), "topic": ["billing", "other", "other"] * 20}
+    exp = eb.run(data, {"old": lambda n: "old", "new": lambda n: "new"}, {"ok": lambda output: True})
+    rows = exp.df[:-2]
+    exp.add_labels(rows.assign(label=(rows["variant"] == "old") | (rows["topic"] == "other")))
+    text = first_screen(exp.to_html("page.html", title="New?"))
+    assert "Where topic is billing (20 cases), people's score goes from 100.0% to 0.0%." in text
+    assert "People left 2 outputs without a label" in text
+    with pytest.raises(AssertionError, match="People left 2 outputs without a label"):
+        exp.gate(baseline="old")
+
+
 def test_an_unclear_verdict_of_people_stands_beside_the_check():
     choice = labelled(["old", "new"], ["old", "new"]).cheapest(0.1, baseline="old", costs={"old": 2, "new": 1})
     assert "It is unclear whether people would prefer new to old" in repr(choice)
