@@ -19,7 +19,7 @@ import numpy as np
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.names import require
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.differences import Difference, against, by_labels, compare, first_that_people_accept
+from evalbench.analysis.differences import Difference, Verdict, against, by_labels, compare, first_that_people_accept
 from evalbench.analysis.ranking import best_first
 from evalbench.cascades.quality import Quality, Scoring
 from evalbench.cascades.replay import Measure, Replay, Rule, can_replay
@@ -112,8 +112,12 @@ class Search:
         self.max_drop = max_drop
         self.measure = measure
         self._check(costs or {})
-        self.baseline = self._leader() if baseline is None else analysis.variant(baseline)
-        others = [at for at in range(len(analysis.results.variants)) if at != self.baseline]
+        ranked = self._ranked() if baseline is None else [analysis.variant(baseline)]
+        self.baseline = first_that_people_accept(analysis, ranked, self.score)
+        self.leader = ranked[0]
+        """It would be the baseline, but for people's labels."""
+        self._baselines = against(analysis, self.baseline)
+        others = list(self._baselines)
         # In a job, wrong answers may be the slow ones. So a trial that later ones have overtaken counts as a gap.
         is_late = np.sum([analysis.overtaken(self.score, [self.baseline, at]) for at in others], axis=0) > 0
         self.replay = Replay(analysis, is_late, {analysis.variant(name): cost for name, cost in (costs or {}).items()})
@@ -122,7 +126,8 @@ class Search:
         self._check_baseline()
         self.unpriced = [at for at in others if not self.replay.is_known(measure, at)]
         priced = {at: Option(Rule((at,)), self) for at in others if at not in self.unpriced}
-        self.rejected = [at for at in self._scored_too_low() if at in priced and priced[at].saves]
+        too_low = {one.variant for one in self._by_labels("worse") if abs(one.difference) > max_drop}
+        self.rejected = [at for at, option in priced.items() if at in too_low and option.saves]
         """The cheaper ones that people rule out. The score has missed their faults, so it proves nothing of them."""
         self.alone = [option for at, option in priced.items() if at not in self.rejected and option.counted.any()]
         self.cheaper = sorted((option for option in self.alone if option.saves), key=lambda option: -option.saving)
@@ -172,6 +177,12 @@ class Search:
             return []
         return by_labels(compare(self.replay.beside(self.considered.rule, self.baseline), {1: 0}), self.score)
 
+    @property
+    def disputed(self) -> list[int]:
+        """The variants that one set of labels puts clearly over the baseline, and another clearly under it."""
+        better = {one.variant for one in self._by_labels("better")}
+        return sorted({one.variant for one in self._by_labels("worse")} & better)
+
     @cached_property
     def can_cascade(self) -> bool:
         column = self.analysis.scores[self.score.name]
@@ -197,18 +208,13 @@ class Search:
             return 20
         return 100 if len(self.analysis.results.cases) <= 2000 else 40
 
-    def _leader(self) -> int:
+    def _ranked(self) -> list[int]:
         best, *others = best_first(self.analysis, self.score)
-        scored = [at for at in others if self.score.known[:, at].any()]
-        return first_that_people_accept(self.analysis, [best, *scored], self.score)
+        return [best, *(at for at in others if self.score.known[:, at].any())]
 
-    def _scored_too_low(self) -> list[int]:
-        """The variants that people's labels put clearly under the baseline, by more than is accepted."""
-        if not self.analysis.label_samples:
-            return []
-        labelled = by_labels(compare(self.analysis, against(self.analysis, self.baseline)), self.score)
-        worse = (one for one in labelled if one.verdict == "worse")
-        return sorted({one.variant for one in worse if abs(one.difference) > self.max_drop})
+    def _by_labels(self, verdict: Verdict) -> list[Difference]:
+        found = compare(self.analysis, self._baselines) if self.analysis.label_samples else []
+        return [one for one in by_labels(found, self.score) if one.verdict == verdict]
 
     def _series(self) -> Iterator[list[Option]]:
         starters = []

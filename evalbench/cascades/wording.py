@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from evalbench._util.formats import dollars, duration, percent
+from evalbench._util.formats import dollars, duration, number, percent
 from evalbench._util.names import count, listing
 from evalbench.analysis.analysis import Analysis
+from evalbench.analysis.summary import mean_of
 from evalbench.cascades.search import Option, Search
 from evalbench.display.losses import amount, what_people_say
 from evalbench.errors import EvalbenchError
@@ -42,7 +43,22 @@ class Wording:
     def explanation(self) -> str:
         option = self.search.considered
         name = self.short_name(option) if option.rule.then is None else f"“{self.short_name(option)}”"
-        return " ".join([self._reason, *what_people_say(self.search.labelled, self._baseline, name)])
+        people = what_people_say(self.search.labelled, self._baseline, name)
+        return " ".join(filter(None, [self._reason, *people, *self.about_baseline()]))
+
+    def about_baseline(self) -> Iterator[str]:
+        """Where people's labels moved it, or put it in doubt."""
+        search = self.search
+        if search.leader != search.baseline:
+            score = search.score
+            figure = number(mean_of(search.analysis, score, search.leader).mean, is_rate=score.is_rate)
+            yield (
+                f"{self.names[search.leader]} does best by the automatic check, at {figure}, but people clearly prefer "
+                f"another, so the comparison is with {self._baseline}."
+            )
+        if search.disputed:
+            disputed = listing([self.names[at] for at in search.disputed])
+            yield f"People's labels disagree on whether {self._baseline} is better than {disputed}."
 
     @property
     def _reason(self) -> str:
@@ -172,4 +188,5 @@ def leaderboard_advice(analysis: Analysis) -> str:
     found = words.headline
     if not search.proved:
         found = f"Nothing cheaper than {words.name(search.unchanged)} is proved to be within {amount(max_drop, score)}."
+    found = " ".join([found, *words.about_baseline()])
     return found if analysis.is_shared else f"{found} See exp.cheapest({max_drop:g})."

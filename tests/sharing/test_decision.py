@@ -130,6 +130,7 @@ def test_a_variant_that_people_reject_is_never_the_cheapest_choice():
 def test_a_leader_that_people_reject_is_not_the_baseline():
     choice = labelled(["new"], ["old"]).cheapest(0.1, costs={"old": 2, "new": 1})
     assert (choice.baseline, choice.name) == ("old", "old")
+    assert "new does best by the automatic check, at 100.0%, but people clearly prefer another" in repr(choice)
 
 
 def test_of_two_that_people_prefer_the_page_shows_the_one_that_they_like_more():
@@ -175,6 +176,7 @@ def test_the_page_says_that_two_sets_of_labels_disagree():
     exp.add_labels(rows.assign(label=rows["variant"] == "new"), name="second")
     text = first_screen(exp.to_html("page.html", title="New?"))
     assert "People's labels disagree on whether new is better than old. On “human”: People would score new" in text
+    assert "People's labels disagree on whether old is better than 'new'." in repr(exp.cheapest(0.1, costs={"old": 1}))
 
 
 def test_a_choice_that_later_labels_overturn_writes_no_page():
