@@ -99,9 +99,9 @@ def against(analysis: Analysis, baseline: int) -> Baselines:
 
 @reused
 def compared_scores(analysis: Analysis) -> list[NumericScore]:
-    """Those with a direction, and people's labels in words or grades. Mere categories count only on drawn pairs."""
+    """Those with a direction, and people's labels in words or grades. Mere classes count only on drawn pairs."""
     texts = [graded_score(analysis, name) for name in analysis.label_samples if analysis.scores[name].kind == "label"]
-    return [*analysis.directed, *(one for one in texts if one.known.any() or has_drawn_pairs(analysis, one.name))]
+    return [*analysis.directed, *(one for one in texts if one.higher_is_better or has_drawn_pairs(analysis, one.name))]
 
 
 @reused

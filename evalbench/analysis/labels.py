@@ -26,20 +26,27 @@ def saved_labels(analysis: Analysis, name: str) -> Labels:
 
 
 def graded_score(analysis: Analysis, name: str) -> NumericScore:
-    """Labels that are saved as text, as numbers: words for yes and no, or grades. Any other words give no value."""
+    """Labels that are saved as text, as numbers. Grades and words for yes and no have a direction, and classes none.
+
+    Beside a word such as "partly", it has no values: leaving those outputs out could turn a verdict.
+    """
     column = analysis.scores[name]
     sample = analysis.label_samples[name]
-    labels = without_undecided(saved_labels(analysis, name))
-    scale = scale_of(labels, None)
+    given = saved_labels(analysis, name)
+    decided = without_undecided(given)
+    scale = scale_of(decided, None)
+    grades = []
+    with suppress(UsageError):
+        grades = [label_as_number(label, scale) for label in decided.values()]
     has_failed = analysis.has_status("failed")
     numbers = np.full(column.shape, np.nan)
-    with suppress(UsageError):
-        numbers.flat[list(labels)] = [label_as_number(label, scale) for label in labels.values()]
+    if len(grades) == len(given):
+        numbers.flat[list(given)] = grades
         numbers[has_failed] = scale[0]
-    known = ~np.isnan(numbers)
-    is_rate = bool(np.isin(numbers[known], (0, 1)).all())
-    weights = sample.weights(known, analysis.has_status("ok"), has_failed)
-    return NumericScore(name, numbers, column.broken, scale, True, is_rate, sample=sample, weights=weights)
+    weights = sample.weights(~np.isnan(numbers), analysis.has_status("ok"), has_failed)
+    is_rate = set(grades) <= {0, 1}
+    direction = True if grades else None
+    return NumericScore(name, numbers, column.broken, scale, direction, is_rate, sample=sample, weights=weights)
 
 
 def judge_score(analysis: Analysis, name: str) -> NumericScore:

@@ -179,3 +179,11 @@ def test_words_for_yes_and_no_and_grades_give_a_verdict_but_categories_none(word
     changes = exp.compare().df.query("verdict == 'worse'")
     assert changes["difference"].tolist() == ([] if change is None else [change])
     assert exp.cheapest(0.2, baseline="a", costs={"a": 2, "b": 1}).name == ("b" if change is None else "a")
+
+
+def test_a_word_between_yes_and_no_is_not_dropped_for_the_sake_of_a_verdict():
+    exp = eb.run(
+        {"n": range(40)}, {"a": lambda n: "good" if n % 2 else "partly", "b": lambda n: "good" if n % 2 else "bad"}
+    )
+    exp.add_labels(exp.df.assign(label=exp.df["output"]), labels=["good", "partly", "bad"])
+    assert exp.compare().df[["score", "verdict", "cases"]].values.tolist() == [["human", "unclear", 0]]
