@@ -163,7 +163,8 @@ def contrast(analysis: Analysis, baselines: Baselines) -> Contrast:
     for name in dict.fromkeys(one.score.name for one in differences):
         lead, claim, evidence = verdicts.headline(analysis, [one for one in differences if one.score.name == name])
         headlines[name] = VerdictLine(lead.verdict, claim, evidence, lead.variant)
-        if has_drawn_pairs(analysis, name):
+        is_rejected = lead.score.sample is not None and lead.score is not analysis.primary and lead.verdict == "worse"
+        if is_rejected or has_drawn_pairs(analysis, name):
             people.append(name)
     changes: list[dict[str, VerdictLine]] = [{} for _ in names]
     for one in differences:

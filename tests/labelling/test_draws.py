@@ -178,6 +178,7 @@ def test_words_for_yes_and_no_and_grades_give_a_verdict_but_categories_none(word
     exp.add_labels(exp.df.assign(label=[words[output == "good"] for output in exp.df["output"]]), labels=words)
     changes = exp.compare().df.query("verdict == 'worse'")
     assert changes["difference"].tolist() == ([] if change is None else [change])
+    assert ("b is worse than a on human." in repr(exp)) == (change is not None)
     assert exp.cheapest(0.2, baseline="a", costs={"a": 2, "b": 1}).name == ("b" if change is None else "a")
 
 
