@@ -13,7 +13,8 @@ import numpy as np
 from evalbench._util.arrays import Flags, Floats
 from evalbench._util.booleans import as_boolean
 from evalbench.analysis.analysis import Analysis
-from evalbench.analysis.labels import judge_score, label_as_number, saved_labels, scale_of, without_undecided
+from evalbench.analysis.grades import label_as_number, scale_of, without_undecided
+from evalbench.analysis.labels import judge_score, saved_labels
 from evalbench.analysis.output_pairs import ABSENT, FAILED, MOST_PAIRS, UNAVAILABLE, Output, OutputPairs
 from evalbench.core.draws import DrawnPair, PairDraw
 from evalbench.errors import UsageError

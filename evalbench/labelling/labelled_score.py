@@ -15,7 +15,7 @@ from evalbench._util.names import require
 from evalbench._util.values import printable, tidy
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.draws import with_unknown_share
-from evalbench.analysis.labels import label_as_number
+from evalbench.analysis.grades import label_as_number
 from evalbench.errors import UsageError
 from evalbench.labelling.agreement import corrected_mean
 from evalbench.labelling.given_labels import align_labels, name_of_saved
