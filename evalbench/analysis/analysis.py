@@ -18,6 +18,7 @@ from evalbench._util.names import require
 from evalbench.analysis.columns import ScoreColumn, score_columns
 from evalbench.analysis.draws import DrawnSample, drawn_sample
 from evalbench.analysis.frames import trials_frame
+from evalbench.analysis.grades import PASS_OR_FAIL, read_grades
 from evalbench.analysis.groups import Group, find_groups
 from evalbench.analysis.metrics import MetricTrials
 from evalbench.core.results import Results, StopEarly
@@ -158,12 +159,25 @@ class Analysis:
     def numeric_scores(self) -> dict[str, NumericScore]:
         found = {}
         for name, column in self.scores.items():
-            for score in _numeric_scores(column):
-                score.sample = self.label_samples.get(name)
+            for score in (*self._graded(column), *_numeric_scores(column)):
+                score.sample = score.sample or self.label_samples.get(name)
                 if score.sample is not None:
                     score.weights = score.sample.weights(score.known, self.has_status("ok"), self.has_status("failed"))
                 found[score.name] = score
         return found
+
+    def _graded(self, column: ScoreColumn) -> list[NumericScore]:
+        """People's labels in text, if they are grades or words for yes and no. An undecided one could be anything."""
+        is_text = column.scorer.is_labels and column.kind == "label"
+        grades = read_grades(self.whole.scores[column.name].scores) if is_text else None
+        if grades is None:
+            return []
+        numbers = np.where(self.has_status("failed"), grades.scale[0], grades.numbers.reshape(column.shape))
+        is_rate = grades.scale == PASS_OR_FAIL and bool((np.isin(numbers, PASS_OR_FAIL) | np.isnan(numbers)).all())
+        sample = self.label_samples[column.name]
+        undecided = grades.undecided.reshape(column.shape) & (sample.chances > 0)
+        sample = replace(sample, unexplained=sample.unexplained | undecided)
+        return [NumericScore(column.name, numbers, column.broken, grades.scale, True, is_rate, sample=sample)]
 
     @cached_property
     def label_samples(self) -> dict[str, DrawnSample]:
@@ -255,8 +269,8 @@ class Analysis:
         return {one.name.removeprefix(f"{name}="): one for one in shares if one.name.startswith(f"{name}=")}
 
     def directed_score(self, name: str | None) -> NumericScore:
-        column = self.scores.get(name or "")
-        if (column is not None and column.kind == "label") or self.score(name).higher_is_better is None:
+        is_label = name in self.scores and name not in self.numeric_scores
+        if is_label or self.score(name).higher_is_better is None:
             raise UsageError(f"{name!r} is a label, so it cannot get better or worse.")
         return self.score(name)
 

@@ -13,7 +13,6 @@ from evalbench._util.arrays import Codes, Flags, Floats
 from evalbench.analysis.analysis import Analysis, NumericScore, reused
 from evalbench.analysis.groups import Group
 from evalbench.analysis.label_means import estimate_from_labels
-from evalbench.analysis.labels import graded_score
 from evalbench.analysis.people import PeopleDifference, drawn_differences, has_drawn_pairs
 from evalbench.stats.bootstrap import Bootstrapped
 from evalbench.stats.intervals import ALPHA, Z
@@ -97,11 +96,16 @@ def against(analysis: Analysis, baseline: int) -> Baselines:
     return {variant: baseline for variant in range(len(analysis.results.variants)) if variant != baseline}
 
 
-@reused
 def compared_scores(analysis: Analysis) -> list[NumericScore]:
-    """Those with a direction, and people's labels in words or grades. Mere classes count only on drawn pairs."""
-    texts = [graded_score(analysis, name) for name in analysis.label_samples if analysis.scores[name].kind == "label"]
-    return [*analysis.directed, *(one for one in texts if one.higher_is_better or has_drawn_pairs(analysis, one.name))]
+    """Those with a direction, and other labels on drawn pairs, so that a reader hears that they give no verdict."""
+    scores = list(analysis.directed)
+    for name, sample in analysis.label_samples.items():
+        if name not in analysis.numeric_scores and has_drawn_pairs(analysis, name):
+            column = analysis.scores[name]
+            numbers = np.full(column.shape, np.nan)
+            weights = np.zeros(column.shape)
+            scores.append(NumericScore(name, numbers, column.broken, None, True, False, sample=sample, weights=weights))
+    return scores
 
 
 @reused
@@ -251,11 +255,10 @@ class Sides:
 
     @cached_property
     def _is_sampled(self) -> bool:
-        sample = self.score.sample
-        if sample is None:
+        if self.score.sample is None:
             return False
-        not_drawn = self.analysis.has_status("ok") & ~self.score.counted.known & ~sample.unexplained
-        return bool(not_drawn[self.cases][self._comparable][:, [*self.ours, *self.theirs]].any())
+        unlabelled = self.analysis.has_status("ok") & ~self.score.counted.known
+        return bool(unlabelled[self.cases][self._comparable][:, [*self.ours, *self.theirs]].any())
 
     @cached_property
     def _comparable(self) -> Flags:

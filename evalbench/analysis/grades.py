@@ -1,15 +1,41 @@
 """People's labels as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from evalbench._util.arrays import Flags, Floats
 from evalbench._util.booleans import as_boolean
 from evalbench._util.values import tidy
+from evalbench.core.column import Column
+from evalbench.core.scores import GRADES, Score
 from evalbench.errors import UsageError
+
+PASS_OR_FAIL = (0.0, 1.0)
+
+
+class Grades(NamedTuple):
+    """For each trial. Those that are `undecided` have a word such as "partly", and no number."""
+
+    numbers: Floats
+    undecided: Flags
+    scale: tuple[float, float]
+
+
+def read_grades(scores: Column[Score]) -> Grades | None:
+    """Labels that are saved as text. There are none if those are classes, or on different scales."""
+    has_label = scores.flags(lambda score: score.value is not None)
+    labels = without_undecided({at: scores[at].value for at in np.flatnonzero(has_label).tolist()})
+    numbers = np.full(len(scores), np.nan)
+    try:
+        scale = scale_of(labels, scores.distinct())
+        numbers[list(labels)] = [label_as_number(label, scale) for label in labels.values()]
+    except UsageError:
+        return None
+    return Grades(numbers, has_label & np.isnan(numbers), scale)
 
 
 def label_as_number(label: Any, extremes: tuple[float, float]) -> float:
@@ -27,15 +53,41 @@ def label_as_number(label: Any, extremes: tuple[float, float]) -> float:
 
 def without_undecided(labels: Mapping[int, Any]) -> Mapping[int, Any]:
     """Among passes, fails or grades, a word such as "unsure" counts as a skip."""
-    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
-    pairs = zip(labels.items(), grades.notna(), strict=True)
+    pairs = zip(labels.items(), _as_grades(labels.values()).notna(), strict=True)
     decided = {at: label for (at, label), is_grade in pairs if is_grade or as_boolean(label) is not None}
     return decided if 2 * len(decided) > len(labels) else labels
 
 
-def scale_of(labels: Mapping[int, Any], judge_scale: tuple[float, float] | None) -> tuple[float, float]:
-    """The judge's, unless people gave grades on another. Then it is from 0 to 1, or as far as the grades go."""
-    grades = pd.to_numeric(pd.Series([*map(str, labels.values())], dtype=object), errors="coerce")
-    if judge_scale is not None and grades.dropna().between(*judge_scale).all():
+def scale_of(
+    labels: Mapping[int, Any], saved: Iterable[Score], judge_scale: tuple[float, float] | None = None
+) -> tuple[float, float]:
+    """The one that the `saved` labels record, or the judge's if they fit it, or from 0 to 1 and as far as they go."""
+    recorded = recorded_scales(saved)
+    if len(recorded) > 1:
+        raise UsageError("These labels were given on different scales, so they cannot be compared.")
+    if recorded:
+        return recorded.pop()
+    grades = _as_grades(labels.values()).dropna()
+    if judge_scale is not None and grades.between(*judge_scale).all():
         return judge_scale
-    return float(np.nanmin([0, *grades])), float(np.nanmax([1, *grades]))
+    return float(min([0, *grades])), float(max([1, *grades]))
+
+
+def scale_of_choices(choices: Iterable[str]) -> tuple[float, float] | None:
+    grades = _as_grades(choices).dropna()
+    return (float(grades.min()), float(grades.max())) if grades.nunique() > 1 else None
+
+
+def recorded_scales(labels: Iterable[Score]) -> set[tuple[float, float]]:
+    """A word for yes or no tells its own."""
+    scales = set()
+    for label in labels:
+        if grades := (label.metadata or {}).get(GRADES):
+            scales.add((grades[0], grades[1]))
+        elif as_boolean(label.value) is not None and not tidy(label.value).isdecimal():
+            scales.add(PASS_OR_FAIL)
+    return scales
+
+
+def _as_grades(labels: Iterable[Any]) -> "pd.Series[float]":
+    return pd.to_numeric(pd.Series([*map(str, labels)], dtype=object), errors="coerce")

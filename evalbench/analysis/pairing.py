@@ -10,6 +10,7 @@ from evalbench._util.names import count, listing, require_column, unique
 from evalbench.analysis.analysis import Analysis
 from evalbench.analysis.differences import Baselines
 from evalbench.analysis.draws import DrawnSample
+from evalbench.analysis.grades import recorded_scales
 from evalbench.analysis.picked_cases import picked_variants
 from evalbench.analysis.rescoring import Rescoring, Side
 from evalbench.core.cases import Cases
@@ -120,6 +121,9 @@ def _notes(rescorings: Sequence[Rescoring], scores: list[str], merged: Analysis)
             yield f"Left out, as not every experiment has it: {listing(own)} of {one.old.label}."
         for name in filter(one.scorer_changed, scores):
             yield f"The scorer behind {name!r} is not the same in all the experiments."
+    for name in merged.label_samples:
+        if len(recorded_scales(merged.scores[name].scores.distinct())) > 1:
+            yield f"People's labels in {name!r} are on different scales in these experiments, so they give no verdict."
     for name, flags in merged.left_out.items():
         yield (
             f"{count(int(flags.any(axis=1).sum()), 'case')} stayed out of {name!r}: the labels or the scorer changed, "

@@ -82,7 +82,8 @@ class PeopleLabels:
         labels = without_undecided(labels)
         score = None if judge is None else judge_score(analysis, judge)
         judge_scale = score.extremes if score is not None and np.ptp(score.extremes) else None
-        extremes = scale_of(labels, judge_scale)
+        column = analysis.whole.scores.get(name or "")
+        extremes = scale_of(labels, column.scores.distinct() if column else (), judge_scale)
         lowest, highest = extremes
         numbers = np.full(analysis.results.shape, np.nan)
         numbers.flat[list(labels)] = [label_as_number(label, extremes) for label in labels.values()]

@@ -14,6 +14,8 @@ ScoreValue = bool | float | str | None
 OWN_NAME = ""
 """The key in `ScorerResult.scores` of a lone score, which takes its scorer's name."""
 
+GRADES = "grades"
+"""In a label's metadata: the lowest and the highest grade that there was to choose from."""
 CORRECTION = "correction"
 """The key in a label's metadata of the answer that its case should expect."""
 

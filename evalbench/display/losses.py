@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalbench._util.formats import number, one_line
 from evalbench._util.names import count
 from evalbench.analysis.analysis import Analysis, NumericScore
-from evalbench.analysis.differences import Difference, compare, compared_scores, damaged, scan
+from evalbench.analysis.differences import Difference, compare, damaged, scan
 from evalbench.display import people
 
 _MOST_GROUPS = 3
@@ -28,7 +28,7 @@ def losses(pair: Analysis, score: NumericScore, accepted: float = 0.0) -> Iterat
             yield f"The score “{one.score.name}” {_change(one)}."
     groups = [] if score.is_custom_metric else pair.whole.groups  # Hiding a column must not hide a loss.
     found = [one for one in damaged(scan(pair, score, {1: 0}, groups)) if abs(one.change.difference) > accepted]
-    for labels in (one for one in compared_scores(pair) if one.sample is not None and one.name != score.name):
+    for labels in (one for one in pair.directed if one.sample is not None and one.name != score.name):
         found += damaged(scan(pair, labels, {1: 0}, pair.whole.groups))
     found = [one for one in found if one.change.cases <= _LARGEST_SHARE * len(pair.results.cases)]
     for group, change in found[:_MOST_GROUPS]:

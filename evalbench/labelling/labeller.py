@@ -12,12 +12,13 @@ import traitlets
 from evalbench._util.names import require_column, require_count
 from evalbench._util.reportable import FixedOutput
 from evalbench._util.values import as_text
+from evalbench.analysis.grades import scale_of_choices
 from evalbench.analysis.stored import StoredResults
 from evalbench.display.assets import script
 from evalbench.display.panel import Controls, Panel
 from evalbench.display.pool import Json, Pool
 from evalbench.errors import EvalbenchError, StoreError, UsageError
-from evalbench.labelling.questions import blind_columns, tool_calls_text
+from evalbench.labelling.questions import blind_columns, require_same_scale, tool_calls_text
 from evalbench.labelling.sample import LabelSample, sample_of_outputs, sample_of_pairs
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Labeller(Panel):
         if change := dict(message.get("change", {})):
             if "label" in change:
                 change["value"] = self._labels.get(change.pop("label"))
+                change["grades"] = scale_of_choices(list(self._labels))
             try:
                 self._sample.change(message["index"], **change)
                 self._problems.pop(message["index"], None)
@@ -87,7 +89,7 @@ class Labeller(Panel):
         return shown | {"group": self._sample.groups[index]}
 
     def _mark(self, index: int) -> Json:
-        _, value, note, correction, _ = self._sample.get(index)
+        _, value, note, correction, *_ = self._sample.get(index)
         label = ("fail", "pass")[value] if isinstance(value, bool) else as_text(value)
         parts = {"label": label, "note": note, "correction": correction, "problem": self._problems.get(index)}
         return {name: text for name, text in parts.items() if text}
@@ -145,6 +147,7 @@ def label(
     usual = blind_columns(experiment._analysis.results)
     shown = usual if columns is None else [require_column(column, cases.columns, "columns=") for column in columns]
     choices = {"pass": True, "fail": False} if labels is None else {str(one): str(one) for one in labels}
+    require_same_scale([experiment._analysis.results], name, list(choices))
     if isinstance(experiment, StoredResults):
         if judge is not None:
             raise UsageError("judge= guides the labels for a comparison, as in eb.label(exp.compare(), judge=...).")

@@ -1,6 +1,6 @@
 """What people are asked: the question, the trials that someone picked or that were drawn, and how to show them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,9 +10,10 @@ import pandas as pd
 from evalbench._util.names import count
 from evalbench._util.values import as_text
 from evalbench.analysis.draws import draws_to_save
+from evalbench.analysis.grades import PASS_OR_FAIL, recorded_scales, scale_of_choices
 from evalbench.analysis.stored import StoredResults
 from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.scores import CORRECTION, OWN_NAME, Score
+from evalbench.core.scores import CORRECTION, GRADES, OWN_NAME, Score
 from evalbench.core.trial import TRIAL_COLUMNS, Trial
 from evalbench.errors import StoreError, UsageError
 from evalbench.store.draws import save_draws
@@ -36,6 +37,15 @@ def label_question(
             )
         question = existing.source
     return next(iter(stated), ScorerInfo(name, question or default, is_labels=True))
+
+
+def require_same_scale(runs: Iterable[Results], name: str, choices: Sequence[str]) -> None:
+    """A pass beside grades, or a 5 of 10 beside a 5 of 5, would be read on the wrong scale."""
+    saved = (result for results in runs for result in results.table.results_of(name).present())
+    for scale in recorded_scales(score for result in saved for score in result.scores.values()):
+        if scale != (scale_of_choices(choices) or PASS_OR_FAIL):
+            kind = "passes and fails" if scale == PASS_OR_FAIL else "grades from {:g} to {:g}".format(*scale)
+            raise UsageError(f"The labels in {name!r} are {kind}. Pass the same labels=, or choose another name=.")
 
 
 def blind_columns(results: Results) -> list[str]:
@@ -81,7 +91,8 @@ def save_draw(experiment: StoredResults, name: str, chances: Mapping[int, float]
 def saved_label(trial: Trial, name: str, *, is_random: bool) -> Label:
     """Its parts are `None` where nobody has given them."""
     score = trial.scored[name].scores[OWN_NAME] if name in trial.scored else Score(None)
-    return Label(trial, score.value, score.reason, (score.metadata or {}).get(CORRECTION), is_random)
+    metadata = score.metadata or {}
+    return Label(trial, score.value, score.reason, metadata.get(CORRECTION), is_random, metadata.get(GRADES))
 
 
 def tool_calls_text(trial: Trial) -> str:

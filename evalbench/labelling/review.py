@@ -31,6 +31,7 @@ from evalbench.labelling.questions import (
     blind_columns,
     label_question,
     positions_of,
+    require_same_scale,
     save_draw,
     saved_label,
     tool_calls_text,
@@ -285,8 +286,9 @@ def add_labels(
     stores = [one._reload() for one in compared.experiments]
     runs = [one._results for one in compared.experiments]
     results = compared.analysis.results
-    returned = review.read_back(results, rows, labels and [*map(str, labels)], name)
+    returned = review.read_back(results, rows, labels and [*map(str, labels)])
     question = label_question(runs, name or returned.name or "human", returned.question, default=UNSTATED)
+    require_same_scale(runs, question.name, returned.choices)
     answers: list[list[Label]] = [[] for _ in runs]
     for answer in returned.answers:
         side, position = compared.origin(results.position(answer.trial.case, answer.trial.variant, answer.trial.repeat))

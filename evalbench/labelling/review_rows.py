@@ -19,6 +19,7 @@ from evalbench._util.booleans import as_boolean
 from evalbench._util.formats import one_line
 from evalbench._util.names import find_column, listing, loosely
 from evalbench._util.values import as_text, plain, tidy
+from evalbench.analysis.grades import scale_of_choices
 from evalbench.core.results import Results
 from evalbench.core.scores import ScoreValue
 from evalbench.core.trial import Trial
@@ -81,6 +82,7 @@ class Returned:
     question: str | None = None
     answers: list[Label] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
+    choices: Sequence[str] = PASS_OR_FAIL
     blank: int = 0
     repeated: int = 0
 
@@ -89,7 +91,7 @@ class _NoMatch(Exception):
     pass
 
 
-def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None, name: str | None) -> Returned:
+def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | None) -> Returned:
     """Rows are numbered as in the sheet, whose header is row 1."""
     table = _one_output_a_row(table)
     numbers = table.index.tolist()
@@ -98,11 +100,10 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
     returned.name = _only_one("names", [found["name"] for row in rows if (found := _ROW_ID.fullmatch(row[ROW_ID]))])
     returned.question = _only_one("questions", [row[QUESTION] for row in rows])
     stated = _only_one("sets of choices", [row[CHOICES] for row in rows])
-    choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
+    returned.choices = choices = labels or (stated.split(BETWEEN_CHOICES) if stated else PASS_OR_FAIL)
     if tuple(choices) == PASS_OR_FAIL:
-        saved = results.table.results_of(name or returned.name or "human").present()
-        values = {as_text(score.value) for one in saved for score in one.scores.values()}
-        _refuse_grades({row[LABEL] for row in rows}, values)
+        _refuse_grades({row[LABEL] for row in rows})
+    grades = scale_of_choices(choices)
     finder = _Finder(results)
     checker = _RowCheck(results, table)
     by_output: dict[tuple[int, Any], dict[int, Label]] = defaultdict(dict)
@@ -115,7 +116,7 @@ def read_back(results: Results, table: pd.DataFrame, labels: Sequence[str] | Non
             checker.check(at, trial)
             value = _value(row[LABEL], choices)
             is_random = row[ROW_ID].startswith("r")
-            answer = Label(trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random)
+            answer = Label(trial, value, row[NOTE] or None, row[CORRECTION] or None, is_random, grades)
             by_output[trial.case, trial.output_hash][at] = answer
         except _NoMatch as problem:
             returned.unmatched.append(Unmatched.of(numbers[at], row, str(problem)))
@@ -241,9 +242,9 @@ def _only_one(kind: str, values: list[str]) -> str | None:
     return next(iter(distinct), None)
 
 
-def _refuse_grades(given: set[str], saved: set[str]) -> None:
+def _refuse_grades(given: set[str]) -> None:
     """Among grades, a 1 is no pass."""
-    numbers = sorted(filter(str.isdecimal, given | saved), key=int)
+    numbers = sorted(filter(str.isdecimal, given), key=int)
     if {"0", "1"} & given and int(numbers[-1]) > 1:
         raise UsageError(
             f"The labels include {listing(numbers, 5)}, so a 1 may be a grade and not a pass. Name the grades that are "

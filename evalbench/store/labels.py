@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from evalbench._util.names import unique
 from evalbench.core.column import Column
 from evalbench.core.given import case_hashes, label_reads
 from evalbench.core.results import Results, ScorerInfo
-from evalbench.core.scores import CORRECTION, OWN_NAME, Score, ScorerResult, ScoreValue
+from evalbench.core.scores import CORRECTION, GRADES, OWN_NAME, Score, ScorerResult, ScoreValue
 from evalbench.core.trial import Trial
 from evalbench.store import documents
 from evalbench.store.database import Database
@@ -35,10 +35,14 @@ class Label(NamedTuple):
     note: str | None = None
     correction: str | None = None
     is_random: bool = False
+    grades: tuple[float, float] | None = None
 
     @property
     def score(self) -> Score:
-        return Score(self.value, self.note or None, {CORRECTION: self.correction} if self.correction else None)
+        metadata: dict[str, Any] = {CORRECTION: self.correction} if self.correction else {}
+        if self.grades and self.value is not None:
+            metadata[GRADES] = list(self.grades)
+        return Score(self.value, self.note or None, metadata or None)
 
 
 def save_labels(database: Database, key: int, results: Results, question: ScorerInfo, labels: Iterable[Label]) -> None:

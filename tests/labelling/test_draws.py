@@ -182,9 +182,32 @@ def test_words_for_yes_and_no_and_grades_give_a_verdict_but_categories_none(word
     assert exp.cheapest(0.2, baseline="a", costs={"a": 2, "b": 1}).name == ("b" if change is None else "a")
 
 
-def test_a_word_between_yes_and_no_is_not_dropped_for_the_sake_of_a_verdict():
-    exp = eb.run(
-        {"n": range(40)}, {"a": lambda n: "good" if n % 2 else "partly", "b": lambda n: "good" if n % 2 else "bad"}
-    )
+@pytest.mark.parametrize(("partly", "verdict"), [(2, "worse"), (20, "unclear")])
+def test_a_verdict_holds_whatever_a_word_between_yes_and_no_means(partly, verdict):
+    variants = {"a": lambda n: "partly" if n < partly else "good", "b": lambda n: "bad" if n < 20 else "good"}
+    exp = eb.run({"n": range(40)}, variants)
     exp.add_labels(exp.df.assign(label=exp.df["output"]), labels=["good", "partly", "bad"])
-    assert exp.compare().df[["score", "verdict", "cases"]].values.tolist() == [["human", "unclear", 0]]
+    assert exp.compare().df["verdict"].tolist() == [verdict]
+
+
+def graded(grades, choices, name):
+    data = {"n": range(20), "topic": ["x", "y"] * 10}
+    exp = eb.run(data, {variant: lambda n, text=variant: text for variant in grades}, name=name)
+    exp.add_labels(exp.df.assign(label=exp.df["variant"].map(grades)), labels=choices)
+    return exp
+
+
+def test_grades_serve_as_the_only_score():
+    exp = graded({"a": 1, "b": 0}, [0, 1, 2], "grades")
+    assert exp.rank("human")["mean"].tolist() == [1, 0]
+    assert exp.compare().slices()["difference"].tolist() == [-1, -1]
+    assert "b is worse than a on human. −1.00" in repr(exp)
+    assert "Keep a: b is worse." in exp.to_html("page.html", title="B?", columns=[]).read_text("utf-8")
+    with pytest.raises(AssertionError, match="human got worse"):
+        exp.gate(baseline="a")
+
+
+def test_grades_on_different_scales_are_not_compared():
+    comparison = eb.compare(graded({"a": 5}, range(1, 6), "before"), graded({"b": 6}, range(1, 11), "after"))
+    assert comparison.df.empty
+    assert "on different scales" in comparison.notes[0]

@@ -436,8 +436,11 @@ def test_grades_count_beside_a_judge_of_pass_and_fail():
     with pytest.raises(UsageError, match="a 1 may be a grade"):
         exp.add_labels(graded)
     exp.add_labels(graded, labels=[1, 2, 3, 4, 5])
-    with pytest.raises(UsageError, match="a 1 may be a grade"):
-        exp.add_labels(graded.query("label == 1"))
+    for other in (graded.query("label == 1"), graded.assign(label=True)):
+        with pytest.raises(UsageError, match="'human' are grades from 1 to 5"):
+            exp.add_labels(other)
+    with pytest.raises(UsageError, match="'human' are grades from 1 to 5"):
+        eb.label(exp, labels=[0, 1, 2])
     found = exp.compare().calibrate("ok")
     assert (found.verdict, found.difference) == ("worse", pytest.approx(-4, abs=0.3))
     with pytest.raises(AssertionError, match="human got worse"):
