@@ -47,6 +47,8 @@ def what_people_say(labelled: Sequence[Difference], old: str, new: str) -> Itera
         topic = f"On “{one.score.name}”: " if len(labelled) > 1 else ""
         if one.people is not None:
             yield topic + people.claim(one.people, old, new)
+            if one.people.skipped:
+                yield f"That allows for any label on {count(one.people.skipped, 'output')} that people skipped."
         elif one.cases:
             doubt = ", which could be chance" if one.verdict == "unclear" else ""
             yield f"{topic}With {new} in place of {old}, people's score {_change(one)}{doubt}."

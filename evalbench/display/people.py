@@ -32,7 +32,7 @@ def skipped(one: Difference) -> Iterator[str]:
         lacking = ((sample.chances > 0) & ~one.score.known)[:, [one.baseline, one.variant]]
         if lacking.any():
             outputs = count(int(lacking.sum()), "output")
-            yield f"People left {outputs} without a label, so their verdict is off if those are unlike the others."
+            yield f"People left {outputs} without a pass, a fail or a grade. Those may be unlike the others."
 
 
 def claim(one: PeopleDifference, baseline: str, variant: str) -> str:

@@ -124,6 +124,8 @@ def gate(
         against_baseline += _baseline_checks(paired.analysis, baselines, max_drop, allow_gaps)
         if analysis.results.is_partial_log:
             retired = []  # They may only not have run.
+        if baseline._results.is_partial_log:
+            added = []
         notes = [*paired.notes, *missing_verdicts(paired.analysis, baselines)]
 
     needed = [analysis.score(name) for name in (*limits.min_scores, *limits.max_scores)]

@@ -24,7 +24,7 @@ from evalbench.analysis.differences import (
 )
 from evalbench.analysis.subsets import with_variants
 from evalbench.analysis.summary import mean_of
-from evalbench.display import verdicts
+from evalbench.display import people, verdicts
 from evalbench.display.assets import render
 from evalbench.display.conversations import preview
 from evalbench.display.display import telling_inputs
@@ -113,7 +113,7 @@ def recommend(analysis: Analysis, baselines: Baselines, columns: Sequence[str] |
     pair = shared_analysis(with_variants(analysis, [change.baseline, change.variant]), columns, code=False)
     old, new = pair.results.variant_names
     headline, is_change = _conclusion(old, new, change.verdict, {one.verdict for one in labelled})
-    remarks = list(what_people_say(labelled, old, new))
+    remarks = [*what_people_say(labelled, old, new), *people.skipped(change)]
     if all(one.verdict == "unclear" for one in (change, *labelled)):
         remarks.insert(0, "That does not mean that they are equally good.")
     method = ["A difference counts only if chance would give one as large less than 1 time in 20."]
@@ -316,7 +316,8 @@ def _size(advice: Recommendation) -> Iterator[str]:
     if score.sample is None:
         yield f"Quality is {what} a check named “{score.name}”{how}."
     else:
-        yield f"Quality is how people scored {count(int(score.counted.known.sum()), 'answer')}."
+        labelled = score.counted.known & pair.has_status("ok")
+        yield f"Quality is how people scored {count(int(labelled.sum()), 'answer')}."
     whole = pair.whole.results
     if column is not None and any(result.usage for result in whole.table.results_of(column.scorer.name).present()):
         yield "That check asks a model, which can be wrong."

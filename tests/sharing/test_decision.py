@@ -157,8 +157,8 @@ def test_the_page_names_a_group_that_people_find_worse_and_the_labels_that_are_m
     exp.add_labels(rows.assign(label=(rows["variant"] == "old") | (rows["topic"] == "other")))
     text = first_screen(exp.to_html("page.html", title="New?"))
     assert "Where topic is billing (20 cases), people's score goes from 100.0% to 0.0%." in text
-    assert "People left 2 outputs without a label" in text
-    with pytest.raises(AssertionError, match="People left 2 outputs without a label"):
+    assert "People left 2 outputs without a pass" in text
+    with pytest.raises(AssertionError, match="People left 2 outputs without a pass"):
         exp.gate(baseline="old")
 
 
