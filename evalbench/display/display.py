@@ -146,6 +146,7 @@ class Display:
                     "name": column.name,
                     "title": column.title,
                     "kind": column.kind,
+                    "hasMean": column.name in analysis.numeric_scores,
                     "sign": 1 if column.scale.higher_is_better else -1,
                     "wrong": _wrong(analysis, column.name),
                 }

@@ -135,8 +135,8 @@ def overview(analysis: Analysis, baselines: Baselines, remarks: Sequence[str] = 
     size = [count(cases, "case"), count(variants, "variant"), *([count(repeats, "repeat")] if repeats > 1 else [])]
     clusters = "" if analysis.clusters is None else f", in {count(int(analysis.clusters.max()) + 1, 'cluster')}"
     columns = [
-        _label_cells(analysis, name) if column.kind == "label" else _cells(analysis, analysis.score(name))
-        for name, column in analysis.scores.items()
+        _cells(analysis, analysis.score(name)) if name in analysis.numeric_scores else _label_cells(analysis, name)
+        for name in analysis.scores
     ]
     rows = [
         VariantRow(info.name, info.description, [cells[variant] for cells in columns], _usage(analysis, variant))

@@ -104,6 +104,7 @@ interface ScoreColumn {
   name: string;
   title: string | null;
   kind: "boolean" | "number" | "label";
+  hasMean: boolean;
   sign: 1 | -1;
   wrong: string | null;
 }

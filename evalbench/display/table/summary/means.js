@@ -144,7 +144,7 @@ function usageCells(row, changes) {
  */
 function meanCell(layout, score, cell, change) {
   const shares = () => cell.value.split(" · ").map((share) => [h("span.badge", null, share), " "]);
-  const isLabel = layout.grades.some(({ name, kind }) => name === score && kind === "label");
+  const isLabel = layout.grades.some(({ name, hasMean }) => name === score && !hasMean);
   return h(
     isLabel ? "td.shares" : "td",
     null,

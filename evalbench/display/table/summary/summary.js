@@ -45,7 +45,7 @@ export function summaryView(layout, query, ask, showsCauses) {
  */
 function choices(layout, contrast, query, ask) {
   const baselines = layout.contrasts.map((option) => [option, option.label]);
-  const scores = layout.grades.filter((score) => score.kind !== "label").map(({ name }) => [name, name]);
+  const scores = layout.grades.filter((score) => score.hasMean).map(({ name }) => [name, name]);
   return h(
     "div.choices",
     null,
