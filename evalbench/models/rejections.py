@@ -11,7 +11,7 @@ from evalbench.models.backend import Call
 from evalbench.tracing.context import RunContext
 
 _POLL_SECONDS = 0.01
-_PATIENCE_SECONDS = 0.5  # A fast server can reject the first requests before the other workers have sent theirs.
+_PATIENCE_SECONDS = 0.5  # A fast server can reject a request before the other workers have sent their next ones.
 _CASE_FIELDS = ("messages", "input", "state", "system")
 
 
@@ -32,6 +32,7 @@ class Rejections:
         self._started = 0
         self._last_accepted = 0
         self._under_way = 0
+        self._has_other_workers = False
         self._unexplained: dict[str, _Rejection] = {}
         self._checks: dict[int, asyncio.Future[object]] = {}
 
@@ -46,6 +47,7 @@ class Rejections:
         """Around a request. `send` sends another one, unwatched."""
         self._started += 1
         self._under_way += 1
+        self._has_other_workers |= self._under_way > 1
         number = self._started
         try:
             try:
@@ -69,7 +71,8 @@ class Rejections:
         self._unexplained[request] = _Rejection(message, self._started)
         patience = monotonic() + _PATIENCE_SECONDS
         while request in self._unexplained:
-            may_be_early = self.accepted is None and monotonic() < patience
+            is_alone = self._has_other_workers and len(self._unexplained) == 1
+            may_be_early = (self.accepted is None or is_alone) and monotonic() < patience
             if not self._under_way and not may_be_early:
                 # A message may differ by a request's id. With an accepted request to try again, any two will do.
                 alike = [one for one in self._unexplained.values() if self.accepted or one.message == message]

@@ -1,5 +1,6 @@
 """What a provider's error means for a trial, the run and the budget."""
 
+import asyncio
 import json
 import time
 
@@ -115,6 +116,21 @@ def test_the_first_rejections_wait_for_workers_that_are_slower_to_send(server):
         return eb.chat(question, model=server.model())
 
     assert statuses(eb.run(questions(3), task)) == ["failed", "failed", "ok"]
+
+
+def test_a_lone_rejection_waits_for_the_next_request_of_another_worker(server):
+    server.respond = lambda request: "Fine." if len(server.seen) <= 2 else refusal(400, "No credit.")
+    prompt = eb.Prompt("q{{ n }}", model=server.model())
+
+    async def task(n):
+        while n >= 2 and len(server.seen) < n:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.1 if n >= 2 else 0)
+        return await prompt.run(n=n)
+
+    with pytest.raises(SetupError, match="No credit"):
+        eb.run({"n": range(4)}, task, concurrency=2)
+    assert "failed" not in statuses(eb.last())
 
 
 def test_a_404_in_the_users_own_client_is_told_by_its_path(server):
