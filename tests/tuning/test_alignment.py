@@ -152,18 +152,24 @@ def test_rows_are_grouped_by_their_id_or_question_and_never_by_their_label(judge
     assert set(found.final_check.df.groupby(["group", "variant"]).size()) == {outputs}
 
 
-def test_a_judge_with_probabilities_gets_a_threshold(server):
-    def respond(request):
-        chance = 0.9 if is_good(number_in(request)) else 0.7
-        pieces = ['{"judge": {"answer": "', "yes", '", "reason": "So."}}']
-        others = [{"token": "yes", "logprob": math.log(chance)}, {"token": "no", "logprob": math.log(1 - chance)}]
-        tokens = [{"token": piece, "logprob": 0.0, "top_logprobs": []} for piece in pieces]
-        tokens[1] |= {"logprob": math.log(chance), "top_logprobs": others}
-        reply = completion("".join(pieces))
-        reply["choices"][0]["logprobs"] = {"content": tokens}
-        return reply
+def yes_with(chance):
+    pieces = ['{"judge": {"answer": "', "yes", '", "reason": "So."}}']
+    others = [{"token": "yes", "logprob": math.log(chance)}, {"token": "no", "logprob": math.log(1 - chance)}]
+    tokens = [{"token": piece, "logprob": 0.0, "top_logprobs": []} for piece in pieces]
+    tokens[1] |= {"logprob": math.log(chance), "top_logprobs": others}
+    reply = completion("".join(pieces))
+    reply["choices"][0]["logprobs"] = {"content": tokens}
+    return reply
 
-    server.respond = respond
+
+def test_examples_that_win_only_with_a_threshold_are_named_with_it(server):
+    server.respond = lambda request: yes_with(0.9 if has_examples(request) and is_good(number_in(request)) else 0.7)
+    found = labelled().align(eb.scorers.judge(QUESTION, model=server.model(), logprobs=True), "human", progress=False)
+    assert "The change: 6 labelled examples, above all those that it got wrong. Yes from 0.8" in repr(found)
+
+
+def test_a_judge_with_probabilities_gets_a_threshold(server):
+    server.respond = lambda request: yes_with(0.9 if is_good(number_in(request)) else 0.7)
     exp = labelled()
     found = exp.align(eb.scorers.judge(QUESTION, model=server.model(), logprobs=True), "human", progress=False)
     assert (found.verdict, found.judge.teaching.threshold) == ("better", 0.8)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,8 @@ class JudgeProposer:
 
     def follow_up(self, dropped: JudgePerformance) -> JudgeCandidate | None:
         """Examples and guidelines move all the probabilities, and may have lost only by that."""
-        return None if dropped.candidate.name == "threshold" else _with_threshold(dropped)
+        new = None if dropped.candidate.name == "threshold" else _with_threshold(dropped)
+        return new and replace(new, reason=f"{dropped.candidate.reason}. {new.reason}")
 
     def notes(self, search: Search[JudgeCandidate]) -> Iterator[str]:
         if not search.found_nothing:
